@@ -1,0 +1,28 @@
+"""The one error that tables raise, and the wording its messages share."""
+
+from collections.abc import Iterable
+
+# Enough to recognise the values, few enough to keep a message to a line or two.
+MOST_LISTED = 8
+LONGEST_QUOTE = 60
+
+
+class TableError(ValueError):
+    """A file cannot be read or written as asked; the message says where and what settles it."""
+
+
+def quoted(text: str) -> str:
+    """Quote text from a file, shortened and with its control characters made visible."""
+    return repr(str(text) if len(text) <= LONGEST_QUOTE else text[:LONGEST_QUOTE] + "...")
+
+
+def listed(values: Iterable[str | int]) -> str:
+    """Join the first few values, and count the rest."""
+    items = [quoted(value) if isinstance(value, str) else str(value) for value in values]
+    rest = f" and {len(items) - MOST_LISTED} more" if len(items) > MOST_LISTED else ""
+    return ", ".join(items[:MOST_LISTED]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    """Put a count before its noun: ``1 row``, ``2 rows``."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
