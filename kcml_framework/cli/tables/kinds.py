@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from kcml_framework.cli.tables.cells import is_gap, is_number, is_numeric_gap, tidy
+from kcml_framework.cli.tables.cells import folded, is_gap, is_number, is_numeric_gap, tidy
 from kcml_framework.cli.tables.table import Table, default_name
 
 # Enough cells to show a column's kind; they are spread over the file, which may be sorted.
@@ -51,7 +51,7 @@ def is_id_name(name: str) -> bool:
 
 def is_unique_text(cells: Sequence[str], missing: Sequence[str]) -> bool:
     """Whether no two rows hold the same text."""
-    given = [cell.strip() for cell in cells if not is_gap(cell, missing)]
+    given = [folded(cell) for cell in cells if not is_gap(cell, missing)]
     return len(set(given)) == len(given) >= FEWEST_UNIQUE_NAMES
 
 
