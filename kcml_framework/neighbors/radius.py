@@ -1,0 +1,51 @@
+"""The rows of other classes that lie within a radius of each row."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from kcml_framework.neighbors import device, kernels
+from kcml_framework.neighbors.screen import frame, make_screen, sort_by_class
+from kcml_framework.support.arrays import Indices, Matrix, Vector
+from kcml_framework.support.progress import report_progress
+from kcml_framework.support.resources import current_device, parallel_map, resources
+
+# Room for this many pairs a row is nearly always enough; a tile that needs more is searched again.
+_PAIRS_PER_ROW = 128
+
+
+def close_pairs(
+    X: Matrix, labels: Indices, radii: Vector, limit: float, signs: Vector | None = None
+) -> Indices | None:
+    """List each (i, l) of different classes whose squared distance is at most ``radii[i]``.
+
+    A few pairs that lie outside by a rounding error may be listed too. Returns None as soon as
+    there are more than ``limit``. Columns whose ``signs`` are -1 count negatively, as they do
+    under an indefinite M.
+    """
+    signs = np.ones(X.shape[1]) if signs is None else signs
+    search = device.close_pairs if current_device() else _close_pairs
+    found, total = [], 0
+    with resources():
+        for pairs in search(X, labels, radii, signs):
+            total += len(pairs)
+            if total > limit:
+                return None
+            found.append(pairs)
+    return np.concatenate(found)
+
+
+def _close_pairs(X: Matrix, labels: Indices, radii: Vector, signs: Vector) -> Iterator[Indices]:
+    order, class_ends = sort_by_class(labels)
+    screen = make_screen(X, order, *frame(X), signs)
+    signed = screen.rows if (signs > 0).all() else screen.rows * signs.astype(np.float32)
+    with np.errstate(over="ignore"):
+        bars = (screen.halves - screen.unit * radii[order]).astype(np.float32)
+
+    def search(top: int, room: int = _PAIRS_PER_ROW * kernels.TILE_ROWS) -> Indices:
+        pairs = np.empty((room, 2), np.int64)
+        count = kernels.search_radii(tuple(screen), signed, class_ends, bars, top, pairs)
+        return order[pairs[:count]] if count <= room else search(top, count)
+
+    tops = range(0, len(X), kernels.TILE_ROWS)
+    return report_progress("Finding impostors", parallel_map(search, tops), len(tops))

@@ -1,0 +1,52 @@
+"""Names for arrays, and the few operations on symmetric matrices that everything needs."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vector: TypeAlias = NDArray[np.floating[Any]]
+Matrix: TypeAlias = NDArray[np.floating[Any]]
+Indices: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+Labels: TypeAlias = NDArray[Any]
+
+# An eigenvalue of a matrix with a unit diagonal is known to about this much for each row.
+_ROUNDING = 1e-13
+
+
+def symmetric_part(M: Matrix) -> Matrix:
+    """Return ``(M + M.T) / 2``."""
+    return (M + M.T) / 2
+
+
+def positive_part(M: Matrix) -> Matrix:
+    """Return the nearest PSD matrix: symmetric ``M`` with its negative eigenvalues set to zero."""
+    values, vectors = np.linalg.eigh(M)
+    if values[0] >= 0:
+        return M
+    root = vectors * np.sqrt(np.maximum(values, 0.0))
+    return symmetric_part(root @ root.T)
+
+
+def psd_factor(M: Matrix) -> Matrix:
+    """Return a square L for which ``L.T @ L`` is the positive part of the symmetric matrix M.
+
+    If M is PSD, each entry keeps its relative accuracy even when the features' scales differ by
+    many orders of magnitude, which a plain eigendecomposition would lose.
+    """
+    used = M.any(axis=0)
+    sizes = np.sqrt(np.maximum(np.abs(np.diag(M)), 1e-60 * np.abs(M).max()))
+    sizes = np.where(used, sizes, 1.0)
+    values, vectors = np.linalg.eigh(M / sizes / sizes[:, None])
+    if values[0] < -_ROUNDING * len(M):
+        sizes = np.ones(len(M))
+        values, vectors = np.linalg.eigh(M)
+    factor: Matrix = (vectors * np.sqrt(np.maximum(values, 0.0))).T * (sizes * used)
+    return factor
+
+
+def blocks(length: int, size: int) -> list[slice]:
+    """Cut ``range(length)`` into slices of at most ``size``."""
+    size = max(size, 1)
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]

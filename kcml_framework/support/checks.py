@@ -1,0 +1,35 @@
+"""Checks of parameter values, with one wording for every error."""
+
+import difflib
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+
+def check_number(name: str, value: Any, *, zero: bool = False, negative: bool = False) -> None:
+    """Require a finite number that is positive, unless ``zero`` or ``negative`` allow more."""
+    finite = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    if not finite or not (negative or float(value) > 0 or (zero and value == 0)):
+        limit = "" if negative else " of at least 0" if zero else " above 0"
+        raise ValueError(f"{name} must be a finite number{limit}, got {value!r}.")
+
+
+def check_count(name: str, value: Any, *, least: int = 1, optional: bool = False) -> None:
+    """Require a whole number of at least ``least``, or None if ``optional``."""
+    if value is None and optional:
+        return
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        also = " or None" if optional else ""
+        raise ValueError(f"{name} must be a whole number of at least {least}{also}, got {value!r}.")
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    """Require one of ``choices``; the error lists them and suggests the nearest."""
+    if getattr(value, "ndim", 0) == 0 and value in list(choices):
+        return
+    words = [choice for choice in choices if isinstance(choice, str)]
+    nearest = difflib.get_close_matches(str(value).lower(), words, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    listed = ", ".join(map(repr, choices))
+    raise ValueError(f"Unknown {name} {value!r}.{hint} Choose from: {listed}.")

@@ -1,0 +1,77 @@
+"""Telling the user how long work is going: log records always, a bar only on a terminal."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+logger = logging.getLogger("kcml")
+
+_VERBOSITY: ContextVar[int] = ContextVar("kcml_verbosity", default=0)
+_DISPLAY: ContextVar[Any] = ContextVar("kcml_display", default=None)
+
+
+def log(message: str, detail: int = 1) -> None:
+    """Log to ``kcml`` (INFO for detail 1, else DEBUG), and print if ``verbose >= detail``."""
+    logger.log(logging.INFO if detail == 1 else logging.DEBUG, "%s", message)
+    if _VERBOSITY.get() >= detail:
+        print(f"[kcml] {message}", file=sys.stderr)
+
+
+@contextmanager
+def verbosity(verbose: int) -> Iterator[None]:
+    """Within the block, print log messages up to this detail, and show bars if it is not 0."""
+    token = _VERBOSITY.set(int(verbose))
+    try:
+        with progress_bars(bool(verbose)):
+            yield
+    finally:
+        _VERBOSITY.reset(token)
+
+
+@contextmanager
+def progress_bars(wanted: bool = True) -> Iterator[None]:
+    """Within the block, draw each :func:`progress` as a bar, if standard error is a terminal."""
+    if not wanted or _DISPLAY.get() is not None or not (sys.stderr and sys.stderr.isatty()):
+        yield
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeElapsedColumn(),
+    )
+    console = Console(stderr=True)
+    with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
+        token = _DISPLAY.set(display)
+        try:
+            yield
+        finally:
+            _DISPLAY.reset(token)
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Callable[[float], None]]:
+    """Yield a function that takes the fraction of the work that is done."""
+    display = _DISPLAY.get()
+    if display is None:
+        yield lambda fraction: None
+        return
+    task = display.add_task(description, total=1.0)
+    try:
+        yield lambda fraction: display.update(task, completed=fraction)
+    finally:
+        display.remove_task(task)
+
+
+def report_progress(description: str, items: Any, total: int) -> Iterator[Any]:
+    """Yield the ``total`` items, with a bar that follows them."""
+    with progress(description) as advance:
+        for done, item in enumerate(items, start=1):
+            yield item
+            advance(done / total)
