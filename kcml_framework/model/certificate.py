@@ -1,0 +1,148 @@
+"""The proof of how near the optimum an answer is.
+
+For any multipliers α with ``Σ α h = 0`` and ``H = Σ α A``, weak duality gives
+
+    optimum >= -r*(H) - Σ C w loss*(-α / (C w)).
+
+A solver's multipliers are only nearly feasible, so they are shrunk until they are exactly so.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kcml_framework.model.part import checked
+from kcml_framework.model.problem import Problem
+from kcml_framework.model.solution import Answer, Solution
+from kcml_framework.support.arrays import (
+    Matrix,
+    Vector,
+    positive_part,
+    psd_factor,
+    symmetric_part,
+)
+
+# The gap's divisor is at least this fraction of the starting objective.
+_GAP_FLOOR = 1e-9
+# Dividing by the costs can push a multiplier that is on the edge of its domain just outside it.
+_INSIDE = 1 - 1e-15
+# A bound above the objective by more than this fraction is a fault in a part, not rounding.
+_CONTRADICTION = 1e-6
+
+
+class Bound(NamedTuple):
+    """A proven lower bound on the optimum, and the feasible dual point that proves it."""
+
+    value: float
+    dual: Vector
+    subgradient: Matrix | None = None
+
+
+def lower_bound(
+    problem: Problem, dual: Vector, subgradient: Matrix | None = None, H: Matrix | None = None
+) -> Bound | None:
+    """Return the bound that these multipliers prove, or None if the parts give none.
+
+    Pass ``H`` if ``Σ α A`` is known already.
+    """
+    regularizer, loss = problem.regularizer, problem.loss
+    if not (regularizer.offers("dual_bound") and loss.offers("conjugate")):
+        return None
+    if problem.operator.n_biases:
+        dual, H = _balance(problem, dual), None
+    H = problem.operator.adjoint(dual) if H is None else H
+    if subgradient is not None:
+        # Any matrix whose symmetric part is H will do or, over PSD matrices, one above H.
+        excess = H - symmetric_part(subgradient)
+        H = subgradient + (positive_part(excess) if problem.constrained else excess)
+    bound = regularizer.dual_bound(H, "constrain" if problem.constrained else "project")
+    if bound is None:
+        return None
+    factor, conjugate = checked(regularizer, "dual_bound", bound, (2,))
+    slopes = dual * (-factor * _INSIDE) / problem.costs
+    conjugates = checked(loss, "conjugate", loss.conjugate(slopes, problem.targets), dual.shape)
+    value = problem.offset - float(conjugate + problem.costs @ conjugates)
+    return Bound(value, factor * dual, None if subgradient is None else factor * subgradient)
+
+
+def gap_divisor(problem: Problem, objective: float) -> float:
+    """Return the size against which errors in the objective are measured."""
+    return max(abs(objective), _GAP_FLOOR * problem.reference)
+
+
+def relative_gap(problem: Problem, objective: float, bound: float) -> float:
+    """Return ``(objective - bound) / abs(objective)``, never below 0."""
+    if not np.isfinite(objective):
+        return np.inf
+    if bound - objective > _CONTRADICTION * max(abs(objective), problem.reference):
+        raise ValueError(
+            f"The dual bound {bound:.6g} is above the objective {objective:.6g}, so "
+            f"{problem.regularizer!r}.dual_bound or {problem.loss!r}.conjugate is wrong. "
+            "Check them with kcml_framework.testing."
+        )
+    return max(objective - bound, 0.0) / gap_divisor(problem, objective)
+
+
+def certify(problem: Problem, answer: Answer, solver: str, tol: float) -> Solution:
+    """Score a solver's answer, taking nothing in it on trust."""
+    who, operator = f"Solver {solver!r}", problem.operator
+    if not isinstance(answer, Answer):
+        raise ValueError(f"{who} returned {type(answer).__name__}; it must return an Answer.")
+    M = symmetric_part(_finite(who, "M", answer.M, (problem.n_features,) * 2))
+    bias = _finite(who, "a bias", np.atleast_1d(answer.bias), (operator.n_biases,))
+    if problem.constrained:
+        L = psd_factor(M)
+        nearest, scores = L.T @ L, operator.factor_scores(L, bias)
+        # A matrix that was PSD already keeps its exact zeros.
+        sizes = np.sqrt(np.diag(nearest))
+        M = M if (np.abs(nearest - M) <= 1e-12 * np.outer(sizes, sizes)).all() else nearest
+    else:
+        scores = operator.scores(M, bias)
+    objective = problem.objective(M, scores=scores)
+    dual = problem.multipliers(scores) if answer.dual is None else answer.dual
+    dual = _finite(who, "multipliers", dual, scores.shape)
+    bound = lower_bound(problem, dual, answer.subgradient)
+    gap = None if bound is None else relative_gap(problem, objective, bound.value)
+    return Solution(
+        M=M,
+        bias=bias if len(bias) > 1 else float(bias.sum()),
+        dual=dual if bound is None else bound.dual,
+        objective=objective,
+        gap=gap,
+        converged=bool(answer.stationary if gap is None else gap <= tol),
+        solver=solver,
+        n_iter=max(answer.n_iter, 1),
+        history=tuple(answer.history),
+        n_inert=problem.n_inert,
+    )
+
+
+def is_separable(problem: Problem, M: Matrix, scores: Vector) -> bool:
+    """Say whether growing M and the bias together lowers the objective for ever."""
+    return bool(
+        len(scores)
+        and scores.min() > 0
+        and not problem.loss.vanishes()
+        and problem.penalty(2 * M) <= problem.penalty(M) == problem.penalty(0 * M)
+        and problem.total_loss(4 * scores) <= problem.total_loss(2 * scores)
+        and problem.total_loss(2 * scores) <= problem.total_loss(scores)
+    )
+
+
+def _balance(problem: Problem, dual: Vector) -> Vector:
+    """Make ``Σ α h = 0`` hold for each bias, by scaling its heavier side down."""
+    operator = problem.operator
+    forces = dual * operator.signs
+    sides = 2 * operator.groups + (forces > 0)
+    totals = np.bincount(sides, np.abs(forces), 2 * operator.n_biases).reshape(-1, 2)
+    factors = totals.min(axis=1, keepdims=True) / np.where(totals > 0, totals, 1.0)
+    balanced: Vector = dual * factors.ravel()[sides]
+    return balanced
+
+
+def _finite(who: str, name: str, values: Matrix, shape: tuple[int, ...]) -> Matrix:
+    if np.shape(values) != shape:
+        raise ValueError(f"{who} returned {name} of shape {np.shape(values)}, not {shape}.")
+    if not np.isfinite(values).all():
+        raise ValueError(f"{who} returned {name} holding NaN or infinity.")
+    return np.asarray(values, np.float64)

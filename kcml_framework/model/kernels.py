@@ -1,0 +1,58 @@
+"""The paper's kernels, which turn metric learning into kernel classification."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kcml_framework.support.arrays import Matrix, blocks
+from kcml_framework.support.memory import require_memory
+
+_BLOCK_ENTRIES = 2**21
+
+
+def doublet_kernel(pairs: ArrayLike, others: ArrayLike | None = None) -> Matrix:
+    """Return ``K[a, b] = (z_a @ z_b) ** 2``, where z is the difference of a pair's two points.
+
+    ``pairs`` and ``others`` are arrays of points of shape (N, 2, d); ``others`` defaults to ``pairs``.
+    """
+    return _tuple_kernel(pairs, others, [1.0])
+
+
+def triplet_kernel(triplets: ArrayLike, others: ArrayLike | None = None) -> Matrix:
+    """Return ``K[a, b] = trace(T_a @ T_b)``, where T is a triplet's far scatter less its near one.
+
+    ``triplets`` and ``others`` hold (anchor, near, far) points, with shape (N, 3, d).
+    """
+    return _tuple_kernel(triplets, others, [-1.0, 1.0])
+
+
+def signed_kernel(left: Matrix, left_signs: Matrix, right: Matrix, right_signs: Matrix) -> Matrix:
+    """Return the inner products of the matrices ``Σ_t sign_t z_t z_tᵀ``.
+
+    The differences z have shape (N, T, d), and their signs shape (N, T).
+    """
+    require_memory(
+        8 * len(left) * len(right),
+        f"A kernel matrix of {len(left):,} by {len(right):,} constraints",
+        "Use fewer constraints, or a method that needs no kernel matrix, such as TripletSVM.",
+    )
+    K = np.zeros((len(left), len(right)))
+    for block in blocks(len(left), _BLOCK_ENTRIES // max(len(right), 1)):
+        for a, b in np.ndindex(left.shape[1], right.shape[1]):
+            squares = (left[block, a] @ right[:, b].T) ** 2
+            K[block] += left_signs[block, a, None] * squares * right_signs[:, b]
+    return K
+
+
+def _tuple_kernel(tuples: ArrayLike, others: ArrayLike | None, signs: list[float]) -> Matrix:
+    sides = []
+    for side in (tuples, tuples if others is None else others):
+        points = np.asarray(side, np.float64)
+        if points.ndim != 3 or points.shape[1] != len(signs) + 1:
+            raise ValueError(
+                f"Expected points of shape (N, {len(signs) + 1}, d), got shape {points.shape}."
+            )
+        if not np.isfinite(points).all():
+            first = np.argwhere(~np.isfinite(points))[0, 0]
+            raise ValueError(f"Tuple {first} holds NaN or infinity. Fill or drop it first.")
+        sides += [points[:, :1] - points[:, 1:], np.tile(signs, (len(points), 1))]
+    return signed_kernel(*sides)

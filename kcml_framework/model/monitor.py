@@ -1,0 +1,122 @@
+"""The bookkeeping that every iterative solver needs."""
+
+import time
+from functools import cached_property
+
+import numpy as np
+
+from kcml_framework.model.certificate import Bound, lower_bound, relative_gap
+from kcml_framework.model.problem import Problem
+from kcml_framework.model.solution import Answer, Step
+from kcml_framework.support.arrays import Matrix, Vector
+from kcml_framework.support.progress import log
+
+# An objective this many starting objectives below zero is taken to have no floor.
+_BOTTOMLESS = 1e7
+# Stop a little inside tol, so that the core's own sums agree in spite of rounding.
+_INSIDE_TOL = 0.99
+
+
+class UnboundedError(ValueError):
+    """The objective falls without limit, so the problem has no minimum."""
+
+    @classmethod
+    def of(cls, problem: Problem) -> "UnboundedError":
+        """Return the error for this problem, with the remedy."""
+        mode = "" if problem.constrained else 'Use psd="constrain", or raise C. '
+        return cls(
+            f"The problem has no minimum: with {problem.regularizer!r}, {problem.loss!r} and "
+            f"psd={problem.psd!r}, the objective is unbounded below on this data. {mode}"
+            "Adding Frobenius() to the regularizer always gives it one."
+        )
+
+
+class Monitor:
+    """Keeps a solver's best point and best bound, records its history and says when to stop.
+
+    The solver adds to ``n_iter`` as it works, and calls :meth:`observe` now and then.
+    """
+
+    def __init__(self, problem: Problem, tol: float, max_iter: int) -> None:
+        self.problem, self.tol, self.max_iter = problem, tol, max_iter
+        self.n_iter = 0
+        self.objective = np.inf
+        self.bound: Bound | None = None
+        #: Set by the solver when its own test passes. It counts only where there is no gap.
+        self.stationary = False
+        #: The algorithms that have had their turn, for solvers that hand over to one another.
+        self.tried: set[str] = set()
+        self._best = Answer(np.eye(problem.n_features), np.zeros(problem.operator.n_biases))
+        self._history: list[Step] = []
+        self._started = time.perf_counter()
+
+    @cached_property
+    def floor(self) -> float:
+        """An objective below this is taken as proof that the problem is unbounded."""
+        at_identity = self.problem.penalty(np.eye(self.problem.n_features))
+        return -_BOTTOMLESS * (self.problem.reference + abs(at_identity))
+
+    @property
+    def gap(self) -> float | None:
+        """The proven relative gap of the best point so far."""
+        if self.bound is None:
+            return None
+        return relative_gap(self.problem, self.objective, self.bound.value)
+
+    @property
+    def converged(self) -> bool:
+        """Whether the gap is within ``tol`` or, with no gap, the solver is stationary."""
+        return self.stationary if self.gap is None else self.gap <= _INSIDE_TOL * self.tol
+
+    @property
+    def done(self) -> bool:
+        """Whether the solver has converged or used up ``max_iter``."""
+        return self.converged or self.n_iter >= self.max_iter
+
+    def observe(
+        self,
+        M: Matrix,
+        bias: Vector,
+        dual: Vector,
+        scores: Vector | None = None,
+        *,
+        H: Matrix | None = None,
+        subgradient: Matrix | None = None,
+    ) -> tuple[float, float | None]:
+        """Score a point and its multipliers; return its objective and the bound that they prove.
+
+        Pass the ``scores`` at M, and ``H = Σ α A``, if they are known already.
+        """
+        objective = self.offer(M, bias, dual, scores)
+        bound = lower_bound(self.problem, dual, subgradient, H)
+        if bound is not None and (self.bound is None or bound.value > self.bound.value):
+            self.bound = bound
+        gap = self.gap
+        self._history.append(
+            Step(self.n_iter, time.perf_counter() - self._started, self.objective, gap)
+        )
+        proof = "" if gap is None else f", gap {gap:.2g}"
+        log(f"iteration {self.n_iter}: objective {self.objective:.8g}{proof}", detail=2)
+        return objective, None if bound is None else bound.value
+
+    def offer(self, M: Matrix, bias: Vector, dual: Vector, scores: Vector | None = None) -> float:
+        """Keep the point if it is the best so far, and return its objective."""
+        objective = self.problem.objective(M, bias, scores)
+        if objective < 0 and objective < self.floor:
+            raise UnboundedError.of(self.problem)
+        if objective <= self.objective:
+            self.objective, self._best = objective, Answer(M.copy(), bias.copy(), dual.copy())
+        return objective
+
+    def answer(self) -> Answer:
+        """Return the best point, with the multipliers that proved the best bound."""
+        bound, best = self.bound, self._best
+        return Answer(
+            best.M,
+            best.bias,
+            best.dual if bound is None else bound.dual,
+            None if bound is None else bound.subgradient,
+            self.stationary,
+            self.n_iter,
+            tuple(self._history),
+        )

@@ -1,0 +1,151 @@
+"""A constraint set as a linear operator: ``scores = G @ distances(pairs) + h * bias``."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from kcml_framework.model.constraints import Constraints
+from kcml_framework.model.geometry import pair_geometry
+from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks
+from kcml_framework.support.jit import kernel
+from kcml_framework.support.resources import current_device, parallel_run
+
+_NORMS_PER_TASK = 16384
+
+
+class ConstraintOperator:
+    """Maps M to the scores ``<A_k, M> + h_k b``, and multipliers back to ``Σ α_k A_k``.
+
+    Attributes
+    ----------
+    pairs : array of shape (P, 2)
+        The distinct pairs of rows. Each distance is computed once, however many scores use it.
+    terms, coefficients : arrays of shape (N, T)
+        The pairs in each score, and their signs. Together they are the sparse matrix ``G``.
+    signs, groups : arrays of shape (N,)
+        The sign h of the bias in each score, and which of the ``n_biases`` biases it is.
+    """
+
+    def __init__(self, X: Matrix, constraints: Constraints) -> None:
+        ends, coefficients = constraints.terms()
+        first, second = ends[..., 0], ends[..., 1]
+        keys = np.minimum(first, second) * len(X) + np.maximum(first, second)
+        distinct, terms = np.unique(keys.ravel(), return_inverse=True)
+        self.X = X
+        self.pairs = np.column_stack(np.divmod(distinct, len(X)))
+        self.terms = terms.reshape(keys.shape)
+        self.coefficients = np.array(coefficients, np.float64, order="C")
+        self.G = sparse.csr_array(
+            (self.coefficients.ravel(), terms, np.arange(0, keys.size + 1, keys.shape[1])),
+            shape=(len(keys), len(distinct)),
+        )
+        self._G_transposed = self.G.T
+        self.geometry = pair_geometry(X, self.pairs)
+        self.on_device = current_device() is not None
+        bias = constraints.bias_terms()
+        self.signs, self.groups = bias or (np.zeros(len(keys)), np.zeros(len(keys), np.int64))
+        self.n_biases = int(self.groups.max(initial=0)) + 1 if bias else 0
+
+    def scores(self, M: Matrix, bias: Vector | None = None) -> Vector:
+        """Return every constraint's score under M."""
+        return self._combine(self.geometry.distances(M), bias)
+
+    def factor_scores(self, L: Matrix, bias: Vector | None = None) -> Vector:
+        """Return every constraint's score under ``M = L.T @ L``."""
+        return self._combine(self.geometry.factor_distances(L), bias)
+
+    def adjoint(self, multipliers: Vector) -> Matrix:
+        """Return ``Σ α_k A_k``."""
+        return self.geometry.scatter(self._G_transposed @ multipliers)
+
+    def bias_scores(self, bias: Vector) -> Vector:
+        """Return the part of each score that comes from the bias."""
+        if self.n_biases > 1:
+            return self.signs * bias[self.groups]
+        return self.signs * float(bias.sum())
+
+    def bias_adjoint(self, multipliers: Vector) -> Vector:
+        """Return ``Σ α_k h_k`` for each bias."""
+        if self.n_biases > 1:
+            return np.asarray(np.bincount(self.groups, multipliers * self.signs), np.float64)
+        return np.array([multipliers @ self.signs] * self.n_biases)
+
+    def pair_weights(self, amounts: Vector) -> Vector:
+        """Spread one amount a constraint over its pairs, by the squares of their coefficients."""
+        shares = (amounts[:, None] * self.coefficients**2).ravel()
+        return np.asarray(np.bincount(self.terms.ravel(), shares), np.float64)
+
+    @cached_property
+    def squared_norms(self) -> Vector:
+        """``‖A_k‖²``. It is 0 for a constraint that no M can affect."""
+        norms = np.empty(len(self.terms))
+        parallel_run(
+            lambda block: _norms_kernel(
+                self.X, self.pairs, self.terms[block], self.coefficients[block], norms[block]
+            ),
+            blocks(len(norms), _NORMS_PER_TASK),
+        )
+        return norms
+
+    def differences(self, pairs: Indices | slice = slice(None)) -> Matrix:
+        """Return ``x_i - x_j`` for the chosen pairs."""
+        return self.X[self.pairs[pairs, 0]] - self.X[self.pairs[pairs, 1]]
+
+    def features(self, block: Indices | slice = slice(None)) -> Matrix:
+        """Return a row for each constraint, whose product with M's upper triangle is its score.
+
+        The triangle is in the order of ``numpy.triu_indices``; the bias is left out.
+        """
+        return _features_kernel(self.X, self.pairs, self.terms[block], self.coefficients[block])
+
+    def _combine(self, distances: Vector, bias: Vector | None) -> Vector:
+        scores: Vector = self.G @ distances
+        if self.n_biases and bias is not None:
+            scores += self.bias_scores(bias)
+        return scores
+
+
+@kernel
+def _norms_kernel(
+    X: Matrix, pairs: Indices, terms: Indices, coefficients: Matrix, norms: Vector
+) -> None:
+    for constraint in range(len(terms)):
+        total = 0.0
+        for term in range(terms.shape[1]):
+            first, second = (
+                X[pairs[terms[constraint, term], 0]],
+                X[pairs[terms[constraint, term], 1]],
+            )
+            for other in range(term + 1):
+                pair = terms[constraint, other]
+                third, fourth = X[pairs[pair, 0]], X[pairs[pair, 1]]
+                product = 0.0
+                for feature in range(len(first)):
+                    product += (first[feature] - second[feature]) * (
+                        third[feature] - fourth[feature]
+                    )
+                weight = coefficients[constraint, term] * coefficients[constraint, other]
+                total += (1 if other == term else 2) * weight * product**2
+        norms[constraint] = max(total, 0.0)
+
+
+@kernel
+def _features_kernel(X: Matrix, pairs: Indices, terms: Indices, coefficients: Matrix) -> Matrix:
+    size = X.shape[1]
+    features = np.zeros((len(terms), size * (size + 1) // 2))
+    difference = np.empty(size)
+    for constraint in range(len(terms)):
+        for term in range(terms.shape[1]):
+            pair = terms[constraint, term]
+            for feature in range(size):
+                difference[feature] = X[pairs[pair, 0], feature] - X[pairs[pair, 1], feature]
+            place = 0
+            for row in range(size):
+                weight = coefficients[constraint, term] * difference[row]
+                entries, rest = features[constraint, place : place + size - row], difference[row:]
+                entries[0] += weight * rest[0]
+                for column in range(1, size - row):
+                    entries[column] += 2 * weight * rest[column]
+                place += size - row
+    return features

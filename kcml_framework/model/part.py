@@ -1,0 +1,43 @@
+"""What miners, regularizers, losses and solvers have in common."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from kcml_framework.support.arrays import Matrix
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def optional(method: Method) -> Method:
+    """Mark a capability: a method that a part has only if its class overrides it."""
+    method.is_placeholder = True  # type: ignore[attr-defined]
+    return method
+
+
+class Part(BaseEstimator):
+    """A small estimator, so that ``clone``, ``repr``, pickling and nested parameters work."""
+
+    def offers(self, capability: str) -> bool:
+        """Say whether this part gives the optional method of that name."""
+        method = getattr(self, capability, None)
+        return method is not None and not getattr(method, "is_placeholder", False)
+
+    def validate(self) -> None:
+        """Raise ValueError for a bad parameter value. It is called before any work is done."""
+
+
+def checked(part: object, method: str, result: Any, shape: tuple[int, ...]) -> Matrix:
+    """Return what a plugin computed, or name the plugin if it has the wrong shape or holds NaN."""
+    if np.shape(result) != shape or result is None:
+        got = "None" if result is None else f"shape {np.shape(result)}"
+        raise ValueError(f"{part!r}.{method} returned {got}; it must return shape {shape}.")
+    values = np.asarray(result, np.float64)
+    if values.size and np.isnan(values.min()):
+        raise ValueError(
+            f"{part!r}.{method} returned NaN. It must return numbers, and a value may be "
+            "infinity outside its domain."
+        )
+    return values

@@ -1,0 +1,76 @@
+"""The form into which Frobenius and linear regularizers merge."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kcml_framework.support.arrays import Matrix, positive_part
+
+# Directions in which the linear term is zero carry rounding errors of about this relative size.
+_NULL_ROUNDING = 1e-13
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """``curvature / 2 * ‖M - centre‖² + <linear, M> + constant``."""
+
+    curvature: float
+    centre: Matrix
+    linear: Matrix
+    constant: float = 0.0
+
+    def value(self, M: Matrix) -> float:
+        """Return the penalty at M."""
+        offset = M - self.centre
+        square = self.curvature / 2 * np.vdot(offset, offset) if self.curvature else 0.0
+        return float(square + np.vdot(self.linear, M) + self.constant)
+
+    def gradient(self, M: Matrix) -> Matrix:
+        """Return the gradient at M."""
+        return self.curvature * (M - self.centre) + self.linear
+
+    def maximiser(self, H: Matrix) -> Matrix:
+        """Return the symmetric M that maximises ``<H, M> - value(M)``; needs a curvature."""
+        return self.centre + (H - self.linear) / self.curvature
+
+    def dual_bound(self, H: Matrix, psd: bool) -> tuple[float, float] | None:
+        """See :meth:`Regularizer.dual_bound`."""
+        if self.curvature > 0:
+            M = positive_part(self.maximiser(H)) if psd else self.maximiser(H)
+            return 1.0, float(np.vdot(H, M)) - self.value(M)
+        if not psd or not self.linear.any():
+            # H would have to equal the linear term, or have no positive part. No factor does that.
+            return None
+        return 1 / max(1.0, _largest_ratio(H, self.linear)), -self.constant
+
+    def expression(self, M: Any) -> Any:
+        """Return the penalty as a cvxpy expression."""
+        import cvxpy as cp
+
+        linear = cp.sum(cp.multiply(self.linear, M)) + self.constant
+        if self.curvature == 0:
+            return linear
+        return self.curvature / 2 * cp.sum_squares(M - self.centre) + linear
+
+    def __add__(self, other: "Quadratic") -> "Quadratic":
+        curvature = self.curvature + other.curvature
+        share = other.curvature / curvature if curvature else 0.0
+        apart = other.centre - self.centre
+        spread = self.curvature * share / 2 * float(np.vdot(apart, apart))
+        return Quadratic(
+            curvature,
+            self.centre + share * apart,
+            self.linear + other.linear,
+            self.constant + other.constant + spread,
+        )
+
+
+def _largest_ratio(H: Matrix, P: Matrix) -> float:
+    """Return the least r for which ``r P - H`` is PSD, also where P is singular."""
+    sizes = np.sqrt(np.maximum(np.diag(P), 0.0))
+    sizes = np.where(sizes > 0, sizes, np.sqrt(np.abs(H).max(axis=0)))
+    sizes = np.where(sizes > 0, sizes, 1.0)
+    values, vectors = np.linalg.eigh(P / sizes / sizes[:, None])
+    whiten = vectors / np.sqrt(np.maximum(values, _NULL_ROUNDING * len(P))) / sizes[:, None]
+    return float(np.linalg.eigvalsh(whiten.T @ H @ whiten)[-1])

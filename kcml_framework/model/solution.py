@@ -1,0 +1,64 @@
+"""What a solver hands back, and what the core makes of it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from kcml_framework.support.arrays import Matrix, Vector
+
+
+class Step(NamedTuple):
+    """One check of a solver's progress."""
+
+    n_iter: int
+    seconds: float
+    objective: float
+    gap: float | None
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A solver's claim. The core scores it and checks its dual point; only ``M`` is required."""
+
+    M: Matrix
+    #: One entry for each bias: none for triplets and bounded doublets.
+    bias: Vector = field(default_factory=lambda: np.zeros(0))
+    #: A multiplier α for each constraint. Without them the loss's derivative at M is used.
+    dual: Vector | None = None
+    #: A subgradient of a regularizer that has only a prox. It tightens the gap.
+    subgradient: Matrix | None = None
+    #: Whether the solver's own stopping test passed. It counts only where there is no gap.
+    stationary: bool = False
+    n_iter: int = 1
+    history: tuple[Step, ...] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Solution:
+    """A solver's answer in the scaled space, before projection or truncation, as the core found it."""
+
+    M: Matrix
+    #: The b of the doublets' scores; 0 where there is none, an array where there are several.
+    bias: float | Vector
+    #: The multipliers α: a feasible dual point, if there is a gap.
+    dual: Vector | None
+    objective: float
+    #: The optimum is proven to be at least ``objective - gap * abs(objective)``; None for no proof.
+    gap: float | None
+    #: ``gap <= tol`` or, where there is no gap, the solver's stationarity test.
+    converged: bool
+    solver: str
+    n_iter: int
+    history: tuple[Step, ...] = ()
+    #: How many constraints no M can affect, such as a triplet whose near and far rows are equal.
+    n_inert: int = 0
+    #: False if the problem may have other local minima, so that nothing is proven.
+    convex: bool = True
+
+    def __repr__(self) -> str:
+        gap = "None" if self.gap is None else f"{self.gap:.2g}"
+        return (
+            f"Solution(objective={self.objective:.6g}, gap={gap}, converged={self.converged}, "
+            f"solver={self.solver!r}, n_iter={self.n_iter}{'' if self.convex else ', convex=False'})"
+        )

@@ -1,0 +1,26 @@
+"""The interface of a solver."""
+
+from abc import ABC, abstractmethod
+
+from kcml_framework.model.part import Part
+from kcml_framework.model.problem import Problem
+from kcml_framework.model.solution import Answer
+
+
+class Solver(Part, ABC):
+    """Minimises a problem. It asks what the problem's parts can do, never which they are."""
+
+    @abstractmethod
+    def refusal(self, problem: Problem) -> str | None:
+        """Say why this solver cannot take the problem ("it needs ..."), or return None."""
+
+    @abstractmethod
+    def solve(self, problem: Problem, start: Answer | None, tol: float, max_iter: int) -> Answer:
+        """Minimise to a relative gap of ``tol``. ``start``, if given, solved a similar problem."""
+
+    def priority(self, problem: Problem) -> float | None:
+        """Rate this solver for the problem; ``solver="auto"`` takes the highest.
+
+        The built-in solvers rate themselves from 10 to 50. None means only when asked for by name.
+        """
+        return None

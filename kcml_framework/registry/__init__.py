@@ -1,0 +1,27 @@
+"""Where parts and methods are registered and found, and how a solver is chosen."""
+
+from kcml_framework.registry.choice import choose_solver
+from kcml_framework.registry.discovery import (
+    KINDS,
+    Entry,
+    PluginWarning,
+    name_of,
+    register,
+    registered,
+    resolve,
+    unregister,
+)
+from kcml_framework.registry.hooks import hookimpl
+
+__all__ = [
+    "KINDS",
+    "Entry",
+    "PluginWarning",
+    "choose_solver",
+    "hookimpl",
+    "name_of",
+    "register",
+    "registered",
+    "resolve",
+    "unregister",
+]

@@ -1,0 +1,178 @@
+"""Loading plugins, on first use, and looking their parts up by name."""
+
+import inspect
+import threading
+import warnings
+from collections.abc import Mapping
+from importlib.metadata import entry_points
+from typing import Any, NamedTuple
+
+import pluggy
+from sklearn.base import BaseEstimator, clone
+
+from kcml_framework.model.loss import Loss
+from kcml_framework.model.miner import Miner
+from kcml_framework.model.regularizer import Regularizer
+from kcml_framework.model.solver import Solver
+from kcml_framework.registry import hooks
+from kcml_framework.support.checks import check_choice
+
+#: Each kind of part, with its hook and the class that it must extend.
+KINDS: dict[str, tuple[str, type]] = {
+    "method": ("kcml_methods", BaseEstimator),
+    "regularizer": ("kcml_regularizers", Regularizer),
+    "loss": ("kcml_losses", Loss),
+    "miner": ("kcml_miners", Miner),
+    "solver": ("kcml_solvers", Solver),
+}
+
+
+class PluginWarning(UserWarning):
+    """An installed plugin could not be loaded, and was passed over."""
+
+
+class Entry(NamedTuple):
+    """A registered class, and the package or module that registered it."""
+
+    part: type
+    source: str
+
+
+class _Registry:
+    def __init__(self) -> None:
+        # By kind, then name. More than one entry under a name is a clash.
+        self.entries: dict[str, dict[str, list[Entry]]] = {kind: {} for kind in KINDS}
+        self._lock = threading.RLock()
+        self._loaded = False
+
+    def load(self) -> "_Registry":
+        with self._lock:
+            if not self._loaded:
+                self._loaded = True
+                try:
+                    self._load_entry_points()
+                except BaseException:
+                    self._loaded = False
+                    raise
+        return self
+
+    def _load_entry_points(self) -> None:
+        for point in entry_points(group=hooks.PROJECT):
+            source = point.dist.name if point.dist else point.module
+            try:
+                self.add(_offered(point.load()), source)
+            except Exception as error:
+                warnings.warn(
+                    f"The plugin {point.name!r} of {source} was not loaded: {error!r}. "
+                    "Mend or uninstall it.",
+                    PluginWarning,
+                    stacklevel=2,
+                )
+
+    def add(self, offered: list[tuple[str, str, type]], source: str) -> None:
+        for kind, name, part in offered:
+            self.entries[kind][name] = [*self.rivals(kind, name, part, source), Entry(part, source)]
+
+    def rivals(self, kind: str, name: str, part: type, source: str) -> list[Entry]:
+        """Return the entries that this one would clash with, not replace."""
+        known = self.entries[kind].get(name, [])
+        return [entry for entry in known if entry.source != source and entry.part is not part]
+
+
+_REGISTRY = _Registry()
+
+
+def register(plugin: object) -> None:
+    """Register the hooks of a module or an object, as an entry point would.
+
+    Registering a name again from the same module replaces the part, so that a notebook cell can be
+    run twice. A name that another package has taken is an error.
+    """
+    registry, offered, source = _REGISTRY.load(), _offered(plugin), _source(plugin)
+    for kind, name, part in offered:
+        if rivals := registry.rivals(kind, name, part, source):
+            raise _clash(kind, name, [*rivals, Entry(part, source)])
+    registry.add(offered, source)
+
+
+def unregister(plugin: object) -> None:
+    """Remove what :func:`register` added for this plugin."""
+    for kind, name, part in _offered(plugin):
+        named = _REGISTRY.load().entries[kind]
+        kept = [entry for entry in named.pop(name, []) if entry != (part, _source(plugin))]
+        if kept:
+            named[name] = kept
+
+
+def registered(kind: str) -> dict[str, Entry]:
+    """Return the registered methods, regularizers, losses, miners or solvers, by name."""
+    check_choice("kind of part", kind, KINDS)
+    named = _REGISTRY.load().entries[kind]
+    return {name: _only(kind, name, entries) for name, entries in named.items()}
+
+
+def resolve(kind: str, part: Any) -> Any:
+    """Return a new object for a registered name, or a clone of an object of the right kind."""
+    if isinstance(part, str):
+        named = _REGISTRY.load().entries[kind]
+        check_choice(kind, part, sorted(named))
+        return _only(kind, part, named[part]).part()
+    base = KINDS[kind][1]
+    if not isinstance(part, base):
+        hint = f" Write {part.__name__}(), with the brackets." if inspect.isclass(part) else ""
+        raise ValueError(
+            f"The {kind} must be a registered name or a {base.__name__} object, got {part!r}.{hint}"
+        )
+    return clone(part)
+
+
+def name_of(kind: str, part: object) -> str:
+    """Return the name under which the object's class is registered, or else the class's name."""
+    for name, entries in _REGISTRY.load().entries[kind].items():
+        if any(entry.part is type(part) for entry in entries):
+            return name
+    return type(part).__name__
+
+
+def _offered(plugin: object) -> list[tuple[str, str, type]]:
+    """Call the plugin's hooks, and return each (kind, name, class) that it offers."""
+    manager = pluggy.PluginManager(hooks.PROJECT)
+    manager.add_hookspecs(hooks)
+    manager.register(plugin() if inspect.isclass(plugin) else plugin)
+    manager.check_pending()
+    offered = []
+    for kind, (hook, base) in KINDS.items():
+        for parts in getattr(manager.hook, hook)():
+            if not isinstance(parts, Mapping):
+                raise ValueError(f"{hook} must return a mapping from name to class, got {parts!r}.")
+            for name, part in parts.items():
+                if not (isinstance(name, str) and inspect.isclass(part) and issubclass(part, base)):
+                    raise ValueError(
+                        f"{hook} must map names to subclasses of {base.__name__}, "
+                        f"got {name!r}: {part!r}."
+                    )
+                offered.append((kind, name, part))
+    if not offered:
+        raise ValueError(
+            f"{plugin!r} offers no parts. Mark each hook with @kcml_framework.hookimpl."
+        )
+    return offered
+
+
+def _source(plugin: object) -> str:
+    if inspect.ismodule(plugin):
+        return plugin.__name__
+    return (plugin if inspect.isclass(plugin) else type(plugin)).__module__
+
+
+def _only(kind: str, name: str, entries: list[Entry]) -> Entry:
+    if len(entries) > 1:
+        raise _clash(kind, name, entries)
+    return entries[0]
+
+
+def _clash(kind: str, name: str, entries: list[Entry]) -> ValueError:
+    sources = " and ".join(entry.source for entry in entries)
+    return ValueError(
+        f"The {kind} {name!r} is registered by both {sources}. Rename one, or uninstall it."
+    )
