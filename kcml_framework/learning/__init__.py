@@ -1,0 +1,1 @@
+"""From data to a metric: scaling, the estimators, the metric and its file."""

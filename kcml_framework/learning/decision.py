@@ -1,0 +1,111 @@
+"""Deciding whether a pair is similar: the threshold, and the probability."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import expit
+
+from kcml_framework.support.arrays import Mask, Vector
+from kcml_framework.support.checks import check_choice, check_number
+
+Rule = Literal["distance", "change"]
+STRATEGIES = ("accuracy", "f_beta", "false_accept_rate", "max_tpr", "max_tnr")
+
+# Values nearer than this, relative to their size, are tied: no threshold goes between them.
+_TIE = 1e-9
+# Two parameters are known well enough from this many pairs.
+_PROBABILITY_PAIRS = 20_000
+# A mild penalty on the standardised slope, so that separable pairs give finite probabilities.
+_PROBABILITY_C = 10.0
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A pair is similar when its statistic is at most ``threshold``.
+
+    Under the rule ``"distance"`` the statistic is the learned distance, not squared. Under
+    ``"change"`` it is the learned distance divided by the distance in the scaled input space.
+    """
+
+    rule: Rule
+    threshold: float
+    slope: float
+    intercept: float
+
+    def probability(self, statistics: Vector) -> Vector:
+        """Return the probability that each pair is similar."""
+        return np.asarray(expit(self.slope * statistics + self.intercept))
+
+
+def fit_decision(rule: Rule, statistics: Vector, similar: Mask, weights: Vector) -> Decision:
+    """Set the threshold for the best accuracy, and fit the probabilities by logistic regression."""
+    from sklearn.linear_model import LogisticRegression
+
+    threshold = best_threshold(statistics, similar, weights)
+    step = -(-len(statistics) // _PROBABILITY_PAIRS)
+    rows = np.concatenate([np.flatnonzero(kind)[::step] for kind in (similar, ~similar)])
+    centre = np.average(statistics, weights=weights)
+    spread = np.average(np.abs(statistics - centre), weights=weights) or 1.0
+    model = LogisticRegression(C=_PROBABILITY_C, solver="liblinear", random_state=0)
+    model.fit(
+        ((statistics[rows] - centre) / spread)[:, None],
+        similar[rows],
+        sample_weight=weights[rows] / weights.min(),
+    )
+    slope = float(model.coef_[0, 0] / spread)
+    return Decision(rule, threshold, slope, float(model.intercept_[0] - slope * centre))
+
+
+def check_calibration(
+    strategy: str = "accuracy",
+    min_rate: float | None = None,
+    beta: float = 1.0,
+    max_rate: float | None = None,
+) -> None:
+    """Refuse settings that :func:`best_threshold` could not use."""
+    check_choice("strategy", strategy, STRATEGIES)
+    check_number("beta", beta)
+    needed = {"false_accept_rate": "max_rate", "max_tpr": "min_rate", "max_tnr": "min_rate"}
+    for name, rate in (("min_rate", min_rate), ("max_rate", max_rate)):
+        if needed.get(strategy) != name and rate is not None:
+            users = " or ".join(repr(key) for key, value in needed.items() if value == name)
+            raise ValueError(f"{name} goes with strategy={users}, not {strategy!r}.")
+        if needed.get(strategy) == name and not (rate is not None and 0 <= rate <= 1):
+            raise ValueError(f"strategy={strategy!r} needs {name} from 0 to 1, got {rate!r}.")
+
+
+def best_threshold(
+    statistics: Vector,
+    similar: Mask,
+    weights: Vector,
+    strategy: str = "accuracy",
+    min_rate: float | None = None,
+    beta: float = 1.0,
+    max_rate: float | None = None,
+) -> float:
+    """Return the best threshold under ``strategy``. It falls between distinct values."""
+    check_calibration(strategy, min_rate, beta, max_rate)
+    positives, negatives = weights[similar].sum(), weights[~similar].sum()
+    if not (positives and negatives):
+        raise ValueError("A threshold needs both similar and dissimilar pairs; give some of each.")
+    order = np.argsort(statistics)
+    values = statistics[order]
+    ends = np.flatnonzero(np.append(np.diff(values) > _TIE * np.abs(values[1:]), True))
+    room = _TIE * float(np.abs(values).max()) or _TIE
+    middles = (values[ends[:-1]] + values[ends[:-1] + 1]) / 2
+    thresholds = np.concatenate([[values[0] - room], middles, [values[-1] + room]])
+    true = np.append(0.0, np.cumsum((weights * similar)[order])[ends])
+    false = np.append(0.0, np.cumsum((weights * ~similar)[order])[ends])
+    if strategy == "accuracy":
+        merit = true - false
+    elif strategy == "f_beta":
+        merit = true / (beta**2 * positives + true + false)
+    elif strategy == "max_tnr":
+        merit = np.where(
+            true / positives >= (min_rate or 0) - 1e-12, true / positives - false, -np.inf
+        )
+    else:
+        allowed = 1 - (min_rate or 0) if max_rate is None else max_rate
+        merit = np.where(false / negatives <= allowed + 1e-12, true, -np.inf)
+    return float(thresholds[np.argmax(merit)])

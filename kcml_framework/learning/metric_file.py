@@ -1,0 +1,101 @@
+"""The model file: a NumPy ``.npz`` of plain arrays and one JSON header, without pickle.
+
+Every released version must stay readable. To change the layout, raise ``VERSION`` and convert older
+files in :func:`read_fields`.
+"""
+
+import json
+import zipfile
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kcml_framework.learning.decision import Decision
+from kcml_framework.support.files import PathLike, replacing
+
+FORMAT = "kcml-metric"
+VERSION = 1
+
+_ARRAYS = ("components", "scaling", "centre", "span")
+_SETTINGS = ("outside", "feature_names", "normalize", "decision", "encoding", "provenance")
+_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, RuntimeError)
+
+
+class ModelFileError(ValueError):
+    """A model file is damaged, foreign, or from a newer release."""
+
+
+def write_fields(path: PathLike, fields: dict[str, Any]) -> None:
+    """Write the fields of a metric."""
+    settings = {name: fields[name] for name in _SETTINGS}
+    if settings["decision"] is not None:
+        settings["decision"] = asdict(settings["decision"])
+    header = json.dumps({"format": FORMAT, "version": VERSION, **settings}, allow_nan=False)
+    arrays: dict[str, Any] = {
+        name: np.asarray(fields[name], np.float64) for name in _ARRAYS if fields[name] is not None
+    }
+    with replacing(path) as stream:
+        np.savez_compressed(stream, header=np.array(header), **arrays)
+
+
+def read_fields(path: PathLike) -> dict[str, Any]:
+    """Read and check the fields of a metric."""
+    with Path(path).open("rb") as stream:
+        if not b"PK".startswith(stream.read(2)):
+            raise _foreign(path)
+        stream.seek(0)
+        try:
+            with np.load(stream, allow_pickle=False) as archive:
+                header = _header(path, archive)
+                arrays = {name: archive[name] for name in _ARRAYS if name in archive}
+            return _checked({**arrays, **{name: header[name] for name in _SETTINGS}})
+        except ModelFileError:
+            raise
+        except (*_UNREADABLE, KeyError, TypeError, ValueError) as error:
+            raise ModelFileError(
+                f"{path} is cut short or damaged ({error!r}). Copy it again, or refit the model."
+            ) from error
+
+
+def _header(path: PathLike, archive: Any) -> dict[str, Any]:
+    try:
+        header = json.loads(str(archive["header"]))
+    except (KeyError, ValueError):
+        raise _foreign(path) from None
+    if not isinstance(header, dict) or header.get("format") != FORMAT:
+        raise _foreign(path)
+    if header["version"] > VERSION:
+        raise ModelFileError(
+            f"{path} is in model format {header['version']}, which is newer than this release "
+            f"reads (up to {VERSION}). Upgrade KCML."
+        )
+    return header
+
+
+def _checked(fields: dict[str, Any]) -> dict[str, Any]:
+    n_components, n_features = fields["components"].shape
+    shapes = {"components": (n_components, n_features), "scaling": (n_features,)}
+    shapes["centre"] = shapes["scaling"]
+    if fields["outside"] or "span" in fields:
+        shapes["span"] = shapes["components"]
+    for name, shape in shapes.items():
+        if fields[name].shape != shape or not np.isfinite(fields[name]).all():
+            raise ValueError(f"{name} is not a finite array of shape {shape}")
+    if not 0 <= fields["outside"] < np.inf:
+        raise ValueError("outside is negative or not finite")
+    if fields["feature_names"] is not None:
+        fields["feature_names"] = tuple(fields["feature_names"])
+        if len(fields["feature_names"]) != n_features:
+            raise ValueError(f"there are not {n_features} feature names")
+    if fields["decision"] is not None:
+        fields["decision"] = Decision(**fields["decision"])
+    return fields
+
+
+def _foreign(path: PathLike) -> ModelFileError:
+    return ModelFileError(
+        f"{path} is not a KCML model file. Give one written by Metric.save or by `kcml fit`."
+    )

@@ -1,0 +1,131 @@
+"""The scikit-learn face of anything that ends with a :class:`Metric`."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from typing import Any, TypeVar, dataclass_transform
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from kcml_framework.learning.metric import Metric
+from kcml_framework.learning.validation import LENIENT, dense_finite
+from kcml_framework.registry import name_of
+from kcml_framework.support.arrays import Matrix, Vector
+
+Estimator = TypeVar("Estimator")
+
+
+@dataclass_transform(eq_default=False)
+def parameters(cls: type[Estimator]) -> type[Estimator]:
+    """Write an estimator's ``__init__`` from its annotated fields and those it inherits."""
+    return dataclass(eq=False, repr=False)(cls)
+
+
+class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A transformer whose ``fit`` ends by calling :meth:`set_metric`.
+
+    Attributes
+    ----------
+    metric_ : Metric
+        The learned metric, which can be saved and used on its own.
+    components_ : array of shape (n_components, n_features)
+        The factor L, with ``transform(X) == X @ L.T``.
+    """
+
+    metric_: Metric
+
+    @property
+    def components_(self) -> Matrix:
+        return self._fitted().components
+
+    def transform(self, X: ArrayLike, normalize: bool | None = None) -> Matrix:
+        """Map rows to where Euclidean distance is the learned distance.
+
+        ``normalize`` centres the output and scales it to unit length; it defaults to the
+        estimator's own setting.
+        """
+        metric = self._fitted()
+        normalize = getattr(self, "normalize", None) if normalize is None else normalize
+        return metric.transform(self.check_rows(X, reset=False), normalize)
+
+    def get_mahalanobis_matrix(self) -> Matrix:
+        """Return M in the user's units."""
+        return self._fitted().get_mahalanobis_matrix()
+
+    def pair_distance(self, pairs: ArrayLike) -> Vector:
+        """Return the distance, not squared, of each pair in an array of shape (N, 2, d)."""
+        return self._fitted().pair_distance(pairs)
+
+    def pair_score(self, pairs: ArrayLike) -> Vector:
+        """Return minus the distance, so that higher means more similar."""
+        return -self.pair_distance(pairs)
+
+    def get_metric(self) -> Callable[..., float]:
+        """Return ``distance(u, v, squared=False)``, which a later fit does not change."""
+        return self._fitted().distance
+
+    def check_rows(self, X: ArrayLike, reset: bool = True) -> Matrix:
+        """Return X as a dense, finite array, and record its columns or compare them with the fit's."""
+        if reset:
+            # A fit that fails must not leave the old metric under the new columns' names.
+            vars(self).pop("metric_", None)
+        rows = validate_data(self, X, reset=reset, **LENIENT)
+        return dense_finite(rows, getattr(self, "feature_names_in_", None))
+
+    def set_metric(self, metric: Metric, **facts: Any) -> None:
+        """Keep the metric, with the feature names and a record of how it was made."""
+        names = getattr(self, "feature_names_in_", None)
+        record = {
+            "kcml": version("kcml"),
+            "method": name_of("method", self),
+            "parameters": self.get_params(deep=False),
+            **facts,
+        }
+        self.n_features_in_ = metric.n_features
+        self.metric_ = replace(
+            metric,
+            feature_names=None if names is None else tuple(names),
+            normalize=bool(getattr(self, "normalize", False)),
+            provenance=_plain(record),
+        )
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._fitted().n_outputs
+
+    def _fitted(self) -> Metric:
+        check_is_fitted(self)
+        return self.metric_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "metric_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _plain(value: Any) -> Any:
+    """Reduce a value to what JSON holds."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.ndarray):
+        return f"array of shape {value.shape}"
+    if (
+        value is None
+        or isinstance(value, str | int)
+        or (isinstance(value, float) and math.isfinite(value))
+    ):
+        return value
+    return " ".join(repr(value).split())
