@@ -1,0 +1,1 @@
+"""Everything built in: miners, regularizers, losses, bounds, solvers and methods."""

@@ -1,0 +1,42 @@
+"""ITML's default bounds."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kcml_framework import Binding, Doublets, Part, Vector, pair_geometry
+from kcml_plugins.regularizers._prior import check_prior, is_isotropic, prior_matrix
+
+# Enough for the 5th and 95th percentiles to be right to half a percentile.
+_N_PAIRS = 4000
+
+
+class PercentileBounds(Part):
+    """Bound all similar pairs by one percentile of squared distances, and the others by another.
+
+    The distances are the non-zero ones of random pairs of rows, under ``prior``.
+    """
+
+    def __init__(
+        self, similar: float = 5.0, dissimilar: float = 95.0, prior: str | ArrayLike = "identity"
+    ) -> None:
+        self.similar = similar
+        self.dissimilar = dissimilar
+        self.prior = prior
+
+    @property
+    def isotropic(self) -> bool:
+        """Whether the bounds stay the same when the data is rotated."""
+        return is_isotropic(self.prior)
+
+    def validate(self) -> None:
+        check_prior(self.prior, definite=True)
+        if not (0 <= self.similar <= 100 and 0 <= self.dissimilar <= 100):
+            raise ValueError(f"The percentiles of {self!r} must be from 0 to 100.")
+
+    def __call__(self, data: Binding, random: np.random.RandomState) -> Vector:
+        assert isinstance(data.constraints, Doublets)
+        pairs = random.randint(len(data.X), size=(_N_PAIRS, 2))
+        distances = pair_geometry(data.X, pairs).distances(prior_matrix(self.prior, data))
+        positive = distances[distances > 0] if distances.any() else np.ones(1)
+        upper, lower = np.percentile(positive, [self.similar, self.dissimilar])
+        return np.where(data.constraints.similar, upper, lower)

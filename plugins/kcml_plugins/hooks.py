@@ -1,0 +1,68 @@
+"""Registers everything built in, through the same hooks that an outside package uses."""
+
+from kcml_framework import hookimpl
+from kcml_plugins import losses, methods, miners, regularizers, solvers
+
+
+@hookimpl
+def kcml_regularizers() -> dict[str, type]:
+    return {
+        "none": regularizers.NoRegularizer,
+        "frobenius": regularizers.Frobenius,
+        "trace": regularizers.Trace,
+        "pull": regularizers.Pull,
+        "logdet": regularizers.LogDet,
+        "l1": regularizers.L1,
+        "l21": regularizers.L21,
+        "laplacian": regularizers.Laplacian,
+    }
+
+
+@hookimpl
+def kcml_losses() -> dict[str, type]:
+    return {
+        "hinge": losses.Hinge,
+        "squared_hinge": losses.SquaredHinge,
+        "huber_hinge": losses.HuberHinge,
+        "logistic": losses.Logistic,
+        "exponential": losses.Exponential,
+        "logdet_slack": losses.LogDetSlack,
+    }
+
+
+@hookimpl
+def kcml_miners() -> dict[str, type]:
+    return {
+        "nearest_doublets": miners.NearestDoublets,
+        "nearest_triplets": miners.NearestTriplets,
+        "random_doublets": miners.RandomDoublets,
+        "impostors": miners.Impostors,
+    }
+
+
+@hookimpl
+def kcml_solvers() -> dict[str, type]:
+    return {
+        "dual_cd": solvers.DualCD,
+        "factored": solvers.Factored,
+        "lbfgs": solvers.LBFGS,
+        "interior_point": solvers.InteriorPoint,
+        "cvxpy": solvers.Cvxpy,
+        "libsvm": solvers.LibSVM,
+    }
+
+
+@hookimpl
+def kcml_methods() -> dict[str, type]:
+    return {
+        "doublet_svm": methods.DoubletSVM,
+        "triplet_svm": methods.TripletSVM,
+        "lmnn": methods.LMNN,
+        "itml": methods.ITML,
+        "ldml": methods.LDML,
+        "klr": methods.KLR,
+        "seaml": methods.SEAML,
+        "pcml": methods.PCML,
+        "frobmetric": methods.FrobMetric,
+        "kernel_classifier": methods.KernelClassifierMetric,
+    }

@@ -1,0 +1,10 @@
+"""Penalties on a score that falls short of its target."""
+
+from kcml_plugins.losses.exponential import Exponential
+from kcml_plugins.losses.hinge import Hinge
+from kcml_plugins.losses.huber_hinge import HuberHinge
+from kcml_plugins.losses.logdet_slack import LogDetSlack
+from kcml_plugins.losses.logistic import Logistic
+from kcml_plugins.losses.squared_hinge import SquaredHinge
+
+__all__ = ["Exponential", "Hinge", "HuberHinge", "LogDetSlack", "Logistic", "SquaredHinge"]

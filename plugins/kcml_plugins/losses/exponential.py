@@ -1,0 +1,26 @@
+"""The exponential loss."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import entr
+
+from kcml_framework import Loss, Vector
+
+
+class Exponential(Loss):
+    """Penalise ``exp(target - score)``, as boosting does."""
+
+    def value(self, scores: Vector, targets: Vector) -> Vector:
+        return np.exp(targets - scores)
+
+    def derivative(self, scores: Vector, targets: Vector) -> Vector:
+        return -np.exp(targets - scores)
+
+    def conjugate(self, slopes: Vector, targets: Vector) -> Vector:
+        return np.asarray(slopes * (targets + 1) - entr(-slopes))
+
+    def expression(self, scores: Any, targets: Vector) -> Any:
+        import cvxpy as cp
+
+        return cp.exp(targets - scores)

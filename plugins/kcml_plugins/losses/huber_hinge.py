@@ -1,0 +1,33 @@
+"""The hinge loss with its corner rounded."""
+
+from typing import Any
+
+import numpy as np
+
+from kcml_framework import Box, BoxLoss, Vector, check_number
+
+
+class HuberHinge(BoxLoss):
+    """Penalise a shortfall u by ``u² / (2 delta)`` up to ``delta``, and ``u - delta / 2`` beyond."""
+
+    def __init__(self, delta: float = 0.5) -> None:
+        self.delta = delta
+
+    def validate(self) -> None:
+        check_number("delta", self.delta)
+
+    def value(self, scores: Vector, targets: Vector) -> Vector:
+        shortfalls = np.maximum(targets - scores, 0.0)
+        rounded = np.minimum(shortfalls, self.delta)
+        return rounded**2 / (2 * self.delta) + (shortfalls - rounded)
+
+    def derivative(self, scores: Vector, targets: Vector) -> Vector:
+        return -np.clip((targets - scores) / self.delta, 0.0, 1.0)
+
+    def box(self) -> Box:
+        return Box(upper=1.0, curvature=self.delta)
+
+    def expression(self, scores: Any, targets: Vector) -> Any:
+        import cvxpy as cp
+
+        return cp.huber(cp.pos(targets - scores), self.delta) / (2 * self.delta)

@@ -1,0 +1,25 @@
+"""Ready-made metric learners."""
+
+from kcml_plugins.methods.doublet_svm import DoubletSVM
+from kcml_plugins.methods.frobmetric import FrobMetric
+from kcml_plugins.methods.itml import ITML
+from kcml_plugins.methods.kernel_classifier import KernelClassifierMetric
+from kcml_plugins.methods.klr import KLR
+from kcml_plugins.methods.ldml import LDML
+from kcml_plugins.methods.lmnn import LMNN
+from kcml_plugins.methods.pcml import PCML
+from kcml_plugins.methods.seaml import SEAML
+from kcml_plugins.methods.triplet_svm import TripletSVM
+
+__all__ = [
+    "ITML",
+    "KLR",
+    "LDML",
+    "LMNN",
+    "PCML",
+    "SEAML",
+    "DoubletSVM",
+    "FrobMetric",
+    "KernelClassifierMetric",
+    "TripletSVM",
+]

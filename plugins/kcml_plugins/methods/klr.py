@@ -1,0 +1,20 @@
+"""Kernel logistic regression on doublets."""
+
+from kcml_framework import Recipe
+from kcml_plugins.losses import Logistic
+from kcml_plugins.methods._nearest import NearestMethod
+from kcml_plugins.miners import NearestDoublets
+from kcml_plugins.regularizers import Frobenius
+
+
+class KLR(NearestMethod):
+    """Logistic regression on pairs, with a Frobenius term that gives it a minimum.
+
+    Each row is compared with its ``n_similar`` nearest rows of the same class and its
+    ``n_dissimilar`` nearest of other classes. The other parameters are those of
+    :class:`~kcml_framework.Method`.
+    """
+
+    def recipe(self) -> Recipe:
+        miner = NearestDoublets(self.n_similar, self.n_dissimilar)
+        return Recipe(Frobenius(), Logistic(), miner, psd="project", margin=0.0)

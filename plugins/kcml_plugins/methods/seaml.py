@@ -1,0 +1,30 @@
+"""Shrinkage expansion adaptive metric learning (Wang, Zuo, Zhang and Li, 2014)."""
+
+from collections.abc import Callable
+
+from kcml_framework import Recipe, Vector, parameters
+from kcml_plugins.bounds import AdaptiveBounds
+from kcml_plugins.losses import Hinge
+from kcml_plugins.methods._nearest import NearestMethod
+from kcml_plugins.miners import NearestDoublets
+from kcml_plugins.regularizers import Frobenius
+
+
+@parameters
+class SEAML(NearestMethod):
+    """Similar pairs must shrink and dissimilar pairs grow, each from its own original distance.
+
+    ``shrink``, ``expand`` and ``ceiling`` are those of :class:`~kcml_plugins.bounds.AdaptiveBounds`,
+    whose defaults are a reconstruction. The other parameters are those of :class:`DoubletSVM`.
+    """
+
+    shrink: Callable[[Vector], Vector] | None = None
+    expand: Callable[[Vector], Vector] | None = None
+    ceiling: float = 10.0
+
+    decision_rule = "change"
+
+    def recipe(self) -> Recipe:
+        miner = NearestDoublets(self.n_similar, self.n_dissimilar)
+        bounds = AdaptiveBounds(self.shrink, self.expand, self.ceiling)
+        return Recipe(Frobenius(), Hinge(), miner, psd="constrain", bounds=bounds)

@@ -1,0 +1,20 @@
+"""Triplet-SVM."""
+
+from kcml_framework import Recipe
+from kcml_plugins.losses import Hinge
+from kcml_plugins.methods._nearest import NearestMethod
+from kcml_plugins.miners import NearestTriplets
+from kcml_plugins.regularizers import Frobenius
+
+
+class TripletSVM(NearestMethod):
+    """An SVM on triplets: each row should be nearer to its own class than to the others.
+
+    Each row is compared with its ``n_similar`` nearest rows of the same class and its
+    ``n_dissimilar`` nearest of other classes. The other parameters are those of
+    :class:`~kcml_framework.Method`.
+    """
+
+    def recipe(self) -> Recipe:
+        miner = NearestTriplets(self.n_similar, self.n_dissimilar)
+        return Recipe(Frobenius(), Hinge(), miner, psd="project")

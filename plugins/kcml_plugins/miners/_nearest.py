@@ -1,0 +1,57 @@
+"""What the miners of nearest rows share."""
+
+import numpy as np
+
+from kcml_framework import (
+    Doublets,
+    Indices,
+    Matrix,
+    Miner,
+    Triplets,
+    check_count,
+    class_neighbors,
+    require_memory,
+)
+
+
+class NearestMiner(Miner):
+    """Mines each row's ``n_similar`` nearest rows of its class and ``n_dissimilar`` of others."""
+
+    def __init__(self, n_similar: int = 2, n_dissimilar: int = 2) -> None:
+        self.n_similar = n_similar
+        self.n_dissimilar = n_dissimilar
+
+    def validate(self) -> None:
+        check_count("n_similar", self.n_similar)
+        check_count("n_dissimilar", self.n_dissimilar)
+
+    def neighbors_wanted(self) -> tuple[int, int]:
+        return self.n_similar, self.n_dissimilar
+
+    def neighbors(self, X: Matrix, y: Indices) -> tuple[Indices, Indices]:
+        """Return the two lists of each row, nearest first, with -1 where there are too few."""
+        sizes = np.bincount(y)
+        n_similar = min(self.n_similar, int(sizes.max()) - 1)
+        return class_neighbors(X, y, n_similar, min(self.n_dissimilar, len(y) - int(sizes.min())))
+
+
+def listed_pairs(neighbors: Indices) -> Indices:
+    """Return (row, neighbour) for every entry that is not -1."""
+    present = neighbors >= 0
+    return np.column_stack([np.nonzero(present)[0], neighbors[present]])
+
+
+def doublets_of(similar: Indices, dissimilar: Indices) -> Doublets:
+    """Pair each row with each of its neighbours."""
+    near, far = listed_pairs(similar), listed_pairs(dissimilar)
+    return Doublets(np.concatenate([near, far]), np.arange(len(near) + len(far)) < len(near))
+
+
+def triplets_of(similar: Indices, dissimilar: Indices) -> Triplets:
+    """Join each row with every choice of one similar and one dissimilar neighbour."""
+    count = similar.size * dissimilar.shape[1]
+    require_memory(80 * count, f"Listing {count:,} triplets", "Mine fewer neighbours.")
+    anchors = np.arange(len(similar))[:, None, None]
+    columns = np.broadcast_arrays(anchors, similar[:, :, None], dissimilar[:, None, :])
+    present = (columns[1] >= 0) & (columns[2] >= 0)
+    return Triplets(np.column_stack([column[present] for column in columns]))

@@ -1,0 +1,126 @@
+"""LMNN's triplets, which are never all listed."""
+
+import numpy as np
+
+from kcml_framework import (
+    Doublets,
+    Indices,
+    LazyConstraints,
+    Matrix,
+    Miner,
+    Triplets,
+    Vector,
+    check_count,
+    class_neighbors,
+    close_pairs,
+    psd_factor,
+    require_memory,
+    squared_distances,
+)
+from kcml_plugins.miners._nearest import listed_pairs
+
+# Triplets this near to violation are listed too, so that a small change of M adds few new ones.
+_SLACK = 0.1
+# The number of impostors is first estimated among about this many rows.
+_PILOT_ROWS = 1500
+# A complete list is worth this many times the size of a sample.
+_COMPLETE_BONUS = 2
+_BYTES_PER_TRIPLET = 100
+
+
+class Impostors(Miner):
+    """Every triplet of a row, one of its ``n_neighbors`` targets, and a row of another class.
+
+    The targets are the nearest rows of the same class, and are fixed at the start.
+    """
+
+    def __init__(self, n_neighbors: int = 3) -> None:
+        self.n_neighbors = n_neighbors
+
+    def validate(self) -> None:
+        check_count("n_neighbors", self.n_neighbors)
+
+    def neighbors_wanted(self) -> tuple[int, int]:
+        return self.n_neighbors, 1
+
+    def mine(self, X: Matrix, y: Indices, random: np.random.RandomState) -> "ImpostorTriplets":
+        targets, _ = class_neighbors(X, y, min(self.n_neighbors, int(np.bincount(y).max()) - 1), 0)
+        return ImpostorTriplets(targets, y)
+
+
+class ImpostorTriplets(LazyConstraints):
+    """The triplets of these ``targets`` (-1 for none) with all rows whose label differs."""
+
+    def __init__(self, targets: Indices, labels: Indices) -> None:
+        self.targets, self.labels = targets, labels
+
+    @property
+    def fixed(self) -> Doublets:
+        pairs = listed_pairs(self.targets)
+        return Doublets(pairs, np.ones(len(pairs), bool))
+
+    def find(self, X: Matrix, M: Matrix, margin: float, size: int, seed: int) -> Triplets:
+        space = _Space(X[: len(self.labels)], M)
+        radii = np.full(self.targets.shape, -np.inf)
+        radii[self.targets >= 0] = space.distances(listed_pairs(self.targets)) + margin
+        radii[np.isfinite(radii)] += _SLACK * np.abs(radii[np.isfinite(radii)])
+        rows = np.random.RandomState(seed).permutation(len(self.labels))
+        # Only pairs within one of `stride` random groups are searched. That costs 1 / stride of a
+        # whole search, and finds each pair with probability 1 / stride.
+        stride = -(-len(rows) // _PILOT_ROWS)
+        pilot = self._search(space, radii, [rows[::stride]], np.inf)
+        assert pilot is not None
+        estimate = len(pilot) * stride**2
+        if stride == 1 and estimate <= _COMPLETE_BONUS * size:
+            return Triplets(pilot)
+        stride = 1 if estimate <= _COMPLETE_BONUS * size else -(-estimate // size)
+        while True:
+            stride = min(stride, max(len(rows) // 8, 1))
+            expected = estimate // stride
+            require_memory(
+                _BYTES_PER_TRIPLET * expected,
+                f"Listing about {expected:,} triplets with impostors",
+                "Use fewer rows, or TripletSVM, which mines a fixed number.",
+            )
+            groups = [rows[start::stride] for start in range(stride)]
+            found = self._search(space, radii, groups, _COMPLETE_BONUS * max(size, expected))
+            if found is not None:
+                return Triplets(found, np.full(len(found), float(stride)))
+            estimate, stride = 2 * max(estimate, size * stride), 2 * stride
+
+    def _search(
+        self, space: "_Space", radii: Matrix, groups: list[Indices], limit: float
+    ) -> Indices | None:
+        reach, found = radii.max(axis=1), []
+        for rows in groups:
+            pairs = close_pairs(
+                space.rows[rows], self.labels[rows], reach[rows], limit, space.signs
+            )
+            if pairs is None:
+                return None
+            found.append(rows[pairs])
+            limit -= len(pairs)
+        pairs = np.concatenate(found)
+        pairs = pairs[np.argsort(pairs @ [len(reach), 1])]
+        numbers, slots = np.nonzero(space.distances(pairs)[:, None] <= radii[pairs[:, 0]])
+        anchors, impostors = pairs[numbers].T
+        return np.column_stack([anchors, self.targets[anchors, slots], impostors])
+
+
+class _Space:
+    """Rows whose squared distance, with some columns counting negatively, is that under M."""
+
+    def __init__(self, X: Matrix, M: Matrix) -> None:
+        positive = psd_factor(M)
+        rest = positive.T @ positive - M
+        definite = np.abs(rest).max() <= 1e-10 * np.abs(M).max()
+        factor = positive if definite else np.concatenate([positive, psd_factor(rest)])
+        self.rows = X @ factor.T
+        self.signs = np.where(np.arange(len(factor)) < len(M), 1.0, -1.0)
+        self._split = len(M)
+
+    def distances(self, pairs: Indices) -> Vector:
+        distances = squared_distances(self.rows[:, : self._split], pairs)
+        if self.rows.shape[1] > self._split:
+            distances -= squared_distances(self.rows[:, self._split :], pairs)
+        return distances

@@ -1,0 +1,12 @@
+"""Penalties on M."""
+
+from kcml_plugins.regularizers.frobenius import Frobenius
+from kcml_plugins.regularizers.l1 import L1
+from kcml_plugins.regularizers.l21 import L21
+from kcml_plugins.regularizers.laplacian import Laplacian
+from kcml_plugins.regularizers.logdet import LogDet
+from kcml_plugins.regularizers.none import NoRegularizer
+from kcml_plugins.regularizers.pull import Pull
+from kcml_plugins.regularizers.trace import Trace
+
+__all__ = ["L1", "L21", "Frobenius", "Laplacian", "LogDet", "NoRegularizer", "Pull", "Trace"]

@@ -1,0 +1,74 @@
+"""Priors: the matrix M₀ that a regularizer draws M towards."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kcml_framework import Binding, Matrix, check_choice, symmetric_part
+from kcml_plugins.regularizers._weighted import Weighted
+
+# Keeps the inverse covariance finite when columns depend on each other.
+_RIDGE = 1e-6
+
+
+def check_prior(prior: Any, definite: bool) -> None:
+    """Refuse anything but a known name or a symmetric matrix, positive definite if asked."""
+    if isinstance(prior, str) or prior is None:
+        check_choice("prior", prior, ("identity", "covariance", *([] if definite else [None])))
+        return
+    M = np.asarray(prior, np.float64)
+    square = M.ndim == 2 and M.shape == M.T.shape and M.size and np.isfinite(M).all()
+    if not square or np.abs(M - M.T).max() > 1e-8 * np.abs(M).max():
+        raise ValueError(f"prior must be a finite, square, symmetric matrix; got shape {M.shape}.")
+    try:
+        if definite:
+            np.linalg.cholesky(M)
+    except np.linalg.LinAlgError:
+        raise ValueError("prior must be positive definite. Add a little to its diagonal.") from None
+
+
+def prior_matrix(prior: Any, data: Binding) -> Matrix:
+    """Return a checked prior in the solver's coordinates."""
+    size = data.X.shape[1]
+    if prior is None or is_isotropic(prior):
+        return np.eye(size) * (prior is not None)
+    if isinstance(prior, str):
+        deviations = data.X.std(axis=0)
+        deviations[deviations == 0] = 1.0
+        standard = (data.X - data.X.mean(axis=0)) / deviations
+        correlation = standard.T @ standard / len(standard)
+        np.fill_diagonal(correlation, 1 + _RIDGE)
+        return symmetric_part(np.linalg.inv(correlation) / deviations / deviations[:, None])
+    M = np.asarray(prior, np.float64)
+    if len(M) != size:
+        raise ValueError(f"prior has shape {M.shape}, but X has {size} features.")
+    return data.convert(symmetric_part(M))
+
+
+def is_isotropic(prior: Any) -> bool:
+    """Say whether the prior is a multiple of the identity, whatever the data."""
+    return prior is None or (isinstance(prior, str) and prior == "identity")
+
+
+class WithPrior(Weighted):
+    """A regularizer with a ``prior``, which is brought into the solver's coordinates when bound."""
+
+    prior: str | ArrayLike | None
+    prior_: Matrix
+
+    def bind(self, data: Binding) -> Self:
+        bound = copy.copy(self)
+        bound.prior_ = prior_matrix(self.prior, data)
+        return bound
+
+    def centre(self, n_features: int) -> Matrix:
+        """Return M₀."""
+        if hasattr(self, "prior_"):
+            return self.prior_
+        if is_isotropic(self.prior):
+            return np.eye(n_features) * (self.prior is not None)
+        if isinstance(self.prior, str):
+            raise ValueError(f"{self!r} depends on the data. Use the one that bind returns.")
+        return np.asarray(self.prior, np.float64)

@@ -1,0 +1,29 @@
+"""The Frobenius regularizer."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kcml_framework import Quadratic, QuadraticRegularizer
+from kcml_plugins.regularizers._prior import WithPrior, check_prior, is_isotropic
+
+
+class Frobenius(WithPrior, QuadraticRegularizer):
+    """Penalise ``‖M - prior‖² / 2``.
+
+    ``prior`` is None (zero), ``"identity"``, ``"covariance"`` (its inverse), or a matrix in the
+    units of the data.
+    """
+
+    def __init__(self, weight: float = 1.0, prior: str | ArrayLike | None = None) -> None:
+        self.weight = weight
+        self.prior = prior
+
+    def validate(self) -> None:
+        super().validate()
+        check_prior(self.prior, definite=False)
+
+    def quadratic(self, n_features: int) -> Quadratic:
+        return Quadratic(self.weight, self.centre(n_features), np.zeros((n_features,) * 2))
+
+    def outside_span(self, multiple: float) -> float | None:
+        return self.value(np.array([[multiple]])) if is_isotropic(self.prior) else None

@@ -1,0 +1,119 @@
+"""L-BFGS with a Wolfe line search.
+
+SciPy's will not do here: it cannot step back from an infinite value, as ``logdet`` needs, and it
+stops where values no longer differ, while a proof of the gap needs a still smaller gradient.
+"""
+
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from kcml_framework import Matrix, Vector, kernel
+
+Details = TypeVar("Details")
+
+_MEMORY = 12
+_SUFFICIENT_DECREASE = 1e-4
+_CURVATURE = 0.9
+# Values this close are equal but for rounding, and the slope alone judges the step.
+_ROUNDING = 1e-13
+_MOST_TRIALS = 40
+_EXPANSION = 4.0
+
+
+class Sample(NamedTuple, Generic[Details]):
+    """A function's value and gradient at a position, with whatever else was computed on the way."""
+
+    position: Vector
+    value: float
+    gradient: Vector
+    details: Details
+
+
+#: Returns None outside its domain.
+Function = Callable[[Vector], Sample[Details] | None]
+
+
+def descend(
+    function: Function[Details], start: Sample[Details], n_steps: int, floor: float = -np.inf
+) -> tuple[Sample[Details], int]:
+    """Take up to ``n_steps`` steps, or stop below ``floor``; return the end and the steps taken.
+
+    The function should be scaled so that its Hessian is near the identity.
+    """
+    moves, changes = np.empty((2, min(_MEMORY, n_steps), len(start.position)))
+    current, n_stored = start, 0
+    for step in range(n_steps):
+        direction = _direction(current.gradient, moves, changes, n_stored)
+        following = _line_search(function, current, direction, floor)
+        if following is None:
+            return current, step
+        move, change = following.position - current.position, following.gradient - current.gradient
+        current = following
+        if current.value < floor:
+            return current, step + 1
+        if move @ change > 1e-10 * np.sqrt(move @ move) * np.sqrt(change @ change):
+            moves[n_stored % len(moves)], changes[n_stored % len(moves)] = move, change
+            n_stored += 1
+    return current, n_steps
+
+
+def _line_search(
+    function: Function[Details], origin: Sample[Details], direction: Vector, floor: float
+) -> Sample[Details] | None:
+    slope = float(origin.gradient @ direction)
+    if not -np.inf < slope < 0:
+        return None
+    low, low_value, low_slope, high, length = 0.0, origin.value, slope, np.inf, 1.0
+    best = None
+    for _ in range(_MOST_TRIALS):
+        trial = function(origin.position + length * direction)
+        fraction = 0.1
+        if trial is None:
+            high = length
+        else:
+            rise, new_slope = trial.value - origin.value, float(trial.gradient @ direction)
+            level = abs(rise) <= _ROUNDING * abs(origin.value) and new_slope <= -_CURVATURE * slope
+            if rise <= _SUFFICIENT_DECREASE * length * slope or level:
+                if new_slope >= _CURVATURE * slope or trial.value < floor:
+                    return trial
+                low, low_value, low_slope, best, fraction = (
+                    length,
+                    trial.value,
+                    new_slope,
+                    trial,
+                    0.5,
+                )
+            else:
+                # The minimum of the parabola through the lower end's value and slope, and this value.
+                high, fall = length, -low_slope * (length - low)
+                fraction = fall / max(2 * (trial.value - low_value + fall), fall)
+        span = high - low
+        length = (
+            length * _EXPANSION if np.isinf(high) else low + span * min(max(fraction, 0.1), 0.5)
+        )
+    return best
+
+
+@kernel
+def _direction(gradient: Vector, moves: Matrix, changes: Matrix, n_stored: int) -> Vector:
+    """Apply the inverse Hessian estimate, by the two-loop recursion, to minus the gradient."""
+    direction = -gradient
+    count = min(n_stored, len(moves))
+    weights, curvatures = np.empty(count), np.empty(count)
+    for age in range(count):
+        slot = (n_stored - 1 - age) % len(moves)
+        curvatures[age] = np.dot(moves[slot], changes[slot])
+        weights[age] = np.dot(moves[slot], direction) / curvatures[age]
+        for index in range(len(direction)):
+            direction[index] -= weights[age] * changes[slot, index]
+    if count:
+        newest = changes[(n_stored - 1) % len(moves)]
+        direction *= curvatures[0] / np.dot(newest, newest)
+    for age in range(count - 1, -1, -1):
+        slot = (n_stored - 1 - age) % len(moves)
+        weight = weights[age] - np.dot(changes[slot], direction) / curvatures[age]
+        for index in range(len(direction)):
+            direction[index] += weight * moves[slot, index]
+    return direction

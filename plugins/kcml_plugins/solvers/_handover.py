@@ -1,0 +1,46 @@
+"""When a first-order solver gives up. Work is counted, not timed, so that fits are repeatable."""
+
+from kcml_framework import Monitor, Problem, log
+from kcml_plugins.solvers import interior_point
+
+#: What a step in Python costs, in floating-point operations that take as long.
+CALL_WORK = 1e6
+# Passes after which a solver is taken to be crawling, whatever they cost.
+_PATIENCE = 1000
+# A crawling solver still does not hand over to one that would take hours.
+_MOST_WORK = 2e13
+
+
+def product_work(problem: Problem) -> float:
+    """Estimate the work of computing all scores and one adjoint."""
+    operator, size = problem.operator, problem.n_features
+    rows = min(len(problem.X), operator.pairs.size)
+    return (
+        4 * rows * size**2
+        + 60 * operator.pairs.size * size
+        + 600 * len(operator.terms)
+        + 4 * CALL_WORK
+    )
+
+
+def is_crawling(monitor: Monitor) -> bool:
+    """Say whether the solver has had far more passes than a well-conditioned problem needs."""
+    return monitor.n_iter >= _PATIENCE
+
+
+def to_interior_point(monitor: Monitor, work: float, stuck: bool = False) -> bool:
+    """Run the interior-point method once the work spent would have paid for it; say if it converged.
+
+    Waiting that long costs at most about twice the better choice made in advance.
+    """
+    problem = monitor.problem
+    cost = interior_point.estimated_work(problem)
+    due = work >= cost / 2 or (stuck and cost <= _MOST_WORK)
+    if not due or "interior_point" in monitor.tried:
+        return False
+    monitor.tried.add("interior_point")
+    if interior_point.InteriorPoint().refusal(problem):
+        return False
+    log("The gap is falling slowly; switching to the interior-point method", detail=2)
+    interior_point.minimise(monitor)
+    return monitor.done

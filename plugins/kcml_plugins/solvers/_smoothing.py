@@ -1,0 +1,191 @@
+"""Making any problem smooth: the augmented Lagrangian of each part that has a kink.
+
+A kinked part is replaced by its Moreau envelope, centred on the current multipliers. Moving the
+centre after each inner solve removes the envelope's error without making it ever narrower.
+"""
+
+import numpy as np
+
+from kcml_framework import (
+    Loss,
+    Matrix,
+    Problem,
+    Regularizer,
+    Vector,
+    blocks,
+    checked,
+    kernel,
+    parallel_map,
+    psd_factor,
+    symmetric_part,
+)
+
+_BISECTIONS = 44
+_SCORES_PER_TASK = 2**17
+
+
+class SmoothLoss:
+    """The summed loss. If it has a kink, it is rounded over scores within ``width`` of it."""
+
+    def __init__(self, problem: Problem, dual: Vector | None, width: float) -> None:
+        self._problem, self._loss = problem, problem.loss
+        self._box = problem.loss.box() if problem.loss.offers("box") else None
+        self.kinked = (
+            self._box.curvature == 0 if self._box else _has_kink(problem.loss, problem.targets)
+        )
+        self.width = width if self.kinked else 0.0
+        self._centre = np.zeros(len(problem.costs))
+        if dual is not None:
+            self.recentre(dual)
+
+    def __call__(self, scores: Vector) -> tuple[float, Vector]:
+        """Return the value and the multipliers; the latter mean nothing if it is infinite."""
+        problem = self._problem
+        if self._box:
+            dual, settings = np.empty(len(scores)), (*map(float, self._box), self.width)
+            arrays = (scores, problem.targets, problem.costs, self._centre, dual)
+            parts = parallel_map(
+                lambda block: _box_envelope(*(array[block] for array in arrays), *settings),
+                blocks(len(scores), _SCORES_PER_TASK),
+            )
+            return sum(parts), dual
+        if not self.kinked:
+            value = problem.total_loss(scores)
+            return value, problem.multipliers(scores) if np.isfinite(value) else scores
+        shifted = scores - self.width * self._centre
+        nearest, forces = self._prox(shifted)
+        proximal = self.width / 2 * problem.costs @ (forces**2 - self._centre**2)
+        return problem.total_loss(nearest) + float(proximal), problem.costs * forces
+
+    def recentre(self, dual: Vector) -> None:
+        """Centre the envelope on these multipliers."""
+        if self.kinked:
+            self._centre = dual / self._problem.costs
+            if self._box:
+                np.clip(self._centre, 0.0, self._box.upper, out=self._centre)
+
+    def _prox(self, scores: Vector) -> tuple[Vector, Vector]:
+        """Return the prox, and minus the loss's slope there."""
+        problem, loss = self._problem, self._loss
+        if loss.offers("prox"):
+            steps = np.full(len(scores), self.width)
+            nearest = checked(loss, "prox", loss.prox(scores, problem.targets, steps), scores.shape)
+            # Rounding in the difference must not carry a multiplier out of its domain.
+            return nearest, (nearest - scores) * ((1 - 1e-10) / self.width)
+        # The force f solves f = -loss'(score + width f), and lies between 0 and -loss'(score).
+        first = problem.multipliers(scores) / problem.costs
+        low, high = np.minimum(first, 0.0), np.maximum(first, 0.0)
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            short = problem.multipliers(scores + self.width * middle) > problem.costs * middle
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        forces = np.where(first > 0, low, high)
+        return scores + self.width * forces, forces
+
+
+class SmoothPenalty:
+    """The regularizer. Its terms that have only a prox are rounded with the given ``step``."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._quadratic = problem.quadratic
+        terms = [] if problem.quadratic else problem.regularizer.terms()
+        self._smooth = [term for term in terms if term.offers("gradient")]
+        self.kinked = [term for term in terms if not term.offers("gradient")]
+        self.centres: list[Matrix] = [np.zeros((problem.n_features,) * 2) for _ in self.kinked]
+        self.step = 1.0
+
+    def __call__(self, M: Matrix) -> tuple[float, Matrix]:
+        """Return the value and the gradient; the latter means nothing if the former is infinite."""
+        if self._quadratic:
+            return self._quadratic.value(M), self._quadratic.gradient(M)
+        value = sum(_value(term, M) for term in self._smooth)
+        if not np.isfinite(value):
+            return np.inf, M
+        gradient = self._gradient(M)
+        for term, centre, nearest in zip(self.kinked, self.centres, self._nearest(M), strict=True):
+            slope = centre + (M - nearest) / self.step
+            value += _value(term, nearest) + float(np.vdot(centre + slope, M - nearest)) / 2
+            gradient += symmetric_part(slope)
+        return value, gradient
+
+    def recentre(self, M: Matrix) -> Matrix | None:
+        """Move the envelopes' centres. Return M with the zeros that the proxes make, if any."""
+        pattern = np.ones(M.shape, bool)
+        for centre, nearest in zip(self.centres, self._nearest(M), strict=True):
+            centre += (M - nearest) / self.step
+            pattern &= (nearest != 0) & (nearest.T != 0)
+        return None if pattern.all() else M * pattern
+
+    def curvature(self, M: Matrix) -> Matrix:
+        """Return a matrix K for which the Hessian is about ``D ↦ K D K``."""
+        identity = np.eye(len(M))
+        if self._quadratic:
+            return identity * np.sqrt(self._quadratic.curvature)
+        # The Hessian applied to the identity is K².
+        sizes = np.abs(np.linalg.eigvalsh(M))
+        nudge = 1e-3 * max(sizes.min(), 1e-12 * sizes.max()) or 1e-6
+        square = (self._gradient(M + nudge * identity) - self._gradient(M)) / nudge
+        _, roots, directions = np.linalg.svd(
+            psd_factor(square + identity * len(self.kinked) / self.step)
+        )
+        return np.asarray(directions.T * roots @ directions)
+
+    def _gradient(self, M: Matrix) -> Matrix:
+        gradients = (checked(term, "gradient", term.gradient(M), M.shape) for term in self._smooth)
+        return symmetric_part(sum(gradients, np.zeros_like(M)))
+
+    def _nearest(self, M: Matrix) -> list[Matrix]:
+        return [
+            checked(term, "prox", term.prox(M + self.step * centre, self.step), M.shape)
+            for term, centre in zip(self.kinked, self.centres, strict=True)
+        ]
+
+
+def _value(term: Regularizer, M: Matrix) -> float:
+    return float(checked(term, "value", term.value(M), ()))
+
+
+def _has_kink(loss: Loss, targets: Vector) -> bool:
+    """Say whether the derivative jumps: narrow in on its changes, and see if one persists."""
+    target = float(targets[np.argmax(np.abs(targets))])
+    edges = target + (abs(target) or 1.0) * np.sinh(np.linspace(-4.01, 4.0, 65))
+    low, high = edges[:-1], edges[1:]
+
+    def slopes(scores: Vector) -> Vector:
+        return checked(
+            loss, "derivative", loss.derivative(scores, np.full(len(scores), target)), scores.shape
+        )
+
+    with np.errstate(all="ignore"):
+        inside = np.isfinite(loss.value(low, np.full(len(low), target)))
+        low, high = low[inside], high[inside]
+        left, right = slopes(low), slopes(high)
+        before = right - left
+        for _ in range(24):
+            middle = (low + high) / 2
+            between = slopes(middle)
+            lower = between - left > right - between
+            low, left = np.where(lower, low, middle), np.where(lower, left, between)
+            high, right = np.where(lower, middle, high), np.where(lower, between, right)
+        return bool((right - left > 1e-3 * before + 1e-9 * np.abs(left)).any())
+
+
+@kernel
+def _box_envelope(
+    scores: Vector,
+    targets: Vector,
+    costs: Vector,
+    centres: Vector,
+    dual: Vector,
+    upper: float,
+    curvature: float,
+    width: float,
+) -> float:
+    total, softness = 0.0, 1 / (width + curvature)
+    for index in range(len(scores)):
+        shortfall, centre = targets[index] - scores[index], centres[index]
+        force = min(max((shortfall + width * centre) * softness, 0.0), upper)
+        gain = force * (shortfall - curvature / 2 * force) - width / 2 * (force - centre) ** 2
+        total += costs[index] * gain
+        dual[index] = costs[index] * force
+    return total

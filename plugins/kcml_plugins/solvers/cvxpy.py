@@ -1,0 +1,125 @@
+"""The reference solver: the problem written out for cvxpy, and solved by Clarabel or else SCS.
+
+It always solves as accurately as the backend can, under the backend's own iteration limit. The core
+then proves the gap from the backend's multipliers, as for any other solver.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kcml_framework import (
+    Answer,
+    Monitor,
+    Problem,
+    Solver,
+    UnboundedError,
+    Vector,
+    memory_shortfall,
+    psd_factor,
+)
+
+# Measured: cvxpy and Clarabel hold about this much for each entry of the dense score matrix.
+_BYTES_PER_ENTRY = 250
+_BACKENDS: tuple[tuple[str, dict[str, float]], ...] = (
+    ("CLARABEL", {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}),
+    ("CLARABEL", {"max_step_fraction": 0.8}),
+    ("SCS", {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 20_000}),
+)
+
+
+class Cvxpy(Solver):
+    """Any convex composition whose parts give an ``expression``; for small problems."""
+
+    def refusal(self, problem: Problem) -> str | None:
+        for part in (problem.loss, *problem.regularizer.terms()):
+            if not part.offers("expression"):
+                return f"it needs a cvxpy expression of each part, and {part!r} gives none"
+        unknowns = problem.n_features * (problem.n_features + 1) // 2
+        return memory_shortfall(
+            _BYTES_PER_ENTRY * unknowns * (len(problem.costs) + unknowns / 4),
+            f"writing out {len(problem.costs):,} constraints in {problem.n_features} dimensions",
+        )
+
+    def solve(self, problem: Problem, start: Answer | None, tol: float, max_iter: int) -> Answer:
+        import cvxpy as cp
+
+        program, monitor, statuses = _Program(problem), Monitor(problem, tol, max_iter), []
+        for backend, settings in _BACKENDS:
+            try:
+                with warnings.catch_warnings():
+                    # Whether the solution is accurate is for the gap to say.
+                    warnings.filterwarnings("ignore", "Solution may be inaccurate")
+                    with np.errstate(all="ignore"):
+                        program.problem.solve(solver=backend, warm_start=False, **settings)
+            except cp.SolverError:
+                statuses.append(f"{backend} failed")
+                continue
+            status = program.problem.status
+            statuses.append(f"{backend}: {status}")
+            if status == cp.UNBOUNDED:
+                raise UnboundedError.of(problem)
+            if program.M.value is not None:
+                monitor.n_iter += program.problem.solver_stats.num_iters or 1
+                monitor.stationary = status == cp.OPTIMAL
+                program.report(monitor)
+                if monitor.converged:
+                    break
+        if not monitor.n_iter:
+            raise ValueError(
+                f"cvxpy found no solution ({'; '.join(statuses)}). "
+                'Use scale="standard", a smaller C, or solver="auto".'
+            )
+        return monitor.answer()
+
+
+class _Program:
+    def __init__(self, problem: Problem) -> None:
+        import cvxpy as cp
+
+        operator, size, regularizer = problem.operator, problem.n_features, problem.regularizer
+        self._source = problem
+        self.M = cp.Variable((size, size), symmetric=True)
+        self._bias = cp.Variable(max(operator.n_biases, 1))
+        rows = np.arange(len(problem.costs))
+        biases = sparse.csr_array((operator.signs, (rows, operator.groups)))
+        scores = cp.Variable(len(rows))
+        # The scores and a copy of M are variables of their own so that their multipliers exist.
+        self._scoring = (
+            scores == operator.features() @ self.M[np.triu_indices(size)] + biases @ self._bias
+        )
+        conditions, penalised, self._copying = [self._scoring], self.M, None
+        if regularizer.offers("dual_bound") and not regularizer.offers("gradient"):
+            penalised = cp.Variable((size, size))
+            self._copying = penalised == self.M
+            conditions.append(self._copying)
+        if problem.constrained:
+            conditions.append(self.M >> 0)
+        losses = problem.loss.expression(scores, problem.targets)
+        if isinstance(losses, tuple):
+            losses, extra = losses
+            conditions += extra
+        objective = regularizer.expression(penalised) + problem.costs @ losses
+        self.problem: Any = cp.Problem(cp.Minimize(objective), conditions)
+        if not self.problem.is_dcp():
+            raise ValueError(
+                f"cvxpy cannot see that the expressions of {regularizer!r} and {problem.loss!r} "
+                'are convex. Rewrite them by its rules, or use solver="auto".'
+            )
+
+    def report(self, monitor: Monitor) -> None:
+        """Show the monitor the backend's point, with each set of multipliers that may prove it."""
+        problem, M = self._source, self.M.value
+        if problem.constrained:
+            M = psd_factor(M).T @ psd_factor(M)
+        bias = np.array(self._bias.value[: problem.operator.n_biases])
+        subgradient = None if self._copying is None else -self._copying.dual_value
+        dual = np.asarray(self._scoring.dual_value).reshape(-1)
+        candidates: list[Vector] = [problem.multipliers(problem.operator.scores(M, bias)), dual]
+        upper = problem.loss.box().upper if problem.loss.offers("box") else np.inf
+        candidates.append(np.clip(dual, 0.0, upper * problem.costs))
+        for candidate in candidates:
+            if np.isfinite(candidate).all():
+                monitor.observe(M, bias, candidate, subgradient=subgradient)

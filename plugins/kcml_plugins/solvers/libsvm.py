@@ -1,0 +1,75 @@
+"""The paper's own way: LibSVM, through scikit-learn's ``SVC``.
+
+Doublets use the degree-2 polynomial kernel on their differences. Triplets are all of one class, so
+each is given together with its mirror image, at half the cost, under a precomputed kernel. LibSVM's
+own tolerance is tightened until the proven gap is within ``tol``.
+"""
+
+import warnings
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from kcml_framework import Answer, Monitor, Problem, Solver, memory_shortfall, signed_kernel
+from kcml_plugins.solvers import _needs
+
+# LibSVM's time grows with the square of the constraints: this many take several minutes.
+_MOST_DOUBLETS = 100_000
+_TOLERANCES = (1e-3, 1e-5, 1e-8)
+
+
+class LibSVM(Solver):
+    """LibSVM, for doublet-SVM and, on small problems, triplet-SVM."""
+
+    def refusal(self, problem: Problem) -> str | None:
+        quadratic, operator, count = problem.quadratic, problem.operator, len(problem.costs)
+        if quadratic is None or _needs.frobenius(problem):
+            return _needs.frobenius(problem)
+        if quadratic.centre.any() or quadratic.linear.any():
+            return f"it allows no prior and no linear term, and got {problem.regularizer!r}"
+        if _needs.box(problem) or problem.loss.box() != (1, 0):
+            return f"it needs the hinge loss, and got {problem.loss!r}"
+        if problem.constrained:
+            return "it cannot keep M PSD, so it needs psd='project'"
+        if problem.targets.min() <= 0 or np.ptp(problem.targets) > 0:
+            return "it needs one positive margin for all constraints, not a bound for each"
+        if operator.n_biases == 0:
+            return memory_shortfall(48 * count**2, f"the kernel matrix of {count:,} triplets")
+        if operator.n_biases > 1 or not np.array_equal(operator.coefficients.T, [operator.signs]):
+            return "it needs plain doublets with one bias"
+        if count > _MOST_DOUBLETS:
+            return f"{count:,} doublets are too many for it (the limit is {_MOST_DOUBLETS:,})"
+        return memory_shortfall(24 * count * problem.n_features, "the doublets' differences")
+
+    def solve(self, problem: Problem, start: Answer | None, tol: float, max_iter: int) -> Answer:
+        from sklearn.svm import SVC
+
+        assert problem.quadratic is not None
+        operator, count, margin = problem.operator, len(problem.costs), problem.targets[0]
+        # LibSVM's margin and regularizer weight are both 1, which rescales its multipliers.
+        unit = problem.quadratic.curvature * margin
+        differences, signs = operator.differences()[operator.terms], operator.coefficients
+        if operator.n_biases:
+            classifier = SVC(kernel="poly", degree=2, gamma=1.0)
+            inputs, labels, costs = differences[:, 0], operator.signs, problem.costs
+        else:
+            classifier = SVC(kernel="precomputed")
+            inputs = np.kron(
+                [[1, -1], [-1, 1]], signed_kernel(differences, signs, differences, signs)
+            )
+            labels, costs = np.repeat([1.0, -1.0], count), np.tile(problem.costs / 2, 2)
+        monitor = Monitor(problem, tol, max_iter)
+        for tolerance in _TOLERANCES:
+            steps = min((max_iter - monitor.n_iter) * len(labels), 2**31 - 1)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", ConvergenceWarning)
+                classifier.set_params(tol=tolerance, max_iter=steps)
+                classifier.fit(inputs, labels, sample_weight=costs / unit)
+            dual = np.bincount(classifier.support_ % count, np.abs(classifier.dual_coef_[0]), count)
+            dual = np.minimum(dual * unit, problem.costs)
+            M = problem.quadratic.maximiser(operator.adjoint(dual))
+            monitor.n_iter += max(-(-int(classifier.n_iter_[0]) // len(labels)), 1)
+            monitor.observe(M, margin * classifier.intercept_[: operator.n_biases], dual)
+            if monitor.done:
+                break
+        return monitor.answer()

@@ -1,0 +1,59 @@
+"""Data and problems that several test files share."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from sklearn.datasets import load_wine
+
+from kcml_framework import Doublets, MetricLearner, Triplets, registered
+from kcml_plugins import methods
+
+DATA = Path(__file__).parent / "data"
+REFERENCE = json.loads((DATA / "optima.json").read_text())
+#: The registered methods that learn from labels, and those of them that are instances of the model.
+METHODS = {name: entry.part for name, entry in registered("method").items()}
+RECIPES = {name: part for name, part in METHODS.items() if hasattr(part, "recipe")}
+
+
+def blobs():
+    """Three classes of ten rows, apart in the first of four columns."""
+    y = np.repeat([0, 1, 2], 10)
+    X = np.random.RandomState(0).randn(30, 4)
+    X[:, 0] += 3 * y
+    return X, y
+
+
+def small_wine():
+    X, y = load_wine(return_X_y=True)
+    X, y = X[::3, :5], y[::3]
+    return (X - X.mean(0)) / X.std(0), y
+
+
+def reference_doublets(bounds=None):
+    return Doublets(REFERENCE["pairs"], REFERENCE["similar"], bounds and REFERENCE[bounds])
+
+
+def reference_triplets():
+    return Triplets(REFERENCE["triplets"])
+
+
+def fit_reference(name, **settings):
+    """Fit one of the twelve formulations whose optimum is on record."""
+    X, y = small_wine()
+    settings = {"scale": None, **settings}
+    if name == "lmnn":
+        return methods.LMNN(**settings).fit(X, y)
+    if "+" in name:
+        return MetricLearner(*name.split("+"), **settings).fit_constraints(X, reference_triplets())
+    if name in ("triplet_svm", "frobmetric"):
+        return METHODS[name](**settings).fit_constraints(X, reference_triplets())
+    bounds = f"{name}_bounds" if name in ("seaml", "itml") else None
+    return METHODS[name](**settings).fit_constraints(X, reference_doublets(bounds))
+
+
+def all_distances(X, M=None):
+    """Squared distances of all rows, by brute force."""
+    differences = X[:, None] - X[None]
+    mapped = differences if M is None else differences @ M
+    return (mapped * differences).sum(axis=2)
