@@ -3,6 +3,16 @@
 Every public name of the core is here. The built-in parts and methods are in ``kcml_plugins``.
 """
 
+from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
+from kcml_framework.evaluation.comparison import compare
+from kcml_framework.evaluation.scores import (
+    equal_error_rate,
+    knn_error,
+    map_at_r,
+    pair_roc_auc,
+    recall_at_k,
+)
+from kcml_framework.evaluation.tuning import MetricLearnerCV
 from kcml_framework.learning.decision import Decision
 from kcml_framework.learning.learner import Learner, SmallClassWarning
 from kcml_framework.learning.method import BoundRule, Method, MetricLearner, Recipe
@@ -71,15 +81,18 @@ __all__ = [
     "Constraints",
     "Decision",
     "Doublets",
+    "Euclidean",
     "Indices",
     "LazyConstraints",
     "Learner",
+    "LinearDiscriminant",
     "Loss",
     "Mask",
     "Matrix",
     "Method",
     "Metric",
     "MetricLearner",
+    "MetricLearnerCV",
     "MetricTransformer",
     "Miner",
     "ModelFileError",
@@ -114,23 +127,29 @@ __all__ = [
     "choose_solver",
     "class_neighbors",
     "close_pairs",
+    "compare",
     "current_device",
     "doublet_kernel",
+    "equal_error_rate",
     "gap_divisor",
     "hookimpl",
     "import_extra",
     "is_separable",
     "kernel",
+    "knn_error",
     "log",
+    "map_at_r",
     "memory_shortfall",
     "name_of",
     "nearest_neighbors",
     "pair_geometry",
+    "pair_roc_auc",
     "parallel_map",
     "parameters",
     "positive_part",
     "progress",
     "psd_factor",
+    "recall_at_k",
     "register",
     "registered",
     "report_progress",

@@ -27,6 +27,9 @@ _ROUNDING = 16 * float(np.finfo(np.float64).eps)
 _NEARLY_CONSTANT = 1e-4
 # ...and is blown up if standardising magnifies it this much more than the typical column.
 _BLOWN_UP = 1e3
+# A cell this many spreads from its column's median is a slip or a code for "missing". Left as it
+# is, it would outweigh all other rows, and the only way to fit it is to switch its feature off.
+_WILD_SPREADS = 1e3
 _BLOCK_ENTRIES = 2**18
 
 #: Given the rows and two scalings, says how much better the first agrees with the supervision,
@@ -41,10 +44,15 @@ class Scaling:
     centre: Vector
     factors: Vector
     kind: str | None
+    #: The rows and columns of the training data's wild cells, and the values used in their place.
+    tamed: tuple[Indices, Indices, Vector] | None = None
 
     def apply(self, X: Matrix) -> Matrix:
-        """Return the scaled rows, as a new float64 array."""
+        """Return the scaled training rows, or the first of them, as a new float64 array."""
         scaled: Matrix = np.subtract(X, self.centre, dtype=np.float64, order="C")
+        if self.tamed is not None:
+            rows, columns, values = (part[self.tamed[0] < len(X)] for part in self.tamed)
+            scaled[rows, columns] = values - self.centre[columns]
         scaled *= self.factors
         return scaled
 
@@ -57,14 +65,15 @@ class Scaling:
 
 def feature_scaling(X: Matrix, scale: str | None, agreement: Agreement) -> Scaling:
     """Return the scaling to mine in: everything but the global factor, which needs constraints."""
-    centre, spreads = _centre_and_spreads(X)
+    centre, spreads, tails = _describe_columns(X)
     varying = spreads > 0
     if scale is None or not varying.any():
         return Scaling(centre, varying * 1.0, scale and "global")
     # A power of two keeps squares within range and leaves tied distances exactly tied.
     common = np.ldexp(1.0, -np.frexp(np.median(spreads[varying]))[1])
-    as_given = Scaling(centre, varying * common, "global")
-    standard = Scaling(centre, varying / np.where(varying, spreads, 1.0), "standard")
+    tamed = _tame_wild_cells(X, centre, spreads, tails)
+    as_given = Scaling(centre, varying * common, "global", tamed)
+    standard = Scaling(centre, varying / np.where(varying, spreads, 1.0), "standard", tamed)
     if scale == "auto":
         gain, error = agreement(X, standard, as_given)
         if abs(gain) > error:
@@ -134,8 +143,8 @@ def _weighted_median(values: Vector, weights: Vector) -> float:
     return float(values[order[middle]].mean())
 
 
-def _centre_and_spreads(X: Matrix) -> tuple[Vector, Vector]:
-    """Return each column's median and winsorised standard deviation, 0 for a constant one."""
+def _describe_columns(X: Matrix) -> tuple[Vector, Vector, Matrix]:
+    """Return each column's median, winsorised deviation (0 if constant) and winsorising limits."""
     sample = np.array(X[:: -(-len(X) // _QUANTILE_ROWS)].T, np.float64, order="C")
     sample.sort(axis=1)
     count = sample.shape[1]
@@ -152,7 +161,26 @@ def _centre_and_spreads(X: Matrix) -> tuple[Vector, Vector]:
         sums += values.sum(axis=0)
         squares += np.einsum("ij,ij->j", values, values)
     deviations = np.sqrt(np.maximum(squares / len(X) - (sums / len(X)) ** 2, 0.0))
-    return centre, deviations * np.where(np.isfinite(width), width, 0.0)
+    return centre, deviations * np.where(np.isfinite(width), width, 0.0), limits
+
+
+def _tame_wild_cells(
+    X: Matrix, centre: Vector, spreads: Vector, tails: Matrix
+) -> tuple[Indices, Indices, Vector] | None:
+    reach = np.where(spreads > 0, _WILD_SPREADS * spreads, np.inf)
+    low, high = np.minimum(centre - reach, tails[0]), np.maximum(centre + reach, tails[1])
+    wild = (low > X) | (high < X)
+    if not wild.any():
+        return None
+    rows, columns = np.nonzero(wild)
+    warnings.warn(
+        f"{len(rows)} of X's values lie more than {_WILD_SPREADS:g} deviations from the rest of "
+        f"their column; the first is {X[rows[0], columns[0]]:g} at row {rows[0]}, column "
+        f"{columns[0]}. For learning they are moved to the edge of the rest. Mend them if they "
+        "are slips, or use scale=None to keep them.",
+        stacklevel=2,
+    )
+    return rows, columns, np.clip(X[rows, columns], *tails[:, columns])
 
 
 def _varies(limits: Matrix) -> Vector:

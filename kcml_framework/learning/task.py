@@ -34,6 +34,15 @@ class Task:
     outside: float = 0.0
     outside_penalty: float = 0.0
 
+    def labels(self, learner: object) -> Indices:
+        """Return the class numbers, for a learner that cannot do without them."""
+        if self.y is None:
+            raise ValueError(
+                f"{type(learner).__name__} learns from class labels, not from pairs or triplets. "
+                "Use fit(X, y), or a method such as DoubletSVM."
+            )
+        return self.y
+
     def in_span(self, multiple: float, penalty: float) -> "Task":
         """Return the task in the span of its rows; ``penalty`` is paid for each dimension left out."""
         require_memory(

@@ -7,8 +7,12 @@ import numpy as np
 
 from kcml_framework.support.arrays import Matrix, positive_part
 
-# Directions in which the linear term is zero carry rounding errors of about this relative size.
-_NULL_ROUNDING = 1e-13
+# Columns that depend on each other to five digits are taken to do so exactly: a weight large enough
+# to use their difference would leave no accuracy in M. This is that direction's relative variance.
+_DEPENDENT = 1e-10
+# H, too, is no more than rounding in such a direction if its entries there are below this.
+_NEGLIGIBLE = 1e-3
+_ROUNDING = 1e-15
 
 
 @dataclass(frozen=True)
@@ -72,5 +76,8 @@ def _largest_ratio(H: Matrix, P: Matrix) -> float:
     sizes = np.where(sizes > 0, sizes, np.sqrt(np.abs(H).max(axis=0)))
     sizes = np.where(sizes > 0, sizes, 1.0)
     values, vectors = np.linalg.eigh(P / sizes / sizes[:, None])
-    whiten = vectors / np.sqrt(np.maximum(values, _NULL_ROUNDING * len(P))) / sizes[:, None]
-    return float(np.linalg.eigvalsh(whiten.T @ H @ whiten)[-1])
+    rotated = vectors.T @ (H / sizes / sizes[:, None]) @ vectors
+    unseen = (np.abs(rotated).max(axis=0) < _NEGLIGIBLE) & (np.diag(rotated) < _NEGLIGIBLE**2)
+    roots = np.sqrt(np.maximum(values, _ROUNDING))
+    roots[(values < _DEPENDENT) & unseen] = np.inf
+    return float(np.linalg.eigvalsh(rotated / roots / roots[:, None])[-1])

@@ -24,15 +24,16 @@ from kcml_framework.support.resources import (
 # little enough for Ctrl-C to be heard.
 _BAND_ROWS = 2304
 
-_SHARED: ContextVar[dict[bytes, tuple[Indices, Indices]] | None] = ContextVar(
-    "kcml_searches", default=None
+# The least lists to search for, and the searches made so far, by the digest of their input.
+_SHARED: ContextVar[tuple[tuple[int, int], dict[bytes, tuple[Indices, Indices]]] | None] = (
+    ContextVar("kcml_searches", default=None)
 )
 
 
 @contextmanager
-def shared_searches() -> Iterator[None]:
-    """Within the block, :func:`class_neighbors` reuses an earlier, longer search of the same rows."""
-    token = _SHARED.set({})
+def shared_searches(n_similar: int, n_dissimilar: int) -> Iterator[None]:
+    """Within the block, search the same rows only once, for at least this many neighbours."""
+    token = _SHARED.set(((int(n_similar), int(n_dissimilar)), {}))
     try:
         yield
     finally:
@@ -52,9 +53,11 @@ def class_neighbors(
     if shared is None:
         return _search_classes(X, labels, (n_similar, n_dissimilar))
     key = hashlib.sha256(X.data).digest() + hashlib.sha256(labels.data).digest()
-    known = shared.get(key)
+    least, searches = shared
+    known = searches.get(key)
     if known is None or known[0].shape[1] < n_similar or known[1].shape[1] < n_dissimilar:
-        known = shared[key] = _search_classes(X, labels, (n_similar, n_dissimilar))
+        sizes = (max(n_similar, min(least[0], len(X))), max(n_dissimilar, min(least[1], len(X))))
+        known = searches[key] = _search_classes(X, labels, sizes)
     return known[0][:, :n_similar], known[1][:, :n_dissimilar]
 
 

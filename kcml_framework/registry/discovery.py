@@ -1,9 +1,10 @@
 """Loading plugins, on first use, and looking their parts up by name."""
 
+import functools
 import inspect
 import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib.metadata import entry_points
 from typing import Any, NamedTuple
 
@@ -42,6 +43,8 @@ class _Registry:
     def __init__(self) -> None:
         # By kind, then name. More than one entry under a name is a clash.
         self.entries: dict[str, dict[str, list[Entry]]] = {kind: {} for kind in KINDS}
+        #: What ``register`` added, as (kind, name, entry). Other processes know nothing of it.
+        self.by_hand: list[tuple[str, str, Entry]] = []
         self._lock = threading.RLock()
         self._loaded = False
 
@@ -93,6 +96,22 @@ def register(plugin: object) -> None:
         if rivals := registry.rivals(kind, name, part, source):
             raise _clash(kind, name, [*rivals, Entry(part, source)])
     registry.add(offered, source)
+    registry.by_hand += [(kind, name, Entry(part, source)) for kind, name, part in offered]
+
+
+def carrying_plugins(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a function so that it finds what :func:`register` added, in whatever process it runs."""
+    entries = _REGISTRY.entries
+    current = [item for item in _REGISTRY.by_hand if item[2] in entries[item[0]].get(item[1], [])]
+    return functools.partial(_call_with_parts, current, function)
+
+
+def _call_with_parts(
+    parts: list[tuple[str, str, Entry]], function: Callable[..., Any], *arguments: Any
+) -> Any:
+    for kind, name, (part, source) in parts:
+        _REGISTRY.load().add([(kind, name, part)], source)
+    return function(*arguments)
 
 
 def unregister(plugin: object) -> None:

@@ -36,6 +36,7 @@ def kcml_miners() -> dict[str, type]:
         "nearest_doublets": miners.NearestDoublets,
         "nearest_triplets": miners.NearestTriplets,
         "random_doublets": miners.RandomDoublets,
+        "mixed_triplets": miners.MixedTriplets,
         "impostors": miners.Impostors,
     }
 

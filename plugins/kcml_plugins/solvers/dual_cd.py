@@ -23,6 +23,7 @@ from kcml_framework import (
     blocks,
     gap_divisor,
     positive_part,
+    psd_factor,
     symmetric_part,
 )
 from kcml_plugins.solvers import _handover, _needs, _quasi_newton
@@ -31,13 +32,13 @@ from kcml_plugins.solvers._sweep import sweep
 # The weight on (Σ α h)², relative to a typical constraint's own curvature.
 _BIAS_PENALTY = 0.1
 # A constraint is dropped when it is inside its bound by this many typical violations.
-_SHRINK_MARGIN = 2.0
+_SHRINK_MARGIN = 0.25
 # A round ends when its running estimate of the gap has fallen by this factor...
-_ROUND_REDUCTION = 0.03
-# ...or after this many passes over all constraints, or sweeps if the PSD term must be renewed.
+_ROUND_REDUCTION = 0.1
+# ...or after this many passes over all constraints, or sweeps; fewer if the PSD term is waiting.
 _ROUND_PASSES = 4
-_ROUND_SWEEPS = 200
-_CONSTRAINED_SWEEPS = 3
+_ROUND_SWEEPS = 16
+_CONSTRAINED_SWEEPS = 4
 # float32 doubles the speed, and its rounding is harmless at this tol and this spread of sizes.
 _SINGLE_TOL = 1e-4
 _SINGLE_SPREAD = 1e5
@@ -119,10 +120,12 @@ class _Descent:
         monitor.n_iter = max(-(-self._visits // len(self._dual)), monitor.n_iter + 1)
         self._H = operator.adjoint(self._dual)
         # The mean over the last sweep is much nearer the optimum than the point where it ended.
-        mean = symmetric_part(mean) - self._cone.shift
-        mean = positive_part(mean) if problem.constrained else mean + self._cone.shift
-        bias = bias[: operator.n_biases]
-        scores = operator.scores(mean, bias)
+        mean, bias = symmetric_part(mean), bias[: operator.n_biases]
+        if problem.constrained:
+            L = psd_factor(mean - self._cone.shift)
+            mean, scores = L.T @ L, operator.factor_scores(L, bias)
+        else:
+            scores = operator.scores(mean, bias)
         objective, bound = monitor.observe(mean, bias, self._dual, scores, H=self._H)
         assert bound is not None
         if not monitor.done:

@@ -1,0 +1,42 @@
+# Every target builds the environment it needs, from Python 3.11 or later alone.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-extras lint docs clean
+
+demo: $(VENV)/.with-base  ## Compare the methods on data bundled with scikit-learn.
+	$(BIN)/kcml compare
+
+test: $(VENV)/.with-test
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not extras"
+
+test-extras: $(VENV)/.with-test $(VENV)/.with-extras  ## PyTorch, Faiss and Dask.
+	$(BIN)/pytest -q -m extras
+
+lint: $(VENV)/.with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/.with-docs  ## Run every example and build the site in docs/_build/html.
+	$(BIN)/sphinx-build -W --keep-going -b html docs docs/_build/html
+
+clean:
+	rm -rf $(VENV) docs/_build docs/tutorials docs/gallery docs/generated
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.with-base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.with-extras: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q torch==2.13.0 -e ".[approximate,cluster,gpu]"
+	touch $@
+
+$(VENV)/.with-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@

@@ -1,0 +1,1 @@
+"""Judging metrics: scores, comparisons, tuning and pictures."""

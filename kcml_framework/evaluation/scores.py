@@ -1,0 +1,140 @@
+"""Scores for classification, verification and retrieval. Each takes rows already transformed."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.metrics import roc_auc_score, roc_curve
+
+from kcml_framework.learning.validation import check_labels, check_rows
+from kcml_framework.model.constraints import check_pair_labels
+from kcml_framework.neighbors import nearest_neighbors
+from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector, blocks
+from kcml_framework.support.checks import check_count
+
+_BLOCK_ENTRIES = 2**22
+
+
+def knn_error(
+    X_train: ArrayLike, y_train: ArrayLike, X_test: ArrayLike, y_test: ArrayLike, k: int = 1
+) -> float:
+    """Return the share of test rows that their ``k`` nearest training rows misclassify.
+
+    A tied vote goes to the tied class that has the nearest neighbour.
+    """
+    check_count("k", k)
+    queries, truth, rows, labels = _numbered(X_test, y_test, X_train, y_train)
+    neighbors = nearest_neighbors(queries, rows, min(k, len(rows)))
+    return float(np.mean(vote(labels[neighbors]) != truth))
+
+
+def vote(neighbor_labels: Indices) -> Indices:
+    """Return each row's commonest label; of tied ones, the one that comes first."""
+    counts = np.zeros(neighbor_labels.shape, np.int64)
+    for column in neighbor_labels.T:
+        counts += neighbor_labels == column[:, None]
+    return neighbor_labels[np.arange(len(counts)), counts.argmax(axis=1)]
+
+
+def pair_roc_auc(distances: ArrayLike, similar: ArrayLike) -> float:
+    """Return the chance that a similar pair is closer than a dissimilar one."""
+    return float(roc_auc_score(*_verification(distances, similar)))
+
+
+def equal_error_rate(distances: ArrayLike, similar: ArrayLike) -> float:
+    """Return the rate at which false accepts and false rejects are equally common."""
+    accepts, hits, _ = roc_curve(*_verification(distances, similar))
+    return float(np.interp(0.0, accepts + hits - 1, accepts))
+
+
+def recall_at_k(
+    X: ArrayLike,
+    y: ArrayLike,
+    k: int = 1,
+    gallery: ArrayLike | None = None,
+    gallery_labels: ArrayLike | None = None,
+) -> float:
+    """Return the share of queries that have a row of their class among their ``k`` nearest.
+
+    Rows of X are the queries. They search the ``gallery`` or, without one, each other. A query
+    whose class has nothing to find is left out.
+    """
+    check_count("k", k)
+    queries, truth, rows, labels, own, _ = _retrieval(X, y, gallery, gallery_labels)
+    neighbors = nearest_neighbors(queries, rows, min(k, len(rows)), own)
+    return float(((labels[neighbors] == truth[:, None]) & (neighbors >= 0)).any(axis=1).mean())
+
+
+def map_at_r(
+    X: ArrayLike,
+    y: ArrayLike,
+    gallery: ArrayLike | None = None,
+    gallery_labels: ArrayLike | None = None,
+) -> float:
+    """Return the mean average precision over each query's R nearest rows.
+
+    R is the number of rows of its class that there are to find. Queries are as in
+    :func:`recall_at_k`.
+    """
+    queries, truth, rows, labels, own, counts = _retrieval(X, y, gallery, gallery_labels)
+    # R can be thousands, where one partition of each row beats keeping a sorted list.
+    centre = np.median(rows, axis=0)
+    rows = rows - centre
+    halves, ranks = np.einsum("ij,ij->i", rows, rows) / 2, np.arange(1, counts.max() + 1)
+    precisions = np.empty(len(queries))
+    for block in blocks(len(queries), _BLOCK_ENTRIES // len(rows)):
+        distances = halves - (queries[block] - centre) @ rows.T
+        if own is not None:
+            distances[np.arange(len(distances)), own[block]] = np.inf
+        nearest = _smallest(distances, len(ranks))
+        hits = (labels[nearest] == truth[block, None]) & (ranks <= counts[block, None])
+        precisions[block] = (hits * hits.cumsum(axis=1) / ranks).sum(axis=1) / counts[block]
+    return float(precisions.mean())
+
+
+def _smallest(values: Matrix, count: int) -> Indices:
+    """Return the columns of each row's smallest values, in order; ties go to the lower column."""
+    edges = np.partition(values, count - 1, axis=1)[:, count - 1 : count]
+    inside, tied = values < edges, values == edges
+    inside |= tied & (tied.cumsum(axis=1) <= count - inside.sum(axis=1, keepdims=True))
+    columns = np.nonzero(inside)[1].reshape(len(values), count)
+    order = np.argsort(np.take_along_axis(values, columns, axis=1), axis=1, kind="stable")
+    return np.take_along_axis(columns, order, axis=1)
+
+
+def _numbered(
+    X: ArrayLike, y: ArrayLike, gallery: ArrayLike, gallery_labels: ArrayLike | None
+) -> tuple[Matrix, Indices, Matrix, Indices]:
+    """Check queries and gallery, and number their classes alike."""
+    queries, rows = check_rows(X).astype(np.float64), check_rows(gallery).astype(np.float64)
+    if queries.shape[1] != rows.shape[1]:
+        raise ValueError(
+            f"The queries have {queries.shape[1]} columns and the rows they search {rows.shape[1]}."
+        )
+    asked, truth = check_labels(y, len(queries))
+    known, labels = check_labels(gallery_labels, len(rows))
+    numbers = {name: number for number, name in enumerate(known.tolist())}
+    places = np.array([numbers.get(name, len(known)) for name in asked.tolist()])
+    if (places == len(known)).all():
+        raise ValueError(
+            "No class of the queries occurs in the rows they search. Check the labels."
+        )
+    return queries, places[truth], rows, labels
+
+
+def _retrieval(
+    X: ArrayLike, y: ArrayLike, gallery: ArrayLike | None, gallery_labels: ArrayLike | None
+) -> tuple[Matrix, Indices, Matrix, Indices, Indices | None, Indices]:
+    searched = (X, y) if gallery is None else (gallery, gallery_labels)
+    queries, truth, rows, labels = _numbered(X, y, *searched)
+    counts = np.append(np.bincount(labels), 0)[truth] - (gallery is None)
+    kept = np.flatnonzero(counts > 0)
+    if not len(kept):
+        raise ValueError("Every row is alone in its class, so there is nothing to retrieve.")
+    return queries[kept], truth[kept], rows, labels, kept if gallery is None else None, counts[kept]
+
+
+def _verification(distances: ArrayLike, similar: ArrayLike) -> tuple[Mask, Vector]:
+    values = np.asarray(distances, np.float64)
+    mask = check_pair_labels(similar, len(values))
+    if mask.all() or not mask.any():
+        raise ValueError("The pairs are all of one class. Give similar and dissimilar ones.")
+    return mask, -values
