@@ -38,6 +38,8 @@ def kcml_miners() -> dict[str, type]:
         "random_doublets": miners.RandomDoublets,
         "mixed_triplets": miners.MixedTriplets,
         "impostors": miners.Impostors,
+        "approximate_doublets": miners.ApproximateDoublets,
+        "approximate_triplets": miners.ApproximateTriplets,
     }
 
 
@@ -66,4 +68,7 @@ def kcml_methods() -> dict[str, type]:
         "pcml": methods.PCML,
         "frobmetric": methods.FrobMetric,
         "kernel_classifier": methods.KernelClassifierMetric,
+        "nca": methods.NCA,
+        "mcml": methods.MCML,
+        "semi_supervised": methods.SemiSupervisedMetric,
     }

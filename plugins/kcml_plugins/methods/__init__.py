@@ -7,8 +7,13 @@ from kcml_plugins.methods.kernel_classifier import KernelClassifierMetric
 from kcml_plugins.methods.klr import KLR
 from kcml_plugins.methods.ldml import LDML
 from kcml_plugins.methods.lmnn import LMNN
+from kcml_plugins.methods.mcml import MCML
+from kcml_plugins.methods.multi_instance import MultiInstanceMetric
+from kcml_plugins.methods.multi_task import MultiTaskMetric
+from kcml_plugins.methods.nca import NCA
 from kcml_plugins.methods.pcml import PCML
 from kcml_plugins.methods.seaml import SEAML
+from kcml_plugins.methods.semi_supervised import SemiSupervisedMetric
 from kcml_plugins.methods.triplet_svm import TripletSVM
 
 __all__ = [
@@ -16,10 +21,15 @@ __all__ = [
     "KLR",
     "LDML",
     "LMNN",
+    "MCML",
+    "NCA",
     "PCML",
     "SEAML",
     "DoubletSVM",
     "FrobMetric",
     "KernelClassifierMetric",
+    "MultiInstanceMetric",
+    "MultiTaskMetric",
+    "SemiSupervisedMetric",
     "TripletSVM",
 ]

@@ -1,0 +1,190 @@
+"""Multi-instance metric learning, from pairs of bags of rows."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from kcml_framework import (
+    Doublets,
+    Indices,
+    Matrix,
+    Method,
+    Recipe,
+    Solution,
+    Task,
+    Vector,
+    check_count,
+    log,
+    parameters,
+    psd_factor,
+    require_memory,
+    squared_distances,
+)
+from kcml_plugins.losses import Hinge
+from kcml_plugins.miners import NearestDoublets
+from kcml_plugins.regularizers import Frobenius
+
+
+@parameters
+class MultiInstanceMetric(Method):
+    """Doublet-SVM on bags: a similar pair of bags holds a matching pair of rows, a dissimilar none.
+
+    It alternates between choosing the closest pair of rows in each similar pair of bags, and a
+    warm-started solve. All pairs of rows in a dissimilar pair of bags are known to differ; together
+    they weigh as much as one pair. It stops when a choice recurs, or when a new one changes the
+    objective by less than ``tol``. The problem is not convex, so ``solution_.convex`` is False and
+    there is no gap.
+
+    Parameters
+    ----------
+    max_rounds : int
+        The most alternations.
+
+    The other parameters are those of :class:`~kcml_framework.Method`.
+
+    Attributes
+    ----------
+    matches_ : array of shape (N, 2)
+        For each pair of bags, the places within them of the two closest rows.
+    """
+
+    max_rounds: int = 50
+
+    def recipe(self) -> Recipe:
+        return Recipe(Frobenius(), Hinge(), NearestDoublets(), psd="project")
+
+    def validate(self) -> None:
+        super().validate()
+        check_count("max_rounds", self.max_rounds)
+
+    def fit(  # type: ignore[override]
+        self, bags: Sequence[ArrayLike], pairs: ArrayLike, similar: ArrayLike
+    ) -> Self:
+        """Learn from ``bags``, each an array of rows, and ``pairs`` of bag numbers, shape (N, 2).
+
+        ``similar`` is True or +1 for a pair of bags that holds a match.
+        """
+        with self.working():
+            self.check_rows(_first(bags))
+            X, starts = self._stack(bags)
+            bag_pairs = Doublets(pairs, similar)
+            task = self.prepare_constraints(X, _RowPairs(starts, bag_pairs))
+            self.fit_task(task)
+            self.matches_ = self._closest - starts[bag_pairs.indices]
+            return self
+
+    def fit_transform(self, bags: Any, pairs: Any = None, similar: Any = None) -> Matrix:
+        """Fit, and return the rows of all bags, mapped and stacked."""
+        return self.fit(bags, pairs, similar).transform(self._stack(bags)[0])
+
+    def bag_distance(self, bags: Sequence[ArrayLike], pairs: ArrayLike) -> Vector:
+        """Return the distance, not squared, between the closest rows of each pair of bags."""
+        metric, (X, starts) = self._fitted(), self._stack(bags)
+        rows = _RowPairs(starts, Doublets(pairs, np.ones(len(np.asarray(pairs)), bool)))
+        mapped = metric.transform(X - metric.centre, normalize=False)
+        return np.sqrt(squared_distances(mapped, rows.closest(mapped).indices))
+
+    def predict(self, bags: Sequence[ArrayLike], pairs: ArrayLike) -> Indices:
+        """Return +1 for each pair of bags that seems to hold a match, and -1 otherwise."""
+        distances, decision = self.bag_distance(bags, pairs), self.metric_.decision
+        assert decision is not None
+        return np.where(distances <= decision.threshold, 1, -1)
+
+    def optimise(self, task: Task, start: Solution | None) -> Solution:
+        rows = task.constraints
+        if not isinstance(rows, _RowPairs):
+            return super().optimise(task, start)
+        mapped, seen, n_iter = task.X, set(), 0
+        chosen = rows.chosen(mapped)
+        for number in range(self.max_rounds):
+            seen.add(chosen.indices.tobytes())
+            before = np.inf if start is None else start.objective
+            start = super().optimise(replace(task, constraints=chosen), start)
+            n_iter += start.n_iter
+            log(f"Alternation {number + 1}: objective {start.objective:.8g}")
+            chosen = rows.chosen(task.X @ psd_factor(start.M).T)
+            level = abs(before - start.objective) <= self.tol * start.objective
+            if settled := level or chosen.indices.tobytes() in seen:
+                break
+        assert start is not None
+        if not settled:
+            warnings.warn(
+                f"The matching rows were still changing after {self.max_rounds} rounds. "
+                "Raise max_rounds or tol.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        converged = start.converged and settled
+        return replace(start, gap=None, convex=False, converged=converged, n_iter=n_iter)
+
+    def adopt(self, task: Task, solution: Solution) -> Self:
+        if isinstance(task.constraints, _RowPairs):
+            # The threshold is for bags, so it is set on their closest rows under the final metric.
+            values, vectors = np.linalg.eigh(solution.M)
+            factor = (vectors * np.sqrt(np.maximum(values, 0.0)))[:, ::-1][:, : self.n_components]
+            closest = task.constraints.closest(task.X @ factor)
+            task, self._closest = replace(task, constraints=closest), closest.indices
+        return super().adopt(task, solution)
+
+    def _stack(self, bags: Sequence[ArrayLike]) -> tuple[Matrix, Indices]:
+        """Return all rows, and the number of each bag's first row followed by the total."""
+        _first(bags)
+        checked = []
+        for number, bag in enumerate(bags):
+            try:
+                checked.append(self.check_rows(bag, reset=False))
+            except ValueError as error:
+                raise ValueError(f"In bag {number}: {error}") from None
+        return np.concatenate(checked, dtype=np.float64), np.cumsum([0, *map(len, checked)])
+
+
+class _RowPairs(Doublets):
+    """Every pair of rows in each pair of bags. ``owners`` holds the number of that pair of bags."""
+
+    def __init__(self, starts: Indices, bag_pairs: Doublets) -> None:
+        bags, sizes = bag_pairs.indices, np.diff(starts)
+        if not len(bags) or bags.max() >= len(sizes):
+            raise ValueError(
+                f"Give at least one pair, of bag numbers from 0 to {len(sizes) - 1}; "
+                f"got {len(bags)} pairs, with numbers up to {bags.max(initial=0)}."
+            )
+        counts = sizes[bags].prod(axis=1)
+        require_memory(
+            150 * int(counts.sum()),
+            f"Listing the {counts.sum():,} pairs of rows in these pairs of bags",
+            "Use smaller bags, or fewer pairs.",
+        )
+        owners = np.repeat(np.arange(len(bags)), counts)
+        ranks = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+        indices = starts[bags[owners]] + np.column_stack(np.divmod(ranks, sizes[bags[owners, 1]]))
+        super().__init__(indices, bag_pairs.similar[owners], weights=1 / counts[owners])
+        self.owners = owners
+
+    def closest(self, mapped: Matrix) -> Doublets:
+        """Return the closest pair of rows in each pair of bags."""
+        order = np.lexsort([squared_distances(mapped, self.indices), self.owners])
+        best = order[np.flatnonzero(np.diff(self.owners, prepend=-1))]
+        return Doublets(self.indices[best], self.similar[best])
+
+    def chosen(self, mapped: Matrix) -> Doublets:
+        """Return the closest pair of each similar pair of bags, and all of each dissimilar one."""
+        closest = self.closest(mapped)
+        near, far = closest[closest.similar], self[~self.similar]
+        return Doublets(
+            np.concatenate([near.indices, far.indices]),
+            np.concatenate([near.similar, far.similar]),
+            weights=np.concatenate([near.weights, far.weights]),
+        )
+
+
+def _first(bags: Sequence[ArrayLike]) -> ArrayLike:
+    if not len(bags):
+        raise ValueError(
+            "There are no bags. Give a list of arrays, each of shape (rows, features)."
+        )
+    return next(iter(bags))

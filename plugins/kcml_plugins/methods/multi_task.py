@@ -1,0 +1,205 @@
+"""Multi-task metric learning, after Evgeniou and Pontil.
+
+Task t has ``M_t = M₀ + V_t``. That is one ordinary problem in a block-diagonal matrix: each row is
+written twice, in the shared block and, times ``mu ** -0.25``, in its task's block, and a score adds
+the two distances. No constraint joins two blocks, so the optimum is block-diagonal by itself, and
+every solver can be used as it is.
+"""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kcml_framework import (
+    Doublets,
+    Indices,
+    Matrix,
+    Metric,
+    Problem,
+    Recipe,
+    Solution,
+    Task,
+    Vector,
+    check_labels,
+    check_number,
+    parameters,
+    require_memory,
+)
+from kcml_plugins.losses import Hinge
+from kcml_plugins.methods._nearest import NearestMethod
+from kcml_plugins.miners import NearestDoublets
+from kcml_plugins.regularizers import Frobenius
+
+
+@parameters
+class MultiTaskMetric(NearestMethod):
+    """Doublet-SVM for several related tasks at once, with a metric and a bias for each.
+
+    The regularizer is ``‖M₀‖² / 2 + mu Σ ‖V_t‖² / 2``. The solvers work in ``(T + 1) d`` dimensions
+    for T tasks, so keep that product to about a thousand.
+
+    Parameters
+    ----------
+    mu : float
+        Large gives all tasks one pooled metric. Small gives each its own, as doublet-SVM with
+        ``C / mu`` would.
+
+    The other parameters are those of :class:`DoubletSVM`.
+
+    Attributes
+    ----------
+    tasks_ : array
+    metric_ : Metric
+        The shared M₀.
+    task_metrics_ : dict
+        Each task's :class:`~kcml_framework.Metric`, with its own threshold.
+    task_matrices_ : dict
+        Each task's M in the scaled space, before projection. ``solution_.M`` is M₀ there, and
+        ``solution_.bias`` has an entry for each task.
+    """
+
+    mu: float = 1.0
+
+    def recipe(self) -> Recipe:
+        miner = NearestDoublets(self.n_similar, self.n_dissimilar)
+        return Recipe(Frobenius(), Hinge(), miner, psd="project")
+
+    def validate(self) -> None:
+        super().validate()
+        check_number("mu", self.mu)
+
+    def fit(self, X: ArrayLike, y: ArrayLike, tasks: ArrayLike | None = None) -> Self:
+        """Learn from each row's label and task. Rows are compared only within their task."""
+        with self.working():
+            rows = self.check_rows(X)
+            names, numbers = _check_tasks([0] * len(rows) if tasks is None else tasks, len(rows))
+            miner = _WithinTasks(self.n_similar, self.n_dissimilar)
+            miner.names, miner.numbers = names.tolist(), numbers
+            return self.fit_task(self.prepare(rows, y, miner=miner))
+
+    def metric_for(self, task: Any) -> Metric:
+        """Return the task's metric, or the shared one for a task that was not seen."""
+        shared = self._fitted()
+        return self.task_metrics_.get(task, shared)
+
+    def transform(  # type: ignore[override]
+        self, X: ArrayLike, tasks: Any = None, normalize: bool | None = None
+    ) -> Matrix:
+        """Map each row by its task's metric. ``tasks`` is one task, or one for each row.
+
+        Distances mean something only between rows of the same task.
+        """
+        shared = self._fitted()
+        rows = self.check_rows(X, reset=False)
+        normalize = self.normalize if normalize is None else normalize
+        if np.ndim(tasks) == 0:
+            return self.metric_for(tasks).transform(rows, normalize)
+        names, numbers = _check_tasks(tasks, len(rows))
+        mapped = np.empty((len(rows), shared.n_outputs), rows.dtype)
+        for number, name in enumerate(names.tolist()):
+            own = numbers == number
+            mapped[own] = self.metric_for(name).transform(rows[own], normalize)
+        return mapped
+
+    def fit_transform(self, X: ArrayLike, y: Any = None, tasks: ArrayLike | None = None) -> Matrix:
+        """Fit, and map each row by its own task's metric."""
+        return self.fit(X, y, tasks).transform(X, tasks)
+
+    def make_problem(self, task: Task) -> Problem:
+        pairs = _with_tasks(task)
+        (n_rows, size), n_blocks = task.X.shape, len(pairs.names) + 1
+        require_memory(
+            24 * n_rows * size * n_blocks,
+            f"Learning {n_blocks - 1:,} tasks of {size:,} features",
+            "Use fewer tasks, or fewer dimensions, for example with PCA.",
+        )
+        lifted = np.zeros((2, n_rows, n_blocks, size))
+        lifted[0, :, 0] = task.X
+        lifted[1, pairs.indices, pairs.tasks[:, None] + 1] = task.X[pairs.indices] * self.mu**-0.25
+        X = lifted.reshape(2 * n_rows, -1)
+        return super().make_problem(replace(task, X=X, constraints=_Lifted(pairs, n_rows)))
+
+    def adopt(self, task: Task, solution: Solution) -> Self:
+        pairs, size = _with_tasks(task), task.X.shape[1]
+        shared, *own = (
+            solution.M[start : start + size, start : start + size].copy()
+            for start in range(0, len(solution.M), size)
+        )
+        super().adopt(task, replace(solution, M=shared))
+        self.tasks_ = np.array(pairs.names)
+        self.task_matrices_, self.task_metrics_ = {}, {}
+        for number, name in enumerate(pairs.names):
+            M = self.task_matrices_[name] = shared + own[number] / np.sqrt(self.mu)
+            part = replace(task, constraints=pairs[pairs.tasks == number])
+            self.task_metrics_[name] = replace(
+                part.metric(M, self.n_components),
+                feature_names=self.metric_.feature_names,
+                normalize=self.metric_.normalize,
+                provenance={**self.metric_.provenance, "task": str(name)},
+            )
+        return self
+
+
+class _TaskDoublets(Doublets):
+    """Doublets that know the number of their task, and the tasks' names."""
+
+    def __init__(self, pairs: Doublets, tasks: Indices, names: list[Any]) -> None:
+        super().__init__(pairs.indices, pairs.similar, None, pairs.weights)
+        self.tasks, self.names = tasks, names
+
+
+class _Lifted(Doublets):
+    """Doublets over the doubled rows: each score adds a shared distance and the task's own."""
+
+    def __init__(self, pairs: _TaskDoublets, n_rows: int) -> None:
+        super().__init__(pairs.indices, pairs.similar, None, pairs.weights)
+        self.tasks, self.n_rows = pairs.tasks, n_rows
+
+    def terms(self) -> tuple[Indices, Matrix]:
+        ends = np.stack([self.indices, self.indices + self.n_rows], axis=1)
+        return ends, np.column_stack([self.signs, self.signs])
+
+    def bias_terms(self) -> tuple[Vector, Indices]:
+        return self.signs, self.tasks
+
+
+class _WithinTasks(NearestDoublets):
+    names: list[Any]
+    numbers: Indices
+
+    def mine(self, X: Matrix, y: Indices, random: np.random.RandomState) -> Doublets:
+        indices, similar = [], []
+        for number, name in enumerate(self.names):
+            rows = np.flatnonzero(self.numbers == number)
+            classes, labels = np.unique(y[rows], return_inverse=True)
+            if not 1 < len(classes) < len(rows):
+                raise ValueError(
+                    f"Task {name!r} has {len(rows)} rows in {len(classes)} classes. Each task needs "
+                    "more than one class, and two rows in one of them. Drop it or merge it."
+                )
+            found = super().mine(X[rows], labels, random)
+            indices.append(rows[found.indices])
+            similar.append(found.similar)
+        pairs = Doublets(np.concatenate(indices), np.concatenate(similar))
+        return _TaskDoublets(pairs, self.numbers[pairs.indices[:, 0]], self.names)
+
+
+def _with_tasks(task: Task) -> _TaskDoublets:
+    """Return the task's doublets; those that came without tasks are all one task."""
+    pairs = task.constraints
+    if isinstance(pairs, _TaskDoublets):
+        return pairs
+    if not isinstance(pairs, Doublets) or pairs.bounds is not None:
+        raise ValueError("MultiTaskMetric needs labels, or doublets without bounds.")
+    return _TaskDoublets(pairs, np.zeros(len(pairs), np.int64), [0])
+
+
+def _check_tasks(tasks: Any, n_rows: int) -> tuple[Any, Indices]:
+    try:
+        return check_labels(tasks, n_rows)
+    except ValueError as error:
+        raise ValueError(
+            f"tasks must name a task for each row, as y names a class: {error}"
+        ) from None

@@ -1,0 +1,110 @@
+"""The nearest miners for very many rows, on Faiss's inverted-file index.
+
+Rows are clustered into cells. Each row searches the ``n_probes`` nearest cells that hold any row of
+the kind it wants, so its lists are always full, even deep inside its own class.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from kcml_framework import (
+    Indices,
+    Mask,
+    Matrix,
+    blocks,
+    check_count,
+    import_extra,
+    report_progress,
+    thread_count,
+)
+from kcml_plugins.miners._nearest import NearestMiner
+from kcml_plugins.miners.nearest_doublets import NearestDoublets
+from kcml_plugins.miners.nearest_triplets import NearestTriplets
+
+# Rows in a cell, of which k-means sees this many for this many iterations: rough cells will do.
+_SAMPLE_PER_CELL = 48
+_CLUSTERING_ITERATIONS = 8
+_QUERIES_PER_CALL = 8192
+
+
+class _ApproximateMiner(NearestMiner):
+    def __init__(self, n_similar: int = 2, n_dissimilar: int = 2, n_probes: int = 8) -> None:
+        self.n_similar = n_similar
+        self.n_dissimilar = n_dissimilar
+        self.n_probes = n_probes
+
+    def validate(self) -> None:
+        super().validate()
+        check_count("n_probes", self.n_probes)
+        import_extra("faiss", "approximate", type(self).__name__)
+
+    def neighbors(self, X: Matrix, y: Indices) -> tuple[Indices, Indices]:
+        order = np.argsort(y, kind="stable")
+        index = _Index(X, order, self.n_probes)
+        ends = np.cumsum(np.bincount(y))
+        similar, dissimilar = (np.empty((len(y), k), np.int64) for k in self.neighbors_wanted())
+        classes = zip([0, *ends[:-1].tolist()], ends.tolist(), strict=True)
+        for start, stop in report_progress("Finding neighbours", classes, len(ends)):
+            rows = order[start:stop]
+            found = index.search(start, stop, self.n_similar + 1, inside=True)
+            # Move the row itself, or else the farthest found, to the end, and drop it.
+            others = np.argsort(found == rows[:, None], axis=1, kind="stable")[:, :-1]
+            similar[rows] = np.take_along_axis(found, others, axis=1)
+            dissimilar[rows] = index.search(start, stop, self.n_dissimilar, inside=False)
+        return similar, dissimilar
+
+
+class ApproximateDoublets(_ApproximateMiner, NearestDoublets):
+    """Like :class:`NearestDoublets`, but approximate. More ``n_probes`` find more true neighbours."""
+
+
+class ApproximateTriplets(_ApproximateMiner, NearestTriplets):
+    """Like :class:`NearestTriplets`, but approximate. More ``n_probes`` find more true neighbours."""
+
+
+class _Index:
+    """The rows, sorted by class so that a class is a range of Faiss's numbers."""
+
+    def __init__(self, X: Matrix, order: Indices, n_probes: int) -> None:
+        faiss = self._faiss = import_extra("faiss", "approximate", "An approximate miner")
+        faiss.omp_set_num_threads(thread_count())
+        self._order, self._n_probes = order, n_probes
+        self._rows = np.empty(X.shape, np.float32)
+        centre, reach = X.mean(axis=0), float(np.ptp(X, axis=0).max()) or 1.0
+        for block in blocks(len(X), _QUERIES_PER_CALL):
+            self._rows[block] = (X[order[block]] - centre) / reach
+        n_cells = max(min(int(np.sqrt(len(X))), len(X) // _SAMPLE_PER_CELL), 1)
+        self._centres = faiss.IndexFlatL2(X.shape[1])
+        self._index = faiss.IndexIVFFlat(self._centres, X.shape[1], n_cells)
+        self._index.cp.niter = _CLUSTERING_ITERATIONS
+        self._index.cp.min_points_per_centroid = 1
+        self._index.cp.max_points_per_centroid = _SAMPLE_PER_CELL
+        self._index.train(self._rows)
+        self._index.add(self._rows)
+        self._cells = self._centres.search(self._rows, 1)[1][:, 0]
+        self._sizes = np.bincount(self._cells, minlength=n_cells)
+
+    def search(self, start: int, stop: int, k: int, inside: bool) -> Indices:
+        """Return the k nearest rows inside this class, or outside it, for each of its rows."""
+        faiss, cells = self._faiss, self._cells[start:stop]
+        own = np.bincount(cells, minlength=len(self._sizes))
+        # Faiss does not keep its selectors alive, so each needs a name until the search is done.
+        members = faiss.IDSelectorRange(start, stop, inside)
+        outsiders = faiss.IDSelectorNot(members)
+        useful = self._selector(own > 0 if inside else own < self._sizes)
+        among_cells = faiss.SearchParameters(sel=useful)
+        settings = faiss.SearchParametersIVF(
+            sel=members if inside else outsiders,
+            nprobe=max(self._n_probes, k),
+            quantizer_params=among_cells,
+        )
+        # Queries from the same cell read the same rows, which are then in the cache.
+        places, found = np.argsort(cells, kind="stable"), np.empty((stop - start, k), np.int64)
+        for block in blocks(len(places), _QUERIES_PER_CALL):
+            queries = self._rows[start + places[block]]
+            found[places[block]] = self._index.search(queries, k, params=settings)[1]
+        return np.where(found >= 0, self._order[found], -1)
+
+    def _selector(self, wanted: Mask) -> Any:
+        return self._faiss.IDSelectorBatch(np.flatnonzero(wanted))
