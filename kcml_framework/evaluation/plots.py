@@ -1,0 +1,251 @@
+"""Pictures of a metric and of a comparison. matplotlib is imported only when one is drawn."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from kcml_framework.learning.metric import Metric
+from kcml_framework.learning.transformer import MetricTransformer
+from kcml_framework.learning.validation import check_labels, check_rows
+from kcml_framework.model.constraints import check_pair_labels
+from kcml_framework.model.solution import Solution
+from kcml_framework.support.arrays import Indices, Matrix, Vector
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Beyond these, points hide one another, and names no longer fit or cannot be told apart.
+_MOST_POINTS = 3000
+_MOST_FEATURES = 30
+_MOST_IN_LEGEND = 15
+_LONGEST_LABEL = 30
+# On a linear colour scale, a weight this far below the largest cannot be told from zero.
+_FAINTEST_WEIGHT = 0.02
+# A gap of zero has no place on a logarithmic axis.
+_SMALLEST_GAP = 1e-12
+_MARKERS = "os^DvPX"
+
+
+def plot_before_after(
+    metric: Metric | MetricTransformer,
+    X: ArrayLike,
+    y: ArrayLike,
+    ax: "Sequence[Axes] | None" = None,
+) -> "Figure":
+    """Draw the rows' two principal components as given and under the metric, coloured by class.
+
+    ``ax`` is a pair of axes. Of more than 3,000 rows, a fixed random sample is drawn.
+    """
+    before, after = check_rows(X), _metric_of(metric).transform(X)
+    classes, numbers = check_labels(y, len(before))
+    shown = np.random.RandomState(0).permutation(len(before))[:_MOST_POINTS]
+    present = np.unique(numbers[shown])
+    left, right = _new_figure(9.5, 4.2).subplots(1, 2) if ax is None else ax
+    for axes, rows, title in ((left, before, "As given"), (right, after, "Under the metric")):
+        points = _principal_plane(rows[shown])
+        size = np.clip(4000 / len(shown), 5, 28)
+        handles = [
+            axes.scatter(*points[numbers[shown] == number].T, s=size, lw=0, **_style(place))
+            for place, number in enumerate(present)
+        ]
+        axes.set_aspect("equal", adjustable="datalim")
+        _describe(axes, title, "first principal component", "second principal component")
+    if len(present) <= _MOST_IN_LEGEND:
+        _legend(right, handles, classes[present].tolist())
+    figure: Figure = left.figure
+    return figure
+
+
+def plot_matrix(
+    metric: Metric | MetricTransformer,
+    feature_names: Sequence[str] | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw M as a heat map, in the scaled space, where features of different units are comparable.
+
+    Of more than 30 features, those of most weight are drawn. Names default to the metric's own.
+    """
+    from matplotlib.colors import AsinhNorm, Normalize
+
+    metric = _metric_of(metric)
+    names = names_of_features(metric) if feature_names is None else list(feature_names)
+    if len(names) != metric.n_features:
+        raise ValueError(
+            f"feature_names has {len(names)} names, but the metric has {metric.n_features} "
+            "features. Give one name for each."
+        )
+    shown = np.sort(np.argsort(-feature_weights(metric), kind="stable")[:_MOST_FEATURES])
+    M = _scaled_block(metric, shown)
+    largest, typical = float(np.abs(M).max()) or 1.0, float(np.median(np.diag(M)))
+    norm = Normalize(-largest, largest)
+    if 1e-12 * largest < typical < _FAINTEST_WEIGHT * largest:
+        norm = AsinhNorm(typical, -largest, largest)
+    ax = ax or _new_figure(7, 6).subplots()
+    ax.figure.colorbar(ax.imshow(M, cmap="RdBu_r", norm=norm), ax=ax, shrink=0.8)
+    labels, places = [_label(names[feature]) for feature in shown], range(len(shown))
+    text: dict[str, Any] = {"parse_math": False, "fontsize": 9 if len(shown) <= 20 else 7}
+    ax.set_xticks(places, labels, rotation=45, ha="right", rotation_mode="anchor", **text)
+    ax.set_yticks(places, labels, **text)
+    part = f"\nthe {len(shown)} heaviest of {len(names):,}" if len(shown) < len(names) else ""
+    ax.set_title(f"M, for the scaled features{part}")
+    return ax
+
+
+def plot_pair_distances(
+    metric: Metric | MetricTransformer,
+    pairs: ArrayLike,
+    similar: ArrayLike,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw histograms of the distances of similar and of dissimilar pairs, with any threshold.
+
+    ``pairs`` has shape (N, 2, d), and ``similar`` holds +1 and -1, or booleans.
+    """
+    metric = _metric_of(metric)
+    values = metric.pair_statistic(pairs)
+    alike = check_pair_labels(similar, len(values))
+    edges = np.histogram_bin_edges(values, int(np.clip(np.sqrt(len(values)), 10, 50))).tolist()
+    ax = ax or _new_figure(6.5, 4).subplots()
+    for name, chosen, colour in (("similar", alike, "C0"), ("dissimilar", ~alike, "C1")):
+        if chosen.any():
+            shares = np.full(chosen.sum(), 1 / chosen.sum())
+            ax.hist(values[chosen], edges, weights=shares, alpha=0.6, color=colour, label=name)
+    if metric.decision:
+        ax.axvline(metric.decision.threshold, color="0.2", linestyle="--", label="threshold")
+    relative = metric.decision is not None and metric.decision.rule == "change"
+    measure = "learned distance / original distance" if relative else "learned distance"
+    _describe(ax, "Distances of pairs", measure, "share of the pairs of each kind")
+    ax.legend(frameon=False)
+    return ax
+
+
+def plot_convergence(solutions_by_name_or_one_solution: Any, ax: "Axes | None" = None) -> "Axes":
+    """Draw the proven gap against iterations, for a solution, a fitted learner, or a dict of them.
+
+    Where nothing was proven, a dashed line shows how far the objective was above its last value.
+    """
+    given = solutions_by_name_or_one_solution
+    named = given if isinstance(given, Mapping) else {_solution_of(given).solver: given}
+    ax = ax or _new_figure(7, 4).subplots()
+    handles, names = [], []
+    for place, (name, fitted) in enumerate(named.items()):
+        iterations, gaps, proven = _gaps(_solution_of(fitted))
+        if len(gaps):
+            handles += ax.loglog(
+                iterations, gaps, ls="-" if proven else "--", ms=4, **_style(place)
+            )
+            names.append(name if proven else f"{name} (no proof)")
+    _describe(ax, "Convergence", "iterations", "relative gap to the optimum")
+    if handles:
+        _legend(ax, handles, names)
+    else:
+        ax.text(0.5, 0.5, "No iterations were recorded", ha="center", transform=ax.transAxes)
+    return ax
+
+
+def plot_error_vs_time(table: Any, ax: "Axes | None" = None) -> "Axes":
+    """Draw each method's error, with its spread, against its fit time, from :func:`compare`."""
+    scored = table.dropna(subset=["error", "fit_seconds"])
+    ax = ax or _new_figure(7, 4).subplots()
+    handles = []
+    for place, row in enumerate(scored.itertuples()):
+        error, spread = 100 * row.error, 100 * np.nan_to_num(row.error_std)
+        reach = [[min(spread, error)], [spread]]
+        handles.append(ax.errorbar(row.fit_seconds, error, reach, ls="", lw=1, **_style(place))[0])
+    _describe(ax, "Error against time", "seconds for one fit", "k-NN error (%)")
+    if handles:
+        ax.set_xscale("log")
+        ax.tick_params(axis="x", which="minor", labelbottom=np.ptp(np.log10(ax.get_xlim())) < 1)
+        _legend(ax, handles, list(scored.index))
+    return ax
+
+
+def feature_weights(metric: Metric) -> Vector:
+    """Return the diagonal of M in the scaled space: how much a step in each feature counts."""
+    weights: Vector = (_scaled_factor(metric) ** 2).sum(axis=0)
+    if metric.span is not None:
+        weights += metric.outside * (1 - (metric.span**2).sum(axis=0)) * (metric.scaling != 0)
+    return weights
+
+
+def names_of_features(metric: Metric) -> list[str]:
+    """Return the metric's feature names, or else numbers counted from 1."""
+    return list(metric.feature_names or (f"column {n + 1}" for n in range(metric.n_features)))
+
+
+def _scaled_factor(metric: Metric) -> Matrix:
+    return np.asarray(metric.components / np.where(metric.scaling != 0, metric.scaling, 1.0))
+
+
+def _scaled_block(metric: Metric, features: Indices) -> Matrix:
+    factor = _scaled_factor(metric)[:, features]
+    M: Matrix = factor.T @ factor
+    if metric.span is not None:
+        span = metric.span[:, features]
+        M += metric.outside * (np.diag(metric.scaling[features] != 0) - span.T @ span)
+    return M
+
+
+def _gaps(solution: Solution) -> tuple[Vector, Vector, bool]:
+    steps = [step for step in solution.history if step.gap is not None and np.isfinite(step.gap)]
+    proven = bool(steps)
+    if proven:
+        gaps = np.array([step.gap for step in steps])
+    else:
+        steps = [step for step in solution.history if solution.objective < step.objective < np.inf]
+        excess = np.array([step.objective for step in steps]) - solution.objective
+        gaps = excess / (abs(solution.objective) or 1.0)
+    iterations = np.array([max(step.n_iter, 1) for step in steps], dtype=np.float64)
+    return iterations, np.maximum(gaps, _SMALLEST_GAP), proven
+
+
+def _principal_plane(rows: Matrix) -> Matrix:
+    directions, sizes, _ = np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)
+    points = directions[:, :2] * sizes[:2]
+    return np.pad(points, ((0, 0), (0, 2 - points.shape[1])))
+
+
+def _metric_of(fitted: Metric | MetricTransformer) -> Metric:
+    if isinstance(fitted, Metric):
+        return fitted
+    check_is_fitted(fitted)
+    return fitted.metric_
+
+
+def _solution_of(fitted: Any) -> Solution:
+    solution = getattr(getattr(fitted, "learner_", fitted), "solution_", fitted)
+    if not isinstance(solution, Solution):
+        raise ValueError(f"{fitted!r} holds no solution. Give a fitted learner or its solution_.")
+    return solution
+
+
+def _new_figure(width: float, height: float) -> Any:
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=(width, height), layout="constrained")
+
+
+def _style(place: int) -> dict[str, Any]:
+    return {"color": f"C{place % 10}", "marker": _MARKERS[place % len(_MARKERS)]}
+
+
+def _describe(ax: "Axes", title: str, across: str, up: str) -> None:
+    ax.set(title=title, xlabel=across, ylabel=up)
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def _legend(ax: "Axes", handles: Sequence[Any], names: Sequence[Any]) -> None:
+    # The names go in afterwards, because matplotlib skips one that starts with an underscore.
+    blanks = [" "] * len(handles)
+    legend = ax.legend(handles, blanks, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set(text=_label(name), parse_math=False, fontsize=9)
+
+
+def _label(name: object) -> str:
+    text = "".join(letter if letter.isprintable() else " " for letter in str(name))
+    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
