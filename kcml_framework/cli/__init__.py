@@ -1,0 +1,23 @@
+"""The ``kcml`` command."""
+
+import click
+
+from kcml_framework.cli.compare import compare_command
+from kcml_framework.cli.failures import PlainGroup
+from kcml_framework.cli.fit import fit_command
+from kcml_framework.cli.inspect import inspect_command
+from kcml_framework.cli.plugins import plugins_command
+from kcml_framework.cli.transform import transform_command
+
+__all__ = ["main"]
+
+
+@click.group(
+    "kcml",
+    cls=PlainGroup,
+    commands=[compare_command, fit_command, transform_command, inspect_command, plugins_command],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="kcml", message="kcml %(version)s")
+def main() -> None:
+    """Learn a distance from labels, pairs or triplets. Try: kcml compare."""

@@ -118,3 +118,4 @@ _WRITERS: dict[str, Callable[[BinaryIO, _Output], None]] = {
     ".npy": lambda stream, output: np.save(stream, output.values, allow_pickle=False),
     ".npz": _write_archive,
 }
+SUFFIXES = tuple(_WRITERS)

@@ -1,0 +1,110 @@
+"""``kcml compare``."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from kcml_framework.cli.experiment import DEFAULT_FOLDS, Experiment
+from kcml_framework.cli.options import READING, json_option, label_option, reading_options, refuse
+from kcml_framework.cli.paths import INPUT, OUTPUT, check_output
+from kcml_framework.cli.tables import ReadOptions
+from kcml_framework.cli.terminal import show, show_json, show_table, tell
+from kcml_framework.evaluation.comparison import compare
+from kcml_framework.evaluation.report import HEADINGS, table_cells, table_remarks
+from kcml_framework.registry import registered
+from kcml_framework.support.checks import check_choice
+
+FOR_A_FILE = ("doublet_svm", "triplet_svm", "lmnn", "itml")
+FOR_THE_DEMO = (*FOR_A_FILE, "ldml", "klr", "seaml", "pcml", "frobmetric")
+
+
+@click.command("compare")
+@click.argument("data", type=INPUT, required=False)
+@label_option
+@click.option(
+    "--method",
+    "methods",
+    metavar="NAME",
+    multiple=True,
+    help=f"A method, several joined by commas, or all. Repeatable. By default for a file: "
+    f"{', '.join(FOR_A_FILE)}.",
+)
+@click.option("--k", type=click.IntRange(1), default=1, show_default=True, help="The k of k-NN.")
+@click.option(
+    "--folds",
+    type=click.IntRange(2),
+    help=f"Cross-validate all rows in this many folds. By default {DEFAULT_FOLDS}, or the "
+    "official split of an .npz with n_train.",
+)
+@click.option("--pca", type=click.IntRange(1), metavar="N", help="First reduce to N dimensions.")
+@click.option("--jobs", type=int, help="Fits to run at once; -1 for one on each core.")
+@json_option
+@click.option("--report", type=OUTPUT, help="Also write the table and pictures to an .html page.")
+@reading_options(training=True)
+def compare_command(
+    *,
+    data: Path | None,
+    label: str | None,
+    methods: tuple[str, ...],
+    k: int,
+    folds: int | None,
+    pca: int | None,
+    jobs: int | None,
+    as_json: bool,
+    report: Path | None,
+    reading: ReadOptions,
+) -> None:
+    """Compare methods by k-NN error on held-out rows.
+
+    Euclidean distance and linear discriminant analysis are always included. Without DATA, it runs
+    on the wine data that comes with scikit-learn.
+    """
+    if data is None:
+        refuse(("label", *READING), "without a DATA file")
+    if jobs == 0:
+        raise click.UsageError("--jobs cannot be 0. Give 1 or more, or -1 for every core.")
+    names = _method_names(methods or (FOR_A_FILE if data else FOR_THE_DEMO))
+    if report:
+        check_output(report, [".html", ".htm"], data)
+    experiment = Experiment.prepare(data, label, reading, folds, pca)
+    if k > (fewest := min(len(fold.train) for fold in experiment.folds)):
+        raise ValueError(f"--k {k} is more than the {fewest} rows to train on. Lower it.")
+    tell(*experiment.notes())
+
+    table = compare(
+        {name: name for name in names},
+        experiment.dataset.X_with_gaps,
+        experiment.y,
+        k=k,
+        cv=experiment.folds,
+        preprocessor=experiment.make_preprocessor(),
+        n_jobs=jobs,
+    )
+    if as_json:
+        rows, features = experiment.dataset.X.shape
+        setting = {"data": experiment.name, "n_rows": rows, "n_features": features, "pca": pca}
+        results = table.reset_index().to_dict("records")
+        show_json(setting | {"k": k, "n_folds": len(experiment.folds), "results": results})
+    else:
+        show(experiment.summary(k))
+        show()
+        show_table(HEADINGS, table_cells(table), right=range(1, len(HEADINGS)))
+    tell(*(" ".join(remark.split()) for remark in table_remarks(table)))
+    if report:
+        experiment.write_report(report, table, names, k)
+        tell(f"Wrote {report}.")
+    if all(table.loc[names, "failure"]):
+        raise ValueError("Every method failed, for the reasons above.")
+
+
+def _method_names(given: Sequence[str]) -> list[str]:
+    names = list(dict.fromkeys(name.strip() for each in given for name in each.split(",")))
+    known = list(registered("method"))
+    if names == ["all"]:
+        return known
+    if "all" in names:
+        raise click.UsageError("--method all already includes the others. Give it alone.")
+    for name in names:
+        check_choice("method", name, sorted(known))
+    return names

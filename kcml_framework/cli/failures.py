@@ -1,0 +1,63 @@
+"""Turning errors and warnings into plain messages."""
+
+import os
+import sys
+import warnings
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from kcml_framework.cli.terminal import printable, tell
+from kcml_framework.support.progress import progress_bars
+
+# The statuses that a shell reports for SIGINT and SIGPIPE.
+INTERRUPTED, PIPE_CLOSED = 130, 141
+
+
+class PlainGroup(click.Group):
+    """Runs a command with bars on a terminal, one-line warnings, and no traceback for a mistake."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings(), progress_bars():
+                warnings.showwarning = _WarningPrinter()
+                return super().invoke(ctx)
+        except KeyboardInterrupt:
+            tell("Interrupted.")
+            ctx.exit(INTERRUPTED)
+        except BrokenPipeError:
+            _discard_output()
+            with suppress(OSError):
+                tell("Error: The output was closed before everything was written.")
+            ctx.exit(PIPE_CLOSED)
+        except (ValueError, OSError, MemoryError, ImportError) as error:
+            lines = map(printable, _explain(error).splitlines())
+            raise click.ClickException("\n".join(lines)) from error
+
+
+class _WarningPrinter:
+    def __init__(self) -> None:
+        self.shown: set[str] = set()
+
+    def __call__(self, message: Warning | str, *place: Any, **named: Any) -> None:
+        text = " ".join(str(message).split())
+        if text not in self.shown:
+            self.shown.add(text)
+            tell(f"Warning: {text}")
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    # NumPy's own MemoryError gives a size but no remedy.
+    if isinstance(error, MemoryError) and not type(error).__module__.startswith("kcml"):
+        detail = f" ({error})" if str(error) else ""
+        return f"The memory ran out{detail}. Use fewer rows or fewer columns."
+    return str(error)
+
+
+def _discard_output() -> None:
+    """Keep Python's last flush, on exit, from failing on the closed pipe once more."""
+    with suppress(OSError), open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), sys.stdout.fileno())

@@ -1,0 +1,103 @@
+"""``kcml inspect``."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from kcml_framework.cli.options import json_option
+from kcml_framework.cli.paths import INPUT
+from kcml_framework.cli.terminal import show, show_json, show_table
+from kcml_framework.evaluation.plots import feature_weights, names_of_features
+from kcml_framework.learning.metric import Metric
+
+_FEATURES_SHOWN = 10
+# A direction this much shorter than the longest has an eigenvalue that is only rounding.
+_RANK_TOLERANCE = 1e-6
+_RULES = {"distance": "the distance", "change": "the learned distance over the original one"}
+
+
+@click.command("inspect")
+@click.argument("model", type=INPUT)
+@json_option
+def inspect_command(model: Path, as_json: bool) -> None:
+    """Show how a model was made, and what counts in it.
+
+    A feature's share is its part of the diagonal of M, in the scaled space.
+    """
+    metric = Metric.load(model)
+    shares = _shares(metric)
+    if as_json:
+        show_json(
+            {
+                "provenance": metric.provenance,
+                "n_features": metric.n_features,
+                "n_outputs": metric.n_outputs,
+                "rank": _rank(metric),
+                "normalize": metric.normalize,
+                "decision": metric.decision and asdict(metric.decision),
+                "features": [{"name": name, "share": share} for name, share in shares],
+                "encoding": metric.encoding,
+            }
+        )
+        return
+    show_table(("", ""), _facts(metric))
+    show()
+    rows = [(name, f"{share:.1%}") for name, share in shares[:_FEATURES_SHOWN]]
+    show_table(("feature", "share"), rows, right={1})
+    if len(shares) > len(rows):
+        show(f"and {len(shares) - len(rows):,} more, which --json lists")
+
+
+def _facts(metric: Metric) -> list[tuple[str, str]]:
+    made, decision = metric.provenance, metric.decision
+    facts = {
+        "method": made.get("method"),
+        "parameters": made.get("parameters"),
+        "tuning": made.get("tuning"),
+        "data": made.get("data"),
+        "rows": made.get("n_rows"),
+        "features": metric.n_features,
+        "outputs": f"{metric.n_outputs}, of unit length" if metric.normalize else metric.n_outputs,
+        "rank": _rank(metric),
+        "scale": made.get("scale"),
+        "solver": made.get("solver"),
+        "iterations": made.get("n_iter"),
+        "objective": made.get("objective"),
+        "gap": "none proven" if made.get("gap") is None else made["gap"],
+        "converged": made.get("converged"),
+        "threshold": f"similar if {_RULES[decision.rule]} is at most {decision.threshold:.6g}"
+        if decision
+        else "none",
+        "kcml version": made.get("kcml"),
+    }
+    return [(name, _text(value)) for name, value in facts.items() if value is not None]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(
+            f"{name}=({_text(item)})" if isinstance(item, dict) else f"{name}={_text(item)}"
+            for name, item in value.items()
+            if item is not None
+        )
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _shares(metric: Metric) -> list[tuple[str, float]]:
+    weights, names = feature_weights(metric), names_of_features(metric)
+    shares = weights / (weights.sum() or 1.0)
+    return [(names[place], float(shares[place])) for place in np.argsort(-shares, kind="stable")]
+
+
+def _rank(metric: Metric) -> int:
+    varying = metric.scaling != 0
+    sizes = np.linalg.svd(metric.components[:, varying] / metric.scaling[varying], compute_uv=False)
+    inside = int((sizes > _RANK_TOLERANCE * sizes.max(initial=0.0)).sum())
+    if metric.span is None or not metric.outside:
+        return inside
+    return inside + max(int(varying.sum()) - len(metric.span), 0)

@@ -1,0 +1,40 @@
+"""Building the learner that the options of ``kcml fit`` describe."""
+
+from typing import Any
+
+import click
+
+from kcml_framework.cli.options import refuse
+from kcml_framework.evaluation.tuning import MetricLearnerCV
+from kcml_framework.learning.method import MetricLearner
+from kcml_framework.registry import resolve
+
+_PARTS = ("regularizer", "loss", "miner", "psd")
+
+
+def make_learner(method: str | None, tune: bool, default: str, settings: dict[str, Any]) -> Any:
+    """Return a checked learner. ``settings`` are its parameters, with None for those not given."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    if given.get("scale") == "none":
+        given["scale"] = None
+    learner: Any
+    if tune:
+        refuse(("method", *_PARTS), "with --tune, which chooses the method itself")
+        learner, subject = MetricLearnerCV(), "--tune"
+    elif method is None and given.keys() & _PARTS:
+        if not {"regularizer", "loss"} <= given.keys():
+            raise click.UsageError(
+                "A method made of parts needs both --regularizer and --loss. "
+                "`kcml plugins` lists them."
+            )
+        learner, subject = MetricLearner(), "--regularizer and --loss"
+    else:
+        refuse(_PARTS, "with --method, which brings its own parts")
+        learner, subject = resolve("method", method or default), f"the method {method or default!r}"
+    if not tune:
+        refuse(["scoring"], "without --tune")
+    refuse(given.keys() - learner.get_params().keys(), f"with {subject}, which has no such setting")
+    learner.set_params(**given)
+    if hasattr(learner, "validate"):
+        learner.validate()
+    return learner

@@ -1,0 +1,24 @@
+"""``kcml plugins``."""
+
+import click
+
+from kcml_framework.cli.terminal import show, show_table
+from kcml_framework.registry import registered
+
+KINDS = ("method", "regularizer", "loss", "miner", "solver")
+
+
+@click.command("plugins")
+def plugins_command() -> None:
+    """List the installed methods and their parts."""
+    for kind in KINDS:
+        if kind != KINDS[0]:
+            show()
+        entries = registered(kind).items()
+        rows = [(name, entry.source, _summary(entry.part)) for name, entry in entries]
+        show_table((kind, "from", ""), rows)
+
+
+def _summary(part: type) -> str:
+    paragraph = (part.__doc__ or "").strip().partition("\n\n")[0]
+    return " ".join(paragraph.replace("``", "").split())

@@ -1,0 +1,66 @@
+"""Printing results to standard output and remarks to standard error, always as plain text."""
+
+import json
+import math
+import sys
+from collections.abc import Container, Iterable, Sequence
+from typing import Any
+
+import click
+
+# Wide enough that rich never cuts a name or a number short; a narrow terminal wraps the line.
+_UNLIMITED_WIDTH = 10_000
+
+
+def printable(text: object) -> str:
+    """Spell out the characters that a terminal would obey."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
+
+
+def show(line: str = "") -> None:
+    """Print a line of the result."""
+    _write(printable(line))
+
+
+def tell(*remarks: str) -> None:
+    """Print remarks that are not part of the result."""
+    for remark in remarks:
+        # Unlike click.echo, print follows the redirection that keeps text above a progress bar.
+        print(printable(remark), file=sys.stderr)
+
+
+def show_table(
+    headings: Sequence[str], rows: Iterable[Sequence[str]], right: Container[int] = ()
+) -> None:
+    """Print aligned columns; those numbered in ``right`` are aligned to the right."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False, show_header=any(headings))
+    for place, heading in enumerate(headings):
+        table.add_column(Text(heading), justify="right" if place in right else "left")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console(width=_UNLIMITED_WIDTH)
+    with console.capture() as captured:
+        console.print(table)
+    _write("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def show_json(document: Any) -> None:
+    """Print a document as strict JSON, with null for numbers that are not finite."""
+    _write(json.dumps(_finite(document), indent=2, allow_nan=False))
+
+
+def _write(text: str) -> None:
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

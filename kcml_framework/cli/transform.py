@@ -1,0 +1,53 @@
+"""``kcml transform``."""
+
+from pathlib import Path
+
+import click
+from numpy.typing import ArrayLike
+
+from kcml_framework.cli.options import reading_options
+from kcml_framework.cli.paths import INPUT, OUTPUT, check_output
+from kcml_framework.cli.tables import Encoding, ReadOptions, read_for_model, write_table
+from kcml_framework.cli.tables.errors import counted
+from kcml_framework.cli.tables.writing import SUFFIXES
+from kcml_framework.cli.terminal import show, tell
+from kcml_framework.learning.metric import Metric
+
+
+@click.command("transform")
+@click.argument("model", type=INPUT)
+@click.argument("data", type=INPUT)
+@click.option("-o", "--output", type=OUTPUT, required=True, help=f"One of {', '.join(SUFFIXES)}.")
+@click.option(
+    "--normalize/--no-normalize",
+    default=None,
+    help="Centre the rows and scale them to unit length. By default, as the model was fitted.",
+)
+@reading_options(training=False)
+def transform_command(
+    model: Path, data: Path, output: Path, normalize: bool | None, reading: ReadOptions
+) -> None:
+    """Map the rows of a table through a model.
+
+    In the output, Euclidean distance is the learned distance. The columns of DATA are matched by
+    name, and encoded and filled as in the fit. The ID and the label are carried through.
+    """
+    check_output(output, SUFFIXES, model, data)
+    metric = Metric.load(model)
+    dataset = read_for_model(data, _encoding_of(metric), reading)
+    tell(*dataset.notes)
+    mapped = metric.transform(dataset.X, normalize)
+    carried: dict[str, ArrayLike] = {}
+    if dataset.ids is not None:
+        carried[dataset.id_name] = dataset.ids
+    if dataset.y is not None:
+        carried[dataset.label_name] = dataset.y
+    names = [f"component_{number + 1}" for number in range(metric.n_outputs)]
+    write_table(output, mapped, names, carried)
+    show(f"Wrote {counted(len(mapped), 'row')} of {counted(len(names), 'component')} to {output}.")
+
+
+def _encoding_of(metric: Metric) -> Encoding:
+    if metric.encoding is None:
+        return Encoding.numeric(metric.feature_names or metric.n_features)
+    return Encoding.from_dict(metric.encoding)

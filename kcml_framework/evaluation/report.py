@@ -1,0 +1,180 @@
+"""A comparison's table and pictures, as one HTML page that needs no other file."""
+
+import base64
+import io
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from html import escape
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kcml_framework.evaluation import plots
+from kcml_framework.learning.transformer import MetricTransformer
+from kcml_framework.learning.validation import check_labels, check_rows
+from kcml_framework.support.arrays import Indices, Matrix
+from kcml_framework.support.files import PathLike, replacing
+
+HEADINGS = ("method", "error", "spread", "fit time", "converged", "gap")
+
+_PAIRS_OF_EACH_KIND = 1000
+_STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff;
+       max-width: 58rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
+h1 { font-size: 1.6rem; margin-bottom: 0 }
+h2 { font-size: 1.2rem; margin-top: 2.5rem }
+div { overflow-x: auto }
+table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
+th, td { padding: .3rem .7rem; text-align: right; white-space: nowrap;
+         border-bottom: 1px solid #dde1e8 }
+th:first-child, td:first-child { text-align: left }
+.best { background: #e9f3ec; font-weight: 600 }
+figure { margin: 2rem 0; text-align: center }
+img { max-width: 100% }
+figcaption, li { color: #525b6b; font-size: .9rem }
+"""
+
+
+def table_cells(table: Any) -> list[list[str]]:
+    """Return the rows of :func:`compare`'s table as text, under :data:`HEADINGS`."""
+    return [
+        [str(row.Index), "failed", "", "", "", ""]
+        if row.failure
+        else [
+            str(row.Index),
+            f"{row.error:.2%}",
+            "" if math.isnan(row.error_std) else f"± {row.error_std:.2%}",
+            f"{row.fit_seconds:.3f} s",
+            "yes" if row.converged else "no",
+            "" if math.isnan(row.gap) else f"{row.gap:.1e}",
+        ]
+        for row in table.itertuples()
+    ]
+
+
+def table_remarks(table: Any) -> list[str]:
+    """Return each failure and warning once, after the names of the methods that gave it."""
+    methods: dict[str, list[str]] = {}
+    for row in table.itertuples():
+        if row.failure or row.warning:
+            remark = f"failed: {row.failure}" if row.failure else f"warned: {row.warning}"
+            methods.setdefault(remark, []).append(str(row.Index))
+    return [f"{', '.join(names)} {remark}" for remark, names in methods.items()]
+
+
+def write_report(
+    path: PathLike,
+    table: Any,
+    fitted: Mapping[str, MetricTransformer],
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    feature_names: Sequence[str] | None = None,
+    title: str = "Metric learning",
+    summary: str = "",
+    notes: Sequence[str] = (),
+) -> None:
+    """Write the table from :func:`compare`, and its pictures, into one page.
+
+    ``fitted`` holds fitted learners under their names in the table. The one with the lowest error
+    is pictured on ``X`` and ``y``, which should be rows that it was not fitted on.
+    """
+    remarks = "".join(f"<li>{escape(text)}</li>" for text in [*table_remarks(table), *notes])
+    parts = [
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"<title>{escape(title)}</title><style>{_STYLE}</style>",
+        f"<h1>{escape(title)}</h1><p>{escape(summary)}</p>",
+        _table(table),
+        f"<ul>{remarks}</ul>" if remarks else "",
+        _picture(
+            lambda ax: plots.plot_error_vs_time(table, ax),
+            "Lower and further left is better. A bar is one standard deviation over the folds.",
+        ),
+    ]
+    if fitted:
+        best = table.loc[list(fitted), "error"].idxmin()
+        solved = {name: each for name, each in fitted.items() if hasattr(each, "solution_")}
+        parts += [
+            _picture(
+                lambda ax: plots.plot_convergence(solved, ax),
+                "The gap bounds how far the objective is above its optimum, during one fit.",
+            ),
+            f"<h2>What {escape(str(best))} learned</h2>",
+            *_metric_pictures(fitted[best], check_rows(X), y, feature_names),
+        ]
+    with replacing(path) as stream:
+        stream.write("\n".join([*parts, "</html>\n"]).encode(errors="replace"))
+
+
+def _table(table: Any) -> str:
+    lines = ["<tr>" + "".join(f"<th>{heading}</th>" for heading in HEADINGS) + "</tr>"]
+    for cells, error in zip(table_cells(table), table["error"], strict=True):
+        start = '<tr class="best">' if math.isclose(error, table["error"].min()) else "<tr>"
+        lines.append(start + "".join(f"<td>{escape(cell)}</td>" for cell in cells) + "</tr>")
+    return "<div><table>" + "\n".join(lines) + "</table></div>"
+
+
+def _metric_pictures(
+    learner: MetricTransformer, X: Matrix, y: ArrayLike, feature_names: Sequence[str] | None
+) -> Iterator[str]:
+    yield _picture(
+        lambda ax: plots.plot_before_after(learner, X, y, ax),
+        "Held-out rows, coloured by class, in the plane along which they vary most.",
+        size=(9.3, 4.0),
+        columns=2,
+    )
+    yield _picture(
+        lambda ax: plots.plot_matrix(learner, feature_names, ax),
+        "The diagonal is each feature's weight; the rest is how two features act together.",
+        size=(7.5, 6.2),
+    )
+    labels = check_labels(y, len(X))[1]
+    pairs = _random_pairs(labels)
+    if len(pairs):
+        similar = labels[pairs[:, 0]] == labels[pairs[:, 1]]
+        yield _picture(
+            lambda ax: plots.plot_pair_distances(learner, X[pairs], similar, ax),
+            "Random pairs of held-out rows, from one class (similar) or from two (dissimilar).",
+        )
+
+
+def _random_pairs(labels: Indices) -> Indices:
+    """Draw pairs within classes as well as at large, since with many classes few would be."""
+    random = np.random.RandomState(0)
+    anchors, strangers = random.randint(len(labels), size=(2, _PAIRS_OF_EACH_KIND))
+    mates = [random.choice(np.flatnonzero(labels == labels[anchor])) for anchor in anchors]
+    pairs = np.column_stack([np.tile(anchors, 2), np.concatenate([mates, strangers])])
+    return np.asarray(np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]]), axis=0))
+
+
+def _picture(
+    draw: Callable[[Any], object],
+    caption: str,
+    size: tuple[float, float] = (8.0, 4.0),
+    columns: int = 1,
+) -> str:
+    # A bare Figure, unlike pyplot, never looks for a display.
+    from matplotlib.figure import Figure
+
+    figure, image = Figure(size, layout="constrained"), io.BytesIO()
+    draw(figure.subplots(1, columns))
+    with warnings.catch_warnings():
+        # In SVG the text is drawn by the browser, which has fonts that matplotlib lacks.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        _save_svg(figure, image)
+    source = "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+    name = escape(" and ".join(ax.get_title() for ax in figure.axes[:columns]))
+    return (
+        f'<figure><img alt="{name}" width="{100 * size[0]:.0f}" src="{source}">'
+        f"<figcaption>{escape(caption)}</figcaption></figure>"
+    )
+
+
+def _save_svg(figure: Any, image: io.BytesIO) -> None:
+    from matplotlib import rc_context
+
+    with rc_context({"svg.fonttype": "none"}):
+        figure.savefig(image, format="svg", metadata={"Date": None})
