@@ -1,0 +1,9 @@
+import pytest
+
+from kcml_framework.registry import discovery
+
+
+@pytest.fixture(autouse=True)
+def fresh_registry(monkeypatch):
+    """Give each test a registry that has loaded nothing yet."""
+    monkeypatch.setattr(discovery, "_REGISTRY", discovery._Registry())
