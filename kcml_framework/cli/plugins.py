@@ -1,5 +1,7 @@
 """``kcml plugins``."""
 
+import re
+
 import click
 
 from kcml_framework.cli.terminal import show, show_table
@@ -21,4 +23,4 @@ def plugins_command() -> None:
 
 def _summary(part: type) -> str:
     paragraph = (part.__doc__ or "").strip().partition("\n\n")[0]
-    return " ".join(paragraph.replace("``", "").split())
+    return " ".join(re.sub(r":\w+:(?=`)|`~?", "", paragraph).split())

@@ -1,7 +1,7 @@
 """Pictures of a metric and of a comparison. matplotlib is imported only when one is drawn."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -48,16 +48,16 @@ def plot_before_after(
     for axes, rows, title in ((left, before, "As given"), (right, after, "Under the metric")):
         points = _principal_plane(rows[shown])
         size = np.clip(4000 / len(shown), 5, 28)
+        groups = [points[numbers[shown] == number] for number in present]
         handles = [
-            axes.scatter(*points[numbers[shown] == number].T, s=size, lw=0, **_style(place))
-            for place, number in enumerate(present)
+            axes.scatter(group[:, 0], group[:, 1], s=size, lw=0, **_style(place))
+            for place, group in enumerate(groups)
         ]
         axes.set_aspect("equal", adjustable="datalim")
         _describe(axes, title, "first principal component", "second principal component")
     if len(present) <= _MOST_IN_LEGEND:
         _legend(right, handles, classes[present].tolist())
-    figure: Figure = left.figure
-    return figure
+    return cast("Figure", left.figure)
 
 
 def plot_matrix(
@@ -131,7 +131,8 @@ def plot_convergence(solutions_by_name_or_one_solution: Any, ax: "Axes | None" =
     given = solutions_by_name_or_one_solution
     named = given if isinstance(given, Mapping) else {_solution_of(given).solver: given}
     ax = ax or _new_figure(7, 4).subplots()
-    handles, names = [], []
+    handles: list[Any] = []
+    names = []
     for place, (name, fitted) in enumerate(named.items()):
         iterations, gaps, proven = _gaps(_solution_of(fitted))
         if len(gaps):

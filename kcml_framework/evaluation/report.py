@@ -82,6 +82,9 @@ def write_report(
     is pictured on ``X`` and ``y``, which should be rows that it was not fitted on.
     """
     remarks = "".join(f"<li>{escape(text)}</li>" for text in [*table_remarks(table), *notes])
+    solved = {name: each for name, each in fitted.items() if hasattr(each, "solution_")}
+    # Listing these first gives a method the same colour in both of the pictures that show it.
+    reordered = table.loc[[*solved, *(name for name in table.index if name not in solved)]]
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
@@ -90,13 +93,12 @@ def write_report(
         _table(table),
         f"<ul>{remarks}</ul>" if remarks else "",
         _picture(
-            lambda ax: plots.plot_error_vs_time(table, ax),
+            lambda ax: plots.plot_error_vs_time(reordered, ax),
             "Lower and further left is better. A bar is one standard deviation over the folds.",
         ),
     ]
     if fitted:
         best = table.loc[list(fitted), "error"].idxmin()
-        solved = {name: each for name, each in fitted.items() if hasattr(each, "solution_")}
         parts += [
             _picture(
                 lambda ax: plots.plot_convergence(solved, ax),

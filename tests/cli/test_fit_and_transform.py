@@ -1,0 +1,108 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from kcml_framework import Doublets, Metric, MetricLearner, Triplets
+from kcml_plugins.methods import ITML, DoubletSVM, TripletSVM
+
+FIT = "fit wine.csv --label cultivar -o model.npz"
+TRANSFORM = "transform model.npz wine.csv -o out.csv"
+
+
+def components():
+    return pd.read_csv("out.csv").filter(like="component_").to_numpy()
+
+
+@pytest.mark.parametrize(
+    ("options", "learner"),
+    [
+        ("", TripletSVM()),
+        ("--method itml -C 3 --tol 1e-4", ITML(C=3, tol=1e-4)),
+        ("--n-components 2 --normalize", TripletSVM(n_components=2, normalize=True)),
+        ("--scale none -C 1e-3 --jobs 1", TripletSVM(scale=None, C=1e-3, n_jobs=1)),
+        (
+            "--regularizer frobenius --loss squared_hinge --miner nearest_doublets --psd project",
+            MetricLearner("frobenius", "squared_hinge", "nearest_doublets", psd="project"),
+        ),
+    ],
+)
+def test_fit_and_transform_equal_the_python_api(kcml, wine, options, learner):
+    X, y = wine
+    kcml(f"{FIT} {options}")
+    kcml(TRANSFORM)
+    rows = np.ascontiguousarray(X)
+    assert_allclose(components(), learner.fit(rows, y).transform(rows), atol=1e-6)
+    carried = pd.read_csv("out.csv").iloc[:, :2]
+    assert carried.equals(pd.read_csv("wine.csv")[["bottle", "cultivar"]])
+
+
+def test_tuning_reports_and_stores_its_choice(kcml):
+    output = kcml(f"{FIT} --tune --scoring map_at_r").stdout
+    made = Metric.load("model.npz").provenance
+    assert made["parameters"]["scale"] == made["tuning"]["chosen"]["scale"] == "standard"
+    assert f"map_at_r is {made['tuning']['score']:.2%}" in output
+
+
+def test_pairs_and_triplets_equal_the_python_api(kcml, wine):
+    X, y = wine
+    rows = np.random.RandomState(0).randint(len(y), size=(80, 3))
+    similar = y[rows[:, 0]] == y[rows[:, 1]]
+    np.savetxt("pairs.csv", np.column_stack([rows[:, :2], similar]), "%d", ",")
+    np.savetxt("triplets.csv", rows, "%d", ",")
+    for kind, learner, constraints in (
+        ("pairs", DoubletSVM(), Doublets(rows[:, :2], similar)),
+        ("triplets", TripletSVM(), Triplets(rows)),
+    ):
+        kcml(f"fit wine.csv --drop cultivar --{kind} {kind}.csv -o model.npz")
+        expected = learner.fit_constraints(X, constraints).get_mahalanobis_matrix()
+        assert_allclose(Metric.load("model.npz").get_mahalanobis_matrix(), expected, atol=1e-6)
+
+
+def test_transform_matches_names_and_repeats_the_filling(kcml, wine):
+    X, _ = wine
+    kcml(FIT)
+    X.assign(ash=np.nan).iloc[:, ::-1].to_csv("new.csv", index=False)
+    assert "Filled 60 gaps in 'ash'" in kcml("transform model.npz new.csv -o out.csv").stderr
+    assert_allclose(components(), Metric.load("model.npz").transform(X.assign(ash=X.ash.median())))
+
+
+@pytest.mark.parametrize(("named", "options"), [(True, ""), (False, "--drop bottle --drop last")])
+def test_a_model_fitted_in_python_transforms(kcml, wine, named, options):
+    X = wine[0] if named else wine[0].to_numpy()
+    learner = TripletSVM().fit(X, wine[1])
+    learner.metric_.save("model.npz")
+    kcml(f"{TRANSFORM} --normalize {options}")
+    assert_allclose(components(), learner.transform(X, normalize=True))
+
+
+def test_fit_leaves_out_official_test_rows(kcml, wine):
+    np.savez("split.npz", X=wine[0], y=wine[1], n_train=50)
+    assert "10 test rows" in kcml("fit split.npz -o model.npz").stderr
+    assert_allclose(Metric.load("model.npz").centre, wine[0][:50].mean())
+
+
+def test_inspect_measures_features_whatever_their_units(kcml, wine):
+    X, y = wine
+    X = X.assign(ash=X.ash * 1e-6)
+    learner = DoubletSVM(scale="standard", n_components=2).fit(X, y)
+    learner.metric_.save("model.npz")
+    found = json.loads(kcml("inspect model.npz --json").stdout)
+    weights = np.diag(learner.get_mahalanobis_matrix()) / learner.metric_.scaling**2
+    shares = pd.Series(weights / weights.sum(), X.columns).sort_values(ascending=False)
+    assert [feature["name"] for feature in found["features"]] == list(shares.index)
+    assert_allclose([feature["share"] for feature in found["features"]], shares)
+    assert (found["rank"], found["provenance"]["gap"]) == (2, learner.solution_.gap)
+    assert f"at most {learner.metric_.decision.threshold:.6g}" in kcml("inspect model.npz").stdout
+
+
+def test_names_and_labels_stay_text(kcml):
+    table = pd.read_csv("wine.csv").rename(columns={"ash": "[red]\x1b[2J:smile:"})
+    table.assign(cultivar="=" + table.cultivar).to_csv("wine.csv", index=False)
+    kcml(FIT)
+    assert r"[red]\x1b[2J:smile:" in kcml("inspect model.npz").stdout
+    kcml(TRANSFORM)
+    assert Path("out.csv").read_text().splitlines()[1].startswith("b0,'=class_0,")

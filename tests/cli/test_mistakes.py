@@ -1,0 +1,85 @@
+import os
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+from kcml_plugins.methods import TripletSVM
+
+FIT = "fit wine.csv --label cultivar -o model.npz"
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "words"),
+    [
+        (f"{FIT} --tune --method lmnn", 2, "--method with --tune"),
+        (f"{FIT} --tune -C 2", 2, "-C with --tune"),
+        (f"{FIT} --tune --pairs wine.csv", 2, "--tune with pairs"),
+        (f"{FIT} --method lmnn --loss hinge", 2, "--loss with --method"),
+        (f"{FIT} --psd project", 2, "both --regularizer and --loss"),
+        (f"{FIT} --scoring map_at_r", 2, "--scoring without --tune"),
+        (f"{FIT} --method kernel_classifier -C 2", 2, "no such setting"),
+        (f"{FIT} --pairs wine.csv --triplets wine.csv", 2, "one or the other"),
+        (f"{FIT} --rows-by id", 2, "--rows-by without --pairs"),
+        (f"{FIT} --method lmn", 1, "'lmnn'"),
+        (f"{FIT} -C 0", 1, "C must"),
+        ("fit wine.csv -o model.npz", 1, "--label"),
+        ("fit wine.csv --label cultivars -o model.npz", 1, "Did you mean 'cultivar'"),
+        ("fit wine.csv --label cultivar -o ./wine.csv", 1, "also an input"),
+        ("fit wine.csv --label absent -o no/model.npz", 1, "does not exist"),
+        ("transform wine.csv wine.csv -o out.txt", 1, "end its name with .csv"),
+        ("inspect wine.csv", 1, "wine.csv"),
+        ("inspect absent.npz", 2, "does not exist"),
+        ("compare --label last", 2, "without a DATA file"),
+        ("compare --pca 14", 1, "at most 13"),
+        ("compare --folds 99", 1, "Lower --folds"),
+        ("compare --k 999", 1, "Lower it"),
+        ("compare --method all --method lmnn", 2, "alone"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_changes_no_file(kcml, line, status, words):
+    before = Path("wine.csv").read_bytes()
+    result = kcml(line, status)
+    assert words in result.stderr and result.stderr.count("Error:") == 1 and not result.stdout
+    assert [path.read_bytes() for path in Path().iterdir()] == [before]
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "words"),
+    [
+        (MemoryError(), 1, "The memory ran out."),
+        (ModuleNotFoundError("needs torch"), 1, "needs torch"),
+        (OSError(28, "No space left"), 1, "Error: No space left."),
+        (KeyboardInterrupt(), 130, "Interrupted."),
+    ],
+)
+def test_a_fit_that_is_cut_short_keeps_the_old_model(kcml, monkeypatch, error, status, words):
+    def fail(*arguments):
+        raise error
+
+    monkeypatch.setattr(TripletSVM, "optimise", fail)
+    Path("model.npz").write_text("old")
+    assert words in kcml(FIT, status).stderr
+    assert Path("model.npz").read_text() == "old"
+
+
+@pytest.mark.filterwarnings("default::sklearn.exceptions.ConvergenceWarning")
+def test_a_warning_is_one_plain_line(kcml):
+    result = kcml(f"{FIT} --max-iter 1 --tol 1e-12")
+    _, warning = result.stderr.splitlines()
+    assert warning.startswith("Warning: Solver") and "without converging" in result.stdout
+
+
+def test_a_closed_pipe_gives_no_traceback():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "kcml_framework.cli", "plugins"]
+    result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert result.returncode == 141 and len(result.stderr.splitlines()) == 1
+
+
+def test_version(kcml):
+    assert kcml("--version").stdout == f"kcml {version('kcml')}\n"
