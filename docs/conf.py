@@ -28,6 +28,7 @@ exclude_patterns = ["_build", "generated/*.txt"]
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 
+autodoc_inherit_docstrings = False
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 napoleon_use_ivar = True

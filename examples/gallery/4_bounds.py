@@ -44,9 +44,9 @@ axes[0].set(ylabel="squared distance after")
 axes[0].legend()
 
 # %%
-# The fixed bounds press all similar pairs towards one distance. The adaptive ones let a similar pair
-# that started far apart stay fairly far, and ask the most growth of the closest dissimilar pairs.
-# On this split they are no easier to meet, and give no lower error.
+# The fixed bounds press all similar pairs towards one distance. The adaptive ones let a similar
+# pair that started far apart stay fairly far, and ask the most growth of the closest dissimilar
+# pairs. On this split they are no easier to meet, and give no lower error.
 #
 # The adaptive rule is a reconstruction of SEAML's, not checked against its publication. In everyday
 # use, pass a rule itself: ``MetricLearner(miner="random_doublets", bounds=rule)``.

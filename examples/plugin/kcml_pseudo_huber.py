@@ -6,7 +6,7 @@ from kcml_framework import Loss, Method, Recipe, Vector, check_number, hookimpl,
 
 
 class PseudoHuberHinge(Loss):
-    """Penalise a shortfall u by ``sqrt(u² + delta²) - delta``: first a parabola, then a line."""
+    """Penalise a shortfall u by ``sqrt(u² + delta²) - delta``."""
 
     def __init__(self, delta: float = 1.0) -> None:
         self.delta = delta
