@@ -44,10 +44,10 @@ def plot_before_after(
     classes, numbers = check_labels(y, len(before))
     shown = np.random.RandomState(0).permutation(len(before))[:_MOST_POINTS]
     present = np.unique(numbers[shown])
+    size = float(np.clip(8000 / len(shown), 6, 28))
     left, right = _new_figure(9.5, 4.2).subplots(1, 2) if ax is None else ax
     for axes, rows, title in ((left, before, "As given"), (right, after, "Under the metric")):
         points = _principal_plane(rows[shown])
-        size = np.clip(4000 / len(shown), 5, 28)
         groups = [points[numbers[shown] == number] for number in present]
         handles = [
             axes.scatter(group[:, 0], group[:, 1], s=size, lw=0, **_style(place))
@@ -56,7 +56,7 @@ def plot_before_after(
         axes.set_aspect("equal", adjustable="datalim")
         _describe(axes, title, "first principal component", "second principal component")
     if len(present) <= _MOST_IN_LEGEND:
-        _legend(right, handles, classes[present].tolist())
+        _legend(right, handles, classes[present].tolist(), markerscale=6 / size**0.5)
     return cast("Figure", left.figure)
 
 
@@ -142,6 +142,7 @@ def plot_convergence(solutions_by_name_or_one_solution: Any, ax: "Axes | None" =
             names.append(name if proven else f"{name} (no proof)")
     _describe(ax, "Convergence", "iterations", "relative gap to the optimum")
     if handles:
+        _plain_log_axis(ax)
         _legend(ax, handles, names)
     else:
         ax.text(0.5, 0.5, "No iterations were recorded", ha="center", transform=ax.transAxes)
@@ -159,8 +160,7 @@ def plot_error_vs_time(table: Any, ax: "Axes | None" = None) -> "Axes":
         handles.append(ax.errorbar(row.fit_seconds, error, reach, ls="", lw=1, **_style(place))[0])
     _describe(ax, "Error against time", "seconds for one fit", "k-NN error (%)")
     if handles:
-        ax.set_xscale("log")
-        ax.tick_params(axis="x", which="minor", labelbottom=np.ptp(np.log10(ax.get_xlim())) < 1)
+        _plain_log_axis(ax)
         _legend(ax, handles, list(scored.index))
     return ax
 
@@ -239,10 +239,23 @@ def _describe(ax: "Axes", title: str, across: str, up: str) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def _legend(ax: "Axes", handles: Sequence[Any], names: Sequence[Any]) -> None:
+def _plain_log_axis(ax: "Axes") -> None:
+    """Make the horizontal axis logarithmic, with ticks that read 0.2 or 50, not as powers."""
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    ax.set_xscale("log")
+    decades = np.ptp(np.log10(ax.get_xlim()))
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 3 else (1,)))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter(NullFormatter())
+
+
+def _legend(ax: "Axes", handles: Sequence[Any], names: Sequence[Any], **style: Any) -> None:
     # The names go in afterwards, because matplotlib skips one that starts with an underscore.
     blanks = [" "] * len(handles)
-    legend = ax.legend(handles, blanks, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    legend = ax.legend(
+        handles, blanks, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, **style
+    )
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set(text=_label(name), parse_math=False, fontsize=9)
 
