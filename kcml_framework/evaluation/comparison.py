@@ -69,7 +69,7 @@ def compare(
         A row for each method. ``error`` is the mean share misclassified, ``error_std`` its standard
         deviation over the folds, and ``fold_errors`` each fold's. ``fit_seconds`` is the median.
         ``converged`` says whether every fit did, and ``gap`` is the largest proven gap. A method
-        that raised has its message in ``failure`` and no error; ``warning`` holds its first warning.
+        that raised has its message in ``failure`` and no error; ``warning`` is its first warning.
     """
     import pandas as pd
 

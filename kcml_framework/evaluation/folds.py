@@ -27,7 +27,7 @@ class Fold(NamedTuple):
 
 
 def make_folds(cv: Any, X: Matrix, y: Indices, groups: Any, random_state: Any) -> list[Fold]:
-    """Split by a scikit-learn ``cv``. A number means shuffled, stratified folds, or whole groups."""
+    """Split by a scikit-learn ``cv``. A number means shuffled stratified folds, or whole groups."""
     if groups is not None and len(groups) != len(y):
         raise ValueError(
             f"X has {len(y)} rows but groups has {len(groups)}. The lengths must be the same."

@@ -31,7 +31,7 @@ def vote(neighbor_labels: Indices) -> Indices:
     counts = np.zeros(neighbor_labels.shape, np.int64)
     for column in neighbor_labels.T:
         counts += neighbor_labels == column[:, None]
-    return neighbor_labels[np.arange(len(counts)), counts.argmax(axis=1)]
+    return np.asarray(neighbor_labels[np.arange(len(counts)), counts.argmax(axis=1)])
 
 
 def pair_roc_auc(distances: ArrayLike, similar: ArrayLike) -> float:
@@ -123,6 +123,8 @@ def _numbered(
 def _retrieval(
     X: ArrayLike, y: ArrayLike, gallery: ArrayLike | None, gallery_labels: ArrayLike | None
 ) -> tuple[Matrix, Indices, Matrix, Indices, Indices | None, Indices]:
+    if (gallery is None) != (gallery_labels is None):
+        raise ValueError("gallery and gallery_labels go together. Give both, or neither.")
     searched = (X, y) if gallery is None else (gallery, gallery_labels)
     queries, truth, rows, labels = _numbered(X, y, *searched)
     counts = np.append(np.bincount(labels), 0)[truth] - (gallery is None)

@@ -1,6 +1,7 @@
 """Deciding whether a pair is similar: the threshold, and the probability."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Literal
 
 import numpy as np
@@ -18,6 +19,9 @@ _TIE = 1e-9
 _PROBABILITY_PAIRS = 20_000
 # A mild penalty on the standardised slope, so that separable pairs give finite probabilities.
 _PROBABILITY_C = 10.0
+# The lightest pair counts as one, unless it is below this share of the mean weight: liblinear never
+# returns once its sums overflow.
+_LIGHTEST_PAIR = 1e-3
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ def fit_decision(rule: Rule, statistics: Vector, similar: Mask, weights: Vector)
     model.fit(
         ((statistics[rows] - centre) / spread)[:, None],
         similar[rows],
-        sample_weight=weights[rows] / weights.min(),
+        sample_weight=weights[rows] / max(weights.min(), _LIGHTEST_PAIR * weights.mean()),
     )
     slope = float(model.coef_[0, 0] / spread)
     return Decision(rule, threshold, slope, float(model.intercept_[0] - slope * centre))
@@ -71,7 +75,7 @@ def check_calibration(
         if needed.get(strategy) != name and rate is not None:
             users = " or ".join(repr(key) for key, value in needed.items() if value == name)
             raise ValueError(f"{name} goes with strategy={users}, not {strategy!r}.")
-        if needed.get(strategy) == name and not (rate is not None and 0 <= rate <= 1):
+        if needed.get(strategy) == name and not (isinstance(rate, Real) and 0 <= float(rate) <= 1):
             raise ValueError(f"strategy={strategy!r} needs {name} from 0 to 1, got {rate!r}.")
 
 
@@ -102,9 +106,8 @@ def best_threshold(
     elif strategy == "f_beta":
         merit = true / (beta**2 * positives + true + false)
     elif strategy == "max_tnr":
-        merit = np.where(
-            true / positives >= (min_rate or 0) - 1e-12, true / positives - false, -np.inf
-        )
+        fewest = false[np.argmax(true / positives >= (min_rate or 0) - 1e-12)]
+        merit = np.where(false <= fewest, true, -np.inf)
     else:
         allowed = 1 - (min_rate or 0) if max_rate is None else max_rate
         merit = np.where(false / negatives <= allowed + 1e-12, true, -np.inf)

@@ -108,7 +108,8 @@ class Learner(MetricTransformer, ABC):
         check_count(
             "verbose", int(self.verbose) if self.verbose in (0, 1) else self.verbose, least=0
         )
-        check_random_state(self.random_state)
+        if not isinstance(self.random_state, np.random.RandomState):
+            check_count("random_state", self.random_state, least=0, optional=True)
         self.make_miner().validate()
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -147,7 +148,7 @@ class Learner(MetricTransformer, ABC):
         listed = mined.fixed if isinstance(mined, LazyConstraints) else mined
         log(f"Mined {listed!r} from {len(numbers):,} rows, with scale={scaling.kind!r}")
         scaling = scales.with_global_factor(scaling, scaled, listed)
-        return Task(scaled, mined, numbers, scaling, X.mean(axis=0, dtype=np.float64))
+        return Task(scaled, mined, numbers, scaling, scaling.mean(X))
 
     def prepare_constraints(self, X: Matrix, constraints: Constraints) -> Task:
         """Scale checked rows to suit the given constraints."""
@@ -155,7 +156,7 @@ class Learner(MetricTransformer, ABC):
         scaling = self._feature_scaling(X, scales.constraint_agreement(constraints))
         scaled = scaling.apply(X)
         scaling = scales.with_global_factor(scaling, scaled, constraints)
-        return Task(scaled, constraints, None, scaling, X.mean(axis=0, dtype=np.float64))
+        return Task(scaled, constraints, None, scaling, scaling.mean(X))
 
     def fit_task(self, task: Task, start: Solution | None = None) -> Self:
         """Finish a fit from a prepared task, starting from its solution at another C, if given."""
@@ -204,7 +205,10 @@ def _usable(constraints: Any, n_rows: int, origin: str) -> Constraints:
             f"{origin} {type(constraints).__name__}; it must be Doublets(indices, similar) or "
             "Triplets(indices)."
         )
-    constraints.check_rows(n_rows)
+    try:
+        constraints.check_rows(n_rows)
+    except ValueError as error:
+        raise ValueError(f"{origin} a row that does not exist. {error}") from None
     if not constraints.weights.any():
         raise ValueError(f"{origin} no constraints with a weight above zero. Give at least one.")
     return constraints if constraints.weights.all() else constraints[constraints.weights > 0]
@@ -219,7 +223,7 @@ def _warn_of_small_classes(
         more = f" and {len(small) - _CLASSES_NAMED} more" if len(small) > _CLASSES_NAMED else ""
         warnings.warn(
             f"Classes {small[:_CLASSES_NAMED]}{more} have too few rows for {n_similar} neighbours "
-            f"inside the class and {n_dissimilar} outside it; the neighbours there are will be used.",
+            f"inside the class and {n_dissimilar} outside it; those there are will be used.",
             SmallClassWarning,
             stacklevel=2,
         )

@@ -161,7 +161,7 @@ def relative_change(learned: Vector, original: Vector) -> Vector:
 
 
 def ordered_factor(M: Matrix) -> tuple[Matrix, Matrix]:
-    """Return L for the positive part of M, with orthogonal rows, longest first; and their directions."""
+    """Factor the positive part of M: orthogonal rows, longest first, and their directions."""
     factor = psd_factor(M)
     # Rotating the rows leaves the small columns of a badly scaled factor as accurate as they were.
     rotation, _, directions = np.linalg.svd(factor)

@@ -5,22 +5,30 @@ files in :func:`read_fields`.
 """
 
 import json
+import math
 import zipfile
 import zlib
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
-from kcml_framework.learning.decision import Decision
+from kcml_framework.learning.decision import Decision, Rule
 from kcml_framework.support.files import PathLike, replacing
 
 FORMAT = "kcml-metric"
 VERSION = 1
 
 _ARRAYS = ("components", "scaling", "centre", "span")
-_SETTINGS = ("outside", "feature_names", "normalize", "decision", "encoding", "provenance")
+_SETTINGS: dict[str, Any] = {
+    "outside": float | int,
+    "feature_names": list | None,
+    "normalize": bool,
+    "decision": dict | None,
+    "encoding": dict | None,
+    "provenance": dict,
+}
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, RuntimeError)
 
 
@@ -31,6 +39,7 @@ class ModelFileError(ValueError):
 def write_fields(path: PathLike, fields: dict[str, Any]) -> None:
     """Write the fields of a metric."""
     settings = {name: fields[name] for name in _SETTINGS}
+    settings["normalize"] = bool(settings["normalize"])
     if settings["decision"] is not None:
         settings["decision"] = asdict(settings["decision"])
     header = json.dumps({"format": FORMAT, "version": VERSION, **settings}, allow_nan=False)
@@ -82,16 +91,23 @@ def _checked(fields: dict[str, Any]) -> dict[str, Any]:
     if fields["outside"] or "span" in fields:
         shapes["span"] = shapes["components"]
     for name, shape in shapes.items():
-        if fields[name].shape != shape or not np.isfinite(fields[name]).all():
-            raise ValueError(f"{name} is not a finite array of shape {shape}")
+        array = fields[name]
+        if array.shape != shape or array.dtype.kind != "f" or not np.isfinite(array).all():
+            raise ValueError(f"{name} is not a finite array of floats of shape {shape}")
+    for name, kind in _SETTINGS.items():
+        if not isinstance(fields[name], kind):
+            raise ValueError(f"{name} has the wrong type")
     if not 0 <= fields["outside"] < np.inf:
         raise ValueError("outside is negative or not finite")
     if fields["feature_names"] is not None:
-        fields["feature_names"] = tuple(fields["feature_names"])
-        if len(fields["feature_names"]) != n_features:
+        names = fields["feature_names"] = tuple(fields["feature_names"])
+        if len(names) != n_features or not all(isinstance(name, str) for name in names):
             raise ValueError(f"there are not {n_features} feature names")
     if fields["decision"] is not None:
         fields["decision"] = Decision(**fields["decision"])
+        rule, *numbers = astuple(fields["decision"])
+        if rule not in get_args(Rule) or not all(map(math.isfinite, numbers)):
+            raise ValueError("the decision has an unknown rule, or a number that is not finite")
     return fields
 
 

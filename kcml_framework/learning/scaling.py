@@ -51,10 +51,18 @@ class Scaling:
         """Return the scaled training rows, or the first of them, as a new float64 array."""
         scaled: Matrix = np.subtract(X, self.centre, dtype=np.float64, order="C")
         if self.tamed is not None:
-            rows, columns, values = (part[self.tamed[0] < len(X)] for part in self.tamed)
-            scaled[rows, columns] = values - self.centre[columns]
+            rows, columns, values = self.tamed
+            given = rows < len(X)
+            scaled[rows[given], columns[given]] = (values - self.centre[columns])[given]
         scaled *= self.factors
         return scaled
+
+    def mean(self, X: Matrix) -> Vector:
+        """Return the mean training row in the user's units, with its wild cells tamed."""
+        if self.tamed is not None:
+            X = X.astype(np.float64)
+            X[self.tamed[:2]] = self.tamed[2]
+        return np.asarray(X.mean(axis=0, dtype=np.float64))
 
     def convert(self, M: Matrix) -> Matrix:
         """Bring a Mahalanobis matrix from the user's units into the scaled space."""

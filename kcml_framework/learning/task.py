@@ -44,7 +44,7 @@ class Task:
         return self.y
 
     def in_span(self, multiple: float, penalty: float) -> "Task":
-        """Return the task in the span of its rows; ``penalty`` is paid for each dimension left out."""
+        """Return the task in the span of its rows; each dimension left out costs ``penalty``."""
         require_memory(
             32 * self.X.size,
             f"Finding the span of {len(self.X):,} rows of {self.X.shape[1]:,} features",
@@ -67,7 +67,11 @@ class Task:
         )
 
     def metric(self, M: Matrix, n_components: int | None = None, rule: Rule = "distance") -> Metric:
-        """Project M, keep its leading directions, set a threshold and return to the user's units."""
+        """Project and truncate M, set a threshold, and return to the user's units."""
+        if self.basis is None:
+            # A prior keeps its weight on a constant feature, which must not use up a component.
+            varying = self.scaling.factors > 0
+            M = M * np.outer(varying, varying)
         factor, directions = ordered_factor(M)
         factor = factor[:n_components]
         rows, span, outside = factor, None, 0.0

@@ -69,10 +69,10 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         return self._fitted().distance
 
     def check_rows(self, X: ArrayLike, reset: bool = True) -> Matrix:
-        """Return X as a dense, finite array, and record its columns or compare them with the fit's."""
-        if reset:
+        """Return X as a dense, finite array; record its columns, or compare them with the fit's."""
+        if reset and self.__sklearn_is_fitted__():
             # A fit that fails must not leave the old metric under the new columns' names.
-            vars(self).pop("metric_", None)
+            del self.metric_
         rows = validate_data(self, X, reset=reset, **LENIENT)
         return dense_finite(rows, getattr(self, "feature_names_in_", None))
 

@@ -32,6 +32,15 @@ class _TupleLearner(MetricTransformer):
     def pair_distance(self, pairs: ArrayLike) -> Vector:
         return super().pair_distance(self._points(pairs, 2))
 
+    def check_rows(self, X: ArrayLike, reset: bool = True) -> Matrix:
+        if self.preprocessor is not None and np.ndim(X) == 1:
+            X = self._points(np.asarray(X)[:, None], 1)[:, 0]
+        return super().check_rows(X, reset)
+
+    def fit_transform(self, X: ArrayLike, y: Any = None, **settings: Any) -> Matrix:
+        """Not available, because ``fit`` takes tuples and ``transform`` takes rows."""
+        raise ValueError("Call fit with the tuples, and then transform with the rows.")
+
     def _points(self, tuples: ArrayLike, width: int) -> Matrix:
         if self.preprocessor is None or np.ndim(tuples) != 2:
             return check_tuples(tuples, width)
@@ -66,7 +75,8 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
     learner : str or Learner
         The method that learns the metric.
     preprocessor : array or callable, optional
-        The rows, or a function from identifiers to rows. Pairs may then be of shape (N, 2).
+        The rows, or a function from identifiers to rows. Pairs may then be of shape (N, 2), and
+        ``transform`` takes a list of identifiers.
 
     Attributes
     ----------
@@ -137,7 +147,7 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
 
         ``strategy`` is ``"accuracy"``; ``"f_beta"``, with ``beta``; ``"false_accept_rate"``, which
         accepts the most similar pairs while accepting at most ``max_rate`` of the dissimilar ones;
-        or metric-learn's ``"max_tpr"`` and ``"max_tnr"``, which keep the other rate at ``min_rate``.
+        or metric-learn's ``"max_tpr"`` and ``"max_tnr"``, with ``min_rate`` for the other rate.
         """
         points, similar, weights = self._labelled(pairs_valid, y_valid, sample_weight)
         statistics = -self.decision_function(points)

@@ -184,7 +184,10 @@ def check_pair_labels(labels: ArrayLike, n_pairs: int) -> Mask:
 
 def check_amounts(name: str, values: ArrayLike, length: int) -> Vector:
     """Return one finite, non-negative number for each constraint, or say which is not."""
-    numbers = np.array(values, dtype=np.float64)
+    try:
+        numbers = np.array(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"The {name} must be one number for each constraint ({error}).") from None
     _check_length(name, numbers, length)
     valid = np.isfinite(numbers) & (numbers >= 0)
     if not valid.all():
@@ -214,7 +217,13 @@ def _check_range(indices: Indices, n_rows: float) -> None:
 
 def check_row_numbers(indices: ArrayLike, width: int, n_rows: float = np.inf) -> Indices:
     """Return an (N, width) array of row numbers, or say which is not one."""
-    values = np.asarray(indices)
+    try:
+        values = np.asarray(indices)
+    except ValueError:
+        raise ValueError(
+            f"Constraints must be row numbers in an array of shape (N, {width}), but they differ "
+            "in length."
+        ) from None
     if values.size == 0:
         return np.empty((0, width), np.int64)
     if values.ndim != 2 or values.shape[1] != width or values.dtype.kind not in "iuf":
