@@ -6,7 +6,14 @@ from pathlib import Path
 import click
 
 from kcml_framework.cli.experiment import DEFAULT_FOLDS, Experiment
-from kcml_framework.cli.options import READING, json_option, label_option, reading_options, refuse
+from kcml_framework.cli.options import (
+    READING,
+    jobs_option,
+    json_option,
+    label_option,
+    reading_options,
+    refuse,
+)
 from kcml_framework.cli.paths import INPUT, OUTPUT, check_output
 from kcml_framework.cli.tables import ReadOptions
 from kcml_framework.cli.terminal import show, show_json, show_table, tell
@@ -38,7 +45,7 @@ FOR_THE_DEMO = (*FOR_A_FILE, "ldml", "klr", "seaml", "pcml", "frobmetric")
     "official split of an .npz with n_train.",
 )
 @click.option("--pca", type=click.IntRange(1), metavar="N", help="First reduce to N dimensions.")
-@click.option("--jobs", type=int, help="Fits to run at once; -1 for one on each core.")
+@jobs_option("Fits to run at once; -1 for one on each core.")
 @json_option
 @click.option("--report", type=OUTPUT, help="Also write the table and pictures to an .html page.")
 @reading_options(training=True)
@@ -50,7 +57,7 @@ def compare_command(
     k: int,
     folds: int | None,
     pca: int | None,
-    jobs: int | None,
+    n_jobs: int | None,
     as_json: bool,
     report: Path | None,
     reading: ReadOptions,
@@ -62,8 +69,6 @@ def compare_command(
     """
     if data is None:
         refuse(("label", *READING), "without a DATA file")
-    if jobs == 0:
-        raise click.UsageError("--jobs cannot be 0. Give 1 or more, or -1 for every core.")
     names = _method_names(methods or (FOR_A_FILE if data else FOR_THE_DEMO))
     if report:
         check_output(report, [".html", ".htm"], data)
@@ -79,7 +84,7 @@ def compare_command(
         k=k,
         cv=experiment.folds,
         preprocessor=experiment.make_preprocessor(),
-        n_jobs=jobs,
+        n_jobs=n_jobs,
     )
     if as_json:
         rows, features = experiment.dataset.X.shape

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from kcml_framework.cli.learners import make_learner
-from kcml_framework.cli.options import label_option, reading_options, refuse
+from kcml_framework.cli.options import jobs_option, label_option, reading_options, refuse
 from kcml_framework.cli.paths import INPUT, OUTPUT, check_output
 from kcml_framework.cli.tables import Dataset, ReadOptions, read_pairs, read_training, read_triplets
 from kcml_framework.cli.tables.errors import counted
@@ -55,7 +55,7 @@ from kcml_framework.model.constraints import Constraints, Doublets, Triplets
 @click.option("--tol", type=float, help="Stop when proven within this fraction of the optimum.")
 @click.option("--max-iter", type=int, help="The most passes over the constraints.")
 @click.option("--device", help="A PyTorch device, such as cuda.")
-@click.option("--jobs", "n_jobs", type=int, help="Threads, or with --tune, folds to run at once.")
+@jobs_option("Threads, or with --tune, folds to run at once.")
 @click.option("-v", "--verbose", count=True, help="Print each stage; twice, each check of the gap.")
 @reading_options(training=True)
 def fit_command(

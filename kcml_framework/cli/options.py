@@ -59,6 +59,17 @@ def reading_options(*, training: bool) -> Callable[[Command], Command]:
     return decorate
 
 
+def jobs_option(meaning: str) -> Callable[[Command], Command]:
+    """Add ``--jobs``, which the command receives as ``n_jobs``."""
+
+    def check(context: click.Context, parameter: click.Parameter, value: int | None) -> int | None:
+        if value == 0:
+            raise click.BadParameter("give 1 or more, or -1 for every core.")
+        return value
+
+    return click.option("--jobs", "n_jobs", type=int, callback=check, help=meaning)
+
+
 def refuse(names: Iterable[str], reason: str) -> None:
     """Stop if the user gave any of these parameters; ``reason`` completes "Cannot use --flag"."""
     context, unwanted = click.get_current_context(), set(names)

@@ -12,6 +12,8 @@ GAP_WORDS = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL"
 NUMERIC_GAP_WORDS = frozenset({"na", "n/a", "nan", "null", "none", "-", "--", ".", "–", "—"})
 
 _PLAIN = str.maketrans({"−": "-", "–": "-", "’": "'"})
+# Full-width ASCII only: all of NFKC would also merge categories such as 10² and 102.
+_NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 
 def _number_pattern(mark: str, grouping: str) -> re.Pattern[str]:
@@ -71,8 +73,11 @@ def is_word(text: str, missing: Sequence[str] = ()) -> bool:
 
 
 def category_key(text: str) -> str:
-    """The form in which categories are compared, where ``1``, ``1.0`` and ``1,00`` are one."""
-    text = folded(text)
+    """The form in which categories are compared, where ``1``, ``1.0`` and ``1,00`` are one.
+
+    So are ``Yes``, ``yes.`` and the same word in full-width letters.
+    """
+    text = re.sub(r"(?<=\w)\.$", "", folded(text.translate(_NARROW)))
     whole = re.fullmatch(r"([+-]?\d+)[.,]0{1,2}", text)
     return whole[1] if whole else text
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from kcml_framework.cli.tables.cells import Row, folded, is_number, is_word
-from kcml_framework.cli.tables.errors import TableError
+from kcml_framework.cli.tables.errors import TableError, quoted
 from kcml_framework.cli.tables.options import ReadOptions
 from kcml_framework.cli.tables.rows import Grid
 
@@ -125,9 +125,18 @@ class HeaderFinder:
         elif lone or not rows_below:
             return True
         raise TableError(
-            f"{self.grid.name}, line {row.line} could be column names or data. "
+            f"{self.grid.name}, line {row.line} could be column names or data{self._oddity(row)}. "
             "Say which with --header or --no-header."
         )
+
+    def _oddity(self, row: Row) -> str:
+        """Name the first cell that is unlike the rest of its column."""
+        below = [later.cells for later in self.grid.rows if later.line > row.line]
+        for column, cell in enumerate(row.cells):
+            others = (folded(cells[column]) for cells in below if column < len(cells))
+            if is_word(cell, self.options.missing) and folded(cell) not in set(others):
+                return f": column {column + 1} has {quoted(cell)}, unlike any cell below it"
+        return ""
 
     def _lone_and_recurring(self, position: int) -> tuple[int, int]:
         """Count the columns of categories in which a row's cell is unique, and is not."""

@@ -47,6 +47,11 @@ def test_an_option_overrides_the_guess(save, text, options, X):
     assert read_training(save(text), "last", ReadOptions(**options)).X.tolist() == X
 
 
+def test_a_doubtful_first_line_is_refused_by_its_odd_cell(save):
+    with pytest.raises(TableError, match=r"column 2 has '#REF!'.*--no-header"):
+        read_training(save("4,#REF!,x\n1,2,x\n3,5,y\n"), "last", ReadOptions())
+
+
 def test_the_encoding_can_be_named(save):
     path = save("a,kind\n1,да\n3,нет\n", "koi8-r")
     assert read_training(path, "last", ReadOptions(encoding="koi8-r")).y.tolist() == ["да", "нет"]

@@ -51,7 +51,7 @@ def read(save):
         "Drinks, by size\n\n" + CLEAN,
         "Drinks,,\n,,\n" + CLEAN + "Total,71,\n",
         CLEAN.partition("\n")[2],
-        CLEAN.replace("8,tea", "8, TEA "),
+        *(CLEAN.replace("8,tea", f"8,{label}") for label in (" TEA ", "tea.", "ｔｅａ")),
     ],
 )
 def test_every_way_of_saving_gives_the_same_table(read, content):
