@@ -1,0 +1,67 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info
+
+from kcml_framework import positive_part, psd_factor, resources, thread_count
+
+
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+def test_resources_nest_and_give_blas_its_threads_back():
+    before = blas_threads()
+    with resources(3):
+        with resources():
+            assert thread_count() == 3
+        with resources(1):
+            assert thread_count() == 1
+        assert thread_count() == 3
+    assert blas_threads() == before
+
+
+def test_a_badly_scaled_matrix_is_factored_entry_by_entry():
+    root = np.random.RandomState(0).randn(6, 4) * [1e-9, 1.0, 1e9, 0.0]
+    L = psd_factor(root.T @ root)
+    np.testing.assert_allclose(L.T @ L, root.T @ root, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "M", [[[1, 1e-7], [1e-7, 1e-30]], [[0, 1e-12], [1e-12, 0]], [[1, 2], [2, 1]]]
+)
+def test_an_indefinite_matrix_is_factored_as_its_positive_part(M):
+    M = np.array(M, float)
+    L = psd_factor(M)
+    np.testing.assert_allclose(L.T @ L, positive_part(M), atol=1e-14 * np.abs(M).max())
+
+
+def run_python(code, **environment):
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def test_importing_the_library_loads_no_heavy_dependency():
+    code = """
+import sys, sklearn.metrics
+before = set(sys.modules)
+import kcml_framework, kcml_plugins.hooks
+heavy = {"cvxpy", "numba", "click", "rich", "pandas", "matplotlib"}
+print(sorted(heavy & set(sys.modules) - before))
+"""
+    assert run_python(code) == "[]"
+
+
+def test_kernels_run_where_no_cache_can_be_written():
+    code = """
+import numpy as np, kcml_framework
+from numba.core import caching
+caching.CacheImpl._locator_classes = []
+print(kcml_framework.squared_distances(np.array([[0.0], [3.0]]), np.array([[0, 1]])))
+"""
+    assert run_python(code) == "[9.]"
