@@ -145,8 +145,8 @@ def _products_kernel(left: Matrix, right: Matrix, pairs: Indices, products: Vect
 def _adjacency_kernel(pairs: Indices, n_rows: int) -> tuple[Indices, Indices, Indices]:
     """List, row by row, the other row and the number of each pair that the row is in."""
     starts = np.zeros(n_rows + 1, np.int64)
-    for row in pairs.ravel():
-        starts[row + 1] += 1
+    for end in pairs.ravel():
+        starts[end + 1] += 1
     for row in range(n_rows):
         starts[row + 1] += starts[row]
     places = starts.copy()

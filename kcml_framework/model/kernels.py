@@ -12,7 +12,7 @@ _BLOCK_ENTRIES = 2**21
 def doublet_kernel(pairs: ArrayLike, others: ArrayLike | None = None) -> Matrix:
     """Return ``K[a, b] = (z_a @ z_b) ** 2``, where z is the difference of a pair's two points.
 
-    ``pairs`` and ``others`` are arrays of points of shape (N, 2, d); ``others`` defaults to ``pairs``.
+    ``pairs`` and ``others`` hold points, with shape (N, 2, d); ``others`` defaults to ``pairs``.
     """
     return _tuple_kernel(pairs, others, [1.0])
 

@@ -79,7 +79,8 @@ class BoxLoss(Loss):
 
     def prox(self, scores: Vector, targets: Vector, steps: Vector) -> Vector:
         upper, curvature = self.box()
-        return scores + steps * np.clip((targets - scores) / (steps + curvature), 0.0, upper)
+        forces: Vector = np.clip((targets - scores) / (steps + curvature), 0.0, upper)
+        return scores + steps * forces
 
     def conjugate(self, slopes: Vector, targets: Vector) -> Vector:
         upper, curvature = self.box()

@@ -27,6 +27,9 @@ class ConstraintOperator:
         The sign h of the bias in each score, and which of the ``n_biases`` biases it is.
     """
 
+    signs: Vector
+    groups: Indices
+
     def __init__(self, X: Matrix, constraints: Constraints) -> None:
         ends, coefficients = constraints.terms()
         first, second = ends[..., 0], ends[..., 1]
@@ -90,7 +93,7 @@ class ConstraintOperator:
 
     def differences(self, pairs: Indices | slice = slice(None)) -> Matrix:
         """Return ``x_i - x_j`` for the chosen pairs."""
-        return self.X[self.pairs[pairs, 0]] - self.X[self.pairs[pairs, 1]]
+        return np.asarray(self.X[self.pairs[pairs, 0]] - self.X[self.pairs[pairs, 1]])
 
     def features(self, block: Indices | slice = slice(None)) -> Matrix:
         """Return a row for each constraint, whose product with M's upper triangle is its score.

@@ -60,7 +60,7 @@ class Problem:
         if reason := loss.refusal(constraints):
             raise ValueError(f"{loss!r} does not go with these constraints: {reason}.")
         self.X = np.ascontiguousarray(X, np.float64)
-        self.n_features = self.X.shape[1]
+        self.n_features: int = self.X.shape[1]
         require_memory(
             8 * _MATRICES_HELD * self.n_features**2,
             f"Learning a {self.n_features:,} × {self.n_features:,} matrix with {regularizer!r}",

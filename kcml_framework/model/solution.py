@@ -36,7 +36,7 @@ class Answer:
 
 @dataclass(frozen=True, repr=False)
 class Solution:
-    """A solver's answer in the scaled space, before projection or truncation, as the core found it."""
+    """A solver's answer as the core scored it: scaled, and before projection or truncation."""
 
     M: Matrix
     #: The b of the doublets' scores; 0 where there is none, an array where there are several.
@@ -58,7 +58,8 @@ class Solution:
 
     def __repr__(self) -> str:
         gap = "None" if self.gap is None else f"{self.gap:.2g}"
+        caveat = "" if self.convex else ", convex=False"
         return (
             f"Solution(objective={self.objective:.6g}, gap={gap}, converged={self.converged}, "
-            f"solver={self.solver!r}, n_iter={self.n_iter}{'' if self.convex else ', convex=False'})"
+            f"solver={self.solver!r}, n_iter={self.n_iter}{caveat})"
         )

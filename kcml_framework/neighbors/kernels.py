@@ -10,6 +10,7 @@ candidate for row i when ``rows[i] @ rows[j] >= bar[i] + halves[j]``.
 
 import numpy as np
 
+from kcml_framework.neighbors.screen import Screen
 from kcml_framework.support.arrays import Indices, Matrix, Vector
 from kcml_framework.support.jit import kernel
 
@@ -69,7 +70,7 @@ def _distance(first: Vector, second: Vector) -> float:
 
 @kernel
 def _insert(distances: Matrix, neighbors: Indices, row: int, distance: float, other: int) -> float:
-    """Put ``other`` in the row's sorted list if it belongs there; return the list's last distance."""
+    """Put ``other`` in the row's sorted list if it belongs; return the list's last distance."""
     size = distances.shape[1]
     place = size
     while place > 0 and (
@@ -91,7 +92,7 @@ def search_classes(
     X: Matrix,
     order: Indices,
     class_ends: Indices,
-    screen: tuple[Matrix, Vector, float],
+    screen: Screen,
     bars: Matrix,
     distances: tuple[Matrix, Matrix],
     neighbors: tuple[Indices, Indices],
@@ -143,9 +144,9 @@ def search_classes(
 @kernel
 def search_queries(
     queries: Matrix,
-    query_screen: tuple[Matrix, Vector, float],
+    query_screen: Screen,
     X: Matrix,
-    screen: tuple[Matrix, Vector, float],
+    screen: Screen,
     excluded: Indices,
     distances: Matrix,
     neighbors: Indices,
@@ -174,7 +175,7 @@ def search_queries(
 
 @kernel
 def search_radii(
-    screen: tuple[Matrix, Vector, float],
+    screen: Screen,
     signed_rows: Matrix,
     class_ends: Indices,
     bars: Vector,

@@ -44,7 +44,7 @@ def _close_pairs(X: Matrix, labels: Indices, radii: Vector, signs: Vector) -> It
 
     def search(top: int, room: int = _PAIRS_PER_ROW * kernels.TILE_ROWS) -> Indices:
         pairs = np.empty((room, 2), np.int64)
-        count = kernels.search_radii(tuple(screen), signed, class_ends, bars, top, pairs)
+        count = kernels.search_radii(screen, signed, class_ends, bars, top, pairs)
         return order[pairs[:count]] if count <= room else search(top, count)
 
     tops = range(0, len(X), kernels.TILE_ROWS)

@@ -14,7 +14,6 @@ from kcml_framework.support.memory import require_memory
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.resources import (
     current_device,
-    parallel_map,
     parallel_run,
     resources,
     thread_count,
@@ -75,11 +74,11 @@ def nearest_neighbors(
     if current_device():
         return device.nearest_neighbors(queries, X, k, skipped)
     centre, factor = frame(X, queries)
-    screen = tuple(make_screen(X, np.arange(len(X)), centre, factor))
+    screen = make_screen(X, np.arange(len(X)), centre, factor)
     distances, neighbors = np.full((len(queries), k), np.inf), np.full((len(queries), k), -1)
 
     def search(block: slice) -> None:
-        own = tuple(make_screen(queries, np.arange(block.start, block.stop), centre, factor))
+        own = make_screen(queries, np.arange(block.start, block.stop), centre, factor)
         kernels.search_queries(
             queries[block], own, X, screen, skipped[block], distances[block], neighbors[block]
         )
@@ -95,10 +94,10 @@ def _search_classes(X: Matrix, labels: Indices, sizes: tuple[int, int]) -> tuple
     if current_device():
         return device.class_neighbors(X, labels, *sizes)
     order, class_ends = sort_by_class(labels)
-    screen = tuple(make_screen(X, order, *frame(X)))
+    screen = make_screen(X, order, *frame(X))
     bars = np.full((2, n_rows), -np.inf, np.float32)
-    distances = tuple(np.full((n_rows, size), np.inf) for size in sizes)
-    neighbors = tuple(np.full((n_rows, size), -1) for size in sizes)
+    neighbors = (np.full((n_rows, sizes[0]), -1), np.full((n_rows, sizes[1]), -1))
+    distances = (np.full(neighbors[0].shape, np.inf), np.full(neighbors[1].shape, np.inf))
 
     def search(area: tuple[int, int, int, int]) -> None:
         kernels.search_classes(X, order, class_ends, screen, bars, distances, neighbors, area)
@@ -106,7 +105,7 @@ def _search_classes(X: Matrix, labels: Indices, sizes: tuple[int, int]) -> tuple
     with resources():
         rounds = _rounds(n_rows)
         for areas in report_progress("Finding neighbours", rounds, len(rounds)):
-            list(parallel_map(search, areas))
+            parallel_run(search, areas)
     places = np.argsort(order)
     return neighbors[0][places], neighbors[1][places]
 

@@ -1,5 +1,7 @@
 """Choosing a solver."""
 
+from typing import cast
+
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.solver import Solver
 from kcml_framework.registry.discovery import name_of, registered, resolve
@@ -22,7 +24,7 @@ def choose_solver(problem: Problem, wanted: str | Solver = "auto") -> Solver:
     for _, solver in ranked:
         reason = solver.refusal(problem)
         if reason is None:
-            return solver
+            return cast(Solver, solver)
         reasons.append(f"{name_of('solver', solver)!r}: {reason}")
     raise ValueError(
         f"solver='auto' found no solver for this problem ({'; '.join(reasons)}). "

@@ -39,4 +39,4 @@ class PercentileBounds(Part):
         distances = pair_geometry(data.X, pairs).distances(prior_matrix(self.prior, data))
         positive = distances[distances > 0] if distances.any() else np.ones(1)
         upper, lower = np.percentile(positive, [self.similar, self.dissimilar])
-        return np.where(data.constraints.similar, upper, lower)
+        return np.where(data.constraints.similar, float(upper), float(lower))

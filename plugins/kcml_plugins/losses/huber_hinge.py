@@ -8,7 +8,7 @@ from kcml_framework import Box, BoxLoss, Vector, check_number
 
 
 class HuberHinge(BoxLoss):
-    """Penalise a shortfall u by ``u² / (2 delta)`` up to ``delta``, and ``u - delta / 2`` beyond."""
+    """Penalise a shortfall u: ``u² / (2 delta)`` up to ``delta``, ``u - delta / 2`` beyond."""
 
     def __init__(self, delta: float = 0.5) -> None:
         self.delta = delta
@@ -17,8 +17,8 @@ class HuberHinge(BoxLoss):
         check_number("delta", self.delta)
 
     def value(self, scores: Vector, targets: Vector) -> Vector:
-        shortfalls = np.maximum(targets - scores, 0.0)
-        rounded = np.minimum(shortfalls, self.delta)
+        shortfalls: Vector = np.maximum(targets - scores, 0.0)
+        rounded: Vector = np.minimum(shortfalls, self.delta)
         return rounded**2 / (2 * self.delta) + (shortfalls - rounded)
 
     def derivative(self, scores: Vector, targets: Vector) -> Vector:

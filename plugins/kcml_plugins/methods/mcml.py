@@ -97,7 +97,8 @@ class _Divergence:
         def share(block: slice) -> tuple[float, Vector, Matrix]:
             chances, logs = block_choices(mapped, norms, block)
             counted = self._counted[block]
-            return counted @ logs, counted @ chances, (X[block].T * counted) @ (chances @ X)
+            product = (X[block].T * counted) @ (chances @ X)
+            return float(counted @ logs), counted @ chances, product
 
         value = float(np.vdot(L @ self._pull, L)) - self._entropy
         degrees, cross = self._counted.copy(), np.zeros_like(L)

@@ -176,8 +176,8 @@ class _WithinTasks(NearestDoublets):
             classes, labels = np.unique(y[rows], return_inverse=True)
             if not 1 < len(classes) < len(rows):
                 raise ValueError(
-                    f"Task {name!r} has {len(rows)} rows in {len(classes)} classes. Each task needs "
-                    "more than one class, and two rows in one of them. Drop it or merge it."
+                    f"Task {name!r} has {len(rows)} rows in {len(classes)} classes. Each task "
+                    "needs more than one class, and two rows in one of them. Drop it or merge it."
                 )
             found = super().mine(X[rows], labels, random)
             indices.append(rows[found.indices])

@@ -14,8 +14,8 @@ from kcml_plugins.regularizers import Frobenius
 class SEAML(NearestMethod):
     """Similar pairs must shrink and dissimilar pairs grow, each from its own original distance.
 
-    ``shrink``, ``expand`` and ``ceiling`` are those of :class:`~kcml_plugins.bounds.AdaptiveBounds`,
-    whose defaults are a reconstruction. The other parameters are those of :class:`DoubletSVM`.
+    ``shrink``, ``expand`` and ``ceiling`` go to :class:`~kcml_plugins.bounds.AdaptiveBounds`, whose
+    defaults are a reconstruction. The other parameters are those of :class:`DoubletSVM`.
     """
 
     shrink: Callable[[Vector], Vector] | None = None

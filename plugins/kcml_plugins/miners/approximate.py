@@ -22,7 +22,7 @@ from kcml_plugins.miners._nearest import NearestMiner
 from kcml_plugins.miners.nearest_doublets import NearestDoublets
 from kcml_plugins.miners.nearest_triplets import NearestTriplets
 
-# Rows in a cell, of which k-means sees this many for this many iterations: rough cells will do.
+# k-means sees this many rows for each cell, for this many iterations: rough cells will do.
 _SAMPLE_PER_CELL = 48
 _CLUSTERING_ITERATIONS = 8
 _QUERIES_PER_CALL = 8192
@@ -56,11 +56,11 @@ class _ApproximateMiner(NearestMiner):
 
 
 class ApproximateDoublets(_ApproximateMiner, NearestDoublets):
-    """Like :class:`NearestDoublets`, but approximate. More ``n_probes`` find more true neighbours."""
+    """Like :class:`NearestDoublets`, but approximate. More ``n_probes`` miss fewer rows."""
 
 
 class ApproximateTriplets(_ApproximateMiner, NearestTriplets):
-    """Like :class:`NearestTriplets`, but approximate. More ``n_probes`` find more true neighbours."""
+    """Like :class:`NearestTriplets`, but approximate. More ``n_probes`` miss fewer rows."""
 
 
 class _Index:

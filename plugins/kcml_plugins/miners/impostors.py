@@ -1,5 +1,7 @@
 """LMNN's triplets, which are never all listed."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from kcml_framework import (
@@ -89,7 +91,7 @@ class ImpostorTriplets(LazyConstraints):
             estimate, stride = 2 * max(estimate, size * stride), 2 * stride
 
     def _search(
-        self, space: "_Space", radii: Matrix, groups: list[Indices], limit: float
+        self, space: "_Space", radii: Matrix, groups: Sequence[Indices], limit: float
     ) -> Indices | None:
         reach, found = radii.max(axis=1), []
         for rows in groups:

@@ -7,7 +7,7 @@ from kcml_plugins.miners._nearest import NearestMiner, triplets_of
 
 
 class MixedTriplets(NearestMiner):
-    """Make triplets of ``n_similar`` random rows of the class and ``n_dissimilar`` nearest of others.
+    """Make triplets of ``n_similar`` random classmates and the ``n_dissimilar`` nearest others.
 
     Random similar rows draw a whole class together, as retrieval needs; nearest ones only tidy each
     row's neighbourhood, which is all that k-NN needs.

@@ -15,7 +15,7 @@ _FLAT = 1e-11
 
 
 def whitening(scatter: Matrix) -> tuple[Matrix, Matrix]:
-    """Return B with ``B.T @ scatter @ B = I``, and its inverse. Flat directions are not stretched."""
+    """Return B with ``B.T @ scatter @ B = I``, and its inverse. Flat directions stay small."""
     sizes = np.sqrt(np.maximum(np.diag(scatter), 0.0))
     sizes = np.where(sizes > 0, sizes, sizes.max() or 1.0)
     values, vectors = np.linalg.eigh(scatter / sizes / sizes[:, None])
@@ -54,7 +54,7 @@ class SymmetricChart(Chart):
         return self._M + symmetric_part(change), None
 
     def pull_back(self, gradient: Matrix, L: Matrix | None) -> Vector:
-        return (self._basis.T @ gradient @ self._basis * self._scales).ravel()
+        return np.ravel(self._basis.T @ gradient @ self._basis * self._scales)
 
 
 class FactorChart(Chart):

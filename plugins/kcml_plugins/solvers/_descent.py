@@ -86,7 +86,7 @@ def _line_search(
                     0.5,
                 )
             else:
-                # The minimum of the parabola through the lower end's value and slope, and this value.
+                # The minimum of the parabola through the lower end, with its slope, and this point.
                 high, fall = length, -low_slope * (length - low)
                 fraction = fall / max(2 * (trial.value - low_value + fall), fall)
         span = high - low

@@ -29,7 +29,7 @@ def is_crawling(monitor: Monitor) -> bool:
 
 
 def to_interior_point(monitor: Monitor, work: float, stuck: bool = False) -> bool:
-    """Run the interior-point method once the work spent would have paid for it; say if it converged.
+    """Run the interior-point method once about its cost has been spent; say if that was the end.
 
     Waiting that long costs at most about twice the better choice made in advance.
     """

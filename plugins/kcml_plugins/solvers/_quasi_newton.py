@@ -1,8 +1,8 @@
 """The outer loop of the two L-BFGS solvers: the method of multipliers.
 
-Each round smooths the problem's kinks, chooses coordinates that suit its curvature, runs L-BFGS, and
-moves the multipliers. If most of the remaining error comes from smoothing, the smoothing narrows;
-otherwise the rounds lengthen.
+Each round smooths the problem's kinks, chooses coordinates that suit its curvature, runs L-BFGS,
+and moves the multipliers. If most of the remaining error comes from smoothing, the smoothing
+narrows; otherwise the rounds lengthen.
 
 It stops when the proven gap is within ``tol``. Where the parts give no gap, it stops when, for two
 rounds running, the smoothing error, the round's progress and the gain predicted for a further
@@ -178,13 +178,14 @@ class _Rounds:
     def _review(self, point: _Point, unfinished: float) -> None:
         """Report the round, move the multipliers, and attack the largest source of error."""
         problem, monitor, penalty = self._problem, self._monitor, self._penalty
-        sparse = penalty.recentre(point.M)
+        sparse_versions = list(penalty.sparse_versions(point.M))
+        penalty.recentre(point.M)
         self._loss.recentre(point.dual)
         subgradient = penalty.centres[0].copy() if len(penalty.kinked) == 1 else None
         objective, bound = monitor.observe(
             point.M, point.bias, point.dual, point.scores, H=point.H, subgradient=subgradient
         )
-        if sparse is not None:
+        for sparse in sparse_versions:
             if problem.constrained:
                 sparse -= min(np.linalg.eigvalsh(sparse)[0], 0.0) * np.diag(sparse.any(axis=0))
             monitor.offer(sparse, point.bias, point.dual)

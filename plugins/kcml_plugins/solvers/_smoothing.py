@@ -4,6 +4,9 @@ A kinked part is replaced by its Moreau envelope, centred on the current multipl
 centre after each inner solve removes the envelope's error without making it ever narrower.
 """
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 from kcml_framework import (
@@ -21,6 +24,9 @@ from kcml_framework import (
 )
 
 _BISECTIONS = 44
+# A multiplier that is not unique tends to settle on the very edge of the region where the prox
+# gives zero, so zeros are also looked for a little inside it.
+_CENTRE_SHARES = (1.0, 0.99)
 _SCORES_PER_TASK = 2**17
 
 
@@ -42,10 +48,10 @@ class SmoothLoss:
         """Return the value and the multipliers; the latter mean nothing if it is infinite."""
         problem = self._problem
         if self._box:
-            dual, settings = np.empty(len(scores)), (*map(float, self._box), self.width)
-            arrays = (scores, problem.targets, problem.costs, self._centre, dual)
+            dual, shape = np.empty(len(scores)), (*map(float, self._box), float(self.width))
+            arrays: Any = (scores, problem.targets, problem.costs, self._centre, dual)
             parts = parallel_map(
-                lambda block: _box_envelope(*(array[block] for array in arrays), *settings),
+                lambda block: _box_envelope(shape, *(array[block] for array in arrays)),
                 blocks(len(scores), _SCORES_PER_TASK),
             )
             return sum(parts), dual
@@ -108,19 +114,23 @@ class SmoothPenalty:
             gradient += symmetric_part(slope)
         return value, gradient
 
-    def recentre(self, M: Matrix) -> Matrix | None:
-        """Move the envelopes' centres. Return M with the zeros that the proxes make, if any."""
-        pattern = np.ones(M.shape, bool)
+    def recentre(self, M: Matrix) -> None:
+        """Move the envelopes' centres to the multipliers at M."""
         for centre, nearest in zip(self.centres, self._nearest(M), strict=True):
             centre += (M - nearest) / self.step
-            pattern &= (nearest != 0) & (nearest.T != 0)
-        return None if pattern.all() else M * pattern
+
+    def sparse_versions(self, M: Matrix) -> Iterator[Matrix]:
+        """Yield M with the zeros that the proxes make, which M itself only approaches."""
+        for share in _CENTRE_SHARES if self.kinked else ():
+            zeros = np.any([nearest == 0 for nearest in self._nearest(M, share)], axis=0)
+            if zeros.any():
+                yield M * ~(zeros | zeros.T)
 
     def curvature(self, M: Matrix) -> Matrix:
         """Return a matrix K for which the Hessian is about ``D ↦ K D K``."""
         identity = np.eye(len(M))
         if self._quadratic:
-            return identity * np.sqrt(self._quadratic.curvature)
+            return identity * float(np.sqrt(self._quadratic.curvature))
         # The Hessian applied to the identity is K².
         sizes = np.abs(np.linalg.eigvalsh(M))
         nudge = 1e-3 * max(sizes.min(), 1e-12 * sizes.max()) or 1e-6
@@ -134,9 +144,9 @@ class SmoothPenalty:
         gradients = (checked(term, "gradient", term.gradient(M), M.shape) for term in self._smooth)
         return symmetric_part(sum(gradients, np.zeros_like(M)))
 
-    def _nearest(self, M: Matrix) -> list[Matrix]:
+    def _nearest(self, M: Matrix, share: float = 1.0) -> list[Matrix]:
         return [
-            checked(term, "prox", term.prox(M + self.step * centre, self.step), M.shape)
+            checked(term, "prox", term.prox(M + share * self.step * centre, self.step), M.shape)
             for term, centre in zip(self.kinked, self.centres, strict=True)
         ]
 
@@ -172,15 +182,14 @@ def _has_kink(loss: Loss, targets: Vector) -> bool:
 
 @kernel
 def _box_envelope(
+    shape: tuple[float, ...],
     scores: Vector,
     targets: Vector,
     costs: Vector,
     centres: Vector,
     dual: Vector,
-    upper: float,
-    curvature: float,
-    width: float,
 ) -> float:
+    upper, curvature, width = shape
     total, softness = 0.0, 1 / (width + curvature)
     for index in range(len(scores)):
         shortfall, centre = targets[index] - scores[index], centres[index]

@@ -1,7 +1,7 @@
 """Dual coordinate descent, for a Frobenius regularizer with a hinge-like loss.
 
-M is kept equal to ``prior + Σ α A``. One step maximises the dual in one multiplier. Each sweep is in
-a new random order, and drops the constraints that rest firmly at a bound. Two couplings remain:
+M is kept equal to ``prior + Σ α A``. One step maximises the dual in one multiplier. Each sweep is
+in a new random order, and drops the constraints that rest firmly at a bound. Two couplings remain:
 
 - the doublets' ``Σ α h = 0`` is met by the method of multipliers, whose multiplier is the bias;
 - the PSD constraint adds a PSD matrix to M, which is re-estimated, with momentum, between rounds.
@@ -44,7 +44,8 @@ _SINGLE_TOL = 1e-4
 _SINGLE_SPREAD = 1e5
 # Arithmetic between two chances to hear Ctrl-C.
 _WORK_PER_CALL = 4e9
-# Beyond these, steps that each cost d² lose to products that share the rows among constraints.
+# With this many terms for each row, L-BFGS, whose products share the rows among constraints, is
+# faster if the loss is smooth or if there are this many features.
 _MANY_FEATURES = 64
 _MANY_TERMS_PER_ROW = 40
 
@@ -57,7 +58,9 @@ class DualCD(Solver):
 
     def priority(self, problem: Problem) -> float:
         crowded = problem.operator.terms.size > _MANY_TERMS_PER_ROW * len(problem.X)
-        slow = (crowded and problem.n_features > _MANY_FEATURES) or problem.operator.on_device
+        smooth = problem.loss.offers("box") and problem.loss.box().curvature > 0
+        many_features = problem.n_features > _MANY_FEATURES
+        slow = (crowded and (smooth or many_features)) or problem.operator.on_device
         return 20.0 if slow else 50.0
 
     def solve(self, problem: Problem, start: Answer | None, tol: float, max_iter: int) -> Answer:
@@ -83,7 +86,7 @@ class _Descent:
         norms = operator.squared_norms / self._quadratic.curvature
         typical = float(np.median(norms[norms > 0])) if norms.any() else 1.0
         self._penalty = _BIAS_PENALTY * typical if operator.n_biases else 0.0
-        self._table = np.column_stack(
+        self._table: Matrix = np.column_stack(
             [problem.targets, problem.costs, norms, operator.signs, operator.groups]
         )
         self._ends = operator.pairs[operator.terms]
@@ -91,7 +94,7 @@ class _Descent:
         self._single = monitor.tol >= _SINGLE_TOL and (
             1 / _SINGLE_SPREAD < typical < _SINGLE_SPREAD and norms.max() < _SINGLE_SPREAD * typical
         )
-        self._X = problem.X.astype(np.float32) if self._single else problem.X
+        self._X: Matrix = problem.X.astype(np.float32) if self._single else problem.X
         self._dual, self._bias = np.zeros(len(norms)), np.zeros(max(operator.n_biases, 1))
         self._H: Matrix = np.zeros((size, size))
         if start is not None and start.dual is not None:
@@ -99,7 +102,7 @@ class _Descent:
             self._bias[: operator.n_biases] = start.bias
             self._H = operator.adjoint(self._dual)
         self._cone = _ConeTerm(self._quadratic.maximiser(self._H), problem.constrained)
-        self._active = np.arange(len(norms))
+        self._active: Indices = np.arange(len(norms))
         self._violation, self._goal = np.inf, 0.1 * problem.reference
         self._visits = 0
         self._step_work = operator.terms.shape[1] * (4 * size**2 + 4000)
