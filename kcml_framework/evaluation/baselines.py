@@ -24,6 +24,9 @@ class _Baseline(Learner):
 class Euclidean(_Baseline):
     """Learn nothing: Euclidean distance after the scaling that ``scale`` names."""
 
+    def method_name(self) -> str:
+        return "euclidean"
+
     def optimise(self, task: Task, start: Solution | None) -> Solution:
         return _closed_form(np.eye(task.X.shape[1]))
 
@@ -34,6 +37,9 @@ class Euclidean(_Baseline):
 class LinearDiscriminant(_Baseline):
     """Fisher's linear discriminant analysis: whiten within classes, and keep the directions in
     which the class means differ."""
+
+    def method_name(self) -> str:
+        return "lda"
 
     def optimise(self, task: Task, start: Solution | None) -> Solution:
         X, y = task.X, task.labels(self)

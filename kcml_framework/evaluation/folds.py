@@ -24,6 +24,8 @@ class Fold(NamedTuple):
 
     train: Indices
     test: Indices
+    #: Whether a test row's neighbours are sought among all other rows, not only the training ones.
+    leave_one_out: bool = False
 
 
 def make_folds(cv: Any, X: Matrix, y: Indices, groups: Any, random_state: Any) -> list[Fold]:
@@ -54,7 +56,9 @@ def held_out_accuracy(mapped: Matrix, y: Indices, fold: Fold, ks: Sequence[int])
     by the other test rows instead.
     """
     rows, own = fold.train, None
-    if not np.isin(y[fold.test], y[fold.train]).any():
+    if fold.leave_one_out:
+        rows, own = np.arange(len(y)), fold.test
+    elif not np.isin(y[fold.test], y[fold.train]).any():
         rows, own = fold.test, np.arange(len(fold.test))
     most = max(min(max(ks), len(rows) - (own is not None)), 1)
     neighbors = nearest_neighbors(mapped[fold.test], mapped[rows], most, own)

@@ -20,7 +20,6 @@ from kcml_framework.learning.learner import Learner
 from kcml_framework.learning.transformer import MetricTransformer, parameters
 from kcml_framework.learning.validation import check_classes, check_labels
 from kcml_framework.neighbors import nearest_neighbors
-from kcml_framework.registry import name_of
 from kcml_framework.support.arrays import Indices, Labels, Matrix
 from kcml_framework.support.checks import check_choice, check_count
 from kcml_framework.support.progress import log, verbosity
@@ -63,7 +62,9 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         k-NN accuracy, or MAP@R among each fold's held-out rows.
     cv : int or splitter, optional
         By default 5 folds (drawn twice below 300 rows), 3 above 5,000 rows, and one held-out part
-        above 30,000. With ``groups`` in :meth:`fit`, folds hold whole groups.
+        above 30,000; a held-out row is then classified by all other rows. With ``groups`` in
+        :meth:`fit`, folds hold whole groups. With groups, or a ``cv`` of your own, only the
+        training rows classify.
     normalize : bool
         Score, and transform to, centred rows of unit length.
     n_jobs : int, optional
@@ -148,6 +149,9 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         folds = []
         for _ in range(2 if len(y) < _FEW_ROWS else 1):
             folds += make_folds(max(min(count, int(most)), 2), X, y, groups, random)
+        # Searching all other rows takes the luck of the split out of k-NN, and suits k to the
+        # number of rows that `predict` will search.
+        folds = [fold._replace(leave_one_out=groups is None) for fold in folds]
         return folds[:1] if single else folds
 
     def _at_scale(self, group: list[Family], scale: str | None) -> list[Family]:
@@ -222,9 +226,8 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
 
 
 def _settings(learner: Learner) -> dict[str, Any]:
-    names = {Euclidean: "euclidean", LinearDiscriminant: "lda"}
     values = learner.get_params()
     return {
-        "method": names.get(type(learner)) or name_of("method", learner),
+        "method": learner.method_name(),
         **{name: values[name] for name in values if name.removeprefix("miner__") in _REPORTED},
     }

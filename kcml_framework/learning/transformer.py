@@ -1,5 +1,6 @@
 """The scikit-learn face of anything that ends with a :class:`Metric`."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -17,6 +18,8 @@ from kcml_framework.registry import name_of
 from kcml_framework.support.arrays import Matrix, Vector
 
 Estimator = TypeVar("Estimator")
+
+_version = functools.cache(version)
 
 
 @dataclass_transform(eq_default=False)
@@ -68,6 +71,10 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         """Return ``distance(u, v, squared=False)``, which a later fit does not change."""
         return self._fitted().distance
 
+    def method_name(self) -> str:
+        """Return the name under which results and model files record this method."""
+        return name_of("method", self)
+
     def check_rows(self, X: ArrayLike, reset: bool = True) -> Matrix:
         """Return X as a dense, finite array; record its columns, or compare them with the fit's."""
         if reset and self.__sklearn_is_fitted__():
@@ -80,8 +87,8 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         """Keep the metric, with the feature names and a record of how it was made."""
         names = getattr(self, "feature_names_in_", None)
         record = {
-            "kcml": version("kcml"),
-            "method": name_of("method", self),
+            "kcml": _version("kcml"),
+            "method": self.method_name(),
             "parameters": self.get_params(deep=False),
             **facts,
         }

@@ -10,9 +10,9 @@ from kcml_framework.support.arrays import Matrix, positive_part
 # Columns that depend on each other to five digits are taken to do so exactly: a weight large enough
 # to use their difference would leave no accuracy in M. This is that direction's relative variance.
 _DEPENDENT = 1e-10
-# H, too, is no more than rounding in such a direction if its entries there are below this.
-_NEGLIGIBLE = 1e-3
-_ROUNDING = 1e-15
+# The constraints' other pairs must agree: H may exceed P there by no more than this factor.
+_EXCESS = 1e3
+_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,8 @@ def _largest_ratio(H: Matrix, P: Matrix) -> float:
     sizes = np.where(sizes > 0, sizes, 1.0)
     values, vectors = np.linalg.eigh(P / sizes / sizes[:, None])
     rotated = vectors.T @ (H / sizes / sizes[:, None]) @ vectors
-    unseen = (np.abs(rotated).max(axis=0) < _NEGLIGIBLE) & (np.diag(rotated) < _NEGLIGIBLE**2)
     roots = np.sqrt(np.maximum(values, _ROUNDING))
+    allowance = _EXCESS * min(np.abs(rotated).max(), 1.0) * roots
+    unseen = (np.abs(rotated).max(axis=0) <= allowance) & (np.diag(rotated) <= allowance * roots)
     roots[(values < _DEPENDENT) & unseen] = np.inf
     return float(np.linalg.eigvalsh(rotated / roots / roots[:, None])[-1])

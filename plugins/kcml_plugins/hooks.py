@@ -71,4 +71,5 @@ def kcml_methods() -> dict[str, type]:
         "nca": methods.NCA,
         "mcml": methods.MCML,
         "semi_supervised": methods.SemiSupervisedMetric,
+        "multi_task": methods.MultiTaskMetric,
     }

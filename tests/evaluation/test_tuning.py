@@ -180,3 +180,13 @@ def test_two_jobs_equal_one_even_with_a_loss_registered_by_hand():
         del results["mean_fit_time"]
     np.testing.assert_equal(two.cv_results_, one.cv_results_)
     np.testing.assert_array_equal(two.components_, one.components_)
+
+
+def test_by_default_euclidean_distance_gets_its_leave_one_out_score():
+    random = np.random.RandomState(0)
+    y = np.arange(100) % 2
+    X = random.randn(100, 3) + y[:, None]
+    distances = ((X[:, None] - X) ** 2).sum(axis=2) + np.diag(np.full(100, np.inf))
+    results = MetricLearnerCV(["triplet_svm"], Cs=[1], scales=[None], ks=[1]).fit(X, y).cv_results_
+    assert results["params"][0]["method"] == "euclidean"
+    assert results["mean_test_score"][0] == pytest.approx(np.mean(y[distances.argmin(axis=1)] == y))

@@ -26,7 +26,7 @@ def test_the_span_gives_the_result_of_the_full_space(name, assert_near, tmp_path
     task = learner.prepare(X, y)
     full = solve(learner.make_problem(task), tol=1e-7)
     assert learner.solution_.objective == pytest.approx(full.objective, rel=1e-5)
-    values, vectors = np.linalg.eigh(full.M)
+    values, vectors = np.linalg.eigh(full.M[:12, :12])  # Multi-task adds a block for its task.
     root = task.scaling.factors[:, None] * vectors * np.sqrt(values.clip(0))
     M = learner.get_mahalanobis_matrix()
     # A linear regularizer leaves the minimiser open, so only its value can be compared.

@@ -7,7 +7,9 @@ import pytest
 
 from cases import REFERENCE, reference_doublets, small_wine
 from kcml_framework import Answer, Doublets, Problem, Solver, Triplets, resolve, solve
+from kcml_framework.model.certificate import lower_bound
 from kcml_plugins.losses import Hinge
+from kcml_plugins.methods import LMNN
 from kcml_plugins.regularizers import Frobenius, LogDet, Pull, Trace
 
 COMPOSITIONS = [
@@ -91,3 +93,16 @@ def test_a_bound_above_the_objective_is_blamed_on_the_part():
     problem = Problem(small_wine()[0], reference_doublets(), WrongBound(), Hinge())
     with pytest.raises(ValueError, match=r"WrongBound\(\).dual_bound"):
         solve(problem)
+
+
+def test_tiny_multipliers_prove_nothing_where_only_dissimilar_pairs_differ():
+    # The near pair agrees in the second column, so weight there is free and the optimum is 0.
+    X = np.array([[0.0, 0.0], [1.0, 0.0], [0.0, 1.0]])
+    problem = Problem(X, Triplets([[0, 1, 2]]), Pull(), Hinge())
+    assert lower_bound(problem, np.array([1e-8])).value < 1e-13
+
+
+def test_columns_that_depend_on_each_other_up_to_rounding_leave_the_gap_provable():
+    X, y = small_wine()
+    rounded = np.column_stack([X, X[:, :3].mean(axis=1).round(6), X[:, 0] - X[:, 4]])
+    assert LMNN(scale=None).fit(rounded, y).solution_.gap <= 1e-3

@@ -42,6 +42,8 @@ class KernelClassifierMetric(Learner):
     miner : str or Miner
         Triplets are given with their mirror images, each at half its weight.
 
+    The classifier keeps its own stopping rule: set ``tol`` and ``max_iter`` on it, not here.
+
     Attributes
     ----------
     classifier_ : estimator

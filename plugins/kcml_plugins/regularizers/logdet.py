@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import solve_triangular
+from scipy.linalg import cho_solve, solve_triangular
 
 from kcml_framework import Matrix, PSDMode, check_number, symmetric_part
 from kcml_plugins.regularizers._prior import WithPrior, check_prior, is_isotropic
@@ -36,7 +36,12 @@ class LogDet(WithPrior):
         return float(self.weight * (np.sum(ratio**2) - 2 * np.log(np.diag(ratio)).sum() - len(M)))
 
     def gradient(self, M: Matrix) -> Matrix:
-        return self.weight * symmetric_part(np.linalg.inv(self.centre(len(M))) - np.linalg.inv(M))
+        # Inverting through the factor succeeds on exactly the matrices whose value is finite.
+        prior_inverse, inverse = (
+            cho_solve((root, True), np.eye(len(M)))
+            for root in (self._root(len(M)), np.linalg.cholesky(M))
+        )
+        return self.weight * symmetric_part(prior_inverse - inverse)
 
     def dual_bound(self, H: Matrix, psd: PSDMode) -> tuple[float, float]:
         root = self._root(len(H))

@@ -1,10 +1,12 @@
 """When a first-order solver gives up. Work is counted, not timed, so that fits are repeatable."""
 
+import numpy as np
+
 from kcml_framework import Monitor, Problem, log
 from kcml_plugins.solvers import interior_point
 
 #: What a step in Python costs, in floating-point operations that take as long.
-CALL_WORK = 1e6
+CALL_WORK = 3e6
 # Passes after which a solver is taken to be crawling, whatever they cost.
 _PATIENCE = 1000
 # A crawling solver still does not hand over to one that would take hours.
@@ -29,14 +31,17 @@ def is_crawling(monitor: Monitor) -> bool:
 
 
 def to_interior_point(monitor: Monitor, work: float, stuck: bool = False) -> bool:
-    """Run the interior-point method once about its cost has been spent; say if that was the end.
-
-    Waiting that long costs at most about twice the better choice made in advance.
-    """
+    """Run the interior-point method if it is now the cheaper way; say if that was the end."""
     problem = monitor.problem
     cost = interior_point.estimated_work(problem)
-    due = work >= cost / 2 or (stuck and cost <= _MOST_WORK)
-    if not due or "interior_point" in monitor.tried:
+    # The gap tends to fall ever more slowly, so its mean rate understates the work to come.
+    fallen = -np.log(np.clip(monitor.gap or monitor.tol, 1e-300, 0.9))
+    to_come = work * (-np.log(monitor.tol) / fallen - 1)
+    # Having spent half its cost, switching wastes at most about as much again.
+    due = work >= cost / 2 or (work >= cost / 10 and to_come >= cost / 3)
+    due = due or (stuck and cost <= _MOST_WORK)
+    room = monitor.max_iter - monitor.n_iter >= interior_point.USUAL_ITERATIONS
+    if not (due and room) or "interior_point" in monitor.tried:
         return False
     monitor.tried.add("interior_point")
     if interior_point.InteriorPoint().refusal(problem):

@@ -161,19 +161,18 @@ def _has_kink(loss: Loss, targets: Vector) -> bool:
     edges = target + (abs(target) or 1.0) * np.sinh(np.linspace(-4.01, 4.0, 65))
     low, high = edges[:-1], edges[1:]
 
-    def slopes(scores: Vector) -> Vector:
-        return checked(
-            loss, "derivative", loss.derivative(scores, np.full(len(scores), target)), scores.shape
-        )
+    def call(method: str, scores: Vector) -> Vector:
+        result = getattr(loss, method)(scores, np.full(len(scores), target))
+        return checked(loss, method, result, scores.shape)
 
     with np.errstate(all="ignore"):
-        inside = np.isfinite(loss.value(low, np.full(len(low), target)))
+        inside = np.isfinite(call("value", low))
         low, high = low[inside], high[inside]
-        left, right = slopes(low), slopes(high)
+        left, right = call("derivative", low), call("derivative", high)
         before = right - left
         for _ in range(24):
             middle = (low + high) / 2
-            between = slopes(middle)
+            between = call("derivative", middle)
             lower = between - left > right - between
             low, left = np.where(lower, low, middle), np.where(lower, left, between)
             high, right = np.where(lower, middle, high), np.where(lower, between, right)

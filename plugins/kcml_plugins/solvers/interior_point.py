@@ -26,10 +26,12 @@ from kcml_framework import (
 )
 from kcml_plugins.solvers import _needs
 
-_USUAL_ITERATIONS = 30
+USUAL_ITERATIONS = 30
 _MOST_ITERATIONS = 150
 # The fraction of the way to the boundary that a step goes.
 _STEP_FRACTION = 0.98
+# Beyond this, the constraints' barrier would drown out that of the PSD cone.
+_MOST_MEAN_COPIES = 10
 _BLOCK_ENTRIES = 2**20
 # Ridges tried, relative to the diagonal, when rounding spoils the Newton matrix.
 _RIDGES = (1e-15, 1e-13, 1e-10, 1e-7)
@@ -66,7 +68,7 @@ def estimated_work(problem: Problem) -> float:
     """Estimate the floating-point operations of a whole solve."""
     unknowns = _count_unknowns(problem)
     per_constraint = unknowns**2 + 100 * unknowns + 5000
-    return _USUAL_ITERATIONS * (len(problem.costs) * per_constraint + unknowns**3 / 3 + 4e7)
+    return USUAL_ITERATIONS * (len(problem.costs) * per_constraint + unknowns**3 / 3 + 4e7)
 
 
 def minimise(monitor: Monitor) -> None:
@@ -111,6 +113,9 @@ class _Path:
         upper, curvature = problem.loss.box()
         self._stiffness = curvature / problem.costs
         self._sides = np.array([[1.0], [-1.0]] if np.isfinite(upper) else [[1.0]])
+        # Weighting the barrier makes a constraint of weight 2 follow the same path as two copies.
+        costs = problem.costs
+        self._copies = costs / max(costs.min(), costs.mean() / _MOST_MEAN_COPIES)
         self._rows, self._columns = np.triu_indices(problem.n_features)
         self._counts = np.where(self._rows == self._columns, 1.0, 2.0)
         unit = float(np.abs(problem.targets).mean()) or 1.0
@@ -142,7 +147,7 @@ class _Path:
         if predictor.cone:
             cone_products = cone_products + symmetric_part(predictor.cone[0] @ predictor.cone[1])
         direction = self._direction(
-            goal - self.rooms * self._prices - predictor.rooms * predictor.prices,
+            goal * self._copies - self.rooms * self._prices - predictor.rooms * predictor.prices,
             goal * np.eye(len(cone_products)) - cone_products,
         )
         length = self._length(direction, _STEP_FRACTION)
@@ -233,4 +238,4 @@ class _Path:
         total = np.vdot(rooms, prices)
         if direction.cone:
             total += np.vdot(*(np.diag(self._levels) + length * part for part in direction.cone))
-        return float(total / (rooms.size + len(self._levels)))
+        return float(total / (len(rooms) * self._copies.sum() + len(self._levels)))
