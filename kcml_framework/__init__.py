@@ -60,6 +60,8 @@ from kcml_framework.support.arrays import (
     Matrix,
     Vector,
     blocks,
+    class_means,
+    neighbor_pairs,
     positive_part,
     psd_factor,
     symmetric_part,
@@ -68,8 +70,8 @@ from kcml_framework.support.checks import check_choice, check_count, check_numbe
 from kcml_framework.support.extras import import_extra
 from kcml_framework.support.jit import kernel
 from kcml_framework.support.memory import TooLargeError, memory_shortfall, require_memory
-from kcml_framework.support.progress import log, progress, report_progress
-from kcml_framework.support.resources import current_device, parallel_map, resources, thread_count
+from kcml_framework.support.progress import log, report_progress
+from kcml_framework.support.resources import parallel_map, resources, thread_count
 
 __all__ = [
     "Answer",
@@ -125,10 +127,10 @@ __all__ = [
     "check_rows",
     "checked",
     "choose_solver",
+    "class_means",
     "class_neighbors",
     "close_pairs",
     "compare",
-    "current_device",
     "doublet_kernel",
     "equal_error_rate",
     "gap_divisor",
@@ -142,12 +144,12 @@ __all__ = [
     "memory_shortfall",
     "name_of",
     "nearest_neighbors",
+    "neighbor_pairs",
     "pair_geometry",
     "pair_roc_auc",
     "parallel_map",
     "parameters",
     "positive_part",
-    "progress",
     "psd_factor",
     "recall_at_k",
     "register",

@@ -8,7 +8,7 @@ from kcml_framework.learning.task import Task
 from kcml_framework.model.miner import Miner
 from kcml_framework.model.solution import Solution
 from kcml_framework.registry import resolve
-from kcml_framework.support.arrays import Matrix
+from kcml_framework.support.arrays import Matrix, class_means
 
 # Added to the within-class correlations, so that dependent columns do not get infinite weight.
 _RIDGE = 1e-4
@@ -43,9 +43,7 @@ class LinearDiscriminant(_Baseline):
 
     def optimise(self, task: Task, start: Solution | None) -> Solution:
         X, y = task.X, task.labels(self)
-        sizes = np.bincount(y)
-        means = np.zeros((len(sizes), X.shape[1]))
-        np.add.at(means, y, X / sizes[y, None])
+        sizes, means = np.bincount(y), class_means(X, y)
         residuals, offsets = X - means[y], means - X.mean(axis=0)
         within, between = residuals.T @ residuals, (offsets.T * sizes) @ offsets
         floors = np.diag(within) + _RIDGE * np.diag(between)

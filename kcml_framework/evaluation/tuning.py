@@ -118,7 +118,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
 
     def predict(self, X: ArrayLike) -> Labels:
         """Classify rows by their k nearest training rows; a tied vote goes to the nearest."""
-        queries = self._fitted().transform(self.check_rows(X, reset=False).astype(np.float64))
+        queries = self.fitted_metric().transform(self.check_rows(X, reset=False).astype(np.float64))
         k = min(self.best_params_["k"], len(self._rows))
         return self.classes_[vote(self._labels[nearest_neighbors(queries, self._rows, k)])]
 

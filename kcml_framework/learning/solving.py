@@ -12,7 +12,7 @@ from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Answer, Solution
 from kcml_framework.model.solver import Solver
 from kcml_framework.registry import choose_solver, name_of
-from kcml_framework.support.progress import log
+from kcml_framework.support.progress import log, progress
 from kcml_framework.support.resources import resources
 
 
@@ -24,7 +24,7 @@ def solve(
     max_iter: int = 20_000,
 ) -> Solution:
     """Minimise ``problem`` until the gap is within ``tol``, or warn that it is not."""
-    with resources():
+    with resources(), progress("Solving"):
         if problem.lazy:
             problem, solution = solve_lazily(problem, solver, start, tol, max_iter)
         else:

@@ -43,7 +43,7 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
 
     @property
     def components_(self) -> Matrix:
-        return self._fitted().components
+        return self.fitted_metric().components
 
     def transform(self, X: ArrayLike, normalize: bool | None = None) -> Matrix:
         """Map rows to where Euclidean distance is the learned distance.
@@ -51,17 +51,17 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         ``normalize`` centres the output and scales it to unit length; it defaults to the
         estimator's own setting.
         """
-        metric = self._fitted()
+        metric = self.fitted_metric()
         normalize = getattr(self, "normalize", None) if normalize is None else normalize
         return metric.transform(self.check_rows(X, reset=False), normalize)
 
     def get_mahalanobis_matrix(self) -> Matrix:
         """Return M in the user's units."""
-        return self._fitted().get_mahalanobis_matrix()
+        return self.fitted_metric().get_mahalanobis_matrix()
 
     def pair_distance(self, pairs: ArrayLike) -> Vector:
         """Return the distance, not squared, of each pair in an array of shape (N, 2, d)."""
-        return self._fitted().pair_distance(pairs)
+        return self.fitted_metric().pair_distance(pairs)
 
     def pair_score(self, pairs: ArrayLike) -> Vector:
         """Return minus the distance, so that higher means more similar."""
@@ -69,7 +69,7 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
 
     def get_metric(self) -> Callable[..., float]:
         """Return ``distance(u, v, squared=False)``, which a later fit does not change."""
-        return self._fitted().distance
+        return self.fitted_metric().distance
 
     def method_name(self) -> str:
         """Return the name under which results and model files record this method."""
@@ -102,9 +102,10 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
 
     @property
     def _n_features_out(self) -> int:
-        return self._fitted().n_outputs
+        return self.fitted_metric().n_outputs
 
-    def _fitted(self) -> Metric:
+    def fitted_metric(self) -> Metric:
+        """Return ``metric_``, or raise scikit-learn's ``NotFittedError``."""
         check_is_fitted(self)
         return self.metric_
 

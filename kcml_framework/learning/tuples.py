@@ -115,11 +115,11 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
 
     def decision_function(self, pairs: ArrayLike) -> Vector:
         """Return minus the distance, so that higher means more similar, as metric-learn does."""
-        return -self._fitted().pair_statistic(self._points(pairs, 2))
+        return -self.fitted_metric().pair_statistic(self._points(pairs, 2))
 
     def predict(self, pairs: ArrayLike) -> Indices:
         """Return +1 for a similar pair and -1 for a dissimilar one."""
-        return self._fitted().predict_pairs(self._points(pairs, 2))
+        return self.fitted_metric().predict_pairs(self._points(pairs, 2))
 
     def predict_proba(self, pairs: ArrayLike) -> Matrix:
         """Return the probabilities of -1 and +1. They do not move with the threshold."""
@@ -163,7 +163,7 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         return self
 
     def _decision(self) -> Decision:
-        decision = self._fitted().decision
+        decision = self.fitted_metric().decision
         assert decision is not None
         return decision
 

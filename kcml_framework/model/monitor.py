@@ -9,7 +9,7 @@ from kcml_framework.model.certificate import Bound, lower_bound, relative_gap
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Answer, Step
 from kcml_framework.support.arrays import Matrix, Vector
-from kcml_framework.support.progress import log
+from kcml_framework.support.progress import advance, log
 
 # An objective this many starting objectives below zero is taken to have no floor.
 _BOTTOMLESS = 1e7
@@ -95,6 +95,8 @@ class Monitor:
         self._history.append(
             Step(self.n_iter, time.perf_counter() - self._started, self.objective, gap)
         )
+        if gap is not None and self.tol < gap < 1:
+            advance(np.log(gap) / np.log(self.tol))
         proof = "" if gap is None else f", gap {gap:.2g}"
         log(f"iteration {self.n_iter}: objective {self.objective:.8g}{proof}", detail=2)
         return objective, None if bound is None else bound.value

@@ -16,9 +16,9 @@ from kcml_framework.support.arrays import Matrix, Vector
 from kcml_framework.support.checks import check_choice, check_number
 from kcml_framework.support.memory import require_memory
 
-# Measured peaks of the native solvers: their vectors over constraints, their d × d matrices.
+# A little above the native solvers' measured peaks: vectors over constraints, and d × d matrices.
 BYTES_PER_CONSTRAINT = 240
-_MATRICES_HELD = 40
+_MATRICES_HELD = 64
 
 
 class Problem:

@@ -1,4 +1,4 @@
-"""Names for arrays, and the few operations on symmetric matrices that everything needs."""
+"""Names for arrays, and the few operations on them that several layers need."""
 
 from typing import Any, TypeAlias
 
@@ -44,6 +44,20 @@ def psd_factor(M: Matrix) -> Matrix:
         values, vectors = np.linalg.eigh(M)
     factor: Matrix = (vectors * np.sqrt(np.maximum(values, 0.0))).T * (sizes * used)
     return factor
+
+
+def class_means(X: Matrix, y: Indices) -> Matrix:
+    """Return the mean row of each class."""
+    sizes = np.bincount(y)
+    means = np.zeros((len(sizes), X.shape[1]))
+    np.add.at(means, y, X / sizes[y, None])
+    return means
+
+
+def neighbor_pairs(neighbors: Indices) -> Indices:
+    """Return (row, neighbour) for every entry of the rows' lists that is not -1."""
+    present = neighbors >= 0
+    return np.column_stack([np.nonzero(present)[0], neighbors[present]])
 
 
 def blocks(length: int, size: int) -> list[slice]:

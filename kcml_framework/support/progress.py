@@ -2,10 +2,12 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
 
 logger = logging.getLogger("kcml")
 
@@ -56,22 +58,27 @@ def progress_bars(wanted: bool = True) -> Iterator[None]:
 
 
 @contextmanager
-def progress(description: str) -> Iterator[Callable[[float], None]]:
-    """Yield a function that takes the fraction of the work that is done."""
+def progress(description: str) -> Iterator[None]:
+    """Show a bar for the block, which :func:`advance` moves."""
     display = _DISPLAY.get()
-    if display is None:
-        yield lambda fraction: None
-        return
-    task = display.add_task(description, total=1.0)
+    task = None if display is None else display.add_task(description, total=1.0)
     try:
-        yield lambda fraction: display.update(task, completed=fraction)
+        yield
     finally:
-        display.remove_task(task)
+        if display is not None:
+            display.remove_task(task)
 
 
-def report_progress(description: str, items: Any, total: int) -> Iterator[Any]:
+def advance(fraction: float) -> None:
+    """Move the innermost bar, if there is one, to this fraction of the work."""
+    display = _DISPLAY.get()
+    if display is not None and display.task_ids:
+        display.update(display.task_ids[-1], completed=fraction)
+
+
+def report_progress(description: str, items: Iterable[Item], total: int) -> Iterator[Item]:
     """Yield the ``total`` items, with a bar that follows them."""
-    with progress(description) as advance:
+    with progress(description):
         for done, item in enumerate(items, start=1):
             yield item
             advance(done / total)

@@ -13,6 +13,7 @@ from kcml_framework import (
     Step,
     Task,
     Vector,
+    class_means,
     log,
     parallel_map,
     require_memory,
@@ -75,9 +76,7 @@ class _Divergence:
     """The mean KL divergence and its gradient, as functions of the whitened factor."""
 
     def __init__(self, X: Matrix, y: Indices) -> None:
-        sizes = np.bincount(y)
-        means = np.zeros((len(sizes), X.shape[1]))
-        np.add.at(means, y, X / sizes[y, None])
+        sizes, means = np.bincount(y), class_means(X, y)
         centred, residuals = X - X.mean(axis=0), X - means[y]
         # A row that is alone in its class has no neighbour to aim for.
         self._counted = (sizes[y] > 1) * 1.0

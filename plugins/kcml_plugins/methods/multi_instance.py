@@ -84,7 +84,7 @@ class MultiInstanceMetric(Method):
 
     def bag_distance(self, bags: Sequence[ArrayLike], pairs: ArrayLike) -> Vector:
         """Return the distance, not squared, between the closest rows of each pair of bags."""
-        metric, (X, starts) = self._fitted(), self._stack(bags)
+        metric, (X, starts) = self.fitted_metric(), self._stack(bags)
         rows = _RowPairs(starts, Doublets(pairs, np.ones(len(np.asarray(pairs)), bool)))
         mapped = metric.transform(X - metric.centre, normalize=False)
         return np.sqrt(squared_distances(mapped, rows.closest(mapped).indices))

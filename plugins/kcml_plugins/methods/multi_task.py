@@ -81,7 +81,7 @@ class MultiTaskMetric(NearestMethod):
 
     def metric_for(self, task: Any) -> Metric:
         """Return the task's metric, or the shared one for a task that was not seen."""
-        shared = self._fitted()
+        shared = self.fitted_metric()
         return self.task_metrics_.get(task, shared)
 
     def transform(  # type: ignore[override]
@@ -91,7 +91,7 @@ class MultiTaskMetric(NearestMethod):
 
         Distances mean something only between rows of the same task.
         """
-        shared = self._fitted()
+        shared = self.fitted_metric()
         rows = self.check_rows(X, reset=False)
         normalize = self.normalize if normalize is None else normalize
         if np.ndim(tasks) == 0:

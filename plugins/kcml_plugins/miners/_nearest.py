@@ -10,6 +10,7 @@ from kcml_framework import (
     Triplets,
     check_count,
     class_neighbors,
+    neighbor_pairs,
     require_memory,
 )
 
@@ -35,15 +36,9 @@ class NearestMiner(Miner):
         return class_neighbors(X, y, n_similar, min(self.n_dissimilar, len(y) - int(sizes.min())))
 
 
-def listed_pairs(neighbors: Indices) -> Indices:
-    """Return (row, neighbour) for every entry that is not -1."""
-    present = neighbors >= 0
-    return np.column_stack([np.nonzero(present)[0], neighbors[present]])
-
-
 def doublets_of(similar: Indices, dissimilar: Indices) -> Doublets:
     """Pair each row with each of its neighbours."""
-    near, far = listed_pairs(similar), listed_pairs(dissimilar)
+    near, far = neighbor_pairs(similar), neighbor_pairs(dissimilar)
     return Doublets(np.concatenate([near, far]), np.arange(len(near) + len(far)) < len(near))
 
 

@@ -15,11 +15,11 @@ from kcml_framework import (
     check_count,
     class_neighbors,
     close_pairs,
+    neighbor_pairs,
     psd_factor,
     require_memory,
     squared_distances,
 )
-from kcml_plugins.miners._nearest import listed_pairs
 
 # Triplets this near to violation are listed too, so that a small change of M adds few new ones.
 _SLACK = 0.1
@@ -58,13 +58,13 @@ class ImpostorTriplets(LazyConstraints):
 
     @property
     def fixed(self) -> Doublets:
-        pairs = listed_pairs(self.targets)
+        pairs = neighbor_pairs(self.targets)
         return Doublets(pairs, np.ones(len(pairs), bool))
 
     def find(self, X: Matrix, M: Matrix, margin: float, size: int, seed: int) -> Triplets:
         space = _Space(X[: len(self.labels)], M)
         radii = np.full(self.targets.shape, -np.inf)
-        radii[self.targets >= 0] = space.distances(listed_pairs(self.targets)) + margin
+        radii[self.targets >= 0] = space.distances(neighbor_pairs(self.targets)) + margin
         radii[np.isfinite(radii)] += _SLACK * np.abs(radii[np.isfinite(radii)])
         rows = np.random.RandomState(seed).permutation(len(self.labels))
         # Only pairs within one of `stride` random groups are searched. That costs 1 / stride of a

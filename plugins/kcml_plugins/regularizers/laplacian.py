@@ -11,6 +11,7 @@ from kcml_framework import (
     check_choice,
     check_count,
     nearest_neighbors,
+    neighbor_pairs,
     pair_geometry,
 )
 from kcml_plugins.regularizers._weighted import Scatter
@@ -42,7 +43,7 @@ class Laplacian(Scatter):
     def bind(self, data: Binding) -> Self:
         rows, listed = np.arange(len(data.X)), data.constraints
         neighbors = nearest_neighbors(data.X, data.X, self.n_neighbors, excluded=rows)
-        edges = np.column_stack([np.nonzero(neighbors >= 0)[0], neighbors[neighbors >= 0]])
+        edges = neighbor_pairs(neighbors)
         total = (listed.fixed if isinstance(listed, LazyConstraints) else listed).weights.sum()
         weights = np.full(len(edges), total / len(edges) if self.relative else 1.0)
         bound = copy.copy(self)

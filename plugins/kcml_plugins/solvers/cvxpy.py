@@ -21,7 +21,7 @@ from kcml_framework import (
     psd_factor,
 )
 
-# Measured: cvxpy and Clarabel hold about this much for each entry of the dense score matrix.
+# With room to spare, what cvxpy and Clarabel hold for each entry of the dense score matrix.
 _BYTES_PER_ENTRY = 250
 _BACKENDS: tuple[tuple[str, dict[str, float]], ...] = (
     ("CLARABEL", {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}),
