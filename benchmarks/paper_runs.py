@@ -14,6 +14,7 @@ from kcml_framework import Euclidean, knn_error, resolve
 
 SVMS = ("doublet_svm", "triplet_svm")
 CS = (0.1, 1.0, 10.0, 100.0)
+ITML_CS = (1e-4, 1e-3, 1e-2, 0.1, 1.0)
 #: Sets of up to this many rows get all nine (m₁, m₂) and three inner folds; larger ones get
 #: m₁ = m₂ and one held-out quarter.
 SMALL = 1000
@@ -38,7 +39,9 @@ def make(method: str, name: str) -> Any:
 
 
 def grid(method: str, n_rows: int, quick: bool) -> list[Setting]:
-    """Return the settings to try. The baselines run at their defaults."""
+    """Return the settings to try. The baselines other than ITML run at their defaults."""
+    if method == "itml":
+        return [(None, None, C) for C in ITML_CS]
     if method not in SVMS:
         return [()]
     counts = (2,) if quick else (1, 2, 3)
@@ -53,7 +56,7 @@ def errors(learner: Any, settings: list[Setting], split: Split, most: int | None
         warnings.simplefilter("ignore")
         for counts, group in itertools.groupby(settings, key=lambda setting: setting[:2]):
             model, start = clone(learner), None
-            if counts:
+            if any(counts):
                 model.set_params(n_similar=counts[0], n_dissimilar=counts[1], tol=GRID_TOL)
             with model.working():
                 task = model.prepare(split.X[rows], split.y[rows])

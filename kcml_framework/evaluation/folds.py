@@ -24,8 +24,10 @@ class Fold(NamedTuple):
 
     train: Indices
     test: Indices
-    #: Whether a test row's neighbours are sought among all other rows, not only the training ones.
-    leave_one_out: bool = False
+
+
+class OpenFold(Fold):
+    """A split whose test rows seek neighbours among all other rows, not only the training ones."""
 
 
 def make_folds(cv: Any, X: Matrix, y: Indices, groups: Any, random_state: Any) -> list[Fold]:
@@ -56,7 +58,7 @@ def held_out_accuracy(mapped: Matrix, y: Indices, fold: Fold, ks: Sequence[int])
     by the other test rows instead.
     """
     rows, own = fold.train, None
-    if fold.leave_one_out:
+    if isinstance(fold, OpenFold):
         rows, own = np.arange(len(y)), fold.test
     elif not np.isin(y[fold.test], y[fold.train]).any():
         rows, own = fold.test, np.arange(len(fold.test))

@@ -14,7 +14,7 @@ from sklearn.utils import check_random_state
 
 from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
 from kcml_framework.evaluation.candidates import Family, Trial, families, try_families
-from kcml_framework.evaluation.folds import Fold, make_folds, run_jobs
+from kcml_framework.evaluation.folds import Fold, OpenFold, make_folds, run_jobs
 from kcml_framework.evaluation.scores import vote
 from kcml_framework.learning.learner import Learner
 from kcml_framework.learning.transformer import MetricTransformer, parameters
@@ -151,7 +151,8 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
             folds += make_folds(max(min(count, int(most)), 2), X, y, groups, random)
         # Searching all other rows takes the luck of the split out of k-NN, and suits k to the
         # number of rows that `predict` will search.
-        folds = [fold._replace(leave_one_out=groups is None) for fold in folds]
+        if groups is None:
+            folds = [OpenFold(*fold) for fold in folds]
         return folds[:1] if single else folds
 
     def _at_scale(self, group: list[Family], scale: str | None) -> list[Family]:
