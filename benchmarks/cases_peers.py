@@ -27,7 +27,7 @@ from kcml_plugins.regularizers import Frobenius
 from measuring import in_process, timed
 
 #: mlpack's settings are tried on this many rows, and the best is then run on all of them.
-MLPACK_TRIAL_ROWS = 1200
+MLPACK_TRIAL_ROWS = 800
 MLPACK_SETTINGS = [
     {"optimizer": "lbfgs", "max_iterations": 200},
     {"optimizer": "lbfgs", "max_iterations": 200, "update_interval": 10},
@@ -39,7 +39,7 @@ MLPACK_SETTINGS = [
     {"optimizer": "bbsgd", "passes": 15},
     {"optimizer": "sgd", "step_size": 0.001, "passes": 15},
 ]
-MLPACK_TRIAL_SECONDS = 20
+MLPACK_TRIAL_SECONDS = 8
 
 
 def faster(
