@@ -15,8 +15,11 @@ from kcml_framework.support.jit import kernel
 from kcml_framework.support.resources import current_device, parallel_map, parallel_run
 from kcml_framework.support.tensors import block_entries, to_device
 
-# Entries of X that one task touches: about a millisecond of work.
-_TASK_ENTRIES = 2**20
+# Waking a thread pays only for a millisecond or more of work: this many entries of X gathered, or
+# this many multiplications, of which gathering an entry costs about 16.
+_TASK_ENTRIES = 2**21
+_TASK_PRODUCTS = 16 * _TASK_ENTRIES
+# Fewer rows than this make a poor matrix product.
 _TASK_ROWS = 2048
 
 
@@ -63,7 +66,8 @@ def _pair_products(left: Matrix, right: Matrix, pairs: Indices) -> Vector:
 class _NativeGeometry(Geometry):
     def __init__(self, X: Matrix, pairs: Indices) -> None:
         self._X, self._pairs = X, pairs
-        self._row_blocks = blocks(len(X), max(_TASK_ROWS, _TASK_ENTRIES // X.shape[1] ** 2))
+        row_cost = X.shape[1] * (X.shape[1] + 16 * len(pairs) // max(len(X), 1))
+        self._row_blocks = blocks(len(X), max(_TASK_ROWS, _TASK_PRODUCTS // row_cost))
 
     def distances(self, M: Matrix) -> Vector:
         return _pair_products(self._X, self._times(M), self._pairs)

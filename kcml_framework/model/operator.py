@@ -11,7 +11,7 @@ from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks
 from kcml_framework.support.jit import kernel
 from kcml_framework.support.resources import current_device, parallel_run
 
-_NORMS_PER_TASK = 16384
+_ENTRIES_PER_TASK = 2**21
 
 
 class ConstraintOperator:
@@ -87,7 +87,7 @@ class ConstraintOperator:
             lambda block: _norms_kernel(
                 self.X, self.pairs, self.terms[block], self.coefficients[block], norms[block]
             ),
-            blocks(len(norms), _NORMS_PER_TASK),
+            blocks(len(norms), _ENTRIES_PER_TASK // self.X.shape[1]),
         )
         return norms
 
