@@ -59,6 +59,7 @@ def _reviewed(problem: Problem, solution: Solution, tol: float, max_iter: int) -
         return replace(solution, converged=False)
     if not solution.converged:
         warn_unconverged(solution, tol, max_iter)
+        return solution
     at_zero = problem.objective(0 * M, scores=problem.operator.bias_scores(bias))
     if M.any() and at_zero <= solution.objective:
         warnings.warn(
