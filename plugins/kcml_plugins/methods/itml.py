@@ -22,7 +22,9 @@ class ITML(Method):
     n_pairs : int, optional
         How many random pairs to draw from labels.
 
-    ``C`` is ITML's γ. The other parameters are those of :class:`~kcml_framework.Method`.
+    ``C`` is ITML's γ. Tune it: where classes overlap, thousands of pairs outweigh the prior at
+    ``C=1``, and a far smaller value does better. The other parameters are those of
+    :class:`~kcml_framework.Method`.
     """
 
     prior: str | ArrayLike = "identity"
