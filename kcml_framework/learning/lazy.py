@@ -17,7 +17,7 @@ from kcml_framework.model.certificate import certify, gap_divisor
 from kcml_framework.model.constraints import Constraints, Triplets
 from kcml_framework.model.geometry import squared_distances
 from kcml_framework.model.problem import BYTES_PER_CONSTRAINT, Problem
-from kcml_framework.model.solution import Answer, Solution, Step
+from kcml_framework.model.solution import Answer, Solution, Stage, Step
 from kcml_framework.model.solver import Solver
 from kcml_framework.registry import choose_solver, name_of
 from kcml_framework.support.arrays import Indices, Matrix, Vector
@@ -48,6 +48,7 @@ def solve_lazily(
     working: Triplets | None = None
     answer, name, reached, round_tol = Answer(M), "", np.inf, max(tol, _LOOSEST_TOL)
     n_iter, n_merges, allowed, history = 0, 0, 0, []
+    stages: tuple[Stage, ...] = ()
     for number in count():
         growth, exhausted = _GROWTH ** min(number, 40), n_iter >= max_iter
         found, M = search.find(answer.M, int(size * growth), number, complete=exhausted)
@@ -71,7 +72,11 @@ def solve_lazily(
             stuck = round_tol <= tol and missed <= 1e-12 and answer.n_iter < allowed
             if converged or exhausted or stuck:
                 final = replace(
-                    solution, converged=converged, n_iter=n_iter, history=tuple(history)
+                    solution,
+                    converged=converged,
+                    n_iter=n_iter,
+                    history=tuple(history),
+                    stages=stages,
                 )
                 return current, final
             round_tol = max(0.7 * tol, min(round_tol, abs(missed)) / 5)
@@ -85,6 +90,7 @@ def solve_lazily(
         outcome = certify(current, answer, name, round_tol)
         answer = replace(answer, M=outcome.M, dual=outcome.dual)
         reached, n_iter = outcome.objective, n_iter + outcome.n_iter
+        stages += outcome.stages
     raise AssertionError("count() never ends")
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from kcml_framework.model.part import checked
 from kcml_framework.model.problem import Problem
-from kcml_framework.model.solution import Answer, Solution
+from kcml_framework.model.solution import Answer, Solution, Stage
 from kcml_framework.support.arrays import (
     Matrix,
     Vector,
@@ -22,7 +22,7 @@ from kcml_framework.support.arrays import (
     symmetric_part,
 )
 
-# The gap's divisor is at least this fraction of the starting objective.
+# An objective below this fraction of the problem's least natural size counts as zero.
 _GAP_FLOOR = 1e-9
 # Dividing by the costs can push a multiplier that is on the edge of its domain just outside it.
 _INSIDE = 1 - 1e-15
@@ -67,14 +67,14 @@ def lower_bound(
 
 def gap_divisor(problem: Problem, objective: float) -> float:
     """Return the size against which errors in the objective are measured."""
-    return max(abs(objective), _GAP_FLOOR * problem.reference)
+    return max(abs(objective), _GAP_FLOOR * problem.least_size)
 
 
 def relative_gap(problem: Problem, objective: float, bound: float) -> float:
     """Return ``(objective - bound) / abs(objective)``, never below 0."""
     if not np.isfinite(objective):
         return np.inf
-    if bound - objective > _CONTRADICTION * max(abs(objective), problem.reference):
+    if bound - objective > _CONTRADICTION * max(abs(objective), problem.least_size):
         raise ValueError(
             f"The dual bound {bound:.6g} is above the objective {objective:.6g}, so "
             f"{problem.regularizer!r}.dual_bound or {problem.loss!r}.conjugate is wrong. "
@@ -103,6 +103,8 @@ def certify(problem: Problem, answer: Answer, solver: str, tol: float) -> Soluti
     dual = _finite(who, "multipliers", dual, scores.shape)
     bound = lower_bound(problem, dual, answer.subgradient)
     gap = None if bound is None else relative_gap(problem, objective, bound.value)
+    n_iter = max(answer.n_iter, 1)
+    own = Stage(solver, n_iter - sum(stage.n_iter for stage in answer.relief))
     return Solution(
         M=M,
         bias=bias if len(bias) > 1 else float(bias.sum()),
@@ -111,9 +113,10 @@ def certify(problem: Problem, answer: Answer, solver: str, tol: float) -> Soluti
         gap=gap,
         converged=bool(answer.stationary if gap is None else gap <= tol),
         solver=solver,
-        n_iter=max(answer.n_iter, 1),
+        n_iter=n_iter,
         history=tuple(answer.history),
         n_inert=problem.n_inert,
+        stages=(own, *answer.relief),
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from kcml_framework.model.certificate import Bound, lower_bound, relative_gap
 from kcml_framework.model.problem import Problem
-from kcml_framework.model.solution import Answer, Step
+from kcml_framework.model.solution import Answer, Stage, Step
 from kcml_framework.support.arrays import Matrix, Vector
 from kcml_framework.support.progress import advance, log
 
@@ -44,11 +44,13 @@ class Monitor:
         self.bound: Bound | None = None
         #: Set by the solver when its own test passes. It counts only where there is no gap.
         self.stationary = False
-        #: The algorithms that have had their turn, for solvers that hand over to one another.
+        #: The solvers that were handed over to. :meth:`hand_over` adds to it.
         self.tried: set[str] = set()
+        self._turns: list[tuple[str, int]] = []
         self._best = Answer(np.eye(problem.n_features), np.zeros(problem.operator.n_biases))
         self._history: list[Step] = []
         self._started = time.perf_counter()
+        problem.monitor = self
 
     @cached_property
     def floor(self) -> float:
@@ -110,9 +112,16 @@ class Monitor:
             self.objective, self._best = objective, Answer(M.copy(), bias.copy(), dual.copy())
         return objective
 
+    def hand_over(self, solver: str) -> None:
+        """Record that the iterations from here on are this solver's."""
+        log(f"Handing over to {solver!r} after {self.n_iter} iterations", detail=2)
+        self.tried.add(solver)
+        self._turns.append((solver, self.n_iter))
+
     def answer(self) -> Answer:
         """Return the best point, with the multipliers that proved the best bound."""
         bound, best = self.bound, self._best
+        counts = np.diff([*(start for _, start in self._turns), self.n_iter]).tolist()
         return Answer(
             best.M,
             best.bias,
@@ -121,4 +130,5 @@ class Monitor:
             self.stationary,
             self.n_iter,
             tuple(self._history),
+            tuple(Stage(name, count) for (name, _), count in zip(self._turns, counts, strict=True)),
         )

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from kcml_framework.support.memory import require_memory
 # A little above the native solvers' measured peaks: vectors over constraints, and d × d matrices.
 BYTES_PER_CONSTRAINT = 240
 _MATRICES_HELD = 64
+# The size of a typical distance is needed only roughly.
+_SAMPLE_ROWS = 512
 
 
 class Problem:
@@ -42,6 +45,9 @@ class Problem:
     offset : float
         A constant in the objective.
     """
+
+    #: The latest :class:`Monitor` of this problem, through which an error names its iteration.
+    monitor: Any = None
 
     def __init__(
         self,
@@ -76,7 +82,8 @@ class Problem:
     def restricted(self, constraints: Constraints) -> "Problem":
         """Return the same problem over other constraints, with the regularizer as it is."""
         problem = copy.copy(self)
-        vars(problem).pop("reference", None)
+        for name in ("reference", "least_size"):
+            vars(problem).pop(name, None)
         problem.lazy = None
         problem._list(constraints)
         return problem
@@ -97,6 +104,17 @@ class Problem:
         """The size of the starting objective: at M = 0, or the total cost if that is unusable."""
         size = self.total_loss(np.zeros(len(self.costs)))
         return size if 0 < size < np.inf else float(self.costs.sum()) or self.C
+
+    @cached_property
+    def least_size(self) -> float:
+        """The least of the sizes that the loss and the regularizer have at an ordinary M.
+
+        Either can dwarf the optimum, through a steep loss, a large C or the units of X.
+        """
+        spread = 2 * float(self.X[:: -(-len(self.X) // _SAMPLE_ROWS)].var(axis=0).sum())
+        ordinary = np.eye(self.n_features) * ((self.margin or 1.0) / (spread or 1.0))
+        penalty = max(abs(self.penalty(ordinary)), abs(self.penalty(2 * ordinary)))
+        return min(self.reference, float(self.costs.sum()) or self.C, penalty or np.inf)
 
     def objective(
         self, M: Matrix, bias: Vector | None = None, scores: Vector | None = None

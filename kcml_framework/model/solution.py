@@ -17,6 +17,13 @@ class Step(NamedTuple):
     gap: float | None
 
 
+class Stage(NamedTuple):
+    """One solver's part in a solution."""
+
+    solver: str
+    n_iter: int
+
+
 @dataclass(frozen=True)
 class Answer:
     """A solver's claim. The core scores it and checks its dual point; only ``M`` is required."""
@@ -32,6 +39,8 @@ class Answer:
     stationary: bool = False
     n_iter: int = 1
     history: tuple[Step, ...] = ()
+    #: The solvers that this one handed over to, in order. ``n_iter`` includes their iterations.
+    relief: tuple[Stage, ...] = ()
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,6 +57,7 @@ class Solution:
     gap: float | None
     #: ``gap <= tol`` or, where there is no gap, the solver's stationarity test.
     converged: bool
+    #: The solver that was named, or that ``"auto"`` chose.
     solver: str
     n_iter: int
     history: tuple[Step, ...] = ()
@@ -55,11 +65,19 @@ class Solution:
     n_inert: int = 0
     #: False if the problem may have other local minima, so that nothing is proven.
     convex: bool = True
+    #: Each solver that ran, in order, with its iterations. Only ``"auto"`` ever runs several.
+    stages: tuple[Stage, ...] = ()
+
+    @property
+    def solvers(self) -> tuple[str, ...]:
+        """The names of the solvers that ran."""
+        return tuple(dict.fromkeys(stage.solver for stage in self.stages)) or (self.solver,)
 
     def __repr__(self) -> str:
         gap = "None" if self.gap is None else f"{self.gap:.2g}"
         caveat = "" if self.convex else ", convex=False"
+        who = f"solvers={self.solvers}" if len(self.solvers) > 1 else f"solver={self.solver!r}"
         return (
             f"Solution(objective={self.objective:.6g}, gap={gap}, converged={self.converged}, "
-            f"solver={self.solver!r}, n_iter={self.n_iter}{caveat})"
+            f"{who}, n_iter={self.n_iter}{caveat})"
         )

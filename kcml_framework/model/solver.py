@@ -10,6 +10,9 @@ from kcml_framework.model.solution import Answer
 class Solver(Part, ABC):
     """Minimises a problem. It asks what the problem's parts can do, never which they are."""
 
+    #: True only on a solver that ``solver="auto"`` chose. One that was named must work alone.
+    may_hand_over = False
+
     @abstractmethod
     def refusal(self, problem: Problem) -> str | None:
         """Say why this solver cannot take the problem ("it needs ..."), or return None."""
@@ -24,3 +27,8 @@ class Solver(Part, ABC):
         The built-in solvers rate themselves from 10 to 50. None means only when asked for by name.
         """
         return None
+
+    def remedy(self, exhausted: bool) -> str:
+        """Say what to change after a fit that fell short, having used up ``max_iter`` or not."""
+        other = "" if self.may_hand_over else ', use solver="auto"'
+        return f"Raise {'max_iter or ' if exhausted else ''}tol{other}, or lower C."

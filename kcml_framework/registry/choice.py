@@ -24,6 +24,7 @@ def choose_solver(problem: Problem, wanted: str | Solver = "auto") -> Solver:
     for _, solver in ranked:
         reason = solver.refusal(problem)
         if reason is None:
+            solver.may_hand_over = True
             return cast(Solver, solver)
         reasons.append(f"{name_of('solver', solver)!r}: {reason}")
     raise ValueError(

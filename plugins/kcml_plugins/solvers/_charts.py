@@ -78,6 +78,19 @@ class FactorChart(Chart):
         return np.ravel(2 * (L @ gradient @ self._basis) * self._scales)
 
 
+def linear_gain(M: Matrix, S: Matrix, gradient: Matrix, constrained: bool) -> float:
+    """Return what a move as long as M itself would gain, were the objective linear.
+
+    By convexity no such move gains more. Lengths are measured in the pairs' whitened coordinates.
+    """
+    whiten, inverse = whitening(S)
+    point, slope = inverse @ M @ inverse.T, whiten.T @ gradient @ whiten
+    if not constrained:
+        return float(np.linalg.norm(slope) * np.linalg.norm(point))
+    downhill = positive_part(-symmetric_part(slope))
+    return float(np.linalg.norm(downhill) * np.linalg.norm(point) + abs(np.vdot(slope, point)))
+
+
 def projected_step(M: Matrix, curvature: Matrix, gradient: Matrix) -> tuple[Matrix, float]:
     """Return the change of a Newton-like step projected on the PSD cone, and its predicted gain.
 

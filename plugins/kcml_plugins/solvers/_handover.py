@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kcml_framework import Monitor, Problem, log
+from kcml_framework import Monitor, Problem
 from kcml_plugins.solvers import interior_point
 
 #: What a step in Python costs, in floating-point operations that take as long.
@@ -30,7 +30,7 @@ def is_crawling(monitor: Monitor) -> bool:
     return monitor.n_iter >= _PATIENCE
 
 
-def to_interior_point(monitor: Monitor, work: float, stuck: bool = False) -> bool:
+def to_interior_point(monitor: Monitor, caller: str, work: float, stuck: bool = False) -> bool:
     """Run the interior-point method if it is now the cheaper way; say if that was the end."""
     problem = monitor.problem
     cost = interior_point.estimated_work(problem)
@@ -43,9 +43,10 @@ def to_interior_point(monitor: Monitor, work: float, stuck: bool = False) -> boo
     room = monitor.max_iter - monitor.n_iter >= interior_point.USUAL_ITERATIONS
     if not (due and room) or "interior_point" in monitor.tried:
         return False
-    monitor.tried.add("interior_point")
     if interior_point.InteriorPoint().refusal(problem):
         return False
-    log("The gap is falling slowly; switching to the interior-point method", detail=2)
+    monitor.hand_over("interior_point")
     interior_point.minimise(monitor)
+    if not monitor.done:
+        monitor.hand_over(caller)
     return monitor.done

@@ -7,6 +7,7 @@ narrows; otherwise the rounds lengthen.
 It stops when the proven gap is within ``tol``. Where the parts give no gap, it stops when, for two
 rounds running, the smoothing error, the round's progress and the gain predicted for a further
 (projected) gradient step add up to less than a twentieth of ``tol``, relative to the objective.
+If a part has a kink, the slope must also be small whatever the curvature.
 """
 
 from typing import NamedTuple
@@ -28,6 +29,7 @@ from kcml_plugins.solvers._charts import (
     Chart,
     FactorChart,
     SymmetricChart,
+    linear_gain,
     projected_step,
     whitening,
 )
@@ -42,6 +44,8 @@ _FIRST_STEPS = 10
 _MOST_STEPS = 300
 _LENGTHENING = 1.4
 _STATIONARY_SHARE = 0.05
+# The linear gain overstates what is left by far, since near the optimum the way to it is short.
+_LINEAR_SHARE = 1e-3
 # After this many rounds that improve neither objective nor bound, rounding has won.
 _IDLE_ROUNDS = 12
 # Multiples of the typical target at which a start may put the typical distance.
@@ -65,7 +69,12 @@ class _Point(NamedTuple):
         return self.loss + self.penalty
 
 
-def minimise(monitor: Monitor, start: Answer | None) -> None:
+def name_for(problem: Problem) -> str:
+    """Return the name of the solver that runs this algorithm on this problem."""
+    return "factored" if problem.constrained else "lbfgs"
+
+
+def minimise(monitor: Monitor, start: Answer | None, may_hand_over: bool) -> None:
     """Run rounds until the monitor is satisfied, or no more progress is possible."""
     rounds, idle, best = _Rounds(monitor, start), 0, (np.inf, np.inf)
     while True:
@@ -76,7 +85,10 @@ def minimise(monitor: Monitor, start: Answer | None) -> None:
         if monitor.done or rounds.separated:
             return
         crawling = stuck or monitor.n_iter > monitor.max_iter / 2 > _MOST_STEPS
-        if _handover.to_interior_point(monitor, rounds.work, crawling) or stuck:
+        name = name_for(monitor.problem)
+        if (
+            may_hand_over and _handover.to_interior_point(monitor, name, rounds.work, crawling)
+        ) or stuck:
             return
 
 
@@ -113,7 +125,7 @@ class _Rounds:
             chart, gain = SymmetricChart(point.M, K, S), 0.0
         point, slope = self._descend(chart, point, bias_scales)
         self._M, self._bias, self._scores = point.M, point.bias, point.scores
-        self._review(point, first.value - point.value + gain + slope)
+        self._review(point, S, first.value - point.value + gain + slope)
 
     def _evaluate(
         self, M: Matrix, L: Matrix | None, bias: Vector, scores: Vector | None = None
@@ -175,7 +187,7 @@ class _Rounds:
         monitor.n_iter += max(n_steps, 1)
         return end.details, float(end.gradient @ end.gradient) / 2
 
-    def _review(self, point: _Point, unfinished: float) -> None:
+    def _review(self, point: _Point, S: Matrix, unfinished: float) -> None:
         """Report the round, move the multipliers, and attack the largest source of error."""
         problem, monitor, penalty = self._problem, self._monitor, self._penalty
         sparse_versions = list(penalty.sparse_versions(point.M))
@@ -193,6 +205,10 @@ class _Rounds:
         loss_error = abs(objective - problem.offset - problem.penalty(point.M) - point.loss)
         enough = _STATIONARY_SHARE * monitor.tol * gap_divisor(problem, objective)
         calm = unfinished + penalty_error + loss_error <= enough
+        if calm and bound is None and (penalty.kinked or self._loss.kinked):
+            # A narrowly rounded kink has a huge curvature, which makes any slope look spent.
+            gain = linear_gain(point.M, S, point.gradient, problem.constrained)
+            calm, unfinished = _LINEAR_SHARE * gain <= enough, unfinished + _LINEAR_SHARE * gain
         self._calm_rounds = self._calm_rounds + 1 if calm else 0
         monitor.stationary = self._calm_rounds >= 2
         self.separated = bound is None and is_separable(problem, point.M, point.scores)

@@ -7,7 +7,7 @@ in a new random order, and drops the constraints that rest firmly at a bound. Tw
 - the PSD constraint adds a PSD matrix to M, which is re-estimated, with momentum, between rounds.
 
 It stops when the proven gap is within ``tol``. Where it crawls, on badly scaled data or at a large
-C, it hands over to a solver that does not mind those.
+C, and ``"auto"`` chose it, it hands over to a solver that does not mind those.
 """
 
 import numpy as np
@@ -66,13 +66,16 @@ class DualCD(Solver):
     def solve(self, problem: Problem, start: Answer | None, tol: float, max_iter: int) -> Answer:
         monitor = Monitor(problem, tol, max_iter)
         descent = _Descent(monitor, start)
-        while True:
+        while not monitor.done:
             descent.run_round()
-            if monitor.done or _handover.to_interior_point(monitor, descent.work):
-                return monitor.answer()
-            if _handover.is_crawling(monitor):
-                _quasi_newton.minimise(monitor, monitor.answer())
-                return monitor.answer()
+            if monitor.done or not self.may_hand_over:
+                continue
+            _handover.to_interior_point(monitor, "dual_cd", descent.work)
+            if not monitor.done and _handover.is_crawling(monitor):
+                monitor.hand_over(_quasi_newton.name_for(problem))
+                _quasi_newton.minimise(monitor, monitor.answer(), may_hand_over=True)
+                break
+        return monitor.answer()
 
 
 class _Descent:

@@ -13,7 +13,7 @@ class QuasiNewton(Solver):
 
     def solve(self, problem: Problem, start: Answer | None, tol: float, max_iter: int) -> Answer:
         monitor = Monitor(problem, tol, max_iter)
-        _quasi_newton.minimise(monitor, start)
+        _quasi_newton.minimise(monitor, start, self.may_hand_over)
         return monitor.answer()
 
 
