@@ -10,8 +10,8 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, TypeVar
@@ -29,39 +29,68 @@ Result = TypeVar("Result")
 @dataclass(frozen=True)
 class _Resources:
     n_threads: int
-    pool: ThreadPoolExecutor
+    #: None inside a worker, which would deadlock if it waited for its own pool.
+    pool: ThreadPoolExecutor | None
     device: str | None
 
 
 _CURRENT: ContextVar[_Resources | None] = ContextVar("kcml_resources", default=None)
 
 
-class _SerialBlas:
-    """Holds BLAS at one thread from the first fit that starts to the last one that ends."""
+_controller = functools.cache(ThreadpoolController)
+
+
+def _limit_blas() -> Any:
+    """Limit BLAS to one thread at once. Leaving the context manager returned undoes it."""
+    return _controller().limit(limits=1, user_api="blas")
+
+
+class _BlasKeeper:
+    """Holds a process-wide BLAS limit from the first fit that starts to the last one that ends.
+
+    Those two may run in different threads, and threadpoolctl lets only the thread that set such a
+    limit lift it. So a thread of the keeper's own does both.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._limit = ExitStack()
-
-    @functools.cached_property
-    def _controller(self) -> Any:
-        return ThreadpoolController()
 
     def __enter__(self) -> None:
         with self._lock:
             if self._users == 0:
-                self._limit.enter_context(self._controller.limit(limits=1, user_api="blas"))
+                self._start()
             self._users += 1
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._users -= 1
             if self._users == 0:
-                self._limit.close()
+                self._done.set()
+                self._thread.join()
+
+    def _start(self) -> None:
+        held, done = threading.Event(), threading.Event()
+
+        def hold() -> None:
+            try:
+                with _limit_blas():
+                    held.set()
+                    done.wait()
+            finally:
+                held.set()
+
+        self._done = done
+        self._thread = threading.Thread(target=hold, name="kcml-blas", daemon=True)
+        try:
+            self._thread.start()
+            held.wait()
+        except BaseException:  # Ctrl-C must not leave the limit held.
+            done.set()
+            raise
 
 
-_SERIAL_BLAS = _SerialBlas()
+_BLAS_KEEPER = _BlasKeeper()
 _cpu_count = functools.cache(joblib.cpu_count)
 
 
@@ -78,14 +107,16 @@ def resources(n_jobs: int | None = None, device: str | None = None) -> Iterator[
     if device is not None:
         _check_device(device)
     count = outer.n_threads if outer and n_jobs is None else _count_threads(n_jobs)
-    pool = ThreadPoolExecutor(count, thread_name_prefix="kcml")
-    token = _CURRENT.set(_Resources(count, pool, device or current_device()))
-    try:
-        with _SERIAL_BLAS:
+    # OpenBLAS usually has one limit for the process, and MKL one for each thread. Limiting every
+    # thread, inside the keeper's hold, serves both. A worker's own limit ends with the worker.
+    with _BLAS_KEEPER, _limit_blas():
+        pool = ThreadPoolExecutor(count, thread_name_prefix="kcml", initializer=_limit_blas)
+        token = _CURRENT.set(_Resources(count, pool, device or current_device()))
+        try:
             yield
-    finally:
-        pool.shutdown(cancel_futures=True)
-        _CURRENT.reset(token)
+        finally:
+            _CURRENT.reset(token)
+            pool.shutdown(cancel_futures=True)
 
 
 def current_device() -> str | None:
@@ -101,14 +132,23 @@ def thread_count() -> int:
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """Apply ``function`` to each item on the fit's threads, and yield the results in order."""
+    """Apply ``function`` to each item on the fit's threads, and yield the results in order.
+
+    ``function`` sees the caller's context variables, and so the fit's settings. If it calls
+    ``parallel_map`` itself, that work stays on its thread.
+    """
     current = _CURRENT.get()
     if len(items) < 2 or thread_count() == 1:
         return map(function, items)
     if current is None:
         with resources():
             return iter(list(parallel_map(function, items)))
-    return current.pool.map(function, items)
+    if current.pool is None:
+        return map(function, items)
+    context = copy_context()
+    context.run(_CURRENT.set, _Resources(current.n_threads, None, current.device))
+    # Only one thread at a time can be inside a context, so each item gets a copy.
+    return current.pool.map(lambda item: context.copy().run(function, item), items)
 
 
 def parallel_run(function: Callable[[Item], object], items: Sequence[Item]) -> None:
@@ -124,7 +164,7 @@ def _count_threads(n_jobs: int | None) -> int:
         return max(min(int(share), _cpu_count()), 1) if share.isdigit() else int(_cpu_count())
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or a whole number other than 0, got {n_jobs!r}.")
-    return n_jobs if n_jobs > 0 else max(int(_cpu_count()) + 1 + n_jobs, 1)
+    return int(n_jobs) if n_jobs > 0 else max(int(_cpu_count()) + 1 + int(n_jobs), 1)
 
 
 def _check_device(device: str) -> None:
