@@ -1,9 +1,10 @@
 """The paper's bridge: any kernel classifier on doublets or triplets is a metric learner."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import has_fit_parameter
 
 from kcml_framework import (
@@ -43,6 +44,8 @@ class KernelClassifierMetric(Learner):
         Triplets are given with their mirror images, each at half its weight.
 
     The classifier keeps its own stopping rule: set ``tol`` and ``max_iter`` on it, not here.
+    The fit has not converged if the classifier, or any estimator inside it, used all of its
+    ``max_iter``.
 
     Attributes
     ----------
@@ -87,17 +90,16 @@ class KernelClassifierMetric(Learner):
         self.classifier_ = self._fit_classifier(K, np.append(labels, -labels)[: len(K)], weights)
         coefficients, bias = _expansion(self.classifier_, K)
         dual = coefficients[:count] - coefficients[count:] if mirrored else coefficients * labels
-        n_iter = int(np.max(getattr(self.classifier_, "n_iter_", None) or 1))
-        limit = getattr(self.classifier_, "max_iter", None) or -1
+        counts = list(_iterations(self.classifier_))
         return Solution(
             M=operator.adjoint(dual),
             bias=0.0 if mirrored else bias,
             dual=dual,
             objective=np.nan,
             gap=None,
-            converged=not 0 < limit <= n_iter,
+            converged=not any(0 < limit <= used for used, limit in counts),
             solver=type(self.classifier_).__name__,
-            n_iter=n_iter,
+            n_iter=max([1, *(used for used, _ in counts)]),
         )
 
     def _fit_classifier(self, K: Matrix, labels: Vector, weights: Vector) -> Any:
@@ -114,6 +116,25 @@ class KernelClassifierMetric(Learner):
         if np.ptp(weights) > 0:
             raise ValueError(f"{classifier!r} takes no sample_weight. Leave the weights out.")
         return classifier.fit(K, labels)
+
+
+def _iterations(fitted: Any) -> Iterator[tuple[int, int]]:
+    """Yield the iterations used and allowed (0 or less for no limit) by each estimator within."""
+    # Wrappers share no name for what they have fitted, so look through all their attributes.
+    waiting, seen = [fitted], set()
+    while waiting:
+        item = waiting.pop()
+        if id(item) in seen:
+            continue
+        seen.add(id(item))
+        if isinstance(item, list | tuple):
+            waiting.extend(item)
+        elif isinstance(item, dict):
+            waiting.extend(item.values())
+        elif isinstance(item, BaseEstimator):
+            waiting.extend(vars(item).values())
+            if (used := getattr(item, "n_iter_", None)) is not None:
+                yield int(np.max(used)), getattr(item, "max_iter", None) or 0
 
 
 def _expansion(classifier: Any, K: Matrix) -> tuple[Vector, float]:
