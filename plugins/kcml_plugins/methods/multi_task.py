@@ -62,6 +62,9 @@ class MultiTaskMetric(NearestMethod):
 
     mu: float = 1.0
 
+    # Whether fit_transform has handed out the training rows in their own tasks' spaces.
+    _mapped_by_task = False
+
     def recipe(self) -> Recipe:
         miner = NearestDoublets(self.n_similar, self.n_dissimilar)
         return Recipe(Frobenius(), Hinge(), miner, psd="project")
@@ -89,9 +92,21 @@ class MultiTaskMetric(NearestMethod):
     ) -> Matrix:
         """Map each row by its task's metric. ``tasks`` is one task, or one for each row.
 
-        Distances mean something only between rows of the same task.
+        Distances mean something only between rows of the same task. Without ``tasks`` the
+        shared metric is used, unless ``fit_transform`` was given tasks: the rows could then not be
+        compared with those that it returned, and are refused.
         """
         shared = self.fitted_metric()
+        if tasks is None and self._mapped_by_task:
+            raise ValueError(
+                "transform was given no tasks, but fit_transform, which a Pipeline calls, mapped "
+                "each training row by its own task's metric, so the two would land in different "
+                "spaces. Call transform(X, tasks). In a Pipeline, enable scikit-learn's metadata "
+                "routing, call set_fit_request(tasks=True).set_transform_request(tasks=True), and "
+                "give tasks= to predict too. To map every row by the shared metric, call "
+                "fit(X, y, tasks) and then transform(X), or put the fitted learner in the Pipeline "
+                "as a FrozenEstimator."
+            )
         rows = self.check_rows(X, reset=False)
         normalize = self.normalize if normalize is None else normalize
         if np.ndim(tasks) == 0:
@@ -104,8 +119,10 @@ class MultiTaskMetric(NearestMethod):
         return mapped
 
     def fit_transform(self, X: ArrayLike, y: Any = None, tasks: ArrayLike | None = None) -> Matrix:
-        """Fit, and map each row by its own task's metric."""
-        return self.fit(X, y, tasks).transform(X, tasks)
+        """Fit, and map each row by its own task's metric. ``transform`` then needs tasks too."""
+        mapped = self.fit(X, y, tasks).transform(X, tasks)
+        self._mapped_by_task = tasks is not None
+        return mapped
 
     def make_problem(self, task: Task) -> Problem:
         pairs = _with_tasks(task)
@@ -128,7 +145,7 @@ class MultiTaskMetric(NearestMethod):
             for start in range(0, len(solution.M), size)
         )
         super().adopt(task, replace(solution, M=shared))
-        self.tasks_ = np.array(pairs.names)
+        self.tasks_, self._mapped_by_task = np.array(pairs.names), False
         self.task_matrices_, self.task_metrics_ = {}, {}
         for number, name in enumerate(pairs.names):
             M = self.task_matrices_[name] = shared + own[number] / np.sqrt(self.mu)
