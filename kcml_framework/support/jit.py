@@ -1,8 +1,11 @@
 """Compiling kernels with numba, which is imported only when the first one runs."""
 
 import functools
+import pickle
 import threading
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -10,6 +13,39 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Sums may be reordered, so that they vectorise. Infinities and NaN keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz"}
 _LOCK = threading.RLock()
+
+
+class _CheckedCache:
+    """Wraps the files in which numba caches a function, so that a damaged entry is a missing one.
+
+    Entries carry a checksum, because damaged machine code can unpickle and then crash the process.
+    """
+
+    def __init__(self, files: Any) -> None:
+        self._files = files
+        self.flush = files.flush
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):  # Unpickling damaged bytes can raise anything.
+            entry = self._files.load(("checked", key))
+            if entry is None:
+                return None
+            checksum, pickled = entry
+            if zlib.crc32(pickled) == checksum:
+                saved_key, data = pickle.loads(pickled)
+                if saved_key == key:
+                    return data
+        # Saving reads the index first, so a damaged one has to go.
+        with suppress(OSError):
+            self.flush()
+        return None
+
+    def save(self, key: Any, data: Any) -> None:
+        from numba.core.serialize import dumps
+
+        pickled = dumps((key, data))
+        with suppress(Exception):  # The kernel runs just as well if it cannot be saved.
+            self._files.save(("checked", key), (zlib.crc32(pickled), pickled))
 
 
 class _Kernel:
@@ -25,9 +61,12 @@ class _Kernel:
 
                 options = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
                 try:
-                    self._compiled = numba.njit(cache=True, **options)(self._function)
+                    compiled = numba.njit(cache=True, **options)(self._function)
                 except RuntimeError:  # No cache folder is writable.
-                    self._compiled = numba.njit(**options)(self._function)
+                    compiled = numba.njit(**options)(self._function)
+                with suppress(AttributeError):  # There is no cache, or NUMBA_DISABLE_JIT is set.
+                    compiled._cache._cache_file = _CheckedCache(compiled._cache._cache_file)
+                self._compiled = compiled
         return self._compiled
 
     @property
