@@ -1,14 +1,16 @@
 """Refusing a job that cannot fit, before it allocates."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 LIMIT_VARIABLE = "KCML_MEMORY_LIMIT_GB"
 _GB = 1e9
 # Asking the system takes longer than allocating this much.
 _ALWAYS_FITS = 64e6
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -43,7 +45,23 @@ def _available() -> float:
     import psutil
 
     limit = float(psutil.virtual_memory().available)
-    for name in _CONTAINER_LIMITS:
+    for path in _limit_files():
+        # A group without a limit has no such file, or one that says "max".
         with suppress(OSError, ValueError):
-            limit = min(limit, int(Path(name).read_text()) - psutil.Process().memory_info().rss)
+            limit = min(limit, int(path.read_text()) - psutil.Process().memory_info().rss)
     return limit
+
+
+def _limit_files() -> Iterator[Path]:
+    """Yield the files that may hold a limit on this process's control group or an ancestor."""
+    groups = {}
+    with suppress(OSError, ValueError):
+        for line in _MEMBERSHIP.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            groups.update(dict.fromkeys(controllers.split(","), path))
+    # Version 2 names no controller, and version 1 has a tree for each.
+    for controller, name in (("", "memory.max"), ("memory", "memory.limit_in_bytes")):
+        group = PurePosixPath(groups.get(controller, "").lstrip("/"))
+        # The last parent is the root of the mount, where a container sees its own group.
+        for folder in (group, *group.parents):
+            yield _CGROUPS / controller / folder / name
