@@ -16,6 +16,7 @@ import numpy as np
 
 from kcml_framework.learning.decision import Decision, Rule
 from kcml_framework.support.files import PathLike, replacing
+from kcml_framework.support.memory import TooLargeError, require_memory
 
 FORMAT = "kcml-metric"
 VERSION = 1
@@ -30,6 +31,8 @@ _SETTINGS: dict[str, Any] = {
     "provenance": dict,
 }
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, RuntimeError)
+# Measuring a member holds only this much of it at a time.
+_CHUNK_BYTES = 2**20
 
 
 class ModelFileError(ValueError):
@@ -57,21 +60,43 @@ def read_fields(path: PathLike) -> dict[str, Any]:
             raise _foreign(path)
         stream.seek(0)
         try:
-            with np.load(stream, allow_pickle=False) as archive:
+            with zipfile.ZipFile(stream) as archive:
                 header = _header(path, archive)
-                arrays = {name: archive[name] for name in _ARRAYS if name in archive}
+                present = [name for name in _ARRAYS if f"{name}.npy" in archive.namelist()]
+                arrays = {name: _array(path, archive, name) for name in present}
             return _checked({**arrays, **{name: header[name] for name in _SETTINGS}})
-        except ModelFileError:
+        except (ModelFileError, TooLargeError):
             raise
-        except (*_UNREADABLE, KeyError, TypeError, ValueError) as error:
+        except (*_UNREADABLE, KeyError, OverflowError, TypeError, ValueError) as error:
             raise ModelFileError(
                 f"{path} is cut short or damaged ({error!r}). Copy it again, or refit the model."
             ) from error
 
 
-def _header(path: PathLike, archive: Any) -> dict[str, Any]:
+def _array(path: PathLike, archive: zipfile.ZipFile, name: str) -> Any:
+    """Read a member, once it is known to hold as much as NumPy will allocate for it."""
+    npy = np.lib.format
+    with archive.open(f"{name}.npy") as member:
+        # The archive's directory can be as wrong as the array's header, so count the bytes.
+        size = sum(map(len, iter(lambda: member.read(_CHUNK_BYTES), b"")))
+        member.seek(0)
+        short = npy.read_magic(member) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if short else npy.read_array_header_2_0)(
+            member
+        )
+        claimed, held = math.prod(shape) * dtype.itemsize, size - member.tell()
+        if not 0 <= claimed <= held:
+            raise EOFError(f"{name} claims {claimed:,} bytes and holds {held:,}")
+        require_memory(claimed, f"Reading {name} from {path}", "Load it where more memory is free.")
+        member.seek(0)
+        return npy.read_array(member, allow_pickle=False)
+
+
+def _header(path: PathLike, archive: zipfile.ZipFile) -> dict[str, Any]:
     try:
-        header = json.loads(str(archive["header"]))
+        header = json.loads(str(_array(path, archive, "header")))
+    except TooLargeError:
+        raise
     except (KeyError, ValueError):
         raise _foreign(path) from None
     if not isinstance(header, dict) or header.get("format") != FORMAT:
