@@ -40,18 +40,20 @@ class _ApproximateMiner(NearestMiner):
         import_extra("faiss", "approximate", type(self).__name__)
 
     def neighbors(self, X: Matrix, y: Indices) -> tuple[Indices, Indices]:
+        # Faiss takes Python's integers, but not NumPy's.
+        n_similar, n_dissimilar = map(int, self.neighbors_wanted())
         order = np.argsort(y, kind="stable")
-        index = _Index(X, order, self.n_probes)
+        index = _Index(X, order, int(self.n_probes))
         ends = np.cumsum(np.bincount(y))
-        similar, dissimilar = (np.empty((len(y), k), np.int64) for k in self.neighbors_wanted())
+        similar, dissimilar = (np.empty((len(y), k), np.int64) for k in (n_similar, n_dissimilar))
         classes = zip([0, *ends[:-1].tolist()], ends.tolist(), strict=True)
         for start, stop in report_progress("Finding neighbours", classes, len(ends)):
             rows = order[start:stop]
-            found = index.search(start, stop, self.n_similar + 1, inside=True)
+            found = index.search(start, stop, n_similar + 1, inside=True)
             # Move the row itself, or else the farthest found, to the end, and drop it.
             others = np.argsort(found == rows[:, None], axis=1, kind="stable")[:, :-1]
             similar[rows] = np.take_along_axis(found, others, axis=1)
-            dissimilar[rows] = index.search(start, stop, self.n_dissimilar, inside=False)
+            dissimilar[rows] = index.search(start, stop, n_dissimilar, inside=False)
         return similar, dissimilar
 
 
