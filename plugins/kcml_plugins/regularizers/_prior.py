@@ -11,6 +11,10 @@ from kcml_plugins.regularizers._weighted import Weighted
 
 # Keeps the inverse covariance finite when columns depend on each other.
 _RIDGE = 1e-6
+# Below this ratio of its extreme eigenvalues, rounding swamps the divergence from a prior.
+_SINGULAR = 1e-12
+# Rounding in a narrower type moves an eigenvalue of 0 by up to this many of that type's epsilons.
+_ROUNDINGS = 2
 
 
 def check_prior(prior: Any, definite: bool) -> None:
@@ -22,11 +26,22 @@ def check_prior(prior: Any, definite: bool) -> None:
     square = M.ndim == 2 and M.shape == M.T.shape and M.size and np.isfinite(M).all()
     if not square or np.abs(M - M.T).max() > 1e-8 * np.abs(M).max():
         raise ValueError(f"prior must be a finite, square, symmetric matrix; got shape {M.shape}.")
-    try:
-        if definite:
-            np.linalg.cholesky(M)
-    except np.linalg.LinAlgError:
-        raise ValueError("prior must be positive definite. Add a little to its diagonal.") from None
+    if definite and not _is_definite(symmetric_part(M), np.asarray(prior).dtype):
+        raise ValueError(
+            "prior must be positive definite, but it is singular or indefinite: to within "
+            "rounding, it gives some direction no positive length. Add a little to its diagonal, "
+            "such as a millionth of each entry, and make every entry there positive."
+        )
+
+
+def _is_definite(M: Matrix, given_as: np.dtype[Any]) -> bool:
+    """Judge M with its diagonal scaled to 1, so that the features' units do not count."""
+    if (np.diag(M) <= 0).any():
+        return False
+    lengths = np.sqrt(np.diag(M))
+    values = np.linalg.eigvalsh(M / lengths / lengths[:, None])
+    rounding = _ROUNDINGS * float(np.finfo(given_as).eps) if given_as.kind == "f" else 0.0
+    return bool(values[0] > max(_SINGULAR, rounding) * values[-1])
 
 
 def prior_matrix(prior: Any, data: Binding) -> Matrix:
