@@ -72,6 +72,7 @@ from kcml_framework.support.jit import kernel
 from kcml_framework.support.memory import TooLargeError, memory_shortfall, require_memory
 from kcml_framework.support.progress import log, report_progress
 from kcml_framework.support.resources import parallel_map, resources, thread_count
+from kcml_framework.support.warning import warn
 
 __all__ = [
     "Answer",
@@ -165,5 +166,6 @@ __all__ = [
     "thread_count",
     "triplet_kernel",
     "unregister",
+    "warn",
     "warn_unconverged",
 ]

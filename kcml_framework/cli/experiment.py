@@ -1,6 +1,5 @@
 """What ``kcml compare`` runs on: the rows, their folds, and what is fitted before each method."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.learning.validation import check_classes, check_labels
 from kcml_framework.registry import resolve
 from kcml_framework.support.progress import report_progress
+from kcml_framework.support.warning import collected_warnings
 
 DEFAULT_FOLDS = 5
 
@@ -96,9 +96,8 @@ class Experiment:
             X = preprocessor.fit(X[train]).transform(X)
         working = [name for name in methods if not table.loc[name, "failure"]]
         fitted = {}
-        with warnings.catch_warnings():
-            # The table already holds the warnings of these same fits.
-            warnings.simplefilter("ignore")
+        # The table already holds the warnings of these same fits.
+        with collected_warnings():
             for name in report_progress("Fitting for the report", working, len(working)):
                 if isinstance(learner := resolve("method", name), MetricTransformer):
                     fitted[name] = learner.fit(X[train], self.y[train])

@@ -1,7 +1,6 @@
 """The settings that :class:`MetricLearnerCV` tries, and trying them on one fold."""
 
 import time
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from kcml_framework.learning.learner import Learner
 from kcml_framework.neighbors import shared_searches
 from kcml_framework.registry import resolve
 from kcml_framework.support.arrays import Indices, Matrix, Vector
+from kcml_framework.support.warning import collected_warnings
 
 _CS = (0.1, 1.0, 10.0)
 # Many neighbours make 25 to 100 times the triplets, so C is smaller by about as much.
@@ -79,9 +79,8 @@ def try_families(
 ) -> list[list[Trial]]:
     """Fit and score every member of each family. One neighbour search serves them all."""
     needs = [family.learner.make_miner().neighbors_wanted() for family in group]
-    with shared_searches(*np.max(needs, axis=0)), warnings.catch_warnings():
+    with shared_searches(*np.max(needs, axis=0)), collected_warnings():
         # What matters about the data is said once, by the final fit.
-        warnings.simplefilter("ignore")
         return [_try_family(family, X, y, fold, ks, retrieval) for family in group]
 
 

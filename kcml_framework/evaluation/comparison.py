@@ -1,7 +1,6 @@
 """Comparing methods by cross-validated k-NN error."""
 
 import time
-import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -18,6 +17,7 @@ from kcml_framework.registry import name_of, resolve
 from kcml_framework.support.arrays import Indices, Matrix
 from kcml_framework.support.checks import check_count
 from kcml_framework.support.progress import log, verbosity
+from kcml_framework.support.warning import collected_warnings
 
 #: The rows that every comparison starts with.
 BASELINES = ("euclidean", "euclidean (standardised)", "lda")
@@ -114,8 +114,7 @@ def _named(methods: Any) -> dict[str, Any]:
 def _try_method(
     method: Any, preprocessor: Any, X: Matrix, y: Indices, fold: Fold, k: int, warm_up: bool
 ) -> _Outcome:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with collected_warnings() as caught:
         try:
             if preprocessor is not None:
                 X = np.asarray(clone(preprocessor).fit(X[fold.train], y[fold.train]).transform(X))
@@ -137,7 +136,7 @@ def _try_method(
         seconds,
         getattr(solution, "converged", True),
         np.nan if gap is None else gap,
-        str(caught[0].message) if caught else "",
+        str(caught[0]) if caught else "",
     )
 
 

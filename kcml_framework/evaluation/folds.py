@@ -1,6 +1,5 @@
 """Splitting the rows, and scoring a metric on the part that was held out."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple, TypeVar
@@ -36,16 +35,21 @@ def make_folds(cv: Any, X: Matrix, y: Indices, groups: Any, random_state: Any) -
         raise ValueError(
             f"X has {len(y)} rows but groups has {len(groups)}. The lengths must be the same."
         )
-    if isinstance(cv, Integral):
-        check_count("cv", cv, least=2)
-        kind = StratifiedKFold if groups is None else GroupKFold
-        cv = kind(cv, shuffle=True, random_state=random_state)
-    with warnings.catch_warnings():
-        # The learners warn of small classes themselves, and name them.
-        warnings.filterwarnings("ignore", "The least populated class|The number of unique classes")
+    rows = np.arange(len(y))
+    if not isinstance(cv, Integral):
         splits = check_cv(cv).split(X, y, groups)
-        rows = np.arange(len(y))
-        folds = [Fold(rows[train], rows[test]) for train, test in splits]
+    else:
+        check_count("cv", cv, least=2)
+        if groups is None:
+            sizes = np.bincount(y)
+            padded = np.append(
+                y, np.repeat(np.arange(len(sizes)), np.maximum(min(cv, sizes.max()) - sizes, 0))
+            )
+            kind = StratifiedKFold(cv, shuffle=True, random_state=random_state)
+            splits = ((a[a < len(y)], b[b < len(y)]) for a, b in kind.split(padded, padded))
+        else:
+            splits = GroupKFold(cv, shuffle=True, random_state=random_state).split(X, y, groups)
+    folds = [Fold(rows[train], rows[test]) for train, test in splits]
     if not folds or not all(len(fold.train) and len(fold.test) for fold in folds):
         raise ValueError(f"cv={cv!r} gave no splits, or an empty one.")
     return folds

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 from kcml_framework.learning.validation import check_labels, check_rows
 from kcml_framework.model.constraints import check_pair_labels
 from kcml_framework.neighbors import nearest_neighbors
-from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector, blocks
+from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector, blocks, untensored
 from kcml_framework.support.checks import check_count
 
 _BLOCK_ENTRIES = 2**22
@@ -135,7 +135,7 @@ def _retrieval(
 
 
 def _verification(distances: ArrayLike, similar: ArrayLike) -> tuple[Mask, Vector]:
-    values = np.asarray(distances, np.float64)
+    values = np.asarray(untensored(distances), np.float64)
     mask = check_pair_labels(similar, len(values))
     if mask.all() or not mask.any():
         raise ValueError("The pairs are all of one class. Give similar and dissimilar ones.")

@@ -1,6 +1,5 @@
 """Choosing a metric learner's settings by cross-validation."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Any, Self
@@ -23,6 +22,7 @@ from kcml_framework.neighbors import nearest_neighbors
 from kcml_framework.support.arrays import Indices, Labels, Matrix
 from kcml_framework.support.checks import check_choice, check_count
 from kcml_framework.support.progress import log, verbosity
+from kcml_framework.support.warning import warn
 
 _SCALES = ("standard", "global")
 # Few rows give noisy scores and cheap fits, so their folds are drawn twice. Many rows get three
@@ -205,7 +205,10 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
             raise ValueError(f"No candidate could be scored on every fold: {failures[0]}")
         if failures:
             message = f"{len(failures)} fits failed and were passed over. The first: {failures[0]}"
-            warnings.warn(message, FitFailedWarning, stacklevel=3)
+            warn(
+                message,
+                FitFailedWarning,
+            )
         settings = [_settings(learner) | {"k": int(k)} for learner, _, k, _ in rows]
         self.cv_results_ = {
             "params": settings,

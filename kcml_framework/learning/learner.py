@@ -1,6 +1,5 @@
 """The path that every learner follows: scale, mine, optimise, and map back."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +23,7 @@ from kcml_framework.support.checks import check_choice, check_count, check_numbe
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.progress import log, verbosity
 from kcml_framework.support.resources import resources
+from kcml_framework.support.warning import warn
 
 _CLASSES_NAMED = 10
 
@@ -169,11 +169,10 @@ class Learner(MetricTransformer, ABC):
         log(f"Finished with {solution!r}")
         metric = task.metric(solution.M, self.n_components, self.decision_rule)
         if not (metric.components.any() or metric.outside):
-            warnings.warn(
+            warn(
                 "The fit ended at M = 0, so every distance is zero. Raise C or lower the "
                 "regularizer's weight; check that the features vary and that the constraints are "
                 "not reversed.",
-                stacklevel=2,
             )
         self.solution_, self.n_iter_, self.scale_ = solution, solution.n_iter, task.scaling.kind
         facts = ("solver", "objective", "gap", "converged", "n_iter")
@@ -221,9 +220,8 @@ def _warn_of_small_classes(
     small = classes[(sizes <= n_similar) | (len(numbers) - sizes < n_dissimilar)].tolist()
     if small:
         more = f" and {len(small) - _CLASSES_NAMED} more" if len(small) > _CLASSES_NAMED else ""
-        warnings.warn(
+        warn(
             f"Classes {small[:_CLASSES_NAMED]}{more} have too few rows for {n_similar} neighbours "
             f"inside the class and {n_dissimilar} outside it; those there are will be used.",
             SmallClassWarning,
-            stacklevel=2,
         )

@@ -1,6 +1,5 @@
 """Scaling the data, so that C and the margin mean the same whatever the user's units."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -10,6 +9,7 @@ from kcml_framework.model.constraints import Constraints
 from kcml_framework.model.geometry import squared_distances
 from kcml_framework.neighbors import nearest_neighbors
 from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks
+from kcml_framework.support.warning import warn
 
 SCALES = ("auto", "standard", "global", None)
 
@@ -181,12 +181,11 @@ def _tame_wild_cells(
     if not wild.any():
         return None
     rows, columns = np.nonzero(wild)
-    warnings.warn(
+    warn(
         f"{len(rows)} of X's values lie more than {_WILD_SPREADS:g} deviations from the rest of "
         f"their column; the first is {X[rows[0], columns[0]]:g} at row {rows[0]}, column "
         f"{columns[0]}. For learning they are moved to the edge of the rest. Mend them if they "
         "are slips, or use scale=None to keep them.",
-        stacklevel=2,
     )
     return rows, columns, np.clip(X[rows, columns], *tails[:, columns])
 
@@ -200,9 +199,8 @@ def _warn_of_blown_up_columns(centre: Vector, spreads: Vector) -> None:
     flat = varying & (spreads < _NEARLY_CONSTANT * np.abs(centre))
     others = spreads[varying & ~flat]
     if len(others) and (suspect := flat & (spreads * _BLOWN_UP < np.median(others))).any():
-        warnings.warn(
+        warn(
             f"Columns {np.flatnonzero(suspect).tolist()} are nearly constant, and standardising "
             "blows their variation up to that of the others. If it is only noise, drop them or "
             'use scale="global".',
-            stacklevel=2,
         )

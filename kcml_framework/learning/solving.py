@@ -1,6 +1,5 @@
 """Solving a problem: choose a solver, score its answer, and warn of what fell short."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +13,7 @@ from kcml_framework.model.solver import Solver
 from kcml_framework.registry import choose_solver, name_of
 from kcml_framework.support.progress import log, progress
 from kcml_framework.support.resources import resources
+from kcml_framework.support.warning import warn
 
 
 def solve(
@@ -49,12 +49,11 @@ def _warm_start(problem: Problem, start: Solution | None) -> Answer | None:
 def _reviewed(problem: Problem, solution: Solution, tol: float, max_iter: int) -> Solution:
     M, bias = solution.M, np.resize(solution.bias, problem.operator.n_biases)
     if solution.gap is None and is_separable(problem, M, problem.operator.scores(M, bias)):
-        warnings.warn(
+        warn(
             "The constraints are separable, so the objective has no minimum: it keeps falling as "
             "M grows. This M separates them, but its size is arbitrary. Use KLR, or add "
             "Frobenius() to the regularizer.",
             ConvergenceWarning,
-            stacklevel=2,
         )
         return replace(solution, converged=False)
     if not solution.converged:
@@ -62,10 +61,9 @@ def _reviewed(problem: Problem, solution: Solution, tol: float, max_iter: int) -
         return solution
     at_zero = problem.objective(0 * M, scores=problem.operator.bias_scores(bias))
     if M.any() and at_zero <= solution.objective:
-        warnings.warn(
+        warn(
             "The fit ended at M = 0 in all but rounding, so the distances mean nothing. Raise C "
             "or the margin, or lower the regularizer's weight.",
-            stacklevel=2,
         )
     return solution
 
@@ -78,9 +76,8 @@ def warn_unconverged(solution: Solution, tol: float, max_iter: int) -> None:
         else f"with a proven gap of {solution.gap:.2g}, above tol={tol:g}"
     )
     remedy = "Raise max_iter or tol" if solution.n_iter >= max_iter else "Raise tol"
-    warnings.warn(
+    warn(
         f"Solver {solution.solver!r} stopped after {solution.n_iter} iterations {state}. "
         f'{remedy}, lower C, or use scale="standard".',
         ConvergenceWarning,
-        stacklevel=2,
     )

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from kcml_framework.learning.metric import Metric
 from kcml_framework.learning.validation import LENIENT, dense_finite
 from kcml_framework.registry import name_of
-from kcml_framework.support.arrays import Matrix, Vector
+from kcml_framework.support.arrays import Matrix, Vector, untensored
 
 Estimator = TypeVar("Estimator")
 
@@ -80,7 +80,7 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         if reset and self.__sklearn_is_fitted__():
             # A fit that fails must not leave the old metric under the new columns' names.
             del self.metric_
-        rows = validate_data(self, X, reset=reset, **LENIENT)
+        rows = validate_data(self, untensored(X), reset=reset, **LENIENT)
         return dense_finite(rows, getattr(self, "feature_names_in_", None))
 
     def set_metric(self, metric: Metric, **facts: Any) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 
-from kcml_framework.support.arrays import Indices, Labels, Matrix
+from kcml_framework.support.arrays import Indices, Labels, Matrix, untensored
 from kcml_framework.support.memory import require_memory
 
 #: What scikit-learn's validation should let through, for :func:`dense_finite` to finish.
@@ -19,7 +19,7 @@ LENIENT: dict[str, Any] = {
 
 def check_rows(X: Any) -> Matrix:
     """Return X as a dense, finite array of float32 or float64."""
-    return dense_finite(check_array(X, **LENIENT), getattr(X, "columns", None))
+    return dense_finite(check_array(untensored(X), **LENIENT), getattr(X, "columns", None))
 
 
 def dense_finite(X: Any, names: Any = None) -> Matrix:
@@ -47,6 +47,7 @@ def check_labels(y: Any, n_rows: int) -> tuple[Labels, Indices]:
     """Return the classes, and each row's class as a number from 0."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    y = untensored(y)
     # As an array of text, a list that mixes words with NaN would gain a class called "nan".
     labels = column_or_1d(np.array(y, object) if isinstance(y, list | tuple) else y, warn=True)
     if len(labels) != n_rows:
@@ -83,7 +84,7 @@ def check_classes(classes: Labels, numbers: Indices) -> None:
 
 def check_tuples(tuples: Any, width: int, n_features: int | None = None) -> Matrix:
     """Return pairs or triplets of points as a finite float64 array of shape (N, width, d)."""
-    points = np.asarray(tuples, np.float64)
+    points = np.asarray(untensored(tuples), np.float64)
     if points.ndim != 3 or points.shape[1] != width or n_features not in (None, points.shape[2]):
         raise ValueError(
             f"Expected points in an array of shape (N, {width}, {n_features or 'd'}), got shape "

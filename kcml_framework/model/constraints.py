@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import roc_auc_score
 
-from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector
+from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector, untensored
 
 
 class Constraints(ABC):
@@ -166,7 +166,7 @@ class LazyConstraints(ABC):
 
 def check_pair_labels(labels: ArrayLike, n_pairs: int) -> Mask:
     """Turn +1/-1 or booleans into a mask of the similar pairs, and refuse anything else."""
-    values = np.asarray(labels)
+    values = np.asarray(untensored(labels))
     if values.dtype == object:
         values = np.array(values.tolist())
     _check_length("pair labels", values, n_pairs)
@@ -185,7 +185,7 @@ def check_pair_labels(labels: ArrayLike, n_pairs: int) -> Mask:
 def check_amounts(name: str, values: ArrayLike, length: int) -> Vector:
     """Return one finite, non-negative number for each constraint, or say which is not."""
     try:
-        numbers = np.array(values, dtype=np.float64)
+        numbers = np.array(untensored(values), dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"The {name} must be one number for each constraint ({error}).") from None
     _check_length(name, numbers, length)
@@ -218,7 +218,7 @@ def _check_range(indices: Indices, n_rows: float) -> None:
 def check_row_numbers(indices: ArrayLike, width: int, n_rows: float = np.inf) -> Indices:
     """Return an (N, width) array of row numbers, or say which is not one."""
     try:
-        values = np.asarray(indices)
+        values = np.asarray(untensored(indices))
     except ValueError:
         raise ValueError(
             f"Constraints must be row numbers in an array of shape (N, {width}), but they differ "

@@ -3,7 +3,6 @@
 import functools
 import inspect
 import threading
-import warnings
 from collections.abc import Callable, Mapping
 from importlib.metadata import entry_points
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ from kcml_framework.model.regularizer import Regularizer
 from kcml_framework.model.solver import Solver
 from kcml_framework.registry import hooks
 from kcml_framework.support.checks import check_choice
+from kcml_framework.support.warning import warn
 
 #: Each kind of part, with its hook and the class that it must extend.
 KINDS: dict[str, tuple[str, type]] = {
@@ -65,11 +65,10 @@ class _Registry:
             try:
                 self.add(_offered(point.load()), source)
             except Exception as error:
-                warnings.warn(
+                warn(
                     f"The plugin {point.name!r} of {source} was not loaded: {error!r}. "
                     "Mend or uninstall it.",
                     PluginWarning,
-                    stacklevel=2,
                 )
 
     def add(self, offered: list[tuple[str, str, type]], source: str) -> None:

@@ -5,6 +5,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from kcml_framework.support.linalg import eigh
+
 Vector: TypeAlias = NDArray[np.floating[Any]]
 Matrix: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.integer[Any]]
@@ -15,14 +17,31 @@ Labels: TypeAlias = NDArray[Any]
 _ROUNDING = 1e-13
 
 
+def untensored(values: Any) -> Any:
+    """Return a PyTorch tensor, or a list of them, as NumPy arrays; anything else as it is."""
+    if isinstance(values, list | tuple) and len(values) and hasattr(values[0], "detach"):
+        return [untensored(value) for value in values]
+    if not hasattr(values, "detach"):
+        return values
+    tensor = values.detach().cpu().to_dense()
+    # NumPy has no bfloat16, and float32 holds every narrower float exactly.
+    narrow = tensor.is_floating_point() and tensor.element_size() < 4
+    return (tensor.float() if narrow else tensor).numpy()
+
+
 def symmetric_part(M: Matrix) -> Matrix:
     """Return ``(M + M.T) / 2``."""
     return (M + M.T) / 2
 
 
 def positive_part(M: Matrix) -> Matrix:
-    """Return the nearest PSD matrix: symmetric ``M`` with its negative eigenvalues set to zero."""
-    values, vectors = np.linalg.eigh(M)
+    """Return the nearest PSD matrix: symmetric ``M`` with its negative eigenvalues set to zero.
+
+    A vector stands for the diagonal matrix that holds it.
+    """
+    if M.ndim == 1:
+        return np.maximum(M, 0.0)
+    values, vectors = eigh(M)
     if values[0] >= 0:
         return M
     root = vectors * np.sqrt(np.maximum(values, 0.0))
@@ -38,10 +57,10 @@ def psd_factor(M: Matrix) -> Matrix:
     used = M.any(axis=0)
     sizes = np.sqrt(np.maximum(np.abs(np.diag(M)), 1e-60 * np.abs(M).max()))
     sizes = np.where(used, sizes, 1.0)
-    values, vectors = np.linalg.eigh(M / sizes / sizes[:, None])
+    values, vectors = eigh(M / sizes / sizes[:, None])
     if values[0] < -_ROUNDING * len(M):
         sizes = np.ones(len(M))
-        values, vectors = np.linalg.eigh(M)
+        values, vectors = eigh(M)
     factor: Matrix = (vectors * np.sqrt(np.maximum(values, 0.0))).T * (sizes * used)
     return factor
 

@@ -40,7 +40,7 @@ _CURRENT: ContextVar[_Resources | None] = ContextVar("kcml_resources", default=N
 _controller = functools.cache(ThreadpoolController)
 
 
-def _limit_blas() -> Any:
+def limit_blas() -> Any:
     """Limit BLAS to one thread at once. Leaving the context manager returned undoes it."""
     return _controller().limit(limits=1, user_api="blas")
 
@@ -74,7 +74,7 @@ class _BlasKeeper:
 
         def hold() -> None:
             try:
-                with _limit_blas():
+                with limit_blas():
                     held.set()
                     done.wait()
             finally:
@@ -109,8 +109,8 @@ def resources(n_jobs: int | None = None, device: str | None = None) -> Iterator[
     count = outer.n_threads if outer and n_jobs is None else _count_threads(n_jobs)
     # OpenBLAS usually has one limit for the process, and MKL one for each thread. Limiting every
     # thread, inside the keeper's hold, serves both. A worker's own limit ends with the worker.
-    with _BLAS_KEEPER, _limit_blas():
-        pool = ThreadPoolExecutor(count, thread_name_prefix="kcml", initializer=_limit_blas)
+    with _BLAS_KEEPER, limit_blas():
+        pool = ThreadPoolExecutor(count, thread_name_prefix="kcml", initializer=limit_blas)
         token = _CURRENT.set(_Resources(count, pool, device or current_device()))
         try:
             yield

@@ -1,6 +1,5 @@
 """Multi-instance metric learning, from pairs of bags of rows."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -24,6 +23,7 @@ from kcml_framework import (
     psd_factor,
     require_memory,
     squared_distances,
+    warn,
 )
 from kcml_plugins.losses import Hinge
 from kcml_plugins.miners import NearestDoublets
@@ -113,11 +113,10 @@ class MultiInstanceMetric(Method):
                 break
         assert start is not None
         if not settled:
-            warnings.warn(
+            warn(
                 f"The matching rows were still changing after {self.max_rounds} rounds. "
                 "Raise max_rounds or tol.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         converged = start.converged and settled
         return replace(start, gap=None, convex=False, converged=converged, n_iter=n_iter)

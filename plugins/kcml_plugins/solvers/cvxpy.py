@@ -4,7 +4,6 @@ It always solves as accurately as the backend can, under the backend's own itera
 then proves the gap from the backend's multipliers, as for any other solver.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -49,20 +48,16 @@ class Cvxpy(Solver):
         program, monitor, statuses = _Program(problem), Monitor(problem, tol, max_iter), []
         for backend, settings in _BACKENDS:
             try:
-                with warnings.catch_warnings():
-                    # Whether the solution is accurate is for the gap to say.
-                    warnings.filterwarnings("ignore", "Solution may be inaccurate")
-                    with np.errstate(all="ignore"):
-                        program.problem.solve(solver=backend, warm_start=False, **settings)
+                with np.errstate(all="ignore"):
+                    status, n_iter = program.run(backend, settings)
             except cp.SolverError:
                 statuses.append(f"{backend} failed")
                 continue
-            status = program.problem.status
             statuses.append(f"{backend}: {status}")
             if status == cp.UNBOUNDED:
                 raise UnboundedError.of(problem)
             if program.M.value is not None:
-                monitor.n_iter += program.problem.solver_stats.num_iters or 1
+                monitor.n_iter += n_iter
                 monitor.stationary = status == cp.OPTIMAL
                 program.report(monitor)
                 if monitor.converged:
@@ -73,6 +68,11 @@ class Cvxpy(Solver):
                 'Use scale="standard", a smaller C, or solver="auto".'
             )
         return monitor.answer()
+
+    def remedy(self, exhausted: bool) -> str:
+        return (
+            'It ignores max_iter and is as accurate as it can be: raise tol, or use solver="auto".'
+        )
 
 
 class _Program:
@@ -108,6 +108,23 @@ class _Program:
                 f"cvxpy cannot see that the expressions of {regularizer!r} and {problem.loss!r} "
                 'are convex. Rewrite them by its rules, or use solver="auto".'
             )
+
+    def run(self, backend: str, settings: dict[str, float]) -> tuple[str, int]:
+        """Solve, and return the status and the iterations used.
+
+        ``Problem.solve`` would also warn of an inaccurate solution, which is for the gap to judge.
+        """
+        import cvxpy as cp
+
+        options = dict(settings)
+        data, chain, inverse = self.problem.get_problem_data(backend, solver_opts=options)
+        result = chain.invert(
+            chain.solve_via_data(self.problem, data, False, False, options), inverse
+        )
+        if result.status in cp.settings.ERROR:
+            raise cp.SolverError(result.status)
+        self.problem.unpack(result)
+        return result.status, result.attr.get(cp.settings.NUM_ITERS) or 1
 
     def report(self, monitor: Monitor) -> None:
         """Show the monitor the backend's point, with each set of multipliers that may prove it."""

@@ -5,10 +5,7 @@ each is given together with its mirror image, at half the cost, under a precompu
 own tolerance is tightened until the proven gap is within ``tol``.
 """
 
-import warnings
-
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from kcml_framework import Answer, Monitor, Problem, Solver, memory_shortfall, signed_kernel
 from kcml_plugins.solvers import _needs
@@ -42,7 +39,11 @@ class LibSVM(Solver):
         return memory_shortfall(24 * count * problem.n_features, "the doublets' differences")
 
     def solve(self, problem: Problem, start: Answer | None, tol: float, max_iter: int) -> Answer:
-        from sklearn.svm import SVC
+        from sklearn import svm
+
+        class SVC(svm.SVC):
+            def _warn_from_fit_status(self) -> None:
+                """Stay silent at ``max_iter``: the gap says whether that was too soon."""
 
         assert problem.quadratic is not None
         operator, count, margin = problem.operator, len(problem.costs), problem.targets[0]
@@ -61,10 +62,8 @@ class LibSVM(Solver):
         monitor = Monitor(problem, tol, max_iter)
         for tolerance in _TOLERANCES:
             steps = min((max_iter - monitor.n_iter) * len(labels), 2**31 - 1)
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", ConvergenceWarning)
-                classifier.set_params(tol=tolerance, max_iter=steps)
-                classifier.fit(inputs, labels, sample_weight=costs / unit)
+            classifier.set_params(tol=tolerance, max_iter=steps)
+            classifier.fit(inputs, labels, sample_weight=costs / unit)
             dual = np.bincount(classifier.support_ % count, np.abs(classifier.dual_coef_[0]), count)
             dual = np.minimum(dual * unit, problem.costs)
             M = problem.quadratic.maximiser(operator.adjoint(dual))
