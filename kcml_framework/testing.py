@@ -9,7 +9,6 @@ Each check takes a part, tries every capability that it offers on small fixed in
 import functools
 import itertools
 import pickle
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,8 @@ from sklearn.base import BaseEstimator, clone
 
 from kcml_framework.learning.solving import solve
 from kcml_framework.model.constraints import Constraints, Doublets, LazyConstraints, Triplets
-from kcml_framework.model.loss import Loss
+from kcml_framework.model.lists import LazyLists, Lists, TargetLists
+from kcml_framework.model.loss import ListLoss, Loss
 from kcml_framework.model.miner import Miner
 from kcml_framework.model.operator import ConstraintOperator
 from kcml_framework.model.part import Part, checked
@@ -25,7 +25,8 @@ from kcml_framework.model.problem import Problem
 from kcml_framework.model.regularizer import Binding, PSDMode, Regularizer
 from kcml_framework.model.solution import Answer
 from kcml_framework.model.solver import Solver
-from kcml_framework.registry import resolve
+from kcml_framework.model.space import DiagonalSpace, FullSpace
+from kcml_framework.registry import preset, resolve
 from kcml_framework.support.arrays import Indices, Matrix, Vector, positive_part, symmetric_part
 
 __all__ = ["check_loss", "check_miner", "check_part", "check_regularizer", "check_solver"]
@@ -62,9 +63,17 @@ def check_loss(loss: Loss) -> None:
     """Check that a loss is convex, and that each of its methods agrees with its ``value``.
 
     It is tried on the targets of triplets, doublets and bounded doublets, unless it refuses them.
+    A list loss is tried on lists of the kind that it takes. Only a convex one must be convex.
     """
     _check_estimator(loss, Loss)
-    accepted = [listed for listed in _constraint_sets().values() if not loss.refusal(listed)]
+    if isinstance(loss, ListLoss):
+        _check_list_loss(loss)
+        return
+    accepted = [
+        listed
+        for listed in _constraint_sets().values()
+        if not isinstance(listed, Lists) and not loss.refusal(listed)
+    ]
     _require(loss, accepted, "it refuses triplets, doublets and bounded doublets alike")
     levels = np.unique(np.concatenate([listed.targets(1.0) for listed in accepted]))
     targets = np.repeat(levels, 41)
@@ -78,7 +87,7 @@ def check_loss(loss: Loss) -> None:
         _require(loss, inside.any(), "value is infinite at every score tried")
         scores, targets = scores[inside], targets[inside]
         values = value(scores)
-        for nudge in _NUDGES:
+        for nudge in _NUDGES if loss.convex else ():
             chord = (value(scores - nudge) + value(scores + nudge)) / 2
             _at_most(loss, "value is not convex", values, chord, _TIGHT)
 
@@ -171,6 +180,8 @@ def check_miner(miner: Miner) -> None:
     _require(miner, (pairs[..., 0] != pairs[..., 1]).all(), "mine paired a row with itself")
     # A score falls with the distance of a pair that should be close.
     follows = (y[pairs[..., 0]] == y[pairs[..., 1]]) == (coefficients < 0)
+    if isinstance(listed, TargetLists):
+        follows = np.isclose(listed.values, y[pairs[..., 1]] - y[pairs[..., 0]])
     _require(miner, follows.all(), "mine returned constraints that contradict the labels")
     again = _listed(miner, miner.mine(X, y, np.random.RandomState(0)), X)
     repeats = np.array_equal(listed.indices, again.indices)
@@ -186,12 +197,13 @@ def check_miner(miner: Miner) -> None:
 def check_solver(solver: Solver) -> None:
     """Check that a solver reaches cvxpy's optimum, cold and warm, on each problem that it accepts.
 
-    The problems are small compositions of the built-in parts, in both PSD modes.
+    The problems are small compositions of the built-in parts, in both PSD modes and in each
+    convex structure.
     """
     _check_estimator(solver, Solver)
     n_accepted = 0
     for name, problem in _problems().items():
-        if (reason := solver.refusal(problem)) is not None:
+        if (reason := solver.objection(problem)) is not None:
             _require(solver, reason and isinstance(reason, str), "refusal must be a reason or None")
             continue
         n_accepted += 1
@@ -216,6 +228,44 @@ def _check_estimator(part: Any, kind: type) -> None:
         _require(part, same, f"{name} changed its parameters")
     if isinstance(part, Part):
         part.validate()
+
+
+def _check_list_loss(loss: ListLoss) -> None:
+    random, shape = np.random.RandomState(0), (24, 5)
+    values = random.rand(*shape) * (random.rand(*shape) < 0.5) + np.eye(1, shape[1])
+    values *= 1 if loss.lists.holds == Lists.holds else random.choice([-1, 1], shape)
+    targets = loss.lists(np.zeros((shape[0], shape[1] + 1)), values).targets(1.0)
+    scores, directions = -3 * random.rand(*shape), random.randn(6, *shape)
+
+    def value(points: Matrix) -> Vector:
+        return _call(loss, "value", shape[:1], points, targets)
+
+    values, slopes = value(scores), _call(loss, "derivative", shape, scores, targets)
+    for found, expected in zip(loss.evaluate(scores, targets), (values, slopes), strict=True):
+        _equal(loss, "evaluate disagrees with value and derivative", found, expected, _TIGHT)
+    few = _call(loss, "value", (3,), scores[:3], targets[:3])
+    _equal(loss, "value of one list depends on the other lists", few, values[:3], _TIGHT)
+    for D in directions:
+        for nudge in _NUDGES if loss.convex else ():
+            chord = (value(scores - nudge * D) + value(scores + nudge * D)) / 2
+            _at_most(loss, "value is not convex; set convex = False", values, chord, _TIGHT)
+        slope = (value(scores + _STEP * D) - value(scores - _STEP * D)) / _STEP / 2
+        fault = "derivative disagrees with finite differences of value"
+        _equal(loss, fault, (slopes * D).sum(axis=1), slope, _LOOSE)
+    with np.errstate(all="ignore"):
+        far = np.isfinite(value(scores - 1e4)).all() and np.isfinite(value(1e3 * scores)).all()
+        _require(loss, far, "value overflows for far candidates; take off each list's top score")
+        if loss.offers("conjugate"):
+            fault = "conjugate breaks the Fenchel–Young relation with value"
+            conjugates = _call(loss, "conjugate", shape[:1], slopes, targets)
+            _equal(loss, fault, conjugates, (slopes * scores).sum(axis=1) - values, _LOOSE)
+            for trial in (slopes / 2, 3 * slopes, -slopes, slopes + 0.01):
+                conjugates = _call(loss, "conjugate", shape[:1], trial, targets)
+                for point in (scores, scores + 100, scores - 100, *(100 * directions)):
+                    reached = (trial * point).sum(axis=1) - value(point)
+                    _at_most(loss, fault, reached, conjugates, _TIGHT)
+    if loss.offers("expression"):
+        _check_expression(loss, scores, values, targets)
 
 
 def _check_matrix_prox(part: Regularizer, M: Matrix, directions: list[Matrix]) -> None:
@@ -249,7 +299,7 @@ def _check_dual_bound(part: Regularizer, points: list[Matrix], directions: list[
 def _check_expression(part: Any, point: Matrix, expected: Any, *arguments: Any) -> None:
     import cvxpy as cp
 
-    variable = cp.Variable(point.shape, symmetric=point.ndim == 2)
+    variable = cp.Variable(point.shape, symmetric=isinstance(part, Regularizer))
     given = part.expression(variable, *arguments)
     expression, constraints = given if isinstance(given, tuple) else (given, [])
     expression = cp.Constant(0.0) + expression
@@ -265,6 +315,8 @@ def _check_expression(part: Any, point: Matrix, expected: Any, *arguments: Any) 
 def _listed(miner: Miner, mined: object, X: Matrix) -> Constraints:
     if isinstance(mined, LazyConstraints):
         return mined.find(X, np.eye(_N_FEATURES), np.inf, len(X) ** 3, 0)
+    if isinstance(mined, LazyLists):
+        return mined.near(X, 0)
     if not isinstance(mined, Constraints):
         raise AssertionError(f"{miner!r}: mine returned {type(mined).__name__}, not constraints.")
     return mined
@@ -272,12 +324,18 @@ def _listed(miner: Miner, mined: object, X: Matrix) -> Constraints:
 
 def _check_answer(solver: Solver, problem: Problem, answer: Any, optimum: float, case: str) -> None:
     _require(solver, isinstance(answer, Answer), f"solve must return an Answer ({case})")
-    shapes = (problem.n_features,) * 2, (problem.operator.n_biases,)
+    shapes = problem.space.shape, (problem.operator.n_biases,)
     fits = (np.shape(answer.M), np.shape(answer.bias)) == shapes
     _require(solver, fits, f"M and bias must have the shapes {shapes} ({case})")
     _equal(solver, f"M is not symmetric ({case})", answer.M, answer.M.T, _TIGHT)
     if problem.constrained:
-        _at_most(solver, f"M is not PSD ({case})", 0.0, np.linalg.eigvalsh(answer.M)[0], _STEP)
+        _at_most(
+            solver,
+            f"M is not PSD ({case})",
+            0.0,
+            np.linalg.eigvalsh(problem.space.matrix(answer.M))[0],
+            _STEP,
+        )
     objective = problem.objective(answer.M, answer.bias)
     _equal(solver, f"solve missed the optimum ({case})", objective, optimum, 10 * _SOLVER_TOL)
 
@@ -299,33 +357,29 @@ def _constraint_sets() -> dict[str, Constraints]:
         "triplets": Triplets(triplets, weights=1 + rows % 2),
         "doublets": Doublets(pairs, similar),
         "bounded doublets": Doublets(pairs, similar, np.where(similar, 0.5, 2.5)),
+        "lists": Lists(np.column_stack([triplets, rows + 2]), np.tile([1, 0, 0], (len(rows), 1))),
     }
-
-
-def _compositions() -> Iterator[tuple[str, str, str, PSDMode]]:
-    for psd in _PSD_MODES:
-        yield "frobenius", "hinge", "triplets", psd
-        yield "frobenius", "hinge", "doublets", psd
-        yield "frobenius", "squared_hinge", "bounded doublets", psd
-        yield "frobenius", "logistic", "triplets", psd
-        yield "l21", "squared_hinge", "triplets", psd
-    yield "trace", "hinge", "triplets", "constrain"
-    yield "logdet", "logdet_slack", "bounded doublets", "constrain"
 
 
 def _problems() -> dict[str, Problem]:
     X, sets = _data()[0], _constraint_sets()
     return {
-        f"{regularizer} and {loss} on {kind}, psd={psd!r}": Problem(
-            X, sets[kind], resolve("regularizer", regularizer), resolve("loss", loss), psd=psd
+        f"{regularizer} and {loss} on {kind}, psd={psd!r}, structure={space.structure!r}": Problem(
+            X,
+            sets[kind],
+            resolve("regularizer", regularizer),
+            resolve("loss", loss),
+            psd=psd,
+            space=space,
         )
-        for regularizer, loss, kind, psd in _compositions()
+        for regularizer, loss, kind, psd in preset("solver_checks")
+        for space in (FullSpace(_N_FEATURES), DiagonalSpace(_N_FEATURES))
     }
 
 
 @functools.cache
 def _optimum(name: str) -> float:
-    return solve(_problems()[name], "cvxpy", tol=_SOLVER_TOL).objective
+    return solve(_problems()[name], preset("reference_solver")[0], tol=_SOLVER_TOL).objective
 
 
 def _penalty(part: Regularizer, M: Matrix) -> float:

@@ -6,14 +6,22 @@ from pathlib import Path
 import numpy as np
 from sklearn.datasets import load_wine
 
-from kcml_framework import Doublets, MetricLearner, Triplets, registered
+from kcml_framework import Doublets, ListLoss, MetricLearner, Triplets, registered
+from kcml_framework.extend import resolve
 from kcml_plugins import methods
 
 DATA = Path(__file__).parent / "data"
 REFERENCE = json.loads((DATA / "optima.json").read_text())
-#: The registered methods that learn from labels, and those of them that are instances of the model.
-METHODS = {name: entry.part for name, entry in registered("method").items()}
-RECIPES = {name: part for name, part in METHODS.items() if hasattr(part, "recipe")}
+#: The registered methods, and those that learn from classes; the instances of the model, and those
+#: of them whose loss is on single scores.
+EVERY_METHOD = {name: entry.part for name, entry in registered("method").items()}
+METHODS = {name: part for name, part in EVERY_METHOD.items() if "classes" in part().takes()}
+ALL_RECIPES = {name: part for name, part in EVERY_METHOD.items() if hasattr(part, "recipe")}
+RECIPES = {
+    name: part
+    for name, part in ALL_RECIPES.items()
+    if not isinstance(resolve("loss", part().recipe().loss), ListLoss)
+}
 
 
 def blobs():

@@ -11,7 +11,7 @@ from kcml_framework import Answer, Box, Miner, Quadratic, Regularizer, Triplets,
 from kcml_framework.registry import KINDS
 from kcml_framework.testing import check_loss, check_part, check_regularizer
 from kcml_plugins.bounds import AdaptiveBounds, PercentileBounds
-from kcml_plugins.losses import HuberHinge, Logistic, SquaredHinge
+from kcml_plugins.losses import HuberHinge, Logistic, NeighborError, Softmax, SquaredHinge
 from kcml_plugins.miners import Impostors, NearestTriplets, RandomDoublets
 from kcml_plugins.miners.impostors import ImpostorTriplets
 from kcml_plugins.regularizers import L21, Frobenius, LogDet, Pull, Trace
@@ -28,6 +28,7 @@ REGISTERED = [
 ]
 CONFIGURED = [
     HuberHinge(delta=2.0),
+    NeighborError(floor=0.05),
     Frobenius(weight=3.0, prior="identity") + Pull(weight=0.1),
     LogDet(weight=0.5, prior="covariance"),
     L21(weight=0.3) + Trace(),
@@ -66,6 +67,14 @@ FAULTS = [
     (SquaredHinge(), "conjugate", lambda values: np.where(np.isinf(values), 0, values), "Fenchel"),
     (SquaredHinge(), "prox", lambda scores: scores + 0.01, "prox is not"),
     (SquaredHinge(), "box", lambda box: Box(box.upper, 1.0), "box disagrees"),
+    (Softmax(), "value", np.negative, "evaluate disagrees"),
+    (Softmax(), "evaluate", lambda pair: (-pair[0], -pair[1]), "not convex"),
+    (Softmax(), "evaluate", lambda pair: (pair[0], 1.01 * pair[1]), "finite differences"),
+    (Softmax(), "evaluate", lambda pair: (pair[0] - pair[0].mean(), pair[1]), "other lists"),
+    (Softmax(), "conjugate", lambda values: values - 0.01, "Fenchel"),
+    (Softmax(), "conjugate", lambda values: np.where(np.isinf(values), 0, values), "Fenchel"),
+    (Softmax(), "expression", lambda expression: 2 * expression, "expression disagrees"),
+    (NeighborError(), "evaluate", lambda pair: (pair[0], -pair[1]), "finite differences"),
     (L21(), "value", np.negative, "not convex"),
     (L21(), "prox", lambda Z: 0.99 * Z, "prox is not"),
     (L21(), "dual_bound", lambda _: (1.0, 0.0), "Fenchel"),

@@ -8,6 +8,7 @@ import click
 from kcml_framework.cli.experiment import DEFAULT_FOLDS, Experiment
 from kcml_framework.cli.options import (
     READING,
+    PresetOption,
     jobs_option,
     json_option,
     label_option,
@@ -19,11 +20,9 @@ from kcml_framework.cli.tables import ReadOptions
 from kcml_framework.cli.terminal import show, show_json, show_table, tell
 from kcml_framework.evaluation.comparison import compare
 from kcml_framework.evaluation.report import HEADINGS, table_cells, table_remarks
-from kcml_framework.registry import registered
+from kcml_framework.registry import preset, registered, resolve
+from kcml_framework.supervision.base import kinds_taken
 from kcml_framework.support.checks import check_choice
-
-FOR_A_FILE = ("doublet_svm", "triplet_svm", "lmnn", "itml")
-FOR_THE_DEMO = (*FOR_A_FILE, "ldml", "klr", "seaml", "pcml", "frobmetric")
 
 
 @click.command("compare")
@@ -34,8 +33,9 @@ FOR_THE_DEMO = (*FOR_A_FILE, "ldml", "klr", "seaml", "pcml", "frobmetric")
     "methods",
     metavar="NAME",
     multiple=True,
-    help=f"A method, several joined by commas, or all. Repeatable. By default for a file: "
-    f"{', '.join(FOR_A_FILE)}.",
+    cls=PresetOption,
+    help="A method, several joined by commas, or all. Repeatable. By default for a file: "
+    "{compare}.",
 )
 @click.option("--k", type=click.IntRange(1), default=1, show_default=True, help="The k of k-NN.")
 @click.option(
@@ -69,7 +69,7 @@ def compare_command(
     """
     if data is None:
         refuse(("label", *READING), "without a DATA file")
-    names = _method_names(methods or (FOR_A_FILE if data else FOR_THE_DEMO))
+    names = _method_names(methods or preset("compare" if data else "demo"))
     if report:
         check_output(report, [".html", ".htm"], data)
     experiment = Experiment.prepare(data, label, reading, folds, pca)
@@ -107,7 +107,7 @@ def _method_names(given: Sequence[str]) -> list[str]:
     names = list(dict.fromkeys(name.strip() for each in given for name in each.split(",")))
     known = list(registered("method"))
     if names == ["all"]:
-        return known
+        return [name for name in known if "target" not in kinds_taken(resolve("method", name))]
     if "all" in names:
         raise click.UsageError("--method all already includes the others. Give it alone.")
     for name in names:

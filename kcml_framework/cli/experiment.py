@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kcml_framework.cli.tables import Dataset, Encoding, ReadOptions, read_training
-from kcml_framework.evaluation.folds import Fold, make_folds
 from kcml_framework.evaluation.report import write_report
 from kcml_framework.learning.transformer import MetricTransformer
-from kcml_framework.learning.validation import check_classes, check_labels
 from kcml_framework.registry import resolve
+from kcml_framework.supervision.folds import Fold, make_folds
+from kcml_framework.supervision.labels import check_classes, check_labels
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.warning import collected_warnings
 

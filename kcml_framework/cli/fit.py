@@ -7,13 +7,21 @@ from typing import Any
 import click
 
 from kcml_framework.cli.learners import make_learner
-from kcml_framework.cli.options import jobs_option, label_option, reading_options, refuse
+from kcml_framework.cli.options import (
+    PresetOption,
+    jobs_option,
+    label_option,
+    reading_options,
+    refuse,
+)
 from kcml_framework.cli.paths import INPUT, OUTPUT, check_output
 from kcml_framework.cli.tables import Dataset, ReadOptions, read_pairs, read_training, read_triplets
 from kcml_framework.cli.tables.errors import counted
 from kcml_framework.cli.terminal import show, tell
 from kcml_framework.learning.metric import Metric
 from kcml_framework.model.constraints import Constraints, Doublets, Triplets
+from kcml_framework.model.space import STRUCTURES
+from kcml_framework.registry import preset
 
 
 @click.command("fit")
@@ -32,7 +40,9 @@ from kcml_framework.model.constraints import Constraints, Doublets, Triplets
     default=None,
     help="Whether the pairs or triplets start with a header.",
 )
-@click.option("--method", metavar="NAME", help="By default triplet_svm, or doublet_svm for pairs.")
+@click.option(
+    "--method", metavar="NAME", cls=PresetOption, help="By default {classes}, or {pairs} for pairs."
+)
 @click.option("--regularizer", metavar="NAME", help="With --loss, compose a method of your own.")
 @click.option("--loss", metavar="NAME", help="The loss of a composed method.")
 @click.option("--miner", metavar="NAME", help="How a composed method turns labels to constraints.")
@@ -48,6 +58,11 @@ from kcml_framework.model.constraints import Constraints, Doublets, Triplets
     "--scale",
     type=click.Choice(["auto", "standard", "global", "none"]),
     help="How the features are scaled before solving.",
+)
+@click.option(
+    "--structure",
+    type=click.Choice(STRUCTURES),
+    help="The shape of M: diagonal weighs the features, and low_rank needs --n-components.",
 )
 @click.option("--n-components", type=int, help="Keep only this many directions.")
 @click.option("--normalize", flag_value=True, default=None, help="Transform to unit length.")
@@ -85,7 +100,7 @@ def fit_command(
         refuse(["tune", "miner"], "with pairs or triplets, only with class labels")
     else:
         refuse(["rows_by", "constraints_header"], "without --pairs or --triplets")
-    default = "doublet_svm" if pairs else "triplet_svm"
+    default = preset("pairs" if pairs else "triplets" if triplets else "classes")[0]
     learner = make_learner(method, tune, default, settings | {"verbose": verbose or None})
     if listing and not hasattr(learner, "fit_constraints"):
         raise ValueError(f"The method {method!r} learns from labels only. Use {default}.")

@@ -11,12 +11,10 @@ from kcml_framework.cli.options import json_option
 from kcml_framework.cli.paths import INPUT
 from kcml_framework.cli.terminal import show, show_json, show_table
 from kcml_framework.evaluation.plots import feature_weights, names_of_features
+from kcml_framework.learning.decision import STATISTICS
 from kcml_framework.learning.metric import Metric
 
 _FEATURES_SHOWN = 10
-# A direction this much shorter than the longest has an eigenvalue that is only rounding.
-_RANK_TOLERANCE = 1e-6
-_RULES = {"distance": "the distance", "change": "the learned distance over the original one"}
 
 
 @click.command("inspect")
@@ -35,7 +33,7 @@ def inspect_command(model: Path, as_json: bool) -> None:
                 "provenance": metric.provenance,
                 "n_features": metric.n_features,
                 "n_outputs": metric.n_outputs,
-                "rank": _rank(metric),
+                "rank": metric.rank,
                 "normalize": metric.normalize,
                 "decision": metric.decision and asdict(metric.decision),
                 "features": [{"name": name, "share": share} for name, share in shares],
@@ -61,14 +59,15 @@ def _facts(metric: Metric) -> list[tuple[str, str]]:
         "rows": made.get("n_rows"),
         "features": metric.n_features,
         "outputs": f"{metric.n_outputs}, of unit length" if metric.normalize else metric.n_outputs,
-        "rank": _rank(metric),
+        "rank": metric.rank,
         "scale": made.get("scale"),
         "solver": made.get("solver"),
         "iterations": made.get("n_iter"),
         "objective": made.get("objective"),
         "gap": "none proven" if made.get("gap") is None else made["gap"],
         "converged": made.get("converged"),
-        "threshold": f"similar if {_RULES[decision.rule]} is at most {decision.threshold:.6g}"
+        "threshold": f"similar if the {STATISTICS[decision.rule]} is at most "
+        f"{decision.threshold:.6g}"
         if decision
         else "none",
         "kcml version": made.get("kcml"),
@@ -92,12 +91,3 @@ def _shares(metric: Metric) -> list[tuple[str, float]]:
     weights, names = feature_weights(metric), names_of_features(metric)
     shares = weights / (weights.sum() or 1.0)
     return [(names[place], float(shares[place])) for place in np.argsort(-shares, kind="stable")]
-
-
-def _rank(metric: Metric) -> int:
-    varying = metric.scaling != 0
-    sizes = np.linalg.svd(metric.components[:, varying] / metric.scaling[varying], compute_uv=False)
-    inside = int((sizes > _RANK_TOLERANCE * sizes.max(initial=0.0)).sum())
-    if metric.span is None or not metric.outside:
-        return inside
-    return inside + max(int(varying.sum()) - len(metric.span), 0)

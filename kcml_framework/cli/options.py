@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import functools
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from typing import Any, TypeAlias
@@ -9,6 +10,7 @@ import click
 from click.core import ParameterSource
 
 from kcml_framework.cli.tables import ReadOptions
+from kcml_framework.registry import preset
 
 Command: TypeAlias = Callable[..., None]
 
@@ -20,6 +22,18 @@ label_option = click.option(
     help="The column of classes: a name, a number counted from 1, first or last.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
+
+
+class PresetOption(click.Option):
+    """An option whose help names the plugins' ``{purpose}`` presets, loaded only to show it."""
+
+    @property
+    def help(self) -> str:
+        return re.sub(r"\{(\w+)\}", lambda found: ", ".join(preset(found[1])), self._template)
+
+    @help.setter
+    def help(self, template: str | None) -> None:
+        self._template = template or ""
 
 
 def _repeatable(flag: str, metavar: str, meaning: str) -> Callable[[Command], Command]:

@@ -7,14 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import clone
-from sklearn.utils import check_array
+from sklearn.utils import _safe_indexing, indexable
 
 from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
-from kcml_framework.evaluation.folds import Fold, held_out_accuracy, make_folds, run_jobs
-from kcml_framework.learning.validation import check_classes, check_labels, check_rows
+from kcml_framework.evaluation.jobs import run_jobs
+from kcml_framework.learning.validation import check_rows
 from kcml_framework.registry import name_of, resolve
-from kcml_framework.support.arrays import Indices, Matrix
+from kcml_framework.supervision.classes import Classes
+from kcml_framework.supervision.folds import Fold
+from kcml_framework.supervision.reading import classes_for
+from kcml_framework.support.arrays import untensored
 from kcml_framework.support.checks import check_count
 from kcml_framework.support.progress import log, verbosity
 from kcml_framework.support.warning import collected_warnings
@@ -53,13 +57,15 @@ def compare(
     Parameters
     ----------
     methods : list or dict
-        Registered names or scikit-learn transformers; a dict names the rows.
+        Registered names or scikit-learn transformers; a dict names the rows. If one of them reads
+        the label -1 as none, those rows are unlabelled for all, and are not scored.
     k : int
         The k of k-NN.
     cv, groups
         A number of folds, or any scikit-learn splitter; with ``groups``, folds hold whole groups.
     preprocessor : transformer, optional
-        Fitted on each training part before the method, such as an imputer or PCA.
+        Fitted on each training part before the method, such as an imputer or PCA. It gets X as
+        it was given, with its column names, text or sparsity.
     n_jobs : int, optional
         Fits to run at once, through joblib.
 
@@ -74,15 +80,19 @@ def compare(
     import pandas as pd
 
     check_count("k", k)
-    rows = check_rows(X) if preprocessor is None else check_array(X, ensure_all_finite=False)
-    classes, labels = check_labels(y, len(rows))
-    check_classes(classes, labels)
-    folds = make_folds(cv, rows, labels, groups, random_state)
+    rows = check_rows(X) if preprocessor is None else indexable(untensored(X))[0]
+    chosen = _named(methods)
+    known = classes_for(
+        list(chosen.values()), y, rows.shape[0] if hasattr(rows, "shape") else len(rows)
+    )
+    if preprocessor is None:
+        known.refuse_measurements(rows)
+    folds = known.folds(cv, rows, groups, random_state)
     baselines = (Euclidean(scale=None), Euclidean(scale="standard"), LinearDiscriminant())
-    named = dict(zip(BASELINES, baselines, strict=True)) | _named(methods)
+    named = dict(zip(BASELINES, baselines, strict=True)) | chosen
     warm_up = len(folds) < _FOLDS_THAT_HIDE_LOADING
     jobs = [
-        (method, preprocessor, rows, labels, fold, k, warm_up)
+        (method, preprocessor, rows, known, fold, k, warm_up)
         for method in named.values()
         for fold in folds
     ]
@@ -112,21 +122,27 @@ def _named(methods: Any) -> dict[str, Any]:
 
 
 def _try_method(
-    method: Any, preprocessor: Any, X: Matrix, y: Indices, fold: Fold, k: int, warm_up: bool
+    method: Any, preprocessor: Any, X: Any, known: Classes, fold: Fold, k: int, warm_up: bool
 ) -> _Outcome:
     with collected_warnings() as caught:
         try:
             if preprocessor is not None:
-                X = np.asarray(clone(preprocessor).fit(X[fold.train], y[fold.train]).transform(X))
+                rows = np.intersect1d(fold.train, known.known)
+                X = (
+                    clone(preprocessor)
+                    .fit(_safe_indexing(X, rows), known.labels[rows])
+                    .transform(X)
+                )
+                X = check_rows(X) if sparse.issparse(X) else np.asarray(X)
             if warm_up:
                 few = fold.train[:: -(-len(fold.train) // _WARM_UP_ROWS)]
                 with suppress(Exception):
-                    clone(method).fit(X[few, : _WARM_UP_ROWS // 10], y[few])
+                    known.among(few).fit(clone(method), X[few, : _WARM_UP_ROWS // 10])
                 caught.clear()
             started = time.perf_counter()
-            fitted = clone(method).fit(X[fold.train], y[fold.train])
+            fitted = known.among(fold.train).fit(clone(method), X[fold.train])
             seconds = time.perf_counter() - started
-            accuracy = held_out_accuracy(check_rows(fitted.transform(X)), y, fold, [k])[0]
+            accuracy = known.held_out(check_rows(fitted.transform(X)), fold, [k])[0]
         except Exception as error:  # One method's failure must not lose the others' results.
             return _Outcome(failure=f"{type(error).__name__}: {error}")
     solution = getattr(fitted, "solution_", None)

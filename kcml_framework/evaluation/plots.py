@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from kcml_framework.learning.decision import STATISTICS
 from kcml_framework.learning.metric import Metric
 from kcml_framework.learning.transformer import MetricTransformer
-from kcml_framework.learning.validation import check_labels, check_rows
-from kcml_framework.model.constraints import check_pair_labels
+from kcml_framework.learning.validation import check_rows
+from kcml_framework.model.constraint_checks import check_pair_labels
 from kcml_framework.model.solution import Solution
-from kcml_framework.support.arrays import Indices, Matrix, Vector
+from kcml_framework.supervision.labels import check_labels
+from kcml_framework.support.arrays import Matrix, Vector
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -79,7 +81,7 @@ def plot_matrix(
             "features. Give one name for each."
         )
     shown = np.sort(np.argsort(-feature_weights(metric), kind="stable")[:_MOST_FEATURES])
-    M = _scaled_block(metric, shown)
+    M = metric.scaled_matrix(shown)
     largest, typical = float(np.abs(M).max()) or 1.0, float(np.median(np.diag(M)))
     norm = Normalize(-largest, largest)
     if 1e-12 * largest < typical < _FAINTEST_WEIGHT * largest:
@@ -116,8 +118,7 @@ def plot_pair_distances(
             ax.hist(values[chosen], edges, weights=shares, alpha=0.6, color=colour, label=name)
     if metric.decision:
         ax.axvline(metric.decision.threshold, color="0.2", linestyle="--", label="threshold")
-    relative = metric.decision is not None and metric.decision.rule == "change"
-    measure = "learned distance / original distance" if relative else "learned distance"
+    measure = STATISTICS[metric.decision.rule if metric.decision else "distance"]
     _describe(ax, "Distances of pairs", measure, "share of the pairs of each kind")
     ax.legend(frameon=False)
     return ax
@@ -167,28 +168,12 @@ def plot_error_vs_time(table: Any, ax: "Axes | None" = None) -> "Axes":
 
 def feature_weights(metric: Metric) -> Vector:
     """Return the diagonal of M in the scaled space: how much a step in each feature counts."""
-    weights: Vector = (_scaled_factor(metric) ** 2).sum(axis=0)
-    if metric.span is not None:
-        weights += metric.outside * (1 - (metric.span**2).sum(axis=0)) * (metric.scaling != 0)
-    return weights
+    return metric.scaled_diagonal()
 
 
 def names_of_features(metric: Metric) -> list[str]:
     """Return the metric's feature names, or else numbers counted from 1."""
     return list(metric.feature_names or (f"column {n + 1}" for n in range(metric.n_features)))
-
-
-def _scaled_factor(metric: Metric) -> Matrix:
-    return np.asarray(metric.components / np.where(metric.scaling != 0, metric.scaling, 1.0))
-
-
-def _scaled_block(metric: Metric, features: Indices) -> Matrix:
-    factor = _scaled_factor(metric)[:, features]
-    M: Matrix = factor.T @ factor
-    if metric.span is not None:
-        span = metric.span[:, features]
-        M += metric.outside * (np.diag(metric.scaling[features] != 0) - span.T @ span)
-    return M
 
 
 def _gaps(solution: Solution) -> tuple[Vector, Vector, bool]:

@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 
 from kcml_framework.evaluation import plots
 from kcml_framework.learning.transformer import MetricTransformer
-from kcml_framework.learning.validation import check_labels, check_rows
+from kcml_framework.learning.validation import check_rows
+from kcml_framework.supervision.labels import check_labels
 from kcml_framework.support.arrays import Indices, Matrix
 from kcml_framework.support.files import PathLike, replacing
 

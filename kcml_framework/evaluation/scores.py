@@ -4,9 +4,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from kcml_framework.learning.validation import check_labels, check_rows
-from kcml_framework.model.constraints import check_pair_labels
-from kcml_framework.neighbors import nearest_neighbors
+from kcml_framework.learning.validation import check_rows
+from kcml_framework.model.backend import nearest_neighbors
+from kcml_framework.model.constraint_checks import check_pair_labels
+from kcml_framework.supervision.classes import vote
+from kcml_framework.supervision.labels import check_labels
 from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector, blocks, untensored
 from kcml_framework.support.checks import check_count
 
@@ -24,14 +26,6 @@ def knn_error(
     queries, truth, rows, labels = _numbered(X_test, y_test, X_train, y_train)
     neighbors = nearest_neighbors(queries, rows, min(k, len(rows)))
     return float(np.mean(vote(labels[neighbors]) != truth))
-
-
-def vote(neighbor_labels: Indices) -> Indices:
-    """Return each row's commonest label; of tied ones, the one that comes first."""
-    counts = np.zeros(neighbor_labels.shape, np.int64)
-    for column in neighbor_labels.T:
-        counts += neighbor_labels == column[:, None]
-    return np.asarray(neighbor_labels[np.arange(len(counts)), counts.argmax(axis=1)])
 
 
 def pair_roc_auc(distances: ArrayLike, similar: ArrayLike) -> float:

@@ -13,12 +13,15 @@ from sklearn.utils import check_random_state
 
 from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
 from kcml_framework.evaluation.candidates import Family, Trial, families, try_families
-from kcml_framework.evaluation.folds import Fold, OpenFold, make_folds, run_jobs
-from kcml_framework.evaluation.scores import vote
+from kcml_framework.evaluation.jobs import run_jobs
 from kcml_framework.learning.learner import Learner
-from kcml_framework.learning.transformer import MetricTransformer, parameters
-from kcml_framework.learning.validation import check_classes, check_labels
-from kcml_framework.neighbors import nearest_neighbors
+from kcml_framework.learning.parameters import parameters
+from kcml_framework.learning.scaling import silenced
+from kcml_framework.learning.transformer import MetricTransformer
+from kcml_framework.model.backend import nearest_neighbors
+from kcml_framework.supervision.classes import Classes, vote
+from kcml_framework.supervision.folds import Fold, OpenFold
+from kcml_framework.supervision.reading import classes_for
 from kcml_framework.support.arrays import Indices, Labels, Matrix
 from kcml_framework.support.checks import check_choice, check_count
 from kcml_framework.support.progress import log, verbosity
@@ -47,9 +50,8 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     Parameters
     ----------
     methods : list of names or learners, optional
-        By default triplet-SVM and doublet-SVM on 2 + 2 neighbours, and FrobMetric with the squared
-        hinge on 10 + 10. For retrieval, FrobMetric on 10 random similar and 40 nearest dissimilar
-        rows takes doublet-SVM's place.
+        By default those that the plugins offer for tuning, each with its own candidates. If one
+        reads the label -1 as none, those rows are unlabelled for all, and are not scored.
     Cs : list of float, optional
         By default 0.1, 1 and 10; and 0.01 and 0.1 for the defaults that mine many neighbours.
     scales : list, optional
@@ -58,6 +60,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     n_neighbors : list of numbers or of (similar, dissimilar) pairs, optional
         How many neighbours to mine.
     ks : list of int
+        The numbers of neighbours to try in k-NN.
     scoring : {"accuracy", "map_at_r"}
         k-NN accuracy, or MAP@R among each fold's held-out rows.
     cv : int or splitter, optional
@@ -69,15 +72,28 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         Score, and transform to, centred rows of unit length.
     n_jobs : int, optional
         Folds to run at once, through joblib.
+    random_state : int, RandomState or None
+        Seeds the folds.
+    verbose : int
+        1 prints each stage, and shows bars on a terminal.
 
     Attributes
     ----------
     best_params_ : dict
+        The winner's method, its settings and k.
     best_score_ : float
+        Its mean score over the folds.
     best_estimator_ : Learner
         The winner, refitted on all rows.
     cv_results_ : dict of arrays
         Laid out like ``GridSearchCV``'s.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> MetricLearnerCV(Cs=[1.0], cv=3).fit(X, y).predict(X[:3])
+    array([0, 0, 0])
     """
 
     methods: Sequence[Any] | None = None
@@ -97,21 +113,25 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         """Try the candidates, and refit the best on all rows."""
         learned = self._checked_families()
         rows = self.check_rows(X)
-        self.classes_, labels = check_labels(y, len(rows))
-        check_classes(self.classes_, labels)
-        folds = self._folds(rows, labels, groups)
+        known = classes_for([family.learner for family in learned], y, len(rows))
+        known.refuse_measurements(rows)
+        self.classes_, folds = known.names, self._folds(rows, known, groups)
         with verbosity(self.verbose):
             scales = _SCALES if self.scales is None else self.scales
+            rows = silenced(rows, known.rate) if self.scales is None else rows
             baselines = [Family(Euclidean(), [None]), Family(LinearDiscriminant(), [None])]
-            tried = self._try(baselines, scales, rows, labels, folds)
+            tried = self._try(baselines, scales, rows, known, folds)
             if self.scales is None:
                 scales = self._promising_scales(tried, folds)
-            tried += self._try(learned, scales, rows, labels, folds)
-            best = self._rank(tried)
+            tried += self._try(learned, scales, rows, known, folds)
+            best = self._rank(tried).set_params(verbose=self.verbose)
             log(f"Chose {self.best_params_}, which scored {self.best_score_:.4f}")
-            self.best_estimator_ = best.set_params(verbose=self.verbose).fit(rows, y)
+            # Where they mean the same to it, the user's own labels let a warning name a class.
+            plain = known.kind == "classes" and "partial" not in best.takes()
+            self.best_estimator_ = best.fit(rows, y) if plain else known.fit(best, rows)
         self.solution_, metric = best.solution_, best.metric_
-        self._rows, self._labels = metric.transform(rows.astype(np.float64)), labels
+        self._rows = metric.transform(rows[known.known].astype(np.float64))
+        self._labels = known.for_miner()
         tuning = {"chosen": self.best_params_, "scoring": self.scoring, "score": self.best_score_}
         self.set_metric(metric, **metric.provenance, tuning=tuning)
         return self
@@ -139,16 +159,16 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
                     family.member(C).validate()
         return learned
 
-    def _folds(self, X: Matrix, y: Indices, groups: Any) -> list[Fold]:
-        random = check_random_state(self.random_state)
+    def _folds(self, X: Matrix, known: Classes, groups: Any) -> list[Fold]:
+        random, y = check_random_state(self.random_state), known.for_miner()
         if self.cv is not None:
-            return make_folds(self.cv, X, y, groups, random)
+            return known.folds(self.cv, X, groups, random)
         single = len(y) > _VERY_MANY_ROWS
         count = round(len(y) / _HELD_OUT_ROWS) if single else 3 if len(y) > _MANY_ROWS else 5
-        most = np.bincount(y).max() if groups is None else len(np.unique(groups))
+        most = np.bincount(y).max() if groups is None else _most_folds(y, np.asarray(groups))
         folds = []
         for _ in range(2 if len(y) < _FEW_ROWS else 1):
-            folds += make_folds(max(min(count, int(most)), 2), X, y, groups, random)
+            folds += known.folds(max(min(count, int(most)), 2), X, groups, random)
         # Searching all other rows takes the luck of the split out of k-NN, and suits k to the
         # number of rows that `predict` will search.
         if groups is None:
@@ -160,11 +180,16 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         return [Family(clone(learner).set_params(**settings), Cs) for learner, Cs in group]
 
     def _try(
-        self, group: list[Family], scales: Sequence[Any], X: Matrix, y: Indices, folds: list[Fold]
+        self,
+        group: list[Family],
+        scales: Sequence[Any],
+        X: Matrix,
+        known: Classes,
+        folds: list[Fold],
     ) -> list[_Tried]:
         groups = [self._at_scale(group, scale) for scale in scales]
         shared = (list(self.ks), self.scoring == "map_at_r")
-        jobs = [(scaled, X, y, fold, *shared) for scaled in groups for fold in folds]
+        jobs = [(scaled, X, known, fold, *shared) for scaled in groups for fold in folds]
         results = list(run_jobs("Trying settings", try_families, jobs, self.n_jobs))
         return [
             (
@@ -205,10 +230,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
             raise ValueError(f"No candidate could be scored on every fold: {failures[0]}")
         if failures:
             message = f"{len(failures)} fits failed and were passed over. The first: {failures[0]}"
-            warn(
-                message,
-                FitFailedWarning,
-            )
+            warn(message, FitFailedWarning)
         settings = [_settings(learner) | {"k": int(k)} for learner, _, k, _ in rows]
         self.cv_results_ = {
             "params": settings,
@@ -227,6 +249,12 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         self.best_params_ = settings[self.best_index_]
         self.best_score_ = float(splits[self.best_index_].mean())
         return rows[self.best_index_][0]
+
+
+def _most_folds(y: Indices, groups: Labels) -> int:
+    """Groups that are whole classes are held out two or more at a time, or none could be scored."""
+    n_groups = len(np.unique(groups))
+    return n_groups // 2 if n_groups == y.max() + 1 else n_groups
 
 
 def _settings(learner: Learner) -> dict[str, Any]:

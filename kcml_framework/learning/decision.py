@@ -1,5 +1,6 @@
 """Deciding whether a pair is similar: the threshold, and the probability."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Literal
@@ -10,7 +11,13 @@ from scipy.special import expit
 from kcml_framework.support.arrays import Mask, Vector
 from kcml_framework.support.checks import check_choice, check_number
 
-Rule = Literal["distance", "change"]
+Rule = Literal["distance", "change", "raw"]
+#: What each rule compares with its threshold.
+STATISTICS: dict[Rule, str] = {
+    "distance": "learned distance",
+    "change": "learned distance / original distance",
+    "raw": "squared distance before projection",
+}
 STRATEGIES = ("accuracy", "f_beta", "false_accept_rate", "max_tpr", "max_tnr")
 
 # Values nearer than this, relative to their size, are tied: no threshold goes between them.
@@ -29,7 +36,8 @@ class Decision:
     """A pair is similar when its statistic is at most ``threshold``.
 
     Under the rule ``"distance"`` the statistic is the learned distance, not squared. Under
-    ``"change"`` it is the learned distance divided by the distance in the scaled input space.
+    ``"change"`` it is the learned distance divided by the distance in the scaled input space. Under
+    ``"raw"`` it is the squared distance under M before projection, which may be negative.
     """
 
     rule: Rule
@@ -40,6 +48,16 @@ class Decision:
     def probability(self, statistics: Vector) -> Vector:
         """Return the probability that each pair is similar."""
         return np.asarray(expit(self.slope * statistics + self.intercept))
+
+
+def pair_statistics(rule: Rule, lengths: Callable[[str], Vector]) -> Vector:
+    """Return each pair's statistic, from its "learned", "original" or "negative" length."""
+    learned = lengths("learned")
+    if rule == "change":
+        # A pair of equal rows counts as fully shrunk.
+        original = lengths("original")
+        return np.asarray(learned / np.where(original > 0, original, 1.0))
+    return learned**2 - lengths("negative") ** 2 if rule == "raw" else learned
 
 
 def fit_decision(rule: Rule, statistics: Vector, similar: Mask, weights: Vector) -> Decision:

@@ -1,29 +1,48 @@
 """Methods: recipes that name the parts of the one model, and hold no optimisation code."""
 
+import copy
+import hashlib
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 from sklearn.utils import check_random_state
 
 from kcml_framework.learning.learner import Learner
+from kcml_framework.learning.low_rank import solve_at_rank
+from kcml_framework.learning.metric import Metric
+from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.solving import solve
 from kcml_framework.learning.task import Task
-from kcml_framework.learning.transformer import parameters
-from kcml_framework.model.constraints import Constraints, Doublets, LazyConstraints, check_amounts
+from kcml_framework.model.constraint_checks import check_amounts
+from kcml_framework.model.constraints import (
+    Constraints,
+    Doublets,
+    Unlisted,
+    fixed_part,
+)
 from kcml_framework.model.loss import Loss
 from kcml_framework.model.miner import Miner
-from kcml_framework.model.part import Part
+from kcml_framework.model.part import Part, UnsupportedError
 from kcml_framework.model.problem import Problem, check_settings
 from kcml_framework.model.regularizer import Binding, PSDMode, Regularizer
 from kcml_framework.model.solution import Solution
 from kcml_framework.model.solver import Solver
-from kcml_framework.registry import resolve
-from kcml_framework.support.arrays import Vector
-from kcml_framework.support.checks import check_number
+from kcml_framework.model.space import (
+    STRUCTURES,
+    DiagonalSpace,
+    FullSpace,
+    LowRankSpace,
+    Point,
+    Space,
+)
+from kcml_framework.registry import advised, resolve
+from kcml_framework.support.arrays import Matrix, Vector
+from kcml_framework.support.checks import check_choice, check_number
+from kcml_framework.support.progress import log
 
 #: Gives each doublet a bound, from the scaled data.
 BoundRule: TypeAlias = Callable[[Binding, np.random.RandomState], Vector]
@@ -54,14 +73,31 @@ class Method(Learner):
     C : float
         The weight of the summed loss. Larger fits the constraints more closely.
     solver : str or Solver
-        ``"auto"`` takes the fastest solver that can handle the problem.
+        ``"auto"`` takes the fastest solver that can handle the problem. A named one works alone.
+    structure : {"full", "diagonal", "low_rank"}
+        The shape of M. ``"diagonal"`` learns a weight for each feature. ``"low_rank"`` optimises a
+        factor of ``n_components`` rows, forms no d × d matrix, and is not convex.
+    n_components : int, optional
+        The number of columns that ``transform`` gives. With the full structure, the problem is
+        solved as usual and that many directions are then optimised at their rank. With the
+        diagonal one, the features of most weight are kept.
+    warm_start : bool
+        Start the next ``fit`` from the last metric, on the same rows or on others.
 
-    The other parameters are those of :class:`Learner`.
+    Attributes
+    ----------
+    low_rank_solution_ : Solution or None
+        The second fit, at the rank ``n_components``, if the full structure made one.
     """
 
     _: KW_ONLY
     C: float = 1.0
     solver: str | Solver = "auto"
+    structure: str = "full"
+    warm_start: bool = False
+
+    # What a warm start needs of the last fit: its metric, its solution, and what it was fitted to.
+    _last = cast(tuple[Metric, Solution, bytes] | None, None)
 
     @abstractmethod
     def recipe(self) -> Recipe:
@@ -94,12 +130,46 @@ class Method(Learner):
             recipe.psd,
             convert=task.scaling.convert,
             offset=task.outside_penalty,
+            space=self.space(task.X.shape[1]),
+            backend=task.backend,
         )
 
     def optimise(self, task: Task, start: Solution | None) -> Solution:
-        return solve(self.make_problem(task), self.solver, start, self.tol, self.max_iter)
+        settings = {"solver": self.solver, "tol": self.tol, "max_iter": self.max_iter}
+        first = start or self._warm_start(task) or self.first_guess(task)
+        if self.structure == "low_rank":
+            return solve_at_rank(self.make_problem, task, first, self._mining(task), **settings)
+        return solve(self.make_problem(task), start=first, **settings)
+
+    def first_guess(self, task: Task) -> Point | None:
+        """Return the M to start from, in the task's coordinates; None leaves it to the solver."""
+        return None
+
+    def keep_directions(self, task: Task, solution: Solution) -> Point:
+        assert self.n_components is not None
+        if self.structure != "full" or self.n_components >= task.X.shape[1]:
+            return solution.point
+        low = copy.copy(self).set_params(structure="low_rank", solver="auto", warm_start=False)
+        try:
+            self.low_rank_solution_ = low.optimise(task, solution)
+        except UnsupportedError as error:
+            log(f"The kept directions are not optimised at their rank. {error}")
+            return solution.point
+        return self.low_rank_solution_.point
+
+    def adopt(self, task: Task, solution: Solution) -> Self:
+        self.low_rank_solution_: Solution | None = None
+        super().adopt(task, solution)
+        self._last = (self.metric_, solution, _fingerprint(task) if self.warm_start else b"")
+        return self
+
+    def always_in_span(self) -> bool:
+        penalty = resolve("regularizer", self.recipe().regularizer).outside_span
+        return bool(penalty(1.0) == penalty(2.0) == 0)
 
     def outside_span(self) -> tuple[float, float] | None:
+        if self.structure != "full":
+            return None
         recipe = self.recipe()
         penalty: Any = resolve("regularizer", recipe.regularizer).outside_span
         if penalty(1.0) is None or not getattr(recipe.bounds, "isotropic", True):
@@ -114,6 +184,10 @@ class Method(Learner):
 
     def validate(self) -> None:
         super().validate()
+        check_choice("structure", self.structure, STRUCTURES)
+        check_choice("warm_start", self.warm_start, (False, True))
+        if self.structure == "low_rank" and self.n_components is None:
+            raise ValueError('structure="low_rank" needs a rank. Give it as n_components.')
         recipe = self.recipe()
         regularizer, loss = resolve("regularizer", recipe.regularizer), resolve("loss", recipe.loss)
         check_settings(regularizer, loss, self.C, recipe.margin, recipe.psd)
@@ -130,24 +204,54 @@ class Method(Learner):
             for bound in recipe.bounds:
                 check_number("Each of the bounds", bound, zero=True)
 
-    def _with_bounds(self, task: Task, bounds: Any) -> Constraints | LazyConstraints:
+    def space(self, n_features: int) -> Space:
+        """Return the space that ``structure`` names."""
+        if self.structure == "low_rank":
+            return LowRankSpace(n_features, min(self.n_components or n_features, n_features))
+        return (DiagonalSpace if self.structure == "diagonal" else FullSpace)(n_features)
+
+    def _warm_start(self, task: Task) -> Solution | Point | None:
+        if not self.warm_start or self._last is None:
+            return None
+        metric, solution, fingerprint = self._last
+        if metric.n_features != len(task.mean):
+            raise ValueError(
+                f"warm_start=True, but the last fit had {metric.n_features} features and X has "
+                f"{len(task.mean)}. Give the same features, or set warm_start=False."
+            )
+        # Multipliers mean something only for the constraints that they were found on.
+        return solution if fingerprint == _fingerprint(task) else task.point(metric)
+
+    def _mining(self, task: Task) -> Callable[[Matrix], Any] | None:
+        """Return what mines the task's labels on other coordinates of its rows, if it has any."""
+        y, miner = task.y, self.make_miner().on(task.backend)
+        if y is None:
+            return None
+        return lambda X: miner.mine(X[: len(y)], y, check_random_state(self.random_state))
+
+    def _with_bounds(self, task: Task, bounds: Any) -> Constraints | Unlisted:
         pairs = task.constraints
         if bounds is None:
             return pairs
         if not isinstance(pairs, Doublets):
             raise ValueError(
                 f"{type(self).__name__} sets a bound for each pair, so it needs doublets, and got "
-                "triplets. Give pairs, or use a method for triplets such as TripletSVM."
+                f"triplets. Give pairs, or use a method for triplets such as {advised('triplets')}."
             )
         if pairs.bounds is not None:
             return pairs
         if callable(bounds):
-            data = Binding(task.X, pairs, task.scaling.convert)
+            data = Binding(task.X, pairs, task.scaling.convert, task.backend)
             values = bounds(data, check_random_state(self.random_state))
             values = check_amounts(f"bounds from {bounds!r}", values, len(pairs))
         else:
             values = np.where(pairs.similar, *bounds)
         return Doublets(pairs.indices, pairs.similar, values, pairs.weights)
+
+
+def _fingerprint(task: Task) -> bytes:
+    arrays = (task.X, fixed_part(task.constraints).indices)
+    return b"".join(hashlib.sha256(np.ascontiguousarray(array).data).digest() for array in arrays)
 
 
 @parameters
@@ -166,7 +270,9 @@ class MetricLearner(Method):
         For doublets: the squared distance that similar pairs should stay below and the one that
         dissimilar pairs should stay above, or a rule that gives each pair its own.
 
-    The other parameters are those of :class:`Method` and :class:`Learner`.
+    References
+    ----------
+    Wang, Zuo, Zhang, Meng and Zhang, "A Kernel Classification Framework for Metric Learning", 2015.
     """
 
     regularizer: str | Regularizer = "frobenius"

@@ -6,22 +6,36 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.learning.decision import Decision, Rule
+from kcml_framework.learning.decision import Decision, Rule, pair_statistics
 from kcml_framework.learning.metric_file import read_fields, write_fields
 from kcml_framework.learning.validation import check_rows, check_tuples
-from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks, psd_factor
+from kcml_framework.model.space import dense
+from kcml_framework.support.arrays import (
+    Indices,
+    Matrix,
+    Vector,
+    blocks,
+    fix_signs,
+    psd_factor,
+    unit_rows,
+    untensored,
+)
 from kcml_framework.support.files import PathLike
+from kcml_framework.support.linalg import svd
 from kcml_framework.support.memory import require_memory
 
 _BLOCK_ENTRIES = 2**22
+# A direction this much shorter than the longest has an eigenvalue that is only rounding.
+_RANK_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Metric:
     """The distance ``sqrt((x - x') @ M @ (x - x'))``, held as a factor L of ``M = L.T @ L``.
 
-    For wide data M may also be a multiple of the identity outside L's span. With S the diagonal of
-    ``scaling`` and V the orthonormal rows of ``span``, ``M = L.T @ L + outside * S (I - V.T V) S``.
+    M may have a second part, which no d × d array holds. With S the diagonal of ``scaling`` and V
+    the orthonormal rows of ``span``, ``M = L.T @ L + outside * S (I - V.T V) S``. For wide data
+    ``outside`` is a number; for a diagonal M it has an entry for each feature, and L and V no rows.
     """
 
     #: L, in the user's units, with its rows ordered by their eigenvalue in the scaled space.
@@ -30,7 +44,7 @@ class Metric:
     scaling: Vector
     #: The mean of the training rows, which ``normalize`` subtracts.
     centre: Vector
-    outside: float = 0.0
+    outside: float | Vector = 0.0
     span: Matrix | None = None
     feature_names: tuple[str, ...] | None = None
     #: Whether :meth:`transform` normalises unless told otherwise.
@@ -40,6 +54,10 @@ class Metric:
     encoding: dict[str, Any] | None = None
     #: How the metric was made: the method, its parameters, and what the solver proved.
     provenance: dict[str, Any] = field(default_factory=dict)
+    #: For the rule ``"raw"``: rows N such that M was ``M - N.T @ N`` before it was projected.
+    negative: Matrix | None = None
+    #: Whether ``normalize`` applies to the distances of pairs too. In a version 1 file it does not.
+    normalizes_pairs: bool = True
 
     @classmethod
     def from_matrix(cls, M: ArrayLike, n_components: int | None = None) -> "Metric":
@@ -50,7 +68,7 @@ class Metric:
             or abs(matrix - matrix.T).max() > 1e-8 * abs(matrix).max()
         ):
             raise ValueError(f"M must be square and symmetric; this {matrix.shape} one is not.")
-        components = fix_signs(ordered_factor(matrix)[0][:n_components])
+        components = fix_signs(ordered(psd_factor(matrix))[0][:n_components])
         return cls(components, np.ones(len(matrix)), np.zeros(len(matrix)))
 
     @property
@@ -61,7 +79,16 @@ class Metric:
     @property
     def n_outputs(self) -> int:
         """The number of columns that :meth:`transform` gives."""
-        return self.n_features if self.outside else len(self.components)
+        return len(self.components) if self.span is None else self.n_features
+
+    @property
+    def rank(self) -> int:
+        """The number of directions that count."""
+        sizes = np.linalg.svd(self._scaled_factor(), compute_uv=False)
+        inside = int((sizes > _RANK_TOLERANCE * sizes.max(initial=0.0)).sum())
+        if self.span is None:
+            return inside
+        return inside + max(np.count_nonzero(self.outside * self.scaling) - len(self.span), 0)
 
     def transform(self, X: ArrayLike, normalize: bool | None = None) -> Matrix:
         """Map rows to where Euclidean distance is the learned distance. float32 stays float32.
@@ -77,31 +104,41 @@ class Metric:
         normalize = self.normalize if normalize is None else normalize
         mapped = np.empty((len(rows), self.n_outputs), rows.dtype)
         for block in blocks(len(rows), _BLOCK_ENTRIES // self.n_features):
-            if normalize:
-                centred = self._map(rows[block] - self.centre)
-                lengths = np.linalg.norm(centred, axis=1, keepdims=True)
-                mapped[block] = centred / np.where(lengths > 0, lengths, 1.0)
-            else:
-                mapped[block] = self._map(rows[block])
+            mapped[block] = (self._unit_map if normalize else self._map)(rows[block])
         return mapped
 
     def pair_distance(self, pairs: ArrayLike) -> Vector:
-        """Return the distance, not squared, of each pair in an array of shape (N, 2, d)."""
+        """Return the distance, not squared, of each pair in an array of shape (N, 2, d).
+
+        It is the Euclidean distance between the points as :meth:`transform` maps them.
+        """
         return self.pair_statistic(pairs, "distance")
 
     def distance(self, first: ArrayLike, second: ArrayLike, squared: bool = False) -> float:
         """Return the distance between two points."""
-        distance = float(self.pair_distance(np.array([[np.ravel(first), np.ravel(second)]]))[0])
+        points = [np.ravel(dense(untensored(point))) for point in (first, second)]
+        distance = float(self.pair_distance([points])[0])
         return distance**2 if squared else distance
 
     def pair_statistic(self, pairs: ArrayLike, rule: Rule | None = None) -> Vector:
         """Return what the decision rule compares with its threshold, for each pair."""
         points = check_tuples(pairs, 2, self.n_features)
         differences = points[:, 0] - points[:, 1]
-        learned: Vector = np.linalg.norm(self._map(differences), axis=1)
-        if (rule or (self.decision and self.decision.rule)) == "change":
-            return relative_change(learned, np.linalg.norm(differences * self.scaling, axis=1))
-        return learned
+        if self.normalize and self.normalizes_pairs:
+            mapped = self._unit_map(points[:, 0]) - self._unit_map(points[:, 1])
+        else:
+            mapped = self._map(differences)
+
+        def lengths(part: str) -> Vector:
+            if part == "negative":
+                rows = self.components[:0] if self.negative is None else self.negative
+                return np.asarray(np.linalg.norm(differences @ rows.T, axis=1))
+            vectors = mapped if part == "learned" else differences * self.scaling
+            return np.asarray(np.linalg.norm(vectors, axis=1))
+
+        return pair_statistics(
+            rule or (self.decision.rule if self.decision else "distance"), lengths
+        )
 
     def predict_pairs(self, pairs: ArrayLike) -> Indices:
         """Return +1 for each pair that the saved decision rule calls similar, and -1 otherwise."""
@@ -119,11 +156,37 @@ class Metric:
             f"A {self.n_features:,} × {self.n_features:,} Mahalanobis matrix",
             "Use transform or pair_distance, which never form it.",
         )
-        M: Matrix = self.components.T @ self.components
+        if self.span is None:
+            return self.components.T @ self.components
+        return self.scaled_matrix() * np.outer(self.scaling, self.scaling)
+
+    def linear_map(self) -> Matrix:
+        """Return the whole L: :meth:`transform` gives ``X @ L.T``, unless it normalises."""
+        if self.span is None:
+            return self.components
+        require_memory(
+            32 * self.n_features**2,
+            f"A {self.n_features:,} × {self.n_features:,} linear map",
+            "Use transform, which never forms it.",
+        )
+        return self._map(np.eye(self.n_features)).T
+
+    def scaled_matrix(self, features: Indices | slice = slice(None)) -> Matrix:
+        """Return these features' block of M in the scaled space, where units do not count."""
+        factor = self._scaled_factor()[:, features]
+        M: Matrix = factor.T @ factor
         if self.span is not None:
-            inside = self.span * self.scaling
-            M += self.outside * (np.diag(self.scaling**2) - inside.T @ inside)
+            roots = (np.sqrt(self.outside) * (self.scaling != 0))[features]
+            inside = self.span[:, features] * roots
+            M += np.diag(roots**2) - inside.T @ inside
         return M
+
+    def scaled_diagonal(self) -> Vector:
+        """Return the diagonal of :meth:`scaled_matrix`: the weight of each scaled feature."""
+        weights: Vector = (self._scaled_factor() ** 2).sum(axis=0)
+        if self.span is not None:
+            weights += self.outside * (1 - (self.span**2).sum(axis=0)) * (self.scaling != 0)
+        return weights
 
     def save(self, path: PathLike) -> None:
         """Write the metric to a versioned ``.npz`` file that holds no pickle."""
@@ -145,6 +208,12 @@ class Metric:
         whole: Matrix = scaled + (mapped - scaled @ self.span.T) @ self.span
         return whole
 
+    def _unit_map(self, X: Matrix) -> Matrix:
+        return unit_rows(self._map(X - self.centre))
+
+    def _scaled_factor(self) -> Matrix:
+        return np.asarray(self.components / np.where(self.scaling != 0, self.scaling, 1.0))
+
     def _check_names(self, columns: Any) -> None:
         if self.feature_names is None or columns is None:
             return
@@ -155,20 +224,8 @@ class Metric:
             )
 
 
-def relative_change(learned: Vector, original: Vector) -> Vector:
-    """Return ``learned / original``. A pair of equal rows counts as fully shrunk."""
-    return np.asarray(learned / np.where(original > 0, original, 1.0))
-
-
-def ordered_factor(M: Matrix) -> tuple[Matrix, Matrix]:
-    """Factor the positive part of M: orthogonal rows, longest first, and their directions."""
-    factor = psd_factor(M)
+def ordered(factor: Matrix) -> tuple[Matrix, Matrix]:
+    """Return a factor of the same M with orthogonal rows, longest first, and their directions."""
     # Rotating the rows leaves the small columns of a badly scaled factor as accurate as they were.
-    rotation, _, directions = np.linalg.svd(factor)
+    rotation, _, directions = svd(factor)
     return rotation.T @ factor, directions
-
-
-def fix_signs(rows: Matrix) -> Matrix:
-    """Flip each row so that its entry of largest size is positive."""
-    largest = rows[np.arange(len(rows)), np.abs(rows).argmax(axis=1)]
-    return np.asarray(rows * np.where(largest < 0, -1.0, 1.0)[:, None])

@@ -19,11 +19,11 @@ from kcml_framework.support.files import PathLike, replacing
 from kcml_framework.support.memory import TooLargeError, require_memory
 
 FORMAT = "kcml-metric"
-VERSION = 1
+VERSION = 2
 
-_ARRAYS = ("components", "scaling", "centre", "span")
+_ARRAYS = ("components", "scaling", "centre", "span", "negative")
 _SETTINGS: dict[str, Any] = {
-    "outside": float | int,
+    "outside": float | int | np.ndarray,
     "feature_names": list | None,
     "normalize": bool,
     "decision": dict | None,
@@ -45,10 +45,18 @@ def write_fields(path: PathLike, fields: dict[str, Any]) -> None:
     settings["normalize"] = bool(settings["normalize"])
     if settings["decision"] is not None:
         settings["decision"] = asdict(settings["decision"])
-    header = json.dumps({"format": FORMAT, "version": VERSION, **settings}, allow_nan=False)
     arrays: dict[str, Any] = {
         name: np.asarray(fields[name], np.float64) for name in _ARRAYS if fields[name] is not None
     }
+    if np.ndim(settings["outside"]):
+        arrays["outside"] = np.asarray(settings.pop("outside"), np.float64)
+    # A metric that version 1 can hold is written in it, so that earlier releases read it too.
+    version = 1
+    if arrays.keys() & {"negative", "outside"} or (
+        fields["normalize"] and fields["normalizes_pairs"]
+    ):
+        version, settings["normalizes_pairs"] = VERSION, bool(fields["normalizes_pairs"])
+    header = json.dumps({"format": FORMAT, "version": version, **settings}, allow_nan=False)
     with replacing(path) as stream:
         np.savez_compressed(stream, header=np.array(header), **arrays)
 
@@ -62,9 +70,13 @@ def read_fields(path: PathLike) -> dict[str, Any]:
         try:
             with zipfile.ZipFile(stream) as archive:
                 header = _header(path, archive)
-                present = [name for name in _ARRAYS if f"{name}.npy" in archive.namelist()]
+                present = [n for n in (*_ARRAYS, "outside") if f"{n}.npy" in archive.namelist()]
                 arrays = {name: _array(path, archive, name) for name in present}
-            return _checked({**arrays, **{name: header[name] for name in _SETTINGS}})
+            settings = {name: header[name] for name in _SETTINGS if name not in arrays}
+            settings["normalizes_pairs"] = bool(
+                header["normalizes_pairs"] if header["version"] > 1 else not header["normalize"]
+            )
+            return _checked(arrays | settings)
         except (ModelFileError, TooLargeError):
             raise
         except (*_UNREADABLE, KeyError, OverflowError, TypeError, ValueError) as error:
@@ -113,8 +125,12 @@ def _checked(fields: dict[str, Any]) -> dict[str, Any]:
     n_components, n_features = fields["components"].shape
     shapes = {"components": (n_components, n_features), "scaling": (n_features,)}
     shapes["centre"] = shapes["scaling"]
-    if fields["outside"] or "span" in fields:
+    if np.any(fields["outside"]) or "span" in fields:
         shapes["span"] = shapes["components"]
+    if isinstance(fields["outside"], np.ndarray):
+        shapes["outside"], shapes["span"] = shapes["scaling"], (0, n_features)
+    if "negative" in fields:
+        shapes["negative"] = (len(fields["negative"]), n_features)
     for name, shape in shapes.items():
         array = fields[name]
         if array.shape != shape or array.dtype.kind != "f" or not np.isfinite(array).all():
@@ -122,7 +138,7 @@ def _checked(fields: dict[str, Any]) -> dict[str, Any]:
     for name, kind in _SETTINGS.items():
         if not isinstance(fields[name], kind):
             raise ValueError(f"{name} has the wrong type")
-    if not 0 <= fields["outside"] < np.inf:
+    if not np.all((fields["outside"] >= 0) & (fields["outside"] < np.inf)):
         raise ValueError("outside is negative or not finite")
     if fields["feature_names"] is not None:
         names = fields["feature_names"] = tuple(fields["feature_names"])

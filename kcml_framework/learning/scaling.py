@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kcml_framework.model.constraints import Constraints
-from kcml_framework.model.geometry import squared_distances
-from kcml_framework.neighbors import nearest_neighbors
-from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks
+from kcml_framework.supervision.base import Rating
+from kcml_framework.supervision.given import term_distances
+from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector, blocks
 from kcml_framework.support.warning import warn
 
 SCALES = ("auto", "standard", "global", None)
@@ -17,24 +17,25 @@ SCALES = ("auto", "standard", "global", None)
 _TAIL = 0.01
 # Centres and tails are estimated from at most this many evenly spaced rows.
 _QUANTILE_ROWS = 8192
-# Leave-one-out accuracy on this many rows has a standard error of at most 1.1 points.
-_AGREEMENT_ROWS = 2000
 # On a near-tie, features whose spreads are within this factor are taken to share a unit.
 _SAME_UNIT = 10.0
 # Values that differ by less than this, relative to their size, differ by rounding alone.
 _ROUNDING = 16 * float(np.finfo(np.float64).eps)
-# A column is nearly constant if it varies by less than this fraction of its size...
-_NEARLY_CONSTANT = 1e-4
-# ...and is blown up if standardising magnifies it this much more than the typical column.
-_BLOWN_UP = 1e3
+# A column is faint if its spread is below this fraction of the typical column's...
+_FAINT = 1e-4
+# ...or below that fraction of its own size and this fraction of the typical spread.
+_BLOWN_UP = 1e-3
+# A faint column counts if it helps by this many standard errors. Each is tried on its own, up to
+# this many.
+_EVIDENCE = 2.0
+_MOST_TRIALS = 8
 # A cell this many spreads from its column's median is a slip or a code for "missing". Left as it
 # is, it would outweigh all other rows, and the only way to fit it is to switch its feature off.
 _WILD_SPREADS = 1e3
 _BLOCK_ENTRIES = 2**18
 
-#: Given the rows and two scalings, says how much better the first agrees with the supervision,
-#: and the standard error of that figure.
-Agreement = Callable[[Matrix, "Scaling", "Scaling"], tuple[float, float]]
+#: Rates Euclidean distance among scaled rows.
+Rater = Callable[[Matrix], Rating]
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,10 @@ class Scaling:
         scaled *= self.factors
         return scaled
 
+    def without(self, columns: Mask) -> "Scaling":
+        """Return the scaling that gives these columns no weight."""
+        return replace(self, factors=self.factors * ~columns)
+
     def mean(self, X: Matrix) -> Vector:
         """Return the mean training row in the user's units, with its wild cells tamed."""
         if self.tamed is not None:
@@ -71,7 +76,7 @@ class Scaling:
         return converted
 
 
-def feature_scaling(X: Matrix, scale: str | None, agreement: Agreement) -> Scaling:
+def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
     """Return the scaling to mine in: everything but the global factor, which needs constraints."""
     centre, spreads, tails = _describe_columns(X)
     varying = spreads > 0
@@ -82,64 +87,48 @@ def feature_scaling(X: Matrix, scale: str | None, agreement: Agreement) -> Scali
     tamed = _tame_wild_cells(X, centre, spreads, tails)
     as_given = Scaling(centre, varying * common, "global", tamed)
     standard = Scaling(centre, varying / np.where(varying, spreads, 1.0), "standard", tamed)
-    if scale == "auto":
-        gain, error = agreement(X, standard, as_given)
-        if abs(gain) > error:
-            scale = "standard" if gain > 0 else "global"
-        else:
-            alike = spreads.max() <= _SAME_UNIT * spreads[varying].min()
-            scale = "global" if alike else "standard"
-    if scale == "global":
+    faint = _faint_columns(centre, spreads)
+    if scale == "standard" and faint.any():
+        warn(
+            f"Columns {np.flatnonzero(faint).tolist()} are nearly constant, and standardising "
+            "blows their variation up to that of the others. If it is only noise, drop them or "
+            'use scale="auto".',
+        )
+    if scale != "auto":
+        return standard if scale == "standard" else as_given
+    dead = _dead_columns(X, standard, faint, rate)
+    standard, as_given = standard.without(dead), as_given.without(dead)
+    gain, error = rate(standard.apply(X)).over(rate(as_given.apply(X)))
+    alike = np.ptp(np.log(spreads[varying & ~dead])) <= np.log(_SAME_UNIT)
+    if gain < -error or (gain <= error and alike):
         return as_given
-    _warn_of_blown_up_columns(centre, spreads)
+    if dead.any():
+        warn(
+            f"Columns {np.flatnonzero(dead).tolist()} are nearly constant and do not help, so they "
+            'get no weight. To have them standardised like the others, use scale="standard".'
+        )
     return standard
+
+
+def silenced(X: Matrix, rate: Rater) -> Matrix:
+    """Return X with the columns made constant to which ``scale="auto"`` would give no weight."""
+    centre, spreads, _ = _describe_columns(X)
+    standard = Scaling(centre, (spreads > 0) / np.where(spreads > 0, spreads, 1.0), "standard")
+    dead = _dead_columns(X, standard, _faint_columns(centre, spreads), rate)
+    return np.where(dead, centre.astype(X.dtype), X) if dead.any() else X
 
 
 def with_global_factor(scaling: Scaling, X: Matrix, constraints: Constraints) -> Scaling:
     """Rescale X in place so that the median non-zero squared distance of the pairs is 1."""
     if scaling.kind is None:
         return scaling
-    distances = _term_distances(X, constraints)
+    distances = term_distances(X, constraints)
     weights = np.broadcast_to(constraints.weights[:, None], distances.shape)[distances > 0]
     if not len(weights):
         return scaling
     factor = 1 / np.sqrt(_weighted_median(distances[distances > 0], weights))
     X *= factor
     return replace(scaling, factors=scaling.factors * factor)
-
-
-def label_agreement(y: Indices) -> Agreement:
-    """Leave-one-out 1-NN, for a bounded sample of the labelled rows against all of them."""
-    rows = np.sort(np.random.RandomState(0).permutation(len(y))[:_AGREEMENT_ROWS])
-
-    def hits(X: Matrix) -> Vector:
-        nearest = nearest_neighbors(X[rows], X, 1, excluded=rows)[:, 0]
-        return np.asarray(y[nearest] == y[rows], np.float64)
-
-    def agreement(X: Matrix, first: Scaling, second: Scaling) -> tuple[float, float]:
-        gains = hits(first.apply(X[: len(y)])) - hits(second.apply(X[: len(y)]))
-        return float(gains.mean()), float(gains.std() / np.sqrt(len(gains)))
-
-    return agreement
-
-
-def constraint_agreement(constraints: Constraints) -> Agreement:
-    """The constraints' own weighted rating of plain Euclidean distance."""
-
-    def agreement(X: Matrix, first: Scaling, second: Scaling) -> tuple[float, float]:
-        one, other = (
-            constraints.agreement(_term_distances(scaling.apply(X), constraints))
-            for scaling in (first, second)
-        )
-        # The error of a share of the total weight: repeating a constraint is doubling its weight.
-        return one - other, float(np.sqrt(abs(one - other) / constraints.weights.sum()))
-
-    return agreement
-
-
-def _term_distances(X: Matrix, constraints: Constraints) -> Matrix:
-    pairs, _ = constraints.terms()
-    return squared_distances(X, pairs.reshape(-1, 2)).reshape(len(pairs), -1)
 
 
 def _weighted_median(values: Vector, weights: Vector) -> float:
@@ -194,13 +183,27 @@ def _varies(limits: Matrix) -> Vector:
     return np.asarray(limits[1] - limits[0] > _ROUNDING * np.abs(limits).max(axis=0))
 
 
-def _warn_of_blown_up_columns(centre: Vector, spreads: Vector) -> None:
+def _faint_columns(centre: Vector, spreads: Vector) -> Mask:
     varying = spreads > 0
-    flat = varying & (spreads < _NEARLY_CONSTANT * np.abs(centre))
+    flat = varying & (spreads < _FAINT * np.abs(centre))
     others = spreads[varying & ~flat]
-    if len(others) and (suspect := flat & (spreads * _BLOWN_UP < np.median(others))).any():
-        warn(
-            f"Columns {np.flatnonzero(suspect).tolist()} are nearly constant, and standardising "
-            "blows their variation up to that of the others. If it is only noise, drop them or "
-            'use scale="global".',
-        )
+    typical = np.median(others) if len(others) else 0.0
+    return np.asarray(varying & (spreads < np.where(flat, _BLOWN_UP, _FAINT) * typical))
+
+
+def _dead_columns(X: Matrix, standard: Scaling, faint: Mask, rate: Rater) -> Mask:
+    """Return the faint columns that bring the supervision nothing, together or one by one."""
+    if not faint.any():
+        return faint
+    without, dead = rate(standard.without(faint).apply(X)), faint.copy()
+
+    def helps(columns: Indices) -> bool:
+        others = faint & ~np.isin(np.arange(len(faint)), columns)
+        gain, error = rate(standard.without(others).apply(X)).over(without)
+        return gain > _EVIDENCE * error
+
+    columns = np.flatnonzero(faint)
+    for group in np.array_split(columns, min(len(columns), _MOST_TRIALS)):
+        dead[group] = not helps(group)
+    only_together = len(columns) > 1 and dead.sum() == len(columns) and helps(columns)
+    return np.zeros_like(dead) if only_together else dead

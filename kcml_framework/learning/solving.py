@@ -1,16 +1,19 @@
 """Solving a problem: choose a solver, score its answer, and warn of what fell short."""
 
-from dataclasses import replace
-
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from kcml_framework.learning.lazy import solve_lazily
-from kcml_framework.model.certificate import certify, is_separable
+from kcml_framework.learning.listing import solve_by_listing
+from kcml_framework.learning.stepper import Stepper
+from kcml_framework.model.certificate import is_separable
+from kcml_framework.model.constraints import LazyConstraints
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Answer, Solution
 from kcml_framework.model.solver import Solver
-from kcml_framework.registry import choose_solver, name_of
+from kcml_framework.model.space import Point
+from kcml_framework.registry import advised
+from kcml_framework.support.arrays import Matrix
 from kcml_framework.support.progress import log, progress
 from kcml_framework.support.resources import resources
 from kcml_framework.support.warning import warn
@@ -19,65 +22,92 @@ from kcml_framework.support.warning import warn
 def solve(
     problem: Problem,
     solver: str | Solver = "auto",
-    start: Solution | None = None,
+    start: Solution | Point | None = None,
     tol: float = 1e-3,
     max_iter: int = 20_000,
 ) -> Solution:
-    """Minimise ``problem`` until the gap is within ``tol``, or warn that it is not."""
+    """Minimise ``problem`` until the gap is within ``tol``, or warn that it is not.
+
+    ``start`` is the solution of a similar problem, or any M over the same features.
+    """
     with resources(), progress("Solving"):
-        if problem.lazy:
-            problem, solution = solve_lazily(problem, solver, start, tol, max_iter)
+        first = _first_answer(problem, start)
+        stepper = Stepper(solver)
+        if problem.lazy is None:
+            solution = stepper.solve(problem, first, tol, max_iter)[1]
         else:
-            chosen = choose_solver(problem, solver)
-            name = name_of("solver", chosen)
-            log(f"Solving over {problem.constraints!r} with {name!r}")
-            answer = chosen.solve(problem, _warm_start(problem, start), tol, max_iter)
-            solution = certify(problem, answer, name, tol)
+            exact = problem.convex and isinstance(problem.lazy, LazyConstraints)
+            loop = solve_lazily if exact else solve_by_listing
+            problem, solution = loop(problem, stepper, first, tol, max_iter)
         if solution.n_inert:
             log(f"{solution.n_inert:,} constraints have a score that no M can change")
-        return _reviewed(problem, solution, tol, max_iter)
+        return _reviewed(problem, solution, stepper.solver, tol, max_iter)
 
 
-def _warm_start(problem: Problem, start: Solution | None) -> Answer | None:
-    if start is None or start.M.shape != (problem.n_features,) * 2:
+def _first_answer(problem: Problem, start: Solution | Point | None) -> Answer | None:
+    point = start.point if isinstance(start, Solution) else start
+    if point is None or point.space.n_features != problem.n_features:
         return None
-    bias = np.resize(start.bias, problem.operator.n_biases)
-    fits = start.dual is not None and len(start.dual) == len(problem.costs)
-    return Answer(start.M, bias, start.dual if fits else None)
+    M = point.moved_to(problem.space).values
+    if problem.lazy is not None:
+        return Answer(M)
+    operator = problem.operator
+    if isinstance(start, Solution) and point.space == problem.space:
+        fits = start.dual is not None and len(start.dual) == operator.n_scores
+        return Answer(M, np.resize(start.bias, operator.n_biases), start.dual if fits else None)
+    if not operator.n_biases:
+        return Answer(M)
+    typical = np.median(problem.space.distances(operator.geometry, M))
+    return Answer(M, np.full(operator.n_biases, -typical))
 
 
-def _reviewed(problem: Problem, solution: Solution, tol: float, max_iter: int) -> Solution:
-    M, bias = solution.M, np.resize(solution.bias, problem.operator.n_biases)
+def _reviewed(
+    problem: Problem, solution: Solution, solver: Solver, tol: float, max_iter: int
+) -> Solution:
+    M, bias = solution.point.values, np.resize(solution.bias, problem.operator.n_biases)
     if solution.gap is None and is_separable(problem, M, problem.operator.scores(M, bias)):
         warn(
             "The constraints are separable, so the objective has no minimum: it keeps falling as "
-            "M grows. This M separates them, but its size is arbitrary. Use KLR, or add "
-            "Frobenius() to the regularizer.",
+            "M grows. This M separates them, but its size is arbitrary. "
+            f"{problem.regularizer.remedy}",
             ConvergenceWarning,
         )
-        return replace(solution, converged=False)
+        return solution.but(converged=False)
     if not solution.converged:
-        warn_unconverged(solution, tol, max_iter)
+        warn_unconverged(solution, tol, max_iter, solver)
         return solution
     at_zero = problem.objective(0 * M, scores=problem.operator.bias_scores(bias))
     if M.any() and at_zero <= solution.objective:
-        warn(
-            "The fit ended at M = 0 in all but rounding, so the distances mean nothing. Raise C "
-            "or the margin, or lower the regularizer's weight.",
-        )
+        warn_of_zero(problem.X, " in all but rounding")
     return solution
 
 
-def warn_unconverged(solution: Solution, tol: float, max_iter: int) -> None:
-    """Say how far from converged the solution is, and what to change."""
+def warn_unconverged(
+    solution: Solution, tol: float, max_iter: int, solver: Solver | None = None
+) -> None:
+    """Say how far from converged the solution is, and what its solver advises."""
     state = (
         "before its stationarity test passed"
         if solution.gap is None
         else f"with a proven gap of {solution.gap:.2g}, above tol={tol:g}"
     )
-    remedy = "Raise max_iter or tol" if solution.n_iter >= max_iter else "Raise tol"
+    exhausted = solution.n_iter >= max_iter
+    remedy = solver.remedy(exhausted) if solver else f"Raise {'max_iter or ' * exhausted}tol."
     warn(
-        f"Solver {solution.solver!r} stopped after {solution.n_iter} iterations {state}. "
-        f'{remedy}, lower C, or use scale="standard".',
+        f"Solver {solution.solver!r} stopped after {solution.n_iter} iterations {state}. {remedy}",
         ConvergenceWarning,
     )
+
+
+def warn_of_zero(X: Matrix, how: str = "") -> None:
+    """Say that the fit on these rows ended at M = 0, and what would give a usable metric."""
+    if np.ptp(X, axis=0).any():
+        cause = (
+            "Raise C if the regularizer outweighs the loss. If in every direction the rows that "
+            "should be near are farther apart than those that should be far, no C does any "
+            "good. Then check that the constraints are not reversed, or use a "
+            f"method that stays near the given distance, such as {advised('cautious')}."
+        )
+    else:
+        cause = "No feature varies. Give rows that differ."
+    warn(f"The fit ended at M = 0{how}, so the distances mean nothing. {cause}")

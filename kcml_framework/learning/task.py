@@ -1,19 +1,26 @@
 """Scaled rows with their constraints, and the way back from a solution to a metric."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from kcml_framework.learning.decision import Rule, fit_decision
-from kcml_framework.learning.metric import Metric, fix_signs, ordered_factor, relative_change
+from kcml_framework.learning.decision import Rule, fit_decision, pair_statistics
+from kcml_framework.learning.metric import Metric, ordered
 from kcml_framework.learning.scaling import Scaling
-from kcml_framework.model.constraints import Constraints, Doublets, LazyConstraints
+from kcml_framework.model.backend import Backend, backend_for
+from kcml_framework.model.constraints import (
+    Constraints,
+    Doublets,
+    Unlisted,
+    fixed_part,
+)
 from kcml_framework.model.geometry import squared_distances
-from kcml_framework.support.arrays import Indices, Matrix, Vector
-from kcml_framework.support.memory import require_memory
-
-# Singular values of the rows below this fraction of the largest are rounding.
-_RANK_TOLERANCE = 1e-13
+from kcml_framework.model.space import DiagonalSpace, Point, dense, point_of
+from kcml_framework.model.span import Span, basis_of
+from kcml_framework.registry import advised
+from kcml_framework.supervision.base import Rating, Supervision
+from kcml_framework.supervision.given import Given
+from kcml_framework.support.arrays import Indices, Matrix, Vector, fix_signs, unit_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,78 +29,126 @@ class Task:
 
     #: The rows, in the coordinates to solve in.
     X: Matrix
-    constraints: Constraints | LazyConstraints
+    constraints: Constraints | Unlisted
     #: Class numbers of the first ``len(y)`` rows, if the constraints were mined.
     y: Indices | None
     scaling: Scaling
     #: The mean row, in the user's units.
     mean: Vector
-    #: For wide data, the orthonormal rows along which the columns of X lie.
+    #: If X is in the span of its rows, the orthonormal directions along which its columns lie.
     basis: Matrix | None = None
     #: The multiple of the identity that M is outside the basis, and the penalty paid there.
     outside: float = 0.0
     outside_penalty: float = 0.0
+    backend: Backend = field(default_factory=backend_for)
+    #: What is known about the rows of X.
+    supervision: Supervision | None = None
 
     def labels(self, learner: object) -> Indices:
         """Return the class numbers, for a learner that cannot do without them."""
         if self.y is None:
             raise ValueError(
                 f"{type(learner).__name__} learns from class labels, not from pairs or triplets. "
-                "Use fit(X, y), or a method such as DoubletSVM."
+                f"Use fit(X, y), or a method such as {advised('pairs')}."
             )
         return self.y
 
+    def known(self) -> Supervision:
+        """Return the supervision or, for a task that was made without one, its constraints."""
+        return self.supervision or Given(fixed_part(self.constraints), len(self.X))
+
+    def rate(self, point: Point) -> Rating:
+        """Rate how well an M serves the supervision."""
+        return self.known().rate(point.map(self.X), self.backend)
+
+    def mapped(self, point: Point, n_components: int | None, normalize: bool) -> Matrix:
+        """Return the rows as the metric of this M would map them, up to a rotation and a shift."""
+        kept = point if n_components is None else point.truncated(self.X, n_components)
+        rows = kept.map(self.X)
+        return unit_rows(rows - rows.mean(axis=0)) if normalize else rows
+
     def in_span(self, multiple: float, penalty: float) -> "Task":
         """Return the task in the span of its rows; each dimension left out costs ``penalty``."""
-        require_memory(
-            32 * self.X.size,
-            f"Finding the span of {len(self.X):,} rows of {self.X.shape[1]:,} features",
-            "Use fewer dimensions, for example with PCA.",
-        )
-        _, sizes, directions = np.linalg.svd(self.X - self.X[0], full_matrices=False)
-        basis = fix_signs(directions[: max(int((sizes > _RANK_TOLERANCE * sizes[0]).sum()), 1)])
-        # Equal rows must stay exactly equal, which a matrix product does not promise.
-        _, first, copies = np.unique(
-            np.ascontiguousarray(self.X).view(f"V{self.X[0].nbytes}").ravel(),
-            return_index=True,
-            return_inverse=True,
-        )
+        basis = None if self.basis is not None else basis_of(self.X)
+        if basis is None:
+            return self
         return replace(
             self,
-            X=(self.X[first] @ basis.T)[copies],
+            X=Span(basis).coordinates(self.X),
             basis=basis,
             outside=multiple,
             outside_penalty=penalty * (self.X.shape[1] - len(basis)),
         )
 
-    def metric(self, M: Matrix, n_components: int | None = None, rule: Rule = "distance") -> Metric:
-        """Project and truncate M, set a threshold, and return to the user's units."""
-        if self.basis is None:
-            # A prior keeps its weight on a constant feature, which must not use up a component.
-            varying = self.scaling.factors > 0
-            M = M * np.outer(varying, varying)
-        factor, directions = ordered_factor(M)
-        factor = factor[:n_components]
-        rows, span, outside = factor, None, 0.0
-        if self.basis is not None:
-            rows = factor @ self.basis
-            if n_components is None and self.outside:
-                span, outside = fix_signs(directions @ self.basis), self.outside
-            elif n_components is not None:
-                rows = np.pad(rows, ((0, n_components - len(rows)), (0, 0)))
-        rows = fix_signs(rows)
-        if span is not None:
-            rows = np.linalg.norm(rows, axis=1, keepdims=True) * span
+    @property
+    def wide(self) -> bool:
+        """Whether the user's data has more features than rows."""
+        return len(self.mean) > len(self.X)
+
+    def point(self, metric: Metric) -> Point:
+        """Bring a metric in the user's units into these coordinates."""
         factors = self.scaling.factors
-        metric = Metric(rows * factors, factors, self.mean, outside, span)
+        inverse = np.divide(1.0, factors, out=np.zeros(len(factors)), where=factors > 0)
+        if self.basis is None and not len(metric.components):
+            weights = metric.scaled_diagonal() * (metric.scaling * inverse) ** 2
+            return Point(DiagonalSpace(len(factors)), weights)
+        if self.basis is None:
+            return Point.of_factor(metric.linear_map() * inverse)
+        return Point.of_factor(metric.transform(self.basis * inverse, normalize=False).T)
+
+    def metric(
+        self,
+        M: Matrix | Point,
+        n_components: int | None = None,
+        rule: Rule = "distance",
+        *,
+        normalize: bool = False,
+    ) -> Metric:
+        """Project and truncate M, set a threshold, and return to the user's units."""
+        point, factors = point_of(M), self.scaling.factors
+        if n_components is not None:
+            point = point.truncated(self.X, n_components)
+        rows, weights = point.space.split(point.values)
+        metric = Metric(rows, factors, self.mean, normalize=normalize)
+        if weights is not None:
+            metric = replace(metric, outside=weights * (factors > 0), span=rows)
+        else:
+            metric = self._with_rows(metric, rows, n_components)
+        negative = None
+        if rule == "raw":
+            negative = dense(point.space.factors(point.values)[1])
+            negative = negative[negative.any(axis=1)]
+            metric = replace(metric, negative=self._spread(negative) * factors)
         pairs = self.constraints
         if not isinstance(pairs, Doublets) or pairs.similar.all() or not pairs.similar.any():
             return metric
         # Projection and truncation move the distances, so the solver's bias no longer fits.
-        statistics = np.sqrt(squared_distances(self.X @ factor.T, pairs.indices))
-        if rule == "change":
-            original = np.sqrt(squared_distances(self.X, pairs.indices))
-            statistics = relative_change(statistics, original)
-        return replace(
-            metric, decision=fit_decision(rule, statistics, pairs.similar, pairs.weights)
-        )
+        mapped = self.mapped(point, None, normalize)
+
+        def lengths(part: str) -> Vector:
+            rows = mapped if part == "learned" else self.X
+            if part == "negative":
+                assert negative is not None
+                rows = np.pad(self.X @ negative.T, ((0, 0), (0, 1)))
+            return np.sqrt(squared_distances(rows, pairs.indices))
+
+        decision = fit_decision(rule, pair_statistics(rule, lengths), pairs.similar, pairs.weights)
+        return replace(metric, decision=decision)
+
+    def _with_rows(self, metric: Metric, rows: Matrix, n_components: int | None) -> Metric:
+        factors = self.scaling.factors
+        # A prior keeps its weight on a constant feature, which must not use up a component.
+        rows, directions = ordered(rows * (factors > 0) if self.basis is None else rows)
+        if self.outside and n_components is None:
+            span = fix_signs(self._spread(directions))
+            rows = np.linalg.norm(rows, axis=1, keepdims=True) * span
+            return replace(metric, components=rows * factors, outside=self.outside, span=span)
+        # A direction in which the rows never vary has no weight, but keeps its place in the output.
+        lacking = 0 if self.wide or len(rows) < self.X.shape[1] else len(factors) - len(rows)
+        lacking = lacking if n_components is None else n_components - len(rows)
+        rows = np.pad(fix_signs(self._spread(rows)), ((0, lacking), (0, 0)))
+        return replace(metric, components=rows * factors)
+
+    def _spread(self, rows: Matrix) -> Matrix:
+        """Bring rows from these coordinates to those of the scaled features."""
+        return rows if self.basis is None else rows @ self.basis

@@ -3,9 +3,9 @@
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.metadata import version
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,15 +17,7 @@ from kcml_framework.learning.validation import LENIENT, dense_finite
 from kcml_framework.registry import name_of
 from kcml_framework.support.arrays import Matrix, Vector, untensored
 
-Estimator = TypeVar("Estimator")
-
 _version = functools.cache(version)
-
-
-@dataclass_transform(eq_default=False)
-def parameters(cls: type[Estimator]) -> type[Estimator]:
-    """Write an estimator's ``__init__`` from its annotated fields and those it inherits."""
-    return dataclass(eq=False, repr=False)(cls)
 
 
 class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -36,14 +28,21 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     metric_ : Metric
         The learned metric, which can be saved and used on its own.
     components_ : array of shape (n_components, n_features)
-        The factor L, with ``transform(X) == X @ L.T``.
+        The whole linear map L: ``transform(X)`` is ``X @ L.T``, before any normalising. In the
+        scaled space its rows are orthogonal, longest first, and the largest entry of each is
+        positive. For a diagonal M, or a prior on wide data, it is M's square root in the scaled
+        space instead, formed on request.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : array of shape (n_features,)
+        Their names, if X had any.
     """
 
     metric_: Metric
 
     @property
     def components_(self) -> Matrix:
-        return self.fitted_metric().components
+        return self.fitted_metric().linear_map()
 
     def transform(self, X: ArrayLike, normalize: bool | None = None) -> Matrix:
         """Map rows to where Euclidean distance is the learned distance.
@@ -51,17 +50,15 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         ``normalize`` centres the output and scales it to unit length; it defaults to the
         estimator's own setting.
         """
-        metric = self.fitted_metric()
-        normalize = getattr(self, "normalize", None) if normalize is None else normalize
-        return metric.transform(self.check_rows(X, reset=False), normalize)
+        return self._as_set().transform(self.check_rows(X, reset=False), normalize)
 
     def get_mahalanobis_matrix(self) -> Matrix:
         """Return M in the user's units."""
         return self.fitted_metric().get_mahalanobis_matrix()
 
     def pair_distance(self, pairs: ArrayLike) -> Vector:
-        """Return the distance, not squared, of each pair in an array of shape (N, 2, d)."""
-        return self.fitted_metric().pair_distance(pairs)
+        """Return the distance after ``transform`` of each pair in an array of shape (N, 2, d)."""
+        return self._as_set().pair_distance(pairs)
 
     def pair_score(self, pairs: ArrayLike) -> Vector:
         """Return minus the distance, so that higher means more similar."""
@@ -69,7 +66,7 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
 
     def get_metric(self) -> Callable[..., float]:
         """Return ``distance(u, v, squared=False)``, which a later fit does not change."""
-        return self.fitted_metric().distance
+        return self._as_set().distance
 
     def method_name(self) -> str:
         """Return the name under which results and model files record this method."""
@@ -99,6 +96,11 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             normalize=bool(getattr(self, "normalize", False)),
             provenance=_plain(record),
         )
+
+    def _as_set(self) -> Metric:
+        """Return the metric under ``normalize`` as it is now, which may be set after the fit."""
+        metric = self.fitted_metric()
+        return replace(metric, normalize=bool(getattr(self, "normalize", metric.normalize)))
 
     @property
     def _n_features_out(self) -> int:

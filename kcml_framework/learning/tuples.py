@@ -1,7 +1,8 @@
-"""The paper's two decision functions, as classifiers of pairs and of triplets of points."""
+"""The paper's two decision functions, as classifiers of pairs, triplets and quadruplets."""
 
-from dataclasses import replace
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import KW_ONLY, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,23 +11,43 @@ from sklearn.metrics import roc_auc_score
 
 from kcml_framework.learning.decision import Decision, best_threshold, check_calibration
 from kcml_framework.learning.learner import Learner
-from kcml_framework.learning.transformer import MetricTransformer, parameters
+from kcml_framework.learning.parameters import parameters
+from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.learning.validation import check_rows, check_tuples
-from kcml_framework.model.constraints import (
-    Constraints,
-    Doublets,
-    Triplets,
+from kcml_framework.model.constraint_checks import (
     check_amounts,
     check_pair_labels,
     check_row_numbers,
 )
-from kcml_framework.registry import resolve
-from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector
-from kcml_framework.support.checks import check_number
+from kcml_framework.model.constraints import (
+    Constraints,
+    Doublets,
+    Quadruplets,
+    Triplets,
+)
+from kcml_framework.registry import advised, preset, resolve
+from kcml_framework.support.arrays import Indices, Labels, Mask, Matrix, Vector, untensored
+from kcml_framework.support.checks import check_choice, check_number
 
 
 class _TupleLearner(MetricTransformer):
-    learner: str | Learner
+    """A learner that takes tuples of points.
+
+    Parameters
+    ----------
+    learner : str or Learner
+        The method that learns the metric.
+    preprocessor : array or callable, optional
+        The rows, or a function from identifiers to rows. Each point of a tuple may then be an
+        identifier, and ``transform`` takes a list of them.
+
+    Attributes
+    ----------
+    learner_ : Learner
+        The fitted method.
+    """
+
+    learner: Any
     preprocessor: Any
 
     def pair_distance(self, pairs: ArrayLike) -> Vector:
@@ -50,10 +71,15 @@ class _TupleLearner(MetricTransformer):
         rows = check_rows(self.preprocessor)
         return check_tuples(rows[check_row_numbers(tuples, width, len(rows))], width)
 
+    def _made(self) -> Any:
+        return resolve("method", self.learner)
+
     def _learn(self, X: Matrix, constraints: Constraints) -> None:
-        learner = resolve("method", self.learner)
+        learner = self._made()
         if not hasattr(learner, "fit_constraints"):
-            raise ValueError(f"{learner!r} learns from labels only. Use one such as DoubletSVM.")
+            raise ValueError(
+                f"{learner!r} learns from labels only. Use one such as {advised('pairs')}."
+            )
         self.learner_ = learner.fit_constraints(X, constraints)
         self.metric_, self.n_features_in_ = learner.metric_, X.shape[1]
         self.classes_ = np.array([-1, 1])
@@ -68,28 +94,40 @@ class _TupleLearner(MetricTransformer):
 class PairClassifier(ClassifierMixin, _TupleLearner):
     """Learn a metric from pairs of points, and decide whether new pairs are similar.
 
-    Pairs are arrays of shape (N, 2, d); labels are +1 for similar and -1 for not, or booleans.
+    Pairs are arrays of shape (N, 2, d). Their labels are +1 and -1, 1 and 0, or True and False,
+    with the first for a similar pair.
 
     Parameters
     ----------
-    learner : str or Learner
-        The method that learns the metric.
-    preprocessor : array or callable, optional
-        The rows, or a function from identifiers to rows. Pairs may then be of shape (N, 2), and
-        ``transform`` takes a list of identifiers.
+    decision : {"projected", "raw"}
+        ``"raw"`` decides as the paper's equations 4 and 23 do: by the squared distance under M
+        before its projection, against the learned bias. ``transform`` is the same either way.
 
     Attributes
     ----------
-    learner_ : Learner
+    classes_ : array of shape (2,)
+        The labels of dissimilar and of similar pairs, spelled as in ``fit``.
     metric_ : Metric
         The metric with its threshold, ready to save.
     threshold_ : float
-        Pairs at most this far apart (not squared) are similar. For SEAML it bounds the ratio of
-        the learned distance to the original one.
+        Pairs at most this far apart (not squared) are similar. If ``metric_.decision.rule`` is not
+        ``"distance"``, it bounds that rule's statistic instead.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True)
+    >>> pairs = np.random.RandomState(0).randint(len(X), size=(200, 2))
+    >>> similar = y[pairs[:, 0]] == y[pairs[:, 1]]
+    >>> PairClassifier().fit(X[pairs], similar).predict(X[[[0, 1], [0, 170]]])
+    array([ True, False])
     """
 
     learner: str | Learner = "doublet_svm"
     preprocessor: Any = None
+    _: KW_ONLY
+    decision: str = "projected"
 
     @property
     def threshold_(self) -> float:
@@ -109,6 +147,7 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
             raise ValueError("The pairs are all of one class. Give similar and dissimilar ones.")
         X, indices = _distinct_rows(points)
         self._learn(X, Doublets(indices, similar, weights=weights))
+        self.classes_ = np.unique(_plain(y))
         if calibration_params:
             self.calibrate_threshold(points, similar, sample_weight=weights, **calibration_params)
         return self
@@ -117,12 +156,13 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         """Return minus the distance, so that higher means more similar, as metric-learn does."""
         return -self.fitted_metric().pair_statistic(self._points(pairs, 2))
 
-    def predict(self, pairs: ArrayLike) -> Indices:
-        """Return +1 for a similar pair and -1 for a dissimilar one."""
-        return self.fitted_metric().predict_pairs(self._points(pairs, 2))
+    def predict(self, pairs: ArrayLike) -> Labels:
+        """Return each pair's label, spelled as in ``fit``."""
+        similar = self.fitted_metric().predict_pairs(self._points(pairs, 2)) > 0
+        return self.classes_[similar.astype(np.int64)]
 
     def predict_proba(self, pairs: ArrayLike) -> Matrix:
-        """Return the probabilities of -1 and +1. They do not move with the threshold."""
+        """Return the probabilities of ``classes_``. They do not move with the threshold."""
         similar = self._decision().probability(-self.decision_function(pairs))
         return np.column_stack([1 - similar, similar])
 
@@ -162,6 +202,18 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         self.metric_ = replace(self.metric_, decision=decision)
         return self
 
+    def _made(self) -> Any:
+        check_choice("decision", self.decision, ("projected", "raw"))
+        learner = super()._made()
+        if self.decision == "raw":
+            if getattr(learner, "n_components", None) or getattr(learner, "normalize", False):
+                raise ValueError(
+                    'decision="raw" uses the whole M as it was solved, so it cannot go with '
+                    "n_components or normalize. Leave those out."
+                )
+            learner.decision_rule = "raw"
+        return learner
+
     def _decision(self) -> Decision:
         decision = self.fitted_metric().decision
         assert decision is not None
@@ -171,36 +223,68 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         self, pairs: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[Matrix, Mask, Vector]:
         points = self._points(pairs, 2)
-        similar, weights = check_pair_labels(y, len(points)), _weights(sample_weight, len(points))
+        labels = _plain(y)
+        if labels.dtype.kind in "iuf" and np.isin(labels, (0, 1)).all():
+            labels = labels == 1
+        similar = check_pair_labels(labels, len(points))
+        weights = _weights(sample_weight, len(points))
         return points[weights > 0], similar[weights > 0], weights[weights > 0]
 
 
+class _OrderClassifier(_TupleLearner):
+    """Tuples that each say which of two pairs is the closer, and so need no labels."""
+
+    _kind: ClassVar[Callable[..., Constraints]]
+    _width: ClassVar[int]
+
+    def _fit(self, tuples: ArrayLike, y: None, sample_weight: ArrayLike | None) -> Self:
+        points = self._points(tuples, self._width)
+        _refuse_labels(y)
+        weights = _weights(sample_weight, len(points))
+        X, indices = _distinct_rows(points[weights > 0])
+        self._learn(X, type(self)._kind(indices, weights[weights > 0]))
+        return self
+
+    def _margins(self, tuples: ArrayLike) -> Vector:
+        points = self._points(tuples, self._width)
+        far, near = type(self)._kind([range(self._width)]).terms()[0][0]
+        return self.pair_distance(points[:, far]) - self.pair_distance(points[:, near])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        return tags
+
+
 @parameters
-class TripletClassifier(_TupleLearner):
+class TripletClassifier(_OrderClassifier):
     """Learn a metric from (anchor, near, far) points, and judge the order of new triplets.
 
-    Triplets are arrays of shape (N, 3, d). ``learner`` and ``preprocessor`` are as in
-    :class:`PairClassifier`.
+    Triplets are arrays of shape (N, 3, d).
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X, _ = load_wine(return_X_y=True)
+    >>> triplets = X[[[0, 1, 60], [60, 61, 140], [140, 141, 0]]]
+    >>> TripletClassifier().fit(triplets).score(triplets)
+    1.0
     """
 
     learner: str | Learner = "triplet_svm"
     preprocessor: Any = None
 
+    _kind, _width = Triplets, 3
+
     def fit(
         self, triplets: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Learn the metric. The order within each triplet is its label, so ``y`` is not used."""
-        points = self._points(triplets, 3)
-        _refuse_labels(y)
-        weights = _weights(sample_weight, len(points))
-        X, indices = _distinct_rows(points[weights > 0])
-        self._learn(X, Triplets(indices, weights[weights > 0]))
-        return self
+        return self._fit(triplets, y, sample_weight)
 
     def decision_function(self, triplets: ArrayLike) -> Vector:
         """Return the anchor's distance to the third point less its distance to the second."""
-        points = self._points(triplets, 3)
-        return self.pair_distance(points[:, [0, 2]]) - self.pair_distance(points[:, [0, 1]])
+        return self._margins(triplets)
 
     def predict(self, triplets: ArrayLike) -> Indices:
         """Return +1 where the anchor is closer to the second point than the third, else -1."""
@@ -211,17 +295,65 @@ class TripletClassifier(_TupleLearner):
         _refuse_labels(y)
         return float(np.mean(self.predict(triplets) == 1))
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = False
-        return tags
+
+@parameters
+class QuadrupletClassifier(_OrderClassifier):
+    """Learn a metric under which the first two of four points are closer than the last two.
+
+    Quadruplets are arrays of shape (N, 4, d).
+
+    Parameters
+    ----------
+    learner : str or Learner, optional
+        The method that learns the metric; by default, the same as for triplets.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X, _ = load_wine(return_X_y=True)
+    >>> quadruplets = X[[[0, 1, 2, 60], [60, 61, 62, 140], [140, 141, 142, 0]]]
+    >>> QuadrupletClassifier().fit(quadruplets).score(quadruplets)
+    1.0
+    """
+
+    learner: str | Learner | None = None
+    preprocessor: Any = None
+
+    _kind, _width = Quadruplets, 4
+
+    def fit(
+        self, quadruplets: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Learn the metric. The order of the two pairs is the label, so ``y`` is not used."""
+        return self._fit(quadruplets, y, sample_weight)
+
+    def decision_function(self, quadruplets: ArrayLike) -> Vector:
+        """Return the second pair's distance less the first's."""
+        return self._margins(quadruplets)
+
+    def predict(self, quadruplets: ArrayLike) -> Indices:
+        """Return +1 where the first pair is the closer, else -1."""
+        return np.where(self.decision_function(quadruplets) > 0, 1, -1)
+
+    def score(self, quadruplets: ArrayLike, y: None = None) -> float:
+        """Return the share of quadruplets that are in the right order."""
+        _refuse_labels(y)
+        return float(np.mean(self.predict(quadruplets) == 1))
+
+    def _made(self) -> Any:
+        return resolve("method", preset("quadruplets")[0] if self.learner is None else self.learner)
+
+
+def _plain(y: Any) -> Labels:
+    labels = np.asarray(untensored(y))
+    return np.array(labels.tolist()) if labels.dtype == object else labels
 
 
 def _refuse_labels(y: Any) -> None:
     if y is not None and not np.all(np.asarray(y) == 1):
         raise ValueError(
-            "Triplets take no labels: each must be in the order (anchor, near, far). Swap the last "
-            "two points of those that are not, and leave y out."
+            "Triplets and quadruplets take no labels: each must be in the order (anchor, near, "
+            "far), or have its closer pair first. Reorder those that are not, and leave y out."
         )
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import check_array
 
-from kcml_framework.support.arrays import Indices, Labels, Matrix, untensored
+from kcml_framework.support.arrays import Matrix, untensored
 from kcml_framework.support.memory import require_memory
 
 #: What scikit-learn's validation should let through, for :func:`dense_finite` to finish.
@@ -43,45 +43,6 @@ def dense_finite(X: Any, names: Any = None) -> Matrix:
     return np.asarray(X)
 
 
-def check_labels(y: Any, n_rows: int) -> tuple[Labels, Indices]:
-    """Return the classes, and each row's class as a number from 0."""
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    y = untensored(y)
-    # As an array of text, a list that mixes words with NaN would gain a class called "nan".
-    labels = column_or_1d(np.array(y, object) if isinstance(y, list | tuple) else y, warn=True)
-    if len(labels) != n_rows:
-        raise ValueError(
-            f"X has {n_rows} rows but y has {len(labels)} labels. The lengths must be the same."
-        )
-    if labels.dtype == object:
-        labels = _plain_labels(labels)
-    if labels.dtype.kind == "f":
-        if not np.isfinite(labels).all():
-            raise _missing_label(int(np.argmin(np.isfinite(labels))), "NaN or infinity")
-        if (fractional := labels != np.round(labels)).any():
-            raise ValueError(
-                f"Unknown label type: y is continuous (it holds {labels[fractional][0]}), and "
-                "class labels are needed. Bin it, or pass pairs or triplets to fit_constraints."
-            )
-    classes, numbers = np.unique(labels, return_inverse=True)
-    return classes, numbers
-
-
-def check_classes(classes: Labels, numbers: Indices) -> None:
-    """Refuse labels from which no constraint can be made."""
-    if len(classes) < 2:
-        raise ValueError(
-            f"y has only one class ({classes.tolist()[0]!r}). A metric is learned by telling "
-            "classes apart, so give rows of at least two."
-        )
-    if len(classes) == len(numbers):
-        raise ValueError(
-            "Every row is in a class of its own, so no two rows are similar. y looks continuous "
-            "or like an ID; give class labels."
-        )
-
-
 def check_tuples(tuples: Any, width: int, n_features: int | None = None) -> Matrix:
     """Return pairs or triplets of points as a finite float64 array of shape (N, width, d)."""
     points = np.asarray(untensored(tuples), np.float64)
@@ -99,21 +60,3 @@ def check_tuples(tuples: Any, width: int, n_features: int | None = None) -> Matr
             "Drop it or fill the value."
         )
     return points
-
-
-def _plain_labels(labels: Labels) -> Labels:
-    values = labels.tolist()
-    is_text = [isinstance(value, str) for value in values]
-    if all(is_text):
-        return labels
-    for row, value in enumerate(values):
-        # The missing values of Python, NumPy and pandas.
-        if not is_text[row] and str(value) in ("None", "nan", "<NA>", "NaT"):
-            raise _missing_label(row, f"a missing value ({value}, as NaN)")
-    if any(is_text):
-        raise ValueError("y mixes text and numbers. Make them one type, as with y.astype(str).")
-    return np.array(values)
-
-
-def _missing_label(row: int, what: str) -> ValueError:
-    return ValueError(f"y contains {what} at row {row}. Drop the rows that have no label.")

@@ -14,16 +14,17 @@ import numpy as np
 from kcml_framework.model.part import checked
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Answer, Solution, Stage
+from kcml_framework.model.space import FullSpace, Point
 from kcml_framework.support.arrays import (
     Matrix,
     Vector,
     positive_part,
-    psd_factor,
     symmetric_part,
 )
 
 # An objective below this fraction of the problem's least natural size counts as zero.
 _GAP_FLOOR = 1e-9
+_LIST_FLOOR = 1e-3
 # Dividing by the costs can push a multiplier that is on the edge of its domain just outside it.
 _INSIDE = 1 - 1e-15
 # A bound above the objective by more than this fraction is a fault in a part, not rounding.
@@ -46,7 +47,7 @@ def lower_bound(
     Pass ``H`` if ``Σ α A`` is known already.
     """
     regularizer, loss = problem.regularizer, problem.loss
-    if not (regularizer.offers("dual_bound") and loss.offers("conjugate")):
+    if not (problem.convex and regularizer.offers("dual_bound") and loss.offers("conjugate")):
         return None
     if problem.operator.n_biases:
         dual, H = _balance(problem, dual), None
@@ -59,15 +60,22 @@ def lower_bound(
     if bound is None:
         return None
     factor, conjugate = checked(regularizer, "dual_bound", bound, (2,))
-    slopes = dual * (-factor * _INSIDE) / problem.costs
-    conjugates = checked(loss, "conjugate", loss.conjugate(slopes, problem.targets), dual.shape)
-    value = problem.offset - float(conjugate + problem.costs @ conjugates)
+    value = problem.offset - float(conjugate) - problem.total_conjugate(dual * (factor * _INSIDE))
     return Bound(value, factor * dual, None if subgradient is None else factor * subgradient)
 
 
 def gap_divisor(problem: Problem, objective: float) -> float:
     """Return the size against which errors in the objective are measured."""
     return max(abs(objective), _GAP_FLOOR * problem.least_size)
+
+
+def stationary_divisor(problem: Problem, objective: float) -> float:
+    """Return the size against which progress is measured where there is no gap.
+
+    The losses of lists approach zero without end as classes part, so their own size is no guide.
+    """
+    floor = problem.reference * (_LIST_FLOOR if problem.loss.convex else 1.0)
+    return max(gap_divisor(problem, objective), floor if problem.over_lists else 0.0)
 
 
 def relative_gap(problem: Problem, objective: float, bound: float) -> float:
@@ -85,18 +93,16 @@ def relative_gap(problem: Problem, objective: float, bound: float) -> float:
 
 def certify(problem: Problem, answer: Answer, solver: str, tol: float) -> Solution:
     """Score a solver's answer, taking nothing in it on trust."""
-    who, operator = f"Solver {solver!r}", problem.operator
+    who, operator, space = f"Solver {solver!r}", problem.operator, problem.space
     if not isinstance(answer, Answer):
         raise ValueError(f"{who} returned {type(answer).__name__}; it must return an Answer.")
-    M = symmetric_part(_finite(who, "M", answer.M, (problem.n_features,) * 2))
+    M = space.tidied(_finite(who, "M", answer.M, space.shape))
     bias = _finite(who, "a bias", np.atleast_1d(answer.bias), (operator.n_biases,))
-    if problem.constrained:
-        L = psd_factor(M)
-        nearest, scores = L.T @ L, operator.factor_scores(L, bias)
-        # A matrix that was PSD already keeps its exact zeros.
-        sizes = np.sqrt(np.diag(nearest))
-        M = M if (np.abs(nearest - M) <= 1e-12 * np.outer(sizes, sizes)).all() else nearest
+    if problem.constrained and isinstance(space, FullSpace):
+        # Through its factor, no distance comes out below zero.
+        M, scores = space.projected(M), operator.factor_scores(space.factor(M), bias)
     else:
+        M = space.projected(M) if problem.constrained else M
         scores = operator.scores(M, bias)
     objective = problem.objective(M, scores=scores)
     dual = problem.multipliers(scores) if answer.dual is None else answer.dual
@@ -106,7 +112,7 @@ def certify(problem: Problem, answer: Answer, solver: str, tol: float) -> Soluti
     n_iter = max(answer.n_iter, 1)
     own = Stage(solver, n_iter - sum(stage.n_iter for stage in answer.relief))
     return Solution(
-        M=M,
+        M=Point(space, M),
         bias=bias if len(bias) > 1 else float(bias.sum()),
         dual=dual if bound is None else bound.dual,
         objective=objective,
@@ -116,6 +122,7 @@ def certify(problem: Problem, answer: Answer, solver: str, tol: float) -> Soluti
         n_iter=n_iter,
         history=tuple(answer.history),
         n_inert=problem.n_inert,
+        convex=problem.convex,
         stages=(own, *answer.relief),
     )
 
@@ -126,7 +133,9 @@ def is_separable(problem: Problem, M: Matrix, scores: Vector) -> bool:
         len(scores)
         and scores.min() > 0
         and not problem.loss.vanishes()
-        and problem.penalty(2 * M) <= problem.penalty(M) == problem.penalty(0 * M)
+        and problem.penalty(problem.space.scaled(M, 2))
+        <= problem.penalty(M)
+        == problem.penalty(0 * M)
         and problem.total_loss(4 * scores) <= problem.total_loss(2 * scores)
         and problem.total_loss(2 * scores) <= problem.total_loss(scores)
     )

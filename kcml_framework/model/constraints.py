@@ -2,13 +2,20 @@
 
 import copy
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import roc_auc_score
 
-from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector, untensored
+from kcml_framework.model.constraint_checks import (
+    check_amounts,
+    check_pair_labels,
+    check_range,
+    check_row_numbers,
+)
+from kcml_framework.model.space import Point
+from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector
 
 
 class Constraints(ABC):
@@ -41,13 +48,31 @@ class Constraints(ABC):
         """Return the value that each score should reach."""
         return np.full(len(self), float(margin))
 
+    def shifts(self) -> Matrix | None:
+        """Return what the loss should add to each score, in the shape of the targets, or None."""
+        return None
+
     def bias_terms(self) -> tuple[Vector, Indices] | None:
         """Return the sign of the bias in each score and which bias it is, or None for no bias."""
         return None
 
     def check_rows(self, n_rows: int) -> None:
         """Refuse row numbers that an X of ``n_rows`` rows does not have."""
-        _check_range(self.indices, n_rows)
+        check_range(self.indices, n_rows)
+
+    def renumbered(self, numbers: Indices) -> Self:
+        """Return the same constraints, with row i called ``numbers[i]``."""
+        moved = copy.copy(self)
+        moved.indices = numbers[self.indices]
+        return moved
+
+    def joined(self, other: "Constraints") -> Self:
+        """Return these constraints followed by others of the same kind."""
+        both = copy.copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray):
+                setattr(both, name, np.concatenate([value, getattr(other, name)]))
+        return both
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -116,22 +141,14 @@ class Doublets(Constraints):
         return (self.signs, np.zeros(len(self), np.int64)) if self.bounds is None else None
 
 
-class Triplets(Constraints):
-    """Rows (anchor, near, far): the anchor should be closer to the second than to the third.
+class _Ordering(Constraints):
+    """Constraints that each ask one pair of rows to be farther apart than another."""
 
-    Parameters
-    ----------
-    indices : array of shape (N, 3)
-        Row numbers, counted from 0.
-    weights : array of shape (N,), optional
-        A weight of 2 counts a triplet twice.
-    """
-
-    def __init__(self, indices: ArrayLike, weights: ArrayLike | None = None) -> None:
-        super().__init__(indices, 3, weights)
+    #: The columns of ``indices`` that hold the far pair, and the near pair.
+    _ENDS: ClassVar[list[list[int]]]
 
     def terms(self) -> tuple[Indices, Matrix]:
-        pairs = np.take(self.indices, [[0, 2], [0, 1]], axis=1)
+        pairs = np.take(self.indices, self._ENDS, axis=1)
         return pairs, np.broadcast_to([1.0, -1.0], (len(self), 2))
 
     def similar_pairs(self) -> Indices:
@@ -142,13 +159,59 @@ class Triplets(Constraints):
         return float(np.average(outcomes, weights=self.weights) + 1) / 2
 
 
-class LazyConstraints(ABC):
-    """Triplets that are too many to list, of which the violated ones can be found for any M."""
+class Triplets(_Ordering):
+    """Rows (anchor, near, far): the anchor should be closer to the second than to the third.
+
+    Parameters
+    ----------
+    indices : array of shape (N, 3)
+        Row numbers, counted from 0.
+    weights : array of shape (N,), optional
+        A weight of 2 counts a triplet twice.
+    """
+
+    _ENDS: ClassVar[list[list[int]]] = [[0, 2], [0, 1]]
+
+    def __init__(self, indices: ArrayLike, weights: ArrayLike | None = None) -> None:
+        super().__init__(indices, 3, weights)
+
+
+class Quadruplets(_Ordering):
+    """Rows (a, b, c, e): a should be closer to b than c is to e.
+
+    Parameters
+    ----------
+    indices : array of shape (N, 4)
+        Row numbers, counted from 0.
+    weights : array of shape (N,), optional
+        A weight of 2 counts a quadruplet twice.
+    """
+
+    _ENDS: ClassVar[list[list[int]]] = [[2, 3], [0, 1]]
+
+    def __init__(self, indices: ArrayLike, weights: ArrayLike | None = None) -> None:
+        super().__init__(indices, 4, weights)
+
+
+class Unlisted(ABC):
+    """Constraints that are too many to list, of which those that matter can be found for any M."""
 
     @property
     @abstractmethod
     def fixed(self) -> Doublets:
-        """Pairs that do not depend on M. They set the scale, and ``pull`` acts on them."""
+        """Pairs that do not depend on M. They set the scale, and a regularizer may act on them."""
+
+    @abstractmethod
+    def find_at(self, X: Matrix, point: Point, margin: float, size: int, seed: int) -> Constraints:
+        """List the constraints that matter at this M, or a weighted sample of about ``size``."""
+
+    def similar_pairs(self) -> Indices:
+        """Return the ordered pairs that should be close."""
+        return self.fixed.similar_pairs()
+
+
+class LazyConstraints(Unlisted):
+    """Triplets that are too many to list, of which the violated ones can be found for any M."""
 
     @abstractmethod
     def find(self, X: Matrix, M: Matrix, margin: float, size: int, seed: int) -> Triplets:
@@ -159,86 +222,11 @@ class LazyConstraints(ABC):
         triplet.
         """
 
-    def similar_pairs(self) -> Indices:
-        """Return the ordered pairs that should be close."""
-        return self.fixed.similar_pairs()
+    def find_at(self, X: Matrix, point: Point, margin: float, size: int, seed: int) -> Triplets:
+        """Like :meth:`find`, in any space. Override it so that no dense M need be formed."""
+        return self.find(X, point.matrix(), margin, size, seed)
 
 
-def check_pair_labels(labels: ArrayLike, n_pairs: int) -> Mask:
-    """Turn +1/-1 or booleans into a mask of the similar pairs, and refuse anything else."""
-    values = np.asarray(untensored(labels))
-    if values.dtype == object:
-        values = np.array(values.tolist())
-    _check_length("pair labels", values, n_pairs)
-    if values.dtype == bool:
-        return values.copy()
-    valid = np.isin(values, (1, -1)) if values.dtype.kind in "iuf" else np.zeros(n_pairs, bool)
-    if not valid.all():
-        first = int(np.argmin(valid))
-        raise ValueError(
-            f"Pair labels must be +1 (similar) and -1 (dissimilar), or booleans, but pair {first} "
-            f"has {values.tolist()[first]!r}. If 1 means similar and 0 not, pass y == 1."
-        )
-    return np.asarray(values == 1)
-
-
-def check_amounts(name: str, values: ArrayLike, length: int) -> Vector:
-    """Return one finite, non-negative number for each constraint, or say which is not."""
-    try:
-        numbers = np.array(untensored(values), dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"The {name} must be one number for each constraint ({error}).") from None
-    _check_length(name, numbers, length)
-    valid = np.isfinite(numbers) & (numbers >= 0)
-    if not valid.all():
-        first = int(np.argmin(valid))
-        raise ValueError(
-            f"The {name} must be finite and not negative, but entry {first} is {numbers[first]}."
-        )
-    return numbers
-
-
-def _check_length(name: str, values: Any, length: int) -> None:
-    if values.shape != (length,):
-        raise ValueError(
-            f"There are {length} constraints, but the {name} have shape {values.shape}. "
-            "The lengths must be the same."
-        )
-
-
-def _check_range(indices: Indices, n_rows: float) -> None:
-    if indices.size and indices.max() >= n_rows:
-        first = int(np.argmax((indices >= n_rows).any(axis=1)))
-        raise ValueError(
-            f"Constraint {first} names row {indices[first].max()}, which is out of range: "
-            f"X has {n_rows} rows, numbered from 0."
-        )
-
-
-def check_row_numbers(indices: ArrayLike, width: int, n_rows: float = np.inf) -> Indices:
-    """Return an (N, width) array of row numbers, or say which is not one."""
-    try:
-        values = np.asarray(untensored(indices))
-    except ValueError:
-        raise ValueError(
-            f"Constraints must be row numbers in an array of shape (N, {width}), but they differ "
-            "in length."
-        ) from None
-    if values.size == 0:
-        return np.empty((0, width), np.int64)
-    if values.ndim != 2 or values.shape[1] != width or values.dtype.kind not in "iuf":
-        raise ValueError(
-            f"Constraints must be row numbers in an array of shape (N, {width}), got "
-            f"{values.dtype} of shape {values.shape}."
-        )
-    with np.errstate(invalid="ignore"):
-        numbers = values.astype(np.int64, order="C")
-    wrong = (numbers < 0) | (numbers != values)
-    if wrong.any():
-        row, column = np.argwhere(wrong)[0]
-        raise ValueError(
-            f"Row numbers must be whole and not negative, but constraint {row} has "
-            f"{values[row, column]}."
-        )
-    _check_range(numbers, n_rows)
-    return numbers
+def fixed_part(constraints: Constraints | Unlisted) -> Constraints:
+    """Return those of the constraints that do not depend on M: all, if they are listed."""
+    return constraints.fixed if isinstance(constraints, Unlisted) else constraints

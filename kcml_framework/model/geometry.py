@@ -1,19 +1,17 @@
 """The two heavy products over a list of pairs: their distances, and their weighted scatter.
 
-Neither forms the pairs' differences as one array. Each costs one product of X with a d × d matrix,
-and O(d) for each pair.
+Neither forms the pairs' differences as one array. Each costs one product of X with M or its factor,
+and O(d) for each pair; with a diagonal M, only the latter.
 """
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks, symmetric_part
 from kcml_framework.support.jit import kernel
-from kcml_framework.support.resources import current_device, parallel_map, parallel_run
-from kcml_framework.support.tensors import block_entries, to_device
+from kcml_framework.support.resources import parallel_map, parallel_run
 
 # Waking a thread pays only for a millisecond or more of work: this many entries of X gathered, or
 # this many multiplications, of which gathering an entry costs about 16.
@@ -38,14 +36,17 @@ class Geometry(ABC):
     def scatter(self, weights: Vector) -> Matrix:
         """Return the sum of ``weight * outer(z, z)`` over the pairs."""
 
+    @abstractmethod
+    def factor_scatter(self, L: Matrix, weights: Vector) -> Matrix:
+        """Return ``L @ scatter(weights)``, without forming the scatter."""
 
-def pair_geometry(X: Matrix, pairs: Indices) -> Geometry:
-    """Return the geometry of these pairs of rows, on the device of the current fit."""
-    if pairs.size < len(X):
-        used, places = np.unique(pairs, return_inverse=True)
-        X, pairs = X[used], places.reshape(pairs.shape)
-    X, pairs = np.ascontiguousarray(X, np.float64), np.ascontiguousarray(pairs, np.int64)
-    return _DeviceGeometry(X, pairs) if current_device() else _NativeGeometry(X, pairs)
+    @abstractmethod
+    def diagonal_distances(self, diagonal: Vector) -> Vector:
+        """Return the distances under the diagonal matrix of these entries."""
+
+    @abstractmethod
+    def diagonal_scatter(self, weights: Vector) -> Vector:
+        """Return the diagonal of the scatter."""
 
 
 def squared_distances(X: Matrix, pairs: Indices) -> Vector:
@@ -63,29 +64,62 @@ def _pair_products(left: Matrix, right: Matrix, pairs: Indices) -> Vector:
     return products
 
 
-class _NativeGeometry(Geometry):
+class NativeGeometry(Geometry):
+    """The products in compiled loops and BLAS, on the fit's threads."""
+
     def __init__(self, X: Matrix, pairs: Indices) -> None:
         self._X, self._pairs = X, pairs
         row_cost = X.shape[1] * (X.shape[1] + 16 * len(pairs) // max(len(X), 1))
         self._row_blocks = blocks(len(X), max(_TASK_ROWS, _TASK_PRODUCTS // row_cost))
+        self._pair_blocks = blocks(len(pairs), _TASK_ENTRIES // X.shape[1])
+        self._last_mapped: tuple[Matrix, Matrix] | None = None
 
     def distances(self, M: Matrix) -> Vector:
         return _pair_products(self._X, self._times(M), self._pairs)
 
     def factor_distances(self, L: Matrix) -> Vector:
         mapped = self._times(L.T)
+        if len(L) < L.shape[1]:
+            self._last_mapped = (L.copy(), mapped)
         return _pair_products(mapped, mapped, self._pairs)
 
     def scatter(self, weights: Vector) -> Matrix:
+        return symmetric_part(self._pulled(self._X, weights))
+
+    def factor_scatter(self, L: Matrix, weights: Vector) -> Matrix:
+        # A gradient nearly always follows the distances at the same factor.
+        last = self._last_mapped
+        mapped = last[1] if last and np.array_equal(last[0], L) else self._times(L.T)
+        return self._pulled(mapped, weights).T
+
+    def diagonal_distances(self, diagonal: Vector) -> Vector:
+        distances, diagonal = np.empty(len(self._pairs)), np.ascontiguousarray(diagonal)
+        parallel_run(
+            lambda block: _weighted_kernel(self._X, diagonal, self._pairs[block], distances[block]),
+            self._pair_blocks,
+        )
+        return distances
+
+    def diagonal_scatter(self, weights: Vector) -> Vector:
+        amounts = np.ascontiguousarray(weights, np.float64)
+        shares = parallel_map(
+            lambda block: _squares_kernel(self._X, self._pairs[block], amounts[block]),
+            self._pair_blocks,
+        )
+        return sum(shares, np.zeros(self._X.shape[1]))
+
+    def _pulled(self, mapped: Matrix, weights: Vector) -> Matrix:
+        """Return ``X.T @ (the weighted graph's Laplacian) @ mapped``."""
         X, (starts, partners, numbers) = self._X, self._adjacency
         weights = np.ascontiguousarray(weights, np.float64)
 
         def share(block: slice) -> Matrix:
-            pulls = _pulls_kernel(X, starts, partners, numbers, weights, block.start, block.stop)
+            pulls = _pulls_kernel(
+                mapped, starts, partners, numbers, weights, block.start, block.stop
+            )
             return X[block].T @ pulls
 
-        empty = np.zeros((X.shape[1], X.shape[1]))
-        return symmetric_part(sum(parallel_map(share, self._row_blocks), empty))
+        return sum(parallel_map(share, self._row_blocks), np.zeros((X.shape[1], mapped.shape[1])))
 
     @cached_property
     def _adjacency(self) -> tuple[Indices, Indices, Indices]:
@@ -99,40 +133,6 @@ class _NativeGeometry(Geometry):
         return product
 
 
-class _DeviceGeometry(Geometry):
-    """The rows and pairs stay on the device; only M and one number a pair cross over."""
-
-    def __init__(self, X: Matrix, pairs: Indices) -> None:
-        self._X, self._first, self._second = map(to_device, (X, pairs[:, 0], pairs[:, 1]))
-        self._blocks = blocks(len(pairs), block_entries() // X.shape[1])
-
-    def distances(self, M: Matrix) -> Vector:
-        return self._products(self._X, self._X @ to_device(M, self._X.device))
-
-    def factor_distances(self, L: Matrix) -> Vector:
-        mapped = self._X @ to_device(L.T, self._X.device)
-        return self._products(mapped, mapped)
-
-    def scatter(self, weights: Vector) -> Matrix:
-        # Summing the differences directly, with no scatter-add, keeps a GPU's result repeatable.
-        amounts = to_device(weights, self._X.device)
-        total = self._X.new_zeros((self._X.shape[1],) * 2)
-        for block in self._blocks:
-            live = amounts[block].nonzero()[:, 0] + block.start
-            differences = self._X[self._first[live]] - self._X[self._second[live]]
-            total.addmm_(differences.T, differences * amounts[live, None])
-        return symmetric_part(total.cpu().numpy())
-
-    def _products(self, left: Any, right: Any) -> Vector:
-        products = self._X.new_empty(len(self._first))
-        for block in self._blocks:
-            first, second = self._first[block], self._second[block]
-            differences = left[first] - left[second]
-            others = differences if right is left else right[first] - right[second]
-            products[block] = (differences * others).sum(dim=1)
-        return np.asarray(products.cpu().numpy())
-
-
 @kernel
 def _products_kernel(left: Matrix, right: Matrix, pairs: Indices, products: Vector) -> None:
     for pair in range(len(pairs)):
@@ -143,6 +143,28 @@ def _products_kernel(left: Matrix, right: Matrix, pairs: Indices, products: Vect
                 right[first, feature] - right[second, feature]
             )
         products[pair] = total
+
+
+@kernel
+def _weighted_kernel(X: Matrix, diagonal: Vector, pairs: Indices, distances: Vector) -> None:
+    for pair in range(len(pairs)):
+        first, second = X[pairs[pair, 0]], X[pairs[pair, 1]]
+        total = 0.0
+        for feature in range(len(diagonal)):
+            total += diagonal[feature] * (first[feature] - second[feature]) ** 2
+        distances[pair] = total
+
+
+@kernel
+def _squares_kernel(X: Matrix, pairs: Indices, weights: Vector) -> Vector:
+    totals = np.zeros(X.shape[1])
+    for pair in range(len(pairs)):
+        weight = weights[pair]
+        if weight != 0.0:
+            first, second = X[pairs[pair, 0]], X[pairs[pair, 1]]
+            for feature in range(len(totals)):
+                totals[feature] += weight * (first[feature] - second[feature]) ** 2
+    return totals
 
 
 @kernel

@@ -33,7 +33,7 @@ def signed_kernel(left: Matrix, left_signs: Matrix, right: Matrix, right_signs: 
     require_memory(
         8 * len(left) * len(right),
         f"A kernel matrix of {len(left):,} by {len(right):,} constraints",
-        "Use fewer constraints, or a method that needs no kernel matrix, such as TripletSVM.",
+        "Use fewer constraints, or a method that needs no kernel matrix.",
     )
     K = np.zeros((len(left), len(right)))
     for block in blocks(len(left), _BLOCK_ENTRIES // max(len(right), 1)):

@@ -1,13 +1,14 @@
 """The interface of a loss."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from kcml_framework.model.constraints import Constraints, LazyConstraints
-from kcml_framework.model.part import Part, optional
-from kcml_framework.support.arrays import Vector
+from kcml_framework.model.constraints import Constraints, Triplets, Unlisted
+from kcml_framework.model.lists import LazyLists, Lists
+from kcml_framework.model.part import Part, UnsupportedError, optional
+from kcml_framework.support.arrays import Matrix, Vector
 
 
 class Box(NamedTuple):
@@ -26,6 +27,9 @@ class Loss(Part, ABC):
     Every method works elementwise on arrays of shape (N,). Only :meth:`value` and
     :meth:`derivative` are needed; each further one opens more solvers.
     """
+
+    #: If False, a fit finds a local minimum, proves nothing, and says so.
+    convex: ClassVar[bool] = True
 
     @abstractmethod
     def value(self, scores: Vector, targets: Vector) -> Vector:
@@ -61,9 +65,24 @@ class Loss(Part, ABC):
         """
         raise NotImplementedError
 
-    def refusal(self, constraints: Constraints | LazyConstraints) -> str | None:
+    def refusal(self, constraints: Constraints | Unlisted) -> str | None:
         """Say why this loss makes no sense on these constraints, or return None."""
         return None
+
+    def arranged(self, constraints: Constraints | Unlisted) -> Constraints | Unlisted:
+        """Return the constraints in the form that this loss takes, or say why it cannot."""
+        if isinstance(constraints, Lists | LazyLists):
+            raise self._mismatch("it sees one score at a time, and lists need a list loss")
+        if reason := self.refusal(constraints):
+            raise self._mismatch(reason)
+        return constraints
+
+    def constant(self, constraints: Constraints) -> float:
+        """Return what the summed loss has beside ``Σ w value``, if it does not depend on M."""
+        return 0.0
+
+    def _mismatch(self, reason: str) -> UnsupportedError:
+        return UnsupportedError(f"{self!r} does not go with these constraints: {reason}.")
 
     def vanishes(self) -> bool:
         """Say whether a constraint that reaches its target costs nothing."""
@@ -86,3 +105,36 @@ class BoxLoss(Loss):
         upper, curvature = self.box()
         inside = (slopes <= 0) & (slopes >= -upper)
         return np.where(inside, slopes * (targets + curvature / 2 * slopes), np.inf)
+
+
+class ListLoss(Loss):
+    """A smooth penalty on all the scores of one list together.
+
+    ``scores``, ``targets`` and ``slopes`` have shape (N, K): a row for each list, and a column for
+    each candidate. ``value``, ``conjugate`` and ``expression`` give one entry for each list, and
+    ``derivative`` one for each score. A call may be given any subset of the lists.
+    """
+
+    #: The kind of list whose targets this loss understands.
+    lists: ClassVar[type[Lists]] = Lists
+
+    def evaluate(self, scores: Matrix, targets: Matrix) -> tuple[Vector, Matrix]:
+        """Return the value and the derivative. Override it if they share most of their work."""
+        return self.value(scores, targets), self.derivative(scores, targets)
+
+    def arranged(self, constraints: Constraints | Unlisted) -> Constraints | Unlisted:
+        if isinstance(constraints, Triplets) and self.lists is Lists:
+            constraints = Lists.of_triplets(constraints[constraints.weights > 0])
+        kind = constraints.kind if isinstance(constraints, LazyLists) else type(constraints)
+        if getattr(kind, "holds", None) != self.lists.holds:
+            also = " or listed Triplets" if self.lists is Lists else ""
+            raise self._mismatch(
+                f"it compares the candidates of one anchor, so it needs {self.lists.__name__}"
+                f"{also}, and got {kind.__name__}. Give those, or a miner that makes them"
+            )
+        if reason := self.refusal(constraints):
+            raise self._mismatch(reason)
+        return constraints
+
+    def vanishes(self) -> bool:
+        return False

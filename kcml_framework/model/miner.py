@@ -1,10 +1,13 @@
 """The interface of a miner."""
 
+import copy
 from abc import ABC, abstractmethod
+from typing import ClassVar, Self
 
 import numpy as np
 
-from kcml_framework.model.constraints import Constraints, LazyConstraints
+from kcml_framework.model.backend import Backend, backend_for
+from kcml_framework.model.constraints import Constraints, Unlisted
 from kcml_framework.model.part import Part
 from kcml_framework.support.arrays import Indices, Matrix
 
@@ -12,10 +15,23 @@ from kcml_framework.support.arrays import Indices, Matrix
 class Miner(Part, ABC):
     """Turns class labels into constraints."""
 
+    #: What ``y`` holds: ``"classes"``, or ``"target"`` for a number of unit variance for each row.
+    takes: ClassVar[str] = "classes"
+    _backend: Backend | None = None
+
+    @property
+    def backend(self) -> Backend:
+        """Where to search for neighbours."""
+        return backend_for(self._backend)
+
+    def on(self, backend: Backend) -> Self:
+        """Return a copy that searches on this backend."""
+        miner = copy.copy(self)
+        miner._backend = backend
+        return miner
+
     @abstractmethod
-    def mine(
-        self, X: Matrix, y: Indices, random: np.random.RandomState
-    ) -> Constraints | LazyConstraints:
+    def mine(self, X: Matrix, y: Indices, random: np.random.RandomState) -> Constraints | Unlisted:
         """Return constraints on the rows of X. Classes are numbered from 0 in ``y``."""
 
     def neighbors_wanted(self) -> tuple[int, int]:

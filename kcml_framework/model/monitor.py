@@ -27,7 +27,7 @@ class UnboundedError(ValueError):
         return cls(
             f"The problem has no minimum: with {problem.regularizer!r}, {problem.loss!r} and "
             f"psd={problem.psd!r}, the objective is unbounded below on this data. {mode}"
-            "Adding Frobenius() to the regularizer always gives it one."
+            f"{problem.regularizer.remedy}"
         )
 
 
@@ -47,7 +47,7 @@ class Monitor:
         #: The solvers that were handed over to. :meth:`hand_over` adds to it.
         self.tried: set[str] = set()
         self._turns: list[tuple[str, int]] = []
-        self._best = Answer(np.eye(problem.n_features), np.zeros(problem.operator.n_biases))
+        self._best = Answer(problem.space.identity(), np.zeros(problem.operator.n_biases))
         self._history: list[Step] = []
         self._started = time.perf_counter()
         problem.monitor = self
@@ -55,7 +55,7 @@ class Monitor:
     @cached_property
     def floor(self) -> float:
         """An objective below this is taken as proof that the problem is unbounded."""
-        at_identity = self.problem.penalty(np.eye(self.problem.n_features))
+        at_identity = self.problem.penalty(self.problem.space.identity())
         return -_BOTTOMLESS * (self.problem.reference + abs(at_identity))
 
     @property

@@ -5,17 +5,21 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from kcml_framework.model.backend import Backend, backend_for, pair_geometry
 from kcml_framework.model.constraints import Constraints
-from kcml_framework.model.geometry import pair_geometry
-from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks
+from kcml_framework.model.lists import Lists
+from kcml_framework.model.space import FullSpace, Space
+from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks, other_rows
 from kcml_framework.support.jit import kernel
-from kcml_framework.support.resources import current_device, parallel_run
+from kcml_framework.support.resources import parallel_run
 
 _ENTRIES_PER_TASK = 2**21
 
 
 class ConstraintOperator:
     """Maps M to the scores ``<A_k, M> + h_k b``, and multipliers back to ``Σ α_k A_k``.
+
+    M is given, and the adjoint returned, as parameters of ``space``: by default, as dense matrices.
 
     Attributes
     ----------
@@ -30,12 +34,24 @@ class ConstraintOperator:
     signs: Vector
     groups: Indices
 
-    def __init__(self, X: Matrix, constraints: Constraints) -> None:
+    def __init__(
+        self,
+        X: Matrix,
+        constraints: Constraints,
+        space: Space | None = None,
+        backend: Backend | None = None,
+    ) -> None:
+        backend = backend_for(backend)
+        self.X, self.space = X, space or FullSpace(X.shape[1])
+        self.on_device = not backend.on_host
+        self._lay_out(constraints, backend)
+
+    def _lay_out(self, constraints: Constraints, backend: Backend) -> None:
+        X = self.X
         ends, coefficients = constraints.terms()
         first, second = ends[..., 0], ends[..., 1]
         keys = np.minimum(first, second) * len(X) + np.maximum(first, second)
         distinct, terms = np.unique(keys.ravel(), return_inverse=True)
-        self.X = X
         self.pairs = np.column_stack(np.divmod(distinct, len(X)))
         self.terms = terms.reshape(keys.shape)
         self.coefficients = np.array(coefficients, np.float64, order="C")
@@ -44,23 +60,30 @@ class ConstraintOperator:
             shape=(len(keys), len(distinct)),
         )
         self._G_transposed = self.G.T
-        self.geometry = pair_geometry(X, self.pairs)
-        self.on_device = current_device() is not None
+        self.geometry = pair_geometry(X, self.pairs, backend)
+        self.n_scores, self.n_pairs = self.G.shape
         bias = constraints.bias_terms()
         self.signs, self.groups = bias or (np.zeros(len(keys)), np.zeros(len(keys), np.int64))
         self.n_biases = int(self.groups.max(initial=0)) + 1 if bias else 0
 
     def scores(self, M: Matrix, bias: Vector | None = None) -> Vector:
         """Return every constraint's score under M."""
-        return self._combine(self.geometry.distances(M), bias)
+        return self.combine(self.space.distances(self.geometry, M), bias)
 
     def factor_scores(self, L: Matrix, bias: Vector | None = None) -> Vector:
         """Return every constraint's score under ``M = L.T @ L``."""
-        return self._combine(self.geometry.factor_distances(L), bias)
+        return self.combine(self.geometry.factor_distances(L), bias)
 
-    def adjoint(self, multipliers: Vector) -> Matrix:
-        """Return ``Σ α_k A_k``."""
-        return self.geometry.scatter(self._G_transposed @ multipliers)
+    def combine(self, distances: Vector, bias: Vector | None = None) -> Vector:
+        """Return every constraint's score, given the distance of each of ``pairs``."""
+        scores: Vector = self.G @ distances
+        if self.n_biases and bias is not None:
+            scores += self.bias_scores(bias)
+        return scores
+
+    def adjoint(self, multipliers: Vector, at: Matrix | None = None) -> Matrix:
+        """Return ``Σ α_k A_k``, the gradient of ``α @ scores``. At a low rank it needs ``at``."""
+        return self.space.pull_back(self.geometry, self._G_transposed @ multipliers, at)
 
     def bias_scores(self, bias: Vector) -> Vector:
         """Return the part of each score that comes from the bias."""
@@ -72,7 +95,7 @@ class ConstraintOperator:
         """Return ``Σ α_k h_k`` for each bias."""
         if self.n_biases > 1:
             return np.asarray(np.bincount(self.groups, multipliers * self.signs), np.float64)
-        return np.array([multipliers @ self.signs] * self.n_biases)
+        return np.array([multipliers @ self.signs] if self.n_biases else [])
 
     def pair_weights(self, amounts: Vector) -> Vector:
         """Spread one amount a constraint over its pairs, by the squares of their coefficients."""
@@ -98,15 +121,62 @@ class ConstraintOperator:
     def features(self, block: Indices | slice = slice(None)) -> Matrix:
         """Return a row for each constraint, whose product with M's upper triangle is its score.
 
-        The triangle is in the order of ``numpy.triu_indices``; the bias is left out.
+        The triangle is in the order of ``numpy.triu_indices``; the bias is left out. In the
+        diagonal space it is the diagonal alone.
         """
+        if len(self.space.shape) == 1:
+            squares = self.differences(self.terms[block].ravel()) ** 2
+            squares = squares.reshape(*self.terms[block].shape, -1)
+            return np.asarray(np.einsum("kt,ktf->kf", self.coefficients[block], squares))
         return _features_kernel(self.X, self.pairs, self.terms[block], self.coefficients[block])
 
-    def _combine(self, distances: Vector, bias: Vector | None) -> Vector:
-        scores: Vector = self.G @ distances
-        if self.n_biases and bias is not None:
-            scores += self.bias_scores(bias)
-        return scores
+
+class ListOperator(ConstraintOperator):
+    """The operator of lists: a score for each candidate, list after list, and no bias."""
+
+    def _lay_out(self, constraints: Constraints, backend: Backend) -> None:
+        self._lists, n_rows = constraints.indices, len(self.X)
+        self.n_scores = self.n_pairs = self._lists[:, 1:].size
+        self.signs, self.groups = (np.broadcast_to(zero, self.n_scores) for zero in (0.0, 0))
+        self.n_biases = 0
+        everything = self._lists.shape == (n_rows, n_rows) and np.array_equal(
+            self._lists, np.column_stack([np.arange(n_rows), other_rows(n_rows)])
+        )
+        self.geometry = (
+            backend.geometry_of_all_pairs(self.X)
+            if everything
+            else pair_geometry(self.X, self.pairs, backend)
+        )
+
+    @cached_property
+    def pairs(self) -> Indices:  # type: ignore[override]
+        anchors = np.repeat(self._lists[:, 0], self._lists.shape[1] - 1)
+        return np.column_stack([anchors, self._lists[:, 1:].ravel()])
+
+    @cached_property
+    def terms(self) -> Indices:  # type: ignore[override]
+        return np.arange(self.n_scores)[:, None]
+
+    @cached_property
+    def coefficients(self) -> Matrix:  # type: ignore[override]
+        return np.full((self.n_scores, 1), -1.0)
+
+    def combine(self, distances: Vector, bias: Vector | None = None) -> Vector:
+        return -distances
+
+    def adjoint(self, multipliers: Vector, at: Matrix | None = None) -> Matrix:
+        return -self.space.pull_back(self.geometry, multipliers, at)
+
+    def pair_weights(self, amounts: Vector) -> Vector:
+        return amounts
+
+
+def operator_of(
+    X: Matrix, constraints: Constraints, space: Space, backend: Backend
+) -> ConstraintOperator:
+    """Return the operator that suits this kind of constraint."""
+    kind = ListOperator if isinstance(constraints, Lists) else ConstraintOperator
+    return kind(X, constraints, space, backend)
 
 
 @kernel

@@ -11,6 +11,14 @@ from kcml_framework.support.arrays import Matrix
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
+class PartError(ValueError):
+    """A plugin returned NaN, or an array of the wrong shape."""
+
+
+class UnsupportedError(ValueError):
+    """These parts cannot go together, or no solver can take them."""
+
+
 def optional(method: Method) -> Method:
     """Mark a capability: a method that a part has only if its class overrides it."""
     method.is_placeholder = True  # type: ignore[attr-defined]
@@ -33,10 +41,10 @@ def checked(part: object, method: str, result: Any, shape: tuple[int, ...]) -> M
     """Return what a plugin computed, or name the plugin if it has the wrong shape or holds NaN."""
     if np.shape(result) != shape or result is None:
         got = "None" if result is None else f"shape {np.shape(result)}"
-        raise ValueError(f"{part!r}.{method} returned {got}; it must return shape {shape}.")
+        raise PartError(f"{part!r}.{method} returned {got}; it must return shape {shape}.")
     values = np.asarray(result, np.float64)
     if values.size and np.isnan(values.min()):
-        raise ValueError(
+        raise PartError(
             f"{part!r}.{method} returned NaN. It must return numbers, and a value may be "
             "infinity outside its domain."
         )

@@ -1,4 +1,4 @@
-"""The one model: minimise ``r(M) + C Σ w_k loss(s_k, t_k)``."""
+"""The one model: minimise ``r(M) + C Σ w_k loss(s_k, t_k)``, for M in a space."""
 
 import copy
 from collections.abc import Callable
@@ -7,31 +7,41 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.model.constraints import Constraints, LazyConstraints
-from kcml_framework.model.loss import Loss
-from kcml_framework.model.operator import ConstraintOperator
+from kcml_framework.model.backend import Backend, backend_for
+from kcml_framework.model.constraints import Constraints, Unlisted
+from kcml_framework.model.geometry import squared_distances
+from kcml_framework.model.lists import BYTES_PER_CANDIDATE, LazyLists
+from kcml_framework.model.loss import ListLoss, Loss
+from kcml_framework.model.operator import operator_of
 from kcml_framework.model.part import checked
 from kcml_framework.model.quadratic import Quadratic
 from kcml_framework.model.regularizer import Binding, PSDMode, Regularizer
-from kcml_framework.support.arrays import Matrix, Vector
+from kcml_framework.model.restriction import bound_in
+from kcml_framework.model.space import FullSpace, Point, Space
+from kcml_framework.support.arrays import Matrix, Vector, blocks
 from kcml_framework.support.checks import check_choice, check_number
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.resources import parallel_map
 
-# A little above the native solvers' measured peaks: vectors over constraints, and d × d matrices.
+# A little above the native solvers' measured peak.
 BYTES_PER_CONSTRAINT = 240
-_MATRICES_HELD = 64
 # The size of a typical distance is needed only roughly.
 _SAMPLE_ROWS = 512
+# A list loss works through this many scores at a time, so that they stay in the cache.
+_SCORES_PER_TASK = 2**15
 
 
 class Problem:
     """Data, constraints and parts: everything that a solver needs.
 
+    Scores and multipliers are vectors, list after list if the constraints are lists. Each ``M``
+    is given as parameters of ``space``.
+
     Parameters
     ----------
     X : array of shape (n, d)
         The rows, in the coordinates to solve in.
-    constraints : Doublets, Triplets or LazyConstraints
+    constraints : Constraints or Unlisted
         Those of weight zero are dropped.
     regularizer, loss : Regularizer, Loss
     C : float
@@ -44,6 +54,10 @@ class Problem:
         Brings a prior from the user's units into the coordinates of X.
     offset : float
         A constant in the objective.
+    space : Space, optional
+        Where M lives; by default, among all symmetric matrices.
+    backend : Backend, optional
+        Where the products run.
     """
 
     #: The latest :class:`Monitor` of this problem, through which an error names its iteration.
@@ -52,7 +66,7 @@ class Problem:
     def __init__(
         self,
         X: Matrix,
-        constraints: Constraints | LazyConstraints,
+        constraints: Constraints | Unlisted,
         regularizer: Regularizer,
         loss: Loss,
         C: float = 1.0,
@@ -61,23 +75,25 @@ class Problem:
         *,
         convert: Callable[[Matrix], Matrix] = lambda M: M,
         offset: float = 0.0,
+        space: Space | None = None,
+        backend: Backend | None = None,
     ) -> None:
         check_settings(regularizer, loss, C, margin, psd)
-        if reason := loss.refusal(constraints):
-            raise ValueError(f"{loss!r} does not go with these constraints: {reason}.")
         self.X = np.ascontiguousarray(X, np.float64)
         self.n_features: int = self.X.shape[1]
-        require_memory(
-            8 * _MATRICES_HELD * self.n_features**2,
-            f"Learning a {self.n_features:,} × {self.n_features:,} matrix with {regularizer!r}",
-            "Use fewer dimensions, for example with PCA.",
-        )
-        self.loss, self.C, self.margin, self.psd, self.offset = loss, C, margin, psd, offset
-        self.lazy = constraints if isinstance(constraints, LazyConstraints) else None
-        if isinstance(constraints, Constraints):
-            self._list(constraints)
-        listed = self.lazy or self.constraints
-        self.regularizer = regularizer.bind(Binding(self.X, listed, convert))
+        self.space, self.backend = space or FullSpace(self.n_features), backend_for(backend)
+        self.space.require_memory(repr(regularizer))
+        self.loss, self.C, self.margin, self.psd = loss, C, margin, psd
+        self.offset = self._given_offset = offset
+        constraints = loss.arranged(constraints)
+        listed = constraints.whole() if isinstance(constraints, LazyLists) else constraints
+        self.lazy = constraints if isinstance(constraints, Unlisted) else None
+        if isinstance(listed, Constraints):
+            self.lazy = None
+            self._list(listed)
+        given = constraints if isinstance(constraints, Unlisted) else self.constraints
+        data = Binding(self.X, given, convert, self.backend)
+        self.regularizer = bound_in(self.space, regularizer, data)
 
     def restricted(self, constraints: Constraints) -> "Problem":
         """Return the same problem over other constraints, with the regularizer as it is."""
@@ -88,10 +104,35 @@ class Problem:
         problem._list(constraints)
         return problem
 
+    def sample(self) -> "Problem":
+        """Return the problem itself if its constraints are listed, and otherwise some of them."""
+        if self.lazy is None:
+            return self
+        point = self.sized(self.space.identity(), self.margin or 1.0)
+        return self.restricted(self.lazy.find_at(self.X, point, np.inf, len(self.X), 0))
+
+    def sized(self, M: Matrix, distance: float) -> Point:
+        """Return the multiple of M that gives the typical fixed pair this squared distance."""
+        pairs = (self.lazy.fixed if self.lazy else self.constraints).terms()[0].reshape(-1, 2)
+        distances = squared_distances(Point(self.space, M).map(self.X), pairs)
+        typical = float(np.median(distances[distances > 0])) if distances.any() else 1.0
+        return Point(self.space, self.space.scaled(M, distance / typical))
+
     @property
     def constrained(self) -> bool:
-        """Whether M must be PSD, by request or for the regularizer's sake."""
-        return self.psd == "constrain" or self.regularizer.needs_positive_definite()
+        """Whether M must be PSD: by request, for the regularizer, or as a factor's square."""
+        forced = self.regularizer.needs_positive_definite() or not self.space.linear
+        return self.psd == "constrain" or forced
+
+    @property
+    def convex(self) -> bool:
+        """Whether every local minimum is the optimum."""
+        return self.space.linear and self.loss.convex
+
+    @property
+    def over_lists(self) -> bool:
+        """Whether the loss sees a whole list of scores at a time."""
+        return isinstance(self.loss, ListLoss)
 
     @cached_property
     def quadratic(self) -> Quadratic | None:
@@ -102,7 +143,7 @@ class Problem:
     @cached_property
     def reference(self) -> float:
         """The size of the starting objective: at M = 0, or the total cost if that is unusable."""
-        size = self.total_loss(np.zeros(len(self.costs)))
+        size = self.total_loss(np.zeros(self.targets.size)) + self.offset - self._given_offset
         return size if 0 < size < np.inf else float(self.costs.sum()) or self.C
 
     @cached_property
@@ -112,8 +153,8 @@ class Problem:
         Either can dwarf the optimum, through a steep loss, a large C or the units of X.
         """
         spread = 2 * float(self.X[:: -(-len(self.X) // _SAMPLE_ROWS)].var(axis=0).sum())
-        ordinary = np.eye(self.n_features) * ((self.margin or 1.0) / (spread or 1.0))
-        penalty = max(abs(self.penalty(ordinary)), abs(self.penalty(2 * ordinary)))
+        size, identity = (self.margin or 1.0) / (spread or 1.0), self.space.identity()
+        penalty = max(abs(self.penalty(self.space.scaled(identity, k * size))) for k in (1, 2))
         return min(self.reference, float(self.costs.sum()) or self.C, penalty or np.inf)
 
     def objective(
@@ -129,41 +170,90 @@ class Problem:
 
     def total_loss(self, scores: Vector) -> float:
         """Return ``C Σ w_k loss(s_k, t_k)``."""
-        with np.errstate(over="ignore"):
-            losses = checked(
-                self.loss, "value", self.loss.value(scores, self.targets), scores.shape
-            )
-            return float(self.costs @ losses)
+
+        def share(block: slice) -> float:
+            with np.errstate(over="ignore"):
+                losses = self.loss.value(self._seen(scores, block), self.targets[block])
+                return self._summed("value", losses, block)
+
+        return sum(parallel_map(share, self._blocks))
 
     def multipliers(self, scores: Vector) -> Vector:
         """Return ``α_k = -C w_k loss'(s_k)``, the force with which each constraint acts on M."""
+        if self.over_lists:
+            return self.loss_and_multipliers(scores)[1]
         with np.errstate(over="ignore"):
             slopes = self.loss.derivative(scores, self.targets)
         return -self.costs * checked(self.loss, "derivative", slopes, scores.shape)
 
+    def loss_and_multipliers(self, scores: Vector) -> tuple[float, Vector]:
+        """Return both; the latter mean nothing if the former is infinite."""
+        loss = self.loss
+        if not isinstance(loss, ListLoss):
+            value = self.total_loss(scores)
+            return value, self.multipliers(scores) if np.isfinite(value) else scores
+        forces = np.empty(self.targets.shape)
+
+        def share(block: slice) -> float:
+            with np.errstate(over="ignore"):
+                losses, slopes = loss.evaluate(self._seen(scores, block), self.targets[block])
+            slopes = checked(loss, "derivative", slopes, forces[block].shape)
+            np.multiply(slopes, -self.costs[block, None], out=forces[block])
+            return self._summed("value", losses, block)
+
+        return sum(parallel_map(share, self._blocks)), forces.ravel()
+
+    def loss_error(self, scores: Vector) -> float:
+        """Return the standard error of :meth:`total_loss`, were the constraints a random draw."""
+        losses = self.loss.value(self._seen(scores, slice(None)), self.targets)
+        return float(np.std(self.costs * losses) * np.sqrt(len(losses)))
+
+    def total_conjugate(self, multipliers: Vector) -> float:
+        """Return the conjugate of :meth:`total_loss` at minus these multipliers."""
+        slopes = -(multipliers.reshape(self.targets.shape).T / self.costs).T
+        total = self._summed("conjugate", self.loss.conjugate(slopes, self.targets), slice(None))
+        return total + (0.0 if self.shifts is None else float(multipliers @ self.shifts.ravel()))
+
+    def _seen(self, scores: Vector, block: slice) -> Matrix:
+        """Return these constraints' scores as the loss sees them."""
+        seen = scores.reshape(self.targets.shape)[block]
+        return seen if self.shifts is None else seen + self.shifts[block]
+
+    def _summed(self, method: str, values: Vector, block: slice) -> float:
+        costs = self.costs[block]
+        return float(costs @ checked(self.loss, method, values, costs.shape))
+
     def _list(self, constraints: Constraints) -> None:
         constraints.check_rows(len(self.X))
+        width = constraints.indices.shape[1] - 1
         require_memory(
-            BYTES_PER_CONSTRAINT * len(constraints),
+            len(constraints)
+            * (BYTES_PER_CANDIDATE * width if self.over_lists else BYTES_PER_CONSTRAINT),
             f"Solving over {len(constraints):,} constraints",
             "Mine fewer neighbours, or use fewer rows.",
         )
         if not constraints.weights.all():
             constraints = constraints[constraints.weights > 0]
         self.constraints = constraints
-        self.operator = ConstraintOperator(self.X, constraints)
-        self.targets = constraints.targets(self.margin)
+        self.operator = operator_of(self.X, constraints, self.space, self.backend)
+        self.targets, self.shifts = constraints.targets(self.margin), constraints.shifts()
         self.costs = self.C * constraints.weights
+        self.offset = self._given_offset + self.C * self.loss.constant(constraints)
+        size = _SCORES_PER_TASK // width if self.over_lists else len(constraints)
+        self._blocks = blocks(len(constraints), size)
         self.n_inert = 0
-        if self.operator.n_biases == 0:
-            inert = self.operator.squared_norms == 0
-            # A constant loss stays in the objective, unless it is infinite and would hide the rest.
-            if inert.any():
-                losses = self.loss.value(np.zeros(len(inert)), self.targets)
-                hopeless = inert & np.isinf(checked(self.loss, "value", losses, inert.shape))
-                if hopeless.any():
-                    self._list(constraints[~hopeless])
-            self.n_inert = int(inert.sum())
+        if self.operator.n_biases == 0 and not self.over_lists:
+            self._count_inert()
+
+    def _count_inert(self) -> None:
+        inert = self.operator.squared_norms == 0
+        # A constant loss stays in the objective, unless it is infinite and would hide the rest.
+        if inert.any():
+            losses = self.loss.value(np.zeros(len(inert)), self.targets)
+            hopeless = inert & np.isinf(checked(self.loss, "value", losses, inert.shape))
+            if hopeless.any():
+                self._list(self.constraints[~hopeless])
+        self.n_inert = int(inert.sum())
 
 
 def check_settings(regularizer: Regularizer, loss: Loss, C: float, margin: float, psd: str) -> None:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.support.arrays import Matrix, positive_part
+from kcml_framework.support.linalg import eigh
 
-# Columns that depend on each other to five digits are taken to do so exactly: a weight large enough
-# to use their difference would leave no accuracy in M. This is that direction's relative variance.
-_DEPENDENT = 1e-10
+# A direction in which P, scaled to a unit diagonal, is no larger than this is one in which it is
+# zero but for the rounding of its own sums.
+_DEPENDENT = 1e-14
 # The constraints' other pairs must agree: H may exceed P there by no more than this factor.
 _EXCESS = 1e3
 _ROUNDING = 1e-14
@@ -17,7 +18,10 @@ _ROUNDING = 1e-14
 
 @dataclass(frozen=True)
 class Quadratic:
-    """``curvature / 2 * ‖M - centre‖² + <linear, M> + constant``."""
+    """``curvature / 2 * ‖M - centre‖² + <linear, M> + constant``.
+
+    ``centre`` and ``linear`` are matrices or, in the diagonal space, vectors.
+    """
 
     curvature: float
     centre: Matrix
@@ -57,6 +61,12 @@ class Quadratic:
             return linear
         return self.curvature / 2 * cp.sum_squares(M - self.centre) + linear
 
+    def on_diagonal(self) -> "Quadratic":
+        """Return the same penalty as a function of the entries of a diagonal M."""
+        centre, linear = np.diag(self.centre).copy(), np.diag(self.linear).copy()
+        rest = self.curvature / 2 * float(np.sum((self.centre - np.diag(centre)) ** 2))
+        return Quadratic(self.curvature, centre, linear, self.constant + rest)
+
     def __add__(self, other: "Quadratic") -> "Quadratic":
         curvature = self.curvature + other.curvature
         share = other.curvature / curvature if curvature else 0.0
@@ -72,10 +82,12 @@ class Quadratic:
 
 def _largest_ratio(H: Matrix, P: Matrix) -> float:
     """Return the least r for which ``r P - H`` is PSD, also where P is singular."""
+    if P.ndim == 1:
+        return np.inf if (H[P <= 0] > 0).any() else float((H / np.where(P > 0, P, 1.0)).max())
     sizes = np.sqrt(np.maximum(np.diag(P), 0.0))
     sizes = np.where(sizes > 0, sizes, np.sqrt(np.abs(H).max(axis=0)))
     sizes = np.where(sizes > 0, sizes, 1.0)
-    values, vectors = np.linalg.eigh(P / sizes / sizes[:, None])
+    values, vectors = eigh(P / sizes / sizes[:, None])
     rotated = vectors.T @ (H / sizes / sizes[:, None]) @ vectors
     roots = np.sqrt(np.maximum(values, _ROUNDING))
     allowance = _EXCESS * min(np.abs(rotated).max(), 1.0) * roots

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, TypeAlias
 
-from kcml_framework.model.constraints import Constraints, LazyConstraints
+from kcml_framework.model.backend import Backend, backend_for
+from kcml_framework.model.constraints import Constraints, Unlisted
 from kcml_framework.model.part import Part, optional
 from kcml_framework.model.quadratic import Quadratic
+from kcml_framework.model.space import Space
 from kcml_framework.support.arrays import Matrix
 
 PSDMode: TypeAlias = Literal["constrain", "project"]
@@ -18,9 +20,10 @@ class Binding:
     """The data that a part may depend on, in the solver's coordinates."""
 
     X: Matrix
-    constraints: Constraints | LazyConstraints
+    constraints: Constraints | Unlisted
     #: Brings a Mahalanobis matrix from the user's units into the solver's coordinates.
     convert: Callable[[Matrix], Matrix] = lambda M: M
+    backend: Backend = field(default_factory=backend_for)
 
 
 class Regularizer(Part, ABC):
@@ -28,6 +31,9 @@ class Regularizer(Part, ABC):
 
     It needs :meth:`value`, and :meth:`gradient` or :meth:`prox`; each further method opens more.
     """
+
+    #: What to tell a user whose problem, with this regularizer, turns out to have no minimum.
+    remedy: ClassVar[str] = "Add a term that grows with the square of M to the regularizer."
 
     @abstractmethod
     def value(self, M: Matrix) -> float:
@@ -69,6 +75,15 @@ class Regularizer(Part, ABC):
     def bind(self, data: Binding) -> "Regularizer":
         """Return the regularizer to use on this data. One that depends on data returns a copy."""
         return self
+
+    def restricted(self, space: Space, data: Binding) -> "Regularizer | None":
+        """Return the same penalty as a function of a diagonal, or of a low-rank factor.
+
+        What is returned takes the space's parameters wherever this class takes M. With None, the
+        core forms M and uses :meth:`bind`. It does so too for a subclass that only inherits this
+        method, since it may have changed the penalty.
+        """
+        return None
 
     def outside_span(self, multiple: float) -> float | None:
         """Return the penalty for each dimension in which M is ``multiple`` times the identity.
@@ -116,6 +131,10 @@ class Sum(Regularizer):
     def __init__(self, left: Regularizer, right: Regularizer) -> None:
         self.left = left
         self.right = right
+
+    @property
+    def remedy(self) -> str:  # type: ignore[override]
+        return self.left.remedy
 
     def offers(self, capability: str) -> bool:
         asked = "quadratic" if capability == "dual_bound" else capability

@@ -1,10 +1,11 @@
 """What a solver hands back, and what the core makes of it."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from kcml_framework.model.space import Point, point_of
 from kcml_framework.support.arrays import Matrix, Vector
 
 
@@ -28,6 +29,7 @@ class Stage(NamedTuple):
 class Answer:
     """A solver's claim. The core scores it and checks its dual point; only ``M`` is required."""
 
+    #: The parameters of the problem's space: for the full one, M itself.
     M: Matrix
     #: One entry for each bias: none for triplets and bounded doublets.
     bias: Vector = field(default_factory=lambda: np.zeros(0))
@@ -43,11 +45,24 @@ class Answer:
     relief: tuple[Stage, ...] = ()
 
 
+class _FormedOnRequest:
+    """A field that is given a matrix or a point, and gives back the dense matrix."""
+
+    def __get__(self, solution: "Solution | None", owner: type) -> Matrix:
+        if solution is None:
+            raise AttributeError("M")  # So that the field has no default.
+        return solution.point.matrix()
+
+    def __set__(self, solution: "Solution", M: Matrix | Point) -> None:
+        vars(solution)["_point"] = point_of(M)
+
+
 @dataclass(frozen=True, repr=False)
 class Solution:
     """A solver's answer as the core scored it: scaled, and before projection or truncation."""
 
-    M: Matrix
+    #: The dense matrix, formed when it is asked for. :attr:`point` holds it in its own space.
+    M: _FormedOnRequest = _FormedOnRequest()
     #: The b of the doublets' scores; 0 where there is none, an array where there are several.
     bias: float | Vector
     #: The multipliers α: a feasible dual point, if there is a gap.
@@ -67,6 +82,18 @@ class Solution:
     convex: bool = True
     #: Each solver that ran, in order, with its iterations. Only ``"auto"`` ever runs several.
     stages: tuple[Stage, ...] = ()
+    #: True if only some candidates were listed, so that the objective is an estimate.
+    sampled: bool = False
+
+    @property
+    def point(self) -> Point:
+        """M as its space holds it."""
+        point: Point = vars(self)["_point"]
+        return point
+
+    def but(self, **changes: Any) -> "Solution":
+        """Return a copy with these fields changed. Unlike ``replace``, it forms no dense M."""
+        return replace(self, **{"M": self.point, **changes})
 
     @property
     def solvers(self) -> tuple[str, ...]:
@@ -76,6 +103,7 @@ class Solution:
     def __repr__(self) -> str:
         gap = "None" if self.gap is None else f"{self.gap:.2g}"
         caveat = "" if self.convex else ", convex=False"
+        caveat += ", sampled=True" if self.sampled else ""
         who = f"solvers={self.solvers}" if len(self.solvers) > 1 else f"solver={self.solver!r}"
         return (
             f"Solution(objective={self.objective:.6g}, gap={gap}, converged={self.converged}, "

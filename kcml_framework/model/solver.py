@@ -1,6 +1,7 @@
 """The interface of a solver."""
 
 from abc import ABC, abstractmethod
+from typing import ClassVar
 
 from kcml_framework.model.part import Part
 from kcml_framework.model.problem import Problem
@@ -12,6 +13,11 @@ class Solver(Part, ABC):
 
     #: True only on a solver that ``solver="auto"`` chose. One that was named must work alone.
     may_hand_over = False
+    #: The structures of M that it can work in. It is never shown a problem in another.
+    structures: ClassVar[tuple[str, ...]] = ("full",)
+    #: Whether it can work with a loss over lists, and with one that is not convex.
+    takes_lists: ClassVar[bool] = False
+    takes_non_convex: ClassVar[bool] = False
 
     @abstractmethod
     def refusal(self, problem: Problem) -> str | None:
@@ -20,6 +26,17 @@ class Solver(Part, ABC):
     @abstractmethod
     def solve(self, problem: Problem, start: Answer | None, tol: float, max_iter: int) -> Answer:
         """Minimise to a relative gap of ``tol``. ``start``, if given, solved a similar problem."""
+
+    def objection(self, problem: Problem) -> str | None:
+        """Say why the three class attributes above, or else :meth:`refusal`, rule a problem out."""
+        if problem.space.structure not in self.structures:
+            known = " or ".join(map(repr, self.structures))
+            return f"it needs structure={known}, and got {problem.space.structure!r}"
+        if problem.over_lists and not self.takes_lists:
+            return f"it needs a loss on single scores, and {problem.loss!r} sees whole lists"
+        if not (problem.loss.convex or self.takes_non_convex):
+            return f"it needs a convex loss, and got {problem.loss!r}"
+        return self.refusal(problem)
 
     def priority(self, problem: Problem) -> float | None:
         """Rate this solver for the problem; ``solver="auto"`` takes the highest.

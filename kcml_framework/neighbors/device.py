@@ -20,10 +20,10 @@ _ROUNDING = 1e-10
 
 
 def class_neighbors(
-    X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int
+    X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int, device: str
 ) -> tuple[Indices, Indices]:
     """See :func:`kcml_framework.class_neighbors`."""
-    rows, classes, numbers = to_device(X), to_device(labels), to_device(np.arange(len(X)))
+    rows, classes, numbers = (to_device(each, device) for each in (X, labels, np.arange(len(X))))
 
     def not_similar(queries: Any) -> Any:
         return (classes[queries, None] != classes) | (queries[:, None] == numbers)
@@ -34,18 +34,23 @@ def class_neighbors(
     )
 
 
-def nearest_neighbors(queries: Matrix, X: Matrix, k: int, excluded: Indices) -> Indices:
+def nearest_neighbors(
+    queries: Matrix, X: Matrix, k: int, excluded: Indices, device: str
+) -> Indices:
     """See :func:`kcml_framework.nearest_neighbors`."""
-    skipped, numbers = to_device(excluded), to_device(np.arange(len(X)))
-    return _search(to_device(queries), to_device(X), k, lambda rows: skipped[rows, None] == numbers)
+    arrays = (queries, X, excluded, np.arange(len(X)))
+    asked, rows, skipped, numbers = (to_device(each, device) for each in arrays)
+    return _search(asked, rows, k, lambda block: skipped[block, None] == numbers)
 
 
-def close_pairs(X: Matrix, labels: Indices, radii: Vector, signs: Vector) -> Iterator[Indices]:
+def close_pairs(
+    X: Matrix, labels: Indices, radii: Vector, signs: Vector, device: str
+) -> Iterator[Indices]:
     """Yield, a block at a time, what :func:`kcml_framework.close_pairs` lists."""
-    rows, classes, reach, weights = map(to_device, (X, labels, radii, signs))
+    rows, classes, reach, weights = (to_device(each, device) for each in (X, labels, radii, signs))
     rows = rows - rows.median(dim=0).values
     norms = rows.square() @ (weights - _ROUNDING)
-    for block in blocks(len(X), block_entries() // len(X)):
+    for block in blocks(len(X), block_entries(device) // len(X)):
         screened = norms.addmm(rows[block] * weights, rows.T, alpha=-2)
         close = screened <= (reach[block] - norms[block])[:, None]
         pairs = (close & (classes[block, None] != classes)).nonzero().cpu().numpy()
@@ -63,9 +68,9 @@ def _search(queries: Any, rows: Any, k: int, barred: Callable[[Any], Any]) -> In
     while len(open_queries):
         count = min(count, len(rows))
         settled = np.empty(len(open_queries), bool)
-        size = block_entries() // max(len(rows), count * rows.shape[1])
+        size = block_entries(rows.device) // max(len(rows), count * rows.shape[1])
         for block in blocks(len(open_queries), size):
-            numbers = to_device(open_queries[block])
+            numbers = to_device(open_queries[block], rows.device)
             own = queries[numbers] - centre
             screened = norms.addmm(own, centred.T, alpha=-2).masked_fill_(barred(numbers), np.inf)
             floors, candidates = screened.topk(count, largest=False)

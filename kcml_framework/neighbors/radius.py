@@ -1,30 +1,32 @@
 """The rows of other classes that lie within a radius of each row."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from kcml_framework.neighbors import device, kernels
+from kcml_framework.neighbors import device as on_device
+from kcml_framework.neighbors import kernels
 from kcml_framework.neighbors.screen import frame, make_screen, sort_by_class
 from kcml_framework.support.arrays import Indices, Matrix, Vector
 from kcml_framework.support.progress import report_progress
-from kcml_framework.support.resources import current_device, parallel_map, resources
+from kcml_framework.support.resources import parallel_map, resources
 
 # Room for this many pairs a row is nearly always enough; a tile that needs more is searched again.
 _PAIRS_PER_ROW = 128
 
 
 def close_pairs(
-    X: Matrix, labels: Indices, radii: Vector, limit: float, signs: Vector | None = None
+    X: Matrix,
+    labels: Indices,
+    radii: Vector,
+    limit: float,
+    signs: Vector | None = None,
+    device: str | None = None,
 ) -> Indices | None:
-    """List each (i, l) of different classes whose squared distance is at most ``radii[i]``.
-
-    A few pairs that lie outside by a rounding error may be listed too. Returns None as soon as
-    there are more than ``limit``. Columns whose ``signs`` are -1 count negatively, as they do
-    under an indefinite M.
-    """
+    """See :func:`kcml_framework.close_pairs`."""
     signs = np.ones(X.shape[1]) if signs is None else signs
-    search = device.close_pairs if current_device() else _close_pairs
+    search = partial(on_device.close_pairs, device=device) if device else _close_pairs
     found, total = [], 0
     with resources():
         for pairs in search(X, labels, radii, signs):

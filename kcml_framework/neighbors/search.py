@@ -1,19 +1,14 @@
 """The k nearest rows: of each class for every row, or of any class for given queries."""
 
-import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-
 import numpy as np
 
-from kcml_framework.neighbors import device, kernels
+from kcml_framework.neighbors import device as on_device
+from kcml_framework.neighbors import kernels
 from kcml_framework.neighbors.screen import frame, make_screen, sort_by_class
 from kcml_framework.support.arrays import Indices, Matrix, blocks
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.resources import (
-    current_device,
     parallel_run,
     resources,
     thread_count,
@@ -23,56 +18,28 @@ from kcml_framework.support.resources import (
 # little enough for Ctrl-C to be heard.
 _BAND_ROWS = 2304
 
-# The least lists to search for, and the searches made so far, by the digest of their input.
-_SHARED: ContextVar[tuple[tuple[int, int], dict[bytes, tuple[Indices, Indices]]] | None] = (
-    ContextVar("kcml_searches", default=None)
-)
-
-
-@contextmanager
-def shared_searches(n_similar: int, n_dissimilar: int) -> Iterator[None]:
-    """Within the block, search the same rows only once, for at least this many neighbours."""
-    token = _SHARED.set(((int(n_similar), int(n_dissimilar)), {}))
-    try:
-        yield
-    finally:
-        _SHARED.reset(token)
-
 
 def class_neighbors(
-    X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int
+    X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int, device: str | None = None
 ) -> tuple[Indices, Indices]:
-    """Return each row's nearest rows of its own class, and of the other classes.
-
-    Both arrays have a row for each row of X, nearest first, and -1 where there are too few. No row
-    is its own neighbour, and ties go to the lower row number.
-    """
+    """See :func:`kcml_framework.class_neighbors`."""
     X, labels = np.ascontiguousarray(X, np.float64), np.ascontiguousarray(labels, np.int64)
-    shared = _SHARED.get()
-    if shared is None:
-        return _search_classes(X, labels, (n_similar, n_dissimilar))
-    key = hashlib.sha256(X.data).digest() + hashlib.sha256(labels.data).digest()
-    least, searches = shared
-    known = searches.get(key)
-    if known is None or known[0].shape[1] < n_similar or known[1].shape[1] < n_dissimilar:
-        sizes = (max(n_similar, min(least[0], len(X))), max(n_dissimilar, min(least[1], len(X))))
-        known = searches[key] = _search_classes(X, labels, sizes)
-    return known[0][:, :n_similar], known[1][:, :n_dissimilar]
+    sizes = (n_similar, n_dissimilar)
+    _require_lists(X, len(X) * sum(sizes))
+    if device:
+        return on_device.class_neighbors(X, labels, *sizes, device)
+    return _search_classes(X, labels, sizes)
 
 
 def nearest_neighbors(
-    queries: Matrix, X: Matrix, k: int, excluded: Indices | None = None
+    queries: Matrix, X: Matrix, k: int, excluded: Indices | None = None, device: str | None = None
 ) -> Indices:
-    """Return the ``k`` rows of X nearest to each query, nearest first, with -1 for too few.
-
-    ``excluded`` names, for each query, one row to pass over: itself, for leave-one-out. Ties go to
-    the lower row number.
-    """
+    """See :func:`kcml_framework.nearest_neighbors`."""
     queries, X = np.ascontiguousarray(queries, np.float64), np.ascontiguousarray(X, np.float64)
     skipped = np.full(len(queries), -1) if excluded is None else np.array(excluded, np.int64)
     _require_lists(X, len(queries) * k)
-    if current_device():
-        return device.nearest_neighbors(queries, X, k, skipped)
+    if device:
+        return on_device.nearest_neighbors(queries, X, k, skipped, device)
     centre, factor = frame(X, queries)
     screen = make_screen(X, np.arange(len(X)), centre, factor)
     distances, neighbors = np.full((len(queries), k), np.inf), np.full((len(queries), k), -1)
@@ -90,9 +57,6 @@ def nearest_neighbors(
 
 def _search_classes(X: Matrix, labels: Indices, sizes: tuple[int, int]) -> tuple[Indices, Indices]:
     n_rows = len(X)
-    _require_lists(X, n_rows * sum(sizes))
-    if current_device():
-        return device.class_neighbors(X, labels, *sizes)
     order, class_ends = sort_by_class(labels)
     screen = make_screen(X, order, *frame(X))
     bars = np.full((2, n_rows), -np.inf, np.float32)

@@ -45,6 +45,8 @@ class _Registry:
         self.entries: dict[str, dict[str, list[Entry]]] = {kind: {} for kind in KINDS}
         #: What ``register`` added, as (kind, name, entry). Other processes know nothing of it.
         self.by_hand: list[tuple[str, str, Entry]] = []
+        #: By source, then purpose.
+        self.presets: dict[str, dict[str, list[Any]]] = {}
         self._lock = threading.RLock()
         self._loaded = False
 
@@ -64,6 +66,7 @@ class _Registry:
             source = point.dist.name if point.dist else point.module
             try:
                 self.add(_offered(point.load()), source)
+                self.presets[source] = _presets(point.load())
             except Exception as error:
                 warn(
                     f"The plugin {point.name!r} of {source} was not loaded: {error!r}. "
@@ -95,6 +98,7 @@ def register(plugin: object) -> None:
         if rivals := registry.rivals(kind, name, part, source):
             raise _clash(kind, name, [*rivals, Entry(part, source)])
     registry.add(offered, source)
+    registry.presets[source] = _presets(plugin)
     registry.by_hand += [(kind, name, Entry(part, source)) for kind, name, part in offered]
 
 
@@ -115,6 +119,7 @@ def _call_with_parts(
 
 def unregister(plugin: object) -> None:
     """Remove what :func:`register` added for this plugin."""
+    _REGISTRY.load().presets.pop(_source(plugin), None)
     for kind, name, part in _offered(plugin):
         named = _REGISTRY.load().entries[kind]
         kept = [entry for entry in named.pop(name, []) if entry != (part, _source(plugin))]
@@ -144,6 +149,21 @@ def resolve(kind: str, part: Any) -> Any:
     return clone(part)
 
 
+def preset(purpose: str) -> list[Any]:
+    """Return what the plugins offer for a purpose, those of KCML's own package first."""
+    presets = _REGISTRY.load().presets
+    sources = sorted(presets, key=lambda source: source != hooks.PROJECT)
+    offered = [item for source in sources for item in presets[source].get(purpose, [])]
+    if not offered:
+        raise ValueError(f"No plugin offers a preset for {purpose!r}. Install KCML again.")
+    return offered
+
+
+def advised(purpose: str) -> str:
+    """Return the class name of the first method offered for a purpose, to put in a message."""
+    return type(resolve("method", preset(purpose)[0])).__name__
+
+
 def name_of(kind: str, part: object) -> str:
     """Return the name under which the object's class is registered, or else the class's name."""
     for name, entries in _REGISTRY.load().entries[kind].items():
@@ -152,15 +172,24 @@ def name_of(kind: str, part: object) -> str:
     return type(part).__name__
 
 
-def _offered(plugin: object) -> list[tuple[str, str, type]]:
-    """Call the plugin's hooks, and return each (kind, name, class) that it offers."""
+def _hooks(plugin: object) -> Any:
     manager = pluggy.PluginManager(hooks.PROJECT)
     manager.add_hookspecs(hooks)
     manager.register(plugin() if inspect.isclass(plugin) else plugin)
     manager.check_pending()
-    offered = []
+    return manager.hook
+
+
+def _presets(plugin: object) -> dict[str, list[Any]]:
+    offers = _hooks(plugin).kcml_presets()
+    return {purpose: list(items) for offer in offers for purpose, items in offer.items()}
+
+
+def _offered(plugin: object) -> list[tuple[str, str, type]]:
+    """Call the plugin's hooks, and return each (kind, name, class) that it offers."""
+    offered, relay = [], _hooks(plugin)
     for kind, (hook, base) in KINDS.items():
-        for parts in getattr(manager.hook, hook)():
+        for parts in getattr(relay, hook)():
             if not isinstance(parts, Mapping):
                 raise ValueError(f"{hook} must return a mapping from name to class, got {parts!r}.")
             for name, part in parts.items():

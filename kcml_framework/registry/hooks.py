@@ -1,13 +1,14 @@
-"""The five hooks. Each only registers: it returns a mapping from name to class."""
+"""The hooks. Each only registers: it returns a mapping from names to classes or to presets."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pluggy
 
 PROJECT = "kcml"
 
 hookspec = pluggy.HookspecMarker(PROJECT)
-#: Marks a plugin's function as one of the five hooks.
+#: Marks a plugin's function as one of the hooks.
 hookimpl = pluggy.HookimplMarker(PROJECT)
 
 
@@ -38,4 +39,15 @@ def kcml_solvers() -> Mapping[str, type]:
 @hookspec
 def kcml_methods() -> Mapping[str, type]:
     """Return scikit-learn transformers, usually subclasses of ``Method``, by name."""
+    raise NotImplementedError
+
+
+@hookspec
+def kcml_presets() -> Mapping[str, Sequence[Any]]:
+    """Return, for each purpose, the registered names to use when the user names none.
+
+    The purposes are ``"classes"``, ``"target"``, ``"pairs"``, ``"triplets"``, ``"quadruplets"`` and
+    ``"cautious"``, of which the first method offered is used; ``"compare"``, ``"demo"`` and
+    ``"tuning"``, of which all are; and ``"reference_solver"`` and ``"solver_checks"``, for testing.
+    """
     raise NotImplementedError

@@ -65,6 +65,18 @@ def psd_factor(M: Matrix) -> Matrix:
     return factor
 
 
+def fix_signs(rows: Matrix) -> Matrix:
+    """Flip each row so that its entry of largest size is positive."""
+    largest = rows[np.arange(len(rows)), np.abs(rows).argmax(axis=1)]
+    return np.asarray(rows * np.where(largest < 0, -1.0, 1.0)[:, None])
+
+
+def unit_rows(X: Matrix) -> Matrix:
+    """Scale each row to unit length. A row of zeros stays as it is."""
+    lengths = np.linalg.norm(X, axis=1, keepdims=True)
+    return np.asarray(X / np.where(lengths > 0, lengths, 1))
+
+
 def class_means(X: Matrix, y: Indices) -> Matrix:
     """Return the mean row of each class."""
     sizes = np.bincount(y)
@@ -77,6 +89,12 @@ def neighbor_pairs(neighbors: Indices) -> Indices:
     """Return (row, neighbour) for every entry of the rows' lists that is not -1."""
     present = neighbors >= 0
     return np.column_stack([np.nonzero(present)[0], neighbors[present]])
+
+
+def other_rows(n_rows: int) -> Indices:
+    """Return, for each row, the numbers of all the other rows in order."""
+    places = np.arange(n_rows - 1)
+    return places + (places >= np.arange(n_rows)[:, None])
 
 
 def blocks(length: int, size: int) -> list[slice]:

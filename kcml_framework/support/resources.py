@@ -1,4 +1,4 @@
-"""The threads and the device that the current fit may use.
+"""The threads that the current fit may use.
 
 A learner sets them once, with :func:`resources`, so that no part has to pass them along. Work is
 cut into pieces that do not depend on the number of threads, and BLAS runs on one thread inside
@@ -96,8 +96,9 @@ _cpu_count = functools.cache(joblib.cpu_count)
 
 @contextmanager
 def resources(n_jobs: int | None = None, device: str | None = None) -> Iterator[None]:
-    """Run the block on ``n_jobs`` threads and a PyTorch ``device``.
+    """Run the block on ``n_jobs`` threads.
 
+    ``device`` names the PyTorch device for whatever in the block is handed no backend of its own.
     None keeps the enclosing block's setting, or else means all cores and no PyTorch.
     """
     outer = _CURRENT.get()
@@ -105,7 +106,7 @@ def resources(n_jobs: int | None = None, device: str | None = None) -> Iterator[
         yield
         return
     if device is not None:
-        _check_device(device)
+        check_device(device)
     count = outer.n_threads if outer and n_jobs is None else _count_threads(n_jobs)
     # OpenBLAS usually has one limit for the process, and MKL one for each thread. Limiting every
     # thread, inside the keeper's hold, serves both. A worker's own limit ends with the worker.
@@ -120,7 +121,7 @@ def resources(n_jobs: int | None = None, device: str | None = None) -> Iterator[
 
 
 def current_device() -> str | None:
-    """Return the PyTorch device of the current fit, or None for the native CPU code."""
+    """Return the device that an enclosing :func:`resources` block named, if any."""
     current = _CURRENT.get()
     return current.device if current else None
 
@@ -167,7 +168,8 @@ def _count_threads(n_jobs: int | None) -> int:
     return int(n_jobs) if n_jobs > 0 else max(int(_cpu_count()) + 1 + int(n_jobs), 1)
 
 
-def _check_device(device: str) -> None:
+def check_device(device: str) -> None:
+    """Refuse a device that PyTorch cannot use."""
     torch = import_extra("torch", "gpu", f"device={device!r}")
     try:
         torch.zeros(1, dtype=torch.float64, device=device).cpu()

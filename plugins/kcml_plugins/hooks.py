@@ -1,6 +1,8 @@
 """Registers everything built in, through the same hooks that an outside package uses."""
 
-from kcml_framework import hookimpl
+from typing import Any
+
+from kcml_framework.extend import hookimpl
 from kcml_plugins import losses, methods, miners, regularizers, solvers
 
 
@@ -27,6 +29,9 @@ def kcml_losses() -> dict[str, type]:
         "logistic": losses.Logistic,
         "exponential": losses.Exponential,
         "logdet_slack": losses.LogDetSlack,
+        "softmax": losses.Softmax,
+        "neighbor_error": losses.NeighborError,
+        "regression_error": losses.RegressionError,
     }
 
 
@@ -38,6 +43,8 @@ def kcml_miners() -> dict[str, type]:
         "random_doublets": miners.RandomDoublets,
         "mixed_triplets": miners.MixedTriplets,
         "impostors": miners.Impostors,
+        "class_lists": miners.ClassLists,
+        "neighbor_lists": miners.NeighborLists,
         "approximate_doublets": miners.ApproximateDoublets,
         "approximate_triplets": miners.ApproximateTriplets,
     }
@@ -70,6 +77,41 @@ def kcml_methods() -> dict[str, type]:
         "kernel_classifier": methods.KernelClassifierMetric,
         "nca": methods.NCA,
         "mcml": methods.MCML,
+        "mlkr": methods.MLKR,
         "semi_supervised": methods.SemiSupervisedMetric,
         "multi_task": methods.MultiTaskMetric,
     }
+
+
+@hookimpl
+def kcml_presets() -> dict[str, list[Any]]:
+    compared = ["doublet_svm", "triplet_svm", "lmnn", "itml"]
+    return {
+        "classes": ["triplet_svm"],
+        "target": ["mlkr"],
+        "pairs": ["doublet_svm"],
+        "triplets": ["triplet_svm"],
+        "quadruplets": ["triplet_svm"],
+        "cautious": ["itml"],
+        "compare": compared,
+        "demo": [*compared, "ldml", "klr", "seaml", "pcml", "frobmetric"],
+        "tuning": ["triplet_svm", "doublet_svm", "frobmetric"],
+        "reference_solver": ["cvxpy"],
+        "solver_checks": _solver_checks(),
+    }
+
+
+def _solver_checks() -> list[tuple[str, ...]]:
+    either_way = [
+        ("frobenius", "hinge", "triplets"),
+        ("frobenius", "hinge", "doublets"),
+        ("frobenius", "squared_hinge", "bounded doublets"),
+        ("frobenius", "logistic", "triplets"),
+        ("frobenius", "softmax", "lists"),
+        ("l21", "squared_hinge", "triplets"),
+    ]
+    return [
+        *((*parts, psd) for psd in ("constrain", "project") for parts in either_way),
+        ("trace", "hinge", "triplets", "constrain"),
+        ("logdet", "logdet_slack", "bounded doublets", "constrain"),
+    ]

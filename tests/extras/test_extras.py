@@ -49,7 +49,7 @@ def test_the_heavy_work_is_really_on_the_device(method, monkeypatch):
     expected = method().fit(*small_wine()).solution_.objective
     for name in ("search_classes", "search_queries", "search_radii"):
         monkeypatch.delattr(f"kcml_framework.neighbors.kernels.{name}")
-    monkeypatch.delattr("kcml_framework.model.geometry._NativeGeometry")
+    monkeypatch.delattr("kcml_framework.model.backend.NativeGeometry")
     assert method(device="cpu").fit(*small_wine()).solution_.objective == pytest.approx(
         expected, rel=1e-3
     )
@@ -118,3 +118,33 @@ def test_a_dask_cluster_finds_outside_plugins_and_gives_the_serial_result():
             assert any(client.run(lambda: "kcml_plugins.hooks" in sys.modules).values())
     finally:
         unregister(Plugin)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
+def test_tensors_that_need_grad_are_read_as_their_values(dtype):
+    import torch
+
+    X, y = blobs()
+    tensor = torch.tensor(X, dtype=getattr(torch, dtype), requires_grad=True)
+    values = tensor.detach().float().numpy()
+    learner = TripletSVM().fit(tensor, torch.tensor(y))
+    assert np.array_equal(learner.transform(tensor), TripletSVM().fit(values, y).transform(values))
+    assert learner.get_metric()(tensor[0], tensor[1]) == learner.get_metric()(*values[:2])
+    assert np.array_equal(
+        learner.pair_distance(tensor.reshape(15, 2, 4)),
+        learner.pair_distance(values.reshape(15, 2, 4)),
+    )
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"structure": "diagonal"}, {"structure": "low_rank", "n_components": 2}]
+)
+def test_lists_and_structures_reach_the_same_objective_on_a_device(settings):
+    X, y = blobs()
+    fits = [
+        MetricLearner(
+            "frobenius", "softmax", "class_lists", device=device, tol=1e-7, **settings
+        ).fit(X, y)
+        for device in (None, "cpu")
+    ]
+    assert fits[1].solution_.objective == pytest.approx(fits[0].solution_.objective, rel=1e-5)

@@ -8,6 +8,7 @@ from scipy.stats.mstats import winsorize
 
 from cases import all_distances, blobs
 from kcml_framework import Doublets, Euclidean, MetricLearner, Triplets
+from kcml_framework.extend import psd_factor
 from kcml_plugins.methods import ITML, DoubletSVM, TripletSVM
 from kcml_plugins.regularizers import Frobenius
 
@@ -125,7 +126,16 @@ def test_projection_truncation_order_and_signs_are_in_the_scaled_space(
     recipe, n_components, assert_near
 ):
     fitted = recipe(scale="standard", n_components=n_components).fit(X * UNITS, y)
-    values, vectors = np.linalg.eigh(fitted.solution_.M)
+    kept = (fitted.low_rank_solution_ or fitted.solution_).M
+    if n_components and not fitted.low_rank_solution_:
+        # A plain truncation keeps the directions along which the mapped rows vary most.
+        root = psd_factor(kept)
+        root = (
+            np.linalg.eigh(np.cov(root @ (X * UNITS * fitted.metric_.scaling).T))[1][:, -2:].T
+            @ root
+        )
+        kept = root.T @ root
+    values, vectors = np.linalg.eigh(kept)
     expected = (vectors * np.sqrt(values.clip(0))).T[::-1][:n_components]
     expected *= np.sign([row[np.abs(row).argmax()] or 1 for row in expected])[:, None]
     assert_near(fitted.components_ / fitted.metric_.scaling, expected, 1e-6)

@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from cases import METHODS, blobs
+from cases import EVERY_METHOD, blobs
 from kcml_framework import MetricLearner, MetricLearnerCV
 from kcml_plugins.losses import HuberHinge
 from kcml_plugins.methods import TripletSVM
@@ -23,7 +23,7 @@ SMALL_SEARCH = MetricLearnerCV(["triplet_svm"], Cs=[1.0], scales=["global"], ks=
 @pytest.mark.filterwarnings("ignore:The constraints are separable", "ignore:The fit ended at M = 0")
 @pytest.mark.filterwarnings("ignore::kcml_framework.SmallClassWarning")
 @parametrize_with_checks(
-    [*(method() for method in METHODS.values()), MetricLearner(), SMALL_SEARCH]
+    [*(method() for method in EVERY_METHOD.values()), MetricLearner(), SMALL_SEARCH]
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kcml_framework import Binding, Doublets, Part, Vector, check_number, squared_distances
+from kcml_framework.extend import Binding, Doublets, Part, Vector, check_number, squared_distances
 
 # The growth asked of a dissimilar pair has a pole at D = 0; nearer pairs are treated as this near.
 _FLOOR = 0.1

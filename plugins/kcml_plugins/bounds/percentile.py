@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework import Binding, Doublets, Part, Vector, pair_geometry
+from kcml_framework.extend import Binding, Doublets, Part, Vector, pair_geometry, squared_distances
 from kcml_plugins.regularizers._prior import check_prior, is_isotropic, prior_matrix
 
 # Enough for the 5th and 95th percentiles to be right to half a percentile.
@@ -36,7 +36,13 @@ class PercentileBounds(Part):
     def __call__(self, data: Binding, random: np.random.RandomState) -> Vector:
         assert isinstance(data.constraints, Doublets)
         pairs = random.randint(len(data.X), size=(_N_PAIRS, 2))
-        distances = pair_geometry(data.X, pairs).distances(prior_matrix(self.prior, data))
+        distances = (
+            squared_distances(data.X, pairs)
+            if self.isotropic
+            else pair_geometry(data.X, pairs, data.backend).distances(
+                prior_matrix(self.prior, data)
+            )
+        )
         positive = distances[distances > 0] if distances.any() else np.ones(1)
         upper, lower = np.percentile(positive, [self.similar, self.dissimilar])
         return np.where(data.constraints.similar, float(upper), float(lower))

@@ -5,6 +5,19 @@ from kcml_plugins.losses.hinge import Hinge
 from kcml_plugins.losses.huber_hinge import HuberHinge
 from kcml_plugins.losses.logdet_slack import LogDetSlack
 from kcml_plugins.losses.logistic import Logistic
+from kcml_plugins.losses.neighbor_error import NeighborError
+from kcml_plugins.losses.regression_error import RegressionError
+from kcml_plugins.losses.softmax import Softmax
 from kcml_plugins.losses.squared_hinge import SquaredHinge
 
-__all__ = ["Exponential", "Hinge", "HuberHinge", "LogDetSlack", "Logistic", "SquaredHinge"]
+__all__ = [
+    "Exponential",
+    "Hinge",
+    "HuberHinge",
+    "LogDetSlack",
+    "Logistic",
+    "NeighborError",
+    "RegressionError",
+    "Softmax",
+    "SquaredHinge",
+]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from kcml_framework import Loss, Vector
+from kcml_framework.extend import Loss, Vector
 
 
 class Exponential(Loss):

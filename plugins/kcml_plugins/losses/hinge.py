@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework import Box, BoxLoss, Vector
+from kcml_framework.extend import Box, BoxLoss, Vector
 
 
 class Hinge(BoxLoss):

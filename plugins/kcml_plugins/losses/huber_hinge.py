@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework import Box, BoxLoss, Vector, check_number
+from kcml_framework.extend import Box, BoxLoss, Vector, check_number
 
 
 class HuberHinge(BoxLoss):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework import Constraints, Doublets, LazyConstraints, Loss, Vector
+from kcml_framework.extend import Constraints, Doublets, Loss, Unlisted, Vector
 
 
 class LogDetSlack(Loss):
@@ -31,7 +31,7 @@ class LogDetSlack(Loss):
         ratios = cp.multiply(slack, 1 / targets)
         return ratios - 1 - cp.log(ratios), [slack <= scores]
 
-    def refusal(self, constraints: Constraints | LazyConstraints) -> str | None:
+    def refusal(self, constraints: Constraints | Unlisted) -> str | None:
         if not isinstance(constraints, Doublets) or constraints.bounds is None:
             return "it divides each distance by its bound, so it needs doublets with bounds"
         if not constraints.bounds.all():

@@ -8,6 +8,7 @@ from kcml_plugins.methods.klr import KLR
 from kcml_plugins.methods.ldml import LDML
 from kcml_plugins.methods.lmnn import LMNN
 from kcml_plugins.methods.mcml import MCML
+from kcml_plugins.methods.mlkr import MLKR
 from kcml_plugins.methods.multi_instance import MultiInstanceMetric
 from kcml_plugins.methods.multi_task import MultiTaskMetric
 from kcml_plugins.methods.nca import NCA
@@ -22,6 +23,7 @@ __all__ = [
     "LDML",
     "LMNN",
     "MCML",
+    "MLKR",
     "NCA",
     "PCML",
     "SEAML",

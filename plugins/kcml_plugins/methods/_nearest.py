@@ -1,6 +1,6 @@
 """The parameters of the methods that mine each row's nearest rows."""
 
-from kcml_framework import Method, parameters
+from kcml_framework.extend import Method, parameters
 
 
 @parameters

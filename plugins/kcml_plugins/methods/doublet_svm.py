@@ -1,20 +1,27 @@
 """Doublet-SVM."""
 
-from kcml_framework import Recipe
+from kcml_framework.extend import Candidate, Recipe, parameters
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods._nearest import NearestMethod
 from kcml_plugins.miners import NearestDoublets
 from kcml_plugins.regularizers import Frobenius
 
 
+@parameters
 class DoubletSVM(NearestMethod):
     """An SVM on pairs: one threshold should part similar pairs from dissimilar ones.
 
     Each row is compared with its ``n_similar`` nearest rows of the same class and its
-    ``n_dissimilar`` nearest of other classes. The other parameters are those of
-    :class:`~kcml_framework.Method`.
+    ``n_dissimilar`` nearest of other classes.
+
+    References
+    ----------
+    Wang, Zuo, Zhang, Meng and Zhang, "A Kernel Classification Framework for Metric Learning", 2015.
     """
 
     def recipe(self) -> Recipe:
         miner = NearestDoublets(self.n_similar, self.n_dissimilar)
         return Recipe(Frobenius(), Hinge(), miner, psd="project")
+
+    def candidates(self, retrieval: bool) -> list[Candidate]:
+        return [] if retrieval else super().candidates(retrieval)

@@ -1,9 +1,12 @@
 """FrobMetric (Shen, Kim and Wang)."""
 
-from kcml_framework import Loss, Recipe, check_choice, parameters
+from kcml_framework.extend import Candidate, Loss, Recipe, check_choice, parameters
 from kcml_plugins.methods._nearest import NearestMethod
 from kcml_plugins.miners import MixedTriplets, NearestTriplets
 from kcml_plugins.regularizers import Frobenius
+
+# Many neighbours make 25 to 100 times the triplets, so C is smaller by about as much.
+_CS_FOR_MANY = (0.01, 0.1)
 
 
 @parameters
@@ -12,7 +15,18 @@ class FrobMetric(NearestMethod):
 
     On embeddings, try 10 or more of ``n_similar`` and ``n_dissimilar`` with
     ``loss="squared_hinge"``. For retrieval, ``similar="random"`` takes random rows of the class
-    instead of the nearest. The other parameters are those of :class:`~kcml_framework.Method`.
+    instead of the nearest.
+
+    Parameters
+    ----------
+    loss : str or Loss
+        The penalty on a triplet that misses its margin.
+    similar : {"nearest", "random"}
+        Which rows of its own class each row is compared with.
+
+    References
+    ----------
+    Shen, Kim and Wang, "A Scalable Dual Approach to Semidefinite Metric Learning", 2011.
     """
 
     loss: str | Loss = "hinge"
@@ -23,3 +37,9 @@ class FrobMetric(NearestMethod):
         check_choice("similar", self.similar, miners)
         miner = miners[self.similar](self.n_similar, self.n_dissimilar)
         return Recipe(Frobenius(), self.loss, miner, psd="constrain")
+
+    def candidates(self, retrieval: bool) -> list[Candidate]:
+        smooth = {"loss": "squared_hinge", "n_similar": 10}
+        near = Candidate(smooth | {"n_dissimilar": 10}, _CS_FOR_MANY)
+        spread = Candidate(smooth | {"n_dissimilar": 40, "similar": "random"}, _CS_FOR_MANY)
+        return [spread, near] if retrieval else [near]

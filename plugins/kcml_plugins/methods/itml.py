@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 
-from kcml_framework import BoundRule, Method, Recipe, parameters
+from kcml_framework.extend import BoundRule, Method, Recipe, parameters
 from kcml_plugins.bounds import PercentileBounds
 from kcml_plugins.losses import LogDetSlack
 from kcml_plugins.miners import RandomDoublets
@@ -16,6 +16,7 @@ class ITML(Method):
     Parameters
     ----------
     prior : {"identity", "covariance"} or array of shape (d, d)
+        The matrix to stay near. An array is in the units of X.
     bounds : (float, float), optional
         The two bounds, as squared distances. By default, the 5th and 95th percentiles of random
         pairs' squared distances under the prior.
@@ -23,8 +24,11 @@ class ITML(Method):
         How many random pairs to draw from labels.
 
     ``C`` is ITML's γ. Tune it: where classes overlap, thousands of pairs outweigh the prior at
-    ``C=1``, and a far smaller value does better. The other parameters are those of
-    :class:`~kcml_framework.Method`.
+    ``C=1``, and a far smaller value does better.
+
+    References
+    ----------
+    Davis, Kulis, Jain, Sra and Dhillon, "Information-Theoretic Metric Learning", 2007.
     """
 
     prior: str | ArrayLike = "identity"

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import has_fit_parameter
 
-from kcml_framework import (
+from kcml_framework.extend import (
     ConstraintOperator,
     Constraints,
     Doublets,
@@ -50,9 +50,14 @@ class KernelClassifierMetric(Learner):
     Attributes
     ----------
     classifier_ : estimator
+        The fitted classifier.
     solution_ : Solution
         ``dual`` holds the c of each constraint, times its sign for a doublet. The classifier's own
         objective is not known, so ``objective`` is NaN and there is no gap.
+
+    References
+    ----------
+    Wang, Zuo, Zhang, Meng and Zhang, "A Kernel Classification Framework for Metric Learning", 2015.
     """
 
     classifier: Any = None
@@ -61,6 +66,9 @@ class KernelClassifierMetric(Learner):
     def make_miner(self) -> Miner:
         miner: Miner = resolve("miner", self.miner)
         return miner
+
+    def outside_span(self) -> tuple[float, float]:
+        return 0.0, 0.0
 
     def optimise(self, task: Task, start: Solution | None) -> Solution:
         constraints = task.constraints
@@ -72,7 +80,10 @@ class KernelClassifierMetric(Learner):
                 "A kernel classifier needs listed triplets, or doublets without bounds. "
                 'Use miner="nearest_doublets" or "nearest_triplets".'
             )
-        operator, count = ConstraintOperator(task.X, constraints), len(constraints)
+        operator, count = (
+            ConstraintOperator(task.X, constraints, backend=task.backend),
+            len(constraints),
+        )
         mirrored = not isinstance(constraints, Doublets)
         require_memory(
             24 * (count * (1 + mirrored)) ** 2,

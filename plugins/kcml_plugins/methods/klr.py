@@ -1,18 +1,22 @@
 """Kernel logistic regression on doublets."""
 
-from kcml_framework import Recipe
+from kcml_framework.extend import Recipe, parameters
 from kcml_plugins.losses import Logistic
 from kcml_plugins.methods._nearest import NearestMethod
 from kcml_plugins.miners import NearestDoublets
 from kcml_plugins.regularizers import Frobenius
 
 
+@parameters
 class KLR(NearestMethod):
     """Logistic regression on pairs, with a Frobenius term that gives it a minimum.
 
     Each row is compared with its ``n_similar`` nearest rows of the same class and its
-    ``n_dissimilar`` nearest of other classes. The other parameters are those of
-    :class:`~kcml_framework.Method`.
+    ``n_dissimilar`` nearest of other classes.
+
+    References
+    ----------
+    Wang, Zuo, Zhang, Meng and Zhang, "A Kernel Classification Framework for Metric Learning", 2015.
     """
 
     def recipe(self) -> Recipe:

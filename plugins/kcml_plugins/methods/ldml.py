@@ -1,6 +1,6 @@
 """Logistic discriminant metric learning (Guillaumin, Verbeek and Schmid)."""
 
-from kcml_framework import Method, Recipe, parameters
+from kcml_framework.extend import Method, Recipe, parameters
 from kcml_plugins.losses import Logistic
 from kcml_plugins.miners import RandomDoublets
 from kcml_plugins.regularizers import NoRegularizer
@@ -10,8 +10,17 @@ from kcml_plugins.regularizers import NoRegularizer
 class LDML(Method):
     """Logistic regression on ``n_pairs`` random pairs, with no regularizer.
 
-    On separable pairs it has no minimum, and warns; :class:`KLR` always has one. The other
-    parameters are those of :class:`~kcml_framework.Method`.
+    On separable pairs it has no minimum, and warns; :class:`KLR` always has one.
+
+    Parameters
+    ----------
+    n_pairs : int, optional
+        How many random pairs to draw from labels: by default four a row, and at least 2,000.
+
+    References
+    ----------
+    Guillaumin, Verbeek and Schmid, "Is That You? Metric Learning Approaches for Face
+    Identification", 2009.
     """
 
     n_pairs: int | None = None

@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from kcml_framework import (
+from kcml_framework.extend import (
     Doublets,
     Indices,
     Matrix,
     Method,
+    Metric,
+    Point,
     Recipe,
     Solution,
     Task,
@@ -20,7 +22,6 @@ from kcml_framework import (
     check_count,
     log,
     parameters,
-    psd_factor,
     require_memory,
     squared_distances,
     warn,
@@ -45,12 +46,23 @@ class MultiInstanceMetric(Method):
     max_rounds : int
         The most alternations.
 
-    The other parameters are those of :class:`~kcml_framework.Method`.
-
     Attributes
     ----------
     matches_ : array of shape (N, 2)
         For each pair of bags, the places within them of the two closest rows.
+
+    References
+    ----------
+    Wang, Zuo, Zhang, Meng and Zhang, "A Kernel Classification Framework for Metric Learning", 2015.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X, _ = load_wine(return_X_y=True)
+    >>> bags = [X[[0, 60]], X[[1, 2]], X[[140, 141]], X[[61, 142]]]
+    >>> pairs, similar = [[0, 1], [2, 3], [0, 2], [1, 3]], [1, 1, -1, -1]
+    >>> MultiInstanceMetric().fit(bags, pairs, similar).bag_distance(bags, pairs).shape
+    (4,)
     """
 
     max_rounds: int = 50
@@ -86,7 +98,7 @@ class MultiInstanceMetric(Method):
         """Return the distance, not squared, between the closest rows of each pair of bags."""
         metric, (X, starts) = self.fitted_metric(), self._stack(bags)
         rows = _RowPairs(starts, Doublets(pairs, np.ones(len(np.asarray(pairs)), bool)))
-        mapped = metric.transform(X - metric.centre, normalize=False)
+        mapped = metric.transform(X if self.normalize else X - metric.centre, self.normalize)
         return np.sqrt(squared_distances(mapped, rows.closest(mapped).indices))
 
     def predict(self, bags: Sequence[ArrayLike], pairs: ArrayLike) -> Indices:
@@ -99,18 +111,18 @@ class MultiInstanceMetric(Method):
         rows = task.constraints
         if not isinstance(rows, _RowPairs):
             return super().optimise(task, start)
-        mapped, seen, n_iter = task.X, set(), 0
-        chosen = rows.chosen(mapped)
+        seen, n_iter, before = set(), 0, np.inf
+        chosen = rows.chosen(task.X if start is None else start.point.map(task.X))
         for number in range(self.max_rounds):
             seen.add(chosen.indices.tobytes())
-            before = np.inf if start is None else start.objective
             start = super().optimise(replace(task, constraints=chosen), start)
             n_iter += start.n_iter
             log(f"Alternation {number + 1}: objective {start.objective:.8g}")
-            chosen = rows.chosen(task.X @ psd_factor(start.M).T)
+            chosen = rows.chosen(start.point.map(task.X))
             level = abs(before - start.objective) <= self.tol * start.objective
             if settled := level or chosen.indices.tobytes() in seen:
                 break
+            before = start.objective
         assert start is not None
         if not settled:
             warn(
@@ -119,16 +131,16 @@ class MultiInstanceMetric(Method):
                 ConvergenceWarning,
             )
         converged = start.converged and settled
-        return replace(start, gap=None, convex=False, converged=converged, n_iter=n_iter)
+        return start.but(gap=None, convex=False, converged=converged, n_iter=n_iter)
 
-    def adopt(self, task: Task, solution: Solution) -> Self:
+    def make_metric(self, task: Task, point: Point, solution: Solution) -> Metric:
         if isinstance(task.constraints, _RowPairs):
             # The threshold is for bags, so it is set on their closest rows under the final metric.
-            values, vectors = np.linalg.eigh(solution.M)
-            factor = (vectors * np.sqrt(np.maximum(values, 0.0)))[:, ::-1][:, : self.n_components]
-            closest = task.constraints.closest(task.X @ factor)
+            closest = task.constraints.closest(
+                task.mapped(point, self.n_components, self.normalize)
+            )
             task, self._closest = replace(task, constraints=closest), closest.indices
-        return super().adopt(task, solution)
+        return super().make_metric(task, point, solution)
 
     def _stack(self, bags: Sequence[ArrayLike]) -> tuple[Matrix, Indices]:
         """Return all rows, and the number of each bag's first row followed by the total."""

@@ -7,21 +7,24 @@ every solver can be used as it is.
 """
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework import (
+from kcml_framework.extend import (
     Doublets,
     Indices,
     Matrix,
     Metric,
+    Point,
     Problem,
     Recipe,
     Solution,
+    Span,
     Task,
     Vector,
+    blocks,
     check_labels,
     check_number,
     parameters,
@@ -46,11 +49,10 @@ class MultiTaskMetric(NearestMethod):
         Large gives all tasks one pooled metric. Small gives each its own, as doublet-SVM with
         ``C / mu`` would.
 
-    The other parameters are those of :class:`DoubletSVM`.
-
     Attributes
     ----------
     tasks_ : array
+        The names of the tasks.
     metric_ : Metric
         The shared M₀.
     task_metrics_ : dict
@@ -58,12 +60,18 @@ class MultiTaskMetric(NearestMethod):
     task_matrices_ : dict
         Each task's M in the scaled space, before projection. ``solution_.M`` is M₀ there, and
         ``solution_.bias`` has an entry for each task.
+
+    References
+    ----------
+    Evgeniou and Pontil, "Regularized Multi-Task Learning", 2004.
     """
 
     mu: float = 1.0
 
     # Whether fit_transform has handed out the training rows in their own tasks' spaces.
     _mapped_by_task = False
+    # The last solution over all blocks, which is what a warm start needs.
+    _joint = cast(Solution | None, None)
 
     def recipe(self) -> Recipe:
         miner = NearestDoublets(self.n_similar, self.n_dissimilar)
@@ -72,6 +80,11 @@ class MultiTaskMetric(NearestMethod):
     def validate(self) -> None:
         super().validate()
         check_number("mu", self.mu)
+        if self.structure == "low_rank":
+            raise ValueError(
+                "MultiTaskMetric adds a shared M to each task's own, and the sum has no fixed "
+                'rank. Use structure="full" with n_components, which truncates each sum.'
+            )
 
     def fit(self, X: ArrayLike, y: ArrayLike, tasks: ArrayLike | None = None) -> Self:
         """Learn from each row's label and task. Rows are compared only within their task."""
@@ -138,22 +151,28 @@ class MultiTaskMetric(NearestMethod):
         X = lifted.reshape(2 * n_rows, -1)
         return super().make_problem(replace(task, X=X, constraints=_Lifted(pairs, n_rows)))
 
+    def optimise(self, task: Task, start: Solution | None) -> Solution:
+        return super().optimise(task, self._joint if self.warm_start else start)
+
+    def keep_directions(self, task: Task, solution: Solution) -> Point:
+        return solution.point
+
     def adopt(self, task: Task, solution: Solution) -> Self:
         pairs, size = _with_tasks(task), task.X.shape[1]
-        shared, *own = (
-            solution.M[start : start + size, start : start + size].copy()
-            for start in range(0, len(solution.M), size)
-        )
-        super().adopt(task, replace(solution, M=shared))
+        space, whole = self.space(size), solution.point.values
+        shared, *own = (whole[(block,) * whole.ndim].copy() for block in blocks(len(whole), size))
+        super().adopt(task, solution.but(M=Point(space, shared)))
+        self._joint = solution
         self.tasks_, self._mapped_by_task = np.array(pairs.names), False
         self.task_matrices_, self.task_metrics_ = {}, {}
         for number, name in enumerate(pairs.names):
-            M = self.task_matrices_[name] = shared + own[number] / np.sqrt(self.mu)
+            point = Point(space, shared + own[number] / np.sqrt(self.mu))
+            span = None if task.basis is None or task.wide else Span(task.basis)
+            self.task_matrices_[name] = replace(point, span=span).matrix()
             part = replace(task, constraints=pairs[pairs.tasks == number])
             self.task_metrics_[name] = replace(
-                part.metric(M, self.n_components),
+                part.metric(point, self.n_components, normalize=self.normalize),
                 feature_names=self.metric_.feature_names,
-                normalize=self.metric_.normalize,
                 provenance={**self.metric_.provenance, "task": str(name)},
             )
         return self

@@ -1,72 +1,44 @@
-"""Neighbourhood components analysis (Goldberger et al.), one of the paper's baselines."""
+"""Neighbourhood components analysis."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 
 import numpy as np
 
-from kcml_framework import (
-    Learner,
-    Miner,
-    Solution,
-    Task,
-    parameters,
-    require_memory,
-    warn_unconverged,
-)
-from kcml_plugins.methods._softmax import neighbor_choices
-from kcml_plugins.miners import NearestDoublets
-
-# scikit-learn holds about this many n × n arrays.
-_SQUARES_HELD = 5
+from kcml_framework.extend import Problem, Recipe, Task, parameters
+from kcml_plugins.losses import NeighborError
+from kcml_plugins.methods._listing import LocalMethod
+from kcml_plugins.miners import ClassLists
 
 
 @parameters
-class NCA(Learner):
-    """scikit-learn's NCA, behind this project's interface and scaling.
+class NCA(LocalMethod):
+    """Make each row's random neighbour as likely as possible to be of its own class.
 
-    It is not an instance of the model and not convex, and its memory grows with the square of the
-    rows. ``objective`` is the expected number of rows misclassified by a random neighbour. It
-    stops when an iteration gains less than the fraction ``tol``. The other parameters are those of
-    :class:`~kcml_framework.Learner`.
+    It is not convex. By default ``solution_.objective`` is the expected number of rows that their
+    random neighbour misclassifies.
+
+    Parameters
+    ----------
+    floor : float, optional
+        With a floor ε, such as 0.05, each row costs ``-log(ε + (1 - ε) q)`` in place of ``1 - q``,
+        where q is its chance of a right neighbour.
+    tol : float
+        Stop when a round of steps gains less than this fraction of the objective at M = 0.
+
+    References
+    ----------
+    Goldberger, Roweis, Hinton and Salakhutdinov, "Neighbourhood Components Analysis", 2004.
     """
 
     _: KW_ONLY
+    floor: float | None = None
     tol: float = 1e-5
 
-    def make_miner(self) -> Miner:
-        # The pairs only set the unit of distance, which decides how soft the neighbours start.
-        return NearestDoublets(1, 1)
+    def recipe(self) -> Recipe:
+        return Recipe(self.regularizer(), NeighborError(self.floor), ClassLists(self.n_candidates))
 
-    def optimise(self, task: Task, start: Solution | None) -> Solution:
-        from sklearn.neighbors import NeighborhoodComponentsAnalysis
-
-        X, y = task.X, task.labels(self)
-        require_memory(
-            8 * (_SQUARES_HELD * len(X) ** 2 + 50 * X.shape[1] ** 2),
-            f"NCA on {len(X):,} rows of {X.shape[1]:,} features",
-            "Use fewer rows, or TripletSVM or MCML, whose memory is linear in the rows.",
-        )
-        model = NeighborhoodComponentsAnalysis(
-            init="identity", tol=self.tol, max_iter=self.max_iter
-        )
-        L = model.fit(X, y).components_
-        hits = sum(
-            float(chances[y[block, None] == y].sum())
-            for block, chances, _ in neighbor_choices(X @ L.T)
-        )
-        n_iter = max(int(model.n_iter_), 1)
-        converged = n_iter < self.max_iter
-        solution = Solution(
-            np.asarray(L.T @ L),
-            0.0,
-            None,
-            len(X) - hits,
-            None,
-            converged,
-            "nca",
-            n_iter,
-            convex=False,
-        )
-        if not converged:
-            warn_unconverged(solution, self.tol, self.max_iter)
-        return solution
+    def make_problem(self, task: Task) -> Problem:
+        # A row that is alone in its class heads no list, and is always misclassified.
+        alone = 0 if task.y is None else int(np.sum(np.bincount(task.y) == 1))
+        lost = self.C * alone * (1.0 if self.floor is None else -np.log(self.floor))
+        return super().make_problem(replace(task, outside_penalty=task.outside_penalty + lost))

@@ -1,18 +1,23 @@
 """Positive-semidefinite constrained metric learning (Zuo et al., 2017)."""
 
-from kcml_framework import Recipe
+from kcml_framework.extend import Recipe, parameters
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods._nearest import NearestMethod
 from kcml_plugins.miners import NearestDoublets
 from kcml_plugins.regularizers import Frobenius
 
 
+@parameters
 class PCML(NearestMethod):
     """Doublet-SVM with the PSD constraint kept.
 
     Each row is compared with its ``n_similar`` nearest rows of the same class and its
-    ``n_dissimilar`` nearest of other classes. The other parameters are those of
-    :class:`~kcml_framework.Method`.
+    ``n_dissimilar`` nearest of other classes.
+
+    References
+    ----------
+    Zuo, Wang, Zhang, Lin, Huang, Meng and Zhang, "Distance Metric Learning via Iterated Support
+    Vector Machines", 2017.
     """
 
     def recipe(self) -> Recipe:

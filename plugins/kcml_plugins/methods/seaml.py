@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from kcml_framework import Recipe, Vector, parameters
+from kcml_framework.extend import Recipe, Vector, parameters
 from kcml_plugins.bounds import AdaptiveBounds
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods._nearest import NearestMethod
@@ -15,7 +15,18 @@ class SEAML(NearestMethod):
     """Similar pairs must shrink and dissimilar pairs grow, each from its own original distance.
 
     ``shrink``, ``expand`` and ``ceiling`` go to :class:`~kcml_plugins.bounds.AdaptiveBounds`, whose
-    defaults are a reconstruction. The other parameters are those of :class:`DoubletSVM`.
+    defaults are a reconstruction.
+
+    Parameters
+    ----------
+    shrink, expand : callable, optional
+        Map the original squared distances to the bounds of similar and of dissimilar pairs.
+    ceiling : float
+        What the default functions take the largest squared distance to be; at least 4.
+
+    References
+    ----------
+    Wang, Zuo, Zhang and Li, "Shrinkage Expansion Adaptive Metric Learning", 2014.
     """
 
     shrink: Callable[[Vector], Vector] | None = None

@@ -1,16 +1,8 @@
 """Semi-supervised metric learning, by Laplacian regularization."""
 
-from typing import Any
-
-import numpy as np
-
-from kcml_framework import (
-    Matrix,
-    Miner,
+from kcml_framework.extend import (
     Recipe,
-    Task,
     check_count,
-    check_labels,
     check_number,
     parameters,
 )
@@ -34,7 +26,9 @@ class SemiSupervisedMetric(NearestMethod):
     n_graph_neighbors : int
         Each row's edges in the graph.
 
-    The other parameters are those of :class:`TripletSVM`.
+    References
+    ----------
+    Wang, Zuo, Zhang, Meng and Zhang, "A Kernel Classification Framework for Metric Learning", 2015.
     """
 
     smoothness: float = 0.1
@@ -51,21 +45,5 @@ class SemiSupervisedMetric(NearestMethod):
         check_count("n_graph_neighbors", self.n_graph_neighbors)
         super().validate()
 
-    def prepare(
-        self, X: Matrix, y: Any, *, miner: Miner | None = None, unlabelled: Matrix | None = None
-    ) -> Task:
-        """Set the rows labelled -1 aside as unlabelled, then scale and mine as usual."""
-        labels = np.asarray(y, object).ravel()
-        if len(labels) != len(X) or not (hidden := np.array([_is_mark(v) for v in labels])).any():
-            return super().prepare(X, y, miner=miner, unlabelled=unlabelled)
-        if hidden.all():
-            raise ValueError("Every label is -1, which means unlabelled. Label some rows.")
-        # Check the whole of y, so that an error gives the row's own number.
-        check_labels(np.where(hidden, labels[~hidden][:1], labels), len(X))
-        extra = X[hidden] if unlabelled is None else np.concatenate([X[hidden], unlabelled])
-        return super().prepare(X[~hidden], labels[~hidden], miner=miner, unlabelled=extra)
-
-
-def _is_mark(label: object) -> bool:
-    # NumPy turns the number into text in an array whose other labels are text.
-    return str(label) in ("-1", "-1.0")
+    def takes(self) -> tuple[str, ...]:
+        return "partial", *super().takes()

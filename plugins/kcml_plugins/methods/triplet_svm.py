@@ -1,18 +1,22 @@
 """Triplet-SVM."""
 
-from kcml_framework import Recipe
+from kcml_framework.extend import Recipe, parameters
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods._nearest import NearestMethod
 from kcml_plugins.miners import NearestTriplets
 from kcml_plugins.regularizers import Frobenius
 
 
+@parameters
 class TripletSVM(NearestMethod):
     """An SVM on triplets: each row should be nearer to its own class than to the others.
 
     Each row is compared with its ``n_similar`` nearest rows of the same class and its
-    ``n_dissimilar`` nearest of other classes. The other parameters are those of
-    :class:`~kcml_framework.Method`.
+    ``n_dissimilar`` nearest of other classes.
+
+    References
+    ----------
+    Wang, Zuo, Zhang, Meng and Zhang, "A Kernel Classification Framework for Metric Learning", 2015.
     """
 
     def recipe(self) -> Recipe:

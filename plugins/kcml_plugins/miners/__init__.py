@@ -1,18 +1,22 @@
 """Ways to turn labels into constraints."""
 
 from kcml_plugins.miners.approximate import ApproximateDoublets, ApproximateTriplets
+from kcml_plugins.miners.class_lists import ClassLists
 from kcml_plugins.miners.impostors import Impostors
 from kcml_plugins.miners.mixed_triplets import MixedTriplets
 from kcml_plugins.miners.nearest_doublets import NearestDoublets
 from kcml_plugins.miners.nearest_triplets import NearestTriplets
+from kcml_plugins.miners.neighbor_lists import NeighborLists
 from kcml_plugins.miners.random_doublets import RandomDoublets
 
 __all__ = [
     "ApproximateDoublets",
     "ApproximateTriplets",
+    "ClassLists",
     "Impostors",
     "MixedTriplets",
     "NearestDoublets",
     "NearestTriplets",
+    "NeighborLists",
     "RandomDoublets",
 ]

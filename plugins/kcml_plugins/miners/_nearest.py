@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from kcml_framework import (
+from kcml_framework.extend import (
     Doublets,
     Indices,
     Matrix,
     Miner,
     Triplets,
     check_count,
-    class_neighbors,
     neighbor_pairs,
     require_memory,
 )
@@ -33,7 +32,9 @@ class NearestMiner(Miner):
         """Return the two lists of each row, nearest first, with -1 where there are too few."""
         sizes = np.bincount(y)
         n_similar = min(self.n_similar, int(sizes.max()) - 1)
-        return class_neighbors(X, y, n_similar, min(self.n_dissimilar, len(y) - int(sizes.min())))
+        return self.backend.class_neighbors(
+            X, y, n_similar, min(self.n_dissimilar, len(y) - int(sizes.min()))
+        )
 
 
 def doublets_of(similar: Indices, dissimilar: Indices) -> Doublets:

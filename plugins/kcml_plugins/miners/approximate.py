@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework import (
+from kcml_framework.extend import (
     Indices,
     Mask,
     Matrix,

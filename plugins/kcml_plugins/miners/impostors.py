@@ -4,19 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kcml_framework import (
+from kcml_framework.extend import (
+    Backend,
     Doublets,
+    FullSpace,
     Indices,
     LazyConstraints,
     Matrix,
     Miner,
+    Point,
     Triplets,
     Vector,
+    backend_for,
     check_count,
-    class_neighbors,
-    close_pairs,
     neighbor_pairs,
-    psd_factor,
     require_memory,
     squared_distances,
 )
@@ -46,15 +47,17 @@ class Impostors(Miner):
         return self.n_neighbors, 1
 
     def mine(self, X: Matrix, y: Indices, random: np.random.RandomState) -> "ImpostorTriplets":
-        targets, _ = class_neighbors(X, y, min(self.n_neighbors, int(np.bincount(y).max()) - 1), 0)
-        return ImpostorTriplets(targets, y)
+        targets, _ = self.backend.class_neighbors(
+            X, y, min(self.n_neighbors, int(np.bincount(y).max()) - 1), 0
+        )
+        return ImpostorTriplets(targets, y, self.backend)
 
 
 class ImpostorTriplets(LazyConstraints):
     """The triplets of these ``targets`` (-1 for none) with all rows whose label differs."""
 
-    def __init__(self, targets: Indices, labels: Indices) -> None:
-        self.targets, self.labels = targets, labels
+    def __init__(self, targets: Indices, labels: Indices, backend: Backend | None = None) -> None:
+        self.targets, self.labels, self.backend = targets, labels, backend_for(backend)
 
     @property
     def fixed(self) -> Doublets:
@@ -62,7 +65,10 @@ class ImpostorTriplets(LazyConstraints):
         return Doublets(pairs, np.ones(len(pairs), bool))
 
     def find(self, X: Matrix, M: Matrix, margin: float, size: int, seed: int) -> Triplets:
-        space = _Space(X[: len(self.labels)], M)
+        return self.find_at(X, Point(FullSpace(len(M)), M), margin, size, seed)
+
+    def find_at(self, X: Matrix, point: Point, margin: float, size: int, seed: int) -> Triplets:
+        space = _Mapped(X[: len(self.labels)], point)
         radii = np.full(self.targets.shape, -np.inf)
         radii[self.targets >= 0] = space.distances(neighbor_pairs(self.targets)) + margin
         radii[np.isfinite(radii)] += _SLACK * np.abs(radii[np.isfinite(radii)])
@@ -91,11 +97,11 @@ class ImpostorTriplets(LazyConstraints):
             estimate, stride = 2 * max(estimate, size * stride), 2 * stride
 
     def _search(
-        self, space: "_Space", radii: Matrix, groups: Sequence[Indices], limit: float
+        self, space: "_Mapped", radii: Matrix, groups: Sequence[Indices], limit: float
     ) -> Indices | None:
         reach, found = radii.max(axis=1), []
         for rows in groups:
-            pairs = close_pairs(
+            pairs = self.backend.close_pairs(
                 space.rows[rows], self.labels[rows], reach[rows], limit, space.signs
             )
             if pairs is None:
@@ -109,17 +115,13 @@ class ImpostorTriplets(LazyConstraints):
         return np.column_stack([anchors, self.targets[anchors, slots], impostors])
 
 
-class _Space:
+class _Mapped:
     """Rows whose squared distance, with some columns counting negatively, is that under M."""
 
-    def __init__(self, X: Matrix, M: Matrix) -> None:
-        positive = psd_factor(M)
-        rest = positive.T @ positive - M
-        definite = np.abs(rest).max() <= 1e-10 * np.abs(M).max()
-        factor = positive if definite else np.concatenate([positive, psd_factor(rest)])
-        self.rows = X @ factor.T
-        self.signs = np.where(np.arange(len(factor)) < len(M), 1.0, -1.0)
-        self._split = len(M)
+    def __init__(self, X: Matrix, point: Point) -> None:
+        positive, negative = point.space.factors(point.values)
+        self.rows, self._split = np.hstack([X @ positive.T, X @ negative.T]), positive.shape[0]
+        self.signs = np.where(np.arange(self.rows.shape[1]) < self._split, 1.0, -1.0)
 
     def distances(self, pairs: Indices) -> Vector:
         distances = squared_distances(self.rows[:, : self._split], pairs)

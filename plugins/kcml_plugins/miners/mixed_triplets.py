@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kcml_framework import Indices, Matrix, Triplets, class_neighbors
+from kcml_framework.extend import Indices, Matrix, Triplets
 from kcml_plugins.miners._nearest import NearestMiner, triplets_of
 
 
@@ -15,7 +15,9 @@ class MixedTriplets(NearestMiner):
 
     def mine(self, X: Matrix, y: Indices, random: np.random.RandomState) -> Triplets:
         counts = np.bincount(y)
-        _, dissimilar = class_neighbors(X, y, 0, min(self.n_dissimilar, len(y) - int(counts.min())))
+        _, dissimilar = self.backend.class_neighbors(
+            X, y, 0, min(self.n_dissimilar, len(y) - int(counts.min()))
+        )
         # Shuffle each class into a ring, and give each row those that follow it.
         order = np.lexsort([random.permutation(len(y)), y])
         places, starts = np.argsort(order)[:, None], (np.cumsum(counts) - counts)[y, None]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kcml_framework import Doublets, Indices, Matrix
+from kcml_framework.extend import Doublets, Indices, Matrix
 from kcml_plugins.miners._nearest import NearestMiner, doublets_of
 
 

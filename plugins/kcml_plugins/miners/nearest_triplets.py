@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kcml_framework import Indices, Matrix, Triplets
+from kcml_framework.extend import Indices, Matrix, Triplets
 from kcml_plugins.miners._nearest import NearestMiner, triplets_of
 
 

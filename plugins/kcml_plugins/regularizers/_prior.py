@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework import Binding, Matrix, check_choice, symmetric_part
+from kcml_framework.extend import Binding, Matrix, check_choice, eigh, symmetric_part
 from kcml_plugins.regularizers._weighted import Weighted
 
-# Keeps the inverse covariance finite when columns depend on each other.
+# Keeps the inverse covariance finite when columns nearly depend on each other.
 _RIDGE = 1e-6
 # Below this ratio of its extreme eigenvalues, rounding swamps the divergence from a prior.
 _SINGULAR = 1e-12
@@ -54,8 +54,12 @@ def prior_matrix(prior: Any, data: Binding) -> Matrix:
         deviations[deviations == 0] = 1.0
         standard = (data.X - data.X.mean(axis=0)) / deviations
         correlation = standard.T @ standard / len(standard)
-        np.fill_diagonal(correlation, 1 + _RIDGE)
-        return symmetric_part(np.linalg.inv(correlation) / deviations / deviations[:, None])
+        values, vectors = eigh(correlation)
+        # A direction in which the rows never vary weighs as much as one standardised feature.
+        inverse = (
+            vectors / np.where(values > _SINGULAR * len(values), values + _RIDGE, 1.0) @ vectors.T
+        )
+        return symmetric_part(inverse / deviations / deviations[:, None])
     M = np.asarray(prior, np.float64)
     if len(M) != size:
         raise ValueError(f"prior has shape {M.shape}, but X has {size} features.")

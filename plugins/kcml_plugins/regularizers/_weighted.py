@@ -1,10 +1,25 @@
 """What the built-in regularizers share: a weight, and for some a fixed matrix."""
 
+import copy
 from abc import abstractmethod
+from typing import Self
 
 import numpy as np
 
-from kcml_framework import Matrix, Quadratic, QuadraticRegularizer, Regularizer, check_number
+from kcml_framework.extend import (
+    Binding,
+    DiagonalSpace,
+    Indices,
+    Matrix,
+    Quadratic,
+    QuadraticRegularizer,
+    Regularizer,
+    Space,
+    Vector,
+    check_number,
+    pair_geometry,
+)
+from kcml_plugins.regularizers._forms import PairsOnFactor, linear_on_diagonal
 
 
 class Weighted(Regularizer):
@@ -20,6 +35,8 @@ class Weighted(Regularizer):
 class Linear(Weighted, QuadraticRegularizer):
     """``weight * <P, M>`` for a fixed PSD matrix P."""
 
+    remedy = "Add Frobenius() to the regularizer."
+
     @abstractmethod
     def matrix(self, n_features: int) -> Matrix:
         """Return P."""
@@ -29,9 +46,18 @@ class Linear(Weighted, QuadraticRegularizer):
 
 
 class Scatter(Linear):
-    """A weighted sum of squared distances, whose pairs ``bind`` chooses."""
+    """A weighted sum of the squared distances of pairs that depend on the data."""
 
     scatter_: Matrix
+
+    @abstractmethod
+    def pairs(self, data: Binding) -> tuple[Indices, Vector]:
+        """Return the pairs of rows, and their weights."""
+
+    def bind(self, data: Binding) -> Self:
+        (pairs, weights), bound = self.pairs(data), copy.copy(self)
+        bound.scatter_ = pair_geometry(data.X, pairs, data.backend).scatter(weights)
+        return bound
 
     def matrix(self, n_features: int) -> Matrix:
         if not hasattr(self, "scatter_"):
@@ -40,3 +66,10 @@ class Scatter(Linear):
 
     def outside_span(self, multiple: float) -> float:
         return 0.0
+
+    def _in_space(self, space: Space, data: Binding) -> Regularizer:
+        pairs, weights = self.pairs(data)
+        geometry = pair_geometry(data.X, pairs, data.backend)
+        if isinstance(space, DiagonalSpace):
+            return linear_on_diagonal(self, geometry.diagonal_scatter(self.weight * weights))
+        return PairsOnFactor(self, geometry, self.weight * weights)

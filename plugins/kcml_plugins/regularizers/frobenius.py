@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework import Quadratic, QuadraticRegularizer
+from kcml_framework.extend import Binding, Quadratic, QuadraticRegularizer, Regularizer, Space
+from kcml_plugins.regularizers._forms import isotropic
 from kcml_plugins.regularizers._prior import WithPrior, check_prior, is_isotropic
 
 
@@ -27,3 +28,8 @@ class Frobenius(WithPrior, QuadraticRegularizer):
 
     def outside_span(self, multiple: float) -> float | None:
         return self.value(np.array([[multiple]])) if is_isotropic(self.prior) else None
+
+    def restricted(self, space: Space, data: Binding) -> Regularizer | None:
+        if not is_isotropic(self.prior):
+            return None
+        return isotropic(self, space, self.weight, float(self.prior is not None))

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework import Matrix
+from kcml_framework.extend import Binding, DiagonalSpace, Matrix, Regularizer, Space
+from kcml_plugins.regularizers._forms import isotropic
 from kcml_plugins.regularizers._weighted import Weighted
 
 
@@ -13,6 +14,8 @@ class L1(Weighted):
 
     The diagonal is free, so no factor makes a dual point feasible, and there is no proven gap.
     """
+
+    remedy = "Add Frobenius() to the regularizer."
 
     def value(self, M: Matrix) -> float:
         return float(self.weight * np.abs(M * _off_diagonal(len(M))).sum())
@@ -25,6 +28,9 @@ class L1(Weighted):
         import cvxpy as cp
 
         return self.weight * cp.sum(cp.abs(cp.multiply(M, _off_diagonal(M.shape[0]))))
+
+    def restricted(self, space: Space, data: Binding) -> Regularizer | None:
+        return isotropic(self, space) if isinstance(space, DiagonalSpace) else None
 
 
 def _off_diagonal(size: int) -> Matrix:

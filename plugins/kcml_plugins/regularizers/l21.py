@@ -4,12 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework import Matrix, PSDMode
+from kcml_framework.extend import (
+    Binding,
+    DiagonalSpace,
+    Matrix,
+    PSDMode,
+    Regularizer,
+    Restricted,
+    Space,
+    Vector,
+    positive_part,
+)
 from kcml_plugins.regularizers._weighted import Weighted
 
 
 class L21(Weighted):
     """Penalise the summed lengths of M's rows, which switches whole features off."""
+
+    remedy = "Add Frobenius() to the regularizer."
 
     def value(self, M: Matrix) -> float:
         return float(self.weight * np.linalg.norm(M, axis=1).sum())
@@ -27,3 +39,44 @@ class L21(Weighted):
         import cvxpy as cp
 
         return self.weight * cp.sum(cp.norm(M, 2, axis=1))
+
+    def restricted(self, space: Space, data: Binding) -> Regularizer:
+        return _OnDiagonal(self) if isinstance(space, DiagonalSpace) else _OnFactor(self)
+
+
+class _OnDiagonal(Restricted):
+    """Each row of a diagonal M has one entry."""
+
+    source: L21
+
+    def value(self, M: Vector) -> float:
+        return self.source.value(M[:, None])
+
+    def prox(self, M: Vector, step: float) -> Vector:
+        return self.source.prox(M[:, None], step)[:, 0]
+
+    def dual_bound(self, H: Vector, psd: PSDMode) -> tuple[float, float] | None:
+        return self.source.dual_bound((positive_part(H) if psd == "constrain" else H)[:, None], psd)
+
+    def expression(self, M: Any) -> Any:
+        import cvxpy as cp
+
+        return self.source.weight * cp.norm1(M)
+
+
+class _OnFactor(Restricted):
+    """Row a of M has the squared length ``l @ (L @ L.T) @ l``, where l is column a of L."""
+
+    source: L21
+
+    def value(self, M: Matrix) -> float:
+        return float(self.source.weight * _row_lengths(M).sum())
+
+    def gradient(self, M: Matrix) -> Matrix:
+        lengths = _row_lengths(M)
+        shrunk = M / np.where(lengths > 0, lengths, np.inf)
+        return np.asarray(self.source.weight * (M @ M.T @ shrunk + shrunk @ M.T @ M))
+
+
+def _row_lengths(L: Matrix) -> Vector:
+    return np.asarray(np.sqrt(np.maximum((L @ L.T @ L * L).sum(axis=0), 0.0)))

@@ -1,18 +1,17 @@
 """The graph regularizer of semi-supervised learning."""
 
-import copy
-from typing import Self
-
 import numpy as np
 
-from kcml_framework import (
+from kcml_framework.extend import (
     Binding,
-    LazyConstraints,
+    Indices,
+    Regularizer,
+    Space,
+    Vector,
     check_choice,
     check_count,
-    nearest_neighbors,
+    fixed_part,
     neighbor_pairs,
-    pair_geometry,
 )
 from kcml_plugins.regularizers._weighted import Scatter
 
@@ -40,12 +39,11 @@ class Laplacian(Scatter):
         check_count("n_neighbors", self.n_neighbors)
         check_choice("relative", self.relative, (False, True))
 
-    def bind(self, data: Binding) -> Self:
-        rows, listed = np.arange(len(data.X)), data.constraints
-        neighbors = nearest_neighbors(data.X, data.X, self.n_neighbors, excluded=rows)
+    def pairs(self, data: Binding) -> tuple[Indices, Vector]:
+        rows, total = np.arange(len(data.X)), fixed_part(data.constraints).weights.sum()
+        neighbors = data.backend.nearest_neighbors(data.X, data.X, self.n_neighbors, excluded=rows)
         edges = neighbor_pairs(neighbors)
-        total = (listed.fixed if isinstance(listed, LazyConstraints) else listed).weights.sum()
-        weights = np.full(len(edges), total / len(edges) if self.relative else 1.0)
-        bound = copy.copy(self)
-        bound.scatter_ = pair_geometry(data.X, edges).scatter(weights)
-        return bound
+        return edges, np.full(len(edges), total / len(edges) if self.relative else 1.0)
+
+    def restricted(self, space: Space, data: Binding) -> Regularizer:
+        return self._in_space(space, data)

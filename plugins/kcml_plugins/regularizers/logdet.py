@@ -6,8 +6,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import cho_solve, solve_triangular
 
-from kcml_framework import Matrix, PSDMode, check_number, symmetric_part
-from kcml_plugins.regularizers._prior import WithPrior, check_prior, is_isotropic
+from kcml_framework.extend import (
+    Binding,
+    DiagonalSpace,
+    Matrix,
+    PSDMode,
+    Regularizer,
+    Restricted,
+    Space,
+    Vector,
+    check_number,
+    symmetric_part,
+)
+from kcml_plugins.regularizers._prior import WithPrior, check_prior, is_isotropic, prior_matrix
 
 # The conjugate is infinite on the edge of its domain, so an infeasible H is shrunk well inside.
 _WELL_INSIDE = 0.9
@@ -17,7 +28,8 @@ class LogDet(WithPrior):
     """Penalise the LogDet divergence from a prior: ``tr(M M₀⁻¹) - log det(M M₀⁻¹) - d``.
 
     ``prior`` is ``"identity"``, ``"covariance"`` (its inverse), or a positive definite matrix in
-    the units of the data.
+    the units of the data. At a low rank r, where that is infinite, the determinant is that of the r
+    eigenvalues that are not zero, and r takes the place of d.
     """
 
     def __init__(self, weight: float = 1.0, prior: str | ArrayLike = "identity") -> None:
@@ -45,9 +57,8 @@ class LogDet(WithPrior):
 
     def dual_bound(self, H: Matrix, psd: PSDMode) -> tuple[float, float]:
         root = self._root(len(H))
-        values = np.linalg.eigvalsh(root.T @ H @ root) / self.weight
-        factor = 1.0 if values[-1] < 1 else _WELL_INSIDE / values[-1]
-        return factor, -self.weight * float(np.log1p(-factor * values).sum())
+        factor, conjugate = _bound(np.linalg.eigvalsh(root.T @ H @ root) / self.weight)
+        return factor, self.weight * conjugate
 
     def expression(self, M: Any) -> Any:
         import cvxpy as cp
@@ -62,5 +73,66 @@ class LogDet(WithPrior):
     def needs_positive_definite(self) -> bool:
         return True
 
+    def restricted(self, space: Space, data: Binding) -> Regularizer:
+        inverse, log_det = None, 0.0
+        if not is_isotropic(self.prior):
+            prior = prior_matrix(self.prior, data)
+            inverse, log_det = np.linalg.inv(prior), float(np.linalg.slogdet(prior)[1])
+        if isinstance(space, DiagonalSpace):
+            return _OnDiagonal(
+                self, space.identity() if inverse is None else np.diag(inverse), log_det
+            )
+        return _OnFactor(self, inverse)
+
     def _root(self, n_features: int) -> Matrix:
         return np.linalg.cholesky(self.centre(n_features))
+
+
+class _OnDiagonal(Restricted):
+    source: LogDet
+
+    def __init__(self, source: LogDet, slopes: Vector, log_det: float) -> None:
+        self.source, self.slopes, self.log_det = source, slopes, log_det
+
+    def value(self, M: Vector) -> float:
+        if M.min() <= 0:
+            return np.inf
+        return float(
+            self.source.weight * (self.slopes @ M - np.log(M).sum() + self.log_det - len(M))
+        )
+
+    def gradient(self, M: Vector) -> Vector:
+        return self.source.weight * (self.slopes - 1 / M)
+
+    def dual_bound(self, H: Vector, psd: PSDMode) -> tuple[float, float]:
+        weight = self.source.weight
+        factor, conjugate = _bound(H / self.slopes / weight)
+        return factor, weight * (conjugate - float(np.log(self.slopes).sum()) - self.log_det)
+
+    def expression(self, M: Any) -> Any:
+        import cvxpy as cp
+
+        return self.source.weight * (self.slopes @ M - cp.sum(cp.log(M)) + self.log_det - M.size)
+
+
+class _OnFactor(Restricted):
+    source: LogDet
+
+    def __init__(self, source: LogDet, inverse: Matrix | None) -> None:
+        self.source, self.inverse = source, inverse
+
+    def value(self, M: Matrix) -> float:
+        return LogDet(self.source.weight).value(self._divided(M) @ M.T)
+
+    def gradient(self, M: Matrix) -> Matrix:
+        divided = self._divided(M)
+        return 2 * LogDet(self.source.weight).gradient(divided @ M.T) @ divided
+
+    def _divided(self, L: Matrix) -> Matrix:
+        return L if self.inverse is None else L @ self.inverse
+
+
+def _bound(values: Vector) -> tuple[float, float]:
+    """Return the factor and the conjugate at unit weight, from the eigenvalues of H M₀."""
+    factor = 1.0 if values.max() < 1 else _WELL_INSIDE / float(values.max())
+    return factor, -float(np.log1p(-factor * values).sum())

@@ -1,20 +1,18 @@
 """LMNN's regularizer."""
 
-import copy
-from typing import Self
-
 import numpy as np
 
-from kcml_framework import Binding, pair_geometry
+from kcml_framework.extend import Binding, Indices, Regularizer, Space, Vector
 from kcml_plugins.regularizers._weighted import Scatter
 
 
 class Pull(Scatter):
     """Penalise the summed squared distance of the constraints' distinct ordered similar pairs."""
 
-    def bind(self, data: Binding) -> Self:
+    def pairs(self, data: Binding) -> tuple[Indices, Vector]:
         similar, n_rows = data.constraints.similar_pairs(), len(data.X)
         pairs = np.column_stack(np.divmod(np.unique(similar @ [n_rows, 1]), n_rows))
-        bound = copy.copy(self)
-        bound.scatter_ = pair_geometry(data.X, pairs).scatter(np.ones(len(pairs)))
-        return bound
+        return pairs, np.ones(len(pairs))
+
+    def restricted(self, space: Space, data: Binding) -> Regularizer:
+        return self._in_space(space, data)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from kcml_framework import Matrix
+from kcml_framework.extend import Binding, Matrix, Regularizer, Space
+from kcml_plugins.regularizers._forms import isotropic
 from kcml_plugins.regularizers._weighted import Linear
 
 
@@ -14,3 +15,6 @@ class Trace(Linear):
 
     def outside_span(self, multiple: float) -> float:
         return self.weight * multiple
+
+    def restricted(self, space: Space, data: Binding) -> Regularizer:
+        return isotropic(self, space, slope=self.weight)

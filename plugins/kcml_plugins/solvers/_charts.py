@@ -1,25 +1,38 @@
 """Coordinates for M in which the Hessian is near the identity, so that L-BFGS needs few steps.
 
 The Hessian of the summed loss is about ``D ↦ S D S``, where S is the pairs' scatter weighted by the
-loss's curvature; that of the regularizer is about ``D ↦ K D K``. Both charts whiten by K + S.
+loss's curvature; that of the regularizer is about ``D ↦ K D K``. The charts whiten by K + S.
 """
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 
-from kcml_framework import Matrix, Vector, positive_part, psd_factor, symmetric_part
+from kcml_framework.extend import (
+    Matrix,
+    Space,
+    Vector,
+    eigh,
+    psd_factor,
+    svd,
+    symmetric_part,
+)
 
 # Directions this flat, relative to the features' own spreads, are ones in which no pair differs.
-_FLAT = 1e-11
+FLAT = 1e-11
+# A short row of a factor is taken to be as stiff as this share of the mean row.
+_SHORT_ROW = 0.1
+# With no curvature to go by, the first step tried changes the factor by this share.
+_FIRST_MOVE = 0.1
 
 
 def whitening(scatter: Matrix) -> tuple[Matrix, Matrix]:
     """Return B with ``B.T @ scatter @ B = I``, and its inverse. Flat directions stay small."""
     sizes = np.sqrt(np.maximum(np.diag(scatter), 0.0))
     sizes = np.where(sizes > 0, sizes, sizes.max() or 1.0)
-    values, vectors = np.linalg.eigh(scatter / sizes / sizes[:, None])
-    roots = np.sqrt(np.where(values > _FLAT, values, max(values[-1], 1.0)))
+    values, vectors = eigh(scatter / sizes / sizes[:, None])
+    roots = np.sqrt(np.where(values > FLAT, values, max(values[-1], 1.0)))
     return vectors / roots / sizes[:, None], (vectors * roots * sizes[:, None]).T
 
 
@@ -33,7 +46,7 @@ class Chart(ABC):
         """Return M, and its factor L if the chart has one."""
 
     @abstractmethod
-    def pull_back(self, gradient: Matrix, L: Matrix | None) -> Vector:
+    def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
         """Turn a gradient in M into one in the chart's coordinates."""
 
 
@@ -42,7 +55,7 @@ class SymmetricChart(Chart):
 
     def __init__(self, M: Matrix, K: Matrix, S: Matrix) -> None:
         whiten, _ = whitening(K + S)
-        shares, rotation = np.linalg.eigh(whiten.T @ K @ whiten)
+        shares, rotation = eigh(whiten.T @ K @ whiten)
         shares = np.clip(shares, 0.0, 1.0)
         curvatures = np.outer(shares, shares) + np.outer(1 - shares, 1 - shares)
         self._M, self._basis = M, whiten @ rotation
@@ -53,7 +66,7 @@ class SymmetricChart(Chart):
         change = self._basis @ (position.reshape(self._M.shape) * self._scales) @ self._basis.T
         return self._M + symmetric_part(change), None
 
-    def pull_back(self, gradient: Matrix, L: Matrix | None) -> Vector:
+    def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
         return np.ravel(self._basis.T @ gradient @ self._basis * self._scales)
 
 
@@ -62,7 +75,7 @@ class FactorChart(Chart):
 
     def __init__(self, M: Matrix, K: Matrix, S: Matrix, gradient: Matrix) -> None:
         whiten, inverse = whitening(K + S)
-        _, roots, rotation = np.linalg.svd(psd_factor(M) @ inverse.T)
+        _, roots, rotation = svd(psd_factor(M) @ inverse.T)
         self._basis = whiten @ rotation.T
         slopes = np.linalg.norm(self._basis.T @ gradient @ self._basis, axis=0)
         curvatures = 2 * (roots[:, None] ** 2 + slopes)
@@ -73,31 +86,101 @@ class FactorChart(Chart):
         L = (position.reshape(self._scales.shape) * self._scales) @ self._basis.T
         return L.T @ L, L
 
-    def pull_back(self, gradient: Matrix, L: Matrix | None) -> Vector:
+    def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
         assert L is not None
         return np.ravel(2 * (L @ gradient @ self._basis) * self._scales)
 
 
-def linear_gain(M: Matrix, S: Matrix, gradient: Matrix, constrained: bool) -> float:
-    """Return what a move as long as M itself would gain, were the objective linear.
+class WeightChart(Chart):
+    """The entries of a diagonal M, each scaled by its curvature."""
 
-    By convexity no such move gains more. Lengths are measured in the pairs' whitened coordinates.
-    """
-    whiten, inverse = whitening(S)
-    point, slope = inverse @ M @ inverse.T, whiten.T @ gradient @ whiten
-    if not constrained:
-        return float(np.linalg.norm(slope) * np.linalg.norm(point))
-    downhill = positive_part(-symmetric_part(slope))
-    return float(np.linalg.norm(downhill) * np.linalg.norm(point) + abs(np.vdot(slope, point)))
+    def __init__(self, M: Vector, sizes: Vector) -> None:
+        self._sizes, self.origin = sizes, M * sizes
+
+    def point(self, position: Vector) -> tuple[Vector, None]:
+        return position / self._sizes, None
+
+    def pull_back(self, gradient: Vector, position: Vector, L: Matrix | None) -> Vector:
+        return gradient / self._sizes
 
 
-def projected_step(M: Matrix, curvature: Matrix, gradient: Matrix) -> tuple[Matrix, float]:
-    """Return the change of a Newton-like step projected on the PSD cone, and its predicted gain.
+class RootChart(Chart):
+    """The entries of a diagonal M as squares, so that none is negative."""
 
-    Unlike a step on the factor, it can raise the rank; it is zero only at the optimum.
-    """
-    whiten, inverse = whitening(curvature)
-    point, slope = inverse @ M @ inverse.T, whiten.T @ gradient @ whiten
-    change = positive_part(symmetric_part(point - slope)) - point
-    gain = -np.vdot(slope, change) - np.vdot(change, change) / 2
-    return symmetric_part(whiten @ change @ whiten.T), float(gain)
+    def __init__(self, M: Vector, sizes: Vector, gradient: Vector) -> None:
+        curvatures = 4 * M * sizes + 2 * np.abs(gradient) / sizes
+        self._squares = 1 / (sizes * (curvatures + (1e-12 * curvatures.max() or 1.0)))
+        self.origin = np.sqrt(np.maximum(M, 0.0) / self._squares)
+
+    def point(self, position: Vector) -> tuple[Vector, None]:
+        return self._squares * position**2, None
+
+    def pull_back(self, gradient: Vector, position: Vector, L: Matrix | None) -> Vector:
+        return 2 * self._squares * position * gradient
+
+
+class PlainChart(Chart):
+    """A factor of M, or the roots of its diagonal, scaled so that a first step is a short one."""
+
+    def __init__(self, root: Matrix, space: Space, gradient: Matrix) -> None:
+        self._shape, self._linear, self._scale = root.shape, space.linear, 1.0
+        slope = np.linalg.norm(self.pull_back(gradient, root.ravel(), root))
+        self._scale = float(np.sqrt(_FIRST_MOVE * np.linalg.norm(root) / (slope or 1.0))) or 1.0
+        self.origin = root.ravel() / self._scale
+
+    def point(self, position: Vector) -> tuple[Matrix, Matrix | None]:
+        root = self._scale * position.reshape(self._shape)
+        if root.ndim == 1:
+            return root**2, None
+        return (root.T @ root if self._linear else root), root
+
+    def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
+        root = self._scale * position.reshape(self._shape)
+        if self._linear:
+            gradient = 2 * (root * gradient if root.ndim == 1 else root @ gradient)
+        return self._scale * gradient.ravel()
+
+
+class LowRankChart(Chart):
+    """Changes of a factor with few rows. ``whiten`` is only known in its leading directions."""
+
+    def __init__(self, L: Matrix, whiten: "PartialWhitening", gradient: Matrix) -> None:
+        rotation, roots, _ = svd(whiten.inverse(L))
+        slope = np.linalg.norm(whiten.forward(gradient)) / (np.linalg.norm(roots) or 1.0)
+        curvatures = 2 * (roots**2 + _SHORT_ROW * np.mean(roots**2)) + slope
+        self._L, self._whiten = L, whiten
+        self._mixing = rotation / np.sqrt(np.where(curvatures > 0, curvatures, 1.0))
+        self.origin = np.zeros(L.size)
+
+    def point(self, position: Vector) -> tuple[Matrix, None]:
+        change = self._whiten.transposed(position.reshape(self._L.shape))
+        return self._L + self._mixing @ change, None
+
+    def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
+        return np.ravel(self._mixing.T @ self._whiten.forward(gradient))
+
+
+class PartialWhitening(NamedTuple):
+    """A whitening B that scales the features, and then the leading orthonormal ``directions``."""
+
+    sizes: Vector
+    directions: Matrix
+    #: The spread along each direction, and the one taken for all other directions.
+    roots: Vector
+    rest: float
+
+    def forward(self, rows: Matrix) -> Matrix:
+        """Return ``rows @ B``."""
+        return self._power(rows / self.sizes, -1)
+
+    def transposed(self, rows: Matrix) -> Matrix:
+        """Return ``rows @ B.T``."""
+        return self._power(rows, -1) / self.sizes
+
+    def inverse(self, rows: Matrix) -> Matrix:
+        """Undo :meth:`transposed`."""
+        return self._power(rows * self.sizes, 1)
+
+    def _power(self, rows: Matrix, power: int) -> Matrix:
+        along = rows @ self.directions.T * (self.roots**power - self.rest**power)
+        return np.asarray(rows * self.rest**power + along @ self.directions)

@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from kcml_framework import Matrix, Vector, kernel
+from kcml_framework.extend import Matrix, Vector, kernel
 
 Details = TypeVar("Details")
 

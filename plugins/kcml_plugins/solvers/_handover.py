@@ -2,11 +2,17 @@
 
 import numpy as np
 
-from kcml_framework import Monitor, Problem
+from kcml_framework.extend import Monitor, Problem
 from kcml_plugins.solvers import interior_point
 
 #: What a step in Python costs, in floating-point operations that take as long.
 CALL_WORK = 3e6
+# One pass costs this much for each row and parameter, for each pair and feature, and for each
+# score; and this many steps in Python.
+_ROW_WORK = 4
+_GATHER_WORK = 120
+_SCORE_WORK = 600
+_CALLS = 4
 # Passes after which a solver is taken to be crawling, whatever they cost.
 _PATIENCE = 1000
 # A crawling solver still does not hand over to one that would take hours.
@@ -16,12 +22,12 @@ _MOST_WORK = 2e13
 def product_work(problem: Problem) -> float:
     """Estimate the work of computing all scores and one adjoint."""
     operator, size = problem.operator, problem.n_features
-    rows = min(len(problem.X), operator.pairs.size)
+    rows = min(len(problem.X), 2 * operator.n_pairs)
     return (
-        4 * rows * size**2
-        + 60 * operator.pairs.size * size
-        + 600 * len(operator.terms)
-        + 4 * CALL_WORK
+        _ROW_WORK * rows * int(np.prod(problem.space.shape))
+        + _GATHER_WORK * operator.n_pairs * size
+        + _SCORE_WORK * operator.n_scores
+        + _CALLS * CALL_WORK
     )
 
 
@@ -43,7 +49,7 @@ def to_interior_point(monitor: Monitor, caller: str, work: float, stuck: bool = 
     room = monitor.max_iter - monitor.n_iter >= interior_point.USUAL_ITERATIONS
     if not (due and room) or "interior_point" in monitor.tried:
         return False
-    if interior_point.InteriorPoint().refusal(problem):
+    if interior_point.InteriorPoint().objection(problem):
         return False
     monitor.hand_over("interior_point")
     interior_point.minimise(monitor)

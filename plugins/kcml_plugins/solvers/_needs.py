@@ -1,6 +1,6 @@
 """Reasons for refusing a problem that several solvers share."""
 
-from kcml_framework import Problem
+from kcml_framework.extend import Problem
 
 
 def frobenius(problem: Problem) -> str | None:

@@ -7,34 +7,29 @@ narrows; otherwise the rounds lengthen.
 It stops when the proven gap is within ``tol``. Where the parts give no gap, it stops when, for two
 rounds running, the smoothing error, the round's progress and the gain predicted for a further
 (projected) gradient step add up to less than a twentieth of ``tol``, relative to the objective.
-If a part has a kink, the slope must also be small whatever the curvature.
+If a part has a kink, the slope must also be small whatever the curvature. A problem that is not
+convex has no optimum to be near, and stops after one round that gains less than ``tol`` for
+every ten steps or, if the loss itself is not convex, for every step.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from kcml_framework import (
+from kcml_framework.extend import (
     Answer,
     Matrix,
     Monitor,
     Problem,
     Vector,
-    gap_divisor,
     is_separable,
-    psd_factor,
+    stationary_divisor,
 )
 from kcml_plugins.solvers import _handover
-from kcml_plugins.solvers._charts import (
-    Chart,
-    FactorChart,
-    SymmetricChart,
-    linear_gain,
-    projected_step,
-    whitening,
-)
+from kcml_plugins.solvers._charts import Chart
 from kcml_plugins.solvers._descent import Sample, descend
 from kcml_plugins.solvers._smoothing import SmoothLoss, SmoothPenalty
+from kcml_plugins.solvers._terrain import Terrain, terrain_of
 
 # The first smoothing width, in typical targets, and the factor by which it narrows.
 _FIRST_WIDTH = 0.5
@@ -50,6 +45,11 @@ _LINEAR_SHARE = 1e-3
 _IDLE_ROUNDS = 12
 # Multiples of the typical target at which a start may put the typical distance.
 _START_SIZES = (0.25, 1.0, 4.0, 16.0)
+# The loss's curvature is measured over at least this share of a typical target. Where the loss is
+# straight or flat now it may not be after a step, so shares of its slope and of the mean are added.
+_CURVATURE_REACH = 0.1
+_SLOPE_SHARE = 0.05
+_MEAN_SHARE = 1e-4
 
 
 class _Point(NamedTuple):
@@ -96,41 +96,42 @@ class _Rounds:
     def __init__(self, monitor: Monitor, start: Answer | None) -> None:
         self._monitor, self._problem = monitor, monitor.problem
         problem, self._operator = monitor.problem, monitor.problem.operator
-        self._unit = float(np.median(np.abs(problem.targets))) or 1.0
+        # A list's targets are no distances; its scores are exponents, whose unit is 1.
+        self._unit = 1.0 if problem.over_lists else float(np.median(np.abs(problem.targets))) or 1.0
         warm = start is not None and start.dual is not None
         width = min(_FIRST_WIDTH, 8 * np.sqrt(monitor.tol)) if warm else _FIRST_WIDTH
         self._loss = SmoothLoss(problem, start.dual if start else None, width * self._unit)
         self._penalty, self._softness = SmoothPenalty(problem), 1.0
         self._steps, self._calm_rounds = float(_FIRST_STEPS), 0
-        self._M, self._bias, self._scores = _first_point(problem, start, self._unit)
+        self._terrain = terrain_of(problem, self._penalty)
+        self._M, self._bias, self._scores = _first_point(problem, self._terrain, start, self._unit)
         self.work, self.separated = 0.0, False
 
     def run(self) -> None:
         """Run one round."""
-        problem, monitor = self._problem, self._monitor
-        S, bias_scales = self._loss_curvature()
-        if self._penalty.kinked:
-            self._penalty.step = self._softness / (float(np.mean(np.diag(S))) ** 2 or 1.0)
-        K = self._penalty.curvature(self._M)
-        first = point = self._evaluate(self._M, None, self._bias, self._scores)
-        if first is None or point is None:
-            monitor.n_iter += 1
+        weights, bias_scales = self._loss_curvature()
+        self._terrain.survey(self._M, weights, self._softness)
+        first = self._evaluate(self._M, None, self._bias, self._scores)
+        if first is None:
+            self._monitor.n_iter += 1
             return
-        chart: Chart
-        if problem.constrained:
-            point, gain = self._step_in_cone(point, K + S)
-            chart = FactorChart(point.M, K, S, point.gradient)
-            point = point._replace(L=chart.point(chart.origin)[1])
-        else:
-            chart, gain = SymmetricChart(point.M, K, S), 0.0
+        point, gain = self._step_in_cone(first)
+        chart = self._terrain.chart(point.M, point.gradient)
+        point = point._replace(L=chart.point(chart.origin)[1])
+        before = self._monitor.n_iter
         point, slope = self._descend(chart, point, bias_scales)
         self._M, self._bias, self._scores = point.M, point.bias, point.scores
-        self._review(point, S, first.value - point.value + gain + slope)
+        progress, n_steps = first.value - point.value, self._monitor.n_iter - before
+        if self._problem.convex:
+            self._review(point, progress + gain + slope)
+        else:
+            spans = max(n_steps / _FIRST_STEPS, 1) if self._problem.loss.convex else n_steps
+            self._review(point, progress / spans)
 
     def _evaluate(
         self, M: Matrix, L: Matrix | None, bias: Vector, scores: Vector | None = None
     ) -> _Point | None:
-        self.work += _handover.product_work(self._problem) + 12 * len(M) ** 3
+        self.work += _handover.product_work(self._problem) + 12 * M.size * int(np.sqrt(M.size))
         penalty, slope = self._penalty(M) if np.abs(M).max() < 1e100 else (np.inf, M)
         if not np.isfinite(penalty):
             return None
@@ -140,26 +141,32 @@ class _Rounds:
         loss, dual = self._loss(scores)
         if not loss < 1e100:
             return None
-        H = self._operator.adjoint(dual)
+        H = self._operator.adjoint(dual, M)
         return _Point(M, L, bias, scores, loss, penalty, dual, H, slope - H)
 
-    def _loss_curvature(self) -> tuple[Matrix, Vector]:
-        """Return S, as the charts define it, and the scale of each bias."""
+    def _loss_curvature(self) -> tuple[Vector, Vector]:
+        """Return the weights of the pairs whose scatter is S, and the scale of each bias."""
         problem, operator, scores = self._problem, self._operator, self._scores
-        nudge = max(self._loss.width, 0.1 * self._unit)
+        reach = max(self._loss.width, _CURVATURE_REACH * self._unit)
+        nudges: Vector | float = reach
+        if problem.over_lists:
+            # Moving all of a list's scores together may change nothing.
+            nudges = np.random.default_rng(0).choice([-reach, reach], len(scores))
         dual = self._loss(scores)[1]
-        curvatures = np.abs(dual - self._loss(scores + nudge)[1]) / nudge
-        # Where the loss is straight or flat now, it may not be after a step.
-        curvatures += 0.05 * np.abs(dual) / (np.abs(problem.targets - scores) + self._unit)
-        curvatures += 1e-4 * curvatures.mean() or 1e-4 * problem.C / self._unit
+        curvatures = np.abs(dual - self._loss(scores + nudges)[1]) / reach
+        away = np.abs(problem.targets.ravel() - scores) + self._unit
+        curvatures += _SLOPE_SHARE * np.abs(dual) / away
+        curvatures += _MEAN_SHARE * (curvatures.mean() or problem.C / self._unit)
         weights = operator.pair_weights(curvatures)
-        S = operator.geometry.scatter(weights) * np.sqrt(2 / weights.sum())
         totals = operator.bias_adjoint(curvatures * operator.signs)
-        return S, 1 / np.sqrt(np.where(totals > 0, totals, 1.0))
+        return weights * np.sqrt(2 / weights.sum()), 1 / np.sqrt(np.where(totals > 0, totals, 1.0))
 
-    def _step_in_cone(self, point: _Point, curvature: Matrix) -> tuple[_Point, float]:
+    def _step_in_cone(self, point: _Point) -> tuple[_Point, float]:
         """Take a projected step in M, since a factor that has lost rank cannot regain it."""
-        change, gain = projected_step(point.M, curvature, point.gradient)
+        step = self._terrain.projected_step(point.M, point.gradient)
+        if step is None:
+            return point, 0.0
+        change, gain = step
         slope = self._operator.scores(change)
         for length in 0.25 ** np.arange(8):
             M, scores = point.M + length * change, point.scores + length * slope
@@ -173,7 +180,9 @@ class _Rounds:
 
         def sample(position: Vector, point: _Point) -> Sample[_Point]:
             bias_gradient = -self._operator.bias_adjoint(point.dual) * bias_scales
-            gradient = np.concatenate([chart.pull_back(point.gradient, point.L), bias_gradient])
+            gradient = np.concatenate(
+                [chart.pull_back(point.gradient, position[:size], point.L), bias_gradient]
+            )
             return Sample(position, point.value, gradient, point)
 
         def function(position: Vector) -> Sample[_Point] | None:
@@ -187,7 +196,7 @@ class _Rounds:
         monitor.n_iter += max(n_steps, 1)
         return end.details, float(end.gradient @ end.gradient) / 2
 
-    def _review(self, point: _Point, S: Matrix, unfinished: float) -> None:
+    def _review(self, point: _Point, unfinished: float) -> None:
         """Report the round, move the multipliers, and attack the largest source of error."""
         problem, monitor, penalty = self._problem, self._monitor, self._penalty
         sparse_versions = list(penalty.sparse_versions(point.M))
@@ -198,19 +207,20 @@ class _Rounds:
             point.M, point.bias, point.dual, point.scores, H=point.H, subgradient=subgradient
         )
         for sparse in sparse_versions:
-            if problem.constrained:
-                sparse -= min(np.linalg.eigvalsh(sparse)[0], 0.0) * np.diag(sparse.any(axis=0))
+            sparse = self._terrain.into_cone(sparse) if problem.constrained else sparse
             monitor.offer(sparse, point.bias, point.dual)
         penalty_error = abs(problem.penalty(point.M) - point.penalty) if penalty.kinked else 0.0
         loss_error = abs(objective - problem.offset - problem.penalty(point.M) - point.loss)
-        enough = _STATIONARY_SHARE * monitor.tol * gap_divisor(problem, objective)
-        calm = unfinished + penalty_error + loss_error <= enough
-        if calm and bound is None and (penalty.kinked or self._loss.kinked):
+        share = _STATIONARY_SHARE if problem.convex else 1.0
+        enough = share * monitor.tol * stationary_divisor(problem, objective)
+        slope = 0.0
+        if bound is None and (penalty.kinked or self._loss.kinked):
             # A narrowly rounded kink has a huge curvature, which makes any slope look spent.
-            gain = linear_gain(point.M, S, point.gradient, problem.constrained)
-            calm, unfinished = _LINEAR_SHARE * gain <= enough, unfinished + _LINEAR_SHARE * gain
+            slope = _LINEAR_SHARE * self._terrain.linear_gain(point.M, point.gradient)
+        calm = max(unfinished + penalty_error + loss_error, slope) <= enough
+        unfinished += slope
         self._calm_rounds = self._calm_rounds + 1 if calm else 0
-        monitor.stationary = self._calm_rounds >= 2
+        monitor.stationary = self._calm_rounds >= (2 if problem.convex else 1)
         self.separated = bound is None and is_separable(problem, point.M, point.scores)
         if bound is not None:
             unfinished = point.value + problem.offset - bound
@@ -220,32 +230,33 @@ class _Rounds:
             self._softness = max(_NARROWING * self._softness, _NARROWEST)
         else:
             self._steps = min(_LENGTHENING * self._steps, _MOST_STEPS)
+            if slope > max(enough, unfinished / 2):
+                self._softness = min(self._softness / _NARROWING, 1.0)
 
 
 def _first_point(
-    problem: Problem, start: Answer | None, unit: float
+    problem: Problem, terrain: Terrain, start: Answer | None, unit: float
 ) -> tuple[Matrix, Vector, Vector]:
-    """Return the given start if it is usable, else the best multiple of I or of the whitening."""
-    operator = problem.operator
+    """Return the given start if it is usable, else the best multiple of a likely shape."""
+    operator, space = problem.operator, problem.space
     if start is not None:
-        factor = psd_factor(start.M)
-        M = factor.T @ factor if problem.constrained else start.M
+        M = space.projected(start.M) if problem.constrained else start.M
         bias = np.resize(start.bias, operator.n_biases)
         scores = operator.scores(M, bias)
         if problem.objective(M, scores=scores) < 1e100:
             return M, bias, scores
-    whiten, _ = whitening(operator.geometry.scatter(np.ones(len(operator.pairs))))
     best = None
-    for L in (np.eye(problem.n_features), whiten.T):
-        distances = operator.geometry.factor_distances(L)
+    for shape in terrain.shapes():
+        distances = np.maximum(space.distances(operator.geometry, shape), 0.0)
         typical = float(np.median(distances[distances > 0])) if distances.any() else unit
         bias = np.full(operator.n_biases, -typical)
-        shape, scores = L.T @ L, operator.G @ distances + operator.bias_scores(bias)
+        scores = operator.combine(distances, bias)
         # The last size is so small that no loss, however steep, overflows.
         safe = unit / (distances.max() or unit)
         for size in (1.0, *(size * unit / typical for size in _START_SIZES), safe):
-            value = problem.objective(size * shape, scores=size * scores)
+            M = space.scaled(shape, size)
+            value = problem.objective(M, scores=size * scores)
             if best is None or value < best[0]:
-                best = (value, size * shape, size * bias, size * scores)
+                best = (value, M, size * bias, size * scores)
     assert best is not None
     return best[1:]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework import (
+from kcml_framework.extend import (
     Loss,
     Matrix,
     Problem,
@@ -19,8 +19,6 @@ from kcml_framework import (
     checked,
     kernel,
     parallel_map,
-    psd_factor,
-    symmetric_part,
 )
 
 _BISECTIONS = 44
@@ -36,7 +34,7 @@ class SmoothLoss:
     def __init__(self, problem: Problem, dual: Vector | None, width: float) -> None:
         self._problem, self._loss = problem, problem.loss
         self._box = problem.loss.box() if problem.loss.offers("box") else None
-        self.kinked = (
+        self.kinked = not problem.over_lists and (
             self._box.curvature == 0 if self._box else _has_kink(problem.loss, problem.targets)
         )
         self.width = width if self.kinked else 0.0
@@ -56,8 +54,7 @@ class SmoothLoss:
             )
             return sum(parts), dual
         if not self.kinked:
-            value = problem.total_loss(scores)
-            return value, problem.multipliers(scores) if np.isfinite(value) else scores
+            return problem.loss_and_multipliers(scores)
         shifted = scores - self.width * self._centre
         nearest, forces = self._prox(shifted)
         proximal = self.width / 2 * problem.costs @ (forces**2 - self._centre**2)
@@ -93,11 +90,11 @@ class SmoothPenalty:
     """The regularizer. Its terms that have only a prox are rounded with the given ``step``."""
 
     def __init__(self, problem: Problem) -> None:
-        self._quadratic = problem.quadratic
+        self._quadratic, self._space = problem.quadratic, problem.space
         terms = [] if problem.quadratic else problem.regularizer.terms()
         self._smooth = [term for term in terms if term.offers("gradient")]
         self.kinked = [term for term in terms if not term.offers("gradient")]
-        self.centres: list[Matrix] = [np.zeros((problem.n_features,) * 2) for _ in self.kinked]
+        self.centres: list[Matrix] = [np.zeros(problem.space.shape) for _ in self.kinked]
         self.step = 1.0
 
     def __call__(self, M: Matrix) -> tuple[float, Matrix]:
@@ -111,7 +108,7 @@ class SmoothPenalty:
         for term, centre, nearest in zip(self.kinked, self.centres, self._nearest(M), strict=True):
             slope = centre + (M - nearest) / self.step
             value += _value(term, nearest) + float(np.vdot(centre + slope, M - nearest)) / 2
-            gradient += symmetric_part(slope)
+            gradient += self._space.tidied(slope)
         return value, gradient
 
     def recentre(self, M: Matrix) -> None:
@@ -126,23 +123,15 @@ class SmoothPenalty:
             if zeros.any():
                 yield M * ~(zeros | zeros.T)
 
-    def curvature(self, M: Matrix) -> Matrix:
-        """Return a matrix K for which the Hessian is about ``D ↦ K D K``."""
-        identity = np.eye(len(M))
+    def gradient_change(self, M: Matrix, move: Matrix) -> Matrix:
+        """Return how the gradient changes over a short move, taking every kink to be near."""
         if self._quadratic:
-            return identity * float(np.sqrt(self._quadratic.curvature))
-        # The Hessian applied to the identity is K².
-        sizes = np.abs(np.linalg.eigvalsh(M))
-        nudge = 1e-3 * max(sizes.min(), 1e-12 * sizes.max()) or 1e-6
-        square = (self._gradient(M + nudge * identity) - self._gradient(M)) / nudge
-        _, roots, directions = np.linalg.svd(
-            psd_factor(square + identity * len(self.kinked) / self.step)
-        )
-        return np.asarray(directions.T * roots @ directions)
+            return self._quadratic.curvature * move
+        return self._gradient(M + move) - self._gradient(M) + move * len(self.kinked) / self.step
 
     def _gradient(self, M: Matrix) -> Matrix:
         gradients = (checked(term, "gradient", term.gradient(M), M.shape) for term in self._smooth)
-        return symmetric_part(sum(gradients, np.zeros_like(M)))
+        return self._space.tidied(sum(gradients, np.zeros_like(M)))
 
     def _nearest(self, M: Matrix, share: float = 1.0) -> list[Matrix]:
         return [

@@ -7,7 +7,7 @@ and M is updated at the end. The iterates are those of plain coordinate descent.
 
 import numpy as np
 
-from kcml_framework import Indices, Mask, Matrix, Vector, kernel
+from kcml_framework.extend import Indices, Mask, Matrix, Vector, kernel
 
 # Pairs in a batch: enough for an efficient product, and few enough for the Gram matrix to be cheap.
 _FEWEST_PAIRS = 16

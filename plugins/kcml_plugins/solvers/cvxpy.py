@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kcml_framework import (
+from kcml_framework.extend import (
     Answer,
     Monitor,
     Problem,
@@ -17,7 +17,6 @@ from kcml_framework import (
     UnboundedError,
     Vector,
     memory_shortfall,
-    psd_factor,
 )
 
 # With room to spare, what cvxpy and Clarabel hold for each entry of the dense score matrix.
@@ -32,14 +31,17 @@ _BACKENDS: tuple[tuple[str, dict[str, float]], ...] = (
 class Cvxpy(Solver):
     """Any convex composition whose parts give an ``expression``; for small problems."""
 
+    structures = ("full", "diagonal")
+    takes_lists = True
+
     def refusal(self, problem: Problem) -> str | None:
         for part in (problem.loss, *problem.regularizer.terms()):
             if not part.offers("expression"):
                 return f"it needs a cvxpy expression of each part, and {part!r} gives none"
-        unknowns = problem.n_features * (problem.n_features + 1) // 2
+        unknowns, count = problem.space.n_unknowns, problem.operator.n_scores
         return memory_shortfall(
-            _BYTES_PER_ENTRY * unknowns * (len(problem.costs) + unknowns / 4),
-            f"writing out {len(problem.costs):,} constraints in {problem.n_features} dimensions",
+            _BYTES_PER_ENTRY * unknowns * (count + unknowns / 4),
+            f"writing out {count:,} scores in {problem.n_features} dimensions",
         )
 
     def solve(self, problem: Problem, start: Answer | None, tol: float, max_iter: int) -> Answer:
@@ -81,23 +83,27 @@ class _Program:
 
         operator, size, regularizer = problem.operator, problem.n_features, problem.regularizer
         self._source = problem
-        self.M = cp.Variable((size, size), symmetric=True)
+        diagonal = problem.space.structure == "diagonal"
+        self.M = cp.Variable(problem.space.shape, symmetric=not diagonal)
+        unknowns = self.M if diagonal else self.M[np.triu_indices(size)]
         self._bias = cp.Variable(max(operator.n_biases, 1))
-        rows = np.arange(len(problem.costs))
+        rows = np.arange(operator.n_scores)
         biases = sparse.csr_array((operator.signs, (rows, operator.groups)))
         scores = cp.Variable(len(rows))
         # The scores and a copy of M are variables of their own so that their multipliers exist.
-        self._scoring = (
-            scores == operator.features() @ self.M[np.triu_indices(size)] + biases @ self._bias
-        )
-        conditions, penalised, self._copying = [self._scoring], self.M, None
+        self._scoring = scores == operator.features() @ unknowns + biases @ self._bias
+        conditions, self._copying = [self._scoring], None
+        # cvxpy 1.9.0 and earlier minimise sum_squares of a bare symmetric variable wrongly.
+        penalised: Any = self.M if diagonal else cp.symmetric_wrap(self.M)
         if regularizer.offers("dual_bound") and not regularizer.offers("gradient"):
-            penalised = cp.Variable((size, size))
+            penalised = cp.Variable(problem.space.shape)
             self._copying = penalised == self.M
             conditions.append(self._copying)
         if problem.constrained:
-            conditions.append(self.M >> 0)
-        losses = problem.loss.expression(scores, problem.targets)
+            conditions.append(self.M >= 0 if diagonal else self.M >> 0)
+        seen = cp.reshape(scores, problem.targets.shape, order="C")
+        seen = seen if problem.shifts is None else seen + problem.shifts
+        losses = problem.loss.expression(seen, problem.targets)
         if isinstance(losses, tuple):
             losses, extra = losses
             conditions += extra
@@ -130,13 +136,14 @@ class _Program:
         """Show the monitor the backend's point, with each set of multipliers that may prove it."""
         problem, M = self._source, self.M.value
         if problem.constrained:
-            M = psd_factor(M).T @ psd_factor(M)
+            M = problem.space.projected(M)
         bias = np.array(self._bias.value[: problem.operator.n_biases])
         subgradient = None if self._copying is None else -self._copying.dual_value
         dual = np.asarray(self._scoring.dual_value).reshape(-1)
         candidates: list[Vector] = [problem.multipliers(problem.operator.scores(M, bias)), dual]
-        upper = problem.loss.box().upper if problem.loss.offers("box") else np.inf
-        candidates.append(np.clip(dual, 0.0, upper * problem.costs))
+        if not problem.over_lists:
+            upper = problem.loss.box().upper if problem.loss.offers("box") else np.inf
+            candidates.append(np.clip(dual, 0.0, upper * problem.costs))
         for candidate in candidates:
             if np.isfinite(candidate).all():
                 monitor.observe(M, bias, candidate, subgradient=subgradient)

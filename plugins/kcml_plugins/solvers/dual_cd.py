@@ -12,7 +12,7 @@ C, and ``"auto"`` chose it, it hands over to a solver that does not mind those.
 
 import numpy as np
 
-from kcml_framework import (
+from kcml_framework.extend import (
     Answer,
     Indices,
     Matrix,
@@ -106,11 +106,23 @@ class _Descent:
             self._H = operator.adjoint(self._dual)
         self._cone = _ConeTerm(self._quadratic.maximiser(self._H), problem.constrained)
         self._active: Indices = np.arange(len(norms))
+        if start is not None and start.dual is None:
+            self._begin_near(start)
         self._violation, self._goal = np.inf, 0.1 * problem.reference
         self._visits = 0
         self._step_work = operator.terms.shape[1] * (4 * size**2 + 4000)
         #: Arithmetic done so far, in floating-point operations.
         self.work = 0.0
+
+    def _begin_near(self, start: Answer) -> None:
+        """Use an M that brings no multipliers: as a point to beat, and to pick the constraints."""
+        problem = self._problem
+        M = problem.space.projected(start.M) if problem.constrained else start.M
+        self._bias[: problem.operator.n_biases] = start.bias
+        scores = problem.operator.scores(M, start.bias)
+        self._monitor.offer(M, start.bias, self._dual, scores)
+        near = scores < problem.targets + np.abs(problem.targets)
+        self._active = np.flatnonzero(near) if near.any() else self._active
 
     def run_round(self) -> None:
         """Sweep the active constraints a few times, then check all of them."""

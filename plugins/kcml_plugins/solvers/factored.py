@@ -1,7 +1,7 @@
 """L-BFGS on the factor L of ``M = L.T @ L``, which keeps M PSD for free. The algorithm and its
 stopping rule are in ``_quasi_newton``."""
 
-from kcml_framework import Problem
+from kcml_framework.extend import Problem
 from kcml_plugins.solvers import _needs
 from kcml_plugins.solvers.lbfgs import QuasiNewton
 

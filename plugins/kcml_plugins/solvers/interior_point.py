@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from kcml_framework import (
+from kcml_framework.extend import (
     Answer,
     Matrix,
     Monitor,
@@ -37,10 +37,15 @@ _BLOCK_ENTRIES = 2**20
 _RIDGES = (1e-15, 1e-13, 1e-10, 1e-7)
 # Beyond this many unknowns one factorisation takes seconds, and Ctrl-C would go unheard.
 _MOST_UNKNOWNS = 5100
+_MOST_WEIGHTS = 1000
+# The decompositions that scale the cone cost about this many times d³.
+_CONE_WORK = 60
 
 
 class InteriorPoint(Solver):
     """Newton steps on all entries of M: slow in many dimensions, but indifferent to scaling."""
+
+    structures = ("full", "diagonal")
 
     def refusal(self, problem: Problem) -> str | None:
         if problem.quadratic is None:
@@ -50,8 +55,11 @@ class InteriorPoint(Solver):
         ):
             return "it needs a Frobenius term, or a linear one with psd='constrain'"
         unknowns = _count_unknowns(problem)
-        if unknowns > _MOST_UNKNOWNS:
-            return f"it handles up to 100 dimensions, and got {problem.n_features}"
+        if unknowns > _MOST_UNKNOWNS or problem.n_features > _MOST_WEIGHTS:
+            return (
+                f"it handles up to 100 dimensions, or {_MOST_WEIGHTS:,} for a diagonal M, and got "
+                f"{problem.n_features}"
+            )
         held = 8 * unknowns**2 * (5 + 2 * thread_count())
         return _needs.box(problem) or memory_shortfall(held, "its Newton matrix")
 
@@ -68,7 +76,8 @@ def estimated_work(problem: Problem) -> float:
     """Estimate the floating-point operations of a whole solve."""
     unknowns = _count_unknowns(problem)
     per_constraint = unknowns**2 + 100 * unknowns + 5000
-    return USUAL_ITERATIONS * (len(problem.costs) * per_constraint + unknowns**3 / 3 + 4e7)
+    fixed = unknowns**3 / 3 + _CONE_WORK * problem.n_features**3 + 4e7
+    return USUAL_ITERATIONS * (len(problem.costs) * per_constraint + fixed)
 
 
 def minimise(monitor: Monitor) -> None:
@@ -81,13 +90,13 @@ def minimise(monitor: Monitor) -> None:
         except (np.linalg.LinAlgError, FloatingPointError):
             return
         monitor.n_iter += 1
-        monitor.observe(path.M, path.bias, path.rooms[0], path.scores)
+        monitor.observe(path.held(path.M), path.bias, path.rooms[0], path.scores)
         if monitor.done:
             return
 
 
 def _count_unknowns(problem: Problem) -> int:
-    return problem.n_features * (problem.n_features + 1) // 2
+    return problem.space.n_unknowns
 
 
 class _Direction(NamedTuple):
@@ -116,7 +125,11 @@ class _Path:
         # Weighting the barrier makes a constraint of weight 2 follow the same path as two copies.
         costs = problem.costs
         self._copies = costs / max(costs.min(), costs.mean() / _MOST_MEAN_COPIES)
-        self._rows, self._columns = np.triu_indices(problem.n_features)
+        self._diagonal = problem.space.structure == "diagonal"
+        size = problem.n_features
+        self._rows, self._columns = (
+            np.diag_indices(size) if self._diagonal else np.triu_indices(size)
+        )
         self._counts = np.where(self._rows == self._columns, 1.0, 2.0)
         unit = float(np.abs(problem.targets).mean()) or 1.0
         dual = problem.costs * (upper / 2 if np.isfinite(upper) else unit)
@@ -126,11 +139,20 @@ class _Path:
         self.M: Matrix = np.zeros((problem.n_features,) * 2)
         self._S: Matrix = np.zeros_like(self.M)
         if problem.constrained:
-            spreads = np.diag(self._operator.geometry.scatter(self._operator.pair_weights(dual)))
-            spreads = spreads + np.abs(np.diag(self._quadratic.gradient(self.M)))
+            spreads = self._operator.geometry.diagonal_scatter(self._operator.pair_weights(dual))
+            spreads = spreads + np.abs(
+                np.diag(self._whole(self._quadratic.gradient(self.held(self.M))))
+            )
             spreads = np.where(spreads > 0, spreads, spreads.max() or 1.0)
             self.M, self._S = np.diag(unit * dual.sum() / len(spreads) / spreads), np.diag(spreads)
-        self.scores = self._operator.scores(self.M, self.bias)
+        self.scores = self._operator.scores(self.held(self.M), self.bias)
+
+    def held(self, M: Matrix) -> Matrix:
+        """Return a matrix as the problem's space holds it."""
+        return np.diag(M).copy() if self._diagonal else M
+
+    def _whole(self, M: Matrix) -> Matrix:
+        return np.diag(M) if self._diagonal else M
 
     def step(self) -> None:
         """Take one predictor–corrector step."""
@@ -159,7 +181,7 @@ class _Path:
             self._S = symmetric_part(
                 self._S + length * self._root.T @ direction.cone[1] @ self._root
             )
-        self.scores = self._operator.scores(self.M, self.bias)
+        self.scores = self._operator.scores(self.held(self.M), self.bias)
 
     def _scale_cone(self) -> None:
         """Find coordinates in which M and S are the same diagonal matrix, of ``levels``."""
@@ -207,7 +229,9 @@ class _Path:
         forces = self._problem.targets - self.scores - self._stiffness * dual
         forces += (self._sides * (self._prices + changes / self.rooms)).sum(axis=0)
         trial = dual + self._weights * forces
-        residual = operator.adjoint(trial) + self._S - self._quadratic.gradient(self.M)
+        residual = self._S + self._whole(
+            operator.adjoint(trial) - self._quadratic.gradient(self.held(self.M))
+        )
         if len(levels):
             total = 2 * cone_changes / (levels + levels[:, None])
             residual += self._root.T @ total @ self._root
@@ -217,7 +241,7 @@ class _Path:
         entries, bias = np.split(cho_solve(self._factors, right), [len(self._counts)])
         M = np.zeros_like(self.M)
         M[self._rows, self._columns] = M[self._columns, self._rows] = entries
-        rooms = self._sides * (self._weights * (forces - operator.scores(M, bias)))
+        rooms = self._sides * (self._weights * (forces - operator.scores(self.held(M), bias)))
         cone: tuple[Matrix, ...] = ()
         if len(levels):
             scaled = symmetric_part(self._root @ M @ self._root.T)

@@ -1,12 +1,16 @@
 """L-BFGS on M itself, for ``psd="project"``. The algorithm and its stopping rule are in
 ``_quasi_newton``."""
 
-from kcml_framework import Answer, Monitor, Problem, Solver
+from kcml_framework.extend import Answer, Monitor, Problem, Solver
 from kcml_plugins.solvers import _needs, _quasi_newton
 
 
 class QuasiNewton(Solver):
     """What the two L-BFGS solvers share. They touch the data only through scores and adjoints."""
+
+    structures = ("full", "diagonal", "low_rank")
+    takes_lists = True
+    takes_non_convex = True
 
     def priority(self, problem: Problem) -> float:
         return 30.0

@@ -7,7 +7,7 @@ own tolerance is tightened until the proven gap is within ``tol``.
 
 import numpy as np
 
-from kcml_framework import Answer, Monitor, Problem, Solver, memory_shortfall, signed_kernel
+from kcml_framework.extend import Answer, Monitor, Problem, Solver, memory_shortfall, signed_kernel
 from kcml_plugins.solvers import _needs
 
 # LibSVM's time grows with the square of the constraints: this many take several minutes.

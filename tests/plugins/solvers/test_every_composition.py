@@ -1,11 +1,11 @@
-"""Every regularizer, loss, kind of constraint and PSD mode is solved or rightly refused."""
+"""Every regularizer, loss on one score, kind of constraint and PSD mode: solved, or refused."""
 
 import numpy as np
 import pytest
 from scipy.optimize import linprog
 
 from cases import reference_doublets, reference_triplets, small_wine
-from kcml_framework import Problem, UnboundedError, registered, resolve, solve
+from kcml_framework import ListLoss, Problem, UnboundedError, registered, resolve, solve
 from kcml_plugins.regularizers import L1, L21, Frobenius, LogDet, Pull, Trace
 
 X = small_wine()[0][:, :4]
@@ -48,7 +48,10 @@ def check_against_cvxpy(problem):
 @pytest.mark.filterwarnings("ignore:The fit ended at M = 0")
 @pytest.mark.parametrize("psd", ["constrain", "project"])
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("loss", registered("loss"))
+@pytest.mark.parametrize(
+    "loss",
+    [name for name, entry in registered("loss").items() if not issubclass(entry.part, ListLoss)],
+)
 @pytest.mark.parametrize("regularizer", registered("regularizer"))
 def test_each_composition_matches_cvxpy(regularizer, loss, kind, psd):
     parts = resolve("regularizer", regularizer), resolve("loss", loss)

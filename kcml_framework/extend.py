@@ -1,0 +1,204 @@
+"""Everything that a plugin is written with. The built-in plugins import nothing else."""
+
+from kcml_framework.learning.closed_form import ClosedForm
+from kcml_framework.learning.learner import Candidate, Learner
+from kcml_framework.learning.low_rank import starting_points
+from kcml_framework.learning.method import BoundRule, Method, Recipe
+from kcml_framework.learning.metric import Metric
+from kcml_framework.learning.parameters import parameters
+from kcml_framework.learning.solving import solve, warn_unconverged
+from kcml_framework.learning.task import Task
+from kcml_framework.learning.transformer import MetricTransformer
+from kcml_framework.learning.validation import check_rows
+from kcml_framework.model.backend import (
+    Backend,
+    NativeBackend,
+    backend_for,
+    class_neighbors,
+    close_pairs,
+    nearest_neighbors,
+    pair_geometry,
+)
+from kcml_framework.model.certificate import gap_divisor, is_separable, stationary_divisor
+from kcml_framework.model.constraints import (
+    Constraints,
+    Doublets,
+    LazyConstraints,
+    Quadruplets,
+    Triplets,
+    Unlisted,
+    fixed_part,
+)
+from kcml_framework.model.geometry import Geometry, squared_distances
+from kcml_framework.model.kernels import signed_kernel
+from kcml_framework.model.lists import BYTES_PER_CANDIDATE, LazyLists, Lists, TargetLists
+from kcml_framework.model.loss import Box, BoxLoss, ListLoss, Loss
+from kcml_framework.model.miner import Miner
+from kcml_framework.model.monitor import Monitor, UnboundedError
+from kcml_framework.model.operator import ConstraintOperator
+from kcml_framework.model.part import Part, UnsupportedError, checked
+from kcml_framework.model.problem import Problem
+from kcml_framework.model.quadratic import Quadratic
+from kcml_framework.model.regularizer import (
+    Binding,
+    PSDMode,
+    QuadraticRegularizer,
+    Regularizer,
+    Sum,
+)
+from kcml_framework.model.restriction import DiagonalQuadratic, Restricted
+from kcml_framework.model.solution import Answer, Solution, Stage, Step
+from kcml_framework.model.solver import Solver
+from kcml_framework.model.space import DiagonalSpace, FullSpace, LowRankSpace, Point, Space, dense
+from kcml_framework.model.span import Span
+from kcml_framework.registry import (
+    choose_solver,
+    hookimpl,
+    name_of,
+    register,
+    registered,
+    resolve,
+    unregister,
+)
+from kcml_framework.supervision.base import Rating, Supervision
+from kcml_framework.supervision.classes import Classes, draw_pairs
+from kcml_framework.supervision.given import Given
+from kcml_framework.supervision.labels import check_labels
+from kcml_framework.supervision.target import Target
+from kcml_framework.support.arrays import (
+    Indices,
+    Mask,
+    Matrix,
+    Vector,
+    blocks,
+    class_means,
+    neighbor_pairs,
+    other_rows,
+    positive_part,
+    psd_factor,
+    symmetric_part,
+    unit_rows,
+)
+from kcml_framework.support.checks import check_choice, check_count, check_number
+from kcml_framework.support.extras import import_extra
+from kcml_framework.support.jit import kernel
+from kcml_framework.support.linalg import eigh, svd
+from kcml_framework.support.memory import TooLargeError, memory_shortfall, require_memory
+from kcml_framework.support.progress import log, report_progress
+from kcml_framework.support.resources import parallel_map, resources, thread_count
+from kcml_framework.support.warning import warn
+
+__all__ = [
+    "BYTES_PER_CANDIDATE",
+    "Answer",
+    "Backend",
+    "Binding",
+    "BoundRule",
+    "Box",
+    "BoxLoss",
+    "Candidate",
+    "Classes",
+    "ClosedForm",
+    "ConstraintOperator",
+    "Constraints",
+    "DiagonalQuadratic",
+    "DiagonalSpace",
+    "Doublets",
+    "FullSpace",
+    "Geometry",
+    "Given",
+    "Indices",
+    "LazyConstraints",
+    "LazyLists",
+    "Learner",
+    "ListLoss",
+    "Lists",
+    "Loss",
+    "LowRankSpace",
+    "Mask",
+    "Matrix",
+    "Method",
+    "Metric",
+    "MetricTransformer",
+    "Miner",
+    "Monitor",
+    "NativeBackend",
+    "PSDMode",
+    "Part",
+    "Point",
+    "Problem",
+    "Quadratic",
+    "QuadraticRegularizer",
+    "Quadruplets",
+    "Rating",
+    "Recipe",
+    "Regularizer",
+    "Restricted",
+    "Solution",
+    "Solver",
+    "Space",
+    "Span",
+    "Stage",
+    "Step",
+    "Sum",
+    "Supervision",
+    "Target",
+    "TargetLists",
+    "Task",
+    "TooLargeError",
+    "Triplets",
+    "UnboundedError",
+    "Unlisted",
+    "UnsupportedError",
+    "Vector",
+    "backend_for",
+    "blocks",
+    "check_choice",
+    "check_count",
+    "check_labels",
+    "check_number",
+    "check_rows",
+    "checked",
+    "choose_solver",
+    "class_means",
+    "class_neighbors",
+    "close_pairs",
+    "dense",
+    "draw_pairs",
+    "eigh",
+    "fixed_part",
+    "gap_divisor",
+    "hookimpl",
+    "import_extra",
+    "is_separable",
+    "kernel",
+    "log",
+    "memory_shortfall",
+    "name_of",
+    "nearest_neighbors",
+    "neighbor_pairs",
+    "other_rows",
+    "pair_geometry",
+    "parallel_map",
+    "parameters",
+    "positive_part",
+    "psd_factor",
+    "register",
+    "registered",
+    "report_progress",
+    "require_memory",
+    "resolve",
+    "resources",
+    "signed_kernel",
+    "solve",
+    "squared_distances",
+    "starting_points",
+    "stationary_divisor",
+    "svd",
+    "symmetric_part",
+    "thread_count",
+    "unit_rows",
+    "unregister",
+    "warn",
+    "warn_unconverged",
+]

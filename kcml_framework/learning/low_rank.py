@@ -1,0 +1,89 @@
+"""Solving at a low rank, where the start decides which local minimum is found."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+from sklearn.utils.extmath import randomized_svd
+
+from kcml_framework.learning.solving import solve
+from kcml_framework.learning.task import Task
+from kcml_framework.model.constraints import Constraints
+from kcml_framework.model.problem import Problem
+from kcml_framework.model.solution import Solution
+from kcml_framework.model.space import Point
+from kcml_framework.support.arrays import Matrix
+from kcml_framework.support.linalg import svd
+
+# Starts are sought among at least this many principal directions.
+_DIRECTIONS = 256
+# The share of the within-class scatter that is replaced by a multiple of the identity.
+_SHRINKAGE = 0.01
+# The directions are found from at most this many evenly spaced rows.
+_SAMPLE_ROWS = 10_000
+# The rows are mined again this many times, if the rank costs this many standard errors.
+_MINING_ROUNDS = 4
+_EVIDENCE = 2.0
+
+
+def solve_at_rank(
+    pose: Callable[[Task], Problem],
+    task: Task,
+    start: Solution | Point | None,
+    mine: Callable[[Matrix], Constraints] | None,
+    **settings: Any,
+) -> Solution:
+    """Solve the task at the rank of the problem that ``pose`` makes of it.
+
+    Rows that were far apart can fall together at a low rank, and no constraint then parts them. So
+    if the result serves the supervision clearly worse than all dimensions do, ``mine`` is given the
+    mapped rows, and what it finds is added. The best-rated round is kept.
+    """
+    problem = pose(task)
+    best = solution = solve(problem, start=_first(problem, task, start), **settings)
+    if mine is None or not isinstance(task.constraints, Constraints):
+        return best
+    rating, constraints = task.rate(best.point), task.constraints
+    gain, error = rating.over(task.known().rate(task.X, task.backend))
+    for _ in range(_MINING_ROUNDS if gain < -_EVIDENCE * error else 0):
+        found = mine(solution.point.map(task.X))
+        if np.array_equal(found.indices, task.constraints.indices):
+            break
+        constraints = constraints.joined(found)
+        problem = pose(replace(task, constraints=constraints))
+        solution = solve(problem, start=solution.point, **settings)
+        if (new := task.rate(solution.point)).value > rating.value:
+            best, rating = solution, new
+    return best
+
+
+def _first(problem: Problem, task: Task, start: Solution | Point | None) -> Solution | Point:
+    """Return the given start if it has this rank, and otherwise the best-rated of several."""
+    point = start.point if isinstance(start, Solution) else start
+    if start is not None and point is not None and point.space == problem.space:
+        return start
+    starts = starting_points(task, problem.space.shape[0])
+    if point is not None:
+        starts.insert(0, point.truncated(task.X, problem.space.shape[0]))
+    best = max(starts, key=lambda each: task.rate(each).value)
+    return problem.sized(best.moved_to(problem.space).values, problem.margin or 1.0)
+
+
+def starting_points(task: Task, rank: int) -> list[Point]:
+    """Return the principal directions, and the discriminant ones."""
+    X = task.X[:: -(-len(task.X) // _SAMPLE_ROWS)]
+    X = X - X.mean(axis=0)
+    count = min(max(_DIRECTIONS, 2 * rank), *X.shape)
+    basis = (
+        svd(X) if count == min(X.shape) else randomized_svd(X, count, n_iter=2, random_state=0)
+    )[2]
+    scores = task.X @ basis.T
+    residuals = task.known().residuals(scores)
+    within = residuals.T @ residuals / max(len(residuals), 1)
+    total = np.atleast_2d(np.cov(scores.T))
+    floor = np.trace(within) or np.trace(total) or 1.0
+    within += _SHRINKAGE * floor / count * np.eye(count)
+    directions = scipy.linalg.eigh(total, within)[1][:, ::-1][:, :rank].T
+    return [Point.of_factor(basis[:rank]), Point.of_factor(directions @ basis)]

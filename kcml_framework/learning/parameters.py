@@ -1,0 +1,54 @@
+"""The decorator that gives an estimator its ``__init__`` and a whole docstring."""
+
+import inspect
+import re
+from dataclasses import dataclass
+from typing import TypeVar, dataclass_transform
+
+Estimator = TypeVar("Estimator")
+
+_HEADING = re.compile(r"^(\w+)\n-{3,}\n", re.MULTILINE)
+# An entry is a line at the margin that has a colon or only names, and the indented lines below it.
+_ENTRY = re.compile(r"^(\w+(?:, \w+)*)( : .*)?$((?:\n+ {4}.*)*)", re.MULTILINE)
+
+
+@dataclass_transform(eq_default=False)
+def parameters(cls: type[Estimator]) -> type[Estimator]:
+    """Write an estimator's ``__init__`` from its annotated fields and those it inherits.
+
+    Its docstring gains the Parameters and Attributes that its bases describe and, if it has none of
+    its own, their Examples under its own name.
+    """
+    cls._own_docstring = cls.__doc__ or ""  # type: ignore[attr-defined]
+    dataclass(eq=False, repr=False)(cls)
+    documented = [base for base in cls.__mro__ if base.__module__.split(".")[0] != "sklearn"]
+    lineage = {base: _sections(base) for base in documented[:-1]}
+    own, names = lineage[cls], list(inspect.signature(cls).parameters)
+    entries = _entries(lineage, "Parameters")
+    sections = {"Parameters": "\n".join(entries[name] for name in names if name in entries)}
+    sections["Attributes"] = "\n".join(_entries(lineage, "Attributes").values())
+    sections |= {title: text for title, text in own.items() if title and title not in sections}
+    for base, inherited in lineage.items():
+        if "Examples" in inherited:
+            example = re.sub(rf"\b{base.__name__}\(", f"{cls.__name__}(", inherited["Examples"])
+            sections.setdefault("Examples", example)
+    parts = (f"{title}\n{'-' * len(title)}\n{text}" for title, text in sections.items() if text)
+    # A sentence that follows the entries would be lost with them.
+    notes = (_ENTRY.sub("", own.get(title, "")).strip() for title in ("Parameters", "Attributes"))
+    cls.__doc__ = "\n\n".join(filter(None, [own[""], *notes, *parts])) + "\n"
+    return cls
+
+
+def _sections(cls: type) -> dict[str, str]:
+    text = inspect.cleandoc(vars(cls).get("_own_docstring", cls.__doc__) or "")
+    pieces = ["", *_HEADING.split(text)]
+    return dict(zip(pieces[::2], map(str.strip, pieces[1::2]), strict=True))
+
+
+def _entries(lineage: dict[type, dict[str, str]], title: str) -> dict[str, str]:
+    """Return the entry of each name, from the nearest class that has one, under its first name."""
+    entries: dict[str, str] = {}
+    for sections in lineage.values():
+        for entry in _ENTRY.finditer(sections.get(title, "")):
+            entries.setdefault(entry[1].split(", ")[0], entry[0])
+    return entries

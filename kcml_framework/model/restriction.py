@@ -1,0 +1,121 @@
+"""Bringing a regularizer, which is written for a dense M, into any space."""
+
+from typing import Any
+
+import numpy as np
+
+from kcml_framework.model.part import UnsupportedError, checked
+from kcml_framework.model.quadratic import Quadratic
+from kcml_framework.model.regularizer import (
+    Binding,
+    PSDMode,
+    QuadraticRegularizer,
+    Regularizer,
+    Sum,
+)
+from kcml_framework.model.space import DiagonalSpace, FullSpace, Space
+from kcml_framework.support.arrays import Matrix, Vector, symmetric_part
+
+# A prox over so short a step, relative to M, gives a subgradient.
+_SHORT_STEP = 1e-7
+
+
+def bound_in(space: Space, regularizer: Regularizer, data: Binding) -> Regularizer:
+    """Return the regularizer on this data, as a function of the space's parameters."""
+    if isinstance(space, FullSpace):
+        return regularizer.bind(data)
+    if isinstance(regularizer, Sum):
+        return Sum(*(bound_in(space, side, data) for side in (regularizer.left, regularizer.right)))
+    if "restricted" in vars(type(regularizer)) and (own := regularizer.restricted(space, data)):
+        return own
+    FullSpace(space.n_features).require_memory(f"{regularizer!r}, which needs all of M,")
+    whole = regularizer.bind(data)
+    if not isinstance(space, DiagonalSpace):
+        if whole.needs_positive_definite():
+            raise UnsupportedError(
+                f"{regularizer!r} is infinite wherever M is singular, as it is at a low rank. "
+                'Use structure="full", or another regularizer.'
+            )
+        return _OnFactor(whole)
+    if whole.offers("quadratic"):
+        return DiagonalQuadratic(regularizer, whole.quadratic(space.n_features).on_diagonal())
+    return _OnDiagonal(whole, space.n_features)
+
+
+class Restricted(Regularizer):
+    """A regularizer's form in one space. Messages call it by its source's name."""
+
+    def __init__(self, source: Regularizer) -> None:
+        self.source = source
+
+    @property
+    def remedy(self) -> str:  # type: ignore[override]
+        return self.source.remedy
+
+    def needs_positive_definite(self) -> bool:
+        return self.source.needs_positive_definite()
+
+    def __repr__(self, *limits: Any, **named_limits: Any) -> str:
+        return repr(self.source)
+
+
+class DiagonalQuadratic(Restricted, QuadraticRegularizer):
+    """Frobenius and linear terms in the entries of a diagonal M."""
+
+    def __init__(self, source: Regularizer, form: Quadratic) -> None:
+        self.source = source
+        self.form = form
+
+    def quadratic(self, n_features: int) -> Quadratic:
+        return self.form
+
+
+class _OnDiagonal(Restricted):
+    def __init__(self, source: Regularizer, n_features: int) -> None:
+        self.source, self.n_features = source, n_features
+        # The dense prox, and a tight dense bound, serve only a penalty that leaves diagonals so.
+        probe = np.diag(np.linspace(1.0, 2.0, n_features))
+        moved = [source.gradient(probe)] if source.offers("gradient") else []
+        moved += [source.prox(probe, 0.1)] if source.offers("prox") else []
+        self._keeps_diagonals = not any(np.any(Z * (probe == 0)) for Z in moved)
+
+    def offers(self, capability: str) -> bool:
+        usable = self._keeps_diagonals or capability not in ("prox", "dual_bound")
+        return usable and super().offers(capability) and self.source.offers(capability)
+
+    def value(self, M: Vector) -> float:
+        return self.source.value(np.diag(M))
+
+    def gradient(self, M: Vector) -> Vector:
+        return self._diagonal("gradient", self.source.gradient(np.diag(M)))
+
+    def prox(self, M: Vector, step: float) -> Vector:
+        return self._diagonal("prox", self.source.prox(np.diag(M), step))
+
+    def dual_bound(self, H: Vector, psd: PSDMode) -> tuple[float, float] | None:
+        return self.source.dual_bound(np.diag(H), psd)
+
+    def expression(self, M: Any) -> Any:
+        import cvxpy as cp
+
+        return self.source.expression(cp.diag(M))
+
+    def _diagonal(self, method: str, result: Matrix) -> Vector:
+        return np.diag(checked(self.source, method, result, (self.n_features,) * 2)).copy()
+
+
+class _OnFactor(Restricted):
+    def offers(self, capability: str) -> bool:
+        return capability == "gradient" and any(map(self.source.offers, ("gradient", "prox")))
+
+    def value(self, M: Matrix) -> float:
+        return self.source.value(M.T @ M)
+
+    def gradient(self, M: Matrix) -> Matrix:
+        source, whole = self.source, M.T @ M
+        if source.offers("gradient"):
+            slope = checked(source, "gradient", source.gradient(whole), whole.shape)
+        else:
+            step = _SHORT_STEP * (float(np.abs(whole).max()) or 1.0)
+            slope = (whole - checked(source, "prox", source.prox(whole, step), whole.shape)) / step
+        return 2 * M @ symmetric_part(slope)

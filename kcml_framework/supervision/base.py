@@ -1,0 +1,96 @@
+"""The interface of supervision."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from kcml_framework.model.backend import Backend
+from kcml_framework.model.constraints import Constraints
+from kcml_framework.supervision.folds import Fold
+from kcml_framework.support.arrays import Indices, Matrix, Vector
+
+#: Leave-one-out accuracy on this many rows has a standard error of at most 1.1 points.
+RATED_ROWS = 2000
+
+
+class Rating(NamedTuple):
+    """How well a distance serves the supervision: 1 is perfect."""
+
+    value: float
+    #: The merit of each case, whose mean is the value; or else the total weight of the cases.
+    cases: Vector | float
+
+    def over(self, other: "Rating") -> tuple[float, float]:
+        """Return the gain over another rating of the same cases, and its standard error."""
+        gain = self.value - other.value
+        if isinstance(self.cases, np.ndarray):
+            return gain, float((self.cases - other.cases).std() / np.sqrt(len(self.cases)))
+        # The share on which the two differ lies between the gain and the sum of their errors.
+        return gain, float(np.sqrt(max(1 - min(self.value, other.value), 0.0) / self.cases))
+
+
+class Supervision(ABC):
+    """What is known about the rows of an X. Its methods take those rows, mapped in any way."""
+
+    #: What :meth:`rate` measures, in words.
+    measure: ClassVar[str]
+    #: The scorings that held-out rows can be given. The first is that of :meth:`held_out`.
+    scorings: ClassVar[tuple[str, ...]]
+
+    @property
+    @abstractmethod
+    def kind(self) -> str:
+        """The name by which a learner says that it takes this."""
+
+    @abstractmethod
+    def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
+        """Rate Euclidean distance among these rows, on a fixed sample of bounded size."""
+
+    @abstractmethod
+    def residuals(self, X: Matrix) -> Matrix:
+        """Return rows whose mean scatter is that of the variation which should be ignored."""
+
+    @abstractmethod
+    def pairs(self, random: np.random.RandomState) -> Constraints:
+        """Return constraints that stand for the whole, to set a unit of distance or a threshold."""
+
+    @abstractmethod
+    def folds(self, cv: Any, X: Any, groups: Any, random: Any) -> list[Fold]:
+        """Split the rows by a scikit-learn ``cv``; a number means shuffled folds."""
+
+    @abstractmethod
+    def among(self, rows: Indices) -> Self:
+        """Return what is known about these rows alone, numbered from 0."""
+
+    @abstractmethod
+    def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> Vector:
+        """Score Euclidean distance on the fold's test rows, for each number of neighbours."""
+
+    @abstractmethod
+    def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Any]:
+        """Return what to pass to a learner that takes these kinds."""
+
+    def fit(self, learner: Any, X: Matrix) -> Any:
+        """Fit a learner, or any scikit-learn transformer, to this."""
+        return learner.fit(*self.arguments(X, kinds_taken(learner)))
+
+    def prepare(self, learner: Any, X: Matrix) -> Any:
+        """Return the task that the learner makes of this."""
+        return learner.prepare(*self.arguments(X, kinds_taken(learner)))
+
+    def tested(self, fold: Fold) -> Constraints:
+        """Return constraints on the fold's test rows, in the numbers of all rows."""
+        return self.among(fold.test).pairs(np.random.RandomState(0)).renumbered(fold.test)
+
+
+def kinds_taken(learner: Any) -> set[str]:
+    """Return the kinds that a learner, or any step of a pipeline, takes."""
+    steps = [step for _, step in getattr(learner, "steps", [("", learner)])]
+    return {kind for step in steps if hasattr(step, "takes") for kind in step.takes()}
+
+
+def rated_rows(count: int) -> Indices:
+    """Return the fixed sample, of this many rows, on which ratings are made."""
+    return np.sort(np.random.RandomState(0).permutation(count)[:RATED_ROWS])

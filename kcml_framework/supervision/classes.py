@@ -1,0 +1,177 @@
+"""Class labels, for all of the rows or for some."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from kcml_framework.model.backend import Backend, backend_for, class_neighbors, nearest_neighbors
+from kcml_framework.model.constraints import Doublets
+from kcml_framework.supervision.base import Rating, Supervision, rated_rows
+from kcml_framework.supervision.folds import Fold, OpenFold, make_folds
+from kcml_framework.supervision.labels import (
+    UNLABELLED,
+    check_classes,
+    check_labels,
+    continuous_target,
+    unlabelled_marks,
+)
+from kcml_framework.support.arrays import Indices, Labels, Matrix, Vector, class_means
+from kcml_framework.support.memory import require_memory
+
+# By default, as many pairs as the nearest miners give, and enough for small tables too.
+_PAIRS_PER_ROW = 4
+_PAIRS_AT_LEAST = 2000
+# Whole numbers may be a measurement if there are this many distinct ones, they leave this share of
+# their range unused, and this share of them occur once...
+_MANY_VALUES = 20
+_UNUSED_SHARE = 0.1
+_SINGLE_SHARE = 0.1
+# ...and are taken for one if neighbouring rows' values agree by this many standard errors.
+_ORDER_EVIDENCE = 4.0
+
+
+class Classes(Supervision):
+    """A class for each row, numbered from 0 in ``labels``; -1 marks a row that has none."""
+
+    measure = "leave-one-out 1-NN accuracy"
+    scorings = ("accuracy", "map_at_r", "roc_auc", "eer")
+
+    def __init__(self, labels: Indices, names: Labels | None = None) -> None:
+        self.labels, self.known = labels, np.flatnonzero(labels >= 0)
+        self.names = np.arange(labels.max() + 1) if names is None else names
+
+    @classmethod
+    def of(cls, y: Any, n_rows: int, partial: bool = False) -> "Classes":
+        """Check a user's labels. With ``partial``, -1 is no class but the lack of one."""
+        hidden = unlabelled_marks(y, n_rows) if partial else np.zeros(n_rows, bool)
+        if hidden.all():
+            raise ValueError("Every label is -1, which means unlabelled. Label some rows.")
+        if hidden.any():
+            # Check the whole of y, so that an error gives the row's own number.
+            given = np.asarray(y, object).ravel()
+            y = np.where(hidden, given[~hidden][:1], given)
+        names, numbers = check_labels(y, n_rows)
+        check_classes(names, numbers[~hidden])
+        return cls(np.where(hidden, UNLABELLED, numbers), names)
+
+    @property
+    def kind(self) -> str:
+        return "classes" if len(self.known) == len(self.labels) else "partial"
+
+    def for_miner(self) -> Indices:
+        """Return the classes of the rows that have one."""
+        return self.labels[self.known]
+
+    def refuse_measurements(self, X: Matrix) -> None:
+        """Refuse labels that are a measurement in whole numbers, as the rows show."""
+        names, sizes = self.names, np.bincount(self.labels[self.known])
+        if (
+            names.dtype.kind not in "iuf"
+            or len(names) < _MANY_VALUES
+            or len(names) > (1 - _UNUSED_SHARE) * (float(names[-1]) - float(names[0]) + 1)
+            or np.mean(sizes == 1) < _SINGLE_SHARE
+        ):
+            return
+        rows = self.known[rated_rows(len(self.known))]
+        labels = self.labels[rows]
+        nearest = class_neighbors(rankdata(X[rows], axis=0), labels, 0, 1)[1][:, 0]
+        ranks = rankdata(labels) - (len(rows) + 1) / 2
+        if ranks @ ranks[nearest] * np.sqrt(len(rows)) > _ORDER_EVIDENCE * (ranks @ ranks):
+            raise continuous_target(
+                f"it has {len(names):,} values in {len(self.known):,} rows, and rows that are near "
+                "each other have values that are near"
+            )
+
+    def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
+        (X, y), rows = self._labelled(X), rated_rows(len(self.known))
+        nearest = backend_for(backend).nearest_neighbors(X[rows], X, 1, excluded=rows)[:, 0]
+        hits = np.asarray(y[nearest] == y[rows], np.float64)
+        return Rating(float(hits.mean()), hits)
+
+    def residuals(self, X: Matrix) -> Matrix:
+        X, y = self._labelled(X)
+        return np.asarray(X - class_means(X, y)[y])[np.bincount(y)[y] > 1]
+
+    def pairs(self, random: np.random.RandomState) -> Doublets:
+        return draw_pairs(self.labels[self.known], None, random).renumbered(self.known)
+
+    def folds(self, cv: Any, X: Any, groups: Any, random: Any) -> list[Fold]:
+        folds = [
+            Fold(train, test[self.labels[test] >= 0])
+            for train, test in make_folds(cv, X, self.labels, groups, random)
+        ]
+        for fold in folds:
+            tested = np.unique(self.labels[fold.test])
+            if len(tested) < 2 and not np.isin(tested, self.labels[fold.train]).any():
+                raise ValueError(
+                    "A fold holds out no labelled row, or only one class that no training row "
+                    "has, so no neighbour can be right or wrong. Hold out two or more classes at "
+                    "a time, as GroupKFold does with fewer folds, or split within the classes."
+                )
+        return folds
+
+    def among(self, rows: Indices) -> "Classes":
+        labels = self.labels[rows]
+        present = np.unique(labels[labels >= 0])
+        numbers = np.where(labels >= 0, np.searchsorted(present, labels), UNLABELLED)
+        return Classes(numbers, self.names[present])
+
+    def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> Vector:
+        """Return the k-NN accuracy on the fold's test rows, for each k.
+
+        If whole classes were held out, no training row can name them, and each test row is
+        classified by the other test rows instead.
+        """
+        y = self.labels
+        rows, own = fold.train[y[fold.train] >= 0], None
+        if isinstance(fold, OpenFold):
+            rows, own = self.known, np.searchsorted(self.known, fold.test)
+        elif not np.isin(y[fold.test], y[rows]).any():
+            rows, own = fold.test, np.arange(len(fold.test))
+        most = max(min(max(ks), len(rows) - (own is not None)), 1)
+        neighbors = nearest_neighbors(X[fold.test], X[rows], most, own)
+        labels = np.where(neighbors >= 0, y[rows][neighbors], -1)
+        return np.array([np.mean(vote(labels[:, :k]) == y[fold.test]) for k in ks])
+
+    def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Indices]:
+        if "target" in takes:
+            raise ValueError(
+                "This method learns from a numeric target, and here y is taken as class labels. "
+                "Score it in a Pipeline with KNeighborsRegressor."
+            )
+        return (X, self.labels) if "partial" in takes else self._labelled(X)
+
+    def _labelled(self, X: Matrix) -> tuple[Matrix, Indices]:
+        return (X if self.kind == "classes" else X[self.known]), self.labels[self.known]
+
+
+def vote(neighbor_labels: Indices) -> Indices:
+    """Return each row's commonest label; of tied ones, the one that comes first."""
+    counts = np.zeros(neighbor_labels.shape, np.int64)
+    for column in neighbor_labels.T:
+        counts += neighbor_labels == column[:, None]
+    return np.asarray(neighbor_labels[np.arange(len(counts)), counts.argmax(axis=1)])
+
+
+def draw_pairs(y: Indices, n_pairs: int | None, random: np.random.RandomState) -> Doublets:
+    """Draw pairs with replacement, half within classes and half across them."""
+    total = n_pairs or max(_PAIRS_PER_ROW * len(y), _PAIRS_AT_LEAST)
+    require_memory(100 * total, f"Drawing {total:,} pairs", "Lower n_pairs.")
+    # Work on places in the rows sorted by class, where a class is a range to stay in or skip.
+    order = np.argsort(y, kind="stable")
+    sizes, starts = np.bincount(y)[y[order]], np.searchsorted(y[order], y[order])
+
+    def draw(count: int, choices: Indices) -> tuple[Indices, Indices]:
+        if not choices.any():
+            raise ValueError("The rows give no similar pair, or no dissimilar one. Give more rows.")
+        anchors = random.choice(len(y), count, p=choices / choices.sum())
+        return anchors, random.randint(choices[anchors])
+
+    anchors, picks = draw(total // 2, sizes - 1)
+    near = starts[anchors] + picks
+    similar = np.column_stack([anchors, near + (near >= anchors)])
+    anchors, picks = draw(total - total // 2, len(y) - sizes)
+    dissimilar = np.column_stack([anchors, picks + sizes[anchors] * (picks >= starts[anchors])])
+    return Doublets(order[np.concatenate([similar, dissimilar])], np.arange(total) < total // 2)

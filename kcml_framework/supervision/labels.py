@@ -1,0 +1,112 @@
+"""Checking a user's labels and targets."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import column_or_1d
+
+from kcml_framework.registry import advised
+from kcml_framework.support.arrays import Indices, Labels, Mask, Vector, untensored
+
+#: The label of a row that has none.
+UNLABELLED = -1
+
+
+def check_labels(y: Any, n_rows: int) -> tuple[Labels, Indices]:
+    """Return the classes, and each row's class as a number from 0."""
+    labels = _column(y, n_rows)
+    if labels.dtype == object:
+        labels = _plain_labels(labels)
+    if labels.dtype.kind == "f":
+        if not np.isfinite(labels).all():
+            raise _missing_label(int(np.argmin(np.isfinite(labels))), "NaN or infinity")
+        if (fractional := labels != np.round(labels)).any():
+            raise continuous_target(f"it holds {labels[fractional][0]}")
+    classes, numbers = np.unique(labels, return_inverse=True)
+    return classes, numbers
+
+
+def check_classes(classes: Labels, numbers: Indices) -> None:
+    """Refuse labels from which no constraint can be made."""
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class ({classes.tolist()[0]!r}). A metric is learned by telling "
+            "classes apart, so give rows of at least two."
+        )
+    if len(classes) == len(numbers):
+        raise ValueError(
+            "Every row is in a class of its own, so no two rows are similar. y looks continuous "
+            f"or like an ID: give class labels, or for a numeric target use {advised('target')}."
+        )
+
+
+def check_target(y: Any, n_rows: int) -> Vector:
+    """Return a finite number for each row."""
+    values = _column(y, n_rows)
+    try:
+        numbers = values.astype(np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"y must be a number for each row, and holds {values.tolist()[0]!r}. For class labels "
+            f"use a method such as {advised('classes')}."
+        ) from None
+    if not np.isfinite(numbers).all():
+        raise _missing_label(int(np.argmin(np.isfinite(numbers))), "NaN or infinity")
+    return numbers
+
+
+def unlabelled_marks(y: Any, n_rows: int) -> Mask:
+    """Say which labels are -1, which NumPy turns into text if the other labels are text."""
+    return np.array([str(label) in ("-1", "-1.0") for label in _column(y, n_rows).tolist()])
+
+
+def continuous_target(evidence: str) -> ValueError:
+    """Return the error for numbers given in place of classes."""
+    return ValueError(
+        f"Unknown label type: y looks continuous ({evidence}), and class labels are needed. For a "
+        f"numeric target use {advised('target')}. Bin it for other methods or, if these do name "
+        "classes, pass y.astype(str)."
+    )
+
+
+def _column(y: Any, n_rows: int) -> Labels:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    y = untensored(y)
+    # As an array of text, a list that mixes words with NaN would gain a class called "nan".
+    y = np.array(y, object) if isinstance(y, list | tuple) else y
+    shape = getattr(y, "shape", ())
+    labels = None if len(shape) == 2 and shape[1] > 1 else column_or_1d(y, warn=True)
+    if labels is None or (labels.dtype == object and any(map(_is_collection, labels))):
+        raise ValueError(
+            "y looks multi-label: a row has a set of labels, or several columns, and one for each "
+            "row is needed. Choose one, as with y.argmax(axis=1) for a one-hot matrix, or mark "
+            "rows that share labels as similar pairs and pass those to fit_constraints."
+        )
+    if len(labels) != n_rows:
+        raise ValueError(
+            f"X has {n_rows} rows but y has {len(labels)} labels. The lengths must be the same."
+        )
+    return np.asarray(labels)
+
+
+def _is_collection(label: object) -> bool:
+    return isinstance(label, set | frozenset | list | tuple | dict | np.ndarray)
+
+
+def _plain_labels(labels: Labels) -> Labels:
+    values = labels.tolist()
+    is_text = [isinstance(value, str) for value in values]
+    if all(is_text):
+        return labels
+    for row, value in enumerate(values):
+        # The missing values of Python, NumPy and pandas.
+        if not is_text[row] and str(value) in ("None", "nan", "<NA>", "NaT"):
+            raise _missing_label(row, f"a missing value ({value}, as NaN)")
+    if any(is_text):
+        raise ValueError("y mixes text and numbers. Make them one type, as with y.astype(str).")
+    return np.array(values)
+
+
+def _missing_label(row: int, what: str) -> ValueError:
+    return ValueError(f"y contains {what} at row {row}. Drop the rows that have no label.")

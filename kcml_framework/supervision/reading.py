@@ -1,0 +1,38 @@
+"""Reading a user's ``y`` as the kind of supervision that a learner takes."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from kcml_framework.supervision.base import kinds_taken
+from kcml_framework.supervision.classes import Classes
+from kcml_framework.supervision.labels import unlabelled_marks
+from kcml_framework.supervision.target import Target
+from kcml_framework.support.arrays import Matrix
+from kcml_framework.support.warning import warn
+
+
+def supervision_of(X: Matrix, y: Any, takes: Collection[str]) -> Classes | Target:
+    """Check y, as a target or as labels."""
+    if "target" in takes:
+        return Target.of(y, len(X))
+    classes = Classes.of(y, len(X), partial="partial" in takes)
+    classes.refuse_measurements(X)
+    return classes
+
+
+def classes_for(learners: Sequence[Any], y: Any, n_rows: int) -> Classes:
+    """Check labels for several learners. If any reads -1 as no label, it is so for them all.
+
+    Labels that are only -1 and one other value are two classes.
+    """
+    classes, partial = Classes.of(y, n_rows), ["partial" in kinds_taken(each) for each in learners]
+    hidden = unlabelled_marks(y, n_rows) if any(partial) else None
+    if hidden is None or not hidden.any() or len(classes.names) == 2:
+        return classes
+    if not all(partial):
+        warn(
+            f"{learners[partial.index(True)]!r} reads the label -1 as none, so those "
+            f"{hidden.sum():,} rows are unlabelled for every method, and are not scored. If -1 is "
+            "a class, rename it."
+        )
+    return Classes.of(y, n_rows, partial=True)

@@ -1,0 +1,97 @@
+"""A number for each row."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from kcml_framework.model.backend import Backend, backend_for, nearest_neighbors
+from kcml_framework.model.constraints import Doublets
+from kcml_framework.supervision.base import Rating, Supervision, rated_rows
+from kcml_framework.supervision.classes import Classes
+from kcml_framework.supervision.folds import Fold, OpenFold, make_folds
+from kcml_framework.supervision.labels import check_target
+from kcml_framework.support.arrays import Indices, Matrix, Vector
+
+# One neighbour's value is too noisy a prediction to rate a distance by.
+_RATED_NEIGHBORS = 5
+# Where classes are needed, rows of about the same value stand in for them, in this many slices.
+_SLICES = 10
+
+
+class Target(Supervision):
+    """A numeric target: rows of near values should be near."""
+
+    measure = "leave-one-out 5-NN R²"
+    scorings = ("r2",)
+
+    def __init__(self, values: Vector) -> None:
+        self.values = values
+
+    @classmethod
+    def of(cls, y: Any, n_rows: int) -> "Target":
+        """Check a user's target."""
+        values = check_target(y, n_rows)
+        if values.min() == values.max():
+            raise ValueError(
+                f"y has one value ({values[0]:g}) in {n_rows} sample{'s' * (n_rows > 1)}, so there "
+                "is nothing to learn. Give a target that varies."
+            )
+        return cls(values)
+
+    @property
+    def kind(self) -> str:
+        return "target"
+
+    def for_miner(self) -> Any:
+        """Return the values with a mean of 0 and a variance of 1."""
+        centred = self.values - self.values.mean()
+        return np.asarray(centred / (centred.std() or 1.0))
+
+    def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
+        y, rows, k = self.for_miner(), rated_rows(len(X)), min(_RATED_NEIGHBORS, len(X) - 1)
+        neighbors = backend_for(backend).nearest_neighbors(X[rows], X, k, excluded=rows)
+        merits = 1 - (y[neighbors].mean(axis=1) - y[rows]) ** 2
+        return Rating(float(merits.mean()), merits)
+
+    def residuals(self, X: Matrix) -> Matrix:
+        return self._slices().residuals(X)
+
+    def pairs(self, random: np.random.RandomState) -> Doublets:
+        return self._slices().pairs(random)
+
+    def folds(self, cv: Any, X: Any, groups: Any, random: Any) -> list[Fold]:
+        return make_folds(cv, X, self.values, groups, random, stratify=False)
+
+    def among(self, rows: Indices) -> "Target":
+        return Target(self.values[rows])
+
+    def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> Vector:
+        """Return the R² of distance-weighted k-NN on the fold's test rows, for each k.
+
+        The variance is that of all rows, so that a fold of one row has a score too.
+        """
+        y, rows, own = self.for_miner(), fold.train, None
+        if isinstance(fold, OpenFold):
+            rows, own = np.arange(len(y)), fold.test
+        queries, known = X[fold.test], X[rows]
+        most = min(max(ks), len(rows) - (own is not None))
+        neighbors = nearest_neighbors(queries, known, most, own)
+        weights, values = closeness(queries, known, neighbors), y[rows][neighbors]
+        guesses = (np.average(values[:, :k], axis=1, weights=weights[:, :k]) for k in ks)
+        return np.array([1 - np.mean((guess - y[fold.test]) ** 2) for guess in guesses])
+
+    def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Vector]:
+        return X, self.values
+
+    def _slices(self) -> Classes:
+        count = max(min(_SLICES, len(self.values) // 2), 2)
+        ranks = np.argsort(np.argsort(self.values, kind="stable"))
+        return Classes(ranks * count // len(ranks))
+
+
+def closeness(queries: Matrix, X: Matrix, neighbors: Indices) -> Matrix:
+    """Weigh each query's neighbours by 1 / distance; those at no distance take all the weight."""
+    distances = np.column_stack([np.linalg.norm(X[each] - queries, axis=1) for each in neighbors.T])
+    exact = distances == 0
+    return np.where(exact.any(axis=1, keepdims=True), exact, 1 / np.where(exact, 1.0, distances))

@@ -1,0 +1,87 @@
+"""What the methods over lists share."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kcml_framework.extend import (
+    Method,
+    Metric,
+    Point,
+    Regularizer,
+    Task,
+    check_choice,
+    check_rows,
+    parameters,
+    starting_points,
+)
+from kcml_plugins.regularizers import LogDet, NoRegularizer
+
+_INITS = ("auto", "identity", "pca", "lda")
+
+
+@parameters
+class ListMethod(Method):
+    """A method in which each row picks a random neighbour, with probability ∝ exp(-distance²).
+
+    Parameters
+    ----------
+    n_candidates : int, optional
+        How many other rows each row is compared with. By default all of them up to 1,024 rows, and
+        beyond that 48: the near ones, found again as the metric moves, and a weighted sample of the
+        rest. ``solution_.sampled`` is then True, and the objective is an estimate.
+    """
+
+    _: KW_ONLY
+    n_candidates: int | None = None
+
+
+@parameters
+class LocalMethod(ListMethod):
+    """A method over lists that is not convex, so that its start matters.
+
+    Parameters
+    ----------
+    init : {"auto", "identity", "pca", "lda"} or array of shape (r, d)
+        The map to start from; an array is in the units of X. ``"auto"`` is the identity in the
+        scaled space or, at a low rank, the better of the principal and the discriminant directions.
+    prior : {None, "identity", "covariance"} or array of shape (d, d)
+        A matrix to stay near, by the LogDet divergence. ``C`` weighs the loss against it, and has
+        no effect without it.
+    """
+
+    _: KW_ONLY
+    init: str | ArrayLike = "auto"
+    prior: str | ArrayLike | None = None
+
+    def validate(self) -> None:
+        super().validate()
+        if isinstance(self.init, str):
+            check_choice("init", self.init, _INITS)
+
+    def first_guess(self, task: Task) -> Point | None:
+        size, low_rank = task.X.shape[1], self.structure == "low_rank"
+        if not isinstance(self.init, str):
+            L = check_rows(self.init).astype(np.float64)
+            if L.shape[1] != len(task.mean) or not L.any():
+                raise ValueError(
+                    f"init must have a column for each of the {len(task.mean)} features, and not "
+                    f"be all zeros; got shape {L.shape}."
+                )
+            return task.point(Metric(L, task.scaling.factors, task.mean))
+        if self.init in ("pca", "lda"):
+            principal, discriminant = starting_points(task, min(self.n_components or size, size))
+            return principal if self.init == "pca" else discriminant
+        if self.init == "auto" and low_rank:
+            return None
+        space = self.space(size)
+        return Point(space, space.identity())
+
+    def C_values(self) -> Sequence[float]:
+        return () if self.prior is None else super().C_values()
+
+    def regularizer(self) -> Regularizer:
+        """Return the pull towards the prior, if there is one."""
+        return NoRegularizer() if self.prior is None else LogDet(prior=self.prior)

@@ -1,0 +1,59 @@
+"""What the miners of lists share: the near rows, and a weighted sample that stands for the rest."""
+
+import numpy as np
+
+from kcml_framework.extend import (
+    BYTES_PER_CANDIDATE,
+    Indices,
+    Matrix,
+    Miner,
+    check_count,
+    require_memory,
+)
+
+# Up to this many rows, matrix products over all pairs cost about as much as a sample.
+_ALL_UP_TO = 1024
+_USUAL_CANDIDATES = 48
+#: The candidates are shared out in this many parts.
+PARTS = 6
+
+
+class ListMiner(Miner):
+    """Gives each row ``n_candidates`` others. By default all, up to 1,024 rows, and then 48."""
+
+    def __init__(self, n_candidates: int | None = None) -> None:
+        self.n_candidates = n_candidates
+
+    def validate(self) -> None:
+        check_count("n_candidates", self.n_candidates, least=PARTS, optional=True)
+
+    def width(self, n_rows: int) -> int:
+        """Return the length of a list. If it is ``n_rows - 1``, every candidate is listed."""
+        usual = n_rows if n_rows <= _ALL_UP_TO else _USUAL_CANDIDATES
+        width = min(self.n_candidates or usual, n_rows - 1)
+        require_memory(
+            BYTES_PER_CANDIDATE * n_rows * width,
+            f"Listing {width:,} candidates for each of {n_rows:,} rows",
+            "Lower n_candidates, or use fewer rows.",
+        )
+        return width
+
+
+def near_and_sampled(
+    near: Indices, sizes: Indices, n_random: int, random: np.random.RandomState
+) -> tuple[Indices, Matrix]:
+    """Return places in each anchor's pool of ``sizes`` rows, and how many rows each stands for.
+
+    They are the ``near`` places, and ``n_random`` of the others. A pool that small is listed whole.
+    """
+    n_near, sizes = near.shape[1], sizes[:, None]
+    step = np.maximum(sizes - n_near, 0) / n_random
+    drawn = ((np.arange(n_random) + random.rand(len(near), n_random)) * step).astype(np.int64)
+    for taken in np.sort(near, axis=1).T:
+        drawn += drawn >= taken[:, None]
+    counts = np.hstack([np.ones(near.shape), np.broadcast_to(step, drawn.shape)])
+    slots = np.arange(n_near + n_random)
+    small, copies = sizes <= len(slots), (len(slots) - 1 - slots % sizes) // sizes + 1
+    return np.where(small, slots % sizes, np.hstack([near, drawn])), np.where(
+        small, 1 / copies, counts
+    )

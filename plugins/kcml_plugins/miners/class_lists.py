@@ -1,0 +1,66 @@
+"""The lists of NCA and MCML."""
+
+import numpy as np
+
+from kcml_framework.extend import Backend, Doublets, Indices, LazyLists, Lists, Matrix, other_rows
+from kcml_plugins.miners._candidates import PARTS, ListMiner, near_and_sampled
+from kcml_plugins.miners._nearest import doublets_of
+
+
+class ClassLists(ListMiner):
+    """Give each row a list of the others, in which its classmates are equally relevant.
+
+    Up to 1,024 rows all are listed. Beyond that, or if ``n_candidates`` says so, a list is made
+    again as the metric moves: a sixth are the nearest classmates, half the nearest of other
+    classes, and a sixth of each kind is drawn at random to stand for the rest.
+    """
+
+    def mine(self, X: Matrix, y: Indices, random: np.random.RandomState) -> "ClassCandidates":
+        unit = doublets_of(*self.backend.class_neighbors(X, y, 1, 1))
+        return ClassCandidates(y, self.width(len(y)), unit, self.backend, random.randint(2**31))
+
+
+class ClassCandidates(LazyLists):
+    """The lists of the first ``len(labels)`` rows. A row alone in its class heads none."""
+
+    def __init__(
+        self, labels: Indices, width: int, fixed: Doublets, backend: Backend, seed: int
+    ) -> None:
+        self.labels, self._width, self._fixed = labels, width, fixed
+        self._backend, self._seed = backend, seed
+        self._anchors = np.flatnonzero(np.bincount(labels)[labels] > 1)
+
+    @property
+    def fixed(self) -> Doublets:
+        return self._fixed
+
+    def whole(self) -> Lists | None:
+        y, anchors = self.labels, self._anchors[:, None]
+        if self._width < len(y) - 1:
+            return None
+        others = other_rows(len(y))[self._anchors]
+        return Lists(np.hstack([anchors, others]), y[others] == y[anchors])
+
+    def near(self, mapped: Matrix, seed: int) -> Lists:
+        y, anchors, part = self.labels, self._anchors, max(self._width // PARTS, 1)
+        random = np.random.RandomState([self._seed, seed])
+        n_others = max(self._width - 3 * part, 1)
+        similar, dissimilar = self._backend.class_neighbors(mapped[: len(y)], y, part, n_others)
+        # In the rows sorted by class, a pool is a range less one row, or all rows less a range.
+        order = np.argsort(y, kind="stable")
+        places = np.argsort(order)
+        sizes = np.bincount(y)[y[anchors]]
+        start, own = np.searchsorted(y[order], y[anchors])[:, None], places[anchors, None]
+        near = places[similar[anchors]]
+        mates, mate_counts = near_and_sampled(near - start - (near > own), sizes - 1, part, random)
+        near = places[dissimilar[anchors]]
+        others, counts = near_and_sampled(
+            near - sizes[:, None] * (near >= start), len(y) - sizes, part, random
+        )
+        mates += start + (mates + start >= own)
+        others += sizes[:, None] * (others >= start)
+        return Lists(
+            order[np.hstack([own, mates, others])],
+            np.hstack([mate_counts, 0 * counts]),
+            np.hstack([mate_counts, counts]),
+        )

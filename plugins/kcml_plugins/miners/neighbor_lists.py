@@ -1,0 +1,70 @@
+"""The lists of MLKR."""
+
+from typing import Any
+
+import numpy as np
+
+from kcml_framework.extend import (
+    Backend,
+    Doublets,
+    Indices,
+    LazyLists,
+    Lists,
+    Matrix,
+    TargetLists,
+    Vector,
+    neighbor_pairs,
+    other_rows,
+)
+from kcml_plugins.miners._candidates import PARTS, ListMiner, near_and_sampled
+
+# The distances to this many neighbours set the unit, and so how many rows a first guess averages.
+_UNIT_NEIGHBORS = 5
+
+
+class NeighborLists(ListMiner):
+    """Give each row a list of the others, with the differences of their numeric targets.
+
+    Up to 1,024 rows all are listed. Beyond that, or if ``n_candidates`` says so, a list is made
+    again as the metric moves: the nearest rows, and a sixth drawn at random to stand for the rest.
+    """
+
+    takes = "target"
+
+    def mine(self, X: Matrix, y: Any, random: np.random.RandomState) -> "TargetCandidates":
+        rows = np.arange(len(y))
+        pairs = neighbor_pairs(self.backend.nearest_neighbors(X, X, _UNIT_NEIGHBORS, excluded=rows))
+        unit = Doublets(pairs, np.ones(len(pairs), bool))
+        return TargetCandidates(y, self.width(len(y)), unit, self.backend, random.randint(2**31))
+
+
+class TargetCandidates(LazyLists):
+    """The lists of the first ``len(values)`` rows."""
+
+    kind = TargetLists
+
+    def __init__(
+        self, values: Vector, width: int, fixed: Doublets, backend: Backend, seed: int
+    ) -> None:
+        self.values, self._width, self._fixed = values, width, fixed
+        self._backend, self._seed = backend, seed
+
+    @property
+    def fixed(self) -> Doublets:
+        return self._fixed
+
+    def whole(self) -> Lists | None:
+        n_rows = len(self.values)
+        return self._lists(other_rows(n_rows), None) if self._width == n_rows - 1 else None
+
+    def near(self, mapped: Matrix, seed: int) -> Lists:
+        rows, part = np.arange(len(self.values)), max(self._width // PARTS, 1)
+        X, own = mapped[: len(rows)], rows[:, None]
+        near = self._backend.nearest_neighbors(X, X, max(self._width - part, 1), excluded=rows)
+        sizes, random = np.full(len(rows), len(rows) - 1), np.random.RandomState([self._seed, seed])
+        others, counts = near_and_sampled(near - (near > own), sizes, part, random)
+        return self._lists(others + (others >= own), counts)
+
+    def _lists(self, others: Indices, counts: Matrix | None) -> Lists:
+        differences = self.values[others] - self.values[:, None]
+        return TargetLists(np.column_stack([np.arange(len(others)), others]), differences, counts)

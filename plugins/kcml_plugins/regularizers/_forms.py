@@ -1,0 +1,64 @@
+"""The forms that several penalties take on a diagonal or on a factor L, without a d × d matrix."""
+
+import numpy as np
+
+from kcml_framework.extend import (
+    DiagonalQuadratic,
+    DiagonalSpace,
+    Geometry,
+    Matrix,
+    Quadratic,
+    Regularizer,
+    Restricted,
+    Space,
+    Vector,
+)
+
+
+def isotropic(
+    source: Regularizer,
+    space: Space,
+    curvature: float = 0.0,
+    centre: float = 0.0,
+    slope: float = 0.0,
+) -> Regularizer:
+    """Return ``curvature / 2 * ‖M - centre I‖² + slope * trace(M)`` in the space."""
+    if isinstance(space, DiagonalSpace):
+        ones = np.ones(space.n_features)
+        return DiagonalQuadratic(source, Quadratic(curvature, centre * ones, slope * ones))
+    constant = curvature / 2 * centre**2 * space.n_features
+    return _IsotropicOnFactor(source, curvature, slope - curvature * centre, constant)
+
+
+def linear_on_diagonal(source: Regularizer, slopes: Vector) -> Regularizer:
+    """Return ``slopes @ diagonal``."""
+    return DiagonalQuadratic(source, Quadratic(0.0, np.zeros(len(slopes)), slopes))
+
+
+class PairsOnFactor(Restricted):
+    """A weighted sum of the pairs' squared distances."""
+
+    def __init__(self, source: Regularizer, geometry: Geometry, weights: Vector) -> None:
+        self.source, self.geometry, self.weights = source, geometry, weights
+
+    def value(self, M: Matrix) -> float:
+        return float(self.weights @ self.geometry.factor_distances(M))
+
+    def gradient(self, M: Matrix) -> Matrix:
+        return 2 * self.geometry.factor_scatter(M, self.weights)
+
+
+class _IsotropicOnFactor(Restricted):
+    def __init__(
+        self, source: Regularizer, curvature: float, slope: float, constant: float
+    ) -> None:
+        self.source, self.curvature, self.slope, self.constant = source, curvature, slope, constant
+
+    def value(self, M: Matrix) -> float:
+        gram = M @ M.T
+        return float(
+            self.curvature / 2 * np.vdot(gram, gram) + self.slope * np.trace(gram) + self.constant
+        )
+
+    def gradient(self, M: Matrix) -> Matrix:
+        return 2 * (self.curvature * (M @ M.T) @ M + self.slope * M)
