@@ -1,0 +1,65 @@
+"""Every model file that a release wrote opens whole, and gives the numbers that it gave then."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from kcml_framework import Metric
+from kcml_framework.cli import main
+from released.models import header, numbers
+from released.records import DATA, RELEASES, entries, recorded
+
+MODELS = recorded("models")
+each_model = pytest.mark.parametrize(("release", "name"), entries(MODELS))
+
+
+def narrowed(current, released):
+    """Leave out, at any depth, the keys that have been added since the release."""
+    if isinstance(current, dict) and isinstance(released, dict):
+        return {key: narrowed(current[key], released[key]) for key in released if key in current}
+    if isinstance(current, list) and isinstance(released, list) and len(current) == len(released):
+        return list(map(narrowed, current, released))
+    return current
+
+
+def assert_as_recorded(metric, record):
+    assert narrowed(header(metric), record["header"]) == record["header"]
+    found = numbers(metric, record["rows"])
+    for name in sorted(record.keys() - {"header", "rows"}):
+        assert np.shape(found[name]) == np.shape(record[name]), name
+        np.testing.assert_allclose(found[name], record[name], 1e-10, 1e-12, err_msg=name)
+
+
+def kcml(*words):
+    result = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+@each_model
+def test_a_released_file_gives_the_same_numbers(release, name):
+    assert_as_recorded(Metric.load(DATA / release / f"{name}.npz"), MODELS[release][name])
+
+
+@each_model
+def test_saving_a_released_file_again_loses_nothing(release, name, tmp_path):
+    Metric.load(DATA / release / f"{name}.npz").save(tmp_path / "again.npz")
+    assert_as_recorded(Metric.load(tmp_path / "again.npz"), MODELS[release][name])
+
+
+@each_model
+def test_a_released_file_can_be_inspected(release, name):
+    path, made = DATA / release / f"{name}.npz", MODELS[release][name]["header"]["provenance"]
+    assert made["method"] in kcml("inspect", path)
+    assert json.loads(kcml("inspect", path, "--json"))["provenance"]["method"] == made["method"]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_released_file_maps_a_table_as_it_did(release, tmp_path):
+    folder, output = DATA / release, tmp_path / "mapped.csv"
+    kcml("transform", folder / "table.npz", folder / "table_new.csv", "-o", output)
+    expected = pd.read_csv(folder / "table_mapped.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(output), expected, rtol=1e-10, atol=1e-12)
