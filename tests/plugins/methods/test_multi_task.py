@@ -13,13 +13,14 @@ TASKS = np.array(["a", "b"])[np.arange(len(Y)) % 2]
 
 def solve_directly(mu):
     """Return the optimum and M₀, from the formulas. An infinite mu pools the tasks."""
-    shared = cp.Variable((5, 5), symmetric=True)
+    # The optimum is symmetric by itself. Told so, cvxpy 1.9.0 and earlier get sum_squares wrong.
+    shared = cp.Variable((5, 5))
     total = cp.sum_squares(shared) / 2
     for task in "ab":
         rows, M = X[task == TASKS], shared
         pairs = NearestDoublets().mine(rows, Y[task == TASKS], None)
         if np.isfinite(mu):
-            own = cp.Variable((5, 5), symmetric=True)
+            own = cp.Variable((5, 5))
             total, M = total + mu / 2 * cp.sum_squares(own), shared + own
         z = rows[pairs.indices[:, 0]] - rows[pairs.indices[:, 1]]
         scores = cp.multiply(pairs.signs, cp.sum(cp.multiply(z @ M, z), axis=1) + cp.Variable())

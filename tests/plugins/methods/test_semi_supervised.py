@@ -15,14 +15,16 @@ PARTLY = np.where(KNOWN, Y, -1)
 def test_it_matches_the_problem_written_out_for_cvxpy():
     anchors, near, far = X[KNOWN][NearestTriplets().mine(X[KNOWN], Y[KNOWN], None).indices.T]
     edges = (X[:, None] - X[np.argsort(all_distances(X), axis=1)[:, 1:6]]).reshape(-1, 5)
-    M = cp.Variable((5, 5), PSD=True)
+    # Not PSD=True, with which cvxpy 1.9.0 and earlier get sum_squares wrong.
+    M = cp.Variable((5, 5))
 
     def distances(z):
         return cp.sum(cp.multiply(z @ M, z), axis=1)
 
     loss = cp.sum(cp.pos(1 + distances(anchors - near) - distances(anchors - far)))
     graph = 0.1 * len(anchors) / len(edges) * cp.sum(distances(edges))
-    optimum = cp.Problem(cp.Minimize(cp.sum_squares(M) / 2 + 2 * (graph + loss))).solve("CLARABEL")
+    objective = cp.Minimize(cp.sum_squares(M) / 2 + 2 * (graph + loss))
+    optimum = cp.Problem(objective, [M >> 0]).solve("CLARABEL")
     solution = SemiSupervisedMetric(C=2.0, scale=None, tol=1e-7).fit(X, PARTLY).solution_
     assert solution.objective == pytest.approx(optimum, rel=1e-6)
 
