@@ -2,14 +2,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OLDEST ?= .venv-oldest
+BASE_TESTS := -q -n auto --maxprocesses 4 -m "not extras"
 
-.PHONY: demo test test-extras lint docs clean
+.PHONY: demo test test-oldest test-extras lint docs clean
 
 demo: $(VENV)/.with-base  ## Compare the methods on data bundled with scikit-learn.
 	$(BIN)/kcml compare
 
 test: $(VENV)/.with-test
-	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not extras"
+	$(BIN)/pytest $(BASE_TESTS)
+
+test-oldest: $(OLDEST)/.with-floors  ## On the oldest versions that pyproject.toml allows.
+	$(OLDEST)/bin/pytest $(BASE_TESTS)
 
 test-extras: $(VENV)/.with-test $(VENV)/.with-extras  ## PyTorch, Faiss and Dask.
 	$(BIN)/pytest -q -m extras
@@ -24,7 +29,7 @@ docs: $(VENV)/.with-docs  ## Run every example and build the site in docs/_build
 	$(BIN)/sphinx-build -W --keep-going -b html docs docs/_build/html
 
 clean:
-	rm -rf $(VENV) docs/_build docs/tutorials docs/gallery docs/generated
+	rm -rf $(VENV) $(OLDEST) docs/_build docs/tutorials docs/gallery docs/generated
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -35,6 +40,12 @@ $(VENV)/.with-base: pyproject.toml | $(BIN)/python
 
 $(VENV)/.with-extras: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q torch==2.13.0 -e ".[approximate,cluster,gpu]"
+	touch $@
+
+$(OLDEST)/.with-floors: pyproject.toml .ci/floors.py
+	$(PYTHON) -m venv $(OLDEST)
+	$(OLDEST)/bin/python .ci/floors.py > $(OLDEST)/floors.txt
+	$(OLDEST)/bin/python -m pip install -q -c $(OLDEST)/floors.txt -e ".[test]"
 	touch $@
 
 $(VENV)/.with-%: pyproject.toml | $(BIN)/python
