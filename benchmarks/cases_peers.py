@@ -11,8 +11,8 @@ import numpy as np
 from sklearn.svm import SVC
 
 from cases_scale import Cells
-from kcml_framework import (
-    Doublets,
+from kcml_framework import Doublets
+from kcml_framework.extend import (
     Indices,
     Matrix,
     Problem,

@@ -14,16 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework import (
-    Indices,
-    Loss,
-    Matrix,
-    MetricLearner,
-    Regularizer,
-    Vector,
-    class_neighbors,
-    knn_error,
-)
+from kcml_framework import Loss, MetricLearner, Regularizer, knn_error
+from kcml_framework.extend import Indices, Matrix, Vector, class_neighbors
 from kcml_plugins.methods import ITML, LMNN, DoubletSVM, TripletSVM
 from kcml_plugins.miners import ApproximateTriplets
 from measuring import bare_product_seconds, timed

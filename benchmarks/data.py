@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import KFold
 
-from kcml_framework import Indices, Matrix
+from kcml_framework.extend import Indices, Matrix
 
 UCI = (
     *("parkinsons", "sonar", "segmentation", "breast_tissue", "ilpd"),

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from kcml_framework import Matrix, blocks
+from kcml_framework.extend import Matrix, blocks
 
 Result = TypeVar("Result")
 

@@ -32,23 +32,13 @@ class Cell(NamedTuple):
     best: float
     standard_error: float
     honest: float
-    note: str
-
-
-def most_rows(method: str, folds: list[Split]) -> int | None:
-    return paper_runs.SUBSAMPLE[len(folds) == 1] if method in ("nca", "mcml") else None
-
-
-def note(result: dict[str, Any]) -> str:
-    return f" [{result['subsample']}]" if result["subsample"] else ""
 
 
 def error_cell(folder: Path, method: str, name: str, folds: list[Split], quick: bool) -> Cell:
-    most = most_rows(method, folds)
     results = [
         remembered(
             folder / f"{name}-{method}-{number}.json",
-            functools.partial(paper_runs.run_fold, method, name, split, most, quick),
+            functools.partial(paper_runs.run_fold, method, name, split, quick),
         )
         for number, split in enumerate(folds)
     ]
@@ -56,7 +46,7 @@ def error_cell(folder: Path, method: str, name: str, folds: list[Split], quick: 
     best = errors[:, errors.mean(axis=0).argmin()]
     honest = np.mean([result["errors"][result["chosen"]] for result in results])
     spread = standard_error(list(best), results[0]["n_test"])
-    return Cell(100 * best.mean(), 100 * spread, 100 * honest, note(results[0]))
+    return Cell(100 * best.mean(), 100 * spread, 100 * honest)
 
 
 def print_errors(cells: dict[str, list[Cell]]) -> None:
@@ -67,9 +57,7 @@ def print_errors(cells: dict[str, list[Cell]]) -> None:
         ]
 
     def beside_paper(cell: Cell, published: float) -> str:
-        return f"{cell.best:.2f}{cell.note}" + (
-            "" if np.isnan(published) else f" ({published:.2f})"
-        )
+        return f"{cell.best:.2f}" + ("" if np.isnan(published) else f" ({published:.2f})")
 
     rows = [[name, *map(beside_paper, row, (*PAPER[name], np.nan))] for name, row in cells.items()]
     best = np.array([[cell.best for cell in row] for row in cells.values()])
@@ -77,7 +65,7 @@ def print_errors(cells: dict[str, list[Cell]]) -> None:
         "Protocol A, the paper's: settings tuned on the test rows (the paper's figure in brackets)"
     )
     print_table(title, ["Data", *COLUMNS], rows + summary(best))
-    rows = [[name, *(f"{c.honest:.2f}{c.note}" for c in row)] for name, row in cells.items()]
+    rows = [[name, *(f"{c.honest:.2f}" for c in row)] for name, row in cells.items()]
     honest = np.array([[cell.honest for cell in row] for row in cells.values()])
     title = "Protocol B: settings chosen inside the training data"
     print_table(title, ["Data", *COLUMNS], rows + summary(honest))
@@ -108,7 +96,7 @@ def print_sweeps(sweeps: dict[str, list[dict[str, list[float]]]]) -> None:
 
 
 def print_times(times: dict[str, list[dict[str, Any]]]) -> None:
-    rows = [[name, *(f"{t['seconds']:.2f}{note(t)}" for t in row)] for name, row in times.items()]
+    rows = [[name, *(f"{t['seconds']:.2f}" for t in row)] for name, row in times.items()]
     print_table("Seconds for one whole fit at the default settings", ["Data", *METHODS], rows)
     seconds = dict(
         zip(
@@ -148,12 +136,12 @@ def main() -> None:
             times[name] = [
                 remembered(
                     folder / f"{name}-{m}-time.json",
-                    functools.partial(paper_runs.time_fit, m, name, folds[0], most_rows(m, folds)),
+                    functools.partial(paper_runs.time_fit, m, name, folds[0]),
                 )
                 for m in METHODS
             ]
     print_machine()
-    print("1-NN test errors in %. [n] marks a metric learned from a random n of the training rows.")
+    print("1-NN test errors in %.")
     for results, show in ((cells, print_errors), (sweeps, print_sweeps), (times, print_times)):
         if results:
             show(results)

@@ -10,24 +10,22 @@ from pathlib import Path
 import numpy as np
 
 import kcml_framework
-from kcml_framework import (
-    Doublets,
-    Learner,
-    Method,
-    Problem,
-    choose_solver,
-    name_of,
-    registered,
-    resolve,
-)
+from kcml_framework import Doublets, Learner, ListLoss, Method, extend, registered
+from kcml_framework.extend import Problem, choose_solver, name_of, resolve
 
-_CORE_LAYERS = {
-    "learning": "Learners and metrics",
-    "evaluation": "Scores, comparison and tuning",
-    "model": "The model and its interfaces",
-    "registry": "The registry",
-    "neighbors": "Neighbour search",
-    "support": "Support for plugins",
+#: The pages of each package that exports the core's names, by the layers that they come from.
+_CORE_PAGES = {
+    kcml_framework: {
+        "learning": ("Learners and metrics", ("learning",)),
+        "evaluation": ("Scores, comparison and tuning", ("evaluation",)),
+        "model": ("Constraints, parts and solutions", ("model", "support")),
+        "registry": ("The registry", ("registry",)),
+    },
+    extend: {
+        "extend_learning": ("Writing a learner", ("learning", "supervision", "registry")),
+        "extend_model": ("Problems, spaces and backends", ("model",)),
+        "support": ("Support for plugins", ("support",)),
+    },
 }
 _MODULES = {
     "kcml_framework.evaluation.plots": "Plots",
@@ -44,11 +42,12 @@ _PSD_MODES = ("constrain", "project")
 
 def api_pages() -> Iterator[tuple[str, str]]:
     """Yield the name and text of a page for each layer of the core and each public module."""
-    layers = {layer: [] for layer in _CORE_LAYERS}
-    for name in kcml_framework.__all__:
-        layers[_layer_of(name)].append(name)
-    for layer, names in layers.items():
-        yield layer, _api_page(_CORE_LAYERS[layer], kcml_framework, names)
+    for package, pages in _CORE_PAGES.items():
+        names = [
+            n for n in package.__all__ if package is not extend or n not in kcml_framework.__all__
+        ]
+        for page, (title, layers) in pages.items():
+            yield page, _api_page(title, package, [n for n in names if _layer_of(n) in layers])
     for path, title in _MODULES.items():
         module = importlib.import_module(path)
         own = [
@@ -105,7 +104,7 @@ def method_table() -> str:
         if issubclass(entry.part, Learner) and not issubclass(entry.part, Method)
     ]
     table = _table(["Method", "Regularizer", "Loss", "Miner", "`psd`"], rows)
-    return f"{table}\nThese have no recipe, and prove no gap: {', '.join(others)}.\n"
+    return f"{table}\nWithout a recipe, and so without a gap: {', '.join(others)}.\n"
 
 
 def solver_table() -> str:
@@ -130,13 +129,17 @@ def _verdicts(regularizer: str, loss: str) -> tuple[str, ...]:
         Doublets(indices, similar),
         (resolve("regularizer", regularizer), resolve("loss", loss)),
     )
-    if parts[1].refusal(pairs):
+    if isinstance(parts[1], ListLoss):
+        pairs = parts[1].lists(indices, np.ones((10, 1)))
+    elif parts[1].refusal(pairs):
         pairs = Doublets(indices, similar, bounds=np.ones(10))
     return tuple(_willing(Problem(X, pairs, *parts, psd=psd)) for psd in _PSD_MODES)
 
 
 def _willing(problem: Problem) -> str:
-    names = [name for name in registered("solver") if not resolve("solver", name).refusal(problem)]
+    names = [
+        name for name in registered("solver") if not resolve("solver", name).objection(problem)
+    ]
     try:
         chosen = name_of("solver", choose_solver(problem))
     except ValueError:

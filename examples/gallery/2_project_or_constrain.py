@@ -13,7 +13,8 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 
-from kcml_framework import MetricLearner, Problem, knn_error, positive_part
+from kcml_framework import MetricLearner, knn_error
+from kcml_framework.extend import Problem, positive_part
 from kcml_plugins.losses import Hinge
 from kcml_plugins.miners import NearestTriplets
 from kcml_plugins.regularizers import Frobenius

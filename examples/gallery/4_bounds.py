@@ -13,7 +13,8 @@ from sklearn.datasets import load_wine
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import scale
 
-from kcml_framework import Binding, Doublets, MetricLearner, knn_error, squared_distances
+from kcml_framework import Doublets, MetricLearner, knn_error
+from kcml_framework.extend import Binding, squared_distances
 from kcml_plugins.bounds import AdaptiveBounds, PercentileBounds
 from kcml_plugins.miners import RandomDoublets
 

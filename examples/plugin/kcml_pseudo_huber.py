@@ -1,8 +1,19 @@
-"""A KCML plugin: one loss, and one method that uses it."""
+"""A KCML plugin: a loss, a method that uses it, and a loss over lists."""
 
 import numpy as np
+from scipy.special import logsumexp
 
-from kcml_framework import Loss, Method, Recipe, Vector, check_number, hookimpl, parameters
+from kcml_framework.extend import (
+    ListLoss,
+    Loss,
+    Matrix,
+    Method,
+    Recipe,
+    Vector,
+    check_number,
+    hookimpl,
+    parameters,
+)
 
 
 class PseudoHuberHinge(Loss):
@@ -37,9 +48,27 @@ class PseudoHuberMetric(Method):
         return Recipe("frobenius", PseudoHuberHinge(self.delta), "nearest_triplets")
 
 
+class NPair(ListLoss):
+    """Penalise ``log(1 + Σ exp(score - aim))`` over the candidates of no relevance.
+
+    The aim is the mean score of the relevant ones.
+    """
+
+    def value(self, scores: Matrix, targets: Matrix) -> Vector:
+        return np.logaddexp(0.0, logsumexp(self._leads(scores, targets), axis=1))
+
+    def derivative(self, scores: Matrix, targets: Matrix) -> Matrix:
+        shares = np.exp(self._leads(scores, targets) - self.value(scores, targets)[:, None])
+        return shares - targets * shares.sum(axis=1, keepdims=True)
+
+    def _leads(self, scores: Matrix, targets: Matrix) -> Matrix:
+        aims = (targets * scores).sum(axis=1, keepdims=True)
+        return np.where(targets > 0, -np.inf, scores - aims)
+
+
 @hookimpl
 def kcml_losses() -> dict[str, type]:
-    return {"pseudo_huber_hinge": PseudoHuberHinge}
+    return {"pseudo_huber_hinge": PseudoHuberHinge, "n_pair": NPair}
 
 
 @hookimpl

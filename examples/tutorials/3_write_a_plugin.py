@@ -3,8 +3,8 @@ Write and publish a plugin
 ==========================
 
 A plugin is a package that names its parts to KCML. Once it is installed, they work wherever a
-built-in name does, the command line included. This one adds a loss and a method. Start from an
-empty folder, and make three files; they are in ``examples/plugin`` too.
+built-in name does, the command line included. This one adds two losses and a method. Start
+from an empty folder, and make three files; they are in ``examples/plugin`` too.
 
 .. code-block:: text
 
@@ -14,14 +14,18 @@ empty folder, and make three files; they are in ``examples/plugin`` too.
 
 The parts
 ---------
-``kcml_pseudo_huber.py`` holds the loss, the method and a hook for each.
+``kcml_pseudo_huber.py`` holds the parts, and a hook for each kind. All that a plugin is written with
+is in ``kcml_framework.extend``.
 
 .. literalinclude:: /../examples/plugin/kcml_pseudo_huber.py
 
 ``__init__`` only stores its arguments, as in scikit-learn, and ``validate`` checks them.
 ``conjugate`` is optional: it lets each fit prove its gap. A method is a recipe with no optimisation
-code; ``@parameters`` gives it ``delta`` beside ``C``, ``tol`` and the rest. The other three hooks
-are ``kcml_regularizers``, ``kcml_miners`` and ``kcml_solvers``.
+code; ``@parameters`` gives it ``delta`` beside ``C``, ``tol`` and the rest. The other hooks
+are ``kcml_regularizers``, ``kcml_miners``, ``kcml_solvers`` and ``kcml_presets``.
+
+``NPair`` is a list loss: it sees all the candidates of an anchor at once. Its scores and targets
+have a row for each list, and it gives one value for each list and one derivative for each score.
 
 The package
 -----------
@@ -71,6 +75,11 @@ print(compare(["pseudo_huber"], X, y)[["error", "converged", "gap"]])
 learner = MetricLearner("trace", "pseudo_huber_hinge").fit(X, y)
 print(learner.solution_)
 plot_convergence(learner.solution_)
+
+# %%
+# So does the list loss, with a miner that makes lists.
+
+print(MetricLearner("frobenius", "n_pair", "class_lists").fit(X, y).solution_)
 
 unregister(kcml_pseudo_huber)
 

@@ -88,7 +88,7 @@ class Metric:
         inside = int((sizes > _RANK_TOLERANCE * sizes.max(initial=0.0)).sum())
         if self.span is None:
             return inside
-        return inside + max(np.count_nonzero(self.outside * self.scaling) - len(self.span), 0)
+        return inside + max(int(np.count_nonzero(self.outside * self.scaling)) - len(self.span), 0)
 
     def transform(self, X: ArrayLike, normalize: bool | None = None) -> Matrix:
         """Map rows to where Euclidean distance is the learned distance. float32 stays float32.

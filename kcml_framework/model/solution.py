@@ -1,6 +1,6 @@
 """What a solver hands back, and what the core makes of it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, is_dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,7 +50,9 @@ class _FormedOnRequest:
 
     def __get__(self, solution: "Solution | None", owner: type) -> Matrix:
         if solution is None:
-            raise AttributeError("M")  # So that the field has no default.
+            if not is_dataclass(owner):
+                raise AttributeError("M")  # While the class is made, this means "no default".
+            return self  # type: ignore[return-value]
         return solution.point.matrix()
 
     def __set__(self, solution: "Solution", M: Matrix | Point) -> None:

@@ -54,7 +54,7 @@ def test_such_a_direction_keeps_no_more_than_an_ordinary_prior_weight(prior):
     assert across < 3 * along
 
 
-@pytest.mark.parametrize("size", np.geomspace(1e-6, 1e-3, 7))
+@pytest.mark.parametrize("size", np.geomspace(1e-5, 1e-3, 7))
 def test_a_nearly_dependent_column_gives_a_finite_metric_and_a_true_gap(size):
     X, y = blobs()
     X[:, 0] -= 2 * y

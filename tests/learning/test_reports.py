@@ -48,7 +48,9 @@ def test_a_stall_far_from_an_optimum_of_zero_is_not_called_converged():
         ]
     )
     triplets = Triplets([[1, 1, 2], [3, 3, 2], [4, 0, 1], [2, 0, 1], [5, 5, 0], [3, 1, 4]])
-    learner = MetricLearner("l1", "squared_hinge", C=1e4, margin=100, psd="project", scale=None)
+    learner = MetricLearner(
+        "l1", "squared_hinge", C=1e4, margin=100, psd="project", scale=None, max_iter=2000
+    )
     assert (
         clone(learner).set_params(solver="cvxpy").fit_constraints(X, triplets).solution_.objective
         < 1e-3

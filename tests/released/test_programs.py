@@ -146,11 +146,17 @@ def test_a_learner_gets_fitting_cloning_and_saving(tmp_path):
     assert (learner.solution_.solver, learner.n_iter_, learner.scale_) == ("closed_form", 1, None)
 
 
-def test_a_learner_gets_wide_data_in_the_span_of_its_rows():
+def test_a_learner_fits_wide_data_in_the_span_of_its_rows_only_if_it_asks():
+    # Release 0.1.0 rotated every learner's features, which gave a diagonal M the wrong axes.
+    class Asking(Whitening):
+        def outside_span(self):
+            return 0.0, 0.0
+
     wide = np.random.RandomState(1).randn(len(y), 40)
-    learner = Whitening().fit(wide, y)
-    assert learner.solution_.M.shape == (23, 23)
-    assert learner.transform(wide).shape == (24, 23)
+    whole, spanned = Whitening().fit(wide, y), Asking().fit(wide, y)
+    assert (whole.solution_.M.shape, spanned.solution_.M.shape) == ((40, 40), (23, 23))
+    pairs = wide.reshape(12, 2, 40)
+    np.testing.assert_allclose(whole.pair_distance(pairs), spanned.pair_distance(pairs))
 
 
 def test_a_recipe_of_outside_parts_reaches_the_optimum():

@@ -31,10 +31,10 @@ def distances(M, first, second):
     return cp.sum(cp.multiply(z @ M, z), axis=1)
 
 
-def penalty(name, M, constraints):
+def penalty(name, M, log_det, constraints):
     near = np.unique(constraints.similar_pairs(), axis=0)
     graph = np.argsort(all_distances(X) + 1e9 * np.eye(60), axis=1, kind="stable")[:, :5]
-    pull, logdet = cp.sum(distances(M, *near.T)), cp.trace(M) - cp.log_det(M) - 5
+    pull, logdet = cp.sum(distances(M, *near.T)), cp.trace(M) - log_det - 5
     l21 = cp.sum(cp.norm(M, 2, axis=1))
     return {
         "none": 0,
@@ -47,7 +47,7 @@ def penalty(name, M, constraints):
         "laplacian": cp.sum(distances(M, np.repeat(np.arange(60), 5), graph.ravel())),
         "frobenius to a matrix": cp.sum_squares(M - PRIOR) / 2,
         "logdet to a matrix": 2
-        * (cp.trace(np.linalg.inv(PRIOR) @ M) - cp.log_det(M) + np.linalg.slogdet(PRIOR)[1] - 5),
+        * (cp.trace(np.linalg.inv(PRIOR) @ M) - log_det + np.linalg.slogdet(PRIOR)[1] - 5),
         "frobenius + pull": cp.sum_squares(M - np.eye(5)) / 2 + 0.1 * pull,
         "logdet + l21": logdet + l21,
     }[name]
@@ -57,14 +57,15 @@ def penalty(name, M, constraints):
 def optimum(name, loss, structure, psd):
     free = cp.Variable(5) if structure == "diagonal" else cp.Variable((5, 5))
     M = cp.diag(free) if structure == "diagonal" else (free + free.T) / 2
+    log_det = cp.sum(cp.log(free)) if structure == "diagonal" else cp.log_det(M)
     if loss == "softmax":
         scores = -cp.vstack([distances(M, _rows[:, 0], column) for column in _rows[:, 1:].T]).T
         losses = cp.log_sum_exp(scores, axis=1) - cp.sum(cp.multiply(LISTS.values, scores), axis=1)
-        total = penalty(name, M, LISTS) + LISTS.weights @ losses
+        total = penalty(name, M, log_det, LISTS) + LISTS.weights @ losses
     else:
         anchor, near, far = TRIPLETS.indices.T
         shortfalls = 1 - distances(M, anchor, far) + distances(M, anchor, near)
-        total = penalty(name, M, TRIPLETS) + cp.sum(
+        total = penalty(name, M, log_det, TRIPLETS) + cp.sum(
             (cp.pos if loss == "hinge" else cp.logistic)(shortfalls)
         )
     return cp.Problem(cp.Minimize(total), [M >> 0] * (psd == "constrain")).solve(solver="CLARABEL")
