@@ -232,7 +232,7 @@ def _check_estimator(part: Any, kind: type) -> None:
 
 def _check_list_loss(loss: ListLoss) -> None:
     random, shape = np.random.RandomState(0), (24, 5)
-    values = random.rand(*shape) * (random.rand(*shape) < 0.5) + np.eye(1, shape[1])
+    values: Matrix = random.rand(*shape) * (random.rand(*shape) < 0.5) + np.eye(1, shape[1])
     values *= 1 if loss.lists.holds == Lists.holds else random.choice([-1, 1], shape)
     targets = loss.lists(np.zeros((shape[0], shape[1] + 1)), values).targets(1.0)
     scores, directions = -3 * random.rand(*shape), random.randn(6, *shape)

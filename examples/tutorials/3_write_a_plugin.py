@@ -14,8 +14,8 @@ from an empty folder, and make three files; they are in ``examples/plugin`` too.
 
 The parts
 ---------
-``kcml_pseudo_huber.py`` holds the parts, and a hook for each kind. All that a plugin is written with
-is in ``kcml_framework.extend``.
+``kcml_pseudo_huber.py`` holds the parts, and a hook for each kind. All that a plugin is written
+with is in ``kcml_framework.extend``.
 
 .. literalinclude:: /../examples/plugin/kcml_pseudo_huber.py
 

@@ -25,4 +25,4 @@ class ClosedForm(Learner):
         L = np.asarray(self.factor(task))
         L = checked(self, "factor", L, (len(L), task.X.shape[1]))
         point = Point.of_factor(L)
-        return Solution(point, 0.0, None, np.nan, None, True, solver="closed form", n_iter=1)
+        return Solution.at(point, 0.0, None, np.nan, None, True, solver="closed form", n_iter=1)

@@ -23,7 +23,7 @@ from kcml_framework.support.progress import log
 
 # The first round is short, because its list was made under a poor metric.
 _FIRST_ITERATIONS = 10
-_GROWTH = 1.5
+_GROWTH = 1.2
 _MOST_ITERATIONS = 100
 _REAL_SHARE = 0.5
 _ERRORS = 2.0
@@ -59,11 +59,9 @@ def solve_by_listing(
         level = abs(gain) <= tol * stationary_divisor(current, objective) * max(
             steps / _FIRST_ITERATIONS, 1
         )
-        spent = (
-            number >= _FIRST_ROUNDS
-            and settled
-            and gain <= max(_REAL_SHARE * (lowest - claimed), noise)
-        )
+        stale = number < _FIRST_ROUNDS or not settled
+        spent = not stale and gain <= _REAL_SHARE * (lowest - claimed)
+        spent = spent or (number > 1 and abs(gain) < noise)
         if number == 0 or gain > 0:
             lowest, best = objective, (current, M, exact)
         if level or spent or stepper.n_iter >= max_iter:

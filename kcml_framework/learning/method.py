@@ -135,7 +135,11 @@ class Method(Learner):
         )
 
     def optimise(self, task: Task, start: Solution | None) -> Solution:
-        settings = {"solver": self.solver, "tol": self.tol, "max_iter": self.max_iter}
+        settings: dict[str, Any] = {
+            "solver": self.solver,
+            "tol": self.tol,
+            "max_iter": self.max_iter,
+        }
         first = start or self._warm_start(task) or self.first_guess(task)
         if self.structure == "low_rank":
             return solve_at_rank(self.make_problem, task, first, self._mining(task), **settings)
@@ -151,14 +155,15 @@ class Method(Learner):
             return solution.point
         low = copy.copy(self).set_params(structure="low_rank", solver="auto", warm_start=False)
         try:
-            self.low_rank_solution_ = low.optimise(task, solution)
+            kept: Solution = low.optimise(task, solution)
         except UnsupportedError as error:
             log(f"The kept directions are not optimised at their rank. {error}")
             return solution.point
-        return self.low_rank_solution_.point
+        self.low_rank_solution_: Solution | None = kept
+        return kept.point
 
     def adopt(self, task: Task, solution: Solution) -> Self:
-        self.low_rank_solution_: Solution | None = None
+        self.low_rank_solution_ = None
         super().adopt(task, solution)
         self._last = (self.metric_, solution, _fingerprint(task) if self.warm_start else b"")
         return self

@@ -125,7 +125,7 @@ class Metric:
         points = check_tuples(pairs, 2, self.n_features)
         differences = points[:, 0] - points[:, 1]
         if self.normalize and self.normalizes_pairs:
-            mapped = self._unit_map(points[:, 0]) - self._unit_map(points[:, 1])
+            mapped: Matrix = self._unit_map(points[:, 0]) - self._unit_map(points[:, 1])
         else:
             mapped = self._map(differences)
 

@@ -352,8 +352,8 @@ def _plain(y: Any) -> Labels:
 def _refuse_labels(y: Any) -> None:
     if y is not None and not np.all(np.asarray(y) == 1):
         raise ValueError(
-            "Triplets and quadruplets take no labels: each must be in the order (anchor, near, "
-            "far), or have its closer pair first. Reorder those that are not, and leave y out."
+            "Triplets take no labels, and nor do quadruplets: each must be in the order (anchor, "
+            "near, far), or have its closer pair first. Reorder the others, and leave y out."
         )
 
 

@@ -197,12 +197,29 @@ def _pulls_kernel(
 ) -> Matrix:
     """Return these rows of (the weighted graph's Laplacian) @ X."""
     pulls = np.zeros((bottom - top, X.shape[1]))
+    most = 0
     for row in range(top, bottom):
-        own, pull = X[row], pulls[row - top]
+        most = max(most, starts[row + 1] - starts[row])
+    live, amounts = np.empty(most + 3, np.int64), np.empty(most + 3)
+    for row in range(top, bottom):
+        count = 0
         for place in range(starts[row], starts[row + 1]):
-            weight = weights[numbers[place]]
-            if weight != 0.0:
-                partner = X[partners[place]]
-                for feature in range(len(own)):
-                    pull[feature] += weight * (own[feature] - partner[feature])
+            live[count], amounts[count] = partners[place], weights[numbers[place]]
+            count += int(amounts[count] != 0.0)
+        for spare in range(count, count + 3):
+            live[spare], amounts[spare] = row, 0.0
+        # Four partners at a time share the loads of the sum, and wait for memory together.
+        own, pull = X[row], pulls[row - top]
+        for at in range(0, count, 4):
+            first, second = X[live[at]], X[live[at + 1]]
+            third, fourth = X[live[at + 2]], X[live[at + 3]]
+            one, two, three, four = amounts[at], amounts[at + 1], amounts[at + 2], amounts[at + 3]
+            for feature in range(len(own)):
+                value = own[feature]
+                pull[feature] += (
+                    one * (value - first[feature])
+                    + two * (value - second[feature])
+                    + three * (value - third[feature])
+                    + four * (value - fourth[feature])
+                )
     return pulls

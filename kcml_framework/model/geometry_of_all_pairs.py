@@ -32,7 +32,7 @@ class AllPairsGeometry(Geometry):
         return symmetric_part(self._X.T @ self._pulls(self._X, weights))
 
     def factor_scatter(self, L: Matrix, weights: Vector) -> Matrix:
-        return self._pulls(self._X @ L.T, weights).T @ self._X
+        return np.asarray(self._pulls(self._X @ L.T, weights).T @ self._X)
 
     def diagonal_scatter(self, weights: Vector) -> Vector:
         return np.asarray(np.einsum("ij,ij->j", self._X, self._pulls(self._X, weights)))

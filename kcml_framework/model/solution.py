@@ -1,7 +1,7 @@
 """What a solver hands back, and what the core makes of it."""
 
 from dataclasses import dataclass, field, is_dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -64,7 +64,9 @@ class Solution:
     """A solver's answer as the core scored it: scaled, and before projection or truncation."""
 
     #: The dense matrix, formed when it is asked for. :attr:`point` holds it in its own space.
-    M: _FormedOnRequest = _FormedOnRequest()
+    M: Matrix
+    if not TYPE_CHECKING:  # To a type checker, this would look like a default.
+        M = _FormedOnRequest()
     #: The b of the doublets' scores; 0 where there is none, an array where there are several.
     bias: float | Vector
     #: The multipliers α: a feasible dual point, if there is a gap.
@@ -86,6 +88,11 @@ class Solution:
     stages: tuple[Stage, ...] = ()
     #: True if only some candidates were listed, so that the objective is an estimate.
     sampled: bool = False
+
+    @classmethod
+    def at(cls, point: Point, *fields: Any, **named: Any) -> "Solution":
+        """Return a solution whose M is held in its own space."""
+        return cls(cast(Matrix, point), *fields, **named)
 
     @property
     def point(self) -> Point:

@@ -1,6 +1,7 @@
 """The span of the rows: the only directions about which the data says anything."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -60,7 +61,7 @@ def basis_of(X: Matrix) -> Matrix | None:
         "Use fewer dimensions, for example with PCA.",
     )
     # The triangle of a QR decomposition has the singular values and directions of its rows.
-    rows = np.empty((0, n_features))
+    rows: Any = np.empty((0, n_features))
     for block in blocks(n_rows, max(_BLOCK_ENTRIES // n_features, n_features)):
         rows = np.linalg.qr(rows, mode="r") if len(rows) > n_features else rows
         rows = np.concatenate([rows, X[block] - X[0]])

@@ -42,7 +42,9 @@ def make_folds(
         elif stratify:
             # Padding the small classes keeps scikit-learn from warning of them.
             names, sizes = np.unique(y, return_counts=True)
-            padded = np.append(y, np.repeat(names, np.maximum(min(cv, sizes.max()) - sizes, 0)))
+            padded = np.append(
+                y, np.repeat(names, np.maximum(min(int(cv), int(sizes.max())) - sizes, 0))
+            )
             parts = StratifiedKFold(cv, **shuffled).split(padded, padded)
             splits = ((train[train < len(y)], test[test < len(y)]) for train, test in parts)
         else:

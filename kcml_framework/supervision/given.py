@@ -90,7 +90,7 @@ class Given(Supervision):
         numbers = np.full(self.n_rows, -1)
         numbers[rows] = np.arange(len(rows))
         inside = (numbers[self.constraints.indices] >= 0).all(axis=1)
-        return Given(self.constraints[inside].renumbered(numbers), len(rows))
+        return Given(self.constraints[np.flatnonzero(inside)].renumbered(numbers), len(rows))
 
     def tested(self, fold: Fold) -> Constraints:
         return self.constraints[np.isin(self.constraints.indices[:, 0], fold.test)]

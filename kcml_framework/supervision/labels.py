@@ -75,7 +75,7 @@ def _column(y: Any, n_rows: int) -> Labels:
     y = untensored(y)
     # As an array of text, a list that mixes words with NaN would gain a class called "nan".
     y = np.array(y, object) if isinstance(y, list | tuple) else y
-    shape = getattr(y, "shape", ())
+    shape: tuple[int, ...] = getattr(y, "shape", ())
     labels = None if len(shape) == 2 and shape[1] > 1 else column_or_1d(y, warn=True)
     if labels is None or (labels.dtype == object and any(map(_is_collection, labels))):
         raise ValueError(

@@ -30,8 +30,8 @@ class ListMethod(Method):
     ----------
     n_candidates : int, optional
         How many other rows each row is compared with. By default all of them up to 1,024 rows, and
-        beyond that 48: the near ones, found again as the metric moves, and a weighted sample of the
-        rest. ``solution_.sampled`` is then True, and the objective is an estimate.
+        beyond that a few dozen: the near ones, found again as the metric moves, and a weighted
+        sample of the rest. ``solution_.sampled`` is then True, and the objective is an estimate.
     """
 
     _: KW_ONLY

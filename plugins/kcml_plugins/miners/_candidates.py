@@ -1,5 +1,7 @@
 """What the miners of lists share: the near rows, and a weighted sample that stands for the rest."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from kcml_framework.extend import (
@@ -13,13 +15,15 @@ from kcml_framework.extend import (
 
 # Up to this many rows, matrix products over all pairs cost about as much as a sample.
 _ALL_UP_TO = 1024
-_USUAL_CANDIDATES = 48
 #: The candidates are shared out in this many parts.
 PARTS = 6
 
 
 class ListMiner(Miner):
-    """Gives each row ``n_candidates`` others. By default all, up to 1,024 rows, and then 48."""
+    """Gives each row ``n_candidates`` others. By default all, if the rows are few."""
+
+    #: The length of a list, where there are too many rows to list them all.
+    usual: ClassVar[int]
 
     def __init__(self, n_candidates: int | None = None) -> None:
         self.n_candidates = n_candidates
@@ -29,7 +33,7 @@ class ListMiner(Miner):
 
     def width(self, n_rows: int) -> int:
         """Return the length of a list. If it is ``n_rows - 1``, every candidate is listed."""
-        usual = n_rows if n_rows <= _ALL_UP_TO else _USUAL_CANDIDATES
+        usual = n_rows if n_rows <= _ALL_UP_TO else self.usual
         width = min(self.n_candidates or usual, n_rows - 1)
         require_memory(
             BYTES_PER_CANDIDATE * n_rows * width,

@@ -10,10 +10,12 @@ from kcml_plugins.miners._nearest import doublets_of
 class ClassLists(ListMiner):
     """Give each row a list of the others, in which its classmates are equally relevant.
 
-    Up to 1,024 rows all are listed. Beyond that, or if ``n_candidates`` says so, a list is made
+    Up to 1,024 rows all are listed. Beyond that a list has 36, or ``n_candidates``, and is made
     again as the metric moves: a sixth are the nearest classmates, half the nearest of other
     classes, and a sixth of each kind is drawn at random to stand for the rest.
     """
+
+    usual = 36
 
     def mine(self, X: Matrix, y: Indices, random: np.random.RandomState) -> "ClassCandidates":
         unit = doublets_of(*self.backend.class_neighbors(X, y, 1, 1))

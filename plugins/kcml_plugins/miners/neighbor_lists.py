@@ -25,11 +25,12 @@ _UNIT_NEIGHBORS = 5
 class NeighborLists(ListMiner):
     """Give each row a list of the others, with the differences of their numeric targets.
 
-    Up to 1,024 rows all are listed. Beyond that, or if ``n_candidates`` says so, a list is made
+    Up to 1,024 rows all are listed. Beyond that a list has 48, or ``n_candidates``, and is made
     again as the metric moves: the nearest rows, and a sixth drawn at random to stand for the rest.
     """
 
     takes = "target"
+    usual = 48
 
     def mine(self, X: Matrix, y: Any, random: np.random.RandomState) -> "TargetCandidates":
         rows = np.arange(len(y))

@@ -116,7 +116,7 @@ class RootChart(Chart):
         return self._squares * position**2, None
 
     def pull_back(self, gradient: Vector, position: Vector, L: Matrix | None) -> Vector:
-        return 2 * self._squares * position * gradient
+        return np.asarray(2 * self._squares * position * gradient)
 
 
 class PlainChart(Chart):
@@ -138,7 +138,7 @@ class PlainChart(Chart):
         root = self._scale * position.reshape(self._shape)
         if self._linear:
             gradient = 2 * (root * gradient if root.ndim == 1 else root @ gradient)
-        return self._scale * gradient.ravel()
+        return np.ravel(self._scale * gradient)
 
 
 class LowRankChart(Chart):

@@ -23,7 +23,7 @@ def product_work(problem: Problem) -> float:
     """Estimate the work of computing all scores and one adjoint."""
     operator, size = problem.operator, problem.n_features
     rows = min(len(problem.X), 2 * operator.n_pairs)
-    return (
+    return float(
         _ROW_WORK * rows * int(np.prod(problem.space.shape))
         + _GATHER_WORK * operator.n_pairs * size
         + _SCORE_WORK * operator.n_scores
