@@ -19,7 +19,7 @@ from kcml_framework.extend import Indices, Matrix
 from kcml_plugins.methods import LMNN, NCA, TripletSVM
 from reporting import arguments, print_machine, print_table, remembered
 
-SEEDS = 5
+SEEDS = 3
 MODELS = {
     "PCA": PCA,
     "scikit-learn's NCA": NeighborhoodComponentsAnalysis,

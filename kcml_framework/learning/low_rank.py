@@ -14,6 +14,7 @@ from kcml_framework.model.constraints import Constraints
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Solution
 from kcml_framework.model.space import Point
+from kcml_framework.supervision.base import Rating
 from kcml_framework.support.arrays import Matrix
 from kcml_framework.support.linalg import svd
 
@@ -46,8 +47,7 @@ def solve_at_rank(
     if mine is None or not isinstance(task.constraints, Constraints):
         return best
     rating, constraints = task.rate(best.point), task.constraints
-    gain, error = rating.over(task.known().rate(task.X, task.backend))
-    for _ in range(_MINING_ROUNDS if gain < -_EVIDENCE * error else 0):
+    for _ in range(_MINING_ROUNDS if _is_cramped(task, rating) else 0):
         found = mine(solution.point.map(task.X))
         if np.array_equal(found.indices, task.constraints.indices):
             break
@@ -64,11 +64,34 @@ def _first(problem: Problem, task: Task, start: Solution | Point | None) -> Solu
     point = start.point if isinstance(start, Solution) else start
     if start is not None and point is not None and point.space == problem.space:
         return start
-    starts = starting_points(task, problem.space.shape[0])
-    if point is not None:
-        starts.insert(0, point.truncated(task.X, problem.space.shape[0]))
-    best = max(starts, key=lambda each: task.rate(each).value)
+    best = _best_start(task, point, problem.space.shape[0])
     return problem.sized(best.moved_to(problem.space).values, problem.margin or 1.0)
+
+
+def plainer_choice(task: Task, whole: Point, kept: Point) -> Point | None:
+    """Return the start of a fit at a cramped rank, unless the fit is clearly better.
+
+    A few mined neighbours of each row are easily fitted in few dimensions, to no use for new rows.
+    """
+    rating = task.rate(kept)
+    if not _is_cramped(task, rating):
+        return None
+    start = _best_start(task, whole, kept.space.shape[0])
+    return None if _is_better(rating, task.rate(start)) else start
+
+
+def _best_start(task: Task, point: Point | None, rank: int) -> Point:
+    starts = [] if point is None else [point.truncated(task.X, rank)]
+    return max(starts + starting_points(task, rank), key=lambda each: task.rate(each).value)
+
+
+def _is_cramped(task: Task, rating: Rating) -> bool:
+    return _is_better(task.known().rate(task.X, task.backend), rating)
+
+
+def _is_better(rating: Rating, other: Rating) -> bool:
+    gain, error = rating.over(other)
+    return gain > _EVIDENCE * error
 
 
 def starting_points(task: Task, rank: int) -> list[Point]:

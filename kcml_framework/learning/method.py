@@ -12,7 +12,7 @@ from scipy.optimize import minimize_scalar
 from sklearn.utils import check_random_state
 
 from kcml_framework.learning.learner import Learner
-from kcml_framework.learning.low_rank import solve_at_rank
+from kcml_framework.learning.low_rank import plainer_choice, solve_at_rank
 from kcml_framework.learning.metric import Metric
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.solving import solve
@@ -87,7 +87,7 @@ class Method(Learner):
     Attributes
     ----------
     low_rank_solution_ : Solution or None
-        The second fit, at the rank ``n_components``, if the full structure made one.
+        The second fit, at the rank ``n_components``, if the full structure made one and kept it.
     """
 
     _: KW_ONLY
@@ -159,6 +159,10 @@ class Method(Learner):
         except UnsupportedError as error:
             log(f"The kept directions are not optimised at their rank. {error}")
             return solution.point
+        mined = task.y is not None and isinstance(task.constraints, Constraints)
+        if mined and (start := plainer_choice(task, solution.point, kept.point)):
+            log("Optimising the kept directions gained nothing clear, so their start is kept")
+            return start
         self.low_rank_solution_: Solution | None = kept
         return kept.point
 
