@@ -120,6 +120,7 @@ def test_a_dask_cluster_finds_outside_plugins_and_gives_the_serial_result():
         unregister(Plugin)
 
 
+@pytest.mark.extras
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
 def test_tensors_that_need_grad_are_read_as_their_values(dtype):
     import torch
@@ -136,6 +137,7 @@ def test_tensors_that_need_grad_are_read_as_their_values(dtype):
     )
 
 
+@pytest.mark.extras
 @pytest.mark.parametrize(
     "settings", [{}, {"structure": "diagonal"}, {"structure": "low_rank", "n_components": 2}]
 )
