@@ -36,10 +36,15 @@ Function = Callable[[Vector], Sample[Details] | None]
 
 
 def descend(
-    function: Function[Details], start: Sample[Details], n_steps: int, floor: float = -np.inf
+    function: Function[Details],
+    start: Sample[Details],
+    n_steps: int,
+    floor: float = -np.inf,
+    least_gain: float = -np.inf,
 ) -> tuple[Sample[Details], int]:
     """Take up to ``n_steps`` steps, or stop below ``floor``; return the end and the steps taken.
 
+    It also stops once a step that has a full memory to go by gains less than ``least_gain``.
     The function should be scaled so that its Hessian is near the identity.
     """
     moves, changes = np.empty((2, min(_MEMORY, n_steps), len(start.position)))
@@ -50,8 +55,9 @@ def descend(
         if following is None:
             return current, step
         move, change = following.position - current.position, following.gradient - current.gradient
+        spent = n_stored >= _MEMORY and current.value - following.value < least_gain
         current = following
-        if current.value < floor:
+        if current.value < floor or spent:
             return current, step + 1
         if move @ change > 1e-10 * np.sqrt(move @ move) * np.sqrt(change @ change):
             moves[n_stored % len(moves)], changes[n_stored % len(moves)] = move, change

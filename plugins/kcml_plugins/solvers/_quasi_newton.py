@@ -105,7 +105,7 @@ class _Rounds:
         self._steps, self._calm_rounds = float(_FIRST_STEPS), 0
         self._terrain = terrain_of(problem, self._penalty)
         self._M, self._bias, self._scores = _first_point(problem, self._terrain, start, self._unit)
-        self.work, self.separated = 0.0, False
+        self.work, self.separated, self._spent = 0.0, False, False
 
     def run(self) -> None:
         """Run one round."""
@@ -126,7 +126,7 @@ class _Rounds:
             self._review(point, progress + gain + slope)
         else:
             spans = max(n_steps / _FIRST_STEPS, 1) if self._problem.loss.convex else n_steps
-            self._review(point, progress / spans)
+            self._review(point, 0.0 if self._spent else progress / spans)
 
     def _evaluate(
         self, M: Matrix, L: Matrix | None, bias: Vector, scores: Vector | None = None
@@ -192,7 +192,11 @@ class _Rounds:
 
         start = sample(np.concatenate([chart.origin, 0 * bias_scales]), first)
         allowed = min(int(self._steps), monitor.max_iter - monitor.n_iter)
-        end, n_steps = descend(function, start, allowed, 2 * monitor.floor)
+        # A loss that is not convex can go on gaining in bursts long after the gains mean anything.
+        watched = not self._problem.loss.convex and monitor.n_iter > _FIRST_STEPS
+        least = monitor.tol * stationary_divisor(self._problem, first.value) if watched else -np.inf
+        end, n_steps = descend(function, start, allowed, 2 * monitor.floor, least)
+        self._spent = watched and n_steps < allowed
         monitor.n_iter += max(n_steps, 1)
         return end.details, float(end.gradient @ end.gradient) / 2
 
