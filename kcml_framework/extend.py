@@ -19,7 +19,12 @@ from kcml_framework.model.backend import (
     nearest_neighbors,
     pair_geometry,
 )
-from kcml_framework.model.certificate import gap_divisor, is_separable, stationary_divisor
+from kcml_framework.model.certificate import (
+    gap_divisor,
+    is_separable,
+    lower_bound,
+    stationary_divisor,
+)
 from kcml_framework.model.constraints import (
     Constraints,
     Doublets,
@@ -173,6 +178,7 @@ __all__ = [
     "is_separable",
     "kernel",
     "log",
+    "lower_bound",
     "memory_shortfall",
     "name_of",
     "nearest_neighbors",

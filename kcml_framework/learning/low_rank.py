@@ -24,9 +24,8 @@ _DIRECTIONS = 256
 _SHRINKAGE = 0.01
 # The directions are found from at most this many evenly spaced rows.
 _SAMPLE_ROWS = 10_000
-# The rows are mined again this many times, if the rank costs this many standard errors.
+# The rows are mined again this many times, if the rank has a clear cost.
 _MINING_ROUNDS = 4
-_EVIDENCE = 2.0
 
 
 def solve_at_rank(
@@ -77,7 +76,7 @@ def plainer_choice(task: Task, whole: Point, kept: Point) -> Point | None:
     if not _is_cramped(task, rating):
         return None
     start = _best_start(task, whole, kept.space.shape[0])
-    return None if _is_better(rating, task.rate(start)) else start
+    return None if rating.beats(task.rate(start)) else start
 
 
 def _best_start(task: Task, point: Point | None, rank: int) -> Point:
@@ -86,12 +85,7 @@ def _best_start(task: Task, point: Point | None, rank: int) -> Point:
 
 
 def _is_cramped(task: Task, rating: Rating) -> bool:
-    return _is_better(task.known().rate(task.X, task.backend), rating)
-
-
-def _is_better(rating: Rating, other: Rating) -> bool:
-    gain, error = rating.over(other)
-    return gain > _EVIDENCE * error
+    return task.known().rate(task.X, task.backend).beats(rating)
 
 
 def starting_points(task: Task, rank: int) -> list[Point]:

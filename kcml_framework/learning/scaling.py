@@ -25,9 +25,7 @@ _ROUNDING = 16 * float(np.finfo(np.float64).eps)
 _FAINT = 1e-4
 # ...or below that fraction of its own size and this fraction of the typical spread.
 _BLOWN_UP = 1e-3
-# A faint column counts if it helps by this many standard errors. Each is tried on its own, up to
-# this many.
-_EVIDENCE = 2.0
+# A faint column counts if it clearly helps. Each is tried on its own, up to this many.
 _MOST_TRIALS = 8
 # A cell this many spreads from its column's median is a slip or a code for "missing". Left as it
 # is, it would outweigh all other rows, and the only way to fit it is to switch its feature off.
@@ -86,7 +84,7 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
     common = np.ldexp(1.0, -np.frexp(np.median(spreads[varying]))[1])
     tamed = _tame_wild_cells(X, centre, spreads, tails)
     as_given = Scaling(centre, varying * common, "global", tamed)
-    standard = Scaling(centre, varying / np.where(varying, spreads, 1.0), "standard", tamed)
+    standard = replace(_standard(centre, spreads), tamed=tamed)
     faint = _faint_columns(centre, spreads)
     if scale == "standard" and faint.any():
         warn(
@@ -113,8 +111,7 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
 def silenced(X: Matrix, rate: Rater) -> Matrix:
     """Return X with the columns made constant to which ``scale="auto"`` would give no weight."""
     centre, spreads, _ = _describe_columns(X)
-    standard = Scaling(centre, (spreads > 0) / np.where(spreads > 0, spreads, 1.0), "standard")
-    dead = _dead_columns(X, standard, _faint_columns(centre, spreads), rate)
+    dead = _dead_columns(X, _standard(centre, spreads), _faint_columns(centre, spreads), rate)
     return np.where(dead, centre.astype(X.dtype), X) if dead.any() else X
 
 
@@ -129,6 +126,10 @@ def with_global_factor(scaling: Scaling, X: Matrix, constraints: Constraints) ->
     factor = 1 / np.sqrt(_weighted_median(distances[distances > 0], weights))
     X *= factor
     return replace(scaling, factors=scaling.factors * factor)
+
+
+def _standard(centre: Vector, spreads: Vector) -> Scaling:
+    return Scaling(centre, (spreads > 0) / np.where(spreads > 0, spreads, 1.0), "standard")
 
 
 def _weighted_median(values: Vector, weights: Vector) -> float:
@@ -199,8 +200,7 @@ def _dead_columns(X: Matrix, standard: Scaling, faint: Mask, rate: Rater) -> Mas
 
     def helps(columns: Indices) -> bool:
         others = faint & ~np.isin(np.arange(len(faint)), columns)
-        gain, error = rate(standard.without(others).apply(X)).over(without)
-        return gain > _EVIDENCE * error
+        return rate(standard.without(others).apply(X)).beats(without)
 
     columns = np.flatnonzero(faint)
     for group in np.array_split(columns, min(len(columns), _MOST_TRIALS)):

@@ -48,34 +48,40 @@ class AllPairsGeometry(Geometry):
     def _pulls(self, mapped: Matrix, weights: Vector) -> Matrix:
         """Return (the weighted graph's Laplacian) @ mapped."""
         table = np.ascontiguousarray(weights, np.float64).reshape(len(mapped), -1)
-        shares = parallel_map(
-            lambda rows: _laplacian_rows(table, rows.start, rows.stop) @ mapped, self._blocks
-        )
-        return np.concatenate(list(shares))
+        # A column of ones gives each row's total weight in the same product.
+        padded = np.column_stack([mapped, np.ones(len(mapped))])
+
+        def share(rows: slice) -> Matrix:
+            square = _with_diagonal(table[rows], rows.start)
+            sums: Matrix = square.T @ padded[rows]
+            sums[rows] += square @ padded
+            return sums
+
+        sums = np.sum(list(parallel_map(share, self._blocks)), axis=0)
+        return np.asarray(sums[:, -1:] * mapped - sums[:, :-1])
 
 
 @kernel
 def _from_gram(gram: Matrix, norms: Vector, top: int, products: Matrix) -> None:
     for place in range(len(gram)):
         row, own, out = top + place, gram[place], products[place]
+        # Loops that count from 0 over slices are the ones that vectorise.
+        norm, later, later_norms, rest = norms[row], own[row + 1 :], norms[row + 1 :], out[row:]
         for other in range(row):
-            out[other] = norms[row] + norms[other] - 2 * own[other]
-        for other in range(row + 1, len(norms)):
-            out[other - 1] = norms[row] + norms[other] - 2 * own[other]
+            out[other] = norm + norms[other] - 2 * own[other]
+        for other in range(len(rest)):
+            rest[other] = norm + later_norms[other] - 2 * later[other]
 
 
 @kernel
-def _laplacian_rows(table: Matrix, top: int, bottom: int) -> Matrix:
-    laplacian = np.zeros((bottom - top, len(table)))
-    for other in range(len(table)):
-        for row in range(top, bottom):
-            if row != other:
-                laplacian[row - top, other] = -table[other, row - (row > other)]
-    for row in range(top, bottom):
-        own, out = table[row], laplacian[row - top]
+def _with_diagonal(table: Matrix, top: int) -> Matrix:
+    square = np.empty((len(table), table.shape[1] + 1))
+    for place in range(len(table)):
+        row, own, out = top + place, table[place], square[place]
+        later, rest = own[row:], out[row + 1 :]
         for other in range(row):
-            out[other] -= own[other]
-        for other in range(row + 1, len(table)):
-            out[other] -= own[other - 1]
-        out[row] = -out.sum()
-    return laplacian
+            out[other] = own[other]
+        out[row] = 0.0
+        for other in range(len(rest)):
+            rest[other] = later[other]
+    return square

@@ -104,6 +104,13 @@ class Problem:
         problem._list(constraints)
         return problem
 
+    def raised(self, constant: float) -> "Problem":
+        """Return the same problem with a constant added to its objective."""
+        problem = copy.copy(self)
+        problem.offset += constant
+        problem._given_offset += constant
+        return problem
+
     def sample(self) -> "Problem":
         """Return the problem itself if its constraints are listed, and otherwise some of them."""
         if self.lazy is None:

@@ -13,6 +13,8 @@ from kcml_framework.support.arrays import Indices, Matrix, Vector
 
 #: Leave-one-out accuracy on this many rows has a standard error of at most 1.1 points.
 RATED_ROWS = 2000
+# A gain of this many standard errors is more than noise.
+_EVIDENCE = 2.0
 
 
 class Rating(NamedTuple):
@@ -29,6 +31,11 @@ class Rating(NamedTuple):
             return gain, float((self.cases - other.cases).std() / np.sqrt(len(self.cases)))
         # The share on which the two differ lies between the gain and the sum of their errors.
         return gain, float(np.sqrt(max(1 - min(self.value, other.value), 0.0) / self.cases))
+
+    def beats(self, other: "Rating") -> bool:
+        """Say whether this is better than the other by more than the noise."""
+        gain, error = self.over(other)
+        return gain > _EVIDENCE * error
 
 
 class Supervision(ABC):

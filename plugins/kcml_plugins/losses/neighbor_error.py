@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kcml_framework.extend import Matrix, Vector, check_number
+from kcml_framework.extend import Matrix, Vector, check_number, kernel
 from kcml_plugins.losses._choice import NEGLIGIBLE_EXPONENT, ChoiceLoss, choices
 
 
@@ -25,10 +25,23 @@ class NeighborError(ChoiceLoss):
                 raise ValueError(f"floor must be between 0 and 1, or None, got {self.floor!r}.")
 
     def evaluate(self, scores: Matrix, targets: Matrix) -> tuple[Vector, Matrix]:
-        chances, relevant = choices(scores, NEGLIGIBLE_EXPONENT)[0], targets > 0
-        hits = (chances * relevant).sum(axis=1, keepdims=True)
-        chances *= hits - relevant
+        slopes = choices(scores, NEGLIGIBLE_EXPONENT)[0]
+        hits = _hits(slopes, np.ascontiguousarray(targets, np.float64))
         if self.floor is None:
-            return 1 - hits[:, 0], chances
+            return 1 - hits, slopes
         raised = self.floor + (1 - self.floor) * hits
-        return -np.log(raised[:, 0]), chances * ((1 - self.floor) / raised)
+        return -np.log(raised), slopes * ((1 - self.floor) / raised[:, None])
+
+
+@kernel
+def _hits(chances: Matrix, relevance: Matrix) -> Vector:
+    """Return each list's q, and turn its chances into the slopes of ``1 - q``."""
+    hits = np.empty(len(chances))
+    for row in range(len(chances)):
+        own, wanted, total = chances[row], relevance[row], 0.0
+        for slot in range(len(own)):
+            total += own[slot] * (wanted[slot] > 0)
+        for slot in range(len(own)):
+            own[slot] *= total - (wanted[slot] > 0)
+        hits[row] = total
+    return hits

@@ -27,7 +27,8 @@ class Softmax(ChoiceLoss):
 
     def evaluate(self, scores: Matrix, targets: Matrix) -> tuple[Vector, Matrix]:
         chances, logs = choices(scores)
-        return logs - np.einsum("ij,ij->i", targets, scores), chances - targets
+        chances -= targets
+        return logs - np.einsum("ij,ij->i", targets, scores), chances
 
     def conjugate(self, slopes: Matrix, targets: Matrix) -> Vector:
         chances = slopes + targets

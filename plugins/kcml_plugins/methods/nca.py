@@ -1,6 +1,6 @@
 """Neighbourhood components analysis."""
 
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class NCA(LocalMethod):
         With a floor ε, such as 0.05, each row costs ``-log(ε + (1 - ε) q)`` in place of ``1 - q``,
         where q is its chance of a right neighbour.
     tol : float
-        Stop when a round of steps gains less than this fraction of the objective at M = 0.
+        Stop when a step gains less than this fraction of the objective at M = 0.
 
     References
     ----------
@@ -41,4 +41,4 @@ class NCA(LocalMethod):
         # A row that is alone in its class heads no list, and is always misclassified.
         alone = 0 if task.y is None else int(np.sum(np.bincount(task.y) == 1))
         lost = self.C * alone * (1.0 if self.floor is None else -np.log(self.floor))
-        return super().make_problem(replace(task, outside_penalty=task.outside_penalty + lost))
+        return super().make_problem(task).raised(lost)

@@ -20,6 +20,8 @@ _CURVATURE = 0.9
 _ROUNDING = 1e-13
 _MOST_TRIALS = 40
 _EXPANSION = 4.0
+# A step that promises less than this share of the least gain is not tried.
+_HOPELESS_SHARE = 0.01
 
 
 class Sample(NamedTuple, Generic[Details]):
@@ -35,34 +37,45 @@ class Sample(NamedTuple, Generic[Details]):
 Function = Callable[[Vector], Sample[Details] | None]
 
 
+class Descent(NamedTuple, Generic[Details]):
+    """Where a descent ended."""
+
+    end: Sample[Details]
+    n_steps: int
+    #: Whether it stopped because the gains had become too small, and for no other reason.
+    spent: bool = False
+
+
 def descend(
     function: Function[Details],
     start: Sample[Details],
     n_steps: int,
     floor: float = -np.inf,
     least_gain: float = -np.inf,
-) -> tuple[Sample[Details], int]:
-    """Take up to ``n_steps`` steps, or stop below ``floor``; return the end and the steps taken.
+) -> Descent[Details]:
+    """Take up to ``n_steps`` steps, or stop below ``floor``.
 
-    It also stops once a step that has a full memory to go by gains less than ``least_gain``.
-    The function should be scaled so that its Hessian is near the identity.
+    It is spent once a step that has a full memory to go by gains less than ``least_gain``, or any
+    step promises far less. The function should be scaled so that its Hessian is near the identity.
     """
     moves, changes = np.empty((2, min(_MEMORY, n_steps), len(start.position)))
     current, n_stored = start, 0
     for step in range(n_steps):
         direction = _direction(current.gradient, moves, changes, n_stored)
+        if -(current.gradient @ direction) <= _HOPELESS_SHARE * least_gain:
+            return Descent(current, step, spent=True)
         following = _line_search(function, current, direction, floor)
         if following is None:
-            return current, step
+            return Descent(current, step)
         move, change = following.position - current.position, following.gradient - current.gradient
         spent = n_stored >= _MEMORY and current.value - following.value < least_gain
         current = following
         if current.value < floor or spent:
-            return current, step + 1
+            return Descent(current, step + 1, spent)
         if move @ change > 1e-10 * np.sqrt(move @ move) * np.sqrt(change @ change):
             moves[n_stored % len(moves)], changes[n_stored % len(moves)] = move, change
             n_stored += 1
-    return current, n_steps
+    return Descent(current, n_steps)
 
 
 def _line_search(

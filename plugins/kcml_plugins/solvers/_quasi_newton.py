@@ -7,9 +7,10 @@ narrows; otherwise the rounds lengthen.
 It stops when the proven gap is within ``tol``. Where the parts give no gap, it stops when, for two
 rounds running, the smoothing error, the round's progress and the gain predicted for a further
 (projected) gradient step add up to less than a twentieth of ``tol``, relative to the objective.
+Over smooth lists one such round is enough, if its last step promised next to nothing.
 If a part has a kink, the slope must also be small whatever the curvature. A problem that is not
 convex has no optimum to be near, and stops after one round that gains less than ``tol`` for
-every ten steps or, if the loss itself is not convex, for every step.
+every ten steps or, if the loss itself is not convex, at the first step that does.
 """
 
 from typing import NamedTuple
@@ -23,11 +24,12 @@ from kcml_framework.extend import (
     Problem,
     Vector,
     is_separable,
+    lower_bound,
     stationary_divisor,
 )
 from kcml_plugins.solvers import _handover
 from kcml_plugins.solvers._charts import Chart
-from kcml_plugins.solvers._descent import Sample, descend
+from kcml_plugins.solvers._descent import Descent, Sample, descend
 from kcml_plugins.solvers._smoothing import SmoothLoss, SmoothPenalty
 from kcml_plugins.solvers._terrain import Terrain, terrain_of
 
@@ -50,6 +52,8 @@ _START_SIZES = (0.25, 1.0, 4.0, 16.0)
 _CURVATURE_REACH = 0.1
 _SLOPE_SHARE = 0.05
 _MEAN_SHARE = 1e-4
+# Random signs repeat after this many, a prime that lines up with no length of list.
+_SIGNS = 10_007
 
 
 class _Point(NamedTuple):
@@ -105,12 +109,17 @@ class _Rounds:
         self._steps, self._calm_rounds = float(_FIRST_STEPS), 0
         self._terrain = terrain_of(problem, self._penalty)
         self._M, self._bias, self._scores = _first_point(problem, self._terrain, start, self._unit)
-        self.work, self.separated, self._spent = 0.0, False, False
+        self.work, self.separated = 0.0, False
+        if not (self._terrain.surveys or self._loss.kinked):
+            # A new round would only lose what L-BFGS has learned of the curvature.
+            self._steps = float(_MOST_STEPS)
 
     def run(self) -> None:
         """Run one round."""
-        weights, bias_scales = self._loss_curvature()
-        self._terrain.survey(self._M, weights, self._softness)
+        bias_scales = np.zeros(0)
+        if self._terrain.surveys or self._operator.n_biases:
+            weights, bias_scales = self._loss_curvature()
+            self._terrain.survey(self._M, weights, self._softness)
         first = self._evaluate(self._M, None, self._bias, self._scores)
         if first is None:
             self._monitor.n_iter += 1
@@ -118,15 +127,16 @@ class _Rounds:
         point, gain = self._step_in_cone(first)
         chart = self._terrain.chart(point.M, point.gradient)
         point = point._replace(L=chart.point(chart.origin)[1])
-        before = self._monitor.n_iter
-        point, slope = self._descend(chart, point, bias_scales)
+        end, n_steps, spent = self._descend(chart, point, bias_scales)
+        point, self._monitor.n_iter = end.details, self._monitor.n_iter + max(n_steps, 1)
         self._M, self._bias, self._scores = point.M, point.bias, point.scores
-        progress, n_steps = first.value - point.value, self._monitor.n_iter - before
+        progress = first.value - point.value
         if self._problem.convex:
-            self._review(point, progress + gain + slope)
+            self._review(point, progress + gain + float(end.gradient @ end.gradient) / 2, spent)
+        elif self._problem.loss.convex:
+            self._review(point, progress / max(n_steps / _FIRST_STEPS, 1), spent=True)
         else:
-            spans = max(n_steps / _FIRST_STEPS, 1) if self._problem.loss.convex else n_steps
-            self._review(point, 0.0 if self._spent else progress / spans)
+            self._review(point, 0.0 if spent else np.inf, spent)
 
     def _evaluate(
         self, M: Matrix, L: Matrix | None, bias: Vector, scores: Vector | None = None
@@ -151,7 +161,9 @@ class _Rounds:
         nudges: Vector | float = reach
         if problem.over_lists:
             # Moving all of a list's scores together may change nothing.
-            nudges = np.random.default_rng(0).choice([-reach, reach], len(scores))
+            nudges = np.resize(
+                np.random.default_rng(0).choice([-reach, reach], _SIGNS), len(scores)
+            )
         dual = self._loss(scores)[1]
         curvatures = np.abs(dual - self._loss(scores + nudges)[1]) / reach
         away = np.abs(problem.targets.ravel() - scores) + self._unit
@@ -167,6 +179,8 @@ class _Rounds:
         if step is None:
             return point, 0.0
         change, gain = step
+        if gain < self._least_gain(point):
+            return point, gain
         slope = self._operator.scores(change)
         for length in 0.25 ** np.arange(8):
             M, scores = point.M + length * change, point.scores + length * slope
@@ -174,8 +188,7 @@ class _Rounds:
                 return self._evaluate(M, None, point.bias, scores) or point, gain
         return point, gain
 
-    def _descend(self, chart: Chart, first: _Point, bias_scales: Vector) -> tuple[_Point, float]:
-        """Run L-BFGS; return where it ended, and the gain that the gradient there predicts."""
+    def _descend(self, chart: Chart, first: _Point, bias_scales: Vector) -> Descent[_Point]:
         monitor, size = self._monitor, len(chart.origin)
 
         def sample(position: Vector, point: _Point) -> Sample[_Point]:
@@ -192,15 +205,21 @@ class _Rounds:
 
         start = sample(np.concatenate([chart.origin, 0 * bias_scales]), first)
         allowed = min(int(self._steps), monitor.max_iter - monitor.n_iter)
-        # A loss that is not convex can go on gaining in bursts long after the gains mean anything.
-        watched = not self._problem.loss.convex and monitor.n_iter > _FIRST_STEPS
-        least = monitor.tol * stationary_divisor(self._problem, first.value) if watched else -np.inf
-        end, n_steps = descend(function, start, allowed, 2 * monitor.floor, least)
-        self._spent = watched and n_steps < allowed
-        monitor.n_iter += max(n_steps, 1)
-        return end.details, float(end.gradient @ end.gradient) / 2
+        return descend(function, start, allowed, 2 * monitor.floor, self._least_gain(first))
 
-    def _review(self, point: _Point, unfinished: float) -> None:
+    def _least_gain(self, point: _Point) -> float:
+        """Return the gain below which a step is not worth its cost. A proof needs every step."""
+        problem, monitor = self._problem, self._monitor
+        enough = monitor.tol * stationary_divisor(problem, point.value)
+        if not problem.loss.convex:
+            # Such a loss can go on gaining in bursts long after the gains mean anything.
+            return enough
+        smooth = problem.over_lists and problem.convex and not self._penalty.kinked
+        if not smooth or monitor.bound or lower_bound(problem, point.dual, H=point.H):
+            return -np.inf
+        return _STATIONARY_SHARE * enough / _FIRST_STEPS
+
+    def _review(self, point: _Point, unfinished: float, spent: bool) -> None:
         """Report the round, move the multipliers, and attack the largest source of error."""
         problem, monitor, penalty = self._problem, self._monitor, self._penalty
         sparse_versions = list(penalty.sparse_versions(point.M))
@@ -224,7 +243,7 @@ class _Rounds:
         calm = max(unfinished + penalty_error + loss_error, slope) <= enough
         unfinished += slope
         self._calm_rounds = self._calm_rounds + 1 if calm else 0
-        monitor.stationary = self._calm_rounds >= (2 if problem.convex else 1)
+        monitor.stationary = self._calm_rounds >= (1 if spent else 2)
         self.separated = bound is None and is_separable(problem, point.M, point.scores)
         if bound is not None:
             unfinished = point.value + problem.offset - bound
@@ -257,7 +276,9 @@ def _first_point(
         scores = operator.combine(distances, bias)
         # The last size is so small that no loss, however steep, overflows.
         safe = unit / (distances.max() or unit)
-        for size in (1.0, *(size * unit / typical for size in _START_SIZES), safe):
+        sizes = [size * unit / typical for size in _START_SIZES]
+        # Lists have many scores, and cannot overflow.
+        for size in sizes[1::2] if problem.over_lists else (1.0, *sizes, safe):
             M = space.scaled(shape, size)
             value = problem.objective(M, scores=size * scores)
             if best is None or value < best[0]:

@@ -46,6 +46,11 @@ class Terrain(ABC):
         self._problem, self._penalty = problem, penalty
         self._geometry = problem.operator.geometry
 
+    @property
+    def surveys(self) -> bool:
+        """Whether :meth:`survey` has anything to measure."""
+        return True
+
     @abstractmethod
     def survey(self, M: Matrix, weights: Vector, softness: float) -> None:
         """Measure S from the pairs' weights, round the penalty's kinks to suit it, and find K."""
@@ -204,9 +209,12 @@ class _Local(Terrain):
     """For a loss that is not convex. Whitened steps would leap along directions in which few pairs
     differ, to a far minimum that fits the training rows alone; plain ones stay near the start."""
 
+    @property
+    def surveys(self) -> bool:
+        return bool(self._penalty.kinked)
+
     def survey(self, M: Matrix, weights: Vector, softness: float) -> None:
-        if self._penalty.kinked:
-            self._round_kinks(self._geometry.diagonal_scatter(weights), softness)
+        self._round_kinks(self._geometry.diagonal_scatter(weights), softness)
 
     def chart(self, M: Matrix, gradient: Matrix) -> Chart:
         space = self._problem.space
