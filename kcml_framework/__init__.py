@@ -18,10 +18,12 @@ from kcml_framework.evaluation.scores import (
 )
 from kcml_framework.evaluation.tuning import MetricLearnerCV
 from kcml_framework.learning.decision import Decision
-from kcml_framework.learning.learner import Learner, SmallClassWarning
+from kcml_framework.learning.gain import NoGainWarning
+from kcml_framework.learning.learner import Learner
 from kcml_framework.learning.method import Method, MetricLearner, Recipe
 from kcml_framework.learning.metric import Metric
 from kcml_framework.learning.metric_file import ModelFileError
+from kcml_framework.learning.preparing import DoubtfulLabelWarning, SmallClassWarning
 from kcml_framework.learning.tuples import PairClassifier, QuadrupletClassifier, TripletClassifier
 from kcml_framework.model.constraints import Doublets, Quadruplets, Triplets
 from kcml_framework.model.kernels import doublet_kernel, triplet_kernel
@@ -39,6 +41,7 @@ from kcml_framework.support.memory import TooLargeError
 __all__ = [
     "Decision",
     "Doublets",
+    "DoubtfulLabelWarning",
     "Euclidean",
     "Learner",
     "LinearDiscriminant",
@@ -51,6 +54,7 @@ __all__ = [
     "MetricLearnerCV",
     "Miner",
     "ModelFileError",
+    "NoGainWarning",
     "PairClassifier",
     "PluginWarning",
     "QuadrupletClassifier",

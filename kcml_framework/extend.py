@@ -1,7 +1,8 @@
 """Everything that a plugin is written with. The built-in plugins import nothing else."""
 
 from kcml_framework.learning.closed_form import ClosedForm
-from kcml_framework.learning.learner import Candidate, Learner
+from kcml_framework.learning.gain import rate_metric, rate_start
+from kcml_framework.learning.learner import Aim, Candidate, Learner
 from kcml_framework.learning.low_rank import starting_points
 from kcml_framework.learning.method import BoundRule, Method, Recipe
 from kcml_framework.learning.metric import Metric
@@ -67,7 +68,7 @@ from kcml_framework.registry import (
 )
 from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.classes import Classes, draw_pairs
-from kcml_framework.supervision.given import Given
+from kcml_framework.supervision.given import Given, sides
 from kcml_framework.supervision.labels import check_labels
 from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import (
@@ -95,6 +96,7 @@ from kcml_framework.support.warning import warn
 
 __all__ = [
     "BYTES_PER_CANDIDATE",
+    "Aim",
     "Answer",
     "Backend",
     "Binding",
@@ -189,12 +191,15 @@ __all__ = [
     "parameters",
     "positive_part",
     "psd_factor",
+    "rate_metric",
+    "rate_start",
     "register",
     "registered",
     "report_progress",
     "require_memory",
     "resolve",
     "resources",
+    "sides",
     "signed_kernel",
     "solve",
     "squared_distances",

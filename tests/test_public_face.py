@@ -62,8 +62,6 @@ def test_the_core_names_no_plugin_except_in_released_defaults():
         ("method.py", "frobenius"),
         ("method.py", "hinge"),
         ("method.py", "nearest_triplets"),
-        ("tuples.py", "doublet_svm"),
-        ("tuples.py", "triplet_svm"),
     }
 
 

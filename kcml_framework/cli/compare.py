@@ -14,20 +14,25 @@ from kcml_framework.cli.options import (
     label_option,
     reading_options,
     refuse,
+    scoring_option,
 )
 from kcml_framework.cli.paths import INPUT, OUTPUT, check_output
 from kcml_framework.cli.tables import ReadOptions
 from kcml_framework.cli.terminal import show, show_json, show_table, tell
+from kcml_framework.cli.tuples import TupleOptions, tuple_options
 from kcml_framework.evaluation.comparison import compare
 from kcml_framework.evaluation.report import HEADINGS, table_cells, table_remarks
 from kcml_framework.registry import preset, registered, resolve
 from kcml_framework.supervision.base import kinds_taken
+from kcml_framework.supervision.target import Target
 from kcml_framework.support.checks import check_choice
 
 
 @click.command("compare")
 @click.argument("data", type=INPUT, required=False)
 @label_option
+@tuple_options
+@scoring_option
 @click.option(
     "--method",
     "methods",
@@ -53,6 +58,8 @@ def compare_command(
     *,
     data: Path | None,
     label: str | None,
+    tuples: TupleOptions,
+    scoring: str | None,
     methods: tuple[str, ...],
     k: int,
     folds: int | None,
@@ -62,17 +69,22 @@ def compare_command(
     report: Path | None,
     reading: ReadOptions,
 ) -> None:
-    """Compare methods by k-NN error on held-out rows.
+    """Compare methods by their error on held-out rows.
 
-    Euclidean distance and linear discriminant analysis are always included. Without DATA, it runs
-    on the wine data that comes with scikit-learn.
+    Euclidean distance and linear discriminant analysis (but for tuples) are included. Without
+    DATA, it runs on the wine data that comes with scikit-learn.
     """
     if data is None:
-        refuse(("label", *READING), "without a DATA file")
-    names = _method_names(methods or preset("compare" if data else "demo"))
+        refuse(("label", "pairs", "triplets", *READING), "without a DATA file")
+    scoring = scoring or "accuracy"
+    kind = "constraints" if tuples.path else "target" if scoring in Target.scorings else "classes"
+    if kind != "classes":
+        refuse(["report"], "without class labels, which its pictures need")
+    usual = "demo" if data is None else "compare" if kind == "classes" else f"compare_{kind}"
+    names = _method_names(methods or preset(usual), kind)
     if report:
         check_output(report, [".html", ".htm"], data)
-    experiment = Experiment.prepare(data, label, reading, folds, pca)
+    experiment = Experiment.prepare(data, label, reading, folds, pca, tuples, scoring)
     if k > (fewest := min(len(fold.train) for fold in experiment.folds)):
         raise ValueError(f"--k {k} is more than the {fewest} rows to train on. Lower it.")
     tell(*experiment.notes())
@@ -82,6 +94,7 @@ def compare_command(
         experiment.dataset.X_with_gaps,
         experiment.y,
         k=k,
+        scoring=scoring,
         cv=experiment.folds,
         preprocessor=experiment.make_preprocessor(),
         n_jobs=n_jobs,
@@ -90,7 +103,10 @@ def compare_command(
         rows, features = experiment.dataset.X.shape
         setting = {"data": experiment.name, "n_rows": rows, "n_features": features, "pca": pca}
         results = table.reset_index().to_dict("records")
-        show_json(setting | {"k": k, "n_folds": len(experiment.folds), "results": results})
+        show_json(
+            setting
+            | {"k": k, "scoring": scoring, "n_folds": len(experiment.folds), "results": results}
+        )
     else:
         show(experiment.summary(k))
         show()
@@ -103,11 +119,14 @@ def compare_command(
         raise ValueError("Every method failed, for the reasons above.")
 
 
-def _method_names(given: Sequence[str]) -> list[str]:
+def _method_names(given: Sequence[str], kind: str) -> list[str]:
     names = list(dict.fromkeys(name.strip() for each in given for name in each.split(",")))
     known = list(registered("method"))
     if names == ["all"]:
-        return [name for name in known if "target" not in kinds_taken(resolve("method", name))]
+        takes = {name: kinds_taken(resolve("method", name)) for name in known}
+        if kind == "classes":
+            return [name for name in known if "target" not in takes[name]]
+        return [name for name in known if kind in takes[name]]
     if "all" in names:
         raise click.UsageError("--method all already includes the others. Give it alone.")
     for name in names:

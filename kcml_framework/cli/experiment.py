@@ -5,14 +5,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kcml_framework.cli.tables import Dataset, Encoding, ReadOptions, read_training
+from kcml_framework.cli.tuples import TupleOptions
 from kcml_framework.evaluation.report import write_report
+from kcml_framework.evaluation.scoring import SCORINGS
 from kcml_framework.learning.transformer import MetricTransformer
+from kcml_framework.model.constraints import Constraints, Doublets
 from kcml_framework.registry import resolve
-from kcml_framework.supervision.folds import Fold, make_folds
-from kcml_framework.supervision.labels import check_classes, check_labels
+from kcml_framework.supervision.base import Supervision
+from kcml_framework.supervision.classes import Classes
+from kcml_framework.supervision.folds import Fold
+from kcml_framework.supervision.reading import supervision_for
+from kcml_framework.supervision.target import Target
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.warning import collected_warnings
 
@@ -21,11 +26,13 @@ DEFAULT_FOLDS = 5
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
-    """A labelled table, split for scoring."""
+    """A table with its supervision, split for scoring."""
 
     name: str
     dataset: Dataset
-    y: NDArray[Any]
+    #: The labels, the target or the constraints.
+    y: Any
+    scoring: str
     folds: list[Fold]
     #: The number of principal components that the methods see, if not the features themselves.
     pca: int | None
@@ -38,15 +45,18 @@ class Experiment:
         reading: ReadOptions,
         n_folds: int | None,
         pca: int | None,
+        tuples: TupleOptions,
+        scoring: str,
     ) -> "Experiment":
         """Read the file, or else take the wine data, and split its rows."""
-        dataset = _wine() if data is None else read_training(data, label, reading)
-        assert dataset.y is not None
-        folds = _split(dataset, n_folds)
+        wanted = {"need_label": not tuples.path, "numeric": scoring in Target.scorings}
+        dataset = _wine() if data is None else read_training(data, label, reading, **wanted)
+        y = tuples.read(dataset) if tuples.path else dataset.y
+        folds = _split(dataset, supervision_for([], y, len(dataset.X), scoring), n_folds, scoring)
         most = min(dataset.X.shape[1], *(len(fold.train) for fold in folds))
         if pca and pca > most:
             raise ValueError(f"--pca {pca} is more than this data has. Give at most {most}.")
-        return cls("wine" if data is None else data.name, dataset, dataset.y, folds, pca)
+        return cls("wine" if data is None else data.name, dataset, y, scoring, folds, pca)
 
     def make_preprocessor(self) -> Any:
         """Return the filling of gaps and the PCA, which must see training rows only; or None."""
@@ -84,10 +94,18 @@ class Experiment:
             if len(self.folds) > 1
             else f"on the file's {len(self.folds[0].test):,} test rows"
         )
-        return (
-            f"{self.name}: {rows:,} rows, {features:,} features{reduced}, "
-            f"{len(np.unique(self.y)):,} classes; {k}-NN error {scored}."
-        )
+        error = f"{k}-NN {SCORINGS[self.scoring]}"
+        if isinstance(self.y, Constraints):
+            known = f"{len(self.y):,} {'pairs' if isinstance(self.y, Doublets) else 'triplets'}"
+            error = "share in the wrong order"
+        elif self.scoring in Target.scorings:
+            known = "a numeric target"
+        else:
+            known = f"{len(np.unique(self.y)):,} classes"
+        if self.scoring not in ("accuracy", *Target.scorings):
+            error = SCORINGS[self.scoring]
+        size = f"{rows:,} rows, {features:,} features{reduced}"
+        return f"{self.name}: {size}, {known}; {error} {scored}."
 
     def write_report(self, path: Path, table: Any, methods: list[str], k: int) -> None:
         """Fit the methods on the first fold again, and picture them on its held-out rows."""
@@ -115,19 +133,18 @@ class Experiment:
         )
 
 
-def _split(dataset: Dataset, n_folds: int | None) -> list[Fold]:
-    classes, labels = check_labels(dataset.y, len(dataset.X))
-    check_classes(classes, labels)
-    if n_folds is None and 0 < dataset.n_train < len(labels):
-        return [Fold(*np.split(np.arange(len(labels)), [dataset.n_train]))]
-    largest = int(np.bincount(labels).max())
-    n_folds = n_folds or max(min(DEFAULT_FOLDS, largest), 2)
-    if n_folds > largest:
+def _split(dataset: Dataset, known: Supervision, n_folds: int | None, scoring: str) -> list[Fold]:
+    if n_folds is None and 0 < dataset.n_train < known.n_rows and known.kind != "constraints":
+        return [Fold(*np.split(np.arange(known.n_rows), [dataset.n_train]))]
+    most = known.most_folds(None)
+    n_folds = n_folds or max(min(DEFAULT_FOLDS, most), 2)
+    if n_folds > most and isinstance(known, Classes):
         raise ValueError(
             f"{n_folds} folds need a class of at least {n_folds} rows, and the largest has "
-            f"{largest}. Lower --folds, or check that --label names the column of classes."
+            f"{np.bincount(known.for_miner()).max()}. Lower --folds, or check that --label "
+            "names the column of classes."
         )
-    return make_folds(n_folds, dataset.X, labels, None, 0)
+    return known.folds(n_folds, dataset.X, None, 0, scoring)
 
 
 def _wine() -> Dataset:

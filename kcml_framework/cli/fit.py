@@ -13,35 +13,31 @@ from kcml_framework.cli.options import (
     label_option,
     reading_options,
     refuse,
+    scoring_option,
 )
 from kcml_framework.cli.paths import INPUT, OUTPUT, check_output
-from kcml_framework.cli.tables import Dataset, ReadOptions, read_pairs, read_training, read_triplets
+from kcml_framework.cli.tables import Dataset, ReadOptions, read_training
 from kcml_framework.cli.tables.errors import counted
 from kcml_framework.cli.terminal import show, tell
+from kcml_framework.cli.tuples import TupleOptions, tuple_options
 from kcml_framework.learning.metric import Metric
-from kcml_framework.model.constraints import Constraints, Doublets, Triplets
+from kcml_framework.model.constraints import Constraints
 from kcml_framework.model.space import STRUCTURES
 from kcml_framework.registry import preset
+from kcml_framework.supervision.base import kinds_taken
+from kcml_framework.supervision.target import Target
 
 
 @click.command("fit")
 @click.argument("data", type=INPUT)
 @click.option("-o", "--output", type=OUTPUT, required=True, help="The model to write, an .npz.")
 @label_option
-@click.option("--pairs", type=INPUT, help="Learn from lines of two rows and same or different.")
-@click.option("--triplets", type=INPUT, help="Learn from lines of anchor, near row and far row.")
+@tuple_options
 @click.option(
-    "--rows-by",
-    type=click.Choice(["number", "id"]),
-    help="Whether pairs or triplets name rows by number, counted from 0, or by the ID column.",
-)
-@click.option(
-    "--constraints-header/--no-constraints-header",
-    default=None,
-    help="Whether the pairs or triplets start with a header.",
-)
-@click.option(
-    "--method", metavar="NAME", cls=PresetOption, help="By default {classes}, or {pairs} for pairs."
+    "--method",
+    metavar="NAME",
+    cls=PresetOption,
+    help="By default {classes}, or {pairs} for tuples.",
 )
 @click.option("--regularizer", metavar="NAME", help="With --loss, compose a method of your own.")
 @click.option("--loss", metavar="NAME", help="The loss of a composed method.")
@@ -52,7 +48,13 @@ from kcml_framework.registry import preset
     help="Whether a composed method keeps M positive while solving, or projects it afterwards.",
 )
 @click.option("--tune", is_flag=True, help="Choose the method and settings by cross-validation.")
-@click.option("--scoring", type=click.Choice(["accuracy", "map_at_r"]), help="What --tune seeks.")
+@scoring_option
+@click.option("--time-limit", type=float, metavar="SECONDS", help="When --tune stops trying.")
+@click.option(
+    "--clean/--no-clean",
+    default=None,
+    help="Whether to leave out rows whose labels look wrong. By default, only on evidence.",
+)
 @click.option("-C", "C", type=float, help="The weight of the loss; larger fits more closely.")
 @click.option(
     "--scale",
@@ -78,10 +80,7 @@ def fit_command(
     data: Path,
     output: Path,
     label: str | None,
-    pairs: Path | None,
-    triplets: Path | None,
-    rows_by: str | None,
-    constraints_header: bool | None,
+    tuples: TupleOptions,
     method: str | None,
     tune: bool,
     verbose: int,
@@ -91,27 +90,22 @@ def fit_command(
     """Learn a metric from a table, and save it.
 
     It learns from the classes in --label, or from --pairs or --triplets of rows of DATA. Beside
-    those, --label only keeps its column out of the features.
+    those, --label only keeps its column out of the features. With --tune it prints the held-out
+    score of the winner beside that of the starting distance.
     """
-    listing = pairs or triplets
-    if pairs:
-        refuse(["triplets"], "with --pairs; give one or the other")
-    if listing:
-        refuse(["tune", "miner"], "with pairs or triplets, only with class labels")
-    else:
-        refuse(["rows_by", "constraints_header"], "without --pairs or --triplets")
-    default = preset("pairs" if pairs else "triplets" if triplets else "classes")[0]
+    if listing := tuples.path:
+        refuse(["miner", "clean"], "with pairs or triplets, only with class labels")
+    # Some solvers take no prior, so a named one gets the paper's method.
+    published = "published_" if listing and settings["solver"] not in (None, "auto") else ""
+    default = preset(published + tuples.purpose)[0]
     learner = make_learner(method, tune, default, settings | {"verbose": verbose or None})
     if listing and not hasattr(learner, "fit_constraints"):
         raise ValueError(f"The method {method!r} learns from labels only. Use {default}.")
     check_output(output, [".npz"], data, listing)
 
-    dataset = read_training(data, label, reading, need_label=listing is None)
-    constraints: Constraints | None = None
-    if pairs:
-        constraints = Doublets(*read_pairs(pairs, dataset, constraints_header, rows_by))
-    elif triplets:
-        constraints = Triplets(read_triplets(triplets, dataset, constraints_header, rows_by))
+    numeric = settings["scoring"] in Target.scorings or "target" in kinds_taken(learner)
+    dataset = read_training(data, label, reading, need_label=listing is None, numeric=numeric)
+    constraints = tuples.read(dataset)
     tell(*dataset.notes)
 
     metric = _learn(learner, dataset, constraints)
@@ -144,6 +138,8 @@ def _summarise(metric: Metric, output: Path) -> None:
     if tuning := made.get("tuning"):
         chosen = ", ".join(f"{name}={value}" for name, value in tuning["chosen"].items())
         show(f"Chose {chosen}; its cross-validated {tuning['scoring']} is {tuning['score']:.2%}.")
+        kept = ", and nothing clearly beat it" if tuning["score"] == tuning["start"] else ""
+        show(f"The starting distance scores {tuning['start']:.2%}{kept}.")
     rows = f"{counted(made['n_rows'], 'row')} of " if "n_rows" in made else ""
     state = "" if made.get("converged", True) else ", without converging"
     gap = "" if made.get("gap") is None else f" (gap {made['gap']:.1e})"

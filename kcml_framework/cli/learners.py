@@ -32,7 +32,7 @@ def make_learner(method: str | None, tune: bool, default: str, settings: dict[st
         refuse(_PARTS, "with --method, which brings its own parts")
         learner, subject = resolve("method", method or default), f"the method {method or default!r}"
     if not tune:
-        refuse(["scoring"], "without --tune")
+        refuse(["scoring", "time_limit"], "without --tune")
     refuse(given.keys() - learner.get_params().keys(), f"with {subject}, which has no such setting")
     learner.set_params(**given)
     if hasattr(learner, "validate"):

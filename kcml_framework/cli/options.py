@@ -10,6 +10,7 @@ import click
 from click.core import ParameterSource
 
 from kcml_framework.cli.tables import ReadOptions
+from kcml_framework.evaluation.scoring import SCORINGS
 from kcml_framework.registry import preset
 
 Command: TypeAlias = Callable[..., None]
@@ -20,6 +21,11 @@ label_option = click.option(
     "--label",
     metavar="COLUMN",
     help="The column of classes: a name, a number counted from 1, first or last.",
+)
+scoring_option = click.option(
+    "--scoring",
+    type=click.Choice(list(SCORINGS)),
+    help="What to measure on held-out rows; by default accuracy. r2 takes --label as a number.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 

@@ -2,108 +2,177 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
-from kcml_framework.evaluation.scores import map_at_r
-from kcml_framework.learning.learner import Candidate, Learner
+from kcml_framework.evaluation.scoring import depends_on_k, fold_scores
+from kcml_framework.learning.learner import Aim, Candidate, Learner
 from kcml_framework.model.backend import SharedSearches
 from kcml_framework.registry import preset, resolve
-from kcml_framework.supervision.classes import Classes
+from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.folds import Fold
-from kcml_framework.support.arrays import Matrix, Vector
+from kcml_framework.support.arrays import Matrix
 from kcml_framework.support.warning import collected_warnings
 
 # Ranking candidates needs no tighter gap than this; the winner is refitted at its own tol.
 _SEARCH_TOL = 1e-2
-# Retrieval is scored among at most this many held-out rows, since its cost grows with the square.
-_RETRIEVAL_ROWS = 5000
-
-
-class Family(NamedTuple):
-    """A learner with all but C fixed. Its members share their constraints."""
-
-    learner: Learner
-    #: Rising values, or just None for a learner that has no C.
-    Cs: Sequence[float | None]
-
-    def member(self, C: float | None) -> Learner:
-        """Return a new learner with this C."""
-        learner: Learner = clone(self.learner)
-        return learner if C is None else learner.set_params(C=C)
+_REPORTED = ("C", "scale", "n_similar", "n_dissimilar", "n_neighbors", "loss", "similar")
 
 
 class Trial(NamedTuple):
-    """How one candidate did on one fold."""
+    """How one entry did on one fold: a score for each k, and that of k-NN for each k."""
 
-    accuracies: Vector
-    retrieval: float = np.nan
+    scores: Sequence[Rating] = ()
+    predictions: Sequence[Rating] = ()
     seconds: float = np.nan
     converged: bool = False
     failure: str = ""
 
 
-def families(
-    methods: Sequence[Any] | None,
-    Cs: Sequence[float] | None,
-    n_neighbors: Sequence[Any] | None,
-    retrieval: bool,
-) -> list[Family]:
-    """Return the families to try; what the user left None gets its default."""
-    found = []
-    for method in preset("tuning") if methods is None else methods:
-        learner = resolve("method", method)
+class Family(NamedTuple):
+    """A learner with all but C and ``normalize`` fixed. Its members share their constraints."""
+
+    learner: Learner
+    #: Rising values, or just None for a learner that has no C.
+    Cs: Sequence[float | None] = (None,)
+    #: The parameters, beside the usual ones, that tell it from its method's other families.
+    marks: tuple[str, ...] = ()
+
+
+@dataclass(eq=False)
+class Entry:
+    """One member of a family, and its trial on each fold so far."""
+
+    family: Family
+    C: float | None
+    normalize: bool
+    trials: dict[int, Trial] = field(default_factory=dict)
+
+    def learner(self) -> Learner:
+        """Return a new learner with these settings."""
+        learner: Learner = clone(self.family.learner)
+        learner.normalize = self.normalize
+        return learner if self.C is None else learner.set_params(C=self.C)
+
+    def settings(self) -> dict[str, Any]:
+        """Return the method's name, and what must be set to make this learner of it."""
+        learner, shown = (
+            self.learner(),
+            (*_REPORTED, *self.family.marks, *["normalize"] * self.normalize),
+        )
+        values = learner.get_params()
+        return {
+            "method": learner.method_name(),
+            **{name: values[name] for name in values if name.removeprefix("miner__") in shown},
+        }
+
+    @property
+    def failure(self) -> str:
+        """The first error that it raised, if any."""
+        return next((trial.failure for trial in self.trials.values() if trial.failure), "")
+
+
+class Course(NamedTuple):
+    """Everything that a trial needs, but the entries and the fold."""
+
+    X: Matrix
+    known: Supervision
+    ks: Sequence[int]
+    scoring: str
+    #: No fit starts after this time.
+    deadline: float = np.inf
+    #: The most iterations that a fit may take, if that is fewer than its learner allows.
+    max_iter: float = np.inf
+
+
+def given_learners(methods: Sequence[Any] | None) -> list[Learner]:
+    """Return the user's methods as learners."""
+    learners = [resolve("method", method) for method in methods or ()]
+    for learner in learners:
         if not isinstance(learner, Learner):
             raise ValueError(f"MetricLearnerCV tunes subclasses of Learner, and got {learner!r}.")
-        given = [Candidate({}, learner.C_values())]
-        for settings, usual in learner.candidates(retrieval) if methods is None else given:
-            offered = clone(learner).set_params(**settings)
-            values: Sequence[float | None] = (
-                sorted(usual if Cs is None else Cs) if usual else [None]
-            )
-            changes = [_neighbor_settings(offered, count) for count in n_neighbors or [None]]
-            for change in changes if changes[0] else [{}]:
-                found.append(Family(clone(offered).set_params(**change), values))
+    return learners
+
+
+def families(
+    learners: Sequence[Learner], Cs: Sequence[float] | None, n_neighbors: Any, aim: Aim
+) -> list[Family]:
+    """Return the families of these learners or, given none, those that the plugins offer."""
+    offers = [(learner, Candidate({}, learner.C_values())) for learner in learners]
+    for learner in () if learners else given_learners(preset("tuning")):
+        # Labels serve where only some are known, and slices of a target stand in for them.
+        kinds = {aim.kind, "classes"} if aim.kind != "constraints" else {aim.kind}
+        if kinds & set(learner.takes()):
+            offers += [(learner, candidate) for candidate in learner.candidates(aim)]
+    found = []
+    for learner, (settings, usual) in offers:
+        offered = clone(learner).set_params(**settings)
+        values: Sequence[float | None] = sorted(usual if Cs is None else Cs) if usual else [None]
+        counts = [None] if n_neighbors is None else n_neighbors
+        changes = [_neighbor_settings(offered, count) for count in counts]
+        for change in changes if changes[0] else [{}]:
+            found.append(Family(clone(offered).set_params(**change), values, tuple(settings)))
     return found
 
 
-def try_families(
-    group: list[Family], X: Matrix, known: Classes, fold: Fold, ks: Sequence[int], retrieval: bool
-) -> list[list[Trial]]:
-    """Fit and score every member of each family. One neighbour search serves them all."""
-    miners = [family.learner.make_miner() for family in group]
+def entries_of(
+    group: Sequence[Family], scales: Sequence[str | None], normalizing: Sequence[bool]
+) -> list[Entry]:
+    """Return every member of these families, at each scale."""
+    scaled = [
+        family._replace(learner=clone(family.learner).set_params(scale=scale))
+        for scale in scales
+        for family in group
+    ]
+    return [Entry(family, C, flag) for family in scaled for C in family.Cs for flag in normalizing]
+
+
+def try_entries(entries: list[Entry], course: Course, fold: Fold) -> list[Trial | None]:
+    """Fit and score each entry, or give None if time is up. One neighbour search serves all."""
+    miners = [entry.family.learner.make_miner() for entry in entries]
     needs = [miner.neighbors_wanted() if miner else (1, 1) for miner in miners]
     searches = SharedSearches(*np.max(needs, axis=0))
-    group = [
-        Family(clone(learner).set_params(device=learner.device or searches), Cs)
-        for learner, Cs in group
-    ]
+    # What matters about the data is said once, by the final fit.
     with collected_warnings():
-        # What matters about the data is said once, by the final fit.
-        return [_try_family(family, X, known, fold, ks, retrieval) for family in group]
+        members = (list(group) for _, group in groupby(entries, lambda entry: id(entry.family)))
+        return [trial for group in members for trial in _try_family(group, course, fold, searches)]
 
 
 def _try_family(
-    family: Family, X: Matrix, known: Classes, fold: Fold, ks: Sequence[int], retrieval: bool
-) -> list[Trial]:
-    trials, task, start = [], None, None
-    for C in family.Cs:
-        learner = family.member(C).set_params(tol=max(family.learner.tol, _SEARCH_TOL))
+    entries: list[Entry], course: Course, fold: Fold, searches: SharedSearches
+) -> list[Trial | None]:
+    X, known, ks, scoring, deadline, max_iter = course
+    trials: list[Trial | None] = []
+    task, solution, solved = None, None, None
+    for entry in entries:
+        learner = entry.learner()
+        learner.tol, learner.device = max(learner.tol, _SEARCH_TOL), learner.device or searches
+        learner.max_iter = int(min(learner.max_iter, max_iter))
+        if time.time() > deadline:
+            trials.append(None)
+            continue
         try:
             with learner.working():
-                started = time.perf_counter()
-                task = task or known.among(fold.train).prepare(learner, X[fold.train])
-                start = learner.fit_task(task, start).solution_
-                seconds = time.perf_counter() - started
-                mapped = learner.metric_.transform(X)
-                accuracies = known.held_out(mapped, fold, ks)
-                few = fold.test[:: -(-len(fold.test) // _RETRIEVAL_ROWS)]
-                precision = map_at_r(mapped[few], known.labels[few]) if retrieval else np.nan
-            trials.append(Trial(accuracies, precision, seconds, start.converged))
+                if solution is None or solved != entry.C:
+                    started = time.perf_counter()
+                    if task is None:
+                        task = known.among(fold.train).prepare(learner, X[fold.train])
+                        task = replace(learner.in_own_coordinates(task), decides=False)
+                    solution, solved = learner.optimise(task, solution), entry.C
+                    seconds = time.perf_counter() - started
+                assert task is not None
+                mapped = learner.adopt(task, solution).metric_.transform(X)
+                scores = fold_scores(known, mapped, fold, ks, scoring)
+                predictions = scores
+                if not depends_on_k(known, scoring) and known.kind != "constraints":
+                    predictions = known.held_out(mapped, fold, ks)
+            trials.append(Trial(scores, predictions, seconds, solution.converged))
         except (ValueError, MemoryError) as error:
-            trials.append(Trial(np.full(len(ks), np.nan), failure=str(error)))
+            trials.append(Trial(failure=str(error)))
     return trials
 
 

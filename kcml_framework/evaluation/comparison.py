@@ -1,9 +1,9 @@
-"""Comparing methods by cross-validated k-NN error."""
+"""Comparing methods by their error on held-out rows."""
 
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,13 +13,15 @@ from sklearn.utils import _safe_indexing, indexable
 
 from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
 from kcml_framework.evaluation.jobs import run_jobs
+from kcml_framework.evaluation.scoring import SCORINGS, fold_scores
 from kcml_framework.learning.validation import check_rows
+from kcml_framework.model.constraints import Constraints
 from kcml_framework.registry import name_of, resolve
-from kcml_framework.supervision.classes import Classes
+from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.folds import Fold
-from kcml_framework.supervision.reading import classes_for
+from kcml_framework.supervision.reading import supervision_for
 from kcml_framework.support.arrays import untensored
-from kcml_framework.support.checks import check_count
+from kcml_framework.support.checks import check_choice, check_count
 from kcml_framework.support.progress import log, verbosity
 from kcml_framework.support.warning import collected_warnings
 
@@ -42,9 +44,10 @@ class _Outcome(NamedTuple):
 def compare(
     methods: Iterable[Any] | Mapping[str, Any],
     X: ArrayLike,
-    y: ArrayLike,
+    y: ArrayLike | Constraints,
     *,
     k: int = 1,
+    scoring: str = "accuracy",
     cv: Any = 5,
     groups: ArrayLike | None = None,
     preprocessor: Any = None,
@@ -59,8 +62,13 @@ def compare(
     methods : list or dict
         Registered names or scikit-learn transformers; a dict names the rows. If one of them reads
         the label -1 as none, those rows are unlabelled for all, and are not scored.
+    y : array or constraints
+        Class labels; a numeric target, with ``scoring="r2"``, which a method of classes is given as
+        ten slices; or doublets, triplets or quadruplets, for which there is no discriminant.
     k : int
         The k of k-NN.
+    scoring : {"accuracy", "map_at_r", "r2", "roc_auc", "eer"}
+        As for :class:`MetricLearnerCV`. The error is 1 less the score, or the equal error rate.
     cv, groups
         A number of folds, or any scikit-learn splitter; with ``groups``, folds hold whole groups.
     preprocessor : transformer, optional
@@ -72,27 +80,29 @@ def compare(
     Returns
     -------
     pandas.DataFrame
-        A row for each method. ``error`` is the mean share misclassified, ``error_std`` its standard
-        deviation over the folds, and ``fold_errors`` each fold's. ``fit_seconds`` is the median.
+        A row for each method. ``error`` is the mean over the folds, ``error_std`` the standard
+        deviation, and ``fold_errors`` each fold's. ``fit_seconds`` is the median.
         ``converged`` says whether every fit did, and ``gap`` is the largest proven gap. A method
         that raised has its message in ``failure`` and no error; ``warning`` is its first warning.
     """
     import pandas as pd
 
     check_count("k", k)
+    check_choice("scoring", scoring, SCORINGS)
     rows = check_rows(X) if preprocessor is None else indexable(untensored(X))[0]
     chosen = _named(methods)
-    known = classes_for(
-        list(chosen.values()), y, rows.shape[0] if hasattr(rows, "shape") else len(rows)
-    )
+    n_rows = rows.shape[0] if hasattr(rows, "shape") else len(rows)
+    known = supervision_for(list(chosen.values()), y, n_rows, scoring)
     if preprocessor is None:
         known.refuse_measurements(rows)
-    folds = known.folds(cv, rows, groups, random_state)
+    folds = known.folds(cv, rows, groups, random_state, scoring)
     baselines = (Euclidean(scale=None), Euclidean(scale="standard"), LinearDiscriminant())
     named = dict(zip(BASELINES, baselines, strict=True)) | chosen
+    if known.kind == "constraints":
+        del named[BASELINES[-1]]
     warm_up = len(folds) < _FOLDS_THAT_HIDE_LOADING
     jobs = [
-        (method, preprocessor, rows, known, fold, k, warm_up)
+        (method, preprocessor, rows, known, fold, k, scoring, warm_up)
         for method in named.values()
         for fold in folds
     ]
@@ -122,17 +132,22 @@ def _named(methods: Any) -> dict[str, Any]:
 
 
 def _try_method(
-    method: Any, preprocessor: Any, X: Any, known: Classes, fold: Fold, k: int, warm_up: bool
+    method: Any,
+    preprocessor: Any,
+    X: Any,
+    known: Supervision,
+    fold: Fold,
+    k: int,
+    scoring: str,
+    warm_up: bool,
 ) -> _Outcome:
     with collected_warnings() as caught:
         try:
             if preprocessor is not None:
-                rows = np.intersect1d(fold.train, known.known)
-                X = (
-                    clone(preprocessor)
-                    .fit(_safe_indexing(X, rows), known.labels[rows])
-                    .transform(X)
-                )
+                # Only labels or a target can supervise a preprocessor, and only their rows.
+                numbers, y = known.among(fold.train).arguments(cast(Any, fold.train), ())
+                y = None if isinstance(y, Constraints) else y
+                X = clone(preprocessor).fit(_safe_indexing(X, numbers), y).transform(X)
                 X = check_rows(X) if sparse.issparse(X) else np.asarray(X)
             if warm_up:
                 few = fold.train[:: -(-len(fold.train) // _WARM_UP_ROWS)]
@@ -142,13 +157,13 @@ def _try_method(
             started = time.perf_counter()
             fitted = known.among(fold.train).fit(clone(method), X[fold.train])
             seconds = time.perf_counter() - started
-            accuracy = known.held_out(check_rows(fitted.transform(X)), fold, [k])[0]
+            score = fold_scores(known, check_rows(fitted.transform(X)), fold, [k], scoring)[0]
         except Exception as error:  # One method's failure must not lose the others' results.
             return _Outcome(failure=f"{type(error).__name__}: {error}")
     solution = getattr(fitted, "solution_", None)
     gap = getattr(solution, "gap", None)
     return _Outcome(
-        1 - accuracy,
+        1 - score.value,
         seconds,
         getattr(solution, "converged", True),
         np.nan if gap is None else gap,

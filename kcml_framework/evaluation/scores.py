@@ -35,7 +35,12 @@ def pair_roc_auc(distances: ArrayLike, similar: ArrayLike) -> float:
 
 def equal_error_rate(distances: ArrayLike, similar: ArrayLike) -> float:
     """Return the rate at which false accepts and false rejects are equally common."""
-    accepts, hits, _ = roc_curve(*_verification(distances, similar))
+    return crossing_rate(*_verification(distances, similar))
+
+
+def crossing_rate(similar: Mask, scores: Vector, weights: Vector | None = None) -> float:
+    """Return the equal error rate of weighted pairs, whose scores are higher for similar ones."""
+    accepts, hits, _ = roc_curve(similar, scores, sample_weight=weights)
     return float(np.interp(0.0, accepts + hits - 1, accepts))
 
 
@@ -68,6 +73,16 @@ def map_at_r(
     R is the number of rows of its class that there are to find. Queries are as in
     :func:`recall_at_k`.
     """
+    return float(precisions_at_r(X, y, gallery, gallery_labels).mean())
+
+
+def precisions_at_r(
+    X: ArrayLike,
+    y: ArrayLike,
+    gallery: ArrayLike | None = None,
+    gallery_labels: ArrayLike | None = None,
+) -> Vector:
+    """Return the terms of :func:`map_at_r`: one for each query that has something to find."""
     queries, truth, rows, labels, own, counts = _retrieval(X, y, gallery, gallery_labels)
     # R can be thousands, where one partition of each row beats keeping a sorted list.
     centre = np.median(rows, axis=0)
@@ -81,7 +96,7 @@ def map_at_r(
         nearest = _smallest(distances, len(ranks))
         hits = (labels[nearest] == truth[block, None]) & (ranks <= counts[block, None])
         precisions[block] = (hits * hits.cumsum(axis=1) / ranks).sum(axis=1) / counts[block]
-    return float(precisions.mean())
+    return precisions
 
 
 def _smallest(values: Matrix, count: int) -> Indices:

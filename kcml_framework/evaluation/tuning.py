@@ -1,59 +1,70 @@
-"""Choosing a metric learner's settings by cross-validation."""
+"""Choosing a metric learner and its settings by cross-validation."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import rankdata
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import FitFailedWarning
-from sklearn.utils import check_random_state
+from sklearn.utils import RegressorTags, check_random_state
+from sklearn.utils.metaestimators import available_if
 
 from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
-from kcml_framework.evaluation.candidates import Family, Trial, families, try_families
-from kcml_framework.evaluation.jobs import run_jobs
-from kcml_framework.learning.learner import Learner
+from kcml_framework.evaluation.candidates import (
+    Course,
+    Family,
+    entries_of,
+    families,
+    given_learners,
+)
+from kcml_framework.evaluation.race import MANY_CASES, Race
+from kcml_framework.evaluation.scoring import SCORINGS
+from kcml_framework.learning.gain import NoGainWarning
+from kcml_framework.learning.learner import Aim, Learner
+from kcml_framework.learning.metric import Metric
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.scaling import silenced
 from kcml_framework.learning.transformer import MetricTransformer
-from kcml_framework.model.backend import nearest_neighbors
-from kcml_framework.supervision.classes import Classes, vote
-from kcml_framework.supervision.folds import Fold, OpenFold
-from kcml_framework.supervision.reading import classes_for
-from kcml_framework.support.arrays import Indices, Labels, Matrix
-from kcml_framework.support.checks import check_choice, check_count
+from kcml_framework.model.constraints import Constraints
+from kcml_framework.supervision.base import Supervision
+from kcml_framework.supervision.classes import Classes
+from kcml_framework.supervision.folds import USUAL_FOLDS, Fold, OpenFold
+from kcml_framework.supervision.given import Given
+from kcml_framework.supervision.reading import supervision_for
+from kcml_framework.supervision.target import Target
+from kcml_framework.support.arrays import Labels, Matrix
+from kcml_framework.support.checks import check_choice, check_count, check_number
 from kcml_framework.support.progress import log, verbosity
-from kcml_framework.support.warning import warn
+from kcml_framework.support.warning import collected_warnings, warn
 
 _SCALES = ("standard", "global")
-# Few rows give noisy scores and cheap fits, so their folds are drawn twice. Many rows get three
-# folds, and very many a single held-out part of about the given size.
-_FEW_ROWS = 300
-_MANY_ROWS = 5000
-_VERY_MANY_ROWS = 30_000
-_HELD_OUT_ROWS = 10_000
-_REPORTED = ("C", "scale", "n_similar", "n_dissimilar", "n_neighbors", "loss", "similar")
-
-#: A candidate: its learner, and its trial on each fold.
-_Tried = tuple[Learner, list[Trial]]
+# Few cases give noisy scores and cheap fits, so their folds are drawn twice. Many get three folds,
+# and very many a single held-out part of about the given size.
+_FEW_CASES = 300
+_VERY_MANY_CASES = 30_000
+_HELD_OUT_CASES = 10_000
 
 
 @parameters
 class MetricLearnerCV(ClassifierMixin, MetricTransformer):
-    """Choose the method, C, scale, neighbours mined and the k of k-NN inside the training data.
+    """Choose the method, its settings and the k of k-NN on held-out parts of the training data.
 
-    Euclidean distance and linear discriminant analysis are always candidates. Each fold is mined
-    once, and each fit starts from the one at the C before it.
+    It takes class labels, for all rows or for some; a numeric target, with ``scoring="r2"``; or, in
+    :meth:`fit_constraints`, pairs, triplets or quadruplets. The starting metric, which is Euclidean
+    distance at the better scale, is kept unless a candidate beats it by over a standard error.
 
     Parameters
     ----------
     methods : list of names or learners, optional
-        By default those that the plugins offer for tuning, each with its own candidates. If one
-        reads the label -1 as none, those rows are unlabelled for all, and are not scored.
+        Each is tried on every fold. By default the plugins offer candidates that suit the data and
+        the scoring, and those that fall behind are dropped after a fold or two. If a method reads
+        the label -1 as none, those rows are unlabelled for all. For a numeric target, a method of
+        classes is given ten slices of it.
     Cs : list of float, optional
-        By default 0.1, 1 and 10; and 0.01 and 0.1 for the defaults that mine many neighbours.
+        By default 0.1, 1 and 10, or what a candidate asks for.
     scales : list, optional
         By default whichever of ``"standard"`` and ``"global"`` gives Euclidean distance the better
         score; both, on a near-tie with up to 5,000 rows.
@@ -61,15 +72,26 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         How many neighbours to mine.
     ks : list of int
         The numbers of neighbours to try in k-NN.
-    scoring : {"accuracy", "map_at_r"}
-        k-NN accuracy, or MAP@R among each fold's held-out rows.
+    scoring : {"accuracy", "map_at_r", "r2", "roc_auc", "eer"}
+        k-NN accuracy; MAP@R among the held-out rows; the R² of distance-weighted k-NN; or, on
+        held-out pairs, the area under the ROC curve or the equal error rate. The last is better
+        when lower, and is reported so. The accuracy of triplets and quadruplets is the share in the
+        right order, and that of pairs is their ROC AUC.
     cv : int or splitter, optional
         By default 5 folds (drawn twice below 300 rows), 3 above 5,000 rows, and one held-out part
-        above 30,000; a held-out row is then classified by all other rows. With ``groups`` in
+        above 30,000; a held-out row is then predicted by all other rows. With ``groups`` in
         :meth:`fit`, folds hold whole groups. With groups, or a ``cv`` of your own, only the
-        training rows classify.
+        training rows predict. Classes too small to split are held out whole.
     normalize : bool
-        Score, and transform to, centred rows of unit length.
+        Score, and transform to, centred rows of unit length, whose distances are cosine scores.
+    try_cosine : bool, optional
+        Try every candidate with and without ``normalize``. By default that is done for
+        ``"roc_auc"``, ``"eer"`` and constraints; otherwise ``transform`` stays linear.
+    unlabelled : label, optional
+        The label, such as -1, of the rows that have no class. They are not scored.
+    time_limit : float, optional
+        Start no candidate's fit after this many seconds, and choose by the folds done so far.
+        Scoring the starting metric, a fit under way and the winner's refit come on top of it.
     n_jobs : int, optional
         Folds to run at once, through joblib.
     random_state : int, RandomState or None
@@ -82,11 +104,17 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     best_params_ : dict
         The winner's method, its settings and k.
     best_score_ : float
-        Its mean score over the folds.
+        Its mean score over the folds. Being the best of many, it is a little flattered.
+    baseline_score_ : float
+        The starting metric's, on the same folds and at its own best k.
     best_estimator_ : Learner
         The winner, refitted on all rows.
+    doubtful_ : array of int
+        The rows that the winner left out, as their labels look wrong.
     cv_results_ : dict of arrays
-        Laid out like ``GridSearchCV``'s.
+        Laid out like ``GridSearchCV``'s, with ``n_folds``, the folds that each line ran. The mean
+        of one that stopped early is an estimate, capped at the best: the starting metric's mean,
+        and its own gain over that metric where both ran.
 
     Examples
     --------
@@ -105,45 +133,65 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     scoring: str = "accuracy"
     cv: Any = None
     normalize: bool = False
+    try_cosine: bool | None = None
+    unlabelled: Any = None
+    time_limit: float | None = None
     n_jobs: int | None = None
     random_state: int | np.random.RandomState | None = 0
     verbose: int = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Try the candidates, and refit the best on all rows."""
-        learned = self._checked_families()
+        """Try the candidates on labels or a target, and refit the best on all rows."""
+        self.validate()
+        deadline, learners = time.time() + (self.time_limit or np.inf), given_learners(self.methods)
         rows = self.check_rows(X)
-        known = classes_for([family.learner for family in learned], y, len(rows))
+        known = supervision_for(learners, y, len(rows), self.scoring, self.unlabelled)
         known.refuse_measurements(rows)
-        self.classes_, folds = known.names, self._folds(rows, known, groups)
         with verbosity(self.verbose):
-            scales = _SCALES if self.scales is None else self.scales
             rows = silenced(rows, known.rate) if self.scales is None else rows
-            baselines = [Family(Euclidean(), [None]), Family(LinearDiscriminant(), [None])]
-            tried = self._try(baselines, scales, rows, known, folds)
-            if self.scales is None:
-                scales = self._promising_scales(tried, folds)
-            tried += self._try(learned, scales, rows, known, folds)
-            best = self._rank(tried).set_params(verbose=self.verbose)
-            log(f"Chose {self.best_params_}, which scored {self.best_score_:.4f}")
-            # Where they mean the same to it, the user's own labels let a warning name a class.
-            plain = known.kind == "classes" and "partial" not in best.takes()
-            self.best_estimator_ = best.fit(rows, y) if plain else known.fit(best, rows)
-        self.solution_, metric = best.solution_, best.metric_
-        self._rows = metric.transform(rows[known.known].astype(np.float64))
-        self._labels = known.for_miner()
-        tuning = {"chosen": self.best_params_, "scoring": self.scoring, "score": self.best_score_}
-        self.set_metric(metric, **metric.provenance, tuning=tuning)
+            course = Course(rows, known, list(self.ks), self.scoring, deadline)
+            best = self._choose(self._race(learners, course, groups))
+            self._refit(best.set_params(verbose=self.verbose), rows, y, known)
         return self
 
-    def predict(self, X: ArrayLike) -> Labels:
-        """Classify rows by their k nearest training rows; a tied vote goes to the nearest."""
-        queries = self.fitted_metric().transform(self.check_rows(X, reset=False).astype(np.float64))
-        k = min(self.best_params_["k"], len(self._rows))
-        return self.classes_[vote(self._labels[nearest_neighbors(queries, self._rows, k)])]
+    def fit_constraints(
+        self, X: ArrayLike, constraints: Constraints, groups: ArrayLike | None = None
+    ) -> Self:
+        """Like :meth:`fit`, on doublets, triplets or quadruplets of rows of X.
 
-    def _checked_families(self) -> list[Family]:
-        check_choice("scoring", self.scoring, ("accuracy", "map_at_r"))
+        A fold's training constraints name none of the rows that it holds out.
+        """
+        given: Any = Given.of(constraints, len(self.check_rows(X))).constraints
+        return self.fit(X, given, groups)
+
+    def predict(self, X: ArrayLike) -> Labels:
+        """Predict each row's class or target from its k nearest training rows.
+
+        A tied vote goes to the nearest, and a target's neighbours weigh 1 / distance.
+        """
+        asked = self._asked(X)
+        assert isinstance(self._known, Classes | Target)
+        return self._known.predict(*asked)
+
+    @available_if(lambda self: self.scoring not in Target.scorings)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: ArrayLike) -> Matrix:
+        """Return each of ``classes_``' share of each row's k nearest training rows."""
+        asked = self._asked(X)
+        assert isinstance(self._known, Classes)
+        return self._known.chances(*asked)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy of :meth:`predict` or, for a numeric target, its R²."""
+        kind = RegressorMixin if self.scoring in Target.scorings else ClassifierMixin
+        return float(kind.score(self, X, y, sample_weight))
+
+    def validate(self) -> None:
+        """Raise ValueError for a bad parameter value."""
+        check_choice("scoring", self.scoring, SCORINGS)
+        check_choice("normalize", self.normalize, (False, True))
+        check_choice("try_cosine", self.try_cosine, (None, False, True))
+        if self.time_limit is not None:
+            check_number("time_limit", self.time_limit)
         for name in ("methods", "Cs", "scales", "n_neighbors", "ks"):
             values = getattr(self, name)
             listed = isinstance(values, list | tuple | range | np.ndarray)
@@ -151,115 +199,122 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
                 raise ValueError(f"{name} must be a list with at least one entry, got {values!r}.")
         for k in self.ks:
             check_count("Each of ks", k)
-        counts = None if self.n_neighbors is None else list(self.n_neighbors)
-        learned = families(self.methods, self.Cs, counts, self.scoring == "map_at_r")
-        for scale in _SCALES if self.scales is None else self.scales:
-            for family in self._at_scale(learned, scale):
-                for C in family.Cs:
-                    family.member(C).validate()
-        return learned
 
-    def _folds(self, X: Matrix, known: Classes, groups: Any) -> list[Fold]:
-        random, y = check_random_state(self.random_state), known.for_miner()
+    def normalizes(self, metric: Metric) -> bool:
+        return bool(self.normalize) or self._chose_cosine
+
+    def _race(self, learners: list[Learner], course: Course, groups: Any) -> Race:
+        (X, known, *_), random = course, check_random_state(self.random_state)
+        aim = Aim(known.kind, self.scoring, known.size, X.shape[1])
+        learned = families(learners, self.Cs, self.n_neighbors, aim)
+        scales = _SCALES if self.scales is None else self.scales
+        usual = aim.verifies or aim.kind == "constraints"
+        cosine = usual if self.try_cosine is None else self.try_cosine
+        normalizing = (False, True) if cosine and not self.normalize else (bool(self.normalize),)
+        for entry in entries_of(learned, scales, [False]):
+            entry.learner().validate()
+        race = Race(course, self._folds(X, known, groups, random), self.n_jobs)
+        plain = entries_of([Family(Euclidean())], scales, normalizing)
+        race.run_all(plain, timed=False)
+        starts = [
+            race.best_line(e) for e in plain if not e.failure and e.normalize == normalizing[0]
+        ]
+        if not starts:
+            raise ValueError(f"No candidate could be scored on every fold: {plain[0].failure}")
+        every = list(range(len(race.folds)))
+        race.start = max(starts, key=lambda line: round(line.mean(every), 12))
+        if self.scales is None:
+            top = race.start.mean(every)
+            allowance = np.sqrt(max(top * (1 - top), 0.0) / known.size)
+            close = [line for line in starts if line.mean(every) >= top - allowance]
+            close = close if known.size <= MANY_CASES else [race.start]
+            scales = [line.entry.family.learner.scale for line in close]
+        if aim.kind != "constraints":
+            race.run_all(entries_of([Family(LinearDiscriminant())], scales[:1], normalizing))
+        entries = entries_of(learned, scales, normalizing)
+        if learners:
+            race.run_all(entries)
+        else:
+            race.run_dropping(entries, random)
+        return race
+
+    def _folds(self, X: Matrix, known: Supervision, groups: Any, random: Any) -> list[Fold]:
         if self.cv is not None:
-            return known.folds(self.cv, X, groups, random)
-        single = len(y) > _VERY_MANY_ROWS
-        count = round(len(y) / _HELD_OUT_ROWS) if single else 3 if len(y) > _MANY_ROWS else 5
-        most = np.bincount(y).max() if groups is None else _most_folds(y, np.asarray(groups))
-        folds = []
-        for _ in range(2 if len(y) < _FEW_ROWS else 1):
-            folds += known.folds(max(min(count, int(most)), 2), X, groups, random)
+            return known.folds(self.cv, X, groups, random, self.scoring)
+        size, single = known.size, known.size > _VERY_MANY_CASES
+        count = round(size / _HELD_OUT_CASES) if single else 3 if size > MANY_CASES else USUAL_FOLDS
+        count, folds = max(min(count, known.most_folds(groups)), 2), []
+        for _ in range(2 if size < _FEW_CASES else 1):
+            folds += known.folds(count, X, groups, random, self.scoring)
         # Searching all other rows takes the luck of the split out of k-NN, and suits k to the
         # number of rows that `predict` will search.
         if groups is None:
             folds = [OpenFold(*fold) for fold in folds]
         return folds[:1] if single else folds
 
-    def _at_scale(self, group: list[Family], scale: str | None) -> list[Family]:
-        settings = {"scale": scale, "normalize": self.normalize}
-        return [Family(clone(learner).set_params(**settings), Cs) for learner, Cs in group]
-
-    def _try(
-        self,
-        group: list[Family],
-        scales: Sequence[Any],
-        X: Matrix,
-        known: Classes,
-        folds: list[Fold],
-    ) -> list[_Tried]:
-        groups = [self._at_scale(group, scale) for scale in scales]
-        shared = (list(self.ks), self.scoring == "map_at_r")
-        jobs = [(scaled, X, known, fold, *shared) for scaled in groups for fold in folds]
-        results = list(run_jobs("Trying settings", try_families, jobs, self.n_jobs))
-        return [
-            (
-                family.member(C),
-                [fold[place][step] for fold in results[number * len(folds) :][: len(folds)]],
-            )
-            for number, scaled in enumerate(groups)
-            for place, family in enumerate(scaled)
-            for step, C in enumerate(family.Cs)
-        ]
-
-    def _scores(self, trials: list[Trial]) -> list[tuple[int, Matrix]]:
-        """Return the candidate's rows of results: each k, with its score on every fold."""
-        accuracies = np.array([trial.accuracies for trial in trials]).T
-        if self.scoring == "accuracy":
-            return list(zip(self.ks, accuracies, strict=True))
-        k = self.ks[int(accuracies.mean(axis=1).argmax())]
-        return [(k, np.array([trial.retrieval for trial in trials]))]
-
-    def _promising_scales(self, tried: list[_Tried], folds: list[Fold]) -> list[str | None]:
-        scores = {
-            learner.scale: max(np.nan_to_num(split.mean()) for _, split in self._scores(trials))
-            for learner, trials in tried
-            if isinstance(learner, Euclidean)
-        }
-        best, n_rows = max(scores.values()), len(folds[0].train) + len(folds[0].test)
-        allowance = np.sqrt(best * (1 - best) / n_rows)
-        close = [scale for scale, score in scores.items() if score >= best - allowance]
-        return close if n_rows <= _MANY_ROWS else [max(close, key=scores.__getitem__)]
-
-    def _rank(self, tried: list[_Tried]) -> Learner:
-        """Fill in the results, and return the best candidate; of equals, the simplest."""
-        rows = [(*pair, k, split) for pair in tried for k, split in self._scores(pair[1])]
-        splits = np.array([split for *_, split in rows])
-        means = np.nan_to_num(splits.mean(axis=1), nan=-np.inf).round(12)
-        failures = [trial.failure for _, trials in tried for trial in trials if trial.failure]
-        if np.isinf(means).all():
-            raise ValueError(f"No candidate could be scored on every fold: {failures[0]}")
-        if failures:
+    def _choose(self, race: Race) -> Learner:
+        """Fill in the results, and return the winner."""
+        trials = (trial for entry in race.entries for trial in entry.trials.values())
+        if failures := [trial.failure for trial in trials if trial.failure]:
             message = f"{len(failures)} fits failed and were passed over. The first: {failures[0]}"
             warn(message, FitFailedWarning)
-        settings = [_settings(learner) | {"k": int(k)} for learner, _, k, _ in rows]
+        lines, columns, self.best_index_ = race.results()
+        own = {entry: entry.settings() for entry in race.entries}
+        voting = race.course.known.kind != "constraints"
+        settings = [own[entry] | ({"k": int(self.ks[k])} if voting else {}) for entry, k in lines]
         self.cv_results_ = {
             "params": settings,
             **{
                 f"param_{name}": np.array([each.get(name) for each in settings], object)
                 for name in dict.fromkeys(name for each in settings for name in each)
             },
-            **{f"split{number}_test_score": split for number, split in enumerate(splits.T)},
-            "mean_test_score": splits.mean(axis=1),
-            "std_test_score": splits.std(axis=1),
-            "rank_test_score": rankdata(-means, "min").astype(int),
-            "mean_fit_time": np.array([np.mean([t.seconds for t in row[1]]) for row in rows]),
-            "converged": np.array([all(t.converged for t in row[1]) for row in rows]),
+            **columns,
         }
-        self.best_index_ = int(means.argmax())
-        self.best_params_ = settings[self.best_index_]
-        self.best_score_ = float(splits[self.best_index_].mean())
-        return rows[self.best_index_][0]
+        self.best_params_, means = settings[self.best_index_], columns["mean_test_score"]
+        self.best_score_ = float(means[self.best_index_])
+        self.baseline_score_ = float(means[lines.index(race.start)])
+        log(
+            f"Chose {self.best_params_}, which scored {self.best_score_:.4f}; the starting metric "
+            f"scored {self.baseline_score_:.4f}"
+        )
+        return lines[self.best_index_].entry.learner()
 
+    def _refit(self, best: Learner, X: Matrix, y: Any, known: Supervision) -> None:
+        # Where they mean the same to it, the user's own labels let a warning name a class.
+        plain = known.kind == "classes" and "partial" not in best.takes()
+        with collected_warnings() as said:
+            self.best_estimator_ = best.fit(X, y) if plain else known.fit(best, X)
+        for warning in said:
+            # Held-out rows, under the user's own scoring, are the better judge of a gain.
+            if not isinstance(warning, NoGainWarning):
+                warn(str(warning), type(warning))
+        self.solution_, self.doubtful_, metric = best.solution_, best.doubtful_, best.metric_
+        self._chose_cosine = best.normalize and not self.normalize
+        self.__dict__.pop("classes_", None)
+        if isinstance(known, Classes):
+            self.classes_ = known.names
+            if "partial" not in best.takes():
+                self.doubtful_ = known.known[self.doubtful_]
+        self._known = None if isinstance(known, Given) else known
+        self._rows = X[:0] if self._known is None else metric.transform(X.astype(np.float64))
+        tuning = {"chosen": self.best_params_, "scoring": self.scoring, "score": self.best_score_}
+        self.set_metric(
+            metric, **metric.provenance, tuning=tuning | {"start": self.baseline_score_}
+        )
 
-def _most_folds(y: Indices, groups: Labels) -> int:
-    """Groups that are whole classes are held out two or more at a time, or none could be scored."""
-    n_groups = len(np.unique(groups))
-    return n_groups // 2 if n_groups == y.max() + 1 else n_groups
+    def _asked(self, X: ArrayLike) -> tuple[Matrix, Matrix, int]:
+        """Return the mapped queries, the rows that they search, and k."""
+        queries = self.fitted_metric().transform(self.check_rows(X, reset=False).astype(np.float64))
+        if self._known is None:
+            raise ValueError(
+                "This was fitted on constraints, so it has no labels to predict from. To judge "
+                "tuples, use PairClassifier(MetricLearnerCV()) or its like."
+            )
+        return queries, self._rows, self.best_params_["k"]
 
-
-def _settings(learner: Learner) -> dict[str, Any]:
-    values = learner.get_params()
-    return {
-        "method": learner.method_name(),
-        **{name: values[name] for name in values if name.removeprefix("miner__") in _REPORTED},
-    }
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if self.scoring in Target.scorings:
+            tags.estimator_type, tags.classifier_tags = "regressor", None
+            tags.regressor_tags = RegressorTags()
+        return tags

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, replace
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,9 +13,22 @@ from sklearn.utils import check_random_state
 
 from kcml_framework.learning import scaling as scales
 from kcml_framework.learning.decision import Rule
+from kcml_framework.learning.gain import (
+    rate_metric,
+    rate_start,
+    starting_point,
+    warn_of_loss,
+    warn_of_zero,
+)
 from kcml_framework.learning.metric import Metric
 from kcml_framework.learning.parameters import parameters
-from kcml_framework.learning.solving import warn_of_zero
+from kcml_framework.learning.preparing import (
+    finished,
+    labelled_first,
+    tell_of_doubts,
+    warn_of_small_classes,
+    without_rows,
+)
 from kcml_framework.learning.task import Task
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.model.backend import Backend, backend_for
@@ -30,10 +43,10 @@ from kcml_framework.model.solution import Solution
 from kcml_framework.model.space import Point
 from kcml_framework.model.span import Span
 from kcml_framework.registry import advised
-from kcml_framework.supervision.base import Supervision
+from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.classes import Classes
+from kcml_framework.supervision.doubts import doubtful_rows
 from kcml_framework.supervision.given import Given
-from kcml_framework.supervision.labels import UNLABELLED
 from kcml_framework.supervision.reading import supervision_of
 from kcml_framework.support.arrays import Indices, Matrix
 from kcml_framework.support.checks import check_choice, check_count, check_number
@@ -42,19 +55,36 @@ from kcml_framework.support.progress import log, verbosity
 from kcml_framework.support.resources import resources
 from kcml_framework.support.warning import warn
 
-_CLASSES_NAMED = 10
 _USUAL_CS = (0.1, 1.0, 10.0)
+# A positive part this much smaller than M itself is rounding.
+_ROUNDING = 1e-9
 
 
-class SmallClassWarning(UserWarning):
-    """A class has fewer rows than the neighbours asked for."""
+class Aim(NamedTuple):
+    """What the tuner is after, for a learner to choose its candidates by."""
+
+    #: ``"classes"``, ``"partial"``, ``"target"`` or ``"constraints"``.
+    kind: str
+    scoring: str
+    n_rows: int
+    n_features: int
+
+    @property
+    def votes(self) -> bool:
+        """Whether the nearest rows are to name a class."""
+        return self.scoring == "accuracy" and self.kind != "constraints"
+
+    @property
+    def verifies(self) -> bool:
+        """Whether one threshold is to part similar pairs from the others."""
+        return self.scoring in ("roc_auc", "eer")
 
 
 class Candidate(NamedTuple):
     """Settings that a learner offers the tuner, and the values of C to try with them."""
 
     settings: dict[str, Any]
-    Cs: Sequence[float]
+    Cs: Sequence[float] = ()
 
 
 @parameters
@@ -67,6 +97,9 @@ class Learner(MetricTransformer, ABC):
         How the data is scaled before solving. ``"global"`` applies one factor, ``"standard"``
         standardises each feature first, ``"auto"`` takes whichever of the two agrees better with
         the supervision, and None solves on the data as given.
+    clean : {"auto", True, False}
+        Leave out of the learning the rows whose class their neighbours outvote. ``"auto"`` does so
+        only on evidence of wrong labels, and warns. Under ``scale=None`` nothing is left out.
     n_components : int, optional
         The number of columns that ``transform`` gives. The directions kept are those along which
         the mapped rows vary most.
@@ -92,6 +125,8 @@ class Learner(MetricTransformer, ABC):
         The objective, the proven gap and the solver's M, in the scaled space.
     scale_ : str or None
         The scaling that was used.
+    doubtful_ : array of int
+        The numbers of the rows that ``clean`` left out.
     n_iter_ : int
         The iterations that the solver took.
 
@@ -105,6 +140,7 @@ class Learner(MetricTransformer, ABC):
 
     _: KW_ONLY
     scale: str | None = "auto"
+    clean: bool | str = False
     n_components: int | None = None
     normalize: bool = False
     tol: float = 1e-3
@@ -116,6 +152,8 @@ class Learner(MetricTransformer, ABC):
 
     #: The statistic that decides whether a pair is similar.
     decision_rule: ClassVar[Rule] = "distance"
+    #: Whether, given similar pairs alone, it takes random pairs of the rows as dissimilar.
+    completes_pairs: ClassVar[bool] = False
 
     @abstractmethod
     def optimise(self, task: Task, start: Solution | None) -> Solution:
@@ -153,13 +191,14 @@ class Learner(MetricTransformer, ABC):
         """Return the values of C that the tuner should try; none, if C changes nothing."""
         return _USUAL_CS if hasattr(self, "C") else ()
 
-    def candidates(self, retrieval: bool) -> list[Candidate]:
-        """Return what to try when the tuner picks this learner itself, for k-NN or retrieval."""
+    def candidates(self, aim: Aim) -> list[Candidate]:
+        """Return what to try when the tuner picks this learner itself."""
         return [Candidate({}, self.C_values())]
 
     def validate(self) -> None:
         """Raise ValueError for a bad parameter value."""
         check_choice("scale", self.scale, scales.SCALES)
+        check_choice("clean", self.clean, ("auto", True, False))
         check_count("n_components", self.n_components, optional=True)
         check_choice("normalize", self.normalize, (False, True))
         check_number("tol", self.tol)
@@ -196,9 +235,16 @@ class Learner(MetricTransformer, ABC):
         """Scale checked rows and mine them. ``unlabelled`` rows are placed after the others."""
         known, miner = supervision_of(X, y, self.takes()), miner or self.make_miner()
         if isinstance(known, Classes):
-            _warn_of_small_classes(known, *(miner.neighbors_wanted() if miner else (1, 1)))
-            X, known = _labelled_first(X, known, unlabelled)
-        task = self._scaled(X, known)
+            warn_of_small_classes(known, *(miner.neighbors_wanted() if miner else (1, 1)))
+            numbers, (X, known) = known.known, labelled_first(X, known, unlabelled)
+            task = self._scaled(X, known)
+            doubtful = self.doubt(task.X[: len(numbers)], known.for_miner(), task.backend, miner)
+            tell_of_doubts(len(doubtful), len(numbers), asked=self.clean != "auto")
+            task = without_rows(task, doubtful, numbers)
+            known = cast(Classes, task.known())
+            miner = miner and miner.without(doubtful)
+        else:
+            task = self._scaled(X, known)
         labels, random = known.for_miner(), check_random_state(self.random_state)
         mined: Constraints | Unlisted
         if miner is None:
@@ -209,7 +255,20 @@ class Learner(MetricTransformer, ABC):
                 mined = Given.of(mined, len(labels), f"{miner!r}.mine returned").constraints
         kind = task.scaling.kind
         log(f"Mined {fixed_part(mined)!r} from {len(labels):,} rows, with scale={kind!r}")
-        return _finished(task, mined, labels if isinstance(known, Classes) else None)
+        return finished(task, mined, labels if isinstance(known, Classes) else None)
+
+    def doubt(self, X: Matrix, y: Indices, backend: Backend, miner: Miner | None) -> Indices:
+        """Return the labelled rows to leave out. Each is judged among those it is mined with."""
+        if self.scale is None:
+            if self.clean not in ("auto", False):
+                warn("clean=True has no effect with scale=None, which takes the rows as given.")
+            return np.zeros(0, np.int64)
+        groups = None if miner is None else miner.row_groups
+        if groups is None:
+            return doubtful_rows(X, y, self.clean, backend)
+        parts = (np.flatnonzero(groups == group) for group in np.unique(groups))
+        found = [rows[doubtful_rows(X[rows], y[rows], self.clean, backend)] for rows in parts]
+        return np.sort(np.concatenate(found))
 
     def prepare_constraints(self, X: Matrix, constraints: Constraints) -> Task:
         """Scale checked rows to suit the given constraints."""
@@ -219,12 +278,24 @@ class Learner(MetricTransformer, ABC):
                 f"{type(self).__name__} learns from labels, not from pairs or triplets. Use "
                 f"fit(X, y), or a method such as {advised('pairs')}."
             )
-        return _finished(self._scaled(X, given), given.constraints, None)
+        given = given.completed() if self.completes_pairs else given
+        return finished(self._scaled(X, given), given.constraints, None)
 
     def fit_task(self, task: Task, start: Solution | None = None) -> Self:
         """Finish a fit from a prepared task, starting from its solution at another C, if given."""
         task = self.in_own_coordinates(task)
-        return self.adopt(task, self.optimise(task, start))
+        self.adopt(task, self.optimise(task, start))
+        if task.given is not None:
+            before, after = self.ratings(task, *task.given)
+            log(f"Its {task.given[1].measure}: from {before.value:.3f} to {after.value:.3f}", 2)
+            if before.beats(after):
+                warn_of_loss(task, before, after)
+        return self
+
+    def ratings(self, task: Task, X: Matrix, known: Supervision) -> tuple[Rating, Rating]:
+        """Rate the starting metric and the learned one, on the rows as the user gave them."""
+        start = rate_start(task, X, known, self.n_components, self.normalize)
+        return start, rate_metric(task, X, known, self.metric_)
 
     def in_own_coordinates(self, task: Task) -> Task:
         """Return the task in the span of its rows, if this learner asks for that."""
@@ -234,20 +305,25 @@ class Learner(MetricTransformer, ABC):
     def adopt(self, task: Task, solution: Solution) -> Self:
         """Keep a solution of the task as this learner's result."""
         log(f"Finished with {solution!r}")
-        point = (
-            solution.point if self.n_components is None else self.keep_directions(task, solution)
-        )
-        metric = self.make_metric(task, point, solution)
-        if not (metric.components.any() or np.any(metric.outside)):
+        point, plain = solution.point, task
+        zero = not task.scaling.factors.any() or (not task.outside and _is_zero(point))
+        if zero and not solution.collapsed:
             warn_of_zero(task.X)
+        if (zero or solution.collapsed) and task.scaling.kind is not None:
+            point = starting_point(task, point, self.n_components)
+            plain = replace(task, outside=float(task.wide and task.basis is not None))
+        elif self.n_components is not None:
+            point = self.keep_directions(task, solution)
+        metric, self.doubtful_ = self.make_metric(plain, point, solution), task.doubtful
         if task.basis is not None and not task.wide:
             solution = solution.but(M=replace(solution.point, span=Span(task.basis, task.outside)))
         self.solution_, self.n_iter_, self.scale_ = solution, solution.n_iter, task.scaling.kind
         facts = ("solver", "objective", "gap", "converged", "n_iter")
         self.set_metric(
             metric,
-            n_rows=len(task.X),
+            n_rows=len(task.X) + len(task.doubtful),
             scale=self.scale_,
+            **({"n_doubtful": len(task.doubtful)} if len(task.doubtful) else {}),
             **{name: getattr(solution, name) for name in facts},
         )
         return self
@@ -285,32 +361,10 @@ class Learner(MetricTransformer, ABC):
             scaling.mean(X),
             backend=backend,
             supervision=known,
+            given=(X, known),
         )
 
 
-def _finished(task: Task, constraints: Constraints | Unlisted, y: Indices | None) -> Task:
-    """Give a task its constraints, and the global factor that they set."""
-    scaling = scales.with_global_factor(task.scaling, task.X, fixed_part(constraints))
-    return replace(task, constraints=constraints, y=y, scaling=scaling)
-
-
-def _labelled_first(X: Matrix, known: Classes, extra: Matrix | None) -> tuple[Matrix, Classes]:
-    labels = known.labels[known.known]
-    # Number the classes as they first appear, so that their spelling cannot steer a miner.
-    order = np.argsort(np.unique(labels, return_index=True)[1])
-    if known.kind == "partial" or extra is not None:
-        X = np.concatenate([X[known.known], X[known.labels < 0], X[:0] if extra is None else extra])
-    labels = np.append(np.argsort(order)[labels], np.full(len(X) - len(labels), UNLABELLED))
-    return X, Classes(labels, known.names[order])
-
-
-def _warn_of_small_classes(known: Classes, n_similar: int, n_dissimilar: int) -> None:
-    sizes = np.bincount(known.for_miner())
-    small = known.names[(sizes <= n_similar) | (sizes.sum() - sizes < n_dissimilar)].tolist()
-    if small:
-        more = f" and {len(small) - _CLASSES_NAMED} more" if len(small) > _CLASSES_NAMED else ""
-        warn(
-            f"Classes {small[:_CLASSES_NAMED]}{more} have too few rows for {n_similar} neighbours "
-            f"inside the class and {n_dissimilar} outside it; those there are will be used.",
-            SmallClassWarning,
-        )
+def _is_zero(point: Point) -> bool:
+    positive, negative = (abs(part).sum() for part in point.space.factors(point.values))
+    return bool(positive**2 <= _ROUNDING * negative**2)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
-from sklearn.utils.extmath import randomized_svd
 
 from kcml_framework.learning.solving import solve
 from kcml_framework.learning.task import Task
@@ -15,15 +14,12 @@ from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Solution
 from kcml_framework.model.space import Point
 from kcml_framework.supervision.base import Rating
-from kcml_framework.support.arrays import Matrix
-from kcml_framework.support.linalg import svd
+from kcml_framework.support.arrays import Matrix, principal_directions
 
 # Starts are sought among at least this many principal directions.
 _DIRECTIONS = 256
 # The share of the within-class scatter that is replaced by a multiple of the identity.
 _SHRINKAGE = 0.01
-# The directions are found from at most this many evenly spaced rows.
-_SAMPLE_ROWS = 10_000
 # The rows are mined again this many times, if the rank has a clear cost.
 _MINING_ROUNDS = 4
 
@@ -90,12 +86,8 @@ def _is_cramped(task: Task, rating: Rating) -> bool:
 
 def starting_points(task: Task, rank: int) -> list[Point]:
     """Return the principal directions, and the discriminant ones."""
-    X = task.X[:: -(-len(task.X) // _SAMPLE_ROWS)]
-    X = X - X.mean(axis=0)
-    count = min(max(_DIRECTIONS, 2 * rank), *X.shape)
-    basis = (
-        svd(X) if count == min(X.shape) else randomized_svd(X, count, n_iter=2, random_state=0)
-    )[2]
+    basis = principal_directions(task.X, max(_DIRECTIONS, 2 * rank))
+    count = len(basis)
     scores = task.X @ basis.T
     residuals = task.known().residuals(scores)
     within = residuals.T @ residuals / max(len(residuals), 1)

@@ -91,6 +91,7 @@ class Method(Learner):
     """
 
     _: KW_ONLY
+    clean: bool | str = "auto"
     C: float = 1.0
     solver: str | Solver = "auto"
     structure: str = "full"
@@ -118,7 +119,8 @@ class Method(Learner):
         ):
             raise ValueError(
                 "The pairs are all of one class, so no threshold between similar and dissimilar "
-                "can be learned. Give pairs of both kinds, or give them bounds."
+                "can be learned. Give pairs of both kinds, or give them bounds. Similar pairs "
+                f"alone are enough for {advised('pairs')} and for PairClassifier."
             )
         return Problem(
             task.X,

@@ -45,11 +45,13 @@ class Scaling:
     kind: str | None
     #: The rows and columns of the training data's wild cells, and the values used in their place.
     tamed: tuple[Indices, Indices, Vector] | None = None
+    #: How well the scaled rows serve the supervision, if choosing the scaling has shown it.
+    rating: Rating | None = None
 
-    def apply(self, X: Matrix) -> Matrix:
-        """Return the scaled training rows, or the first of them, as a new float64 array."""
+    def apply(self, X: Matrix, tame: bool = True) -> Matrix:
+        """Return scaled rows as a new float64 array; to ``tame``, they are the training rows."""
         scaled: Matrix = np.subtract(X, self.centre, dtype=np.float64, order="C")
-        if self.tamed is not None:
+        if tame and self.tamed is not None:
             rows, columns, values = self.tamed
             given = rows < len(X)
             scaled[rows[given], columns[given]] = (values - self.centre[columns])[given]
@@ -96,16 +98,17 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
         return standard if scale == "standard" else as_given
     dead = _dead_columns(X, standard, faint, rate)
     standard, as_given = standard.without(dead), as_given.without(dead)
-    gain, error = rate(standard.apply(X)).over(rate(as_given.apply(X)))
+    ratings = rate(standard.apply(X)), rate(as_given.apply(X))
+    gain, error = ratings[0].over(ratings[1])
     alike = np.ptp(np.log(spreads[varying & ~dead])) <= np.log(_SAME_UNIT)
     if gain < -error or (gain <= error and alike):
-        return as_given
+        return replace(as_given, rating=ratings[1])
     if dead.any():
         warn(
             f"Columns {np.flatnonzero(dead).tolist()} are nearly constant and do not help, so they "
             'get no weight. To have them standardised like the others, use scale="standard".'
         )
-    return standard
+    return replace(standard, rating=ratings[0])
 
 
 def silenced(X: Matrix, rate: Rater) -> Matrix:

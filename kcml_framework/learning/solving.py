@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from kcml_framework.learning.gain import warn_of_zero
 from kcml_framework.learning.lazy import solve_lazily
 from kcml_framework.learning.listing import solve_by_listing
 from kcml_framework.learning.stepper import Stepper
@@ -12,8 +13,6 @@ from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Answer, Solution
 from kcml_framework.model.solver import Solver
 from kcml_framework.model.space import Point
-from kcml_framework.registry import advised
-from kcml_framework.support.arrays import Matrix
 from kcml_framework.support.progress import log, progress
 from kcml_framework.support.resources import resources
 from kcml_framework.support.warning import warn
@@ -79,6 +78,7 @@ def _reviewed(
     at_zero = problem.objective(0 * M, scores=problem.operator.bias_scores(bias))
     if M.any() and at_zero <= solution.objective:
         warn_of_zero(problem.X, " in all but rounding")
+        return solution.but(collapsed=True)
     return solution
 
 
@@ -97,17 +97,3 @@ def warn_unconverged(
         f"Solver {solution.solver!r} stopped after {solution.n_iter} iterations {state}. {remedy}",
         ConvergenceWarning,
     )
-
-
-def warn_of_zero(X: Matrix, how: str = "") -> None:
-    """Say that the fit on these rows ended at M = 0, and what would give a usable metric."""
-    if np.ptp(X, axis=0).any():
-        cause = (
-            "Raise C if the regularizer outweighs the loss. If in every direction the rows that "
-            "should be near are farther apart than those that should be far, no C does any "
-            "good. Then check that the constraints are not reversed, or use a "
-            f"method that stays near the given distance, such as {advised('cautious')}."
-        )
-    else:
-        cause = "No feature varies. Give rows that differ."
-    warn(f"The fit ended at M = 0{how}, so the distances mean nothing. {cause}")

@@ -43,6 +43,12 @@ class Task:
     backend: Backend = field(default_factory=backend_for)
     #: What is known about the rows of X.
     supervision: Supervision | None = None
+    #: All the rows in the user's units, and what is known about them, to judge the result by.
+    given: tuple[Matrix, Supervision] | None = None
+    #: Whether the metric is to have a threshold for pairs, where the constraints allow one.
+    decides: bool = True
+    #: The user's numbers of the rows that were left out of X, because their labels are in doubt.
+    doubtful: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def labels(self, learner: object) -> Indices:
         """Return the class numbers, for a learner that cannot do without them."""
@@ -120,7 +126,7 @@ class Task:
             negative = negative[negative.any(axis=1)]
             metric = replace(metric, negative=self._spread(negative) * factors)
         pairs = self.constraints
-        if not isinstance(pairs, Doublets) or pairs.similar.all() or not pairs.similar.any():
+        if not (self.decides and isinstance(pairs, Doublets) and np.ptp(pairs.signs)):
             return metric
         # Projection and truncation move the distances, so the solver's bias no longer fits.
         mapped = self.mapped(point, None, normalize)

@@ -93,14 +93,18 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         self.metric_ = replace(
             metric,
             feature_names=None if names is None else tuple(names),
-            normalize=bool(getattr(self, "normalize", False)),
+            normalize=self.normalizes(metric),
             provenance=_plain(record),
         )
+
+    def normalizes(self, metric: Metric) -> bool:
+        """Say whether this estimator scales the metric's output to unit length."""
+        return bool(getattr(self, "normalize", metric.normalize))
 
     def _as_set(self) -> Metric:
         """Return the metric under ``normalize`` as it is now, which may be set after the fit."""
         metric = self.fitted_metric()
-        return replace(metric, normalize=bool(getattr(self, "normalize", metric.normalize)))
+        return replace(metric, normalize=self.normalizes(metric))
 
     @property
     def _n_features_out(self) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,6 +26,7 @@ from kcml_framework.model.constraints import (
     Triplets,
 )
 from kcml_framework.registry import advised, preset, resolve
+from kcml_framework.supervision.given import Given
 from kcml_framework.support.arrays import Indices, Labels, Mask, Matrix, Vector, untensored
 from kcml_framework.support.checks import check_choice, check_number
 
@@ -35,8 +36,9 @@ class _TupleLearner(MetricTransformer):
 
     Parameters
     ----------
-    learner : str or Learner
-        The method that learns the metric.
+    learner : str or Learner, optional
+        The method that learns the metric. The default starts from the given distance, and moves
+        only as far as the tuples carry it.
     preprocessor : array or callable, optional
         The rows, or a function from identifiers to rows. Each point of a tuple may then be an
         identifier, and ``transform`` takes a list of them.
@@ -49,6 +51,8 @@ class _TupleLearner(MetricTransformer):
 
     learner: Any
     preprocessor: Any
+    #: The preset that names the default learner.
+    _purpose: ClassVar[str]
 
     def pair_distance(self, pairs: ArrayLike) -> Vector:
         return super().pair_distance(self._points(pairs, 2))
@@ -72,7 +76,7 @@ class _TupleLearner(MetricTransformer):
         return check_tuples(rows[check_row_numbers(tuples, width, len(rows))], width)
 
     def _made(self) -> Any:
-        return resolve("method", self.learner)
+        return resolve("method", preset(self._purpose)[0] if self.learner is None else self.learner)
 
     def _learn(self, X: Matrix, constraints: Constraints) -> None:
         learner = self._made()
@@ -95,7 +99,8 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
     """Learn a metric from pairs of points, and decide whether new pairs are similar.
 
     Pairs are arrays of shape (N, 2, d). Their labels are +1 and -1, 1 and 0, or True and False,
-    with the first for a similar pair.
+    with the first for a similar pair. Similar pairs alone are enough: random pairs of their points
+    then stand in for dissimilar ones, also in setting the threshold.
 
     Parameters
     ----------
@@ -124,10 +129,12 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
     array([ True, False])
     """
 
-    learner: str | Learner = "doublet_svm"
+    learner: str | Learner | None = None
     preprocessor: Any = None
     _: KW_ONLY
     decision: str = "projected"
+
+    _purpose = "pairs"
 
     @property
     def threshold_(self) -> float:
@@ -143,13 +150,23 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         """Learn the metric and set the threshold, as :meth:`calibrate_threshold` would."""
         check_calibration(**(calibration_params or {}))
         points, similar, weights = self._labelled(pairs, y, sample_weight)
-        if similar.all() or not similar.any():
-            raise ValueError("The pairs are all of one class. Give similar and dissimilar ones.")
         X, indices = _distinct_rows(points)
-        self._learn(X, Doublets(indices, similar, weights=weights))
+        given = Given(Doublets(indices, similar, weights=weights), len(X)).completed()
+        both = cast(Doublets, given.constraints)
+        if both.similar.all() or not both.similar.any():
+            raise ValueError(
+                "The pairs are all of one class. Give similar and dissimilar ones, or similar ones "
+                "among enough points that others can be drawn."
+            )
+        self._learn(X, both)
         self.classes_ = np.unique(_plain(y))
+        if len(self.classes_) == 1:
+            kind = self.classes_.dtype
+            self.classes_ = np.array([-1 if kind.kind in "if" else 0, 1], kind)
         if calibration_params:
-            self.calibrate_threshold(points, similar, sample_weight=weights, **calibration_params)
+            self.calibrate_threshold(
+                X[both.indices], both.similar, sample_weight=both.weights, **calibration_params
+            )
         return self
 
     def decision_function(self, pairs: ArrayLike) -> Vector:
@@ -271,10 +288,10 @@ class TripletClassifier(_OrderClassifier):
     1.0
     """
 
-    learner: str | Learner = "triplet_svm"
+    learner: str | Learner | None = None
     preprocessor: Any = None
 
-    _kind, _width = Triplets, 3
+    _kind, _width, _purpose = Triplets, 3, "triplets"
 
     def fit(
         self, triplets: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
@@ -302,11 +319,6 @@ class QuadrupletClassifier(_OrderClassifier):
 
     Quadruplets are arrays of shape (N, 4, d).
 
-    Parameters
-    ----------
-    learner : str or Learner, optional
-        The method that learns the metric; by default, the same as for triplets.
-
     Examples
     --------
     >>> from sklearn.datasets import load_wine
@@ -319,7 +331,7 @@ class QuadrupletClassifier(_OrderClassifier):
     learner: str | Learner | None = None
     preprocessor: Any = None
 
-    _kind, _width = Quadruplets, 4
+    _kind, _width, _purpose = Quadruplets, 4, "quadruplets"
 
     def fit(
         self, quadruplets: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
@@ -339,9 +351,6 @@ class QuadrupletClassifier(_OrderClassifier):
         """Return the share of quadruplets that are in the right order."""
         _refuse_labels(y)
         return float(np.mean(self.predict(quadruplets) == 1))
-
-    def _made(self) -> Any:
-        return resolve("method", preset("quadruplets")[0] if self.learner is None else self.learner)
 
 
 def _plain(y: Any) -> Labels:

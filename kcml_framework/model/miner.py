@@ -17,6 +17,8 @@ class Miner(Part, ABC):
 
     #: What ``y`` holds: ``"classes"``, or ``"target"`` for a number of unit variance for each row.
     takes: ClassVar[str] = "classes"
+    #: If set, a number for each row, and rows are compared only with those of the same number.
+    row_groups: Indices | None = None
     _backend: Backend | None = None
 
     @property
@@ -28,6 +30,13 @@ class Miner(Part, ABC):
         """Return a copy that searches on this backend."""
         miner = copy.copy(self)
         miner._backend = backend
+        return miner
+
+    def without(self, rows: Indices) -> Self:
+        """Return the miner for the data less these rows."""
+        miner = copy.copy(self)
+        if self.row_groups is not None:
+            miner.row_groups = np.delete(self.row_groups, rows)
         return miner
 
     @abstractmethod

@@ -88,6 +88,8 @@ class Solution:
     stages: tuple[Stage, ...] = ()
     #: True if only some candidates were listed, so that the objective is an estimate.
     sampled: bool = False
+    #: True if M is not zero, but is no better than zero, so that its shape means nothing.
+    collapsed: bool = False
 
     @classmethod
     def at(cls, point: Point, *fields: Any, **named: Any) -> "Solution":

@@ -9,7 +9,7 @@ import numpy as np
 from kcml_framework.model.backend import Backend
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.folds import Fold
-from kcml_framework.support.arrays import Indices, Matrix, Vector
+from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector
 
 #: Leave-one-out accuracy on this many rows has a standard error of at most 1.1 points.
 RATED_ROWS = 2000
@@ -23,6 +23,20 @@ class Rating(NamedTuple):
     value: float
     #: The merit of each case, whose mean is the value; or else the total weight of the cases.
     cases: Vector | float
+
+    @classmethod
+    def pooled(cls, parts: Sequence["Rating"]) -> "Rating":
+        """Return one rating of the cases of all these parts."""
+        sizes = [len(cases) if isinstance(cases, np.ndarray) else cases for _, cases in parts]
+        value = float(np.average([part.value for part in parts], weights=sizes))
+        listed = [cases for _, cases in parts if isinstance(cases, np.ndarray)]
+        return cls(value, np.concatenate(listed) if listed else float(sum(sizes)))
+
+    @classmethod
+    def of(cls, merits: Vector | Mask) -> "Rating":
+        """Return the rating of cases that have these merits."""
+        cases = np.asarray(merits, np.float64)
+        return cls(float(cases.mean()), cases)
 
     def over(self, other: "Rating") -> tuple[float, float]:
         """Return the gain over another rating of the same cases, and its standard error."""
@@ -45,11 +59,19 @@ class Supervision(ABC):
     measure: ClassVar[str]
     #: The scorings that held-out rows can be given. The first is that of :meth:`held_out`.
     scorings: ClassVar[tuple[str, ...]]
+    n_rows: int
+    #: The call that tunes on this kind.
+    tuner: ClassVar[str]
 
     @property
     @abstractmethod
     def kind(self) -> str:
         """The name by which a learner says that it takes this."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The number of labelled rows, or of constraints."""
 
     @abstractmethod
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
@@ -64,20 +86,32 @@ class Supervision(ABC):
         """Return constraints that stand for the whole, to set a unit of distance or a threshold."""
 
     @abstractmethod
-    def folds(self, cv: Any, X: Any, groups: Any, random: Any) -> list[Fold]:
+    def folds(self, cv: Any, X: Any, groups: Any, random: Any, scoring: str = "") -> list[Fold]:
         """Split the rows by a scikit-learn ``cv``; a number means shuffled folds."""
+
+    def part(self, count: int, random: np.random.RandomState) -> Indices:
+        """Return rows that hold about one in ``count`` of the cases, and can be learned from."""
+        rows = np.arange(self.n_rows)
+        return self.folds(count, rows, None, random, self.scorings[-1])[0].test
+
+    def most_folds(self, groups: Any) -> int:
+        """Return the largest number of folds that can each be scored."""
+        return self.size if groups is None else len(np.unique(groups))
 
     @abstractmethod
     def among(self, rows: Indices) -> Self:
         """Return what is known about these rows alone, numbered from 0."""
 
     @abstractmethod
-    def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> Vector:
+    def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> list[Rating]:
         """Score Euclidean distance on the fold's test rows, for each number of neighbours."""
 
     @abstractmethod
     def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Any]:
         """Return what to pass to a learner that takes these kinds."""
+
+    def refuse_measurements(self, X: Matrix) -> None:  # noqa: B027
+        """Refuse supervision that, as these rows show, is not of the kind that it was taken for."""
 
     def fit(self, learner: Any, X: Matrix) -> Any:
         """Fit a learner, or any scikit-learn transformer, to this."""
@@ -90,6 +124,10 @@ class Supervision(ABC):
     def tested(self, fold: Fold) -> Constraints:
         """Return constraints on the fold's test rows, in the numbers of all rows."""
         return self.among(fold.test).pairs(np.random.RandomState(0)).renumbered(fold.test)
+
+    def n_tested(self, fold: Fold) -> float:
+        """Return how many independent cases :meth:`tested` is worth."""
+        return len(fold.test)
 
 
 def kinds_taken(learner: Any) -> set[str]:

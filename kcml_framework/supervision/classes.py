@@ -1,15 +1,17 @@
 """Class labels, for all of the rows or for some."""
 
 from collections.abc import Collection, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
+from sklearn.utils import check_random_state
 
 from kcml_framework.model.backend import Backend, backend_for, class_neighbors, nearest_neighbors
 from kcml_framework.model.constraints import Doublets
 from kcml_framework.supervision.base import Rating, Supervision, rated_rows
-from kcml_framework.supervision.folds import Fold, OpenFold, make_folds
+from kcml_framework.supervision.folds import USUAL_FOLDS, Fold, OpenFold, make_folds
 from kcml_framework.supervision.labels import (
     UNLABELLED,
     check_classes,
@@ -17,12 +19,15 @@ from kcml_framework.supervision.labels import (
     continuous_target,
     unlabelled_marks,
 )
-from kcml_framework.support.arrays import Indices, Labels, Matrix, Vector, class_means
+from kcml_framework.support.arrays import Indices, Labels, Matrix, class_means
+from kcml_framework.support.checks import check_count
 from kcml_framework.support.memory import require_memory
 
 # By default, as many pairs as the nearest miners give, and enough for small tables too.
 _PAIRS_PER_ROW = 4
 _PAIRS_AT_LEAST = 2000
+# No class gives more similar pairs than one of about this many times the median size would.
+_LARGE_CLASS = 2
 # Whole numbers may be a measurement if there are this many distinct ones, they leave this share of
 # their range unused, and this share of them occur once...
 _MANY_VALUES = 20
@@ -30,6 +35,8 @@ _UNUSED_SHARE = 0.1
 _SINGLE_SHARE = 0.1
 # ...and are taken for one if neighbouring rows' values agree by this many standard errors.
 _ORDER_EVIDENCE = 4.0
+# Added to the votes of the class that wins, so that the largest chance is the prediction's.
+_TIE_BREAK = 1e-9
 
 
 class Classes(Supervision):
@@ -37,17 +44,19 @@ class Classes(Supervision):
 
     measure = "leave-one-out 1-NN accuracy"
     scorings = ("accuracy", "map_at_r", "roc_auc", "eer")
+    tuner = "MetricLearnerCV()"
 
     def __init__(self, labels: Indices, names: Labels | None = None) -> None:
         self.labels, self.known = labels, np.flatnonzero(labels >= 0)
+        self.n_rows = len(labels)
         self.names = np.arange(labels.max() + 1) if names is None else names
 
     @classmethod
-    def of(cls, y: Any, n_rows: int, partial: bool = False) -> "Classes":
-        """Check a user's labels. With ``partial``, -1 is no class but the lack of one."""
-        hidden = unlabelled_marks(y, n_rows) if partial else np.zeros(n_rows, bool)
+    def of(cls, y: Any, n_rows: int, mark: Any = None) -> "Classes":
+        """Check a user's labels. A ``mark``, such as -1, is no class but the lack of one."""
+        hidden = np.zeros(n_rows, bool) if mark is None else unlabelled_marks(y, n_rows, mark)
         if hidden.all():
-            raise ValueError("Every label is -1, which means unlabelled. Label some rows.")
+            raise ValueError(f"Every label is {mark}, which means unlabelled. Label some rows.")
         if hidden.any():
             # Check the whole of y, so that an error gives the row's own number.
             given = np.asarray(y, object).ravel()
@@ -60,12 +69,16 @@ class Classes(Supervision):
     def kind(self) -> str:
         return "classes" if len(self.known) == len(self.labels) else "partial"
 
+    @property
+    def size(self) -> int:
+        return len(self.known)
+
     def for_miner(self) -> Indices:
         """Return the classes of the rows that have one."""
         return self.labels[self.known]
 
     def refuse_measurements(self, X: Matrix) -> None:
-        """Refuse labels that are a measurement in whole numbers, as the rows show."""
+        """Refuse labels that are a measurement in whole numbers."""
         names, sizes = self.names, np.bincount(self.labels[self.known])
         if (
             names.dtype.kind not in "iuf"
@@ -87,8 +100,7 @@ class Classes(Supervision):
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
         (X, y), rows = self._labelled(X), rated_rows(len(self.known))
         nearest = backend_for(backend).nearest_neighbors(X[rows], X, 1, excluded=rows)[:, 0]
-        hits = np.asarray(y[nearest] == y[rows], np.float64)
-        return Rating(float(hits.mean()), hits)
+        return Rating.of(y[nearest] == y[rows])
 
     def residuals(self, X: Matrix) -> Matrix:
         X, y = self._labelled(X)
@@ -97,11 +109,15 @@ class Classes(Supervision):
     def pairs(self, random: np.random.RandomState) -> Doublets:
         return draw_pairs(self.labels[self.known], None, random).renumbered(self.known)
 
-    def folds(self, cv: Any, X: Any, groups: Any, random: Any) -> list[Fold]:
-        folds = [
-            Fold(train, test[self.labels[test] >= 0])
-            for train, test in make_folds(cv, X, self.labels, groups, random)
-        ]
+    def folds(self, cv: Any, X: Any, groups: Any, random: Any, scoring: str = "") -> list[Fold]:
+        """Split the rows. Classes too small to be both learned and scored are held out whole."""
+        cv = USUAL_FOLDS if cv is None else cv
+        if groups is None and isinstance(cv, Integral) and self._is_fine(int(cv), scoring):
+            check_count("cv", cv, least=2)
+            splits = self._whole_classes(int(cv), check_random_state(random))
+        else:
+            splits = make_folds(cv, X, self.labels, groups, random)
+        folds = [Fold(train, test[self.labels[test] >= 0]) for train, test in splits]
         for fold in folds:
             tested = np.unique(self.labels[fold.test])
             if len(tested) < 2 and not np.isin(tested, self.labels[fold.train]).any():
@@ -112,13 +128,21 @@ class Classes(Supervision):
                 )
         return folds
 
+    def most_folds(self, groups: Any) -> int:
+        sizes = np.bincount(self.for_miner())
+        if groups is None:
+            return int(max(sizes.max(), np.sum(sizes > 1) // 2 * self._is_fine(2, "")))
+        # Groups that are whole classes are held out two or more at a time.
+        n_groups = len(np.unique(groups))
+        return n_groups // 2 if n_groups == len(sizes) else n_groups
+
     def among(self, rows: Indices) -> "Classes":
         labels = self.labels[rows]
         present = np.unique(labels[labels >= 0])
         numbers = np.where(labels >= 0, np.searchsorted(present, labels), UNLABELLED)
         return Classes(numbers, self.names[present])
 
-    def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> Vector:
+    def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> list[Rating]:
         """Return the k-NN accuracy on the fold's test rows, for each k.
 
         If whole classes were held out, no training row can name them, and each test row is
@@ -133,15 +157,44 @@ class Classes(Supervision):
         most = max(min(max(ks), len(rows) - (own is not None)), 1)
         neighbors = nearest_neighbors(X[fold.test], X[rows], most, own)
         labels = np.where(neighbors >= 0, y[rows][neighbors], -1)
-        return np.array([np.mean(vote(labels[:, :k]) == y[fold.test]) for k in ks])
+        return [Rating.of(vote(labels[:, :k]) == y[fold.test]) for k in ks]
+
+    def predict(self, queries: Matrix, X: Matrix, k: int) -> Labels:
+        """Name each query's class by its k nearest of these rows; a tie goes to the nearest."""
+        return np.take(self.names, self.chances(queries, X, k).argmax(axis=1))
+
+    def chances(self, queries: Matrix, X: Matrix, k: int) -> Matrix:
+        """Return each class's share of those k votes."""
+        X, y = self._labelled(X)
+        labels, rows = y[nearest_neighbors(queries, X, min(k, len(y)))], np.arange(len(queries))
+        votes = np.zeros((len(queries), len(self.names)))
+        np.add.at(votes, (rows[:, None], labels), 1.0)
+        votes[rows, vote(labels)] += _TIE_BREAK
+        return np.asarray(votes / votes.sum(axis=1, keepdims=True))
 
     def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Indices]:
         if "target" in takes:
             raise ValueError(
                 "This method learns from a numeric target, and here y is taken as class labels. "
-                "Score it in a Pipeline with KNeighborsRegressor."
+                'Use scoring="r2".'
             )
         return (X, self.labels) if "partial" in takes else self._labelled(X)
+
+    def _is_fine(self, n_folds: int, scoring: str) -> bool:
+        """Say whether a typical row's class is too small to split, and there are enough classes."""
+        y = self.for_miner()
+        sizes = np.bincount(y)
+        # k-NN needs two of a class to learn from; the other scorings need two in a fold, too.
+        least = 3 if scoring in ("", "accuracy") else 2 * n_folds
+        return bool(np.median(sizes[y]) < least and np.sum(sizes > 1) >= 4)
+
+    def _whole_classes(self, n_folds: int, random: np.random.RandomState) -> list[Fold]:
+        """Deal the classes out, those that have a similar pair first."""
+        paired = np.bincount(self.for_miner()) > 1
+        n_folds = min(n_folds, int(paired.sum()) // 2)
+        turns = np.argsort(np.lexsort([random.permutation(len(paired)), ~paired])) % n_folds
+        owners = np.where(self.labels >= 0, turns[self.labels], -1)
+        return [Fold(*map(np.flatnonzero, (owners != n, owners == n))) for n in range(n_folds)]
 
     def _labelled(self, X: Matrix) -> tuple[Matrix, Indices]:
         return (X if self.kind == "classes" else X[self.known]), self.labels[self.known]
@@ -156,20 +209,27 @@ def vote(neighbor_labels: Indices) -> Indices:
 
 
 def draw_pairs(y: Indices, n_pairs: int | None, random: np.random.RandomState) -> Doublets:
-    """Draw pairs with replacement, half within classes and half across them."""
+    """Draw pairs with replacement, half within classes and half across them.
+
+    All pairs of a kind are equally likely, but for those within a class that is far larger than
+    the typical one. Their number grows with the square of its size, and would crowd out the rest.
+    """
     total = n_pairs or max(_PAIRS_PER_ROW * len(y), _PAIRS_AT_LEAST)
     require_memory(100 * total, f"Drawing {total:,} pairs", "Lower n_pairs.")
     # Work on places in the rows sorted by class, where a class is a range to stay in or skip.
     order = np.argsort(y, kind="stable")
     sizes, starts = np.bincount(y)[y[order]], np.searchsorted(y[order], y[order])
 
-    def draw(count: int, choices: Indices) -> tuple[Indices, Indices]:
+    def draw(count: int, choices: Indices, most: float = np.inf) -> tuple[Indices, Indices]:
         if not choices.any():
             raise ValueError("The rows give no similar pair, or no dissimilar one. Give more rows.")
-        anchors = random.choice(len(y), count, p=choices / choices.sum())
+        odds = np.minimum(choices, most * (most + 1) / (choices + 1))
+        anchors = random.choice(len(y), count, p=odds / odds.sum())
         return anchors, random.randint(choices[anchors])
 
-    anchors, picks = draw(total // 2, sizes - 1)
+    mates = np.sort(np.bincount(y) - 1)
+    typical = mates[mates > 0][(np.count_nonzero(mates > 0) - 1) // 2] if mates[-1] else 0
+    anchors, picks = draw(total // 2, sizes - 1, _LARGE_CLASS * typical)
     near = starts[anchors] + picks
     similar = np.column_stack([anchors, near + (near >= anchors)])
     anchors, picks = draw(total - total // 2, len(y) - sizes)

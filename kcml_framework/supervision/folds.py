@@ -9,7 +9,7 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
 from kcml_framework.support.arrays import Indices, Labels
 from kcml_framework.support.checks import check_count
 
-_USUAL_FOLDS = 5
+USUAL_FOLDS = 5
 
 
 class Fold(NamedTuple):
@@ -31,7 +31,7 @@ def make_folds(
         raise ValueError(
             f"X has {len(y)} rows but groups has {len(groups)}. The lengths must be the same."
         )
-    rows, cv = np.arange(len(y)), _USUAL_FOLDS if cv is None else cv
+    rows, cv = np.arange(len(y)), USUAL_FOLDS if cv is None else cv
     if not isinstance(cv, Integral):
         splits = check_cv(cv).split(X, y, groups)
     else:

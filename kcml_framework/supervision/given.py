@@ -9,16 +9,19 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from kcml_framework.model.backend import Backend
-from kcml_framework.model.constraints import Constraints
+from kcml_framework.model.constraints import Constraints, Doublets
 from kcml_framework.model.geometry import squared_distances
 from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.folds import Fold, make_folds
-from kcml_framework.support.arrays import Indices, Matrix, Vector
+from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector
 
 # Ratings use at most about this many pairs of rows.
 _RATED_PAIRS = 200_000
 # Rows that constraints join stay in one fold, unless that would put this share of all in one.
 _LARGEST_GROUP = 0.1
+# The random pairs that stand in for dissimilar ones.
+_RANDOM_PER_ROW = 2
+_RANDOM_AT_LEAST = 500
 
 
 class Given(Supervision):
@@ -26,6 +29,7 @@ class Given(Supervision):
 
     measure = "agreement with the constraints"
     scorings = ("accuracy", "roc_auc", "eer")
+    tuner = "MetricLearnerCV().fit_constraints"
 
     def __init__(self, constraints: Constraints, n_rows: int) -> None:
         self.constraints, self.n_rows = constraints, n_rows
@@ -53,8 +57,33 @@ class Given(Supervision):
     def kind(self) -> str:
         return "constraints"
 
+    @property
+    def size(self) -> int:
+        return len(self.constraints)
+
+    def completed(self) -> "Given":
+        """Return these constraints, with random pairs as dissimilar if all are similar pairs.
+
+        The random pairs together weigh as much as the given ones, and none is a given one or,
+        unless the given ones link most rows, two rows that a chain of them links.
+        """
+        pairs = self.constraints
+        if type(pairs) is not Doublets or not pairs.similar.all() or pairs.bounds is not None:
+            return self
+        groups, count = self._linked(), max(_RANDOM_PER_ROW * self.n_rows, _RANDOM_AT_LEAST)
+        groups = np.arange(self.n_rows) if np.bincount(groups).max() > self.n_rows / 2 else groups
+        drawn = np.random.RandomState(0).randint(self.n_rows, size=(count, 2))
+        keys = [np.sort(each) @ [self.n_rows, 1] for each in (drawn, pairs.indices)]
+        drawn = drawn[(groups[drawn[:, 0]] != groups[drawn[:, 1]]) & ~np.isin(*keys)]
+        if not len(drawn):
+            return self
+        weights = np.full(len(drawn), pairs.weights.sum() / len(drawn))
+        others = Doublets(drawn, np.zeros(len(drawn), bool), weights=weights)
+        return Given(pairs.joined(others), self.n_rows)
+
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
-        rated, most = self.constraints, _RATED_PAIRS // self.constraints.indices.shape[1]
+        rated = self.completed().constraints
+        most = _RATED_PAIRS // rated.indices.shape[1]
         if len(rated) > most:
             rated = rated[np.random.RandomState(0).permutation(len(rated))[:most]]
         # Repeating a constraint is doubling its weight.
@@ -67,17 +96,11 @@ class Given(Supervision):
     def pairs(self, random: np.random.RandomState) -> Constraints:
         return self.constraints
 
-    def folds(self, cv: Any, X: Any, groups: Any, random: Any) -> list[Fold]:
+    def folds(self, cv: Any, X: Any, groups: Any, random: Any, scoring: str = "") -> list[Fold]:
         """Split the rows. No training constraint names a test row; a tested one starts with one."""
         indices = self.constraints.indices
         if groups is None and (cv is None or isinstance(cv, Integral)):
-            heads = np.repeat(indices[:, 0], indices.shape[1])
-            links = sparse.coo_array(
-                (np.ones(len(heads)), (heads, indices.ravel())), (self.n_rows,) * 2
-            )
-            groups = connected_components(links, directed=False)[1]
-            if np.bincount(groups[indices[:, 0]]).max() > _LARGEST_GROUP * len(indices):
-                groups = np.arange(self.n_rows)
+            groups = self._groups()
             # Rows that head no constraint would leave a fold with nothing to test.
             used = np.isin(groups, groups[indices[:, 0]])
             rows = np.flatnonzero(used)
@@ -86,6 +109,13 @@ class Given(Supervision):
             return [Fold(np.setdiff1d(everything, rows[test]), rows[test]) for _, test in parts]
         return make_folds(cv, X, np.zeros(self.n_rows), groups, random)
 
+    def part(self, count: int, random: np.random.RandomState) -> Indices:
+        return np.unique(self.constraints.indices[random.permutation(self.size)[::count]])
+
+    def most_folds(self, groups: Any) -> int:
+        groups = self._groups() if groups is None else np.asarray(groups)
+        return len(np.unique(groups[self.constraints.indices[:, 0]]))
+
     def among(self, rows: Indices) -> "Given":
         numbers = np.full(self.n_rows, -1)
         numbers[rows] = np.arange(len(rows))
@@ -93,19 +123,54 @@ class Given(Supervision):
         return Given(self.constraints[np.flatnonzero(inside)].renumbered(numbers), len(rows))
 
     def tested(self, fold: Fold) -> Constraints:
-        return self.constraints[np.isin(self.constraints.indices[:, 0], fold.test)]
+        held = self._headed_in(fold)
+        rows, places = np.unique(held.indices, return_inverse=True)
+        held.indices = places.reshape(held.indices.shape)
+        return Given(held, len(rows)).completed().constraints.renumbered(rows)
 
-    def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> Vector:
-        return np.full(len(ks), Given(self.tested(fold), self.n_rows).rate(X).value)
+    def n_tested(self, fold: Fold) -> float:
+        return len(self._headed_in(fold))
+
+    def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> list[Rating]:
+        agreement = Given(self.tested(fold), self.n_rows).rate(X).value
+        return [Rating(agreement, self.n_tested(fold))] * len(ks)
 
     def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Constraints]:
-        return X, self.constraints
+        return X, self.completed().constraints
 
     def fit(self, learner: Any, X: Matrix) -> Any:
-        return learner.fit_constraints(X, self.constraints)
+        if not hasattr(learner, "fit_constraints"):
+            raise ValueError(f"{learner!r} learns from labels only, not from constraints.")
+        return learner.fit_constraints(*self.arguments(X, ()))
 
     def prepare(self, learner: Any, X: Matrix) -> Any:
-        return learner.prepare_constraints(X, self.constraints)
+        return learner.prepare_constraints(*self.arguments(X, ()))
+
+    def _headed_in(self, fold: Fold) -> Constraints:
+        held = self.constraints[np.isin(self.constraints.indices[:, 0], fold.test)]
+        if not len(held):
+            raise ValueError("A fold holds out no constraint. Use fewer folds.")
+        return held
+
+    def _linked(self) -> Indices:
+        """Number the rows, alike if a chain of constraints links them."""
+        indices = self.constraints.indices
+        ends = (np.repeat(indices[:, 0], indices.shape[1]), indices.ravel())
+        links = sparse.coo_array((np.ones(indices.size), ends), (self.n_rows,) * 2)
+        return np.asarray(connected_components(links, directed=False)[1])
+
+    def _groups(self) -> Indices:
+        """Number the rows, alike if they should stay in one fold."""
+        groups, heads = self._linked(), self.constraints.indices[:, 0]
+        tangled = np.bincount(groups[heads]).max() > max(_LARGEST_GROUP * len(heads), 1)
+        return np.arange(self.n_rows) if tangled else groups
+
+
+def sides(constraints: Constraints) -> tuple[Indices, Mask, Vector]:
+    """Return every pair in the constraints, whether it should be near, and its weight."""
+    pairs, signs = constraints.terms()
+    weights = np.broadcast_to(constraints.weights[:, None], signs.shape)
+    return pairs.reshape(-1, 2), signs.ravel() < 0, weights.ravel()
 
 
 def term_distances(X: Matrix, constraints: Constraints) -> Matrix:

@@ -1,5 +1,6 @@
 """Checking a user's labels and targets."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -55,17 +56,18 @@ def check_target(y: Any, n_rows: int) -> Vector:
     return numbers
 
 
-def unlabelled_marks(y: Any, n_rows: int) -> Mask:
-    """Say which labels are -1, which NumPy turns into text if the other labels are text."""
-    return np.array([str(label) in ("-1", "-1.0") for label in _column(y, n_rows).tolist()])
+def unlabelled_marks(y: Any, n_rows: int, mark: Any = UNLABELLED) -> Mask:
+    """Say which labels are the mark, which NumPy turns into text if the other labels are text."""
+    spellings = {str(mark), *([str(float(mark))] if isinstance(mark, Real) else [])}
+    return np.array([str(label) in spellings for label in _column(y, n_rows).tolist()])
 
 
 def continuous_target(evidence: str) -> ValueError:
     """Return the error for numbers given in place of classes."""
     return ValueError(
         f"Unknown label type: y looks continuous ({evidence}), and class labels are needed. For a "
-        f"numeric target use {advised('target')}. Bin it for other methods or, if these do name "
-        "classes, pass y.astype(str)."
+        f'numeric target use {advised("target")}, or scoring="r2" to tune or compare. Bin it for '
+        "other methods or, if these do name classes, pass y.astype(str)."
     )
 
 

@@ -3,9 +3,11 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from kcml_framework.supervision.base import kinds_taken
+from kcml_framework.model.constraints import Constraints
+from kcml_framework.supervision.base import Supervision, kinds_taken
 from kcml_framework.supervision.classes import Classes
-from kcml_framework.supervision.labels import unlabelled_marks
+from kcml_framework.supervision.given import Given
+from kcml_framework.supervision.labels import UNLABELLED, unlabelled_marks
 from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import Matrix
 from kcml_framework.support.warning import warn
@@ -15,12 +17,32 @@ def supervision_of(X: Matrix, y: Any, takes: Collection[str]) -> Classes | Targe
     """Check y, as a target or as labels."""
     if "target" in takes:
         return Target.of(y, len(X))
-    classes = Classes.of(y, len(X), partial="partial" in takes)
+    classes = Classes.of(y, len(X), UNLABELLED if "partial" in takes else None)
     classes.refuse_measurements(X)
     return classes
 
 
-def classes_for(learners: Sequence[Any], y: Any, n_rows: int) -> Classes:
+def supervision_for(
+    learners: Sequence[Any], y: Any, n_rows: int, scoring: str, mark: Any = None
+) -> Supervision:
+    """Check what several learners are to be scored on: constraints, a target, or labels."""
+    known: Supervision
+    if isinstance(y, Constraints):
+        known = Given.of(y, n_rows)
+    elif scoring in Target.scorings:
+        known = Target.of(y, n_rows)
+    else:
+        known = _classes_for(learners, y, n_rows) if mark is None else Classes.of(y, n_rows, mark)
+    if scoring not in known.scorings:
+        raise ValueError(
+            f"scoring={scoring!r} does not go with {known.kind}. Use one of {known.scorings}."
+        )
+    if mark is not None and not isinstance(known, Classes):
+        raise ValueError("unlabelled marks rows that have no class, and goes only with classes.")
+    return known
+
+
+def _classes_for(learners: Sequence[Any], y: Any, n_rows: int) -> Classes:
     """Check labels for several learners. If any reads -1 as no label, it is so for them all.
 
     Labels that are only -1 and one other value are two classes.
@@ -35,4 +57,4 @@ def classes_for(learners: Sequence[Any], y: Any, n_rows: int) -> Classes:
             f"{hidden.sum():,} rows are unlabelled for every method, and are not scored. If -1 is "
             "a class, rename it."
         )
-    return Classes.of(y, n_rows, partial=True)
+    return Classes.of(y, n_rows, UNLABELLED)

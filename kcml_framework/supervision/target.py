@@ -24,9 +24,10 @@ class Target(Supervision):
 
     measure = "leave-one-out 5-NN R²"
     scorings = ("r2",)
+    tuner = 'MetricLearnerCV(scoring="r2")'
 
     def __init__(self, values: Vector) -> None:
-        self.values = values
+        self.values, self.n_rows = values, len(values)
 
     @classmethod
     def of(cls, y: Any, n_rows: int) -> "Target":
@@ -43,6 +44,10 @@ class Target(Supervision):
     def kind(self) -> str:
         return "target"
 
+    @property
+    def size(self) -> int:
+        return len(self.values)
+
     def for_miner(self) -> Any:
         """Return the values with a mean of 0 and a variance of 1."""
         centred = self.values - self.values.mean()
@@ -51,8 +56,7 @@ class Target(Supervision):
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
         y, rows, k = self.for_miner(), rated_rows(len(X)), min(_RATED_NEIGHBORS, len(X) - 1)
         neighbors = backend_for(backend).nearest_neighbors(X[rows], X, k, excluded=rows)
-        merits = 1 - (y[neighbors].mean(axis=1) - y[rows]) ** 2
-        return Rating(float(merits.mean()), merits)
+        return Rating.of(1 - (y[neighbors].mean(axis=1) - y[rows]) ** 2)
 
     def residuals(self, X: Matrix) -> Matrix:
         return self._slices().residuals(X)
@@ -60,13 +64,13 @@ class Target(Supervision):
     def pairs(self, random: np.random.RandomState) -> Doublets:
         return self._slices().pairs(random)
 
-    def folds(self, cv: Any, X: Any, groups: Any, random: Any) -> list[Fold]:
+    def folds(self, cv: Any, X: Any, groups: Any, random: Any, scoring: str = "") -> list[Fold]:
         return make_folds(cv, X, self.values, groups, random, stratify=False)
 
     def among(self, rows: Indices) -> "Target":
         return Target(self.values[rows])
 
-    def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> Vector:
+    def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> list[Rating]:
         """Return the R² of distance-weighted k-NN on the fold's test rows, for each k.
 
         The variance is that of all rows, so that a fold of one row has a score too.
@@ -79,10 +83,16 @@ class Target(Supervision):
         neighbors = nearest_neighbors(queries, known, most, own)
         weights, values = closeness(queries, known, neighbors), y[rows][neighbors]
         guesses = (np.average(values[:, :k], axis=1, weights=weights[:, :k]) for k in ks)
-        return np.array([1 - np.mean((guess - y[fold.test]) ** 2) for guess in guesses])
+        return [Rating.of(1 - (guess - y[fold.test]) ** 2) for guess in guesses]
 
-    def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Vector]:
-        return X, self.values
+    def predict(self, queries: Matrix, X: Matrix, k: int) -> Vector:
+        """Return the distance-weighted mean target of each query's k nearest of these rows."""
+        neighbors = nearest_neighbors(queries, X, min(k, len(X)))
+        weights = closeness(queries, X, neighbors)
+        return np.asarray(np.average(self.values[neighbors], axis=1, weights=weights))
+
+    def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Any]:
+        return X, self._slices().labels if takes and "target" not in takes else self.values
 
     def _slices(self) -> Classes:
         count = max(min(_SLICES, len(self.values) // 2), 2)

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from kcml_framework.support.linalg import eigh
+from kcml_framework.support.linalg import eigh, svd
 
 Vector: TypeAlias = NDArray[np.floating[Any]]
 Matrix: TypeAlias = NDArray[np.floating[Any]]
@@ -15,6 +15,9 @@ Labels: TypeAlias = NDArray[Any]
 
 # An eigenvalue of a matrix with a unit diagonal is known to about this much for each row.
 _ROUNDING = 1e-13
+# Principal directions are found from at most this many rows, and exactly up to this size.
+_PRINCIPAL_ROWS = 10_000
+_EXACT_SIZE = 256
 
 
 def untensored(values: Any) -> Any:
@@ -101,3 +104,14 @@ def blocks(length: int, size: int) -> list[slice]:
     """Cut ``range(length)`` into slices of at most ``size``."""
     size = max(size, 1)
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def principal_directions(X: Matrix, count: int) -> Matrix:
+    """Return up to ``count`` orthonormal rows along which X varies most, from a sample of it."""
+    from sklearn.utils.extmath import randomized_svd
+
+    X = X[:: -(-len(X) // _PRINCIPAL_ROWS)]
+    X = X - X.mean(axis=0)
+    if min(X.shape) <= max(count, _EXACT_SIZE):
+        return svd(X)[2][:count]
+    return np.asarray(randomized_svd(X, count, n_iter=2, random_state=0)[2])

@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
-from kcml_framework import registered
+from kcml_framework import Doublets, compare, registered
 from kcml_plugins.methods import ITML, TripletSVM
 
 COMPARE = "compare wine.csv --label cultivar"
@@ -76,3 +76,18 @@ def test_plugins_lists_every_part(kcml):
     listed = {line.split()[0] for line in kcml("plugins").stdout.splitlines() if line}
     for kind in ("method", "regularizer", "loss", "miner", "solver"):
         assert set(registered(kind)) <= listed
+
+
+def test_other_scorings_and_supervision_equal_the_python_api(kcml, wine):
+    (X, y), rows = wine, np.random.RandomState(0).randint(60, size=(200, 2))
+    pairs = Doublets(rows, y[rows[:, 0]] == y[rows[:, 1]])
+    np.savetxt("pairs.csv", np.column_stack([rows, pairs.similar]), "%d", ",")
+    for options, data, scoring in (
+        ("--label cultivar", (X, y), "eer"),
+        ("--drop cultivar --pairs pairs.csv", (X, pairs), "roc_auc"),
+        ("--drop cultivar --label alcohol", (X.drop(columns="alcohol"), X.alcohol), "r2"),
+    ):
+        line = f"compare wine.csv {options} --scoring {scoring} --method rca --folds 2"
+        expected = compare(["rca"], *data, scoring=scoring, cv=2).loc["rca", "error"]
+        assert results(kcml(f"{line} --json"))["rca"]["error"] == pytest.approx(expected)
+    assert "a numeric target; 1-NN 1 - R² over 2 folds" in kcml(line).stdout

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from kcml_framework import Doublets, Metric, MetricLearner, Triplets
-from kcml_plugins.methods import ITML, DoubletSVM, TripletSVM
+from kcml_framework import Doublets, Metric, MetricLearner, MetricLearnerCV, Triplets
+from kcml_plugins.methods import ITML, DoubletSVM, PriorSVM, TripletSVM
 
 FIT = "fit wine.csv --label cultivar -o model.npz"
 TRANSFORM = "transform model.npz wine.csv -o out.csv"
@@ -45,6 +45,27 @@ def test_tuning_reports_and_stores_its_choice(kcml):
     made = Metric.load("model.npz").provenance
     assert made["parameters"]["scale"] == made["tuning"]["chosen"]["scale"] == "standard"
     assert f"map_at_r is {made['tuning']['score']:.2%}" in output
+    assert f"starting distance scores {made['tuning']['start']:.2%}" in output
+
+
+def test_a_numeric_target_is_tuned_and_its_gaps_are_left_out(kcml, wine):
+    X = wine[0]
+    target = (X.alcohol + X.ash).mask(np.arange(len(X)) == 3)
+    X.assign(price=target).to_csv("priced.csv", index=False, sep=";", decimal=",")
+    result = kcml("fit priced.csv --label price --tune --scoring r2 -o model.npz")
+    assert "1 row without a target" in result.stderr
+    tuned = MetricLearnerCV(scoring="r2").fit(X[target.notna()], target.dropna())
+    assert f"r2 is {tuned.best_score_:.2%}" in result.stdout
+
+
+def test_cleaning_follows_its_flag(kcml, wine):
+    X, y = wine[0], np.where(np.arange(60) % 10 == 0, wine[1][::-1], wine[1])
+    X.assign(cultivar=y).to_csv("wine.csv", index=False)
+    kcml(f"{FIT} --clean")
+    expected = len(TripletSVM(clean=True).fit(X, y).doubtful_)
+    assert Metric.load("model.npz").provenance["n_doubtful"] == expected > 0
+    kcml(f"{FIT} --no-clean")
+    assert "n_doubtful" not in Metric.load("model.npz").provenance
 
 
 def test_pairs_and_triplets_equal_the_python_api(kcml, wine):
@@ -53,11 +74,16 @@ def test_pairs_and_triplets_equal_the_python_api(kcml, wine):
     similar = y[rows[:, 0]] == y[rows[:, 1]]
     np.savetxt("pairs.csv", np.column_stack([rows[:, :2], similar]), "%d", ",")
     np.savetxt("triplets.csv", rows, "%d", ",")
-    for kind, learner, constraints in (
-        ("pairs", DoubletSVM(), Doublets(rows[:, :2], similar)),
-        ("triplets", TripletSVM(), Triplets(rows)),
+    np.savetxt("similar.csv", np.column_stack([rows[:, :2], similar])[similar], "%d", ",")
+    pairs = Doublets(rows[:, :2], similar)
+    for options, learner, constraints in (
+        ("--pairs pairs.csv", PriorSVM(), pairs),
+        ("--pairs similar.csv", PriorSVM(), pairs[similar]),
+        ("--pairs pairs.csv --solver libsvm", DoubletSVM(solver="libsvm"), pairs),
+        ("--pairs pairs.csv --tune", MetricLearnerCV(), pairs),
+        ("--triplets triplets.csv", PriorSVM(), Triplets(rows)),
     ):
-        kcml(f"fit wine.csv --drop cultivar --{kind} {kind}.csv -o model.npz")
+        kcml(f"fit wine.csv --drop cultivar {options} -o model.npz")
         expected = learner.fit_constraints(X, constraints).get_mahalanobis_matrix()
         assert_allclose(Metric.load("model.npz").get_mahalanobis_matrix(), expected, atol=1e-6)
 

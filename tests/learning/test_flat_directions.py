@@ -37,8 +37,12 @@ def test_standardising_a_dead_column_warns():
         TripletSVM(scale="standard").fit(*with_faint_column(informative=False))
 
 
+# A prior, or shrinkage, gives such a direction a weight on purpose.
+NEAR_IDENTITY = ("itml", "prior_svm", "rca", "kissme")
+
+
 @pytest.mark.filterwarnings("ignore:The constraints are separable")
-@pytest.mark.parametrize("name", [name for name in METHODS if name != "itml"])
+@pytest.mark.parametrize("name", [name for name in METHODS if name not in NEAR_IDENTITY])
 def test_a_direction_in_which_no_row_varies_has_no_weight(name):
     X, y = blobs()
     learner = METHODS[name](scale="standard").fit(np.column_stack([X, 250 * X[:, 0]]), y)

@@ -142,7 +142,7 @@ def test_bad_tuples_are_refused():
         ((PAIRS[:0], LABELS[:0]), "no points"),
         ((PAIRS, LABELS[1:]), "lengths must be the same"),
         ((PAIRS, LABELS + 3), "Pair labels must be"),
-        ((PAIRS, abs(LABELS)), "one class"),
+        ((PAIRS, -abs(LABELS)), "one class"),
         ((PAIRS, LABELS, LABELS), "not negative"),
         ((PAIRS, LABELS, 0 * LABELS), "Every weight is zero"),
     ]:

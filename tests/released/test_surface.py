@@ -10,11 +10,17 @@ from released.records import entries, recorded
 from released.surface import breaks, call_breaks, find
 
 SURFACE, REGISTERED = recorded("surface"), recorded("registered")
+#: Defaults that gave a wrong result: with few tuples these lost most directions of the distance.
+#: Named, the two methods give what they gave.
+CORRECTED = {
+    "kcml_framework.PairClassifier": ["the default of learner is no longer 'doublet_svm'"],
+    "kcml_framework.TripletClassifier": ["the default of learner is no longer 'triplet_svm'"],
+}
 
 
 @pytest.mark.parametrize(("release", "path"), entries(SURFACE))
 def test_a_released_name_can_be_used_as_before(release, path):
-    assert list(breaks(find(path), path, SURFACE[release])) == []
+    assert list(breaks(find(path), path, SURFACE[release])) == CORRECTED.get(path, [])
 
 
 @pytest.mark.parametrize(("release", "kind"), entries(REGISTERED))

@@ -126,4 +126,4 @@ def test_a_target_is_scored_as_distance_weighted_regression():
         .predict(X[fold.test])
     )
     expected = 1 - np.mean((guesses - y[fold.test]) ** 2) / y.var()
-    assert Target(y).held_out(X, fold, [7])[0] == pytest.approx(expected)
+    assert Target(y).held_out(X, fold, [7])[0].value == pytest.approx(expected)

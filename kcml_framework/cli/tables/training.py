@@ -31,21 +31,26 @@ MOST_CATEGORIES_ON_REQUEST = 1000
 
 
 def read_training(
-    path: PathLike, label: str | None, options: ReadOptions, *, need_label: bool = True
+    path: PathLike,
+    label: str | None,
+    options: ReadOptions,
+    *,
+    need_label: bool = True,
+    numeric: bool = False,
 ) -> Dataset:
     """Read a table to fit on.
 
     ``label`` is a column's name, its number counted from 1, ``first`` or ``last``.
-    An .npz file that holds ``y`` needs none.
+    An .npz file that holds ``y`` needs none. With ``numeric`` it is a target, not classes.
     """
     table = read_table(path, options)
     label_column = None if label is None else table.find(label, "--label")
-    y, kept = _labels(table, label_column, options)
+    y, kept = (_target if numeric else _labels)(table, label_column, options)
     if y is None and need_label:
         known = f" Its columns are {listed(table.names)}." if table.has_header else ""
         raise TableError(
-            f"Say which column of {table.source} holds the classes, with --label and a name, "
-            f"a number counted from 1, first or last.{known}"
+            f"Say which column of {table.source} holds the {'target' if numeric else 'classes'}, "
+            f"with --label and a name, a number counted from 1, first or last.{known}"
         )
     survey = _Survey(table, options, kept)
     columns = tuple(
@@ -87,12 +92,29 @@ def _labels(
     return y, kept
 
 
+def _target(
+    table: Table, column: int | None, options: ReadOptions
+) -> tuple[NDArray[Any] | None, NDArray[np.bool_]]:
+    if column is None:
+        return table.labels, np.ones(len(table.lines), dtype=np.bool_)
+    values = NumberReader(table, options).read(column, ". A numeric target needs numbers")
+    kept = ~np.isnan(values)
+    if not kept.any():
+        raise TableError(f"{table.source}: every target is empty. Choose a column with --label.")
+    if lines := list(compress(table.lines, ~kept)):
+        table.notes.append(
+            f"Left out {counted(len(lines), 'row')} without a target: line {listed(lines)}."
+        )
+    return values[kept], kept
+
+
 def _refuse_measurements(table: Table, column: int, y: NDArray[Any]) -> None:
     classes = np.unique(y).tolist()
     if 2 * len(classes) > len(y) > kinds.SHORTEST_RUNNING_NUMBER and all(map(is_number, classes)):
         raise TableError(
             f"{table.source}, {table.title(column)} holds measurements ({listed(classes)}), "
-            "not classes. Choose another column with --label, or group the values first."
+            "not classes. Choose another column with --label, or group the values first. To learn "
+            "from them as numbers, use --scoring r2 with `compare` or with `fit --tune`."
         )
 
 

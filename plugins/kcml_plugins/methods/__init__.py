@@ -4,6 +4,7 @@ from kcml_plugins.methods.doublet_svm import DoubletSVM
 from kcml_plugins.methods.frobmetric import FrobMetric
 from kcml_plugins.methods.itml import ITML
 from kcml_plugins.methods.kernel_classifier import KernelClassifierMetric
+from kcml_plugins.methods.kissme import KISSME
 from kcml_plugins.methods.klr import KLR
 from kcml_plugins.methods.ldml import LDML
 from kcml_plugins.methods.lmnn import LMNN
@@ -13,12 +14,15 @@ from kcml_plugins.methods.multi_instance import MultiInstanceMetric
 from kcml_plugins.methods.multi_task import MultiTaskMetric
 from kcml_plugins.methods.nca import NCA
 from kcml_plugins.methods.pcml import PCML
+from kcml_plugins.methods.prior_svm import PriorSVM
+from kcml_plugins.methods.rca import RCA
 from kcml_plugins.methods.seaml import SEAML
 from kcml_plugins.methods.semi_supervised import SemiSupervisedMetric
 from kcml_plugins.methods.triplet_svm import TripletSVM
 
 __all__ = [
     "ITML",
+    "KISSME",
     "KLR",
     "LDML",
     "LMNN",
@@ -26,12 +30,14 @@ __all__ = [
     "MLKR",
     "NCA",
     "PCML",
+    "RCA",
     "SEAML",
     "DoubletSVM",
     "FrobMetric",
     "KernelClassifierMetric",
     "MultiInstanceMetric",
     "MultiTaskMetric",
+    "PriorSVM",
     "SemiSupervisedMetric",
     "TripletSVM",
 ]

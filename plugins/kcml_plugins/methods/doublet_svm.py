@@ -1,6 +1,6 @@
 """Doublet-SVM."""
 
-from kcml_framework.extend import Candidate, Recipe, parameters
+from kcml_framework.extend import Aim, Candidate, Recipe, parameters
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods._nearest import NearestMethod
 from kcml_plugins.miners import NearestDoublets
@@ -23,5 +23,5 @@ class DoubletSVM(NearestMethod):
         miner = NearestDoublets(self.n_similar, self.n_dissimilar)
         return Recipe(Frobenius(), Hinge(), miner, psd="project")
 
-    def candidates(self, retrieval: bool) -> list[Candidate]:
-        return [] if retrieval else super().candidates(retrieval)
+    def candidates(self, aim: Aim) -> list[Candidate]:
+        return super().candidates(aim) if aim.votes else []

@@ -1,6 +1,6 @@
 """FrobMetric (Shen, Kim and Wang)."""
 
-from kcml_framework.extend import Candidate, Loss, Recipe, check_choice, parameters
+from kcml_framework.extend import Aim, Candidate, Loss, Recipe, check_choice, parameters
 from kcml_plugins.methods._nearest import NearestMethod
 from kcml_plugins.miners import MixedTriplets, NearestTriplets
 from kcml_plugins.regularizers import Frobenius
@@ -38,8 +38,12 @@ class FrobMetric(NearestMethod):
         miner = miners[self.similar](self.n_similar, self.n_dissimilar)
         return Recipe(Frobenius(), self.loss, miner, psd="constrain")
 
-    def candidates(self, retrieval: bool) -> list[Candidate]:
-        smooth = {"loss": "squared_hinge", "n_similar": 10}
-        near = Candidate(smooth | {"n_dissimilar": 10}, _CS_FOR_MANY)
-        spread = Candidate(smooth | {"n_dissimilar": 40, "similar": "random"}, _CS_FOR_MANY)
-        return [spread, near] if retrieval else [near]
+    def candidates(self, aim: Aim) -> list[Candidate]:
+        smooth = {"loss": "squared_hinge"}
+        if aim.kind in ("constraints", "target"):
+            return [Candidate(smooth, self.C_values())] if aim.kind == "constraints" else []
+        near = Candidate(smooth | {"n_similar": 10, "n_dissimilar": 10}, _CS_FOR_MANY)
+        spread = Candidate(near.settings | {"n_dissimilar": 40, "similar": "random"}, _CS_FOR_MANY)
+        if aim.votes:
+            return [near, Candidate(smooth | {"structure": "diagonal"}, (self.C,))]
+        return [spread] if aim.verifies else [spread, near]

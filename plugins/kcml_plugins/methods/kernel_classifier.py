@@ -1,6 +1,7 @@
 """The paper's bridge: any kernel classifier on doublets or triplets is a metric learner."""
 
 from collections.abc import Iterator
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,8 @@ class KernelClassifierMetric(Learner):
 
     classifier: Any = None
     miner: str | Miner = "nearest_doublets"
+    _: KW_ONLY
+    clean: bool | str = "auto"
 
     def make_miner(self) -> Miner:
         miner: Miner = resolve("miner", self.miner)

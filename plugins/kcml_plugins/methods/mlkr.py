@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY
 
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Recipe, parameters
+from kcml_framework.extend import Aim, Candidate, Recipe, parameters
 from kcml_plugins.losses import RegressionError
 from kcml_plugins.methods._listing import LocalMethod
 from kcml_plugins.miners import NeighborLists
@@ -35,3 +35,8 @@ class MLKR(LocalMethod):
 
     def recipe(self) -> Recipe:
         return Recipe(self.regularizer(), RegressionError(), NeighborLists(self.n_candidates))
+
+    def candidates(self, aim: Aim) -> list[Candidate]:
+        if aim.kind != "target":
+            return []
+        return [*super().candidates(aim), Candidate({"structure": "diagonal"}, (self.C,))]

@@ -10,13 +10,16 @@ from sklearn.exceptions import ConvergenceWarning
 
 from kcml_framework.extend import (
     Doublets,
+    Given,
     Indices,
     Matrix,
     Method,
     Metric,
     Point,
+    Rating,
     Recipe,
     Solution,
+    Supervision,
     Task,
     Vector,
     check_count,
@@ -89,6 +92,14 @@ class MultiInstanceMetric(Method):
             self.fit_task(task)
             self.matches_ = self._closest - starts[bag_pairs.indices]
             return self
+
+    def ratings(self, task: Task, X: Matrix, known: Supervision) -> tuple[Rating, Rating]:
+        pairs = task.constraints
+        if not isinstance(pairs, _RowPairs):
+            return super().ratings(task, X, known)
+        spaces = task.X, self.metric_.transform(X, normalize=False)
+        before, after = (Given(pairs.closest(rows), len(X)).rate(rows) for rows in spaces)
+        return before, after
 
     def fit_transform(self, bags: Any, pairs: Any = None, similar: Any = None) -> Matrix:
         """Fit, and return the rows of all bags, mapped and stacked."""

@@ -19,15 +19,19 @@ from kcml_framework.extend import (
     Metric,
     Point,
     Problem,
+    Rating,
     Recipe,
     Solution,
     Span,
+    Supervision,
     Task,
     Vector,
     blocks,
     check_labels,
     check_number,
     parameters,
+    rate_metric,
+    rate_start,
     require_memory,
 )
 from kcml_plugins.losses import Hinge
@@ -92,7 +96,7 @@ class MultiTaskMetric(NearestMethod):
             rows = self.check_rows(X)
             names, numbers = _check_tasks([0] * len(rows) if tasks is None else tasks, len(rows))
             miner = _WithinTasks(self.n_similar, self.n_dissimilar)
-            miner.names, miner.numbers = names.tolist(), numbers
+            miner.names, miner.row_groups = names.tolist(), numbers
             return self.fit_task(self.prepare(rows, y, miner=miner))
 
     def metric_for(self, task: Any) -> Metric:
@@ -170,12 +174,25 @@ class MultiTaskMetric(NearestMethod):
             span = None if task.basis is None or task.wide else Span(task.basis)
             self.task_matrices_[name] = replace(point, span=span).matrix()
             part = replace(task, constraints=pairs[pairs.tasks == number])
+            metric = part.metric(point, self.n_components, normalize=self.normalize)
             self.task_metrics_[name] = replace(
-                part.metric(point, self.n_components, normalize=self.normalize),
+                metric if metric.rank or self.scale is None else self.metric_,
                 feature_names=self.metric_.feature_names,
                 provenance={**self.metric_.provenance, "task": str(name)},
             )
         return self
+
+    def ratings(self, task: Task, X: Matrix, known: Supervision) -> tuple[Rating, Rating]:
+        if task.y is None or len(self.tasks_) == 1:
+            return super().ratings(task, X, known)
+        pairs, kept = _with_tasks(task), np.delete(np.arange(len(X)), task.doubtful)
+        before, after = [], []
+        for number, metric in enumerate(self.task_metrics_.values()):
+            rows = kept[np.unique(pairs.indices[pairs.tasks == number])]
+            own = (task, X[rows], known.among(rows))
+            before.append(rate_start(*own, self.n_components, self.normalize))
+            after.append(rate_metric(*own, metric))
+        return Rating.pooled(before), Rating.pooled(after)
 
 
 class _TaskDoublets(Doublets):
@@ -203,12 +220,12 @@ class _Lifted(Doublets):
 
 class _WithinTasks(NearestDoublets):
     names: list[Any]
-    numbers: Indices
+    row_groups: Indices
 
     def mine(self, X: Matrix, y: Indices, random: np.random.RandomState) -> Doublets:
         indices, similar = [], []
         for number, name in enumerate(self.names):
-            rows = np.flatnonzero(self.numbers == number)
+            rows = np.flatnonzero(self.row_groups == number)
             classes, labels = np.unique(y[rows], return_inverse=True)
             if not 1 < len(classes) < len(rows):
                 raise ValueError(
@@ -219,7 +236,7 @@ class _WithinTasks(NearestDoublets):
             indices.append(rows[found.indices])
             similar.append(found.similar)
         pairs = Doublets(np.concatenate(indices), np.concatenate(similar))
-        return _TaskDoublets(pairs, self.numbers[pairs.indices[:, 0]], self.names)
+        return _TaskDoublets(pairs, self.row_groups[pairs.indices[:, 0]], self.names)
 
 
 def _with_tasks(task: Task) -> _TaskDoublets:

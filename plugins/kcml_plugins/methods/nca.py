@@ -4,10 +4,15 @@ from dataclasses import KW_ONLY
 
 import numpy as np
 
-from kcml_framework.extend import Problem, Recipe, Task, parameters
+from kcml_framework.extend import Aim, Candidate, Problem, Recipe, Task, parameters
 from kcml_plugins.losses import NeighborError
 from kcml_plugins.methods._listing import LocalMethod
 from kcml_plugins.miners import ClassLists
+
+# The tuner's NCA is a quick one, held near its start and lenient to wrong labels. On more rows
+# than this, even that would take longer than all the other candidates.
+_QUICK = {"floor": 0.05, "prior": "identity", "n_candidates": 24, "tol": 0.01}
+_MOST_TUNED_ROWS = 5000
 
 
 @parameters
@@ -42,3 +47,8 @@ class NCA(LocalMethod):
         alone = 0 if task.y is None else int(np.sum(np.bincount(task.y) == 1))
         lost = self.C * alone * (1.0 if self.floor is None else -np.log(self.floor))
         return super().make_problem(task).raised(lost)
+
+    def candidates(self, aim: Aim) -> list[Candidate]:
+        return (
+            [Candidate(_QUICK, (self.C,))] if aim.votes and aim.n_rows <= _MOST_TUNED_ROWS else []
+        )

@@ -1,6 +1,8 @@
 """Semi-supervised metric learning, by Laplacian regularization."""
 
 from kcml_framework.extend import (
+    Aim,
+    Candidate,
     Recipe,
     check_count,
     check_number,
@@ -47,3 +49,6 @@ class SemiSupervisedMetric(NearestMethod):
 
     def takes(self) -> tuple[str, ...]:
         return "partial", *super().takes()
+
+    def candidates(self, aim: Aim) -> list[Candidate]:
+        return [Candidate({}, (self.C,))] if aim.kind == "partial" else []

@@ -1,6 +1,6 @@
 """Triplet-SVM."""
 
-from kcml_framework.extend import Recipe, parameters
+from kcml_framework.extend import Aim, Candidate, Recipe, parameters
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods._nearest import NearestMethod
 from kcml_plugins.miners import NearestTriplets
@@ -22,3 +22,8 @@ class TripletSVM(NearestMethod):
     def recipe(self) -> Recipe:
         miner = NearestTriplets(self.n_similar, self.n_dissimilar)
         return Recipe(Frobenius(), Hinge(), miner, psd="project")
+
+    def candidates(self, aim: Aim) -> list[Candidate]:
+        if not (aim.votes or aim.scoring == "map_at_r"):
+            return []
+        return [*super().candidates(aim), Candidate({"clean": True}, (self.C,))]

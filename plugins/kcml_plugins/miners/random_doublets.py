@@ -13,9 +13,10 @@ from kcml_framework.extend import (
 
 
 class RandomDoublets(Miner):
-    """Draw ``n_pairs`` pairs, half from all similar pairs and half from all dissimilar ones.
+    """Draw ``n_pairs`` pairs, half from the similar pairs and half from the dissimilar ones.
 
-    The default is four for each row, and at least 2,000. Pairs are drawn with replacement.
+    The default is four for each row, and at least 2,000. Pairs are drawn with replacement. No
+    class gives more similar pairs than one of twice the median size would.
     """
 
     def __init__(self, n_pairs: int | None = None) -> None:

@@ -41,6 +41,8 @@ _FIRST_STEPS = 10
 _MOST_STEPS = 300
 _LENGTHENING = 1.4
 _STATIONARY_SHARE = 0.05
+# If a descent found nothing worth a step and the round is not calm, this much less is worth one.
+_TIGHTENING = 0.1
 # The linear gain overstates what is left by far, since near the optimum the way to it is short.
 _LINEAR_SHARE = 1e-3
 # After this many rounds that improve neither objective nor bound, rounding has won.
@@ -109,14 +111,14 @@ class _Rounds:
         self._steps, self._calm_rounds = float(_FIRST_STEPS), 0
         self._terrain = terrain_of(problem, self._penalty)
         self._M, self._bias, self._scores = _first_point(problem, self._terrain, start, self._unit)
-        self.work, self.separated = 0.0, False
+        self.work, self.separated, self._thrift = 0.0, False, 1.0
         if not (self._terrain.surveys or self._loss.kinked):
             # A new round would only lose what L-BFGS has learned of the curvature.
             self._steps = float(_MOST_STEPS)
 
     def run(self) -> None:
         """Run one round."""
-        bias_scales = np.zeros(0)
+        bias_scales: Vector = np.zeros(0)
         if self._terrain.surveys or self._operator.n_biases:
             weights, bias_scales = self._loss_curvature()
             self._terrain.survey(self._M, weights, self._softness)
@@ -217,7 +219,7 @@ class _Rounds:
         smooth = problem.over_lists and problem.convex and not self._penalty.kinked
         if not smooth or monitor.bound or lower_bound(problem, point.dual, H=point.H):
             return -np.inf
-        return _STATIONARY_SHARE * enough / _FIRST_STEPS
+        return self._thrift * _STATIONARY_SHARE * enough / _FIRST_STEPS
 
     def _review(self, point: _Point, unfinished: float, spent: bool) -> None:
         """Report the round, move the multipliers, and attack the largest source of error."""
@@ -241,6 +243,8 @@ class _Rounds:
             # A narrowly rounded kink has a huge curvature, which makes any slope look spent.
             slope = _LINEAR_SHARE * self._terrain.linear_gain(point.M, point.gradient)
         calm = max(unfinished + penalty_error + loss_error, slope) <= enough
+        if spent and not calm:
+            self._thrift *= _TIGHTENING
         unfinished += slope
         self._calm_rounds = self._calm_rounds + 1 if calm else 0
         monitor.stationary = self._calm_rounds >= (1 if spent else 2)

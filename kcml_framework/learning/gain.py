@@ -1,0 +1,76 @@
+"""The starting metric, and the check that a fit is no worse than it."""
+
+import numpy as np
+
+from kcml_framework.learning.metric import Metric
+from kcml_framework.learning.task import Task
+from kcml_framework.model.space import DiagonalSpace, Point
+from kcml_framework.registry import advised
+from kcml_framework.supervision.base import Rating, Supervision
+from kcml_framework.support.arrays import Matrix, principal_directions, unit_rows
+from kcml_framework.support.warning import warn
+
+
+class NoGainWarning(UserWarning):
+    """The learned metric serves its own supervision worse than the starting one, or is zero."""
+
+
+def starting_point(task: Task, like: Point, n_components: int | None) -> Point:
+    """Return Euclidean distance in the task's coordinates, or its principal part of that rank."""
+    if isinstance(like.space, DiagonalSpace):
+        return Point(like.space, like.space.identity())
+    if n_components is None:
+        return Point.of_factor(np.eye(task.X.shape[1]))
+    return Point.of_factor(principal_directions(task.X, n_components))
+
+
+def rate_start(
+    task: Task, X: Matrix, known: Supervision, n_components: int | None, normalize: bool
+) -> Rating:
+    """Rate the scaled rows, reduced and normalised as the learned metric's are."""
+    whole = task.given is not None and X is task.given[0]
+    reduced = n_components is not None and n_components < X.shape[1]
+    if whole and task.scaling.rating and not (reduced or normalize):
+        return task.scaling.rating
+    rows = task.X if whole and not len(task.doubtful) else task.scaling.apply(X, tame=whole)
+    if n_components is not None and reduced:
+        rows = rows @ principal_directions(rows, n_components).T
+    return known.rate(unit_rows(rows - rows.mean(axis=0)) if normalize else rows, task.backend)
+
+
+def rate_metric(task: Task, X: Matrix, known: Supervision, metric: Metric) -> Rating:
+    """Rate the rows as the user will get them."""
+    return known.rate(metric.transform(X), task.backend)
+
+
+def warn_of_loss(task: Task, start: Rating, learned: Rating) -> None:
+    """Give both figures, and what to do about them."""
+    known = task.known()
+    remedy = (
+        f"{known.tuner} chooses among methods and settings on held-out rows, and keeps the "
+        "starting metric if none beats it."
+    )
+    if task.y is not None and not len(task.doubtful):
+        scale = ' with scale="auto"' if task.scaling.kind is None else ""
+        remedy += f" If some labels may be wrong, try clean=True{scale}."
+    warn(
+        f"The learned metric is worse than none: its {known.measure} on the training data is "
+        f"{learned.value:.3f}, against {start.value:.3f} under the starting distance. {remedy}",
+        NoGainWarning,
+    )
+
+
+def warn_of_zero(X: Matrix, how: str = "") -> None:
+    """Say that the fit on these rows ended at M = 0, and what would give a learned metric."""
+    if not np.ptp(X, axis=0).any():
+        warn("The fit ended at M = 0. No feature varies. Give rows that differ.", NoGainWarning)
+        return
+    warn(
+        f"The fit ended at M = 0{how}, which measures nothing. Unless scale=None, the starting "
+        "distance is kept in its place. Raise C if the regularizer outweighs the loss. If in every "
+        "direction the rows that should be near are farther apart than those that should be far, "
+        "no C does any good. Then check that the constraints are not reversed, or use a method "
+        f"that stays near the given distance, such as {advised('pairs')} or "
+        f"{advised('cautious')}.",
+        NoGainWarning,
+    )

@@ -1,0 +1,87 @@
+"""Finding the rows whose labels are probably wrong.
+
+A miner that takes each row's nearest rows of other classes seeks out exactly the mislabelled ones,
+and a few per cent of them can ruin a fit. But honest classes overlap too. The two differ in where
+the dissent lies: overlap is at the borders, while wrong labels also turn up where all the other
+rows agree. So the evidence is the rate of dissent in the purest neighbourhoods.
+"""
+
+import numpy as np
+from scipy.special import betaincinv
+
+from kcml_framework.model.backend import Backend
+from kcml_framework.supervision.base import rated_rows
+from kcml_framework.supervision.classes import vote
+from kcml_framework.support.arrays import Indices, Mask, Matrix
+
+_NEIGHBORS = 10
+# A row is doubtful if another class has more than this many times its own class's votes.
+_OUTVOTED = 3
+# A class of fewer rows could be outvoted wherever they lay, so they are not judged.
+_FEWEST_ROWS = 5
+# The purest neighbourhoods are this share of the sample.
+_PUREST_SHARE = 0.25
+# Their rate of dissent must be, with this confidence, above the least rate that does harm.
+_CONFIDENCE = 0.995
+_HARMFUL_RATE = 0.02
+# Neighbours that err this nearly as often as naming the largest class cannot judge a label.
+_SHARE_OF_CHANCE = 0.6
+# Nor can they, if even in the purest neighbourhoods the majority is below this share.
+_LEAST_PURITY = 0.65
+# Beyond this many rows only a sample votes, so that the time is linear in the rows.
+_MOST_VOTERS = 60_000
+
+
+def doubtful_rows(X: Matrix, y: Indices, clean: bool | str, backend: Backend) -> Indices:
+    """Return the rows that their neighbours outvote; under ``"auto"``, only on evidence.
+
+    No class is left with fewer than two rows: one that has no home is scattered, not mislabelled.
+    """
+    if not clean or len(y) <= _NEIGHBORS:
+        return np.zeros(0, np.int64)
+    ballot = _Ballot(X, y, backend)
+    if clean == "auto" and not ballot.shows_wrong_labels():
+        return np.zeros(0, np.int64)
+    own, most, _ = ballot.votes(np.arange(len(y)))
+    doubtful = ballot.judged & (_OUTVOTED * own < most)
+    return np.flatnonzero(doubtful & (np.bincount(y, ~doubtful) >= 2)[y])
+
+
+class _Ballot:
+    def __init__(self, X: Matrix, y: Indices, backend: Backend) -> None:
+        self._X, self._y, self._backend = X, y, backend
+        self._voters = np.sort(np.random.RandomState(0).permutation(len(y))[:_MOST_VOTERS])
+        self.judged: Mask = np.bincount(y[self._voters], minlength=y.max() + 1)[y] >= _FEWEST_ROWS
+
+    def votes(self, rows: Indices) -> tuple[Indices, Indices, Mask]:
+        """Count the votes for each row's own class and for the winner; say if those differ."""
+        X, y, voters = self._X, self._y, self._voters
+        if len(rows) == len(voters) == len(y):
+            near = self._backend.class_neighbors(X, 0 * y, _NEIGHBORS, 0)[0]
+        else:
+            places = np.full(len(y), -1)
+            places[voters] = np.arange(len(voters))
+            pool = X if len(voters) == len(y) else X[voters]
+            near = voters[self._backend.nearest_neighbors(X[rows], pool, _NEIGHBORS, places[rows])]
+        labels = y[near]
+        own, winners = y[rows], vote(labels)
+        first, second = ((labels == each[:, None]).sum(axis=1) for each in (own, winners))
+        return first, second, own != winners
+
+    def shows_wrong_labels(self) -> bool:
+        rows = np.flatnonzero(self.judged)
+        if not len(rows):
+            return False
+        rows = rows[rated_rows(len(rows))]
+        _, most, dissent = self.votes(rows)
+        chance = 1 - np.bincount(self._y[rows]).max() / len(rows)
+        # Ties in purity go by lot, since the rows may be sorted by class.
+        order = np.lexsort([np.random.RandomState(0).permutation(len(rows)), -most])
+        order = order[: int(_PUREST_SHARE * len(rows))]
+        purest, blind = dissent[order], dissent.mean() >= _SHARE_OF_CHANCE * chance
+        if not purest.any() or blind or most[order].mean() < _LEAST_PURITY * _NEIGHBORS:
+            return False
+        # Clopper and Pearson's lower bound.
+        rate = betaincinv(purest.sum(), np.sum(~purest) + 1, 1 - _CONFIDENCE)
+        # Overlap alone seldom takes it above the square of the rate everywhere.
+        return bool(rate > max(_HARMFUL_RATE, dissent.mean() ** 2))

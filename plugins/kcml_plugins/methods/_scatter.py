@@ -1,0 +1,132 @@
+"""What the methods that invert a scatter matrix share: its shrinkage towards a multiple of I."""
+
+from abc import abstractmethod
+from dataclasses import KW_ONLY, replace
+from numbers import Real
+
+import numpy as np
+
+from kcml_framework.extend import (
+    ClosedForm,
+    FullSpace,
+    Matrix,
+    Point,
+    Task,
+    Vector,
+    eigh,
+    fixed_part,
+    parameters,
+    psd_factor,
+    sides,
+)
+
+# Unshrunk, a direction with less than this share of the largest variance has none, and no weight.
+_FLAT = 1e-12
+# Shrinkage never falls below this by itself, so that such a direction, which may part the classes
+# perfectly, gets a large weight and a finite one.
+_LEAST_SHRINKAGE = 1e-6
+#: The true scatter's inverse often blows up directions that hold only noise, so more is tried too.
+SHRINKAGES = (0.1, 0.3, 0.6, 0.9)
+
+
+class Scatter:
+    """The weighted mean of some rows' outer products, in a space of ``size`` dimensions."""
+
+    def __init__(self, rows: Matrix, weights: Vector, size: int) -> None:
+        total = weights.sum()
+        self._values, self._vectors = eigh((rows.T * (weights / total)) @ rows)
+        self._level = self._values.sum() / size
+        squares = self._values @ self._values
+        noise = (weights @ np.einsum("ij,ij->i", rows, rows) ** 2 / total - squares) / total
+        spread = squares - size * self._level**2
+        #: Ledoit and Wolf's estimate of the shrinkage that comes nearest the true scatter.
+        self.estimate = max(noise / spread, _LEAST_SHRINKAGE) if 0 < noise < spread else 1.0
+
+    def inverse(self, share: float) -> tuple[Matrix, float]:
+        """Return the shrunk inverse, and the multiple of I that it is where no row reaches."""
+        if self._level <= 0:
+            return np.eye(len(self._values)), 1.0
+        shrunk = (1 - share) * self._values + share * self._level
+        inverses = np.divide(1, shrunk, out=0 * shrunk, where=shrunk > _FLAT * shrunk.max())
+        return self._vectors * inverses @ self._vectors.T, 1 / (share * self._level) if share else 0
+
+
+@parameters
+class ScatterMethod(ClosedForm):
+    """A metric made of the inverses of scatter matrices.
+
+    Parameters
+    ----------
+    shrinkage : "auto" or float from 0 to 1
+        The share of each scatter that is replaced by the multiple of the identity with the same
+        trace; 0 gives the published method. ``"auto"`` takes Ledoit and Wolf's estimate, or
+        whichever of 0.1, 0.3, 0.6 and 0.9 is larger and serves the supervision better.
+
+    Attributes
+    ----------
+    shrinkage_ : float
+        The shrinkage that was used.
+    """
+
+    shrinkage: float | str = "auto"
+    _: KW_ONLY
+    clean: bool | str = "auto"
+
+    completes_pairs = True
+
+    @abstractmethod
+    def terms(self, task: Task) -> list[tuple[float, Scatter]]:
+        """Return scatters with their factors. M is the positive part of Σ factor · inverse."""
+
+    def validate(self) -> None:
+        super().validate()
+        share = self.shrinkage
+        if not (isinstance(share, Real) and 0 <= float(share) <= 1) and str(share) != "auto":
+            raise ValueError(f'shrinkage must be "auto" or a number from 0 to 1, got {share!r}.')
+
+    def factor(self, task: Task) -> Matrix:
+        return self._solved(task)[0]
+
+    def outside_span(self) -> tuple[float, float]:
+        return 0.0, 0.0
+
+    def in_own_coordinates(self, task: Task) -> Task:
+        task = super().in_own_coordinates(task)
+        return task if task.basis is None else replace(task, outside=self._solved(task)[1])
+
+    def scatter(self, task: Task, rows: Matrix, weights: Vector) -> Scatter:
+        """Return the scatter of these rows, among the features that vary."""
+        FullSpace(rows.shape[1]).require_memory(type(self).__name__)
+        return Scatter(rows, weights, max(int(np.count_nonzero(task.scaling.factors)), 1))
+
+    def pair_scatter(self, task: Task, similar: bool) -> Scatter:
+        """Return the scatter of the differences of the pairs of one kind."""
+        pairs, near, weights = sides(fixed_part(task.constraints))
+        if not (chosen := near == similar).any():
+            raise ValueError(
+                f"{type(self).__name__} needs {'similar' if similar else 'dissimilar'} pairs, and "
+                "was given none. Give some."
+            )
+        differences = task.X[pairs[chosen, 0]] - task.X[pairs[chosen, 1]]
+        return self.scatter(task, differences, weights[chosen])
+
+    def _solved(self, task: Task) -> tuple[Matrix, float]:
+        """Settle the shrinkage; return L, and M outside the task's coordinates."""
+        terms, varying = self.terms(task), np.ptp(task.X, axis=0) > 0
+
+        def solved(share: float) -> tuple[Matrix, float]:
+            parts = [(factor, *scatter.inverse(share)) for factor, scatter in terms]
+            M = np.sum([factor * inside for factor, inside, _ in parts], axis=0)
+            # A constant feature is no part of the space.
+            M *= np.outer(varying, varying)
+            return psd_factor(M), max(sum(factor * outside for factor, _, outside in parts), 0.0)
+
+        if isinstance(self.shrinkage, str):
+            least = min(scatter.estimate for _, scatter in terms)
+            shares = [*(share for share in SHRINKAGES[::-1] if share > least), least]
+            self.shrinkage_ = float(
+                max(shares, key=lambda share: task.rate(Point.of_factor(solved(share)[0])).value)
+            )
+        else:
+            self.shrinkage_ = float(self.shrinkage)
+        return solved(self.shrinkage_)
