@@ -55,6 +55,24 @@ def whole_fit(
     )
 
 
+def safeguards(X: Matrix, y: Indices, *test: Any) -> Cells:
+    """Time the search for wrong labels and the final check, beside the rest of the same fit."""
+    spent: list[float] = []
+
+    def clocked(step: Any) -> Any:
+        def run(*arguments: Any) -> Any:
+            seconds, result = timed(lambda: step(*arguments))
+            spent.append(seconds)
+            return result
+
+        return run
+
+    learner = TripletSVM()
+    learner.doubt, learner.ratings = clocked(learner.doubt), clocked(learner.ratings)
+    seconds, guards = warm_fit(learner, X, y), sum(spent[-2:])
+    return against(guards, seconds - guards, "the rest of the fit")
+
+
 def tenfold(X: Matrix, y: Indices, *test: Any) -> Cells:
     """Solve over a tenth of the rows' triplets, and over all of them."""
     figures = []
@@ -159,6 +177,7 @@ CASES = {
     "doublet_svm-mnist": (partial(whole_fit, DoubletSVM(), 1), "mnist"),
     "lmnn-mnist": (partial(whole_fit, LMNN(tol=0.01), 3), "mnist"),
     "lmnn-mnist-default-tol": (partial(whole_fit, LMNN(), 3), "mnist"),
+    "safeguards-mnist": (safeguards, "mnist"),
     "tenfold-constraints": (tenfold, "mnist"),
     "second-compare": (start_up, None),
     "own-loss-letter": (partial(alone, MetricLearner(loss=PseudoHuberHinge())), "letter"),

@@ -35,13 +35,13 @@ test_pairs, test_same = draw_pairs(test)
 # %%
 # Learn the metric
 # ----------------
-# :class:`~kcml_framework.PairClassifier` wraps any method that accepts doublets.
+# :class:`~kcml_framework.PairClassifier` wraps any method that accepts doublets. Its default starts
+# from the given distance, and moves only as far as the pairs carry it.
 
 from kcml_framework import PairClassifier, equal_error_rate, pair_roc_auc
 from kcml_framework.evaluation.plots import plot_pair_distances
-from kcml_plugins.methods import PCML
 
-verifier = PairClassifier(PCML()).fit(train_pairs, train_same)
+verifier = PairClassifier().fit(train_pairs, train_same)
 
 euclidean = np.linalg.norm(test_pairs[:, 0] - test_pairs[:, 1], axis=1)
 for name, distances in (("Euclidean", euclidean), ("learned", verifier.pair_distance(test_pairs))):

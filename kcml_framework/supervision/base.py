@@ -13,6 +13,9 @@ from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector
 
 #: Leave-one-out accuracy on this many rows has a standard error of at most 1.1 points.
 RATED_ROWS = 2000
+# Not a seed that people use: rows that they pick with theirs, to relabel or to hold out, would be
+# exactly the sample.
+_SEED = 0x6B636D6C
 # A gain of this many standard errors is more than noise.
 _EVIDENCE = 2.0
 
@@ -138,4 +141,9 @@ def kinds_taken(learner: Any) -> set[str]:
 
 def rated_rows(count: int) -> Indices:
     """Return the fixed sample, of this many rows, on which ratings are made."""
-    return np.sort(np.random.RandomState(0).permutation(count)[:RATED_ROWS])
+    return np.sort(shuffled(count)[:RATED_ROWS])
+
+
+def shuffled(count: int) -> Indices:
+    """Return the numbers below ``count`` in a fixed random order."""
+    return np.random.default_rng(_SEED).permutation(count)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import betaincinv
 
 from kcml_framework.model.backend import Backend
-from kcml_framework.supervision.base import rated_rows
+from kcml_framework.supervision.base import rated_rows, shuffled
 from kcml_framework.supervision.classes import vote
 from kcml_framework.support.arrays import Indices, Mask, Matrix
 
@@ -50,7 +50,7 @@ def doubtful_rows(X: Matrix, y: Indices, clean: bool | str, backend: Backend) ->
 class _Ballot:
     def __init__(self, X: Matrix, y: Indices, backend: Backend) -> None:
         self._X, self._y, self._backend = X, y, backend
-        self._voters = np.sort(np.random.RandomState(0).permutation(len(y))[:_MOST_VOTERS])
+        self._voters = np.sort(shuffled(len(y))[:_MOST_VOTERS])
         self.judged: Mask = np.bincount(y[self._voters], minlength=y.max() + 1)[y] >= _FEWEST_ROWS
 
     def votes(self, rows: Indices) -> tuple[Indices, Indices, Mask]:
@@ -76,7 +76,7 @@ class _Ballot:
         _, most, dissent = self.votes(rows)
         chance = 1 - np.bincount(self._y[rows]).max() / len(rows)
         # Ties in purity go by lot, since the rows may be sorted by class.
-        order = np.lexsort([np.random.RandomState(0).permutation(len(rows)), -most])
+        order = np.lexsort([shuffled(len(rows)), -most])
         order = order[: int(_PUREST_SHARE * len(rows))]
         purest, blind = dissent[order], dissent.mean() >= _SHARE_OF_CHANCE * chance
         if not purest.any() or blind or most[order].mean() < _LEAST_PURITY * _NEIGHBORS:

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from kcml_framework.model.backend import Backend
 from kcml_framework.model.constraints import Constraints, Doublets
 from kcml_framework.model.geometry import squared_distances
-from kcml_framework.supervision.base import Rating, Supervision
+from kcml_framework.supervision.base import Rating, Supervision, shuffled
 from kcml_framework.supervision.folds import Fold, make_folds
 from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector
 
@@ -72,7 +72,7 @@ class Given(Supervision):
             return self
         groups, count = self._linked(), max(_RANDOM_PER_ROW * self.n_rows, _RANDOM_AT_LEAST)
         groups = np.arange(self.n_rows) if np.bincount(groups).max() > self.n_rows / 2 else groups
-        drawn = np.random.RandomState(0).randint(self.n_rows, size=(count, 2))
+        drawn = shuffled(2 * count).reshape(-1, 2) % self.n_rows
         keys = [np.sort(each) @ [self.n_rows, 1] for each in (drawn, pairs.indices)]
         drawn = drawn[(groups[drawn[:, 0]] != groups[drawn[:, 1]]) & ~np.isin(*keys)]
         if not len(drawn):
@@ -85,7 +85,7 @@ class Given(Supervision):
         rated = self.completed().constraints
         most = _RATED_PAIRS // rated.indices.shape[1]
         if len(rated) > most:
-            rated = rated[np.random.RandomState(0).permutation(len(rated))[:most]]
+            rated = rated[shuffled(len(rated))[:most]]
         # Repeating a constraint is doubling its weight.
         return Rating(rated.agreement(term_distances(X, rated)), float(rated.weights.sum()))
 

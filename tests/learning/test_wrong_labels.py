@@ -6,6 +6,7 @@ from sklearn.datasets import load_digits, load_iris, load_wine
 
 from cases import all_distances
 from kcml_framework import DoubtfulLabelWarning, MetricLearnerCV, knn_error
+from kcml_framework.extend import backend_for
 from kcml_framework.supervision import doubts
 from kcml_plugins.methods import MultiTaskMetric, SemiSupervisedMetric, TripletSVM
 
@@ -125,3 +126,10 @@ def test_a_sample_of_voters_finds_them_too(monkeypatch):
     doubtful = TripletSVM(clean=True).fit(X, y).doubtful_
     assert np.isin(WRONG, doubtful).mean() > 0.9
     assert np.isin(doubtful, WRONG).mean() > 0.8
+
+
+def test_the_rows_that_a_common_seed_picks_are_not_the_sample():
+    (rows, labels), random = clusters(10_000, 0), np.random.RandomState(0)
+    redrawn = random.permutation(10_000)[:2000]
+    labels[redrawn] = random.randint(8, size=2000)
+    assert len(doubts.doubtful_rows(rows, labels, "auto", backend_for())) > 1500
