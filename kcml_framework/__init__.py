@@ -10,11 +10,14 @@ from kcml_framework import extend
 from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
 from kcml_framework.evaluation.comparison import compare
 from kcml_framework.evaluation.scores import (
+    SearchScores,
     equal_error_rate,
     knn_error,
     map_at_r,
     pair_roc_auc,
     recall_at_k,
+    search_scores,
+    true_accept_rate,
 )
 from kcml_framework.evaluation.tuning import MetricLearnerCV
 from kcml_framework.learning.decision import Decision
@@ -61,6 +64,7 @@ __all__ = [
     "Quadruplets",
     "Recipe",
     "Regularizer",
+    "SearchScores",
     "SmallClassWarning",
     "Solution",
     "Solver",
@@ -79,7 +83,9 @@ __all__ = [
     "recall_at_k",
     "register",
     "registered",
+    "search_scores",
     "triplet_kernel",
+    "true_accept_rate",
     "unregister",
 ]
 

@@ -7,6 +7,7 @@ from kcml_framework.learning.low_rank import starting_points
 from kcml_framework.learning.method import BoundRule, Method, Recipe
 from kcml_framework.learning.metric import Metric
 from kcml_framework.learning.parameters import parameters
+from kcml_framework.learning.scaling import Scaling
 from kcml_framework.learning.solving import solve, warn_unconverged
 from kcml_framework.learning.task import Task
 from kcml_framework.learning.transformer import MetricTransformer
@@ -35,6 +36,7 @@ from kcml_framework.model.constraints import (
     Unlisted,
     fixed_part,
 )
+from kcml_framework.model.cosine import CosineSpace
 from kcml_framework.model.geometry import Geometry, squared_distances
 from kcml_framework.model.kernels import signed_kernel
 from kcml_framework.model.lists import BYTES_PER_CANDIDATE, LazyLists, Lists, TargetLists
@@ -70,6 +72,8 @@ from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.classes import Classes, draw_pairs
 from kcml_framework.supervision.given import Given, sides
 from kcml_framework.supervision.labels import check_labels
+from kcml_framework.supervision.matches import Matches
+from kcml_framework.supervision.reading import supervision_of
 from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import (
     Indices,
@@ -81,6 +85,7 @@ from kcml_framework.support.arrays import (
     neighbor_pairs,
     other_rows,
     positive_part,
+    principal_directions,
     psd_factor,
     symmetric_part,
     unit_rows,
@@ -108,6 +113,7 @@ __all__ = [
     "ClosedForm",
     "ConstraintOperator",
     "Constraints",
+    "CosineSpace",
     "DiagonalQuadratic",
     "DiagonalSpace",
     "Doublets",
@@ -123,6 +129,7 @@ __all__ = [
     "Loss",
     "LowRankSpace",
     "Mask",
+    "Matches",
     "Matrix",
     "Method",
     "Metric",
@@ -141,6 +148,7 @@ __all__ = [
     "Recipe",
     "Regularizer",
     "Restricted",
+    "Scaling",
     "Solution",
     "Solver",
     "Space",
@@ -190,6 +198,7 @@ __all__ = [
     "parallel_map",
     "parameters",
     "positive_part",
+    "principal_directions",
     "psd_factor",
     "rate_metric",
     "rate_start",
@@ -205,6 +214,7 @@ __all__ = [
     "squared_distances",
     "starting_points",
     "stationary_divisor",
+    "supervision_of",
     "svd",
     "symmetric_part",
     "thread_count",

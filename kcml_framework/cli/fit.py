@@ -138,7 +138,7 @@ def _summarise(metric: Metric, output: Path) -> None:
     if tuning := made.get("tuning"):
         chosen = ", ".join(f"{name}={value}" for name, value in tuning["chosen"].items())
         show(f"Chose {chosen}; its cross-validated {tuning['scoring']} is {tuning['score']:.2%}.")
-        kept = ", and nothing clearly beat it" if tuning["score"] == tuning["start"] else ""
+        kept = ", and nothing beat it" if tuning["score"] == tuning["start"] else ""
         show(f"The starting distance scores {tuning['start']:.2%}{kept}.")
     rows = f"{counted(made['n_rows'], 'row')} of " if "n_rows" in made else ""
     state = "" if made.get("converged", True) else ", without converging"

@@ -22,6 +22,9 @@ class Euclidean(ClosedForm):
     def method_name(self) -> str:
         return "euclidean"
 
+    def takes(self) -> tuple[str, ...]:
+        return *super().takes(), "matches"
+
     def factor(self, task: Task) -> Matrix:
         return np.eye(task.X.shape[1])
 

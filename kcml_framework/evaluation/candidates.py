@@ -20,7 +20,16 @@ from kcml_framework.support.warning import collected_warnings
 
 # Ranking candidates needs no tighter gap than this; the winner is refitted at its own tol.
 _SEARCH_TOL = 1e-2
-_REPORTED = ("C", "scale", "n_similar", "n_dissimilar", "n_neighbors", "loss", "similar")
+_REPORTED = (
+    "C",
+    "scale",
+    "n_similar",
+    "n_dissimilar",
+    "n_neighbors",
+    "loss",
+    "similar",
+    "temperature",
+)
 
 
 class Trial(NamedTuple):
@@ -55,7 +64,8 @@ class Entry:
     def learner(self) -> Learner:
         """Return a new learner with these settings."""
         learner: Learner = clone(self.family.learner)
-        learner.normalize = self.normalize
+        if learner.normalize != self.normalize:
+            learner.set_params(normalize=self.normalize)
         return learner if self.C is None else learner.set_params(C=self.C)
 
     def settings(self) -> dict[str, Any]:
@@ -105,7 +115,7 @@ def families(
     offers = [(learner, Candidate({}, learner.C_values())) for learner in learners]
     for learner in () if learners else given_learners(preset("tuning")):
         # Labels serve where only some are known, and slices of a target stand in for them.
-        kinds = {aim.kind, "classes"} if aim.kind != "constraints" else {aim.kind}
+        kinds = {aim.kind, "classes"} if aim.kind in ("partial", "target") else {aim.kind}
         if kinds & set(learner.takes()):
             offers += [(learner, candidate) for candidate in learner.candidates(aim)]
     found = []
@@ -120,15 +130,20 @@ def families(
 
 
 def entries_of(
-    group: Sequence[Family], scales: Sequence[str | None], normalizing: Sequence[bool]
+    group: Sequence[Family], scales: Sequence[str | None] = (), normalizing: Sequence[bool] = ()
 ) -> list[Entry]:
-    """Return every member of these families, at each scale."""
+    """Return every member of these families, in each way given or else as they are."""
     scaled = [
         family._replace(learner=clone(family.learner).set_params(scale=scale))
         for scale in scales
         for family in group
     ]
-    return [Entry(family, C, flag) for family in scaled for C in family.Cs for flag in normalizing]
+    return [
+        Entry(family, C, flag)
+        for family in scaled or group
+        for C in family.Cs
+        for flag in normalizing or [family.learner.normalize]
+    ]
 
 
 def try_entries(entries: list[Entry], course: Course, fold: Fold) -> list[Trial | None]:
@@ -165,10 +180,10 @@ def _try_family(
                     solution, solved = learner.optimise(task, solution), entry.C
                     seconds = time.perf_counter() - started
                 assert task is not None
-                mapped = learner.adopt(task, solution).metric_.transform(X)
+                mapped = known.mapped(learner.adopt(task, solution).metric_, X)
                 scores = fold_scores(known, mapped, fold, ks, scoring)
                 predictions = scores
-                if not depends_on_k(known, scoring) and known.kind != "constraints":
+                if not depends_on_k(known, scoring) and known.predicts:
                     predictions = known.held_out(mapped, fold, ks)
             trials.append(Trial(scores, predictions, seconds, solution.converged))
         except (ValueError, MemoryError) as error:

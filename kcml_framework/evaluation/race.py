@@ -26,11 +26,11 @@ _HEAT_PARTS = (3, 6)
 # Each of the first two stages runs this share of the folds, and lets this many entries go on.
 _STAGE_SHARE = 0.2
 _PLACES = (6, 3)
+# With more cases than this, one fold says more, and fewer go on.
+_TELLING_CASES = 1000
+_TELLING_PLACES = (4, 2)
 # Most fits need far fewer. One that crawls has by now settled which rows are near which.
-_MOST_ITERATIONS = 40
-# The winner must beat the starting metric by this many standard errors: the best of many entries
-# is ahead of it by luck alone, and the start is the safer choice.
-_MARGIN = 1.0
+_MOST_ITERATIONS = 30
 
 
 class Line(NamedTuple):
@@ -72,10 +72,10 @@ class Race:
         stages = [
             stage for stage in (keys[:size], keys[size : 2 * size], keys[2 * size :]) if stage
         ]
-        places = list(_PLACES)
+        places = list(_TELLING_PLACES if self.course.known.size > _TELLING_CASES else _PLACES)
         if self.course.known.size > MANY_CASES:
             self._heat([self.start.entry, *entries], random)
-            entries = self._survivors(entries, _PLACES[len(stages) == 1])
+            entries = self._survivors(entries, places[0] - (len(stages) == 1))
             places = places[1:]
         for number, stage in enumerate(stages):
             self._run(entries, stage)
@@ -98,16 +98,13 @@ class Race:
     def results(self) -> tuple[list[Line], dict[str, Any], int]:
         """Return every line, their columns of results, and the winner's place among them."""
         lines = [line for entry in self.entries if entry.trials for line in self.lines(entry)]
+        # Of equals the first wins, and the starting metric comes before all but its other scale.
         every = list(range(len(self.folds)))
         means = np.array([self.start.mean(every) + self._gain(line) for line in lines]).round(12)
         dropped = np.array([line.entry in self._dropped for line in lines])
         best = int(np.nanargmax(np.where(dropped, np.nan, means)))
         means = np.minimum(means, means[best])
-        keys = _keys(lines[best].entry)
-        gain, error = lines[best].rating(keys).over(self.start.rating(keys))
-        best = best if gain > _MARGIN * error else lines.index(self.start)
         order = np.nan_to_num(means - 1e-9 * dropped, nan=-np.inf)
-        order[best] = np.inf if order[best] < order.max() else order[best]
         splits = np.full((len(lines), len(every)), np.nan)
         for row, line in enumerate(lines):
             for key in set(_keys(line.entry)) - {_HEAT}:

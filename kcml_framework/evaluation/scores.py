@@ -1,16 +1,18 @@
 """Scores for classification, verification and retrieval. Each takes rows already transformed."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from kcml_framework.learning.validation import check_rows
+from kcml_framework.learning.validation import check_rows, check_search, finite_blocks
 from kcml_framework.model.backend import nearest_neighbors
 from kcml_framework.model.constraint_checks import check_pair_labels
 from kcml_framework.supervision.classes import vote
 from kcml_framework.supervision.labels import check_labels
 from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector, blocks, untensored
-from kcml_framework.support.checks import check_count
+from kcml_framework.support.checks import check_count, check_number
 
 _BLOCK_ENTRIES = 2**22
 
@@ -42,6 +44,47 @@ def crossing_rate(similar: Mask, scores: Vector, weights: Vector | None = None) 
     """Return the equal error rate of weighted pairs, whose scores are higher for similar ones."""
     accepts, hits, _ = roc_curve(similar, scores, sample_weight=weights)
     return float(np.interp(0.0, accepts + hits - 1, accepts))
+
+
+def true_accept_rate(distances: ArrayLike, similar: ArrayLike, false_accept_rate: float) -> float:
+    """Return the most similar pairs, as a share, that one threshold accepts within this rate."""
+    check_number("false_accept_rate", false_accept_rate, zero=True)
+    if false_accept_rate > 1:
+        raise ValueError(f"false_accept_rate is a share from 0 to 1, got {false_accept_rate!r}.")
+    accepts, hits, _ = roc_curve(*_verification(distances, similar), drop_intermediate=False)
+    return float(hits[accepts <= false_accept_rate].max())
+
+
+class SearchScores(NamedTuple):
+    """Means over the queries that have a match, of their first k documents."""
+
+    #: Normalised discounted cumulative gain, with the relevance itself as the gain.
+    ndcg: float
+    #: 1 / the rank of the first relevant document, or 0 if it is not among them.
+    mrr: float
+    #: The share of the query's relevant documents that are among them.
+    recall: float
+
+
+def search_scores(
+    queries: ArrayLike,
+    documents: ArrayLike,
+    matches: ArrayLike | None = None,
+    relevance: ArrayLike | None = None,
+    k: int = 10,
+) -> SearchScores:
+    """Let the queries search the documents by cosine; return nDCG@k, MRR@k and recall@k.
+
+    ``matches`` has rows of a query's number and a document's; without it, row i matches row i.
+    ``relevance`` grades each match. The scores are trec_eval's, but ties go to the lower number.
+    """
+    check_count("k", k)
+    asked, rows, known = check_search(queries, documents, matches, relevance)
+    for name, table in (("queries", asked), ("documents", rows)):
+        for _ in finite_blocks(table, name, np.result_type(table.dtype, np.float32)):
+            pass
+    merits = known.merits(asked, rows, known.asked, k)
+    return SearchScores(**{name: float(values.mean()) for name, values in merits.items()})
 
 
 def recall_at_k(

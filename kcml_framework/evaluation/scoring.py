@@ -11,6 +11,7 @@ from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.given import sides
+from kcml_framework.supervision.matches import Matches
 from kcml_framework.support.arrays import Matrix
 
 #: Each scoring, and the name of 1 less its score.
@@ -29,7 +30,7 @@ _RUN = 8
 
 def depends_on_k(known: Supervision, scoring: str) -> bool:
     """Say whether the scoring is that of a prediction from k neighbours."""
-    return scoring == known.scorings[0] and known.kind != "constraints"
+    return scoring == known.scorings[0] and known.predicts
 
 
 def fold_scores(
@@ -38,6 +39,8 @@ def fold_scores(
     """Score Euclidean distance on the fold's test rows, for each k; ``"eer"`` as 1 less it."""
     if scoring == known.scorings[0]:
         return known.held_out(X, fold, ks)
+    if isinstance(known, Matches):
+        return [Rating.of(known.searched(X, fold)[scoring])] * len(ks)
     if scoring == "map_at_r":
         assert isinstance(known, Classes)
         # The sample is made of runs of classmates, so that small classes have something to find.

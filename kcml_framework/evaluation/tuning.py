@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,11 +28,13 @@ from kcml_framework.learning.metric import Metric
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.scaling import silenced
 from kcml_framework.learning.transformer import MetricTransformer
+from kcml_framework.learning.validation import stack_search
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold, OpenFold
 from kcml_framework.supervision.given import Given
+from kcml_framework.supervision.matches import Matches
 from kcml_framework.supervision.reading import supervision_for
 from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import Labels, Matrix
@@ -52,9 +54,10 @@ _HELD_OUT_CASES = 10_000
 class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     """Choose the method, its settings and the k of k-NN on held-out parts of the training data.
 
-    It takes class labels, for all rows or for some; a numeric target, with ``scoring="r2"``; or, in
-    :meth:`fit_constraints`, pairs, triplets or quadruplets. The starting metric, which is Euclidean
-    distance at the better scale, is kept unless a candidate beats it by over a standard error.
+    It takes class labels, for all rows or for some; a numeric target, with ``scoring="r2"``; in
+    :meth:`fit_constraints`, pairs, triplets or quadruplets; or, in :meth:`fit_search`, queries and
+    documents. The starting metric, which is Euclidean distance at the better scale or the plain
+    cosine of a search, is kept unless a candidate beats it.
 
     Parameters
     ----------
@@ -72,11 +75,12 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         How many neighbours to mine.
     ks : list of int
         The numbers of neighbours to try in k-NN.
-    scoring : {"accuracy", "map_at_r", "r2", "roc_auc", "eer"}
+    scoring : {"accuracy", "map_at_r", "r2", "roc_auc", "eer", "ndcg", "mrr", "recall"}
         k-NN accuracy; MAP@R among the held-out rows; the R² of distance-weighted k-NN; or, on
-        held-out pairs, the area under the ROC curve or the equal error rate. The last is better
+        held-out pairs, the area under the ROC curve or the equal error rate, which is better
         when lower, and is reported so. The accuracy of triplets and quadruplets is the share in the
-        right order, and that of pairs is their ROC AUC.
+        right order, and that of pairs is their ROC AUC. The last three score the first ten
+        documents of a search, whose default is ``"ndcg"``.
     cv : int or splitter, optional
         By default 5 folds (drawn twice below 300 rows), 3 above 5,000 rows, and one held-out part
         above 30,000; a held-out row is then predicted by all other rows. With ``groups`` in
@@ -145,13 +149,15 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         self.validate()
         deadline, learners = time.time() + (self.time_limit or np.inf), given_learners(self.methods)
         rows = self.check_rows(X)
-        known = supervision_for(learners, y, len(rows), self.scoring, self.unlabelled)
+        searching = isinstance(y, Matches)
+        scoring = Matches.scorings[0] if searching and self.scoring == "accuracy" else self.scoring
+        known = supervision_for(learners, y, len(rows), scoring, self.unlabelled)
         known.refuse_measurements(rows)
         with verbosity(self.verbose):
-            rows = silenced(rows, known.rate) if self.scales is None else rows
-            course = Course(rows, known, list(self.ks), self.scoring, deadline)
+            rows = silenced(rows, known.rate) if self.scales is None and not searching else rows
+            course = Course(rows, known, list(self.ks), scoring, deadline)
             best = self._choose(self._race(learners, course, groups))
-            self._refit(best.set_params(verbose=self.verbose), rows, y, known)
+            self._refit(best.set_params(verbose=self.verbose), course, y)
         return self
 
     def fit_constraints(
@@ -163,6 +169,21 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         """
         given: Any = Given.of(constraints, len(self.check_rows(X))).constraints
         return self.fit(X, given, groups)
+
+    def fit_search(
+        self,
+        queries: ArrayLike,
+        documents: ArrayLike,
+        matches: ArrayLike | None = None,
+        relevance: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Like :meth:`fit`, on held-out queries; the arguments are those of ``Learner.fit_search``.
+
+        A held-out query searches all documents, and its own are left out of the training.
+        """
+        X, known = stack_search(queries, documents, matches, relevance)
+        return self.fit(X, cast(Any, known), groups)
 
     def predict(self, X: ArrayLike) -> Labels:
         """Predict each row's class or target from its k nearest training rows.
@@ -187,7 +208,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
 
     def validate(self) -> None:
         """Raise ValueError for a bad parameter value."""
-        check_choice("scoring", self.scoring, SCORINGS)
+        check_choice("scoring", self.scoring, (*SCORINGS, *Matches.scorings))
         check_choice("normalize", self.normalize, (False, True))
         check_choice("try_cosine", self.try_cosine, (None, False, True))
         if self.time_limit is not None:
@@ -205,13 +226,17 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
 
     def _race(self, learners: list[Learner], course: Course, groups: Any) -> Race:
         (X, known, *_), random = course, check_random_state(self.random_state)
-        aim = Aim(known.kind, self.scoring, known.size, X.shape[1])
+        aim = Aim(known.kind, course.scoring, known.size, X.shape[1])
         learned = families(learners, self.Cs, self.n_neighbors, aim)
         scales = _SCALES if self.scales is None else self.scales
         usual = aim.verifies or aim.kind == "constraints"
         cosine = usual if self.try_cosine is None else self.try_cosine
         normalizing = (False, True) if cosine and not self.normalize else (bool(self.normalize),)
-        for entry in entries_of(learned, scales, [False]):
+        # A search starts from the plain cosine, and its learners bring their own scaling.
+        own = aim.kind == "matches"
+        if own:
+            scales, normalizing = [None], (False,)
+        for entry in entries_of(learned, () if own else scales):
             entry.learner().validate()
         race = Race(course, self._folds(X, known, groups, random), self.n_jobs)
         plain = entries_of([Family(Euclidean())], scales, normalizing)
@@ -229,9 +254,9 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
             close = [line for line in starts if line.mean(every) >= top - allowance]
             close = close if known.size <= MANY_CASES else [race.start]
             scales = [line.entry.family.learner.scale for line in close]
-        if aim.kind != "constraints":
+        if known.predicts:
             race.run_all(entries_of([Family(LinearDiscriminant())], scales[:1], normalizing))
-        entries = entries_of(learned, scales, normalizing)
+        entries = entries_of(learned) if own else entries_of(learned, scales, normalizing)
         if learners:
             race.run_all(entries)
         else:
@@ -260,7 +285,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
             warn(message, FitFailedWarning)
         lines, columns, self.best_index_ = race.results()
         own = {entry: entry.settings() for entry in race.entries}
-        voting = race.course.known.kind != "constraints"
+        voting = race.course.known.predicts
         settings = [own[entry] | ({"k": int(self.ks[k])} if voting else {}) for entry, k in lines]
         self.cv_results_ = {
             "params": settings,
@@ -279,7 +304,8 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         )
         return lines[self.best_index_].entry.learner()
 
-    def _refit(self, best: Learner, X: Matrix, y: Any, known: Supervision) -> None:
+    def _refit(self, best: Learner, course: Course, y: Any) -> None:
+        X, known, _, scoring, *_ = course
         # Where they mean the same to it, the user's own labels let a warning name a class.
         plain = known.kind == "classes" and "partial" not in best.takes()
         with collected_warnings() as said:
@@ -297,7 +323,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
                 self.doubtful_ = known.known[self.doubtful_]
         self._known = None if isinstance(known, Given) else known
         self._rows = X[:0] if self._known is None else metric.transform(X.astype(np.float64))
-        tuning = {"chosen": self.best_params_, "scoring": self.scoring, "score": self.best_score_}
+        tuning = {"chosen": self.best_params_, "scoring": scoring, "score": self.best_score_}
         self.set_metric(
             metric, **metric.provenance, tuning=tuning | {"start": self.baseline_score_}
         )
@@ -307,8 +333,8 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         queries = self.fitted_metric().transform(self.check_rows(X, reset=False).astype(np.float64))
         if self._known is None:
             raise ValueError(
-                "This was fitted on constraints, so it has no labels to predict from. To judge "
-                "tuples, use PairClassifier(MetricLearnerCV()) or its like."
+                "This was fitted on constraints or matches, so it has no labels to predict from. "
+                "To judge tuples, use PairClassifier(MetricLearnerCV()) or its like."
             )
         return queries, self._rows, self.best_params_["k"]
 

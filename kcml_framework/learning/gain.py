@@ -40,7 +40,7 @@ def rate_start(
 
 def rate_metric(task: Task, X: Matrix, known: Supervision, metric: Metric) -> Rating:
     """Rate the rows as the user will get them."""
-    return known.rate(metric.transform(X), task.backend)
+    return known.rate(known.mapped(metric, X), task.backend)
 
 
 def warn_of_loss(task: Task, start: Rating, learned: Rating) -> None:

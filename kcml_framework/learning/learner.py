@@ -31,6 +31,7 @@ from kcml_framework.learning.preparing import (
 )
 from kcml_framework.learning.task import Task
 from kcml_framework.learning.transformer import MetricTransformer
+from kcml_framework.learning.validation import stack_search
 from kcml_framework.model.backend import Backend, backend_for
 from kcml_framework.model.constraints import (
     Constraints,
@@ -63,7 +64,7 @@ _ROUNDING = 1e-9
 class Aim(NamedTuple):
     """What the tuner is after, for a learner to choose its candidates by."""
 
-    #: ``"classes"``, ``"partial"``, ``"target"`` or ``"constraints"``.
+    #: ``"classes"``, ``"partial"``, ``"target"``, ``"constraints"`` or ``"matches"``.
     kind: str
     scoring: str
     n_rows: int
@@ -166,8 +167,8 @@ class Learner(MetricTransformer, ABC):
     def takes(self) -> tuple[str, ...]:
         """Name the kinds of supervision that this learner takes.
 
-        They are ``"classes"``, ``"partial"`` (classes, with -1 for none), ``"target"`` and
-        ``"constraints"``.
+        They are ``"classes"``, ``"partial"`` (classes, with -1 for none), ``"target"``,
+        ``"constraints"`` and ``"matches"``.
         """
         return getattr(self.make_miner(), "takes", "classes"), "constraints"
 
@@ -222,6 +223,23 @@ class Learner(MetricTransformer, ABC):
         with self.working():
             return self.fit_task(self.prepare_constraints(self.check_rows(X), constraints))
 
+    def fit_search(
+        self,
+        queries: ArrayLike,
+        documents: ArrayLike,
+        matches: ArrayLike | None = None,
+        relevance: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from queries and their relevant documents, if the learner's miner takes those.
+
+        ``matches`` has rows of a query's number and a document's; without it, row i matches row i.
+        ``relevance`` grades each match, from 0 for none.
+        """
+        with self.working():
+            X, known = stack_search(queries, documents, matches, relevance)
+            self.check_rows(X[:1])
+            return self.fit_task(self.prepare(X, known))
+
     @contextmanager
     def working(self) -> Iterator[None]:
         """Check the parameters, and run the block with this learner's threads and verbosity."""
@@ -245,7 +263,8 @@ class Learner(MetricTransformer, ABC):
             miner = miner and miner.without(doubtful)
         else:
             task = self._scaled(X, known)
-        labels, random = known.for_miner(), check_random_state(self.random_state)
+        labels: Any = known.for_miner()
+        random = check_random_state(self.random_state)
         mined: Constraints | Unlisted
         if miner is None:
             mined = known.pairs(random)

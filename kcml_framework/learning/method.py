@@ -1,7 +1,6 @@
 """Methods: recipes that name the parts of the one model, and hold no optimisation code."""
 
 import copy
-import hashlib
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
@@ -40,7 +39,7 @@ from kcml_framework.model.space import (
     Space,
 )
 from kcml_framework.registry import advised, resolve
-from kcml_framework.support.arrays import Matrix, Vector
+from kcml_framework.support.arrays import Matrix, Vector, fingerprint
 from kcml_framework.support.checks import check_choice, check_number
 from kcml_framework.support.progress import log
 
@@ -224,14 +223,14 @@ class Method(Learner):
     def _warm_start(self, task: Task) -> Solution | Point | None:
         if not self.warm_start or self._last is None:
             return None
-        metric, solution, fingerprint = self._last
+        metric, solution, fitted_to = self._last
         if metric.n_features != len(task.mean):
             raise ValueError(
                 f"warm_start=True, but the last fit had {metric.n_features} features and X has "
                 f"{len(task.mean)}. Give the same features, or set warm_start=False."
             )
         # Multipliers mean something only for the constraints that they were found on.
-        return solution if fingerprint == _fingerprint(task) else task.point(metric)
+        return solution if fitted_to == _fingerprint(task) else task.point(metric)
 
     def _mining(self, task: Task) -> Callable[[Matrix], Any] | None:
         """Return what mines the task's labels on other coordinates of its rows, if it has any."""
@@ -261,8 +260,7 @@ class Method(Learner):
 
 
 def _fingerprint(task: Task) -> bytes:
-    arrays = (task.X, fixed_part(task.constraints).indices)
-    return b"".join(hashlib.sha256(np.ascontiguousarray(array).data).digest() for array in arrays)
+    return fingerprint(task.X, fixed_part(task.constraints).indices)
 
 
 @parameters

@@ -7,8 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kcml_framework.learning.decision import Decision, Rule, pair_statistics
+from kcml_framework.learning.export import dense_module, write_onnx
 from kcml_framework.learning.metric_file import read_fields, write_fields
-from kcml_framework.learning.validation import check_rows, check_tuples
+from kcml_framework.learning.validation import (
+    check_rows,
+    check_tuples,
+    embedding_table,
+    finite_blocks,
+)
 from kcml_framework.model.space import dense
 from kcml_framework.support.arrays import (
     Indices,
@@ -58,6 +64,8 @@ class Metric:
     negative: Matrix | None = None
     #: Whether ``normalize`` applies to the distances of pairs too. In a version 1 file it does not.
     normalizes_pairs: bool = True
+    #: ``"query"`` if the map is for queries alone, and documents are to stay as they are.
+    side: str = "both"
 
     @classmethod
     def from_matrix(cls, M: ArrayLike, n_components: int | None = None) -> "Metric":
@@ -97,20 +105,49 @@ class Metric:
         """
         self._check_names(getattr(X, "columns", None))
         rows = check_rows(X)
-        if rows.shape[1] != self.n_features:
-            raise ValueError(
-                f"X has {rows.shape[1]} features, but the metric was learned on {self.n_features}."
-            )
+        self._check_width(rows)
         normalize = self.normalize if normalize is None else normalize
         mapped = np.empty((len(rows), self.n_outputs), rows.dtype)
         for block in blocks(len(rows), _BLOCK_ENTRIES // self.n_features):
             mapped[block] = (self._unit_map if normalize else self._map)(rows[block])
         return mapped
 
+    def transform_queries(self, queries: ArrayLike) -> Matrix:
+        """Like :meth:`transform`, a block at a time, so that the rows may be float16 or on disk."""
+        return self._in_blocks(queries, "queries")
+
+    def transform_documents(self, documents: ArrayLike) -> Matrix:
+        """Like :meth:`transform_queries`, unless the documents are to stay as they are."""
+        if self.side == "both":
+            return self._in_blocks(documents, "documents")
+        rows: Matrix = embedding_table(documents, "documents")
+        self._check_width(rows)
+        return rows
+
+    def to_affine(self) -> tuple[Matrix, Vector]:
+        """Return W and b such that :meth:`transform` is ``X @ W.T + b``, before any unit length.
+
+        Where documents stay as they are, this is the map of the queries.
+        """
+        W = self.linear_map().copy()
+        return W, -W @ self.centre if self.normalize else np.zeros(len(W))
+
+    def to_onnx(self, path: PathLike) -> None:
+        """Write :meth:`transform` as a float32 ONNX model, from ``embeddings`` to ``mapped``."""
+        write_onnx(path, self.linear_map(), self.centre if self.normalize else None)
+
+    def to_dense(self) -> Any:
+        """Return :meth:`to_affine` as a ``Dense`` module of sentence-transformers.
+
+        If the metric normalises, follow it with that library's ``Normalize``.
+        """
+        return dense_module(*self.to_affine())
+
     def pair_distance(self, pairs: ArrayLike) -> Vector:
         """Return the distance, not squared, of each pair in an array of shape (N, 2, d).
 
-        It is the Euclidean distance between the points as :meth:`transform` maps them.
+        It is the Euclidean distance between the points as :meth:`transform` maps them. Where
+        documents stay as they are, a pair is a query and then a document.
         """
         return self.pair_statistic(pairs, "distance")
 
@@ -125,7 +162,8 @@ class Metric:
         points = check_tuples(pairs, 2, self.n_features)
         differences = points[:, 0] - points[:, 1]
         if self.normalize and self.normalizes_pairs:
-            mapped: Matrix = self._unit_map(points[:, 0]) - self._unit_map(points[:, 1])
+            second = (self._unit_map if self.side == "both" else unit_rows)(points[:, 1])
+            mapped: Matrix = self._unit_map(points[:, 0]) - second
         else:
             mapped = self._map(differences)
 
@@ -213,6 +251,21 @@ class Metric:
 
     def _scaled_factor(self) -> Matrix:
         return np.asarray(self.components / np.where(self.scaling != 0, self.scaling, 1.0))
+
+    def _in_blocks(self, X: ArrayLike, name: str) -> Matrix:
+        self._check_names(getattr(X, "columns", None))
+        rows = embedding_table(X, name)
+        self._check_width(rows)
+        mapped = np.empty((len(rows), self.n_outputs), np.result_type(rows.dtype, np.float32))
+        for block, part in finite_blocks(rows, name, mapped.dtype):
+            mapped[block] = (self._unit_map if self.normalize else self._map)(part)
+        return mapped
+
+    def _check_width(self, rows: Matrix) -> None:
+        if rows.shape[1] != self.n_features:
+            raise ValueError(
+                f"X has {rows.shape[1]} features, but the metric was learned on {self.n_features}."
+            )
 
     def _check_names(self, columns: Any) -> None:
         if self.feature_names is None or columns is None:

@@ -52,10 +52,10 @@ def write_fields(path: PathLike, fields: dict[str, Any]) -> None:
         arrays["outside"] = np.asarray(settings.pop("outside"), np.float64)
     # A metric that version 1 can hold is written in it, so that earlier releases read it too.
     version = 1
-    if arrays.keys() & {"negative", "outside"} or (
-        fields["normalize"] and fields["normalizes_pairs"]
-    ):
+    cosine = fields["normalize"] and fields["normalizes_pairs"]
+    if arrays.keys() & {"negative", "outside"} or cosine or fields["side"] != "both":
         version, settings["normalizes_pairs"] = VERSION, bool(fields["normalizes_pairs"])
+        settings["side"] = fields["side"]
     header = json.dumps({"format": FORMAT, "version": version, **settings}, allow_nan=False)
     with replacing(path) as stream:
         np.savez_compressed(stream, header=np.array(header), **arrays)
@@ -76,6 +76,7 @@ def read_fields(path: PathLike) -> dict[str, Any]:
             settings["normalizes_pairs"] = bool(
                 header["normalizes_pairs"] if header["version"] > 1 else not header["normalize"]
             )
+            settings["side"] = header.get("side", "both")
             return _checked(arrays | settings)
         except (ModelFileError, TooLargeError):
             raise
@@ -140,6 +141,8 @@ def _checked(fields: dict[str, Any]) -> dict[str, Any]:
             raise ValueError(f"{name} has the wrong type")
     if not np.all((fields["outside"] >= 0) & (fields["outside"] < np.inf)):
         raise ValueError("outside is negative or not finite")
+    if fields["side"] != "both" and (fields["side"], n_components) != ("query", n_features):
+        raise ValueError("the side is unknown, or its map leaves the documents' space")
     if fields["feature_names"] is not None:
         names = fields["feature_names"] = tuple(fields["feature_names"])
         if len(names) != n_features or not all(isinstance(name, str) for name in names):

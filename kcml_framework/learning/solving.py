@@ -75,6 +75,8 @@ def _reviewed(
     if not solution.converged:
         warn_unconverged(solution, tol, max_iter, solver)
         return solution
+    if not problem.space.quadratic:
+        return solution
     at_zero = problem.objective(0 * M, scores=problem.operator.bias_scores(bias))
     if M.any() and at_zero <= solution.objective:
         warn_of_zero(problem.X, " in all but rounding")

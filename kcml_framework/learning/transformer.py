@@ -50,7 +50,20 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         ``normalize`` centres the output and scales it to unit length; it defaults to the
         estimator's own setting.
         """
+        if self.fitted_metric().side != "both":
+            raise ValueError(
+                "This maps queries and leaves documents as they are, so say which the rows are: "
+                "use transform_queries or transform_documents."
+            )
         return self._as_set().transform(self.check_rows(X, reset=False), normalize)
+
+    def transform_queries(self, queries: ArrayLike) -> Matrix:
+        """Map queries for a search. They may be float16 or memory-mapped."""
+        return self._as_set().transform_queries(queries)
+
+    def transform_documents(self, documents: ArrayLike) -> Matrix:
+        """Map documents for an index, or return them as they are if only queries are mapped."""
+        return self._as_set().transform_documents(documents)
 
     def get_mahalanobis_matrix(self) -> Matrix:
         """Return M in the user's units."""

@@ -1,13 +1,17 @@
-"""Checking a user's rows, labels and tuples."""
+"""Checking a user's rows, tuples, queries and documents."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from kcml_framework.support.arrays import Matrix, untensored
+from kcml_framework.supervision.matches import Matches
+from kcml_framework.support.arrays import Matrix, blocks, untensored
 from kcml_framework.support.memory import require_memory
+
+_BLOCK_ENTRIES = 2**22
 
 #: What scikit-learn's validation should let through, for :func:`dense_finite` to finish.
 LENIENT: dict[str, Any] = {
@@ -60,3 +64,66 @@ def check_tuples(tuples: Any, width: int, n_features: int | None = None) -> Matr
             "Drop it or fill the value."
         )
     return points
+
+
+def embedding_table(X: Any, name: str) -> Any:
+    """Return rows of numbers, unconverted if they are an array: it may be huge, or on disk."""
+    X = untensored(X)
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "fiu":
+        return X
+    try:
+        return check_rows(X)
+    except ValueError as error:
+        raise ValueError(f"The {name} must be a table with a row for each. {error}") from None
+
+
+def finite_blocks(X: Any, name: str, dtype: Any) -> Iterator[tuple[slice, Matrix]]:
+    """Yield the rows a block at a time in this type, and refuse NaN or infinity."""
+    for block in blocks(len(X), _BLOCK_ENTRIES // X.shape[1]):
+        with np.errstate(over="ignore"):
+            rows = np.asarray(X[block], dtype)
+        if not (finite := np.isfinite(rows)).all():
+            row, column = np.argwhere(~finite)[0]
+            raise ValueError(
+                f"Row {block.start + row} of the {name} has {X[block.start + row, column]} in "
+                f"column {column}, which is not a finite {rows.dtype}. Drop it or embed it again."
+            )
+        yield block, rows
+
+
+def check_search(
+    queries: Any, documents: Any, matches: Any, relevance: Any
+) -> tuple[Any, Any, Matches]:
+    """Check the shapes of queries and documents, and their matches."""
+    queries, documents = (
+        embedding_table(queries, "queries"),
+        embedding_table(documents, "documents"),
+    )
+    if queries.shape[1] != documents.shape[1]:
+        raise ValueError(
+            f"The queries have {queries.shape[1]} columns and the documents {documents.shape[1]}. "
+            "Embed both with the same model."
+        )
+    return queries, documents, Matches.checked(matches, relevance, len(queries), len(documents))
+
+
+def stack_search(
+    queries: Any, documents: Any, matches: Any, relevance: Any
+) -> tuple[Matrix, Matches]:
+    """Return the queries above the documents as one float32 array, and their matches."""
+    queries, documents, known = check_search(queries, documents, matches, relevance)
+    if len(documents) < 2:
+        raise ValueError("There is only one document, so nothing can be ranked. Give more.")
+    shape = (known.n_rows, queries.shape[1])
+    require_memory(
+        4 * shape[0] * shape[1],
+        f"Holding {shape[0]:,} queries and documents of {shape[1]:,} columns",
+        "Give the matched documents and a sample of the others.",
+    )
+    X = np.empty(shape, np.float32)
+    for name, given, part in zip(
+        ("queries", "documents"), (queries, documents), known.parted(X), strict=True
+    ):
+        for block, rows in finite_blocks(given, name, np.float32):
+            part[block] = rows
+    return X, known

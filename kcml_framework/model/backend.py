@@ -1,6 +1,5 @@
 """Where the heavy work runs. A learner chooses one backend, and hands it to every part."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
@@ -10,7 +9,7 @@ from kcml_framework import neighbors
 from kcml_framework.model.geometry import Geometry, NativeGeometry
 from kcml_framework.model.geometry_of_all_pairs import AllPairsGeometry
 from kcml_framework.model.geometry_on_device import DeviceGeometry
-from kcml_framework.support.arrays import Indices, Matrix, Vector, other_rows
+from kcml_framework.support.arrays import Indices, Matrix, Vector, fingerprint, other_rows
 from kcml_framework.support.resources import check_device, current_device
 
 
@@ -45,6 +44,10 @@ class Backend(ABC):
     ) -> Indices:
         """See :func:`nearest_neighbors`."""
         return neighbors.nearest_neighbors(queries, X, k, excluded, self.device)
+
+    def nearest_by_cosine(self, queries: Matrix, documents: Matrix, k: int) -> Indices:
+        """Return each query's k documents of greatest cosine, best first."""
+        return neighbors.nearest_by_cosine(queries, documents, k)
 
     def close_pairs(
         self, X: Matrix, labels: Indices, radii: Vector, limit: float, signs: Vector | None = None
@@ -91,17 +94,25 @@ class SharedSearches(NativeBackend):
     def __init__(self, n_similar: int, n_dissimilar: int) -> None:
         self._least = (int(n_similar), int(n_dissimilar))
         self._searches: dict[bytes, tuple[Indices, Indices]] = {}
+        self._nearest: dict[bytes, Indices] = {}
 
     def class_neighbors(
         self, X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int
     ) -> tuple[Indices, Indices]:
-        X, labels = np.ascontiguousarray(X, np.float64), np.ascontiguousarray(labels, np.int64)
-        key = hashlib.sha256(X.data).digest() + hashlib.sha256(labels.data).digest()
+        key = fingerprint(X, labels)
         known = self._searches.get(key)
         if known is None or known[0].shape[1] < n_similar or known[1].shape[1] < n_dissimilar:
             sizes = np.maximum((n_similar, n_dissimilar), np.minimum(self._least, len(X))).tolist()
             known = self._searches[key] = super().class_neighbors(X, labels, *sizes)
         return known[0][:, :n_similar], known[1][:, :n_dissimilar]
+
+    def nearest_neighbors(
+        self, queries: Matrix, X: Matrix, k: int, excluded: Indices | None = None
+    ) -> Indices:
+        key = fingerprint(queries, X, np.array([k]), *([] if excluded is None else [excluded]))
+        if key not in self._nearest:
+            self._nearest[key] = super().nearest_neighbors(queries, X, k, excluded)
+        return self._nearest[key]
 
 
 def backend_for(device: str | Backend | None = None) -> Backend:

@@ -123,7 +123,7 @@ class NativeGeometry(Geometry):
 
     @cached_property
     def _adjacency(self) -> tuple[Indices, Indices, Indices]:
-        return _adjacency_kernel(self._pairs, len(self._X))
+        return adjacency(self._pairs, len(self._X))
 
     def _times(self, matrix: Matrix) -> Matrix:
         product = np.empty((len(self._X), matrix.shape[1]))
@@ -168,7 +168,7 @@ def _squares_kernel(X: Matrix, pairs: Indices, weights: Vector) -> Vector:
 
 
 @kernel
-def _adjacency_kernel(pairs: Indices, n_rows: int) -> tuple[Indices, Indices, Indices]:
+def adjacency(pairs: Indices, n_rows: int) -> tuple[Indices, Indices, Indices]:
     """List, row by row, the other row and the number of each pair that the row is in."""
     starts = np.zeros(n_rows + 1, np.int64)
     for end in pairs.ravel():

@@ -15,7 +15,8 @@ from kcml_framework.support.arrays import Indices, Matrix
 class Miner(Part, ABC):
     """Turns class labels into constraints."""
 
-    #: What ``y`` holds: ``"classes"``, or ``"target"`` for a number of unit variance for each row.
+    #: What ``y`` holds: ``"classes"``; ``"target"``, a number of unit variance for each row; or
+    #: ``"matches"``, a :class:`Matches` of the queries and documents that the rows are.
     takes: ClassVar[str] = "classes"
     #: If set, a number for each row, and rows are compared only with those of the same number.
     row_groups: Indices | None = None

@@ -142,7 +142,7 @@ class ListOperator(ConstraintOperator):
         everything = self._lists.shape == (n_rows, n_rows) and np.array_equal(
             self._lists, np.column_stack([np.arange(n_rows), other_rows(n_rows)])
         )
-        self.geometry = (
+        self.geometry = self.space.list_geometry(self.X, self._lists) or (
             backend.geometry_of_all_pairs(self.X)
             if everything
             else pair_geometry(self.X, self.pairs, backend)

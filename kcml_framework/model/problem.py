@@ -79,9 +79,9 @@ class Problem:
         backend: Backend | None = None,
     ) -> None:
         check_settings(regularizer, loss, C, margin, psd)
-        self.X = np.ascontiguousarray(X, np.float64)
-        self.n_features: int = self.X.shape[1]
+        self.n_features: int = np.shape(X)[1]
         self.space, self.backend = space or FullSpace(self.n_features), backend_for(backend)
+        self.X = self.space.rows(X)
         self.space.require_memory(repr(regularizer))
         self.loss, self.C, self.margin, self.psd = loss, C, margin, psd
         self.offset = self._given_offset = offset
@@ -135,6 +135,11 @@ class Problem:
     def convex(self) -> bool:
         """Whether every local minimum is the optimum."""
         return self.space.linear and self.loss.convex
+
+    @property
+    def rugged(self) -> bool:
+        """Whether the objective would not be convex even in M itself."""
+        return not (self.loss.convex and self.space.quadratic)
 
     @property
     def over_lists(self) -> bool:

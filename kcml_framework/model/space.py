@@ -13,7 +13,7 @@ from scipy import sparse
 
 from kcml_framework.model.geometry import Geometry
 from kcml_framework.model.span import Span
-from kcml_framework.support.arrays import Matrix, Vector, psd_factor, symmetric_part
+from kcml_framework.support.arrays import Indices, Matrix, Vector, psd_factor, symmetric_part
 from kcml_framework.support.linalg import eigh
 from kcml_framework.support.memory import require_memory
 
@@ -35,6 +35,8 @@ class Space(ABC):
     structure: ClassVar[str]
     #: Whether M is linear in the parameters, which keeps a convex problem convex.
     linear: ClassVar[bool] = True
+    #: Whether a distance is a quadratic form in the difference of two rows.
+    quadratic: ClassVar[bool] = True
 
     @property
     @abstractmethod
@@ -69,6 +71,18 @@ class Space(ABC):
     @abstractmethod
     def from_factors(self, L: Any, N: Any) -> Matrix:
         """Return the parameters of ``L.T @ L - N.T @ N``, or of a matrix in the space near it."""
+
+    def rows(self, X: Matrix) -> Matrix:
+        """Return the rows as the products need them."""
+        return np.ascontiguousarray(X, np.float64)
+
+    def list_geometry(self, X: Matrix, lists: Indices) -> Any:
+        """Return a geometry of its own for these lists, or None if the backend's will do."""
+        return None
+
+    def map(self, M: Matrix, X: Matrix) -> Matrix:
+        """Return rows whose Euclidean distance is that under M's positive part."""
+        return np.ascontiguousarray(X @ self.factor(M).T)
 
     def factor(self, M: Matrix) -> Any:
         """Return L alone: a factor of the positive part."""
@@ -259,7 +273,7 @@ class Point:
 
     def map(self, X: Matrix) -> Matrix:
         """Return rows whose Euclidean distance is that under M's positive part."""
-        return np.ascontiguousarray(X @ self.factor().T)
+        return self.space.map(self.values, X)
 
     def truncated(self, X: Matrix, rank: int) -> "Point":
         """Return the point of this rank that keeps most of the distances among the rows X."""

@@ -62,6 +62,8 @@ class Supervision(ABC):
     measure: ClassVar[str]
     #: The scorings that held-out rows can be given. The first is that of :meth:`held_out`.
     scorings: ClassVar[tuple[str, ...]]
+    #: Whether the nearest rows predict something about a row, so that their number k counts.
+    predicts: ClassVar[bool] = True
     n_rows: int
     #: The call that tunes on this kind.
     tuner: ClassVar[str]
@@ -115,6 +117,10 @@ class Supervision(ABC):
 
     def refuse_measurements(self, X: Matrix) -> None:  # noqa: B027
         """Refuse supervision that, as these rows show, is not of the kind that it was taken for."""
+
+    def mapped(self, metric: Any, X: Matrix) -> Matrix:
+        """Return the rows as a metric, or any fitted transformer, maps them."""
+        return metric.transform(X)  # type: ignore[no-any-return]
 
     def fit(self, learner: Any, X: Matrix) -> Any:
         """Fit a learner, or any scikit-learn transformer, to this."""

@@ -173,6 +173,8 @@ class Classes(Supervision):
         return np.asarray(votes / votes.sum(axis=1, keepdims=True))
 
     def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Indices]:
+        if set(takes) == {"matches"}:
+            raise ValueError("This method learns from queries and documents, not from classes.")
         if "target" in takes:
             raise ValueError(
                 "This method learns from a numeric target, and here y is taken as class labels. "

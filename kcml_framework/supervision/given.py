@@ -30,6 +30,7 @@ class Given(Supervision):
     measure = "agreement with the constraints"
     scorings = ("accuracy", "roc_auc", "eer")
     tuner = "MetricLearnerCV().fit_constraints"
+    predicts = False
 
     def __init__(self, constraints: Constraints, n_rows: int) -> None:
         self.constraints, self.n_rows = constraints, n_rows

@@ -4,17 +4,28 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from kcml_framework.model.constraints import Constraints
+from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Supervision, kinds_taken
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.labels import UNLABELLED, unlabelled_marks
+from kcml_framework.supervision.matches import Matches
 from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import Matrix
 from kcml_framework.support.warning import warn
 
 
-def supervision_of(X: Matrix, y: Any, takes: Collection[str]) -> Classes | Target:
-    """Check y, as a target or as labels."""
+def supervision_of(X: Matrix, y: Any, takes: Collection[str]) -> Classes | Target | Matches:
+    """Check y, as a target or as labels; matches are checked already."""
+    if isinstance(y, Matches):
+        if y.kind not in takes:
+            raise ValueError(
+                "This method does not learn from queries and documents. Use "
+                f"{advised('search')}, or give it a miner that takes matches."
+            )
+        return y
+    if "matches" in takes and "classes" not in takes:
+        raise ValueError("This learns from queries and documents. Use fit_search in place of fit.")
     if "target" in takes:
         return Target.of(y, len(X))
     classes = Classes.of(y, len(X), UNLABELLED if "partial" in takes else None)
@@ -27,7 +38,9 @@ def supervision_for(
 ) -> Supervision:
     """Check what several learners are to be scored on: constraints, a target, or labels."""
     known: Supervision
-    if isinstance(y, Constraints):
+    if isinstance(y, Matches):
+        known = y
+    elif isinstance(y, Constraints):
         known = Given.of(y, n_rows)
     elif scoring in Target.scorings:
         known = Target.of(y, n_rows)

@@ -1,5 +1,6 @@
 """Names for arrays, and the few operations on them that several layers need."""
 
+import hashlib
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -115,3 +116,8 @@ def principal_directions(X: Matrix, count: int) -> Matrix:
     if min(X.shape) <= max(count, _EXACT_SIZE):
         return svd(X)[2][:count]
     return np.asarray(randomized_svd(X, count, n_iter=2, random_state=0)[2])
+
+
+def fingerprint(*arrays: NDArray[Any]) -> bytes:
+    """Return bytes that are the same only for arrays of the same contents."""
+    return b"".join(hashlib.sha256(np.ascontiguousarray(array).data).digest() for array in arrays)

@@ -45,6 +45,7 @@ def kcml_miners() -> dict[str, type]:
         "impostors": miners.Impostors,
         "class_lists": miners.ClassLists,
         "neighbor_lists": miners.NeighborLists,
+        "match_lists": miners.MatchLists,
         "approximate_doublets": miners.ApproximateDoublets,
         "approximate_triplets": miners.ApproximateTriplets,
     }
@@ -81,6 +82,7 @@ def kcml_methods() -> dict[str, type]:
         "nca": methods.NCA,
         "mcml": methods.MCML,
         "mlkr": methods.MLKR,
+        "search_adapter": methods.SearchAdapter,
         "semi_supervised": methods.SemiSupervisedMetric,
         "multi_task": methods.MultiTaskMetric,
     }
@@ -92,6 +94,7 @@ def kcml_presets() -> dict[str, list[Any]]:
     return {
         "classes": ["triplet_svm"],
         "target": ["mlkr"],
+        "search": ["search_adapter"],
         "pairs": ["prior_svm"],
         "triplets": ["prior_svm"],
         "quadruplets": ["prior_svm"],
@@ -104,7 +107,7 @@ def kcml_presets() -> dict[str, list[Any]]:
         "demo": [*compared, "ldml", "klr", "seaml", "pcml", "frobmetric"],
         "tuning": [
             *("rca", "kissme", "prior_svm", "triplet_svm", "doublet_svm", "frobmetric"),
-            *("semi_supervised", "nca", "mlkr"),
+            *("semi_supervised", "nca", "mlkr", "search_adapter"),
         ],
         "reference_solver": ["cvxpy"],
         "solver_checks": _solver_checks(),

@@ -183,14 +183,11 @@ def test_many_kinds_of_candidate_start_and_few_finish(raced):
     assert finished[raced[0].best_index_]
 
 
-def test_the_start_is_kept_when_a_candidate_leads_by_luck_alone():
-    random = np.random.RandomState(0)
-    X, y = random.randn(150, 4), np.arange(150) % 2
-    X[:, :] += 0.8 * y[:, None]
-    model = MetricLearnerCV(cv=3, scales=["global"]).fit(X, y)
-    assert model.cv_results_["mean_test_score"].max() > model.best_score_ == model.baseline_score_
+def test_the_start_is_kept_when_nothing_beats_it():
+    X, y = people(8, 20)
+    model = MetricLearnerCV(cv=3, scales=["global"]).fit(X + 10 * y[:, None], y)
+    assert model.best_score_ == model.baseline_score_ == 1
     assert model.best_params_["method"] == "euclidean"
-    assert model.cv_results_["rank_test_score"][model.best_index_] == 1
 
 
 @pytest.mark.parametrize("kind", ["classes", "triplets"])

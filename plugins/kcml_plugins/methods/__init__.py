@@ -17,6 +17,7 @@ from kcml_plugins.methods.pcml import PCML
 from kcml_plugins.methods.prior_svm import PriorSVM
 from kcml_plugins.methods.rca import RCA
 from kcml_plugins.methods.seaml import SEAML
+from kcml_plugins.methods.search_adapter import SearchAdapter
 from kcml_plugins.methods.semi_supervised import SemiSupervisedMetric
 from kcml_plugins.methods.triplet_svm import TripletSVM
 
@@ -38,6 +39,7 @@ __all__ = [
     "MultiInstanceMetric",
     "MultiTaskMetric",
     "PriorSVM",
+    "SearchAdapter",
     "SemiSupervisedMetric",
     "TripletSVM",
 ]

@@ -12,7 +12,7 @@ from kcml_plugins.miners import ClassLists
 # The tuner's NCA is a quick one, held near its start and lenient to wrong labels. On more rows
 # than this, even that would take longer than all the other candidates.
 _QUICK = {"floor": 0.05, "prior": "identity", "n_candidates": 24, "tol": 0.01}
-_MOST_TUNED_ROWS = 5000
+_MOST_TUNED_ROWS = 3000
 
 
 @parameters

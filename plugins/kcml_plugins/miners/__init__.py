@@ -3,6 +3,7 @@
 from kcml_plugins.miners.approximate import ApproximateDoublets, ApproximateTriplets
 from kcml_plugins.miners.class_lists import ClassLists
 from kcml_plugins.miners.impostors import Impostors
+from kcml_plugins.miners.match_lists import MatchLists
 from kcml_plugins.miners.mixed_triplets import MixedTriplets
 from kcml_plugins.miners.nearest_doublets import NearestDoublets
 from kcml_plugins.miners.nearest_triplets import NearestTriplets
@@ -14,6 +15,7 @@ __all__ = [
     "ApproximateTriplets",
     "ClassLists",
     "Impostors",
+    "MatchLists",
     "MixedTriplets",
     "NearestDoublets",
     "NearestTriplets",

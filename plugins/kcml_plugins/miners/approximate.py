@@ -17,6 +17,7 @@ from kcml_framework.extend import (
     import_extra,
     report_progress,
     thread_count,
+    unit_rows,
 )
 from kcml_plugins.miners._nearest import NearestMiner
 from kcml_plugins.miners.nearest_doublets import NearestDoublets
@@ -26,6 +27,8 @@ from kcml_plugins.miners.nearest_triplets import NearestTriplets
 _SAMPLE_PER_CELL = 48
 _CLUSTERING_ITERATIONS = 8
 _QUERIES_PER_CALL = 8192
+# What this many cells miss, a list's random documents stand for.
+_COSINE_PROBES = 4
 
 
 class _ApproximateMiner(NearestMiner):
@@ -65,6 +68,36 @@ class ApproximateTriplets(_ApproximateMiner, NearestTriplets):
     """Like :class:`NearestTriplets`, but approximate. More ``n_probes`` miss fewer rows."""
 
 
+def approximately_by_cosine(queries: Matrix, documents: Matrix, k: int) -> Indices:
+    """Return about each query's k documents of greatest cosine, with -1 where too few are found."""
+    faiss, size = import_extra("faiss", "approximate", "An approximate search"), queries.shape[1]
+    faiss.omp_set_num_threads(thread_count())
+    n_cells = _count_cells(len(documents))
+    # A byte for each entry ranks well enough to mine by, in a quarter of the memory.
+    index = _roughly(faiss.index_factory(size, f"IVF{n_cells},SQ8", faiss.METRIC_INNER_PRODUCT))
+    index.nprobe, step = _COSINE_PROBES, max(len(documents) // (_SAMPLE_PER_CELL * n_cells), 1)
+    index.train(unit_rows(documents[::step]).astype(np.float32))
+    for block in blocks(len(documents), _QUERIES_PER_CALL):
+        index.add(unit_rows(documents[block]).astype(np.float32))
+    parts = blocks(len(queries), _QUERIES_PER_CALL)
+    return np.concatenate(
+        [
+            index.search(queries[block].astype(np.float32), int(k))[1]
+            for block in report_progress("Searching", parts, len(parts))
+        ]
+    )
+
+
+def _count_cells(n_rows: int) -> int:
+    return max(min(int(np.sqrt(n_rows)), n_rows // _SAMPLE_PER_CELL), 1)
+
+
+def _roughly(index: Any) -> Any:
+    index.cp.niter, index.cp.min_points_per_centroid = _CLUSTERING_ITERATIONS, 1
+    index.cp.max_points_per_centroid = _SAMPLE_PER_CELL
+    return index
+
+
 class _Index:
     """The rows, sorted by class so that a class is a range of Faiss's numbers."""
 
@@ -76,12 +109,8 @@ class _Index:
         centre, reach = X.mean(axis=0), float(np.ptp(X, axis=0).max()) or 1.0
         for block in blocks(len(X), _QUERIES_PER_CALL):
             self._rows[block] = (X[order[block]] - centre) / reach
-        n_cells = max(min(int(np.sqrt(len(X))), len(X) // _SAMPLE_PER_CELL), 1)
-        self._centres = faiss.IndexFlatL2(X.shape[1])
-        self._index = faiss.IndexIVFFlat(self._centres, X.shape[1], n_cells)
-        self._index.cp.niter = _CLUSTERING_ITERATIONS
-        self._index.cp.min_points_per_centroid = 1
-        self._index.cp.max_points_per_centroid = _SAMPLE_PER_CELL
+        self._centres, n_cells = faiss.IndexFlatL2(X.shape[1]), _count_cells(len(X))
+        self._index = _roughly(faiss.IndexIVFFlat(self._centres, X.shape[1], n_cells))
         self._index.train(self._rows)
         self._index.add(self._rows)
         self._cells = self._centres.search(self._rows, 1)[1][:, 0]

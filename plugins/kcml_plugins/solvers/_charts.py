@@ -132,13 +132,29 @@ class PlainChart(Chart):
         root = self._scale * position.reshape(self._shape)
         if root.ndim == 1:
             return root**2, None
-        return (root.T @ root if self._linear else root), root
+        return (root.T @ root, root) if self._linear else (root, None)
 
     def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
         root = self._scale * position.reshape(self._shape)
         if self._linear:
             gradient = 2 * (root * gradient if root.ndim == 1 else root @ gradient)
         return np.ravel(self._scale * gradient)
+
+
+class ProductChart(Chart):
+    """Changes of a factor whose Hessian is about ``D ↦ A D B + stiffness D``."""
+
+    def __init__(self, L: Matrix, A: Matrix, B: Matrix, stiffness: float) -> None:
+        (left, self._left), (right, self._right) = eigh(A), eigh(B)
+        self._scales = 1 / np.sqrt(np.maximum(np.outer(left, right), 0.0) + stiffness)
+        self._L, self.origin = L, np.zeros(L.size)
+
+    def point(self, position: Vector) -> tuple[Matrix, None]:
+        change = position.reshape(self._L.shape) * self._scales
+        return self._L + self._left @ change @ self._right.T, None
+
+    def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
+        return np.ravel(self._left.T @ gradient @ self._right * self._scales)
 
 
 class LowRankChart(Chart):

@@ -10,7 +10,7 @@ rounds running, the smoothing error, the round's progress and the gain predicted
 Over smooth lists one such round is enough, if its last step promised next to nothing.
 If a part has a kink, the slope must also be small whatever the curvature. A problem that is not
 convex has no optimum to be near, and stops after one round that gains less than ``tol`` for
-every ten steps or, if the loss itself is not convex, at the first step that does.
+every ten steps or, if it is rugged, at the first step that does.
 """
 
 from typing import NamedTuple
@@ -135,7 +135,7 @@ class _Rounds:
         progress = first.value - point.value
         if self._problem.convex:
             self._review(point, progress + gain + float(end.gradient @ end.gradient) / 2, spent)
-        elif self._problem.loss.convex:
+        elif not self._problem.rugged:
             self._review(point, progress / max(n_steps / _FIRST_STEPS, 1), spent=True)
         else:
             self._review(point, 0.0 if spent else np.inf, spent)
@@ -213,7 +213,7 @@ class _Rounds:
         """Return the gain below which a step is not worth its cost. A proof needs every step."""
         problem, monitor = self._problem, self._monitor
         enough = monitor.tol * stationary_divisor(problem, point.value)
-        if not problem.loss.convex:
+        if problem.rugged:
             # Such a loss can go on gaining in bursts long after the gains mean anything.
             return enough
         smooth = problem.over_lists and problem.convex and not self._penalty.kinked

@@ -10,6 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from kcml_framework.extend import (
+    CosineSpace,
     Matrix,
     Problem,
     Vector,
@@ -26,6 +27,7 @@ from kcml_plugins.solvers._charts import (
     LowRankChart,
     PartialWhitening,
     PlainChart,
+    ProductChart,
     RootChart,
     SymmetricChart,
     WeightChart,
@@ -37,6 +39,8 @@ from kcml_plugins.solvers._smoothing import SmoothPenalty
 _NUDGE = 1e-3
 # The sketch of S has as many rows as the factor, and at least this many.
 _SKETCH_ROWS = 64
+# A softmax's curvature is about this share of its scores' variance: a typical list is half decided.
+_UNDECIDED = 0.5
 
 
 class Terrain(ABC):
@@ -206,7 +210,7 @@ class _LowRank(Terrain):
 
 
 class _Local(Terrain):
-    """For a loss that is not convex. Whitened steps would leap along directions in which few pairs
+    """For a rugged problem. Whitened steps would leap along directions in which few pairs
     differ, to a far minimum that fits the training rows alone; plain ones stay near the start."""
 
     @property
@@ -222,9 +226,23 @@ class _Local(Terrain):
         return PlainChart(root, space, gradient)
 
 
+class _Cosine(_Local):
+    """For cosines of mapped rows. The penalty holds L near its start, so steps may be whitened."""
+
+    def chart(self, M: Matrix, gradient: Matrix) -> Chart:
+        problem, space = self._problem, self._problem.space
+        assert isinstance(space, CosineSpace)
+        A, B = space.scatters(problem.X, M)
+        stiffness = np.vdot(self._penalty.gradient_change(M, _NUDGE * M), M) / np.vdot(M, M) / _NUDGE
+        weight = _UNDECIDED * float(problem.costs.sum()) / space.temperature**2
+        return ProductChart(M, weight * A, B, max(float(stiffness), FLAT))
+
+
 def terrain_of(problem: Problem, penalty: SmoothPenalty) -> Terrain:
     """Return the terrain of the problem's space."""
-    if problem.constrained and not problem.loss.convex:
+    if isinstance(problem.space, CosineSpace):
+        return _Cosine(problem, penalty)
+    if problem.constrained and problem.rugged:
         return _Local(problem, penalty)
     kinds: dict[str, Callable[[Problem, SmoothPenalty], Terrain]] = {
         "full": _Full,

@@ -1,0 +1,116 @@
+"""The lists of a search: each query with its matches, and with negatives mined from the corpus."""
+
+import importlib.util
+from typing import Any
+
+import numpy as np
+
+from kcml_framework.extend import (
+    BYTES_PER_CANDIDATE,
+    Backend,
+    Doublets,
+    Indices,
+    LazyLists,
+    Lists,
+    Matches,
+    Matrix,
+    Miner,
+    check_choice,
+    check_count,
+    import_extra,
+    log,
+    require_memory,
+)
+from kcml_plugins.miners._candidates import near_and_sampled
+from kcml_plugins.miners.approximate import approximately_by_cosine
+
+# With more (query, document) pairs than this, an exact search takes minutes.
+_MANY_PAIRS = 1e10
+
+
+class MatchLists(Miner):
+    """Give each query a list of documents, made again as the metric moves.
+
+    Half of ``n_candidates`` are its matches and the documents of greatest cosine with it; the other
+    half are drawn at random, to stand for the rest of the corpus. A query with very many matches
+    gets its most relevant ones. ``approximate`` searches with Faiss; ``"auto"`` does so above 10¹⁰
+    pairs of a query and a document, if Faiss is installed.
+    """
+
+    takes = "matches"
+
+    def __init__(self, n_candidates: int = 64, approximate: bool | str = "auto") -> None:
+        self.n_candidates = n_candidates
+        self.approximate = approximate
+
+    def validate(self) -> None:
+        check_count("n_candidates", self.n_candidates, least=4)
+        check_choice("approximate", self.approximate, ("auto", True, False))
+        if self.approximate not in ("auto", False):
+            import_extra("faiss", "approximate", "approximate=True")
+
+    def mine(self, X: Matrix, y: Any, random: np.random.RandomState) -> "MatchCandidates":
+        width, approximate = min(self.n_candidates, y.n_documents), bool(self.approximate)
+        require_memory(
+            BYTES_PER_CANDIDATE * y.size * width,
+            f"Listing {width:,} documents for each of {y.size:,} queries",
+            "Lower n_candidates, or use fewer queries.",
+        )
+        if self.approximate == "auto":
+            many = y.size * y.n_documents > _MANY_PAIRS
+            approximate = many and importlib.util.find_spec("faiss") is not None
+        log(f"The negatives are mined {'approximately' if approximate else 'exactly'}")
+        return MatchCandidates(y, width, approximate, self.backend, random.randint(2**31))
+
+
+class MatchCandidates(LazyLists):
+    """The lists of the queries that have a match."""
+
+    def __init__(
+        self, known: Matches, width: int, approximate: bool, backend: Backend, seed: int
+    ) -> None:
+        self._known, self._width, self._seed = known, width, seed
+        self._search = approximately_by_cosine if approximate else backend.nearest_by_cosine
+
+    @property
+    def fixed(self) -> Doublets:
+        assert isinstance(self._known.constraints, Doublets)
+        return self._known.constraints
+
+    def whole(self) -> Lists | None:
+        if self._width < self._known.n_documents:
+            return None
+        return self._lists(np.tile(np.arange(self._width), (self._known.size, 1)), None)
+
+    def near(self, mapped: Matrix, seed: int) -> Lists:
+        known, n_near = self._known, self._width - self._width // 2
+        random, (queries, documents) = (
+            np.random.RandomState([self._seed, seed]),
+            known.parted(mapped),
+        )
+        most = min(n_near // 2, int(np.bincount(known.matches[:, 0]).max()))
+        matched = known.best(most, random.rand(len(known.matches)))[0]
+        found = self._search(queries[known.asked], documents, n_near)
+        # An approximate search may find too few, which the first documents then make up for.
+        spare = np.broadcast_to(
+            np.arange(n_near * (found.min() < 0)), (len(found), n_near * (found.min() < 0))
+        )
+        near = _first_distinct(np.hstack([matched, found, spare]), n_near)
+        sizes = np.full(known.size, known.n_documents)
+        return self._lists(*near_and_sampled(near, sizes, self._width // 2, random))
+
+    def _lists(self, documents: Indices, counts: Matrix | None) -> Lists:
+        known = self._known
+        relevance = known.grades(known.asked, documents) * (1 if counts is None else counts)
+        return Lists(np.column_stack([known.asked, known.n_queries + documents]), relevance, counts)
+
+
+def _first_distinct(numbers: Indices, count: int) -> Indices:
+    """Return the first ``count`` of each row's numbers that are neither -1 nor a repeat."""
+    order = np.argsort(numbers, axis=1, kind="stable")
+    useless = np.empty(numbers.shape, bool)
+    repeats = np.diff(np.take_along_axis(numbers, order, axis=1), axis=1, prepend=-1) == 0
+    np.put_along_axis(useless, order, repeats, axis=1)
+    return np.take_along_axis(
+        numbers, np.argsort(useless, axis=1, kind="stable")[:, :count], axis=1
+    )
