@@ -16,7 +16,7 @@ test: $(VENV)/.with-test
 test-oldest: $(OLDEST)/.with-floors  ## On the oldest versions that pyproject.toml allows.
 	$(OLDEST)/bin/pytest $(BASE_TESTS)
 
-test-extras: $(VENV)/.with-test $(VENV)/.with-extras  ## PyTorch, Faiss and Dask.
+test-extras: $(VENV)/.with-test $(VENV)/.with-extras  ## The extras; it downloads a small model.
 	$(BIN)/pytest -q -m extras
 
 lint: $(VENV)/.with-lint
@@ -39,7 +39,8 @@ $(VENV)/.with-base: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.with-extras: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q torch==2.13.0 -e ".[approximate,cluster,gpu]"
+	$(BIN)/python -m pip install -q torch==2.13.0 \
+		-e ".[approximate,cluster,gpu,onnx,sentence-transformers,test-extras]"
 	touch $@
 
 $(OLDEST)/.with-floors: pyproject.toml .ci/floors.py

@@ -15,6 +15,7 @@ REFERENCE = json.loads((DATA / "optima.json").read_text())
 #: The registered methods, and those that learn from classes; the instances of the model, and those
 #: of them whose loss is on single scores.
 EVERY_METHOD = {name: entry.part for name, entry in registered("method").items()}
+del EVERY_METHOD["search_adapter"]  # Its fit takes queries and documents.
 METHODS = {name: part for name, part in EVERY_METHOD.items() if "classes" in part().takes()}
 ALL_RECIPES = {name: part for name, part in EVERY_METHOD.items() if hasattr(part, "recipe")}
 RECIPES = {
@@ -65,3 +66,13 @@ def all_distances(X, M=None):
     differences = X[:, None] - X[None]
     mapped = differences if M is None else differences @ M
     return (mapped * differences).sum(axis=2)
+
+
+def search(count, seed=0, size=12):
+    """Queries and documents that agree in half of their columns; the rest is offset noise."""
+    random, half = np.random.RandomState(seed), size // 2
+    shared = random.randn(count, half)
+    return tuple(
+        np.hstack([shared + 0.15 * random.randn(count, half), 1 + 1.5 * random.randn(count, half)])
+        for _ in range(2)
+    )

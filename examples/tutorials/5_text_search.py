@@ -2,93 +2,110 @@
 Adapt text embeddings for search
 ================================
 
-A general embedding measures everything about a text, while a search usually cares about one thing.
-A learned metric is a linear map on top of the embedding that keeps that thing.
+You have frozen embeddings, and some queries with the documents that answered them. People and
+documents seldom use the same words. :class:`~kcml_plugins.methods.SearchAdapter` learns a linear
+map that closes the gap, with no classes, no negatives and no learning rate.
 
-The corpus here is generated, so that the page runs offline: support tickets in which the problem
-is a few words among many about the device and the customer's mood. It is built to show the effect,
-and its scores say nothing about real text.
+The corpus here is generated, so that the page runs offline. It is built to show the effect; for
+scores on real text, see :doc:`../reference/results`.
 """
+
+import itertools
 
 import numpy as np
 
-PROBLEMS = {
-    "billing": "invoice charged refund payment card overcharged receipt subscription",
-    "login": "password locked reset username credentials verification signin code",
-    "delivery": "parcel courier tracking shipped late address warehouse lost",
-    "battery": "battery drains charger overheats power cable percent unplugged",
-    "display": "screen flickers pixels brightness cracked dim blank backlight",
-}
-DEVICES = [
-    "laptop keyboard trackpad office notebook lid",
-    "phone pocket calls mobile sim handset",
-    "tablet stylus reading drawing sofa cover",
-    "watch wrist strap running steps fitness",
-]
-MOODS = [
-    "please kindly thanks grateful regards appreciate",
-    "unacceptable furious terrible immediately complaint worst",
-    "hey just wondering maybe somehow cheers",
-]
+# What people say, and what the handbook calls it.
+DEVICES = {"laptop": "notebook", "phone": "handset", "screen": "monitor", "printer": "printer"}
+DEVICES |= {"mouse": "pointer", "wifi": "wireless", "camera": "webcam", "keyboard": "keyboard"}
+FAULTS = {"dead": "power", "slow": "performance", "hot": "thermal", "loud": "noise"}
+FAULTS |= {"stolen": "theft", "wet": "liquid", "locked": "locked", "cracked": "damage"}
+OFFICES = ["lisbon", "oslo", "nairobi", "lima", "hanoi", "perth", "quebec", "seoul"]
+CHATTER = ["please", "help", "again", "urgent", "today", "thanks", "why", "sorry"]
+
 random = np.random.RandomState(0)
-
-
-def ticket(problem):
-    pools = (PROBLEMS[problem], 3), (random.choice(DEVICES), 6), (random.choice(MOODS), 6)
-    words = [word for pool, count in pools for word in random.choice(pool.split(), count)]
-    return " ".join(random.permutation(words))
-
-
-labels = random.choice(list(PROBLEMS), 600)
-texts = [ticket(problem) for problem in labels]
-known, new = slice(0, 400), slice(400, None)
+cases = random.permutation(list(itertools.product(DEVICES, FAULTS, OFFICES)))
+questions = [f"{' '.join(case)} {' '.join(random.choice(CHATTER, 3))}" for case in cases]
+articles = [f"{DEVICES[device]} {FAULTS[fault]} guide {office}" for device, fault, office in cases]
 
 # %%
 # Embed
 # -----
-# TF-IDF and a truncated SVD stand in for an encoder. With a sentence encoder, set ``embeddings`` to
-# its output, an array with a row for each text, and change nothing below.
+# TF-IDF stands in for an encoder. With sentence-transformers, ``encode`` is
+# ``SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2").encode``.
 
-from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer
 
-encoder = make_pipeline(TfidfVectorizer(), TruncatedSVD(32, random_state=0), Normalizer())
-embeddings = encoder.fit(texts[known]).transform(texts)
+vectorizer = TfidfVectorizer(dtype=np.float32).fit(questions + articles)
+
+
+def encode(texts):
+    return vectorizer.transform(texts).toarray()
+
+
+queries, documents = encode(questions), encode(articles)
 
 # %%
 # Adapt
 # -----
-# The ``mixed_triplets`` miner draws a whole class together, as search needs. ``normalize=True``
-# gives rows of unit length, ready for a cosine index.
+# Here query i matches document i. Otherwise pass ``matches``, rows of a query's number and a
+# document's, and perhaps their ``relevance``. Score on queries that the fit never saw, searching
+# all the documents.
 
-from kcml_framework import MetricLearner, map_at_r, recall_at_k
-from kcml_framework.evaluation.plots import plot_before_after
-from kcml_plugins.miners import MixedTriplets
+from kcml_framework import search_scores
+from kcml_plugins.methods import SearchAdapter
 
-adapter = MetricLearner(loss="squared_hinge", miner=MixedTriplets(3, 5), normalize=True)
-adapted = adapter.fit(embeddings[known], labels[known]).transform(embeddings)
+known = queries[:400], documents[:400]
+held_out = np.column_stack([np.arange(400, len(cases))] * 2)
 
-for name, vectors in (("embedding", embeddings), ("adapted", adapted)):
-    search = {"gallery": vectors[known], "gallery_labels": labels[known]}
-    recall = recall_at_k(vectors[new], labels[new], k=1, **search)
-    precision = map_at_r(vectors[new], labels[new], **search)
-    print(f"{name:10} recall@1 {recall:.2f}, MAP@R {precision:.2f}")
 
-plot_before_after(adapter.metric_, embeddings[new], labels[new])
+def report(name, model):
+    mapped = model.transform_queries(queries), model.transform_documents(documents)
+    ndcg, mrr, recall = search_scores(*mapped, held_out, k=10)
+    print(f"{name:14} nDCG@10 {ndcg:.2f}, MRR@10 {mrr:.2f}, recall@10 {recall:.2f}")
+
+
+print(f"{'unadapted':14} nDCG@10 {search_scores(queries, documents, held_out).ndcg:.2f}")
+adapter = SearchAdapter().fit(*known)
+report("adapted", adapter)
 
 # %%
-# Search
-# ------
-# Map queries and documents with the same metric. On real text, also score classes that were left
-# out of training: a metric keeps what separates the classes that it saw, and may drop the rest.
+# ``side="query"`` maps only the queries, so that an index which exists stays as it is.
+# ``n_components`` trains a smaller embedding. ``MetricLearnerCV`` chooses the settings on held-out
+# queries, and keeps the plain cosine if nothing beats it.
 
-query = encoder.transform(
-    ["unacceptable, the worst laptop keyboard in the office wants a password"]
-)
-for name, rows, vector in (
-    ("embedding", embeddings[known], query[0]),
-    ("adapted", adapted[known], adapter.transform(query)[0]),
-):
-    print(f"{name:10}", *labels[np.argsort(-rows @ vector)[:6]])
+from kcml_framework import MetricLearnerCV
+
+report("queries only", SearchAdapter(side="query").fit(*known))
+report("24 dimensions", SearchAdapter(n_components=24).fit(*known))
+report("tuned", MetricLearnerCV(cv=3).fit_search(*known))
+
+# %%
+# The adapter's problem is not convex, because a cosine scales each row to unit length. The softmax
+# of squared distances is, and takes the same supervision. With every document in every list, its
+# optimum is proven.
+
+from kcml_framework import MetricLearner
+from kcml_plugins.miners import MatchLists
+from kcml_plugins.regularizers import Frobenius
+
+convex = MetricLearner(Frobenius(prior="identity"), "softmax", MatchLists(400), normalize=True)
+report("convex", convex.fit_search(*known))
+print(adapter.solution_, convex.solution_, sep="\n")
+
+# %%
+# Index and search
+# ----------------
+# The mapped rows have unit length, so their inner product is the cosine. This step needs Faiss,
+# which is the ``approximate`` extra.
+
+import faiss
+
+index = faiss.IndexFlatIP(documents.shape[1])
+index.add(adapter.transform_documents(documents))
+
+query = encode(["sorry, my laptop got wet in oslo"])
+print("before:", articles[(query @ documents.T).argmax()])
+print("after: ", articles[index.search(adapter.transform_queries(query), 1)[1][0, 0]])
+
+# %%
+# To run the map where KCML is not installed, :doc:`export it <../reference/export>`.

@@ -2,7 +2,9 @@
 
 import click
 
+from kcml_framework.cli.adapt import adapt_command
 from kcml_framework.cli.compare import compare_command
+from kcml_framework.cli.export import export_command
 from kcml_framework.cli.failures import PlainGroup
 from kcml_framework.cli.fit import fit_command
 from kcml_framework.cli.inspect import inspect_command
@@ -15,9 +17,17 @@ __all__ = ["main"]
 @click.group(
     "kcml",
     cls=PlainGroup,
-    commands=[compare_command, fit_command, transform_command, inspect_command, plugins_command],
+    commands=[
+        compare_command,
+        fit_command,
+        adapt_command,
+        export_command,
+        transform_command,
+        inspect_command,
+        plugins_command,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="kcml", message="kcml %(version)s")
 def main() -> None:
-    """Learn a distance from labels, pairs or triplets. Try: kcml compare."""
+    """Learn a distance from labels, pairs, triplets or a search's matches. Try: kcml compare."""

@@ -125,7 +125,7 @@ def _method_names(given: Sequence[str], kind: str) -> list[str]:
     if names == ["all"]:
         takes = {name: kinds_taken(resolve("method", name)) for name in known}
         if kind == "classes":
-            return [name for name in known if "target" not in takes[name]]
+            return [name for name in known if kind in takes[name] or not takes[name]]
         return [name for name in known if kind in takes[name]]
     if "all" in names:
         raise click.UsageError("--method all already includes the others. Give it alone.")

@@ -8,6 +8,7 @@ from kcml_framework.cli.options import refuse
 from kcml_framework.evaluation.tuning import MetricLearnerCV
 from kcml_framework.learning.method import MetricLearner
 from kcml_framework.registry import resolve
+from kcml_framework.supervision.base import kinds_taken
 
 _PARTS = ("regularizer", "loss", "miner", "psd")
 
@@ -31,6 +32,8 @@ def make_learner(method: str | None, tune: bool, default: str, settings: dict[st
     else:
         refuse(_PARTS, "with --method, which brings its own parts")
         learner, subject = resolve("method", method or default), f"the method {method or default!r}"
+    if "matches" in kinds_taken(learner) and "classes" not in kinds_taken(learner):
+        raise ValueError(f"{subject.capitalize()} would learn from queries. Use `kcml adapt`.")
     if not tune:
         refuse(["scoring", "time_limit"], "without --tune")
     refuse(given.keys() - learner.get_params().keys(), f"with {subject}, which has no such setting")

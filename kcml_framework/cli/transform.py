@@ -23,9 +23,19 @@ from kcml_framework.learning.metric import Metric
     default=None,
     help="Centre the rows and scale them to unit length. By default, as the model was fitted.",
 )
+@click.option(
+    "--rows",
+    type=click.Choice(["queries", "documents"]),
+    help="What DATA holds. A model that maps only queries needs to be told.",
+)
 @reading_options(training=False)
 def transform_command(
-    model: Path, data: Path, output: Path, normalize: bool | None, reading: ReadOptions
+    model: Path,
+    data: Path,
+    output: Path,
+    normalize: bool | None,
+    rows: str | None,
+    reading: ReadOptions,
 ) -> None:
     """Map the rows of a table through a model.
 
@@ -34,6 +44,11 @@ def transform_command(
     """
     check_output(output, SUFFIXES, model, data)
     metric = Metric.load(model)
+    if metric.side == "query" and rows != "queries":
+        raise ValueError(
+            f"{model} maps queries only, and documents stay as they are. If {data} holds queries, "
+            "say so with --rows queries."
+        )
     dataset = read_for_model(data, _encoding_of(metric), reading)
     tell(*dataset.notes)
     mapped = metric.transform(dataset.X, normalize)

@@ -5,6 +5,7 @@ stands for the rest, and takes some steps. Steps on one list partly fit its acci
 judged by the objective on the next, fresh list. The loop ends when that has gained less than
 ``tol`` for every ten steps, or less than half of what the round seemed to gain or, for lists, less
 than two standard errors of the summed loss: more steps would fit only accidents.
+Over cosines, where late steps fit only the training rows, ``tol`` is a share of the gain so far.
 A list of triplets also keeps those that were violated before, to guard against a step back there.
 """
 
@@ -42,7 +43,7 @@ def solve_by_listing(
     search = Search(problem)
     answer = start or Answer(search.first_metric())
     current: Problem | None = None
-    lowest, claimed, steps = np.inf, np.inf, 0
+    first, lowest, claimed, steps = np.inf, np.inf, np.inf, 0
     for number in count():
         found, M = search.find(answer.M, _SAMPLE_GROWTH * search.first_size, number)
         exact, dual, settled = is_complete(found), None, True
@@ -56,9 +57,13 @@ def solve_by_listing(
         stepper.note(objective, None)
         log(f"On list {number + 1}: objective {objective:.8g}")
         gain = lowest - objective
-        level = abs(gain) <= tol * stationary_divisor(current, objective) * max(
-            steps / _FIRST_ITERATIONS, 1
+        first = objective if number == 0 else first
+        size = (
+            stationary_divisor(current, objective)
+            if problem.space.quadratic
+            else abs(first - objective)
         )
+        level = abs(gain) <= tol * size * max(steps / _FIRST_ITERATIONS, 1)
         stale = number < _FIRST_ROUNDS or not settled
         spent = not stale and gain <= _REAL_SHARE * (lowest - claimed)
         spent = spent or (number > 1 and abs(gain) < noise)

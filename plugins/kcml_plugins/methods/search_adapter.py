@@ -41,6 +41,7 @@ from kcml_plugins.miners import MatchLists
 
 # The centre and the spread about it are found from about this many evenly spaced rows.
 _CENTRE_ROWS = 50_000
+_TEMPERATURES = (0.04, 0.07, 0.12)
 
 
 @parameters
@@ -67,7 +68,7 @@ class SearchAdapter(Learner):
     approximate : {"auto", True, False}
         Mine the rivals with Faiss. ``"auto"`` does so for a very large search, if it is installed.
     tol : float
-        Stop when ten steps gain less than this fraction of the objective on a fresh list.
+        Stop when ten steps add less than this fraction to the gain so far, as a fresh list shows.
 
     References
     ----------
@@ -86,10 +87,10 @@ class SearchAdapter(Learner):
     side: str = "both"
     _: KW_ONLY
     C: float = 0.1
-    temperature: float = 0.05
-    n_candidates: int = 64
+    temperature: float = 0.07
+    n_candidates: int = 32
     approximate: bool | str = "auto"
-    tol: float = 0.01
+    tol: float = 0.15
 
     # A cosine has no unit, and matches have no classes to vote on.
     scale: ClassVar[None] = None  # type: ignore[misc]
@@ -124,10 +125,10 @@ class SearchAdapter(Learner):
         check_number("temperature", self.temperature)
 
     def C_values(self) -> list[float]:
-        return [self.C / 3, self.C, 3 * self.C]
+        return [self.C, 10 * self.C]
 
     def candidates(self, aim: Aim) -> list[Candidate]:
-        return [Candidate({"temperature": k * self.temperature}, self.C_values()) for k in (1, 2)]
+        return [Candidate({"temperature": each}, self.C_values()) for each in _TEMPERATURES]
 
     def prepare(self, X: Matrix, y: Any, **unused: Any) -> Task:  # type: ignore[override]
         known, size = supervision_of(X, y, self.takes()), X.shape[1]

@@ -39,7 +39,7 @@ class MatchLists(Miner):
 
     takes = "matches"
 
-    def __init__(self, n_candidates: int = 64, approximate: bool | str = "auto") -> None:
+    def __init__(self, n_candidates: int = 32, approximate: bool | str = "auto") -> None:
         self.n_candidates = n_candidates
         self.approximate = approximate
 

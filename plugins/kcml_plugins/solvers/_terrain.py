@@ -39,8 +39,6 @@ from kcml_plugins.solvers._smoothing import SmoothPenalty
 _NUDGE = 1e-3
 # The sketch of S has as many rows as the factor, and at least this many.
 _SKETCH_ROWS = 64
-# A softmax's curvature is about this share of its scores' variance: a typical list is half decided.
-_UNDECIDED = 0.5
 
 
 class Terrain(ABC):
@@ -233,8 +231,11 @@ class _Cosine(_Local):
         problem, space = self._problem, self._problem.space
         assert isinstance(space, CosineSpace)
         A, B = space.scatters(problem.X, M)
-        stiffness = np.vdot(self._penalty.gradient_change(M, _NUDGE * M), M) / np.vdot(M, M) / _NUDGE
-        weight = _UNDECIDED * float(problem.costs.sum()) / space.temperature**2
+        stiffness = (
+            np.vdot(self._penalty.gradient_change(M, _NUDGE * M), M) / np.vdot(M, M) / _NUDGE
+        )
+        # Until a list is decided, a softmax's curvature is the variance of its scores.
+        weight = float(problem.costs.sum()) / space.temperature**2
         return ProductChart(M, weight * A, B, max(float(stiffness), FLAT))
 
 

@@ -1,0 +1,119 @@
+"""``kcml adapt``."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+from sklearn.base import clone
+
+from kcml_framework.cli.options import jobs_option
+from kcml_framework.cli.paths import INPUT, OUTPUT, check_output
+from kcml_framework.cli.tables.errors import counted
+from kcml_framework.cli.tables.search import read_embeddings, read_matches
+from kcml_framework.cli.terminal import show, show_table, tell
+from kcml_framework.learning.metric import Metric
+from kcml_framework.learning.validation import stack_search
+from kcml_framework.registry import preset, resolve
+from kcml_framework.supervision.base import Rating
+from kcml_framework.supervision.folds import USUAL_FOLDS
+from kcml_framework.supervision.matches import DEPTH, Matches
+from kcml_framework.support.arrays import Matrix
+from kcml_framework.support.warning import collected_warnings
+
+# Folds are held out in turn until this many queries have been scored.
+_ENOUGH_QUERIES = 400
+_NAMES = {"ndcg": "nDCG", "mrr": "MRR", "recall": "recall"}
+
+
+@click.command("adapt")
+@click.argument("queries", type=INPUT)
+@click.argument("documents", type=INPUT)
+@click.option("-o", "--output", type=OUTPUT, required=True, help="The model to write, an .npz.")
+@click.option(
+    "--matches",
+    type=INPUT,
+    help="Lines of a query, a document and perhaps a relevance, or a TREC or BEIR qrels file. "
+    "Without it, row i matches row i.",
+)
+@click.option("--query-ids", type=INPUT, help="The queries' names in --matches, one to a line.")
+@click.option("--document-ids", type=INPUT, help="The same for the documents.")
+@click.option(
+    "--side",
+    type=click.Choice(["both", "query"]),
+    help="With query, only queries are mapped, and an index of the documents stays as it is.",
+)
+@click.option("--n-components", type=int, help="Map to this many dimensions.")
+@click.option("-C", "C", type=float, help="The weight of the loss; smaller moves the map less.")
+@click.option("--temperature", type=float, help="The unit of the cosines in the softmax.")
+@jobs_option("Threads to use.")
+@click.option("-v", "--verbose", count=True, help="Print each stage.")
+def adapt_command(
+    *,
+    queries: Path,
+    documents: Path,
+    output: Path,
+    matches: Path | None,
+    query_ids: Path | None,
+    document_ids: Path | None,
+    **settings: Any,
+) -> None:
+    """Adapt embeddings for search, from queries and the documents that match them.
+
+    QUERIES and DOCUMENTS hold an embedding in each row: .npy files, or tables. It scores held-out
+    queries before and after, and then learns from them all. If there was nothing to gain, it says
+    so and writes a map that changes no ranking, unless --n-components asks for a smaller one.
+    """
+    given = {name: value for name, value in settings.items() if value is not None}
+    learner = resolve("method", preset("search")[0]).set_params(**given)
+    learner.validate()
+    check_output(output, [".npz"], queries, documents, matches, query_ids, document_ids)
+    if matches is None and (query_ids or document_ids):
+        raise click.UsageError("Cannot use --query-ids or --document-ids without --matches.")
+    asked, corpus = read_embeddings(queries, query_ids), read_embeddings(documents, document_ids)
+    tell(*asked.notes, *corpus.notes)
+    listed = (None, None) if matches is None else read_matches(matches, asked, corpus)
+    before, after = _held_out(learner, *stack_search(asked.X, corpus.X, *listed))
+
+    show(f"On {len(np.atleast_1d(before['ndcg'].cases)):,} held-out queries:")
+    rows = []
+    for name, title in _NAMES.items():
+        gain, error = after[name].over(before[name])
+        scores = (f"{each[name].value:.1%}" for each in (before, after))
+        rows.append([f"{title}@{DEPTH}", *scores, f"{100 * gain:+.1f} ± {100 * error:.1f}"])
+    show_table(("score", "before", "after", "gain"), rows, right={1, 2, 3})
+    gained, size = after["ndcg"].beats(before["ndcg"]), asked.X.shape[1]
+    if gained or (learner.n_components or size) < size:
+        metric = learner.fit(asked.X, corpus.X, *listed).metric_
+        if not gained:
+            show(
+                "There was nothing to gain beyond the noise. The model only reduces the dimensions."
+            )
+    else:
+        show("There was nothing to gain beyond the noise, so the model changes no ranking.")
+        metric = Metric(
+            np.eye(size), np.ones(size), np.zeros(size), normalize=True, side=learner.side
+        )
+        metric = replace(metric, provenance={"method": "identity"})
+    scored = {name: [before[name].value, after[name].value] for name in _NAMES}
+    replace(metric, provenance=metric.provenance | {"data": queries.name, "held_out": scored}).save(
+        output
+    )
+    show(f"Wrote {output}, which maps to {counted(metric.n_outputs, 'dimension')}.")
+
+
+def _held_out(learner: Any, X: Matrix, known: Matches) -> list[dict[str, Rating]]:
+    """Return the ratings of held-out queries under the plain cosine, and under the learned map."""
+    merits, count = [], 0
+    for fold in known.folds(max(min(USUAL_FOLDS, known.most_folds(None)), 2), X, None, 0):
+        # The last fit says what there is to say.
+        with collected_warnings():
+            metric = known.among(fold.train).fit(clone(learner), X[fold.train]).metric_
+        merits.append([known.searched(rows, fold) for rows in (X, known.mapped(metric, X))])
+        if (count := count + len(merits[-1][0]["ndcg"])) >= _ENOUGH_QUERIES:
+            break
+    return [
+        {name: Rating.of(np.concatenate([fold[name] for fold in folds])) for name in _NAMES}
+        for folds in zip(*merits, strict=True)
+    ]
