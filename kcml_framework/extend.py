@@ -2,10 +2,11 @@
 
 from kcml_framework.learning.closed_form import ClosedForm
 from kcml_framework.learning.gain import rate_metric, rate_start
-from kcml_framework.learning.learner import Aim, Candidate, Learner
+from kcml_framework.learning.learner import Learner
 from kcml_framework.learning.low_rank import starting_points
 from kcml_framework.learning.method import BoundRule, Method, Recipe
 from kcml_framework.learning.metric import Metric
+from kcml_framework.learning.offers import Aim, Candidate
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.scaling import Scaling
 from kcml_framework.learning.solving import solve, warn_unconverged

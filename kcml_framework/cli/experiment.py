@@ -136,9 +136,9 @@ class Experiment:
 def _split(dataset: Dataset, known: Supervision, n_folds: int | None, scoring: str) -> list[Fold]:
     if n_folds is None and 0 < dataset.n_train < known.n_rows and known.kind != "constraints":
         return [Fold(*np.split(np.arange(known.n_rows), [dataset.n_train]))]
-    most = known.most_folds(None)
+    most = known.most_folds(None, scoring)
     n_folds = n_folds or max(min(DEFAULT_FOLDS, most), 2)
-    if n_folds > most and isinstance(known, Classes):
+    if n_folds > known.most_folds(None) and isinstance(known, Classes):
         raise ValueError(
             f"{n_folds} folds need a class of at least {n_folds} rows, and the largest has "
             f"{np.bincount(known.for_miner()).max()}. Lower --folds, or check that --label "

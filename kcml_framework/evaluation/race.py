@@ -15,7 +15,7 @@ from kcml_framework.evaluation.candidates import Course, Entry, try_entries
 from kcml_framework.evaluation.jobs import run_jobs
 from kcml_framework.evaluation.scoring import as_reported, depends_on_k
 from kcml_framework.supervision.base import Rating
-from kcml_framework.supervision.folds import Fold
+from kcml_framework.supervision.folds import USUAL_FOLDS, Fold, OpenFold
 from kcml_framework.support.progress import log
 
 # The key of the trial on a part of the first fold's training rows.
@@ -31,6 +31,28 @@ _TELLING_CASES = 1000
 _TELLING_PLACES = (4, 2)
 # Most fits need far fewer. One that crawls has by now settled which rows are near which.
 _MOST_ITERATIONS = 30
+# Few cases give noisy scores and cheap fits, so their folds are drawn twice. Many get three folds,
+# and very many a single held-out part of about the given size.
+_FEW_CASES = 300
+_VERY_MANY_CASES = 30_000
+_HELD_OUT_CASES = 10_000
+
+
+def tuning_folds(course: Course, cv: Any, groups: Any, random: Any) -> list[Fold]:
+    """Split by ``cv`` or, without one, into folds that suit the number of cases."""
+    X, known, _, scoring, *_ = course
+    if cv is not None:
+        return known.folds(cv, X, groups, random, scoring)
+    size, single = known.size, known.size > _VERY_MANY_CASES
+    count = round(size / _HELD_OUT_CASES) if single else 3 if size > MANY_CASES else USUAL_FOLDS
+    count, folds = max(min(count, known.most_folds(groups, scoring)), 2), []
+    for _ in range(2 if size < _FEW_CASES else 1):
+        folds += known.folds(count, X, groups, random, scoring)
+    # Searching all other rows takes the luck of the split out of k-NN, and suits k to the number of
+    # rows that `predict` will search.
+    if groups is None:
+        folds = [OpenFold(*fold) for fold in folds]
+    return folds[:1] if single else folds
 
 
 class Line(NamedTuple):

@@ -20,19 +20,18 @@ from kcml_framework.evaluation.candidates import (
     families,
     given_learners,
 )
-from kcml_framework.evaluation.race import MANY_CASES, Race
+from kcml_framework.evaluation.race import MANY_CASES, Race, tuning_folds
 from kcml_framework.evaluation.scoring import SCORINGS
 from kcml_framework.learning.gain import NoGainWarning
-from kcml_framework.learning.learner import Aim, Learner
+from kcml_framework.learning.learner import Learner
 from kcml_framework.learning.metric import Metric
+from kcml_framework.learning.offers import Aim
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.scaling import silenced
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.learning.validation import stack_search
 from kcml_framework.model.constraints import Constraints
-from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.classes import Classes
-from kcml_framework.supervision.folds import USUAL_FOLDS, Fold, OpenFold
 from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.matches import Matches
 from kcml_framework.supervision.reading import supervision_for
@@ -43,11 +42,6 @@ from kcml_framework.support.progress import log, verbosity
 from kcml_framework.support.warning import collected_warnings, warn
 
 _SCALES = ("standard", "global")
-# Few cases give noisy scores and cheap fits, so their folds are drawn twice. Many get three folds,
-# and very many a single held-out part of about the given size.
-_FEW_CASES = 300
-_VERY_MANY_CASES = 30_000
-_HELD_OUT_CASES = 10_000
 
 
 @parameters
@@ -145,11 +139,17 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     verbose: int = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Try the candidates on labels or a target, and refit the best on all rows."""
+        """Try the candidates on labels or a target, and refit the best on all rows.
+
+        With a search's scoring or methods, X and y are queries and documents, row for row.
+        """
         self.validate()
         deadline, learners = time.time() + (self.time_limit or np.inf), given_learners(self.methods)
-        rows = self.check_rows(X)
         searching = isinstance(y, Matches)
+        adapting = any(learner.takes()[0] == "matches" for learner in learners)
+        if not searching and (adapting or self.scoring in Matches.scorings):
+            return self.fit_search(X, y, groups=groups)
+        rows = self.check_rows(X)
         scoring = Matches.scorings[0] if searching and self.scoring == "accuracy" else self.scoring
         known = supervision_for(learners, y, len(rows), scoring, self.unlabelled)
         known.refuse_measurements(rows)
@@ -235,10 +235,10 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         # A search starts from the plain cosine, and its learners bring their own scaling.
         own = aim.kind == "matches"
         if own:
-            scales, normalizing = [None], (False,)
+            scales, normalizing = [None], (bool(self.normalize),)
         for entry in entries_of(learned, () if own else scales):
             entry.learner().validate()
-        race = Race(course, self._folds(X, known, groups, random), self.n_jobs)
+        race = Race(course, tuning_folds(course, self.cv, groups, random), self.n_jobs)
         plain = entries_of([Family(Euclidean())], scales, normalizing)
         race.run_all(plain, timed=False)
         starts = [
@@ -262,20 +262,6 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         else:
             race.run_dropping(entries, random)
         return race
-
-    def _folds(self, X: Matrix, known: Supervision, groups: Any, random: Any) -> list[Fold]:
-        if self.cv is not None:
-            return known.folds(self.cv, X, groups, random, self.scoring)
-        size, single = known.size, known.size > _VERY_MANY_CASES
-        count = round(size / _HELD_OUT_CASES) if single else 3 if size > MANY_CASES else USUAL_FOLDS
-        count, folds = max(min(count, known.most_folds(groups)), 2), []
-        for _ in range(2 if size < _FEW_CASES else 1):
-            folds += known.folds(count, X, groups, random, self.scoring)
-        # Searching all other rows takes the luck of the split out of k-NN, and suits k to the
-        # number of rows that `predict` will search.
-        if groups is None:
-            folds = [OpenFold(*fold) for fold in folds]
-        return folds[:1] if single else folds
 
     def _choose(self, race: Race) -> Learner:
         """Fill in the results, and return the winner."""

@@ -10,9 +10,18 @@ from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.support.arrays import Matrix, principal_directions, unit_rows
 from kcml_framework.support.warning import warn
 
+# A positive part this much smaller than M itself is rounding.
+_ROUNDING = 1e-9
+
 
 class NoGainWarning(UserWarning):
     """The learned metric serves its own supervision worse than the starting one, or is zero."""
+
+
+def is_zero(point: Point) -> bool:
+    """Say whether M has no positive part beyond rounding."""
+    positive, negative = (abs(part).sum() for part in point.space.factors(point.values))
+    return bool(positive**2 <= _ROUNDING * negative**2)
 
 
 def starting_point(task: Task, like: Point, n_components: int | None) -> Point:

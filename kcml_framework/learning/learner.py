@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, replace
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,7 @@ from sklearn.utils import check_random_state
 from kcml_framework.learning import scaling as scales
 from kcml_framework.learning.decision import Rule
 from kcml_framework.learning.gain import (
+    is_zero,
     rate_metric,
     rate_start,
     starting_point,
@@ -21,6 +22,7 @@ from kcml_framework.learning.gain import (
     warn_of_zero,
 )
 from kcml_framework.learning.metric import Metric
+from kcml_framework.learning.offers import Aim, Candidate
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.preparing import (
     finished,
@@ -57,35 +59,6 @@ from kcml_framework.support.resources import resources
 from kcml_framework.support.warning import warn
 
 _USUAL_CS = (0.1, 1.0, 10.0)
-# A positive part this much smaller than M itself is rounding.
-_ROUNDING = 1e-9
-
-
-class Aim(NamedTuple):
-    """What the tuner is after, for a learner to choose its candidates by."""
-
-    #: ``"classes"``, ``"partial"``, ``"target"``, ``"constraints"`` or ``"matches"``.
-    kind: str
-    scoring: str
-    n_rows: int
-    n_features: int
-
-    @property
-    def votes(self) -> bool:
-        """Whether the nearest rows are to name a class."""
-        return self.scoring == "accuracy" and self.kind != "constraints"
-
-    @property
-    def verifies(self) -> bool:
-        """Whether one threshold is to part similar pairs from the others."""
-        return self.scoring in ("roc_auc", "eer")
-
-
-class Candidate(NamedTuple):
-    """Settings that a learner offers the tuner, and the values of C to try with them."""
-
-    settings: dict[str, Any]
-    Cs: Sequence[float] = ()
 
 
 @parameters
@@ -282,12 +255,7 @@ class Learner(MetricTransformer, ABC):
             if self.clean not in ("auto", False):
                 warn("clean=True has no effect with scale=None, which takes the rows as given.")
             return np.zeros(0, np.int64)
-        groups = None if miner is None else miner.row_groups
-        if groups is None:
-            return doubtful_rows(X, y, self.clean, backend)
-        parts = (np.flatnonzero(groups == group) for group in np.unique(groups))
-        found = [rows[doubtful_rows(X[rows], y[rows], self.clean, backend)] for rows in parts]
-        return np.sort(np.concatenate(found))
+        return doubtful_rows(X, y, self.clean, backend, None if miner is None else miner.row_groups)
 
     def prepare_constraints(self, X: Matrix, constraints: Constraints) -> Task:
         """Scale checked rows to suit the given constraints."""
@@ -325,7 +293,7 @@ class Learner(MetricTransformer, ABC):
         """Keep a solution of the task as this learner's result."""
         log(f"Finished with {solution!r}")
         point, plain = solution.point, task
-        zero = not task.scaling.factors.any() or (not task.outside and _is_zero(point))
+        zero = not task.scaling.factors.any() or (not task.outside and is_zero(point))
         if zero and not solution.collapsed:
             warn_of_zero(task.X)
         if (zero or solution.collapsed) and task.scaling.kind is not None:
@@ -382,8 +350,3 @@ class Learner(MetricTransformer, ABC):
             supervision=known,
             given=(X, known),
         )
-
-
-def _is_zero(point: Point) -> bool:
-    positive, negative = (abs(part).sum() for part in point.space.factors(point.values))
-    return bool(positive**2 <= _ROUNDING * negative**2)

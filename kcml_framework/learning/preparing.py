@@ -7,6 +7,7 @@ import numpy as np
 from kcml_framework.learning import scaling as scales
 from kcml_framework.learning.task import Task
 from kcml_framework.model.constraints import Constraints, Unlisted, fixed_part
+from kcml_framework.registry import advised
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.labels import UNLABELLED
 from kcml_framework.support.arrays import Indices, Matrix
@@ -14,6 +15,8 @@ from kcml_framework.support.progress import log
 from kcml_framework.support.warning import warn
 
 _CLASSES_NAMED = 10
+# From classes this small, a penalty towards zero learns to discard most directions.
+_TINY_CLASS = 2
 
 
 class SmallClassWarning(UserWarning):
@@ -69,8 +72,13 @@ def warn_of_small_classes(known: Classes, n_similar: int, n_dissimilar: int) -> 
     small = known.names[(sizes <= n_similar) | (sizes.sum() - sizes < n_dissimilar)].tolist()
     if small:
         more = f" and {len(small) - _CLASSES_NAMED} more" if len(small) > _CLASSES_NAMED else ""
+        mostly = bool(np.median(sizes) <= _TINY_CLASS)
+        advice = (
+            f" With such classes, {advised('pairs')} and {known.tuner} are the safest." * mostly
+        )
         warn(
             f"Classes {small[:_CLASSES_NAMED]}{more} have too few rows for {n_similar} neighbours "
-            f"inside the class and {n_dissimilar} outside it; those there are will be used.",
+            f"inside the class and {n_dissimilar} outside it; those there are will be used."
+            f"{advice}",
             SmallClassWarning,
         )

@@ -65,7 +65,7 @@ class CosineSpace(LowRankSpace):
         """Return A and B such that a change D of L moves a cosine by about √tr(DᵀADB)."""
         inputs = _sample(X[: self.n_mapped]) - self.centre.astype(np.float32)
         mapped = inputs @ L.T.astype(np.float32)
-        lengths = np.linalg.norm(mapped, axis=1, keepdims=True)
+        lengths = np.linalg.norm(mapped.astype(np.float64), axis=1, keepdims=True)
         inputs /= np.where(lengths > 0, lengths, 1)
         both = self.n_mapped == len(X)
         partners = unit_rows(mapped if both else _sample(X[self.n_mapped :]))
@@ -113,9 +113,15 @@ class _Lists:
             self._n_mapped = int(listed[: space.n_mapped].sum())
         self._X, self._lists = X, lists
         anchors = np.repeat(lists[:, 0], lists.shape[1] - 1)
-        starts, *ends = adjacency(np.column_stack([anchors, lists[:, 1:].ravel()]), len(X))
-        narrow = np.int32 if lists.size < 2**31 and len(X) < 2**31 else np.int64
-        self._adjacency = (starts, *(each.astype(narrow) for each in ends))
+        starts, partners, numbers = adjacency(
+            np.column_stack([anchors, lists[:, 1:].ravel()]), len(X)
+        )
+        narrow: Any = np.int32 if lists.size < 2**31 and len(X) < 2**31 else np.int64
+        self._adjacency: tuple[Indices, Indices, Indices] = (
+            starts,
+            partners.astype(narrow),
+            numbers.astype(narrow),
+        )
         self._last: tuple[Matrix, Vector] | None = None
 
     def distances(self, L: Matrix) -> Vector:
@@ -134,10 +140,9 @@ class _Lists:
         amounts = np.asarray(weights, np.float32)
 
         def share(block: slice) -> Matrix:
-            (starts, *ends), top = self._adjacency, block.start
-            turns = _turns(
-                units.rows, units.shrinks, starts[top : block.stop + 1], *ends, amounts, top
-            )
+            (starts, partners, numbers), top = self._adjacency, block.start
+            starts = starts[top : block.stop + 1]
+            turns = _turns(units.rows, units.shrinks, starts, partners, numbers, amounts, top)
             return np.asarray(turns.T @ self._X[block] - np.outer(turns.sum(axis=0), centre))
 
         centre = self._space.centre.astype(np.float32)

@@ -164,7 +164,7 @@ class Problem:
 
         Either can dwarf the optimum, through a steep loss, a large C or the units of X.
         """
-        spread = 2 * float(self.X[:: -(-len(self.X) // _SAMPLE_ROWS)].var(axis=0).sum())
+        spread = 2 * float(self.X[:: -(-len(self.X) // _SAMPLE_ROWS)].var(0, np.float64).sum())
         size, identity = (self.margin or 1.0) / (spread or 1.0), self.space.identity()
         penalty = max(abs(self.penalty(self.space.scaled(identity, k * size))) for k in (1, 2))
         return min(self.reference, float(self.costs.sum()) or self.C, penalty or np.inf)

@@ -99,7 +99,7 @@ class Supervision(ABC):
         rows = np.arange(self.n_rows)
         return self.folds(count, rows, None, random, self.scorings[-1])[0].test
 
-    def most_folds(self, groups: Any) -> int:
+    def most_folds(self, groups: Any, scoring: str = "") -> int:
         """Return the largest number of folds that can each be scored."""
         return self.size if groups is None else len(np.unique(groups))
 

@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 
 from kcml_framework.model.backend import Backend, backend_for, class_neighbors, nearest_neighbors
 from kcml_framework.model.constraints import Doublets
+from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision, rated_rows
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold, OpenFold, make_folds
 from kcml_framework.supervision.labels import (
@@ -126,12 +127,20 @@ class Classes(Supervision):
                     "has, so no neighbour can be right or wrong. Hold out two or more classes at "
                     "a time, as GroupKFold does with fewer folds, or split within the classes."
                 )
+            sizes = (np.bincount(self.labels[rows] + 1)[1:].max(initial=0) for rows in fold)
+            if next(sizes) < 2 or next(sizes) < _held_together(scoring):
+                raise ValueError(
+                    "There are too few rows to cross-validate: a fold has no two rows of one class "
+                    "to learn from, or none to score. Give more rows, or make one cautious fit "
+                    f"with {advised('pairs')}."
+                )
         return folds
 
-    def most_folds(self, groups: Any) -> int:
+    def most_folds(self, groups: Any, scoring: str = "") -> int:
         sizes = np.bincount(self.for_miner())
         if groups is None:
-            return int(max(sizes.max(), np.sum(sizes > 1) // 2 * self._is_fine(2, "")))
+            within = sizes.max() // _held_together(scoring)
+            return int(max(within, np.sum(sizes > 1) // 2 * self._is_fine(2, scoring)))
         # Groups that are whole classes are held out two or more at a time.
         n_groups = len(np.unique(groups))
         return n_groups // 2 if n_groups == len(sizes) else n_groups
@@ -161,7 +170,7 @@ class Classes(Supervision):
 
     def predict(self, queries: Matrix, X: Matrix, k: int) -> Labels:
         """Name each query's class by its k nearest of these rows; a tie goes to the nearest."""
-        return np.take(self.names, self.chances(queries, X, k).argmax(axis=1))
+        return np.asarray(self.names[self.chances(queries, X, k).argmax(axis=1)])
 
     def chances(self, queries: Matrix, X: Matrix, k: int) -> Matrix:
         """Return each class's share of those k votes."""
@@ -186,8 +195,8 @@ class Classes(Supervision):
         """Say whether a typical row's class is too small to split, and there are enough classes."""
         y = self.for_miner()
         sizes = np.bincount(y)
-        # k-NN needs two of a class to learn from; the other scorings need two in a fold, too.
-        least = 3 if scoring in ("", "accuracy") else 2 * n_folds
+        # Any scoring needs two of a class left to learn from.
+        least = 3 if _held_together(scoring) == 1 else 2 * n_folds
         return bool(np.median(sizes[y]) < least and np.sum(sizes > 1) >= 4)
 
     def _whole_classes(self, n_folds: int, random: np.random.RandomState) -> list[Fold]:
@@ -200,6 +209,11 @@ class Classes(Supervision):
 
     def _labelled(self, X: Matrix) -> tuple[Matrix, Indices]:
         return (X if self.kind == "classes" else X[self.known]), self.labels[self.known]
+
+
+def _held_together(scoring: str) -> int:
+    """Return how many rows of a class a fold must hold out for them to be scored."""
+    return 1 if scoring in ("", Classes.scorings[0]) else 2
 
 
 def vote(neighbor_labels: Indices) -> Indices:

@@ -32,11 +32,18 @@ _LEAST_PURITY = 0.65
 _MOST_VOTERS = 60_000
 
 
-def doubtful_rows(X: Matrix, y: Indices, clean: bool | str, backend: Backend) -> Indices:
+def doubtful_rows(
+    X: Matrix, y: Indices, clean: bool | str, backend: Backend, groups: Indices | None = None
+) -> Indices:
     """Return the rows that their neighbours outvote; under ``"auto"``, only on evidence.
 
     No class is left with fewer than two rows: one that has no home is scattered, not mislabelled.
+    With ``groups``, a row's neighbours are those of its own group.
     """
+    if groups is not None:
+        parts = (np.flatnonzero(groups == group) for group in np.unique(groups))
+        found = [rows[doubtful_rows(X[rows], y[rows], clean, backend)] for rows in parts]
+        return np.sort(np.concatenate(found))
     if not clean or len(y) <= _NEIGHBORS:
         return np.zeros(0, np.int64)
     ballot = _Ballot(X, y, backend)

@@ -11,8 +11,9 @@ from scipy.sparse.csgraph import connected_components
 from kcml_framework.model.backend import Backend
 from kcml_framework.model.constraints import Constraints, Doublets
 from kcml_framework.model.geometry import squared_distances
+from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision, shuffled
-from kcml_framework.supervision.folds import Fold, make_folds
+from kcml_framework.supervision.folds import USUAL_FOLDS, Fold, make_folds
 from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector
 
 # Ratings use at most about this many pairs of rows.
@@ -74,8 +75,8 @@ class Given(Supervision):
         groups, count = self._linked(), max(_RANDOM_PER_ROW * self.n_rows, _RANDOM_AT_LEAST)
         groups = np.arange(self.n_rows) if np.bincount(groups).max() > self.n_rows / 2 else groups
         drawn = shuffled(2 * count).reshape(-1, 2) % self.n_rows
-        keys = [np.sort(each) @ [self.n_rows, 1] for each in (drawn, pairs.indices)]
-        drawn = drawn[(groups[drawn[:, 0]] != groups[drawn[:, 1]]) & ~np.isin(*keys)]
+        new, given = (np.sort(each) @ [self.n_rows, 1] for each in (drawn, pairs.indices))
+        drawn = drawn[(groups[drawn[:, 0]] != groups[drawn[:, 1]]) & ~np.isin(new, given)]
         if not len(drawn):
             return self
         weights = np.full(len(drawn), pairs.weights.sum() / len(drawn))
@@ -105,6 +106,11 @@ class Given(Supervision):
             # Rows that head no constraint would leave a fold with nothing to test.
             used = np.isin(groups, groups[indices[:, 0]])
             rows = np.flatnonzero(used)
+            if (most := self.most_folds(None)) < int(cv or USUAL_FOLDS):
+                raise ValueError(
+                    f"The constraints can be split into {most} independent parts at most, which is "
+                    f"too few for {cv or USUAL_FOLDS} folds. Give more, or fit {advised('pairs')}."
+                )
             parts = make_folds(cv, rows, rows, groups[rows], random)
             everything = np.arange(self.n_rows)
             return [Fold(np.setdiff1d(everything, rows[test]), rows[test]) for _, test in parts]
@@ -113,7 +119,7 @@ class Given(Supervision):
     def part(self, count: int, random: np.random.RandomState) -> Indices:
         return np.unique(self.constraints.indices[random.permutation(self.size)[::count]])
 
-    def most_folds(self, groups: Any) -> int:
+    def most_folds(self, groups: Any, scoring: str = "") -> int:
         groups = self._groups() if groups is None else np.asarray(groups)
         return len(np.unique(groups[self.constraints.indices[:, 0]]))
 

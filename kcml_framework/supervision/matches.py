@@ -61,7 +61,7 @@ class Matches(Given):
                     f"Match {beyond.argmax()} names {name} {pairs[beyond.argmax(), column]}, which "
                     f"is out of range: there are {count:,}, numbered from 0."
                 )
-        grades = np.ones(len(pairs))
+        grades: Vector = np.ones(len(pairs))
         if relevance is not None:
             grades = check_amounts("relevance values", relevance, len(pairs))
         _, first, places = np.unique(pairs @ [n_documents, 1], True, True)

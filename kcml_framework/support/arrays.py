@@ -77,8 +77,10 @@ def fix_signs(rows: Matrix) -> Matrix:
 
 def unit_rows(X: Matrix) -> Matrix:
     """Scale each row to unit length. A row of zeros stays as it is."""
-    lengths = np.linalg.norm(X, axis=1, keepdims=True)
-    return np.asarray(X / np.where(lengths > 0, lengths, 1))
+    # The squares of a float32 row can leave its range.
+    lengths = np.sqrt(np.einsum("ij,ij->i", X, X, dtype=np.float64))[:, None]
+    divisors = np.where(lengths > 0, lengths, 1).astype(np.result_type(X.dtype, np.float32))
+    return np.asarray(X / divisors)
 
 
 def class_means(X: Matrix, y: Indices) -> Matrix:

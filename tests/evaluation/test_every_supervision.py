@@ -222,3 +222,12 @@ def test_what_does_not_go_together_is_refused():
         MetricLearnerCV(time_limit=0).fit(X, y)
     with pytest.raises(ValueError, match="goes only with classes"):
         MetricLearnerCV(scoring="r2", unlabelled=-1).fit(X, y)
+
+
+def test_too_little_to_hold_any_out_is_refused_as_that():
+    X, y = people(3, 4)
+    assert MetricLearnerCV(["rca"], scoring="eer").fit(X, y).cv_results_["n_folds"].max() == 4
+    with pytest.raises(ValueError, match=r"too few rows to cross-validate.*PriorSVM"):
+        MetricLearnerCV().fit(*people(3, 2))
+    with pytest.raises(ValueError, match="too few for 2 folds"):
+        MetricLearnerCV().fit_constraints(X, Triplets([[0, 1, 5]]))

@@ -16,7 +16,6 @@ from kcml_framework.extend import (
     Matches,
     Matrix,
     Metric,
-    Miner,
     Point,
     Problem,
     Rating,
@@ -97,7 +96,7 @@ class SearchAdapter(Learner):
     clean: ClassVar[bool] = False  # type: ignore[misc]
     normalize: ClassVar[bool] = True  # type: ignore[misc]
 
-    def fit(  # type: ignore[override]
+    def fit(
         self,
         queries: ArrayLike,
         documents: ArrayLike,
@@ -112,7 +111,7 @@ class SearchAdapter(Learner):
         """
         return self.fit_search(queries, documents, matches, relevance)
 
-    def make_miner(self) -> Miner:
+    def make_miner(self) -> MatchLists:
         return MatchLists(self.n_candidates, self.approximate)
 
     def takes(self) -> tuple[str, ...]:
@@ -130,7 +129,7 @@ class SearchAdapter(Learner):
     def candidates(self, aim: Aim) -> list[Candidate]:
         return [Candidate({"temperature": each}, self.C_values()) for each in _TEMPERATURES]
 
-    def prepare(self, X: Matrix, y: Any, **unused: Any) -> Task:  # type: ignore[override]
+    def prepare(self, X: Matrix, y: Any, **unused: Any) -> Task:
         known, size = supervision_of(X, y, self.takes()), X.shape[1]
         assert isinstance(known, Matches)
         if (rank := self.n_components or size) > size:
@@ -155,7 +154,7 @@ class SearchAdapter(Learner):
         first, known = self._first_map(task), task.known()
         assert isinstance(known, Matches)
         n_mapped = known.n_rows if self.side == "both" else known.n_queries
-        space = CosineSpace(*first.shape[::-1], task.mean, self.temperature, n_mapped)
+        space = CosineSpace(first.shape[1], len(first), task.mean, self.temperature, n_mapped)
         parts = (task.X, task.constraints, _NearFactor(first), Softmax(), self.C)
         problem = Problem(*parts, space=space, backend=task.backend)
         solution = solve(problem, "auto", Point(space, first), self.tol, self.max_iter)

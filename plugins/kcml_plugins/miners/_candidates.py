@@ -1,12 +1,15 @@
 """What the miners of lists share: the near rows, and a weighted sample that stands for the rest."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from kcml_framework.extend import (
     BYTES_PER_CANDIDATE,
+    Backend,
+    Doublets,
     Indices,
+    LazyLists,
     Matrix,
     Miner,
     check_count,
@@ -41,6 +44,18 @@ class ListMiner(Miner):
             "Lower n_candidates, or use fewer rows.",
         )
         return width
+
+
+class Candidates(LazyLists):
+    """The lists of the first ``len(y)`` rows, and the pairs that set the unit of distance."""
+
+    def __init__(self, y: Any, width: int, unit: Doublets, backend: Backend, seed: int) -> None:
+        self.y, self._width, self._unit = y, width, unit
+        self._backend, self._seed = backend, seed
+
+    @property
+    def fixed(self) -> Doublets:
+        return self._unit
 
 
 def near_and_sampled(

@@ -1,9 +1,11 @@
 """The lists of NCA and MCML."""
 
+from functools import cached_property
+
 import numpy as np
 
-from kcml_framework.extend import Backend, Doublets, Indices, LazyLists, Lists, Matrix, other_rows
-from kcml_plugins.miners._candidates import PARTS, ListMiner, near_and_sampled
+from kcml_framework.extend import Indices, Lists, Matrix, other_rows
+from kcml_plugins.miners._candidates import PARTS, Candidates, ListMiner, near_and_sampled
 from kcml_plugins.miners._nearest import doublets_of
 
 
@@ -22,29 +24,22 @@ class ClassLists(ListMiner):
         return ClassCandidates(y, self.width(len(y)), unit, self.backend, random.randint(2**31))
 
 
-class ClassCandidates(LazyLists):
-    """The lists of the first ``len(labels)`` rows. A row alone in its class heads none."""
+class ClassCandidates(Candidates):
+    """The lists of labelled rows. A row alone in its class heads none."""
 
-    def __init__(
-        self, labels: Indices, width: int, fixed: Doublets, backend: Backend, seed: int
-    ) -> None:
-        self.labels, self._width, self._fixed = labels, width, fixed
-        self._backend, self._seed = backend, seed
-        self._anchors = np.flatnonzero(np.bincount(labels)[labels] > 1)
-
-    @property
-    def fixed(self) -> Doublets:
-        return self._fixed
+    @cached_property
+    def _anchors(self) -> Indices:
+        return np.flatnonzero(np.bincount(self.y)[self.y] > 1)
 
     def whole(self) -> Lists | None:
-        y, anchors = self.labels, self._anchors[:, None]
+        y, anchors = self.y, self._anchors[:, None]
         if self._width < len(y) - 1:
             return None
         others = other_rows(len(y))[self._anchors]
         return Lists(np.hstack([anchors, others]), y[others] == y[anchors])
 
     def near(self, mapped: Matrix, seed: int) -> Lists:
-        y, anchors, part = self.labels, self._anchors, max(self._width // PARTS, 1)
+        y, anchors, part = self.y, self._anchors, max(self._width // PARTS, 1)
         random = np.random.RandomState([self._seed, seed])
         n_others = max(self._width - 3 * part, 1)
         similar, dissimilar = self._backend.class_neighbors(mapped[: len(y)], y, part, n_others)

@@ -5,18 +5,15 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.extend import (
-    Backend,
     Doublets,
     Indices,
-    LazyLists,
     Lists,
     Matrix,
     TargetLists,
-    Vector,
     neighbor_pairs,
     other_rows,
 )
-from kcml_plugins.miners._candidates import PARTS, ListMiner, near_and_sampled
+from kcml_plugins.miners._candidates import PARTS, Candidates, ListMiner, near_and_sampled
 
 # The distances to this many neighbours set the unit, and so how many rows a first guess averages.
 _UNIT_NEIGHBORS = 5
@@ -39,27 +36,17 @@ class NeighborLists(ListMiner):
         return TargetCandidates(y, self.width(len(y)), unit, self.backend, random.randint(2**31))
 
 
-class TargetCandidates(LazyLists):
-    """The lists of the first ``len(values)`` rows."""
+class TargetCandidates(Candidates):
+    """The lists of rows that have a numeric target."""
 
     kind = TargetLists
 
-    def __init__(
-        self, values: Vector, width: int, fixed: Doublets, backend: Backend, seed: int
-    ) -> None:
-        self.values, self._width, self._fixed = values, width, fixed
-        self._backend, self._seed = backend, seed
-
-    @property
-    def fixed(self) -> Doublets:
-        return self._fixed
-
     def whole(self) -> Lists | None:
-        n_rows = len(self.values)
+        n_rows = len(self.y)
         return self._lists(other_rows(n_rows), None) if self._width == n_rows - 1 else None
 
     def near(self, mapped: Matrix, seed: int) -> Lists:
-        rows, part = np.arange(len(self.values)), max(self._width // PARTS, 1)
+        rows, part = np.arange(len(self.y)), max(self._width // PARTS, 1)
         X, own = mapped[: len(rows)], rows[:, None]
         near = self._backend.nearest_neighbors(X, X, max(self._width - part, 1), excluded=rows)
         sizes, random = np.full(len(rows), len(rows) - 1), np.random.RandomState([self._seed, seed])
@@ -67,5 +54,5 @@ class TargetCandidates(LazyLists):
         return self._lists(others + (others >= own), counts)
 
     def _lists(self, others: Indices, counts: Matrix | None) -> Lists:
-        differences = self.values[others] - self.values[:, None]
+        differences = self.y[others] - self.y[:, None]
         return TargetLists(np.column_stack([np.arange(len(others)), others]), differences, counts)

@@ -172,7 +172,7 @@ def test_by_default_the_tuner_finds_the_adapter_or_keeps_the_cosine():
     assert tuner.best_params_["method"] == "search_adapter"
     assert tuner.metric_.provenance["tuning"]["scoring"] == "ndcg"
     assert ndcg(tuner) > 0.8
-    assert MetricLearnerCV(cv=2).fit_search(D, D).best_params_["method"] == "euclidean"
+    assert MetricLearnerCV(cv=2, scoring="ndcg").fit(D, D).best_params_["method"] == "euclidean"
 
 
 HOLED = np.where(np.arange(300)[:, None] == 7, np.nan, D)
@@ -242,3 +242,11 @@ def test_every_metric_is_an_affine_map(learner, normalize):
     W, b = metric.to_affine()
     expected = unit_rows(Q @ W.T + b) if normalize else Q @ W.T + b
     assert_allclose(metric.transform(Q), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("unit", [1e-25, 1e25])
+def test_the_unit_of_the_embeddings_does_not_count(unit):
+    queries, documents = (np.float32(unit * rows) for rows in (Q, D))
+    assert search_scores(queries, documents) == pytest.approx(search_scores(Q, D))
+    ours, plain = SearchAdapter().fit(queries, documents), SearchAdapter().fit(Q, D)
+    assert_allclose(ours.transform(queries), plain.transform(Q), atol=0.02)
