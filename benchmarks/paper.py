@@ -82,7 +82,7 @@ def print_errors(cells: dict[str, list[Cell]]) -> None:
 def sweep(method: str, name: str, folds: list[Split]) -> dict[str, list[float]]:
     learner = paper_runs.make(method, name)
     return {
-        label: np.mean([paper_runs.errors(learner, grid, s, None) for s in folds], axis=0).tolist()
+        label: np.mean([paper_runs.errors(learner, grid, s) for s in folds], axis=0).tolist()
         for label, grid in SWEEPS.items()
     }
 

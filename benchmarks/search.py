@@ -27,6 +27,8 @@ SETTINGS = {
 }
 RATES, EPOCHS = (0.001, 0.003), (3, 10, 30)
 DRAWS = 5
+#: The two are timed in turn this many times, and the best of each counts.
+REPEATS = 3
 
 
 class Search(NamedTuple):
@@ -116,12 +118,12 @@ def side_by_side(train: Search, test: Search, settings: dict[str, Any]) -> list[
         for epochs, more in zip(EPOCHS, np.diff(EPOCHS, prepend=0), strict=True):
             scores[rate, epochs] = train.asking(held).ndcg(model.run(more))
     rate, epochs = max(scores, key=scores.__getitem__)
-    model = Baseline(train, rate, **settings)
-    first, theirs = timed(lambda: model.run(epochs))[0], test.ndcg(model)
-    limit = first + timed(lambda: model.run(EPOCHS[-1] - epochs))[0]
-    adapter = SearchAdapter(**settings).fit(*train.of(np.arange(200)))
-    seconds, _ = timed(lambda: adapter.fit(*train))
-    return [test.ndcg(adapter), theirs, seconds, limit]
+    theirs = test.ndcg(Baseline(train, rate, **settings).run(epochs))
+    adapter, times = SearchAdapter(**settings).fit(*train.of(np.arange(200))), []
+    for _ in range(REPEATS):
+        run = functools.partial(Baseline(train, rate, **settings).run, EPOCHS[-1])
+        times.append([timed(lambda: adapter.fit(*train))[0], timed(run)[0]])
+    return [test.ndcg(adapter), theirs, *np.min(times, axis=0)]
 
 
 def print_scores(options: argparse.Namespace) -> None:

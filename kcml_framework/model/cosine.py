@@ -139,17 +139,17 @@ class _Lists:
         units = self._space.units(self._X, L, self._n_mapped)
         amounts = np.asarray(weights, np.float32)
 
-        def share(block: slice) -> Matrix:
+        def share(block: slice) -> tuple[Matrix, Vector]:
             (starts, partners, numbers), top = self._adjacency, block.start
             starts = starts[top : block.stop + 1]
             turns = _turns(units.rows, units.shrinks, starts, partners, numbers, amounts, top)
-            return np.asarray(turns.T @ self._X[block] - np.outer(turns.sum(axis=0), centre))
+            return turns.T @ self._X[block], turns.sum(axis=0)
 
-        centre = self._space.centre.astype(np.float32)
-        total = np.zeros(L.shape)
-        for part in parallel_map(share, blocks(self._n_mapped, _BLOCK_ROWS)):
+        total, sums = np.zeros(L.shape), np.zeros(len(L))
+        for part, turned in parallel_map(share, blocks(self._n_mapped, _BLOCK_ROWS)):
             total += part
-        return -total / self._space.temperature
+            sums += turned
+        return (np.outer(sums, self._space.centre) - total) / self._space.temperature
 
 
 @kernel

@@ -40,7 +40,9 @@ from kcml_plugins.miners import MatchLists
 
 # The centre and the spread about it are found from about this many evenly spaced rows.
 _CENTRE_ROWS = 50_000
-_TEMPERATURES = (0.04, 0.07, 0.12)
+# Documents that stay as they are cannot be spread apart, so their cosines need a finer unit.
+_USUAL_TEMPERATURES = {"both": 0.06, "query": 0.035}
+_TEMPERATURES = (0.035, 0.06, 0.1)
 
 
 @parameters
@@ -60,8 +62,9 @@ class SearchAdapter(Learner):
         ``"query"`` scores by ``cos(L q, x)``, so that an index of the documents stays as it is.
     C : float
         The weight of the summed loss. Smaller stays nearer the given embedding.
-    temperature : float
-        The difference of cosines at which one document is e times as likely as another.
+    temperature : float, optional
+        The difference of cosines at which one document is e times as likely as another. By
+        default 0.06, or 0.035 for the query side.
     n_candidates : int
         The documents in each query's list: half its matches and best rivals, and half at random.
     approximate : {"auto", True, False}
@@ -86,7 +89,7 @@ class SearchAdapter(Learner):
     side: str = "both"
     _: KW_ONLY
     C: float = 0.1
-    temperature: float = 0.07
+    temperature: float | None = None
     n_candidates: int = 32
     approximate: bool | str = "auto"
     tol: float = 0.15
@@ -121,7 +124,8 @@ class SearchAdapter(Learner):
         super().validate()
         check_choice("side", self.side, ("both", "query"))
         check_number("C", self.C)
-        check_number("temperature", self.temperature)
+        if self.temperature is not None:
+            check_number("temperature", self.temperature)
 
     def C_values(self) -> list[float]:
         return [self.C, 10 * self.C]
@@ -154,7 +158,8 @@ class SearchAdapter(Learner):
         first, known = self._first_map(task), task.known()
         assert isinstance(known, Matches)
         n_mapped = known.n_rows if self.side == "both" else known.n_queries
-        space = CosineSpace(first.shape[1], len(first), task.mean, self.temperature, n_mapped)
+        temperature = self.temperature or _USUAL_TEMPERATURES[self.side]
+        space = CosineSpace(first.shape[1], len(first), task.mean, temperature, n_mapped)
         parts = (task.X, task.constraints, _NearFactor(first), Softmax(), self.C)
         problem = Problem(*parts, space=space, backend=task.backend)
         solution = solve(problem, "auto", Point(space, first), self.tol, self.max_iter)

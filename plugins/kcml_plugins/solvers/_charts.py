@@ -14,6 +14,7 @@ from kcml_framework.extend import (
     Space,
     Vector,
     eigh,
+    parallel_map,
     psd_factor,
     svd,
     symmetric_part,
@@ -145,16 +146,18 @@ class ProductChart(Chart):
     """Changes of a factor whose Hessian is about ``D ↦ A D B + stiffness D``."""
 
     def __init__(self, L: Matrix, A: Matrix, B: Matrix, stiffness: float) -> None:
-        (left, self._left), (right, self._right) = eigh(A), eigh(B)
+        (left, outputs), (right, inputs) = parallel_map(eigh, [A, B])
+        # The products that these coordinates serve are in float32 too.
+        self._left, self._right = outputs.astype(np.float32), inputs.astype(np.float32)
         self._scales = 1 / np.sqrt(np.maximum(np.outer(left, right), 0.0) + stiffness)
         self._L, self.origin = L, np.zeros(L.size)
 
     def point(self, position: Vector) -> tuple[Matrix, None]:
-        change = position.reshape(self._L.shape) * self._scales
+        change = (position.reshape(self._L.shape) * self._scales).astype(np.float32)
         return self._L + self._left @ change @ self._right.T, None
 
     def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
-        return np.ravel(self._left.T @ gradient @ self._right * self._scales)
+        return np.ravel(self._left.T @ gradient.astype(np.float32) @ self._right * self._scales)
 
 
 class LowRankChart(Chart):
