@@ -8,6 +8,7 @@ It needs PyTorch and, for the last part, the approximate extra.
 import argparse
 import functools
 import tempfile
+import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -180,13 +181,14 @@ def million() -> list[str]:
         )
         del own
         adapter, test = SearchAdapter(verbose=1), whole.asking(np.arange(100_000, 101_000))
-        seconds, _ = timed(lambda: adapter.fit(*whole.asking(np.arange(100_000))))
-        peak = peak_gb()
+        started = time.process_time()
+        adapter.fit(*whole.asking(np.arange(100_000)))
+        seconds, peak = time.process_time() - started, peak_gb()
         return [f"{seconds:.0f}", f"{peak:.2f}", f"{test.ndcg():.1f}", f"{test.ndcg(adapter):.1f}"]
 
 
 def print_million(options: argparse.Namespace) -> None:
-    header = ["Seconds", "Peak GB", "nDCG@10 unadapted", "Adapted"]
+    header = ["Processor seconds", "Peak GB", "nDCG@10 unadapted", "Adapted"]
     row = remembered(options.out / "search" / "million.json", million)
     print_table("100,000 generated queries, 1,000,000 documents of 384 columns", header, [row])
 

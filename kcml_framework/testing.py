@@ -27,6 +27,7 @@ from kcml_framework.model.solution import Answer
 from kcml_framework.model.solver import Solver
 from kcml_framework.model.space import DiagonalSpace, FullSpace
 from kcml_framework.registry import preset, resolve
+from kcml_framework.supervision.matches import Matches
 from kcml_framework.support.arrays import Indices, Matrix, Vector, positive_part, symmetric_part
 
 __all__ = ["check_loss", "check_miner", "check_part", "check_regularizer", "check_solver"]
@@ -171,7 +172,12 @@ def check_miner(miner: Miner) -> None:
     """
     _check_estimator(miner, Miner)
     X, y = _data()
-    mined = miner.mine(X, y, np.random.RandomState(0))
+    given: Any = y
+    if miner.takes == "matches":
+        # The first half of the rows are queries, and each matches the documents of its class.
+        half = len(y) // 2
+        given = Matches.checked(np.argwhere(y[:half, None] == y[half:]), None, half, len(y) - half)
+    mined = miner.mine(X, given, np.random.RandomState(0))
     _require(miner, all(map(np.array_equal, (X, y), _data())), "mine changed X or y")
     listed = _listed(miner, mined, X)
     _require(miner, len(listed), "mine returned no constraints")
@@ -183,7 +189,7 @@ def check_miner(miner: Miner) -> None:
     if isinstance(listed, TargetLists):
         follows = np.isclose(listed.values, y[pairs[..., 1]] - y[pairs[..., 0]])
     _require(miner, follows.all(), "mine returned constraints that contradict the labels")
-    again = _listed(miner, miner.mine(X, y, np.random.RandomState(0)), X)
+    again = _listed(miner, miner.mine(X, given, np.random.RandomState(0)), X)
     repeats = np.array_equal(listed.indices, again.indices)
     _require(miner, repeats, "mine differs for the same seed; draw only from its `random` argument")
     if isinstance(mined, LazyConstraints):
