@@ -11,7 +11,7 @@ class Aim(NamedTuple):
     kind: str
     scoring: str
     n_rows: int
-    n_features: int
+    n_columns: int
 
     @property
     def votes(self) -> bool:

@@ -75,7 +75,7 @@ def honest_sets():
 
 
 @pytest.mark.filterwarnings("ignore::kcml_framework.NoGainWarning")
-@pytest.mark.parametrize("data", honest_sets())
+@pytest.mark.parametrize("data", list(honest_sets()))
 def test_honest_labels_are_left_alone_even_where_classes_overlap(data):
     usual, plain = (TripletSVM(clean=clean, tol=0.1).fit(*data) for clean in ("auto", False))
     assert len(usual.doubtful_) == 0

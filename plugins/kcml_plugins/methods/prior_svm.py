@@ -54,5 +54,5 @@ class PriorSVM(NearestMethod):
     def candidates(self, aim: Aim) -> list[Candidate]:
         if aim.kind == "constraints":
             return [Candidate({}, _CS), Candidate({"structure": "diagonal"}, (self.C,))]
-        few = aim.n_rows < _FEW_ROWS_A_FEATURE * aim.n_features and aim.kind != "target"
+        few = aim.n_rows < _FEW_ROWS_A_FEATURE * aim.n_columns and aim.kind != "target"
         return [Candidate({}, (self.C,))] if few else []
