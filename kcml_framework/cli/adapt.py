@@ -24,6 +24,8 @@ from kcml_framework.support.warning import collected_warnings
 
 # Folds are held out in turn until this many queries have been scored.
 _ENOUGH_QUERIES = 400
+# A recall below this many times that of a random ranking suggests rows that do not match.
+_LIKE_CHANCE = 3
 _NAMES = {"ndcg": "nDCG", "mrr": "MRR", "recall": "recall"}
 
 
@@ -96,10 +98,14 @@ def adapt_command(
             np.eye(size), np.ones(size), np.zeros(size), normalize=True, side=learner.side
         )
         metric = replace(metric, provenance={"method": "identity"})
+    if after["recall"].value < _LIKE_CHANCE * DEPTH / len(corpus.X) < 1 and not gained:
+        meant = "--matches is right" if matches else "row i matches row i, or give --matches"
+        show(f"These scores are little better than chance. Check that {meant}.")
     scored = {name: [before[name].value, after[name].value] for name in _NAMES}
-    replace(metric, provenance=metric.provenance | {"data": queries.name, "held_out": scored}).save(
-        output
-    )
+    made = metric.provenance | {"data": queries.name, "held_out": scored}
+    # With this, `transform` reads such a table by its names and carries its IDs through.
+    encoding = asked.encoding.to_dict() if asked.encoding else None
+    replace(metric, provenance=made, encoding=encoding).save(output)
     show(f"Wrote {output}, which maps to {counted(metric.n_outputs, 'dimension')}.")
 
 

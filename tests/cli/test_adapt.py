@@ -32,6 +32,7 @@ def test_it_prints_held_out_scores_and_saves_the_fit_on_all_queries(kcml):
     assert after > before + 20
     assert "60 held-out queries" in output
     assert "nothing to gain" not in output
+    assert "chance" not in output
     expected = SearchAdapter(6, C=1).fit(Q, D)
     assert_array_equal(Metric.load("model.npz").components, expected.components_)
     kcml("transform model.npz d.npy -o out.npy")
@@ -68,6 +69,13 @@ def test_tables_bring_their_own_ids(kcml):
     kcml("adapt q.csv d.csv --matches pairs.txt -o model.npz")
     expected = SearchAdapter().fit(Q, D[::-1], np.c_[:60, 59:-1:-1]).components_
     assert_allclose(Metric.load("model.npz").components, expected, atol=1e-4)
+    kcml("transform model.npz d.csv -o out.csv")
+    assert pd.read_csv("out.csv")["id"].tolist() == ids
+
+
+def test_rows_that_do_not_match_are_suspected(kcml):
+    np.save("d.npy", search(60, seed=1)[1])
+    assert "little better than chance. Check that row i matches" in kcml(ADAPT).stdout
 
 
 def test_with_nothing_to_gain_it_says_so_and_changes_no_ranking(kcml):

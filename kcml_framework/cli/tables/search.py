@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kcml_framework.cli.tables.cells import Row, is_number, tidy
+from kcml_framework.cli.tables.encoding import Encoding
 from kcml_framework.cli.tables.errors import TableError, counted, quoted
 from kcml_framework.cli.tables.options import ReadOptions
 from kcml_framework.cli.tables.rows import read_bytes, read_grid
@@ -24,6 +25,8 @@ class Embeddings(NamedTuple):
     #: Their IDs; without any, they go by their numbers.
     ids: list[str] | None
     notes: list[str]
+    #: The columns of a table; None for an array.
+    encoding: Encoding | None
 
     def numbers(self) -> dict[str, int]:
         """Return the number of the row that each name stands for."""
@@ -38,6 +41,7 @@ class Embeddings(NamedTuple):
 
 def read_embeddings(path: Path, ids: Path | None) -> Embeddings:
     """Map an .npy file into memory, or read any other table. ``ids`` has a line for each row."""
+    encoding = None
     if path.suffix.lower() == ".npy":
         try:
             X, names, notes = np.load(path, mmap_mode="r"), None, []
@@ -53,7 +57,7 @@ def read_embeddings(path: Path, ids: Path | None) -> Embeddings:
                 f"{path} has text or gaps among its numbers. Give one embedding in each row, "
                 "with at most a column named 'id' beside it."
             )
-        X, names, notes = table.X, table.ids, table.notes
+        X, names, notes, encoding = table.X, table.ids, table.notes, table.encoding
     if ids is not None:
         names = [tidy(line) for line in ids.read_text("utf-8-sig").rstrip().splitlines()]
         if len(names) != len(X):
@@ -61,7 +65,7 @@ def read_embeddings(path: Path, ids: Path | None) -> Embeddings:
                 f"{ids} has {counted(len(names), 'line')}, but {path} has "
                 f"{counted(len(X), 'row')}. Give one ID for each row, and no header."
             )
-    return Embeddings(path, X, names, notes)
+    return Embeddings(path, X, names, notes, encoding)
 
 
 def read_matches(path: Path, queries: Embeddings, documents: Embeddings) -> tuple[Indices, Vector]:
