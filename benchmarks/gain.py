@@ -25,7 +25,7 @@ from kcml_framework import (
 )
 from kcml_framework.extend import Indices, Matrix, draw_pairs, resolve, unit_rows
 from kcml_plugins.methods import DoubletSVM, TripletSVM
-from reporting import arguments, print_machine, print_table, remembered
+from reporting import arguments, print_table, remembered, run_parts
 
 SETS = (*PAPER_SETS, "banking77")
 SVMS = (TripletSVM, DoubletSVM)
@@ -172,12 +172,8 @@ def main() -> None:
         "unseen": print_unseen,
     }
     parser = arguments(__doc__)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
-    options = parser.parse_args()
-    print_machine()
-    for part in options.parts:
-        parts[part](options)
+    run_parts(parser, parts)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,17 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def run_parts(
+    parser: argparse.ArgumentParser, parts: dict[str, Callable[[argparse.Namespace], None]]
+) -> None:
+    """Add ``--parts``, and run those that it names, or all."""
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    options = parser.parse_args()
+    print_machine()
+    for part in options.parts:
+        parts[part](options)
+
+
 def remembered(path: Path, compute: Callable[[], Any]) -> Any:
     """Return the result saved at ``path``, computing and saving it first if there is none."""
     if not path.exists():

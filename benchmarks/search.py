@@ -18,7 +18,7 @@ from kcml_framework import search_scores
 from kcml_framework.extend import Indices, Matrix, blocks, unit_rows
 from kcml_plugins.methods import SearchAdapter
 from measuring import peak_gb, timed
-from reporting import arguments, print_machine, print_table, remembered
+from reporting import arguments, print_table, remembered, run_parts
 
 SETS = ("nl2bash", "medquad")
 SETTINGS = {
@@ -195,12 +195,7 @@ def print_million(options: argparse.Namespace) -> None:
 
 def main() -> None:
     parts = {"scores": print_scores, "few": print_few, "million": print_million}
-    parser = arguments(__doc__)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    options = parser.parse_args()
-    print_machine()
-    for part in options.parts:
-        parts[part](options)
+    run_parts(arguments(__doc__), parts)
 
 
 if __name__ == "__main__":

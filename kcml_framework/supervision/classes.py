@@ -170,12 +170,11 @@ class Classes(Supervision):
 
     def predict(self, queries: Matrix, X: Matrix, k: int) -> Labels:
         """Name each query's class by its k nearest of these rows; a tie goes to the nearest."""
-        return np.asarray(self.names[self.chances(queries, X, k).argmax(axis=1)])
+        return self.names[vote(self._ballots(queries, X, k))]
 
     def chances(self, queries: Matrix, X: Matrix, k: int) -> Matrix:
         """Return each class's share of those k votes."""
-        X, y = self._labelled(X)
-        labels, rows = y[nearest_neighbors(queries, X, min(k, len(y)))], np.arange(len(queries))
+        labels, rows = self._ballots(queries, X, k), np.arange(len(queries))
         votes = np.zeros((len(queries), len(self.names)))
         np.add.at(votes, (rows[:, None], labels), 1.0)
         votes[rows, vote(labels)] += _TIE_BREAK
@@ -190,6 +189,10 @@ class Classes(Supervision):
                 'Use scoring="r2".'
             )
         return (X, self.labels) if "partial" in takes else self._labelled(X)
+
+    def _ballots(self, queries: Matrix, X: Matrix, k: int) -> Indices:
+        X, y = self._labelled(X)
+        return y[nearest_neighbors(queries, X, min(k, len(y)))]
 
     def _is_fine(self, n_folds: int, scoring: str) -> bool:
         """Say whether a typical row's class is too small to split, and there are enough classes."""

@@ -150,9 +150,6 @@ class Matches(Given):
         queries, documents = self.parted(X)
         return np.vstack([metric.transform_queries(queries), metric.transform_documents(documents)])
 
-    def pairs(self, random: np.random.RandomState) -> Constraints:
-        return self.constraints
-
     def folds(self, cv: Any, X: Any, groups: Any, random: Any, scoring: str = "") -> list[Fold]:
         """Hold out queries, each with the documents that no training query matches.
 
@@ -190,9 +187,9 @@ class Matches(Given):
     def tested(self, fold: Fold) -> Constraints:
         return self._headed_in(fold)
 
-    def searched(self, X: Matrix, fold: Fold, k: int = DEPTH) -> dict[str, Vector]:
+    def searched(self, X: Matrix, fold: Fold) -> dict[str, Vector]:
         """Return the merits of the fold's test queries, which search all documents."""
-        return self.merits(*self.parted(X), np.unique(self.tested(fold).indices[:, 0]), k)
+        return self.merits(*self.parted(X), np.unique(self.tested(fold).indices[:, 0]), DEPTH)
 
     def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> list[Rating]:
         return [Rating.of(self.searched(X, fold)[self.scorings[0]])] * len(ks)

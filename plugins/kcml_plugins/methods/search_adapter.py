@@ -31,6 +31,7 @@ from kcml_framework.extend import (
     check_number,
     parameters,
     principal_directions,
+    rate_metric,
     require_memory,
     solve,
     supervision_of,
@@ -173,7 +174,7 @@ class SearchAdapter(Learner):
         start = X
         if self.metric_.n_outputs < X.shape[1]:
             start = known.mapped(replace(self.metric_, components=self._first_map(task)), X)
-        return known.rate(start), known.rate(known.mapped(self.metric_, X))
+        return known.rate(start), rate_metric(task, X, known, self.metric_)
 
     def _first_map(self, task: Task) -> Matrix:
         size = task.X.shape[1]
