@@ -90,7 +90,7 @@ def test_the_preprocessor_gets_the_table_as_it_was_given():
     cases = [
         (frame, columns),
         (frame[["word"]], OneHotEncoder()),
-        (sparse.coo_array(np.eye(3)[y]), TruncatedSVD(2)),
+        (sparse.coo_array(np.eye(3, 4)[y]), TruncatedSVD(3, random_state=0)),
     ]
     for table, preprocessor in cases:
         assert (
