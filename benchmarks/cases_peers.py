@@ -11,7 +11,6 @@ import numpy as np
 from sklearn.svm import SVC
 
 from cases_scale import Cells
-from kcml_framework import Doublets
 from kcml_framework.extend import (
     Indices,
     Matrix,
@@ -21,8 +20,8 @@ from kcml_framework.extend import (
     squared_distances,
 )
 from kcml_plugins.losses import Hinge
-from kcml_plugins.methods import ITML, LMNN
-from kcml_plugins.miners import NearestDoublets, RandomDoublets
+from kcml_plugins.methods import LMNN
+from kcml_plugins.miners import NearestDoublets
 from kcml_plugins.regularizers import Frobenius
 from measuring import in_process, timed
 
@@ -102,42 +101,13 @@ def lmnn_to_reach(X: Matrix, y: Indices, goal: float) -> tuple[float, float, str
     return seconds, objective, f", at tol={tol:g}"
 
 
-def metric_learn_lmnn(X: Matrix, y: Indices, X_test: Any, y_test: Any, python: Path) -> Cells:
-    peer, L = run_peer(python, "metric_learn_lmnn", {}, X=X, y=y)
-    theirs = lmnn_objective(X, y, L)
-    seconds, ours, tol = lmnn_to_reach(X, y, theirs)
-    return faster(seconds, peer, "metric-learn", ours, theirs, tol)
-
-
-def metric_learn_itml(X: Matrix, y: Indices, X_test: Any, y_test: Any, python: Path) -> Cells:
-    X = (X - X.mean(axis=0)) / X.std(axis=0)
-    pairs = RandomDoublets(2000).mine(X, y, np.random.RandomState(0))
-    bounds = np.percentile(squared_distances(X, pairs.indices), [5, 95])
-    learner = ITML(bounds=tuple(bounds), scale=None)
-    seconds, _ = timed(
-        lambda: learner.fit_constraints(X, Doublets(pairs.indices, pairs.similar)), 7
-    )
-    peer, L = run_peer(
-        python, "metric_learn_itml", {}, pairs=X[pairs.indices], y=-pairs.signs, bounds=bounds
-    )
-
-    def objective(L: Matrix) -> float:
-        ratios = squared_distances(X @ L.T, pairs.indices) / np.where(pairs.similar, *bounds)
-        broken, M = ratios[(ratios > 1) == pairs.similar], L.T @ L
-        return float(
-            np.trace(M) - np.linalg.slogdet(M)[1] - len(M) + (broken - np.log(broken) - 1).sum()
-        )
-
-    return faster(seconds, peer, "metric-learn", objective(learner.components_), objective(L))
-
-
 def mlpack(X: Matrix, y: Indices, X_test: Any, y_test: Any, python: Path) -> Cells:
     # Scaled as KCML would scale it, so that mlpack's start and step sizes are not at a loss.
     X = LMNN(scale="global").prepare(X, y).X
 
     def run(settings: dict[str, Any], rows: Any, timeout: float | None) -> tuple[float, float]:
         try:
-            seconds, L = run_peer(python, "mlpack_lmnn", settings, timeout, X=X[rows], y=y[rows])
+            seconds, L = run_peer(python, "mlpack", settings, timeout, X=X[rows], y=y[rows])
         except subprocess.TimeoutExpired:
             return np.inf, np.inf
         # Whether its output is L or the transpose is not documented; it gets the better.
@@ -156,10 +126,6 @@ def mlpack(X: Matrix, y: Indices, X_test: Any, y_test: Any, python: Path) -> Cel
 
 
 _SETS = ("satellite", "usps", "letter")
-_WITH_PEERS = {
-    "metric-learn-lmnn-satellite": (metric_learn_lmnn, "satellite"),
-    "metric-learn-itml-satellite": (metric_learn_itml, "satellite"),
-    **{f"mlpack-{name}": (mlpack, name) for name in _SETS},
-}
+_WITH_PEERS = {f"mlpack-{name}": (mlpack, name) for name in _SETS}
 CASES = {f"libsvm-{name}": (libsvm, name) for name in _SETS} | _WITH_PEERS
 NEED_PEERS = set(_WITH_PEERS)

@@ -1,6 +1,7 @@
 """Everything that a plugin is written with. The built-in plugins import nothing else."""
 
 from kcml_framework.learning.closed_form import ClosedForm
+from kcml_framework.learning.decision import best_threshold, check_calibration
 from kcml_framework.learning.gain import rate_metric, rate_start
 from kcml_framework.learning.learner import Learner
 from kcml_framework.learning.low_rank import starting_points
@@ -12,7 +13,7 @@ from kcml_framework.learning.scaling import Scaling
 from kcml_framework.learning.solving import solve, warn_unconverged
 from kcml_framework.learning.task import Task
 from kcml_framework.learning.transformer import MetricTransformer
-from kcml_framework.learning.validation import check_rows
+from kcml_framework.learning.validation import check_rows, check_tuples, distinct_rows
 from kcml_framework.model.backend import (
     Backend,
     NativeBackend,
@@ -22,12 +23,14 @@ from kcml_framework.model.backend import (
     nearest_neighbors,
     pair_geometry,
 )
+from kcml_framework.model.basis import BasisSpace
 from kcml_framework.model.certificate import (
     gap_divisor,
     is_separable,
     lower_bound,
     stationary_divisor,
 )
+from kcml_framework.model.constraint_checks import check_amounts, check_pair_labels
 from kcml_framework.model.constraints import (
     Constraints,
     Doublets,
@@ -40,7 +43,7 @@ from kcml_framework.model.constraints import (
 from kcml_framework.model.cosine import CosineSpace
 from kcml_framework.model.geometry import Geometry, squared_distances
 from kcml_framework.model.kernels import signed_kernel
-from kcml_framework.model.lists import BYTES_PER_CANDIDATE, LazyLists, Lists, TargetLists
+from kcml_framework.model.lists import BYTES_PER_CANDIDATE, LazyLists, Lists, PairLists, TargetLists
 from kcml_framework.model.loss import Box, BoxLoss, ListLoss, Loss
 from kcml_framework.model.miner import Miner
 from kcml_framework.model.monitor import Monitor, UnboundedError
@@ -83,6 +86,7 @@ from kcml_framework.support.arrays import (
     Vector,
     blocks,
     class_means,
+    fix_signs,
     neighbor_pairs,
     other_rows,
     positive_part,
@@ -105,6 +109,7 @@ __all__ = [
     "Aim",
     "Answer",
     "Backend",
+    "BasisSpace",
     "Binding",
     "BoundRule",
     "Box",
@@ -139,6 +144,7 @@ __all__ = [
     "Monitor",
     "NativeBackend",
     "PSDMode",
+    "PairLists",
     "Part",
     "Point",
     "Problem",
@@ -168,20 +174,27 @@ __all__ = [
     "UnsupportedError",
     "Vector",
     "backend_for",
+    "best_threshold",
     "blocks",
+    "check_amounts",
+    "check_calibration",
     "check_choice",
     "check_count",
     "check_labels",
     "check_number",
+    "check_pair_labels",
     "check_rows",
+    "check_tuples",
     "checked",
     "choose_solver",
     "class_means",
     "class_neighbors",
     "close_pairs",
     "dense",
+    "distinct_rows",
     "draw_pairs",
     "eigh",
+    "fix_signs",
     "fixed_part",
     "gap_divisor",
     "hookimpl",

@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator, clone
 
 from kcml_framework.learning.solving import solve
 from kcml_framework.model.constraints import Constraints, Doublets, LazyConstraints, Triplets
-from kcml_framework.model.lists import LazyLists, Lists, TargetLists
+from kcml_framework.model.lists import LazyLists, Lists, PairLists, TargetLists
 from kcml_framework.model.loss import ListLoss, Loss
 from kcml_framework.model.miner import Miner
 from kcml_framework.model.operator import ConstraintOperator
@@ -240,8 +240,13 @@ def _check_list_loss(loss: ListLoss) -> None:
     random, shape = np.random.RandomState(0), (24, 5)
     values: Matrix = random.rand(*shape) * (random.rand(*shape) < 0.5) + np.eye(1, shape[1])
     values *= 1 if loss.lists.holds == Lists.holds else random.choice([-1, 1], shape)
-    targets = loss.lists(np.zeros((shape[0], shape[1] + 1)), values).targets(1.0)
-    scores, directions = -3 * random.rand(*shape), random.randn(6, *shape)
+    if loss.lists is PairLists:
+        lists: Any = loss.arranged(_constraint_sets()["triplets"])
+        shape = (shape[0], lists.values.shape[1])
+        targets = np.resize(lists.values, shape)
+    else:
+        targets = loss.lists(np.zeros((shape[0], shape[1] + 1)), values).targets(1.0)
+    scores, directions = -3 * random.rand(*shape) - loss.takes_roots, random.randn(6, *shape)
 
     def value(points: Matrix) -> Vector:
         return _call(loss, "value", shape[:1], points, targets)

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 from sklearn.datasets import load_wine
 
-from kcml_framework import Doublets, ListLoss, MetricLearner, Triplets, registered
-from kcml_framework.extend import resolve
+from kcml_framework import Doublets, MetricLearner, Triplets, registered
+from kcml_framework.extend import PairLists, resolve
 from kcml_plugins import methods
 
 DATA = Path(__file__).parent / "data"
 REFERENCE = json.loads((DATA / "optima.json").read_text())
 #: The registered methods, and those that learn from classes; the instances of the model, and those
-#: of them whose loss is on single scores.
+#: of them that take pairs or triplets as they are, and not as an anchor's lists.
 EVERY_METHOD = {name: entry.part for name, entry in registered("method").items()}
 del EVERY_METHOD["search_adapter"]  # Its fit takes queries and documents.
 METHODS = {name: part for name, part in EVERY_METHOD.items() if "classes" in part().takes()}
@@ -21,7 +21,7 @@ ALL_RECIPES = {name: part for name, part in EVERY_METHOD.items() if hasattr(part
 RECIPES = {
     name: part
     for name, part in ALL_RECIPES.items()
-    if not isinstance(resolve("loss", part().recipe().loss), ListLoss)
+    if getattr(resolve("loss", part().recipe().loss), "lists", PairLists) is PairLists
 }
 
 

@@ -61,6 +61,8 @@ class Recipe:
     margin: float = 1.0
     #: For doublets that bring no bounds: (upper for similar, lower for dissimilar), or a rule.
     bounds: tuple[float, float] | BoundRule | None = None
+    #: Whether C weighs the constraints' mean loss, in place of their sum.
+    mean: bool = False
 
 
 @parameters
@@ -126,14 +128,23 @@ class Method(Learner):
             constraints,
             resolve("regularizer", recipe.regularizer),
             resolve("loss", recipe.loss),
-            self.C,
+            self.loss_weight(task),
             recipe.margin,
             recipe.psd,
             convert=task.scaling.convert,
             offset=task.outside_penalty,
-            space=self.space(task.X.shape[1]),
+            space=self.space_of(task),
             backend=task.backend,
         )
+
+    def loss_weight(self, task: Task) -> float:
+        """Return the weight of the summed loss."""
+        total = fixed_part(task.constraints).weights.sum() if self.recipe().mean else 1
+        return float(self.C / total)
+
+    def space_of(self, task: Task) -> Space:
+        """Return the space to solve this task in."""
+        return self.space(task.X.shape[1])
 
     def optimise(self, task: Task, start: Solution | None) -> Solution:
         settings: dict[str, Any] = {

@@ -64,7 +64,8 @@ def _reviewed(
     problem: Problem, solution: Solution, solver: Solver, tol: float, max_iter: int
 ) -> Solution:
     M, bias = solution.point.values, np.resize(solution.bias, problem.operator.n_biases)
-    if solution.gap is None and is_separable(problem, M, problem.operator.scores(M, bias)):
+    unproven = solution.gap is None or problem.regularizer.ignores_diagonal()
+    if unproven and is_separable(problem, M, problem.operator.scores(M, bias)):
         warn(
             "The constraints are separable, so the objective has no minimum: it keeps falling as "
             "M grows. This M separates them, but its size is arbitrary. "

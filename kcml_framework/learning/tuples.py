@@ -13,7 +13,7 @@ from kcml_framework.learning.decision import Decision, best_threshold, check_cal
 from kcml_framework.learning.learner import Learner
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.transformer import MetricTransformer
-from kcml_framework.learning.validation import check_rows, check_tuples
+from kcml_framework.learning.validation import check_rows, check_tuples, distinct_rows
 from kcml_framework.model.constraint_checks import (
     check_amounts,
     check_pair_labels,
@@ -150,7 +150,7 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         """Learn the metric and set the threshold, as :meth:`calibrate_threshold` would."""
         check_calibration(**(calibration_params or {}))
         points, similar, weights = self._labelled(pairs, y, sample_weight)
-        X, indices = _distinct_rows(points)
+        X, indices = distinct_rows(points)
         given = Given(Doublets(indices, similar, weights=weights), len(X)).completed()
         both = cast(Doublets, given.constraints)
         if both.similar.all() or not both.similar.any():
@@ -258,7 +258,7 @@ class _OrderClassifier(_TupleLearner):
         points = self._points(tuples, self._width)
         _refuse_labels(y)
         weights = _weights(sample_weight, len(points))
-        X, indices = _distinct_rows(points[weights > 0])
+        X, indices = distinct_rows(points[weights > 0])
         self._learn(X, type(self)._kind(indices, weights[weights > 0]))
         return self
 
@@ -373,9 +373,3 @@ def _weights(sample_weight: ArrayLike | None, length: int) -> Vector:
     if not weights.any():
         raise ValueError("Every weight is zero. Give at least one above zero.")
     return weights
-
-
-def _distinct_rows(points: Matrix) -> tuple[Matrix, Indices]:
-    """List each point once, so that the scaling does not depend on how many tuples it is in."""
-    rows, places = np.unique(points.reshape(-1, points.shape[2]), axis=0, return_inverse=True)
-    return rows, places.reshape(points.shape[:2])

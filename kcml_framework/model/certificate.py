@@ -7,12 +7,15 @@ For any multipliers α with ``Σ α h = 0`` and ``H = Σ α A``, weak duality gi
 A solver's multipliers are only nearly feasible, so they are shrunk until they are exactly so.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
+from kcml_framework.model.balancing import balance_biases, balance_diagonal, ease_weights
 from kcml_framework.model.part import checked
 from kcml_framework.model.problem import Problem
+from kcml_framework.model.regularizer import PSDMode, Regularizer, Sum
 from kcml_framework.model.solution import Answer, Solution, Stage
 from kcml_framework.model.space import FullSpace, Point
 from kcml_framework.support.arrays import (
@@ -44,24 +47,86 @@ def lower_bound(
 ) -> Bound | None:
     """Return the bound that these multipliers prove, or None if the parts give none.
 
-    Pass ``H`` if ``Σ α A`` is known already.
+    Pass ``H`` if ``Σ α A`` is known already. ``subgradient`` belongs to the term that has a kink.
     """
-    regularizer, loss = problem.regularizer, problem.loss
-    if not (problem.convex and regularizer.offers("dual_bound") and loss.offers("conjugate")):
+    regularizer = problem.regularizer
+    if not (problem.convex and problem.loss.offers("conjugate")):
+        return None
+    parts = None if regularizer.offers("dual_bound") else kinked_and_smooth(regularizer)
+    if subgradient is None and (parts or regularizer.ignores_diagonal()):
+        return None
+    if not (parts or regularizer.offers("dual_bound")):
         return None
     if problem.operator.n_biases:
-        dual, H = _balance(problem, dual), None
+        dual, H = balance_biases(problem, dual), None
     H = problem.operator.adjoint(dual) if H is None else H
-    if subgradient is not None:
-        # Any matrix whose symmetric part is H will do or, over PSD matrices, one above H.
-        excess = H - symmetric_part(subgradient)
-        H = subgradient + (positive_part(excess) if problem.constrained else excess)
-    bound = regularizer.dual_bound(H, "constrain" if problem.constrained else "project")
+    linear = problem.quadratic is not None and not problem.quadratic.curvature
+    if linear and H.ndim == 1 and not (problem.operator.n_biases or problem.over_lists):
+        dual, H = ease_weights(problem, dual, H)
+    if parts:
+        assert subgradient is not None
+        bound, subgradient = _shared_bound(problem, *parts, H, subgradient)
+    else:
+        if subgradient is not None:
+            dual, H = _towards_subgradient(problem, dual, H, subgradient)
+            subgradient = H
+        bound = _dual_bound(regularizer, H, "constrain" if problem.constrained else "project")
     if bound is None:
         return None
-    factor, conjugate = checked(regularizer, "dual_bound", bound, (2,))
-    value = problem.offset - float(conjugate) - problem.total_conjugate(dual * (factor * _INSIDE))
+    factor, conjugate = bound
+    value = problem.offset - conjugate - problem.total_conjugate(dual * (factor * _INSIDE))
     return Bound(value, factor * dual, None if subgradient is None else factor * subgradient)
+
+
+def kinked_and_smooth(regularizer: Regularizer) -> tuple[Regularizer, Regularizer] | None:
+    """Split a sum into its one kinked term and the rest, if each of the two gives a bound."""
+    kinked = [term for term in regularizer.terms() if not term.offers("gradient")]
+    smooth = [term for term in regularizer.terms() if term.offers("gradient")]
+    if len(kinked) != 1 or not smooth:
+        return None
+    parts = kinked[0], functools.reduce(Sum, smooth)
+    return parts if all(part.offers("dual_bound") for part in parts) else None
+
+
+def _dual_bound(part: Regularizer, H: Matrix, psd: PSDMode) -> tuple[float, float] | None:
+    bound = part.dual_bound(H, psd)
+    if bound is None:
+        return None
+    factor, conjugate = checked(part, "dual_bound", bound, (2,))
+    return float(factor), float(conjugate)
+
+
+def _shared_bound(
+    problem: Problem, kinked: Regularizer, smooth: Regularizer, H: Matrix, share: Matrix
+) -> tuple[tuple[float, float] | None, Matrix]:
+    """Give the kinked term its share of H and the others the rest; their conjugates then add."""
+    share = share - _on_diagonal(share) if kinked.ignores_diagonal() else share
+    share = share * (_dual_bound(kinked, share, "project") or (0.0,))[0]
+    psd: PSDMode = "constrain" if problem.constrained else "project"
+    rest = _dual_bound(smooth, H - symmetric_part(share), psd)
+    own = rest and _dual_bound(kinked, rest[0] * share, "project")
+    return (rest[0], rest[1] + own[1]) if rest and own else None, share
+
+
+def _towards_subgradient(
+    problem: Problem, dual: Vector, H: Matrix, subgradient: Matrix
+) -> tuple[Vector, Matrix]:
+    """Return multipliers, and the matrix nearest the subgradient that may stand for their H."""
+    # Any matrix whose symmetric part is H will do or, over PSD matrices, one above H.
+    excess = H - symmetric_part(subgradient)
+    above = subgradient + (positive_part(excess) if problem.constrained else excess)
+    if not problem.regularizer.ignores_diagonal():
+        return dual, above
+    room = above - H
+    balanced = balance_diagonal(problem, dual, -(room if room.ndim == 1 else np.diag(room)))
+    if balanced is None:
+        return 0 * dual, 0 * H
+    above = problem.operator.adjoint(balanced) + room
+    return balanced, above - _on_diagonal(above)
+
+
+def _on_diagonal(M: Matrix) -> Matrix:
+    return M if M.ndim == 1 else np.diag(np.diag(M))
 
 
 def gap_divisor(problem: Problem, objective: float) -> float:
@@ -139,17 +204,6 @@ def is_separable(problem: Problem, M: Matrix, scores: Vector) -> bool:
         and problem.total_loss(4 * scores) <= problem.total_loss(2 * scores)
         and problem.total_loss(2 * scores) <= problem.total_loss(scores)
     )
-
-
-def _balance(problem: Problem, dual: Vector) -> Vector:
-    """Make ``Σ α h = 0`` hold for each bias, by scaling its heavier side down."""
-    operator = problem.operator
-    forces = dual * operator.signs
-    sides = 2 * operator.groups + (forces > 0)
-    totals = np.bincount(sides, np.abs(forces), 2 * operator.n_biases).reshape(-1, 2)
-    factors = totals.min(axis=1, keepdims=True) / np.where(totals > 0, totals, 1.0)
-    balanced: Vector = dual * factors.ravel()[sides]
-    return balanced
 
 
 def _finite(who: str, name: str, values: Matrix, shape: tuple[int, ...]) -> Matrix:

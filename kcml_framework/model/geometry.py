@@ -13,12 +13,12 @@ from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks, symme
 from kcml_framework.support.jit import kernel
 from kcml_framework.support.resources import parallel_map, parallel_run
 
-# Waking a thread pays only for a millisecond or more of work: this many entries of X gathered, or
+# Waking a thread pays only for half a millisecond of work: this many entries of X gathered, or
 # this many multiplications, of which gathering an entry costs about 16.
-_TASK_ENTRIES = 2**21
+_TASK_ENTRIES = 2**19
 _TASK_PRODUCTS = 16 * _TASK_ENTRIES
 # Fewer rows than this make a poor matrix product.
-_TASK_ROWS = 2048
+_TASK_ROWS = 1024
 
 
 class Geometry(ABC):

@@ -75,13 +75,15 @@ class Lists(Constraints):
         relevance = np.broadcast_to(np.arange(counts.shape[1]) == 0, counts.shape)
         return cls(np.hstack([heads, triplets.indices[chosen, 2]]), relevance, counts)
 
+    def pairs(self) -> Indices:
+        """Return the two rows of each score, in shape (N, K, 2)."""
+        return np.stack(np.broadcast_arrays(self.indices[:, :1], self.indices[:, 1:]), axis=2)
+
     def terms(self) -> tuple[Indices, Matrix]:
-        pairs = np.stack(np.broadcast_arrays(self.indices[:, :1], self.indices[:, 1:]), axis=2)
-        return pairs, np.where(self.values > 0, -1.0, 1.0)
+        return self.pairs(), np.where(self.values > 0, -1.0, 1.0)
 
     def similar_pairs(self) -> Indices:
-        lists, slots = np.nonzero(self.values > 0)
-        return np.column_stack([self.indices[lists, 0], self.indices[lists, slots + 1]])
+        return self.pairs()[self.values > 0]
 
     def agreement(self, distances: Matrix) -> float:
         nearest = distances == distances.min(axis=1, keepdims=True)
@@ -132,6 +134,23 @@ class TargetLists(Lists):
 
     def _as_targets(self, values: Matrix) -> Matrix:
         return values
+
+
+class PairLists(Lists):
+    """Lists of any pairs of rows, with no anchor. A loss makes them of the constraints it is given.
+
+    ``pairs`` has shape (N, K, 2). ``values``, of shape (N, K), is above zero for a pair that should
+    be near and below zero for one that should be far; its size is the pair's weight in its list.
+    """
+
+    holds = "pairs"
+
+    def __init__(self, pairs: Indices, values: Matrix, weights: ArrayLike | None = None) -> None:
+        Constraints.__init__(self, pairs.reshape(len(pairs), -1), 2 * pairs.shape[1], weights)
+        self.values, self.counts = np.array(values, np.float64), None
+
+    def pairs(self) -> Indices:
+        return self.indices.reshape(len(self), -1, 2)
 
 
 class LazyLists(Unlisted):

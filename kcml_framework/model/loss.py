@@ -30,6 +30,8 @@ class Loss(Part, ABC):
 
     #: If False, a fit finds a local minimum, proves nothing, and says so.
     convex: ClassVar[bool] = True
+    #: If True, it is not defined for a negative squared distance, so M is always kept PSD.
+    takes_roots: ClassVar[bool] = False
 
     @abstractmethod
     def value(self, scores: Vector, targets: Vector) -> Vector:

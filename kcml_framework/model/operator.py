@@ -122,27 +122,33 @@ class ConstraintOperator:
         """Return a row for each constraint, whose product with M's upper triangle is its score.
 
         The triangle is in the order of ``numpy.triu_indices``; the bias is left out. In the
-        diagonal space it is the diagonal alone.
+        space of weights, the product is with those.
         """
         if len(self.space.shape) == 1:
-            squares = self.differences(self.terms[block].ravel()) ** 2
-            squares = squares.reshape(*self.terms[block].shape, -1)
-            return np.asarray(np.einsum("kt,ktf->kf", self.coefficients[block], squares))
+            return self.diagonal_features(block)
         return _features_kernel(self.X, self.pairs, self.terms[block], self.coefficients[block])
+
+    def diagonal_features(self, block: Indices | slice = slice(None)) -> Matrix:
+        """Return the part of :meth:`features` that meets M's diagonal, or the space's weights."""
+        terms = self.terms[block]
+        squares = self.space.along_axes(self.differences(terms.ravel())) ** 2
+        squares = squares.reshape(*terms.shape, squares.shape[1])
+        return np.asarray(np.einsum("kt,ktf->kf", self.coefficients[block], squares))
 
 
 class ListOperator(ConstraintOperator):
     """The operator of lists: a score for each candidate, list after list, and no bias."""
 
     def _lay_out(self, constraints: Constraints, backend: Backend) -> None:
-        self._lists, n_rows = constraints.indices, len(self.X)
-        self.n_scores = self.n_pairs = self._lists[:, 1:].size
+        assert isinstance(constraints, Lists)
+        self._lists, indices, n_rows = constraints, constraints.indices, len(self.X)
+        self.n_scores = self.n_pairs = constraints.values.size
         self.signs, self.groups = (np.broadcast_to(zero, self.n_scores) for zero in (0.0, 0))
         self.n_biases = 0
-        everything = self._lists.shape == (n_rows, n_rows) and np.array_equal(
-            self._lists, np.column_stack([np.arange(n_rows), other_rows(n_rows)])
+        everything = indices.shape == (n_rows, n_rows) and np.array_equal(
+            indices, np.column_stack([np.arange(n_rows), other_rows(n_rows)])
         )
-        self.geometry = self.space.list_geometry(self.X, self._lists) or (
+        self.geometry = self.space.list_geometry(self.X, indices) or (
             backend.geometry_of_all_pairs(self.X)
             if everything
             else pair_geometry(self.X, self.pairs, backend)
@@ -150,8 +156,7 @@ class ListOperator(ConstraintOperator):
 
     @cached_property
     def pairs(self) -> Indices:  # type: ignore[override]
-        anchors = np.repeat(self._lists[:, 0], self._lists.shape[1] - 1)
-        return np.column_stack([anchors, self._lists[:, 1:].ravel()])
+        return self._lists.pairs().reshape(-1, 2)
 
     @cached_property
     def terms(self) -> Indices:  # type: ignore[override]

@@ -85,14 +85,16 @@ class Problem:
         self.space.require_memory(repr(regularizer))
         self.loss, self.C, self.margin, self.psd = loss, C, margin, psd
         self.offset = self._given_offset = offset
-        constraints = loss.arranged(constraints)
+        as_given, constraints = constraints, loss.arranged(constraints)
         listed = constraints.whole() if isinstance(constraints, LazyLists) else constraints
         self.lazy = constraints if isinstance(constraints, Unlisted) else None
         if isinstance(listed, Constraints):
             self.lazy = None
             self._list(listed)
-        given = constraints if isinstance(constraints, Unlisted) else self.constraints
-        data = Binding(self.X, given, convert, self.backend)
+        if isinstance(as_given, Constraints):
+            same = as_given is constraints
+            as_given = self.constraints if same else as_given[as_given.weights > 0]
+        data = Binding(self.X, as_given, convert, self.backend)
         self.regularizer = bound_in(self.space, regularizer, data)
 
     def restricted(self, constraints: Constraints) -> "Problem":
@@ -127,9 +129,9 @@ class Problem:
 
     @property
     def constrained(self) -> bool:
-        """Whether M must be PSD: by request, for the regularizer, or as a factor's square."""
-        forced = self.regularizer.needs_positive_definite() or not self.space.linear
-        return self.psd == "constrain" or forced
+        """Whether M must be PSD: by request, for one of the parts, or as a factor's square."""
+        forced = self.regularizer.needs_positive_definite() or self.loss.takes_roots
+        return self.psd == "constrain" or forced or not self.space.linear
 
     @property
     def convex(self) -> bool:

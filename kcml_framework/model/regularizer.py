@@ -97,6 +97,10 @@ class Regularizer(Part, ABC):
         """Say whether the penalty is infinite unless M is positive definite."""
         return False
 
+    def ignores_diagonal(self) -> bool:
+        """Say whether M's diagonal is free of cost. ``dual_bound`` is then given an H with none."""
+        return False
+
     def terms(self) -> list["Regularizer"]:
         """Return the terms of a sum, or just this regularizer."""
         return [self]
@@ -126,7 +130,7 @@ class QuadraticRegularizer(Regularizer):
 
 
 class Sum(Regularizer):
-    """``left + right``. Frobenius and linear terms merge; other sums have no proven gap."""
+    """``left + right``. Frobenius and linear terms merge into one."""
 
     def __init__(self, left: Regularizer, right: Regularizer) -> None:
         self.left = left

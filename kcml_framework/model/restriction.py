@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from kcml_framework.model.basis import BasisSpace
 from kcml_framework.model.part import UnsupportedError, checked
 from kcml_framework.model.quadratic import Quadratic
 from kcml_framework.model.regularizer import (
@@ -26,6 +27,8 @@ def bound_in(space: Space, regularizer: Regularizer, data: Binding) -> Regulariz
         return regularizer.bind(data)
     if isinstance(regularizer, Sum):
         return Sum(*(bound_in(space, side, data) for side in (regularizer.left, regularizer.right)))
+    if isinstance(space, BasisSpace):
+        return _on_basis(space, regularizer.bind(data))
     if "restricted" in vars(type(regularizer)) and (own := regularizer.restricted(space, data)):
         return own
     FullSpace(space.n_features).require_memory(f"{regularizer!r}, which needs all of M,")
@@ -42,6 +45,14 @@ def bound_in(space: Space, regularizer: Regularizer, data: Binding) -> Regulariz
     return _OnDiagonal(whole, space.n_features)
 
 
+def _on_basis(space: BasisSpace, whole: Regularizer) -> Regularizer:
+    form = whole.quadratic(space.n_features) if whole.offers("quadratic") else None
+    if form is None or form.curvature:
+        raise UnsupportedError(f"Weights on a basis need a linear regularizer, and got {whole!r}.")
+    slopes = np.einsum("kf,kf->k", space.basis @ form.linear, space.basis)
+    return DiagonalQuadratic(whole, Quadratic(0.0, 0 * slopes, slopes, form.constant))
+
+
 class Restricted(Regularizer):
     """A regularizer's form in one space. Messages call it by its source's name."""
 
@@ -54,6 +65,9 @@ class Restricted(Regularizer):
 
     def needs_positive_definite(self) -> bool:
         return self.source.needs_positive_definite()
+
+    def ignores_diagonal(self) -> bool:
+        return self.source.ignores_diagonal()
 
     def __repr__(self, *limits: Any, **named_limits: Any) -> str:
         return repr(self.source)

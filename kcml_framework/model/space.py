@@ -76,6 +76,10 @@ class Space(ABC):
         """Return the rows as the products need them."""
         return np.ascontiguousarray(X, np.float64)
 
+    def along_axes(self, rows: Matrix) -> Matrix:
+        """Return the rows along the directions that the weights, or M's diagonal, act on."""
+        return rows
+
     def list_geometry(self, X: Matrix, lists: Indices) -> Any:
         """Return a geometry of its own for these lists, or None if the backend's will do."""
         return None

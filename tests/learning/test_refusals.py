@@ -18,7 +18,7 @@ from kcml_framework import (
     Triplets,
     UnboundedError,
 )
-from kcml_plugins.methods import ITML, LDML, SEAML, DoubletSVM, FrobMetric, TripletSVM
+from kcml_plugins.methods import ITML, LDML, SEAML, Covariance, DoubletSVM, FrobMetric, TripletSVM
 
 X, y = blobs()
 
@@ -48,7 +48,8 @@ BAD_DATA = [
 
 
 def test_bad_data_is_refused(method):
-    for rows, labels, message in BAD_DATA:
+    # Covariance needs no labels, and so ignores those that it cannot use.
+    for rows, labels, message in BAD_DATA[: 4 if method is Covariance else None]:
         with pytest.raises(ValueError, match=message):
             method().fit(rows, labels)
 
@@ -69,6 +70,13 @@ def test_bad_parameter_values_are_refused_by_name(method):
         "n_dissimilar": [-1],
         "n_neighbors": [0],
         "n_pairs": [0],
+        "n_quadruplets": [0],
+        "n_basis": [0],
+        "basis": ["pca", np.eye(3)],
+        "sparsity": [-1],
+        "ridge": [-1],
+        "relative": ["yes"],
+        "embedding": ["orthonormal"],
         "prior": ["identify", np.eye(3), -np.eye(4)],
         "bounds": [(1.0,), (-1.0, 2.0)],
     }

@@ -11,8 +11,9 @@ from kcml_plugins.regularizers import Frobenius, LogDet, Trace
 y = np.arange(9) % 2
 X = (np.random.RandomState(0).randn(9, 12) + y[:, None]) * np.linspace(1, 3, 12)
 NEW = np.random.RandomState(1).randn(6, 12)
-# LDML has no minimum on wide data, whose pairs are always separable.
-LEARNERS = {name: recipe() for name, recipe in RECIPES.items() if name != "ldml"} | {
+# LDML and MMC have no minimum on wide data, whose pairs are always separable, and SCML draws other
+# directions in other coordinates.
+LEARNERS = {name: RECIPES[name]() for name in RECIPES if name not in ("ldml", "mmc", "scml")} | {
     "identity prior": MetricLearner(Frobenius(prior="identity")),
     "logdet and trace": MetricLearner(LogDet() + Trace(), "squared_hinge"),
     "covariance prior": ITML("covariance"),

@@ -10,7 +10,7 @@ from kcml_framework import Answer, Doublets, Problem, Solver, Triplets, resolve,
 from kcml_framework.model.certificate import lower_bound
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods import LMNN
-from kcml_plugins.regularizers import Frobenius, LogDet, Pull, Trace
+from kcml_plugins.regularizers import L1, Frobenius, LogDet, Pull, Trace
 
 COMPOSITIONS = [
     (Frobenius(), "hinge", "project"),
@@ -21,6 +21,10 @@ COMPOSITIONS = [
     (Pull(), "hinge", "constrain"),
     (Trace(), "exponential", "constrain"),
     (LogDet(), "hinge", "constrain"),
+    (L1(), "hinge", "constrain"),
+    (L1(0.3), "logistic", "project"),
+    (LogDet() + L1(), "hinge", "constrain"),
+    (Frobenius() + L1(), "squared_hinge", "project"),
     (resolve("regularizer", "l21"), "hinge", "constrain"),
     (resolve("regularizer", "l21"), "squared_hinge", "project"),
 ]

@@ -3,10 +3,13 @@
 from kcml_plugins.losses.exponential import Exponential
 from kcml_plugins.losses.hinge import Hinge
 from kcml_plugins.losses.huber_hinge import HuberHinge
+from kcml_plugins.losses.linear import Linear
+from kcml_plugins.losses.log_spread import LogSpread
 from kcml_plugins.losses.logdet_slack import LogDetSlack
 from kcml_plugins.losses.logistic import Logistic
 from kcml_plugins.losses.neighbor_error import NeighborError
 from kcml_plugins.losses.regression_error import RegressionError
+from kcml_plugins.losses.root_hinge import RootHinge
 from kcml_plugins.losses.softmax import Softmax
 from kcml_plugins.losses.squared_hinge import SquaredHinge
 
@@ -14,10 +17,13 @@ __all__ = [
     "Exponential",
     "Hinge",
     "HuberHinge",
+    "Linear",
     "LogDetSlack",
+    "LogSpread",
     "Logistic",
     "NeighborError",
     "RegressionError",
+    "RootHinge",
     "Softmax",
     "SquaredHinge",
 ]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kcml_framework.extend import Matrix, TargetLists, Vector
+from kcml_framework.extend import Matrix, TargetLists, Vector, kernel
 from kcml_plugins.losses._choice import NEGLIGIBLE_EXPONENT, ChoiceLoss, choices
 
 
@@ -13,6 +13,19 @@ class RegressionError(ChoiceLoss):
     lists = TargetLists
 
     def evaluate(self, scores: Matrix, targets: Matrix) -> tuple[Vector, Matrix]:
-        chances = choices(scores, NEGLIGIBLE_EXPONENT)[0]
-        errors = np.einsum("ij,ij->i", chances, targets)[:, None]
-        return errors[:, 0] ** 2, 2 * errors * chances * (targets - errors)
+        slopes = choices(scores, NEGLIGIBLE_EXPONENT)[0]
+        return _errors(slopes, np.ascontiguousarray(targets, np.float64)) ** 2, slopes
+
+
+@kernel
+def _errors(chances: Matrix, differences: Matrix) -> Vector:
+    """Return each list's error, and turn its chances into the slopes of the error's square."""
+    errors = np.empty(len(chances))
+    for row in range(len(chances)):
+        own, values, error = chances[row], differences[row], 0.0
+        for slot in range(len(own)):
+            error += own[slot] * values[slot]
+        for slot in range(len(own)):
+            own[slot] *= 2 * error * (values[slot] - error)
+        errors[row] = error
+    return errors

@@ -1,5 +1,6 @@
 """Ready-made metric learners."""
 
+from kcml_plugins.methods.covariance import Covariance
 from kcml_plugins.methods.doublet_svm import DoubletSVM
 from kcml_plugins.methods.frobmetric import FrobMetric
 from kcml_plugins.methods.itml import ITML
@@ -7,15 +8,20 @@ from kcml_plugins.methods.kernel_classifier import KernelClassifierMetric
 from kcml_plugins.methods.kissme import KISSME
 from kcml_plugins.methods.klr import KLR
 from kcml_plugins.methods.ldml import LDML
+from kcml_plugins.methods.lfda import LFDA
 from kcml_plugins.methods.lmnn import LMNN
+from kcml_plugins.methods.lsml import LSML
 from kcml_plugins.methods.mcml import MCML
 from kcml_plugins.methods.mlkr import MLKR
+from kcml_plugins.methods.mmc import MMC
 from kcml_plugins.methods.multi_instance import MultiInstanceMetric
 from kcml_plugins.methods.multi_task import MultiTaskMetric
 from kcml_plugins.methods.nca import NCA
 from kcml_plugins.methods.pcml import PCML
 from kcml_plugins.methods.prior_svm import PriorSVM
 from kcml_plugins.methods.rca import RCA
+from kcml_plugins.methods.scml import SCML
+from kcml_plugins.methods.sdml import SDML
 from kcml_plugins.methods.seaml import SEAML
 from kcml_plugins.methods.search_adapter import SearchAdapter
 from kcml_plugins.methods.semi_supervised import SemiSupervisedMetric
@@ -26,13 +32,19 @@ __all__ = [
     "KISSME",
     "KLR",
     "LDML",
+    "LFDA",
     "LMNN",
+    "LSML",
     "MCML",
     "MLKR",
+    "MMC",
     "NCA",
     "PCML",
     "RCA",
+    "SCML",
+    "SDML",
     "SEAML",
+    "Covariance",
     "DoubletSVM",
     "FrobMetric",
     "KernelClassifierMetric",

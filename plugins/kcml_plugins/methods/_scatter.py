@@ -1,6 +1,7 @@
 """What the methods that invert a scatter matrix share: its shrinkage towards a multiple of I."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
 from numbers import Real
 
@@ -29,6 +30,10 @@ _LEAST_SHRINKAGE = 1e-6
 SHRINKAGES = (0.1, 0.3, 0.6, 0.9)
 
 
+#: For a shrinkage, gives L and the multiple of I that M is outside the task's coordinates.
+Shrunk = Callable[[float], tuple[Matrix, float]]
+
+
 class Scatter:
     """The weighted mean of some rows' outer products, in a space of ``size`` dimensions."""
 
@@ -52,15 +57,15 @@ class Scatter:
 
 
 @parameters
-class ScatterMethod(ClosedForm):
-    """A metric made of the inverses of scatter matrices.
+class ShrunkMethod(ClosedForm):
+    """A formula of scatter matrices, which are first shrunk.
 
     Parameters
     ----------
     shrinkage : "auto" or float from 0 to 1
         The share of each scatter that is replaced by the multiple of the identity with the same
-        trace; 0 gives the published method. ``"auto"`` takes Ledoit and Wolf's estimate, or
-        whichever of 0.1, 0.3, 0.6 and 0.9 is larger and serves the supervision better.
+        trace; 0 gives the published method. ``"auto"`` takes Ledoit and Wolf's estimate (0 for
+        LFDA), or whichever of 0.1, 0.3, 0.6 and 0.9 is larger and serves the supervision better.
 
     Attributes
     ----------
@@ -72,11 +77,9 @@ class ScatterMethod(ClosedForm):
     _: KW_ONLY
     clean: bool | str = "auto"
 
-    completes_pairs = True
-
     @abstractmethod
-    def terms(self, task: Task) -> list[tuple[float, Scatter]]:
-        """Return scatters with their factors. M is the positive part of Σ factor · inverse."""
+    def shrunk(self, task: Task) -> tuple[float, Shrunk]:
+        """Return the least shrinkage worth trying, and the formula."""
 
     def validate(self) -> None:
         super().validate()
@@ -89,6 +92,28 @@ class ScatterMethod(ClosedForm):
 
     def outside_span(self) -> tuple[float, float]:
         return 0.0, 0.0
+
+    def _solved(self, task: Task) -> tuple[Matrix, float]:
+        least, solved = self.shrunk(task)
+        if isinstance(self.shrinkage, str):
+            shares = [*(share for share in SHRINKAGES[::-1] if share > least), least]
+            self.shrinkage_ = float(
+                max(shares, key=lambda share: task.rate(Point.of_factor(solved(share)[0])).value)
+            )
+        else:
+            self.shrinkage_ = float(self.shrinkage)
+        return solved(self.shrinkage_)
+
+
+@parameters
+class InverseMethod(ShrunkMethod):
+    """A metric made of the inverses of scatter matrices."""
+
+    completes_pairs = True
+
+    @abstractmethod
+    def terms(self, task: Task) -> list[tuple[float, Scatter]]:
+        """Return scatters with their factors. M is the positive part of Σ factor · inverse."""
 
     def in_own_coordinates(self, task: Task) -> Task:
         task = super().in_own_coordinates(task)
@@ -110,8 +135,7 @@ class ScatterMethod(ClosedForm):
         differences = task.X[pairs[chosen, 0]] - task.X[pairs[chosen, 1]]
         return self.scatter(task, differences, weights[chosen])
 
-    def _solved(self, task: Task) -> tuple[Matrix, float]:
-        """Settle the shrinkage; return L, and M outside the task's coordinates."""
+    def shrunk(self, task: Task) -> tuple[float, Shrunk]:
         terms, varying = self.terms(task), np.ptp(task.X, axis=0) > 0
 
         def solved(share: float) -> tuple[Matrix, float]:
@@ -121,12 +145,4 @@ class ScatterMethod(ClosedForm):
             M *= np.outer(varying, varying)
             return psd_factor(M), max(sum(factor * outside for factor, _, outside in parts), 0.0)
 
-        if isinstance(self.shrinkage, str):
-            least = min(scatter.estimate for _, scatter in terms)
-            shares = [*(share for share in SHRINKAGES[::-1] if share > least), least]
-            self.shrinkage_ = float(
-                max(shares, key=lambda share: task.rate(Point.of_factor(solved(share)[0])).value)
-            )
-        else:
-            self.shrinkage_ = float(self.shrinkage)
-        return solved(self.shrinkage_)
+        return min(scatter.estimate for _, scatter in terms), solved

@@ -1,12 +1,12 @@
 """KISS metric learning."""
 
 from kcml_framework.extend import Aim, Candidate, Miner, Task, parameters
-from kcml_plugins.methods._scatter import Scatter, ScatterMethod
+from kcml_plugins.methods._scatter import InverseMethod, Scatter
 from kcml_plugins.miners import RandomDoublets
 
 
 @parameters
-class KISSME(ScatterMethod):
+class KISSME(InverseMethod):
     """The likelihood ratio of two Gaussians, for the differences of similar and of other pairs.
 
     M is the positive part of ``inverse(C_S) - inverse(C_D)``, their mean scatters' inverses.

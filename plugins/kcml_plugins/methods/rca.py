@@ -3,11 +3,11 @@
 import numpy as np
 
 from kcml_framework.extend import Aim, Candidate, Task, parameters
-from kcml_plugins.methods._scatter import SHRINKAGES, Scatter, ScatterMethod
+from kcml_plugins.methods._scatter import SHRINKAGES, InverseMethod, Scatter
 
 
 @parameters
-class RCA(ScatterMethod):
+class RCA(InverseMethod):
     """Whiten the variation that should be ignored: M is the inverse of the within-class scatter.
 
     From pairs, that is half the scatter of the similar ones; of triplets and quadruplets it takes
@@ -24,7 +24,9 @@ class RCA(ScatterMethod):
         if task.y is None:
             return [(2.0, self.pair_scatter(task, similar=True))]
         residuals = task.known().residuals(task.X)
-        return [(1.0, self.scatter(task, residuals, np.ones(len(residuals))))]
+        # A row that is alone in its class counts in the mean, with a residual of zero.
+        scatter = self.scatter(task, residuals, np.ones(len(residuals)))
+        return [(len(task.y) / len(residuals), scatter)]
 
     def candidates(self, aim: Aim) -> list[Candidate]:
         # Classes unseen in training vary in ways of their own, which only held-out ones can show.

@@ -9,6 +9,7 @@ from kcml_plugins.miners.nearest_doublets import NearestDoublets
 from kcml_plugins.miners.nearest_triplets import NearestTriplets
 from kcml_plugins.miners.neighbor_lists import NeighborLists
 from kcml_plugins.miners.random_doublets import RandomDoublets
+from kcml_plugins.miners.random_quadruplets import RandomQuadruplets
 
 __all__ = [
     "ApproximateDoublets",
@@ -21,4 +22,5 @@ __all__ = [
     "NearestTriplets",
     "NeighborLists",
     "RandomDoublets",
+    "RandomQuadruplets",
 ]

@@ -16,8 +16,8 @@ from kcml_framework.extend import (
     require_memory,
 )
 
-# Up to this many rows, matrix products over all pairs cost about as much as a sample.
-_ALL_UP_TO = 1024
+#: Up to this many rows, matrix products over all pairs cost about as much as a sample.
+ALL_UP_TO = 1024
 #: The candidates are shared out in this many parts.
 PARTS = 6
 
@@ -36,7 +36,7 @@ class ListMiner(Miner):
 
     def width(self, n_rows: int) -> int:
         """Return the length of a list. If it is ``n_rows - 1``, every candidate is listed."""
-        usual = n_rows if n_rows <= _ALL_UP_TO else self.usual
+        usual = n_rows if n_rows <= ALL_UP_TO else self.usual
         width = min(self.n_candidates or usual, n_rows - 1)
         require_memory(
             BYTES_PER_CANDIDATE * n_rows * width,

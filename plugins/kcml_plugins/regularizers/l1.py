@@ -4,16 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import Binding, DiagonalSpace, Matrix, Regularizer, Space
-from kcml_plugins.regularizers._forms import isotropic
+from kcml_framework.extend import (
+    Binding,
+    DiagonalSpace,
+    Matrix,
+    PSDMode,
+    Regularizer,
+    Restricted,
+    Space,
+    Vector,
+)
 from kcml_plugins.regularizers._weighted import Weighted
 
 
 class L1(Weighted):
-    """Penalise the absolute values of M's off-diagonal entries.
-
-    The diagonal is free, so no factor makes a dual point feasible, and there is no proven gap.
-    """
+    """Penalise the absolute values of M's off-diagonal entries."""
 
     remedy = "Add Frobenius() to the regularizer."
 
@@ -24,13 +29,39 @@ class L1(Weighted):
         limits = step * self.weight * _off_diagonal(len(M))
         return M - np.clip(M, -limits, limits)
 
+    def dual_bound(self, H: Matrix, psd: PSDMode) -> tuple[float, float]:
+        diagonal = np.diag(H)
+        if diagonal.max() > 0 or (diagonal.any() and psd == "project"):
+            return 0.0, 0.0
+        largest = float(np.abs(H * _off_diagonal(len(H))).max())
+        return 1.0 if largest <= self.weight else self.weight / largest, 0.0
+
+    def ignores_diagonal(self) -> bool:
+        return True
+
     def expression(self, M: Any) -> Any:
         import cvxpy as cp
 
         return self.weight * cp.sum(cp.abs(cp.multiply(M, _off_diagonal(M.shape[0]))))
 
     def restricted(self, space: Space, data: Binding) -> Regularizer | None:
-        return isotropic(self, space) if isinstance(space, DiagonalSpace) else None
+        return _OnDiagonal(self) if isinstance(space, DiagonalSpace) else None
+
+
+class _OnDiagonal(Restricted):
+    """A diagonal M has nothing to penalise."""
+
+    def value(self, M: Vector) -> float:
+        return 0.0
+
+    def prox(self, M: Vector, step: float) -> Vector:
+        return M
+
+    def dual_bound(self, H: Vector, psd: PSDMode) -> tuple[float, float]:
+        return float(not H.any()), 0.0
+
+    def expression(self, M: Any) -> Any:
+        return 0.0
 
 
 def _off_diagonal(size: int) -> Matrix:

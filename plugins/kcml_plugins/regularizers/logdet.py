@@ -45,7 +45,10 @@ class LogDet(WithPrior):
             ratio = solve_triangular(self._root(len(M)), np.linalg.cholesky(M), lower=True)
         except np.linalg.LinAlgError:
             return np.inf
-        return float(self.weight * (np.sum(ratio**2) - 2 * np.log(np.diag(ratio)).sum() - len(M)))
+        # Term by term, nothing cancels where M is near the prior.
+        squares = np.diag(ratio) ** 2
+        total = np.sum(np.tril(ratio, -1) ** 2) + np.sum(squares - 1 - np.log(squares))
+        return float(self.weight * total)
 
     def gradient(self, M: Matrix) -> Matrix:
         # Inverting through the factor succeeds on exactly the matrices whose value is finite.

@@ -2,14 +2,43 @@
 
 import numpy as np
 
-from kcml_framework.extend import Binding, Indices, Regularizer, Space, Vector
+from kcml_framework.extend import (
+    Binding,
+    Indices,
+    Regularizer,
+    Space,
+    Vector,
+    check_number,
+    fixed_part,
+    sides,
+)
 from kcml_plugins.regularizers._weighted import Scatter
 
 
 class Pull(Scatter):
-    """Penalise the summed squared distance of the constraints' distinct ordered similar pairs."""
+    """Penalise the summed squared distance of the constraints' distinct ordered similar pairs.
+
+    Parameters
+    ----------
+    weight : float
+    dissimilar : float, optional
+        If given, every pair counts with its constraint's weight, each time that it occurs, and
+        the dissimilar ones count too, at this share.
+    """
+
+    def __init__(self, weight: float = 1.0, dissimilar: float | None = None) -> None:
+        self.weight = weight
+        self.dissimilar = dissimilar
+
+    def validate(self) -> None:
+        super().validate()
+        if self.dissimilar is not None:
+            check_number("dissimilar", self.dissimilar, zero=True)
 
     def pairs(self, data: Binding) -> tuple[Indices, Vector]:
+        if self.dissimilar is not None:
+            pairs, near, weights = sides(fixed_part(data.constraints))
+            return pairs, np.where(near, weights, self.dissimilar * weights)
         similar, n_rows = data.constraints.similar_pairs(), len(data.X)
         pairs = np.column_stack(np.divmod(np.unique(similar @ [n_rows, 1]), n_rows))
         return pairs, np.ones(len(pairs))

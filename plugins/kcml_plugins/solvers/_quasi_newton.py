@@ -13,7 +13,7 @@ convex has no optimum to be near, and stops after one round that gains less than
 every ten steps or, if it is rugged, at the first step that does.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,8 @@ _STATIONARY_SHARE = 0.05
 _TIGHTENING = 0.1
 # The linear gain overstates what is left by far, since near the optimum the way to it is short.
 _LINEAR_SHARE = 1e-3
+# A descent is finished if it has this share of the gap left to gain.
+_FINISHED_SHARE = 1e-4
 # After this many rounds that improve neither objective nor bound, rounding has won.
 _IDLE_ROUNDS = 12
 # Multiples of the typical target at which a start may put the typical distance.
@@ -54,6 +56,8 @@ _START_SIZES = (0.25, 1.0, 4.0, 16.0)
 _CURVATURE_REACH = 0.1
 _SLOPE_SHARE = 0.05
 _MEAN_SHARE = 1e-4
+# A root is infinitely steep on the cone's edge, so a projected step goes this share of the way.
+_INSIDE_CONE = 0.99
 # Random signs repeat after this many, a prime that lines up with no length of list.
 _SIGNS = 10_007
 
@@ -159,16 +163,19 @@ class _Rounds:
     def _loss_curvature(self) -> tuple[Vector, Vector]:
         """Return the weights of the pairs whose scatter is S, and the scale of each bias."""
         problem, operator, scores = self._problem, self._operator, self._scores
-        reach = max(self._loss.width, _CURVATURE_REACH * self._unit)
-        nudges: Vector | float = reach
+        reach: Any = max(self._loss.width, _CURVATURE_REACH * self._unit)
+        nudges, away = reach, np.abs(problem.targets.ravel() - scores) + self._unit
         if problem.over_lists:
             # Moving all of a list's scores together may change nothing.
             nudges = np.resize(
                 np.random.default_rng(0).choice([-reach, reach], _SIGNS), len(scores)
             )
+        if problem.loss.takes_roots:
+            # A root has no unit, and is infinitely steep at a pair that no step will move.
+            away = np.where(scores < 0, -scores - scores.mean(), np.inf)
+            reach, nudges = _CURVATURE_REACH * away, _CURVATURE_REACH * np.sign(nudges) * scores
         dual = self._loss(scores)[1]
         curvatures = np.abs(dual - self._loss(scores + nudges)[1]) / reach
-        away = np.abs(problem.targets.ravel() - scores) + self._unit
         curvatures += _SLOPE_SHARE * np.abs(dual) / away
         curvatures += _MEAN_SHARE * (curvatures.mean() or problem.C / self._unit)
         weights = operator.pair_weights(curvatures)
@@ -184,7 +191,8 @@ class _Rounds:
         if gain < self._least_gain(point):
             return point, gain
         slope = self._operator.scores(change)
-        for length in 0.25 ** np.arange(8):
+        longest = _INSIDE_CONE if self._problem.loss.takes_roots else 1.0
+        for length in longest * 0.25 ** np.arange(8):
             M, scores = point.M + length * change, point.scores + length * slope
             if self._penalty(M)[0] + self._loss(scores)[0] < point.value:
                 return self._evaluate(M, None, point.bias, scores) or point, gain
@@ -248,9 +256,12 @@ class _Rounds:
         unfinished += slope
         self._calm_rounds = self._calm_rounds + 1 if calm else 0
         monitor.stationary = self._calm_rounds >= (1 if spent else 2)
-        self.separated = bound is None and is_separable(problem, point.M, point.scores)
+        self.separated = (bound or 0.0) <= 0 and is_separable(problem, point.M, point.scores)
         if bound is not None:
-            unfinished = point.value + problem.offset - bound
+            # A descent that has nothing left to gain leaves the gap to the multipliers.
+            behind = point.value + problem.offset - bound
+            lagging = penalty.kinked and unfinished < _FINISHED_SHARE * behind < np.inf
+            penalty_error, unfinished = (behind, unfinished) if lagging else (penalty_error, behind)
         if loss_error > max(unfinished, penalty_error) and self._loss.kinked:
             self._loss.width = max(_NARROWING * self._loss.width, _NARROWEST * self._unit)
         elif penalty_error > unfinished:
@@ -282,7 +293,11 @@ def _first_point(
         safe = unit / (distances.max() or unit)
         sizes = [size * unit / typical for size in _START_SIZES]
         # Lists have many scores, and cannot overflow.
-        for size in sizes[1::2] if problem.over_lists else (1.0, *sizes, safe):
+        for size in (
+            sizes[1::2]
+            if problem.over_lists and not problem.loss.takes_roots
+            else (1.0, *sizes, safe)
+        ):
             M = space.scaled(shape, size)
             value = problem.objective(M, scores=size * scores)
             if best is None or value < best[0]:

@@ -127,7 +127,11 @@ class SmoothPenalty:
         """Return how the gradient changes over a short move, taking every kink to be near."""
         if self._quadratic:
             return self._quadratic.curvature * move
-        return self._gradient(M + move) - self._gradient(M) + move * len(self.kinked) / self.step
+        return self.smooth_change(M, move) + move * len(self.kinked) / self.step
+
+    def smooth_change(self, M: Matrix, move: Matrix) -> Matrix:
+        """Return how the gradient of the terms without a kink changes over a short move."""
+        return self._gradient(M + move) - self._gradient(M)
 
     def _gradient(self, M: Matrix) -> Matrix:
         gradients = (checked(term, "gradient", term.gradient(M), M.shape) for term in self._smooth)

@@ -117,13 +117,14 @@ class _Convex(Terrain):
 class _Full(_Convex):
     def survey(self, M: Matrix, weights: Vector, softness: float) -> None:
         self._S, identity = self._geometry.scatter(weights), np.eye(len(M))
-        self._round_kinks(np.diag(self._S), softness)
         if quadratic := self._problem.quadratic:
             self._K = identity * float(np.sqrt(quadratic.curvature))
             return
         # The Hessian applied to the identity is K².
         sizes = np.abs(np.linalg.eigvalsh(M))
         nudge = _NUDGE * max(sizes.min(), 1e-12 * sizes.max()) or _NUDGE**2
+        smooth = np.diag(self._penalty.smooth_change(M, nudge * identity)) / nudge
+        self._round_kinks(np.diag(self._S) + np.sqrt(np.maximum(smooth, 0.0)), softness)
         square = self._penalty.gradient_change(M, nudge * identity) / nudge
         _, roots, directions = svd(psd_factor(square))
         self._K = directions.T * roots @ directions
@@ -153,7 +154,7 @@ class _Full(_Convex):
 
 class _Diagonal(_Convex):
     def survey(self, M: Vector, weights: Vector, softness: float) -> None:
-        self._S = self._geometry.diagonal_scatter(weights)
+        self._S = self._problem.space.pull_back(self._geometry, weights, M)
         self._round_kinks(self._S, softness)
         nudges = _NUDGE * _positive(np.abs(M))
         self._K = np.sqrt(np.maximum(self._penalty.gradient_change(M, nudges) / nudges, 0.0))
@@ -163,7 +164,8 @@ class _Diagonal(_Convex):
         return RootChart(M, sizes, gradient) if self._problem.constrained else WeightChart(M, sizes)
 
     def shapes(self) -> list[Vector]:
-        spreads = self._geometry.diagonal_scatter(np.ones(self._problem.operator.n_pairs))
+        ones = np.ones(self._problem.operator.n_pairs)
+        spreads = self._problem.space.pull_back(self._geometry, ones, None)
         return [np.ones(len(spreads)), 1 / _positive(spreads)]
 
     def _whitened(
@@ -248,6 +250,7 @@ def terrain_of(problem: Problem, penalty: SmoothPenalty) -> Terrain:
     kinds: dict[str, Callable[[Problem, SmoothPenalty], Terrain]] = {
         "full": _Full,
         "diagonal": _Diagonal,
+        "basis": _Diagonal,
         "low_rank": _LowRank,
     }
     return kinds[problem.space.structure](problem, penalty)

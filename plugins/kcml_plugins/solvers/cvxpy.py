@@ -31,7 +31,7 @@ _BACKENDS: tuple[tuple[str, dict[str, float]], ...] = (
 class Cvxpy(Solver):
     """Any convex composition whose parts give an ``expression``; for small problems."""
 
-    structures = ("full", "diagonal")
+    structures = ("full", "diagonal", "basis")
     takes_lists = True
 
     def refusal(self, problem: Problem) -> str | None:
@@ -83,21 +83,22 @@ class _Program:
 
         operator, size, regularizer = problem.operator, problem.n_features, problem.regularizer
         self._source = problem
-        diagonal = problem.space.structure == "diagonal"
+        diagonal = len(problem.space.shape) == 1
         self.M = cp.Variable(problem.space.shape, symmetric=not diagonal)
         unknowns = self.M if diagonal else self.M[np.triu_indices(size)]
         self._bias = cp.Variable(max(operator.n_biases, 1))
         rows = np.arange(operator.n_scores)
         biases = sparse.csr_array((operator.signs, (rows, operator.groups)))
         scores = cp.Variable(len(rows))
-        # The scores and a copy of M are variables of their own so that their multipliers exist.
+        # The scores and a kinked term's M are variables of their own, to have multipliers.
         self._scoring = scores == operator.features() @ unknowns + biases @ self._bias
         conditions, self._copying = [self._scoring], None
         # cvxpy 1.9.0 and earlier minimise sum_squares of a bare symmetric variable wrongly.
         penalised: Any = self.M if diagonal else cp.symmetric_wrap(self.M)
-        if regularizer.offers("dual_bound") and not regularizer.offers("gradient"):
-            penalised = cp.Variable(problem.space.shape)
-            self._copying = penalised == self.M
+        kinked = [term for term in regularizer.terms() if not term.offers("gradient")]
+        copy = cp.Variable(problem.space.shape)
+        if len(kinked) == 1 and kinked[0].offers("dual_bound"):
+            self._copying = copy == self.M
             conditions.append(self._copying)
         if problem.constrained:
             conditions.append(self.M >= 0 if diagonal else self.M >> 0)
@@ -107,7 +108,10 @@ class _Program:
         if isinstance(losses, tuple):
             losses, extra = losses
             conditions += extra
-        objective = regularizer.expression(penalised) + problem.costs @ losses
+        objective = problem.costs @ losses
+        for term in regularizer.terms():
+            copied = self._copying is not None and term is kinked[0]
+            objective += term.expression(copy if copied else penalised)
         self.problem: Any = cp.Problem(cp.Minimize(objective), conditions)
         if not self.problem.is_dcp():
             raise ValueError(

@@ -8,7 +8,7 @@ from kcml_plugins.solvers import _needs, _quasi_newton
 class QuasiNewton(Solver):
     """What the two L-BFGS solvers share. They touch the data only through scores and adjoints."""
 
-    structures = ("full", "diagonal", "low_rank")
+    structures = ("full", "diagonal", "basis", "low_rank")
     takes_lists = True
     takes_non_convex = True
 

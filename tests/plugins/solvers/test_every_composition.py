@@ -50,7 +50,12 @@ def check_against_cvxpy(problem):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     "loss",
-    [name for name, entry in registered("loss").items() if not issubclass(entry.part, ListLoss)],
+    [
+        name
+        for name, entry in registered("loss").items()
+        # The linear loss is unbounded with most regularizers, and is tested with SDML.
+        if not issubclass(entry.part, ListLoss) and name != "linear"
+    ],
 )
 @pytest.mark.parametrize("regularizer", registered("regularizer"))
 def test_each_composition_matches_cvxpy(regularizer, loss, kind, psd):
@@ -69,6 +74,7 @@ def test_each_composition_matches_cvxpy(regularizer, loss, kind, psd):
     [
         Frobenius(0.5) + Frobenius(2.0, "identity") + Trace(0.3),
         Frobenius() + L1(2.0),
+        LogDet() + L1(2.0),
         L1() + L21(0.5),
         LogDet(2.0, np.diag([1.0, 2.0, 0.5, 3.0])) + Pull(0.1),
     ],

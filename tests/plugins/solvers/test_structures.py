@@ -94,7 +94,7 @@ def test_the_optimum_is_that_of_cvxpy(name, loss, structure, psd):
         if solution.gap is not None:
             assert solution.objective * (1 - solution.gap) <= expected * (1 + 1e-6)
     if psd == "constrain":
-        assert (solution.gap is None) == (name in ("none", "l1", "logdet + l21"))
+        assert (solution.gap is None) == (name == "none")
 
 
 @pytest.mark.parametrize("solver", ["factored", "lbfgs", "interior_point"])

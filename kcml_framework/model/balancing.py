@@ -1,0 +1,114 @@
+"""Making multipliers feasible along the directions that cost nothing, or next to nothing.
+
+Where a bias, or M's diagonal, is not penalised, the multipliers' force on it must be exactly zero.
+No common factor does that. Shrinking each constraint's multipliers by a share of its own does, and
+keeps them in the domain of the loss's conjugate.
+"""
+
+import numpy as np
+
+from kcml_framework.model.problem import Problem
+from kcml_framework.support.arrays import Matrix, Vector
+from kcml_framework.support.memory import memory_shortfall
+
+# A net force this much smaller than the forces that make it up is the rounding of their sum.
+_ROUNDING = 1e-13
+_MOST_STEPS = 40
+_MOST_HALVINGS = 40
+# Easing one weight can strain another, so it goes well past the mark, and is repeated.
+_OVERSHOOT = 3.0
+_MOST_EASINGS = 8
+_RIDGE = 1e-10
+
+
+def balance_biases(problem: Problem, dual: Vector) -> Vector:
+    """Make ``Σ α h = 0`` hold for each bias, by scaling its heavier side down."""
+    operator = problem.operator
+    forces = dual * operator.signs
+    sides = 2 * operator.groups + (forces > 0)
+    totals = np.bincount(sides, np.abs(forces), 2 * operator.n_biases).reshape(-1, 2)
+    factors = totals.min(axis=1, keepdims=True) / np.where(totals > 0, totals, 1.0)
+    balanced: Vector = dual * factors.ravel()[sides]
+    return balanced
+
+
+def ease_weights(problem: Problem, dual: Vector, H: Vector) -> tuple[Vector, Vector]:
+    """Bring the force H on each of M's weights under a linear penalty's slope, where that is cheap.
+
+    H is a small difference of large forces. Beside a slight slope its error can be huge, so that a
+    common factor would waste most of the bound. Shrinking only the constraints that push does not.
+    """
+    assert problem.quadratic is not None
+    operator, slopes = problem.operator, problem.quadratic.linear
+    if (slopes >= H).all() or not slopes.all():
+        return dual, H
+    spreads = problem.space.pull_back(operator.geometry, operator.pair_weights(np.abs(dual)), None)
+    best = dual, H
+
+    def kept(dual: Vector, H: Vector) -> float:
+        return float(np.abs(dual).sum() / max((H / slopes).max(), 1.0))
+
+    for _ in range(_MOST_EASINGS):
+        excess = np.divide(np.maximum(H - slopes, 0.0), spreads, out=0 * H, where=spreads > 0)
+        scores = operator.scores(np.divide(excess, spreads, out=0 * H, where=spreads > 0))
+        pushing = dual * (dual * scores > 0)
+        push = operator.adjoint(pushing)
+        share = (excess @ excess) / (excess @ (push / np.where(excess > 0, spreads, 1.0)) or np.inf)
+        share = min(_OVERSHOOT * share, 1.0)
+        dual, H = dual - share * pushing, H - share * push
+        best = (dual, H) if kept(dual, H) > kept(*best) else best
+        if (slopes >= H).all() or np.abs(dual).sum() < kept(*best):
+            break
+    return best
+
+
+def balance_diagonal(problem: Problem, dual: Vector, goal: Vector) -> Vector | None:
+    """Bring the diagonal of ``Σ α A`` to ``goal``, with the biases balanced; None if that fails."""
+    operator, table = problem.operator, dual.reshape(len(problem.costs), -1)
+    live = np.flatnonzero(table.any(axis=1))
+    scores = (live[:, None] * table.shape[1] + np.arange(table.shape[1])).ravel()
+    if memory_shortfall(48 * len(scores) * len(goal), "balancing"):
+        return None
+    biases = operator.groups[scores, None] == np.arange(operator.n_biases)
+    forces = np.hstack([operator.diagonal_features(scores), biases * operator.signs[scores, None]])
+    forces = (forces * dual[scores, None]).reshape(len(live), table.shape[1], forces.shape[1])
+    forces, goal = forces.sum(axis=1), np.append(goal, np.zeros(operator.n_biases))
+    sizes = np.abs(forces).sum(axis=0)
+    sizes = np.where(sizes > 0, sizes, np.inf)
+    forces /= sizes
+    shares = _least_shares(
+        forces, np.abs(table[live]).sum(axis=1), forces.sum(axis=0) - goal / sizes
+    )
+    if shares is None:
+        return None
+    kept = np.zeros(len(table))
+    kept[live] = 1 - shares
+    return np.ravel(table * kept[:, None])
+
+
+def _least_shares(forces: Matrix, masses: Vector, excess: Vector) -> Vector | None:
+    """Minimise ``masses @ shares²`` over shares from 0 to 1 with ``shares @ forces = excess``.
+
+    This is Newton's method on its dual, which has one price for each column.
+    """
+
+    def at(prices: Vector) -> tuple[Vector, Vector, float]:
+        wishes = forces @ prices / masses
+        shares = np.clip(wishes, 0.0, 1.0)
+        return wishes, shares, float(prices @ excess - masses @ (shares * (wishes - shares / 2)))
+
+    prices = np.zeros(len(excess))
+    wishes, shares, value = at(prices)
+    ridge = _RIDGE * (1 / masses @ forces**2).max(initial=0.0) * np.eye(len(excess))
+    for _ in range(_MOST_STEPS):
+        missing = excess - shares @ forces
+        if np.abs(missing).max() <= _ROUNDING:
+            return shares
+        free = (wishes >= 0) & (wishes <= 1)
+        step = np.linalg.solve(forces[free].T / masses[free] @ forces[free] + ridge, missing)
+        for length in 0.5 ** np.arange(_MOST_HALVINGS):
+            trial = at(prices + length * step)
+            if trial[2] >= value - _ROUNDING * abs(value):
+                break
+        prices, (wishes, shares, value) = prices + length * step, trial
+    return None

@@ -1,0 +1,34 @@
+"""What the losses on distances that are not squared share."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from kcml_framework.extend import Constraints, ListLoss, Lists, Mask, Matrix, PairLists, Unlisted
+
+#: A root is infinitely steep at zero, so no slope is taken nearer than this share of a distance.
+SHORTEST = 1e-12
+# A squared distance this far below zero, relative to the largest in its list, is rounding.
+_ROUNDING = 1e-9
+
+
+class RootLoss(ListLoss):
+    """A loss on the distances of a list of pairs. Each score is minus a squared distance."""
+
+    lists = PairLists
+    takes_roots = True
+
+    @abstractmethod
+    def listed(self, constraints: Constraints) -> PairLists:
+        """Return the lists that this loss makes of doublets, triplets or quadruplets."""
+
+    def arranged(self, constraints: Constraints | Unlisted) -> Constraints | Unlisted:
+        if isinstance(constraints, Lists | Unlisted):
+            raise self._mismatch("it needs listed doublets, triplets or quadruplets")
+        return self.listed(constraints[constraints.weights > 0])
+
+
+def roots(scores: Matrix) -> tuple[Matrix, Mask]:
+    """Return the distances, and whether each list is free of negative squared ones."""
+    valid = scores.max(axis=1) <= -_ROUNDING * scores.min(axis=1)
+    return np.sqrt(np.maximum(-scores, 0.0)), valid

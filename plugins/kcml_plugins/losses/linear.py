@@ -1,0 +1,36 @@
+"""SDML's loss."""
+
+from typing import Any
+
+import numpy as np
+
+from kcml_framework.extend import Constraints, Loss, Unlisted, Vector
+
+# A slope may miss -1 by this much through rounding alone.
+_ROUNDING = 1e-12
+
+
+class Linear(Loss):
+    """Penalise ``target - score``, and so reward a score without limit.
+
+    Only a regularizer that grows fast enough gives the problem a minimum.
+    """
+
+    def value(self, scores: Vector, targets: Vector) -> Vector:
+        return targets - scores
+
+    def derivative(self, scores: Vector, targets: Vector) -> Vector:
+        return np.full(len(scores), -1.0)
+
+    def conjugate(self, slopes: Vector, targets: Vector) -> Vector:
+        return np.where(np.abs(slopes + 1) <= _ROUNDING, -targets, np.inf)
+
+    def expression(self, scores: Any, targets: Vector) -> Any:
+        return targets - scores
+
+    def refusal(self, constraints: Constraints | Unlisted) -> str | None:
+        if isinstance(constraints, Unlisted):
+            return "every constraint counts, so it needs them all listed"
+        if constraints.bias_terms() is not None:
+            return "it would move a bias without limit, so doublets need bounds, such as (0, 0)"
+        return None

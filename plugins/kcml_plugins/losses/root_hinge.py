@@ -1,0 +1,50 @@
+"""LSML's loss."""
+
+from typing import Any
+
+import numpy as np
+
+from kcml_framework.extend import Constraints, Matrix, PairLists, Vector
+from kcml_plugins.losses._roots import SHORTEST, RootLoss, roots
+
+# Slopes may miss the edge of their domain by this much through rounding alone.
+_ROUNDING = 1e-12
+
+
+class RootHinge(RootLoss):
+    """Penalise ``max(0, near - far) ** 2``, for a quadruplet's or a triplet's two distances.
+
+    The distances are not squared, and there is no margin, so it needs a regularizer such as
+    ``logdet`` that keeps M from zero.
+    """
+
+    def listed(self, constraints: Constraints) -> PairLists:
+        pairs, signs = constraints.terms()
+        if signs.shape[1] != 2 or not (signs == [1, -1]).all():
+            raise self._mismatch("it compares two distances, so it needs triplets or quadruplets")
+        return PairLists(pairs, -signs, constraints.weights)
+
+    def value(self, scores: Matrix, targets: Matrix) -> Vector:
+        distances, valid = roots(scores)
+        far, near = distances.T
+        return np.where(valid, np.maximum(near - far, 0.0) ** 2, np.inf)
+
+    def derivative(self, scores: Matrix, targets: Matrix) -> Matrix:
+        far, near = roots(scores)[0].T
+        ratios = np.divide(far, near, out=np.ones(len(far)), where=near > far).clip(SHORTEST)
+        return np.column_stack([1 / ratios - 1, ratios - 1])
+
+    def conjugate(self, slopes: Matrix, targets: Matrix) -> Vector:
+        # The loss is of degree one, so this is 0 where (1 + far) (1 + near) >= 1.
+        far, near = slopes.T
+        inside = (far >= 0) & (far + near + far * near >= -_ROUNDING * far)
+        return np.where(inside, 0.0, np.inf)
+
+    def expression(self, scores: Any, targets: Matrix) -> Any:
+        import cvxpy as cp
+
+        # The least of (√near - √reach)² over reach <= far, with mean <= √(near reach).
+        far, near = -scores[:, 0], -scores[:, 1]
+        reach, mean = cp.Variable(len(targets)), cp.Variable(len(targets))
+        cone = cp.SOC(near + reach, cp.vstack([2 * mean, near - reach]))
+        return near + reach - 2 * mean, [reach <= far, cone]

@@ -1,0 +1,75 @@
+"""Directions for SCML to choose among. Each is good for some part of the data."""
+
+import numpy as np
+
+from kcml_framework.extend import (
+    Constraints,
+    Indices,
+    Matrix,
+    eigh,
+    parallel_map,
+    unit_rows,
+)
+
+# A region has this many rows of each of the classes that come nearest to its centre.
+_REGION_SIZES = (10, 20)
+_REGION_CLASSES = 10
+# So few rows make a poor scatter, so this share of its mean is added in every direction.
+_SHRINKAGE = 0.01
+# An eigenvalue this much smaller than the largest is rounding.
+_ROUNDING = 1e-9
+
+
+def local_discriminants(X: Matrix, y: Indices, count: int, random: np.random.RandomState) -> Matrix:
+    """Return up to ``count`` Fisher directions of the rows about random centres."""
+    members = np.split(np.argsort(y, kind="stable"), np.cumsum(np.bincount(y))[:-1])
+    norms = np.einsum("ij,ij->i", X, X)
+
+    def about(centre: int) -> Matrix:
+        distances, nearest = norms - 2 * (X @ X[centre]), []
+        for rows in members:
+            few = rows[np.argpartition(distances[rows], min(_REGION_SIZES[-1], len(rows)) - 1)]
+            few = few[: _REGION_SIZES[-1]]
+            nearest.append(few[np.argsort(distances[few])])
+        nearest = sorted(nearest, key=lambda rows: distances[rows[0]])[:_REGION_CLASSES]
+        return np.concatenate(
+            [_discriminants([X[rows[:size]] for rows in nearest]) for size in _REGION_SIZES]
+        )
+
+    each = len(_REGION_SIZES) * min(min(len(members), _REGION_CLASSES) - 1, X.shape[1])
+    centres = random.permutation(len(X))[: -(-count // each)].tolist()
+    return unit_rows(np.concatenate(list(parallel_map(about, centres)))[:count])
+
+
+def helpful_directions(
+    X: Matrix, constraints: Constraints, count: int, random: np.random.RandomState
+) -> Matrix:
+    """Return up to ``count`` directions that raise the summed score of a few random constraints."""
+    (pairs, signs), found, total = constraints.terms(), [], 0
+    # A constraint that is listed twice is the same as one of twice the weight.
+    order = np.lexsort(constraints.indices.T)
+    distinct = order[np.diff(constraints.indices[order], axis=0, prepend=-1).any(axis=1)]
+    for _ in range(count):
+        few = distinct[np.unique(random.randint(len(distinct), size=X.shape[1]))]
+        differences = X[pairs[few, :, 0].ravel()] - X[pairs[few, :, 1].ravel()]
+        values, vectors = eigh(differences.T * signs[few].ravel() @ differences)
+        found.append(vectors.T[values > _ROUNDING * np.abs(values).max()])
+        if (total := total + len(found[-1])) >= count:
+            break
+    return np.concatenate(found)[:count]
+
+
+def _discriminants(classes: list[Matrix]) -> Matrix:
+    X, sizes = np.concatenate(classes), np.array([len(rows) for rows in classes])
+    means = np.array([rows.mean(axis=0) for rows in classes])
+    R, offsets = X - np.repeat(means, sizes, axis=0), means - X.mean(axis=0)
+    offsets *= np.sqrt(sizes)[:, None]
+    ridge = _SHRINKAGE * np.sum(R**2) / min(R.shape) + _ROUNDING * np.sum(offsets**2) or 1.0
+    # Each class's offset through the inverse scatter, in the smaller of its two forms.
+    if len(R) < R.shape[1]:
+        inner = np.linalg.solve(R @ R.T + ridge * np.eye(len(R)), R @ offsets.T)
+        through = (offsets - inner.T @ R) / ridge
+    else:
+        through = np.linalg.solve(R.T @ R + ridge * np.eye(R.shape[1]), offsets.T).T
+    values, vectors = eigh(through @ offsets.T)
+    return np.asarray(vectors.T[values > _ROUNDING * values[-1]][::-1] @ through)

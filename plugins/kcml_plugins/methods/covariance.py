@@ -1,0 +1,49 @@
+"""The classical Mahalanobis distance."""
+
+from contextlib import suppress
+from dataclasses import KW_ONLY
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kcml_framework.extend import Doublets, Task, parameters, supervision_of
+from kcml_plugins.methods._scatter import InverseMethod, Scatter
+
+
+@parameters
+class Covariance(InverseMethod):
+    """Whiten the rows: M is the pseudo-inverse of their covariance. It needs no supervision.
+
+    References
+    ----------
+    Mahalanobis, "On the Generalised Distance in Statistics", 1936.
+    """
+
+    shrinkage: float | str = 0.0
+    _: KW_ONLY
+    clean: bool | str = False
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Learn from the rows alone. If ``y`` holds classes, the result is checked against them."""
+        with self.working():
+            rows, classes = self.check_rows(X), None
+            if len(rows) < 2:
+                raise ValueError("A covariance needs two rows, and X has 1 sample. Give more.")
+            with suppress(ValueError):
+                classes = supervision_of(rows, y, self.takes())
+            if classes is not None:
+                return self.fit_task(self.prepare(rows, y))
+            # Pairs that are all of one kind set a unit of distance, and favour no metric.
+            places = np.arange(len(rows))
+            pairs = Doublets(np.column_stack([places, places[::-1]]), np.zeros(len(rows), bool))
+            return self.fit_task(self.prepare_constraints(rows, pairs))
+
+    def terms(self, task: Task) -> list[tuple[float, Scatter]]:
+        count = len(task.X)
+        return [(1 - 1 / count, self.scatter(task, task.X - task.X.mean(axis=0), np.ones(count)))]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        return tags

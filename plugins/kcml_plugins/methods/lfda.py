@@ -1,0 +1,149 @@
+"""Local Fisher discriminant analysis."""
+
+from dataclasses import KW_ONLY, replace
+
+import numpy as np
+
+from kcml_framework.extend import (
+    FullSpace,
+    Matrix,
+    Metric,
+    Point,
+    Solution,
+    Task,
+    Vector,
+    blocks,
+    check_choice,
+    check_count,
+    eigh,
+    fix_signs,
+    parallel_map,
+    parameters,
+    squared_distances,
+)
+from kcml_plugins.methods._scatter import Shrunk, ShrunkMethod
+
+_EMBEDDINGS = ("weighted", "orthonormalized", "plain")
+# A block of affinities stays in the second-level cache.
+_BLOCK_ENTRIES = 2**17
+# With the features standardised, a direction of less variance than this has none.
+_FLAT = 1e-12
+# The least share of a direction's variance that is taken to lie within the classes, so that one
+# which parts them perfectly gets a large weight and a finite one.
+_LEAST_WITHIN = 1e-9
+
+
+@parameters
+class LFDA(ShrunkMethod):
+    """Fisher's discriminant, in which only near classmates are drawn together.
+
+    So a class may have several clusters, and there may be more directions than classes. Two
+    classmates have the affinity ``exp(-distance² / (σ σ'))``, where σ is a row's distance to its
+    ``n_neighbors``-th nearest classmate. The directions v solve ``S_b v = λ S_w v``, for the
+    scatters between and within the classes under those affinities.
+
+    Parameters
+    ----------
+    n_neighbors : int
+        The neighbour that sets each row's σ; in a smaller class, the farthest.
+    embedding : {"weighted", "orthonormalized", "plain"}
+        The rows of the map are ``√λ v``, the directions made orthonormal in turn, or v itself.
+    n_components : int, optional
+        How many directions to keep, from the largest λ.
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components, n_features)
+        The whole linear map L, from the largest λ: ``transform(X)`` is ``X @ L.T``, before any
+        normalising.
+
+    References
+    ----------
+    Sugiyama, "Dimensionality Reduction of Multimodal Labeled Data by Local Fisher Discriminant
+    Analysis", 2007.
+    """
+
+    shrinkage: float | str = 0.0
+    _: KW_ONLY
+    n_neighbors: int = 7
+    embedding: str = "weighted"
+
+    def takes(self) -> tuple[str, ...]:
+        return ("classes",)
+
+    def validate(self) -> None:
+        super().validate()
+        check_count("n_neighbors", self.n_neighbors)
+        check_choice("embedding", self.embedding, _EMBEDDINGS)
+
+    def always_in_span(self) -> bool:
+        return True
+
+    def shrunk(self, task: Task) -> tuple[float, Shrunk]:
+        FullSpace(task.X.shape[1]).require_memory("LFDA")
+        within, between = self._scatters(task)
+        varying = np.ptp(task.X, axis=0) > 0
+        level = np.trace(within) / max(varying.sum(), 1) * np.diag(varying)
+
+        def solved(share: float) -> tuple[Matrix, float]:
+            values, rows = _directions(between, (1 - share) * within + share * level)
+            values, rows = values[: self.n_components], rows[: self.n_components]
+            if self.embedding == "orthonormalized":
+                rows = np.linalg.qr(rows.T)[0].T * rows.any(axis=1, keepdims=True)
+            return rows * np.sqrt(values[:, None]) if self.embedding == "weighted" else rows, 0.0
+
+        return 0.0, solved
+
+    def make_metric(self, task: Task, point: Point, solution: Solution) -> Metric:
+        metric = super().make_metric(task, point, solution)
+        if point is not solution.point:
+            return metric
+        # The same distances, with the directions in the order of λ.
+        rows = point.values if task.basis is None else point.values @ task.basis
+        rows = np.pad(fix_signs(rows), ((0, len(metric.components) - len(rows)), (0, 0)))
+        return replace(metric, components=rows * task.scaling.factors)
+
+    def _scatters(self, task: Task) -> tuple[Matrix, Matrix]:
+        y = task.labels(self)
+        X, sizes = task.X[: len(y)], np.bincount(y)
+        near = task.backend.class_neighbors(X, y, min(self.n_neighbors, sizes.max() - 1), 0)[0]
+        rows, last = np.arange(len(y)), np.minimum(sizes[y] - 1, near.shape[1]) - 1
+        partners = np.where(last >= 0, near[rows, last], rows)
+        reaches = np.sqrt(squared_distances(X, np.column_stack([rows, partners])))
+        within, between = np.zeros((2, X.shape[1], X.shape[1]))
+        for members in np.split(np.argsort(y, kind="stable"), np.cumsum(sizes)[:-1]):
+            own, count = X[members] - X[members].mean(axis=0), len(members)
+            local, offset = _local_scatter(own, reaches[members]), X[members].mean(0) - X.mean(0)
+            within += local / count
+            between += count * np.outer(offset, offset)
+            between += (1 - count / len(y)) * (own.T @ own - local / count)
+        return within, between
+
+
+def _local_scatter(X: Matrix, reaches: Vector) -> Matrix:
+    """Return ``Σ affinity z zᵀ`` over the unordered pairs of these rows."""
+    # A row with σ = 0 has an affinity only with its copies, which add nothing.
+    X, inverses = X[reaches > 0], 1 / reaches[reaches > 0]
+    norms = np.einsum("ij,ij->i", X, X)
+
+    def share(block: slice) -> Matrix:
+        exponents = np.minimum(2 * X[block] @ X.T - norms - norms[block, None], 0.0)
+        affinities = np.exp(exponents * inverses * inverses[block, None])
+        return np.asarray(
+            X[block].T @ (affinities.sum(axis=1)[:, None] * X[block] - affinities @ X)
+        )
+
+    parts = parallel_map(share, blocks(len(X), _BLOCK_ENTRIES // max(len(X), 1)))
+    return sum(parts, np.zeros((X.shape[1],) * 2))
+
+
+def _directions(between: Matrix, within: Matrix) -> tuple[Vector, Matrix]:
+    """Return each λ, largest first, and rows v with ``v @ within @ v = 1``; zeros fill them up."""
+    total = between + within
+    sizes = np.sqrt(np.where(np.diag(total) > 0, np.diag(total), np.inf))
+    values, vectors = eigh(total / sizes / sizes[:, None])
+    whiten = vectors[:, values > _FLAT] / np.sqrt(values[values > _FLAT]) / sizes[:, None]
+    shares, rotation = eigh(whiten.T @ within @ whiten)
+    shares, lacking = shares.clip(_LEAST_WITHIN, 1.0), len(total) - len(shares)
+    rows = (whiten @ rotation / np.sqrt(shares)).T
+    return np.pad(1 / shares - 1, (0, lacking)), np.pad(rows, ((0, lacking), (0, 0)))

@@ -1,0 +1,74 @@
+"""Reading metric-learn's arguments."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from kcml_framework.extend import Matrix, check_choice, check_count, check_rows, warn
+from kcml_plugins import methods
+from kcml_plugins.metric_learn.exceptions import NonPSDError
+from kcml_plugins.regularizers._prior import check_prior
+
+#: The default of an argument that has a newer name.
+DEPRECATED = "deprecated"
+#: The gap to solve to. metric-learn's own ``tol`` measures steps, and bounds no error.
+TOL = 1e-5
+# An eigenvalue this far below zero, relative to the largest, is rounding.
+_ROUNDING = 1e-10
+
+
+def renamed(old: str, given: Any, new: str, value: Any) -> Any:
+    """Return the value of the argument ``new``, unless it was given under its ``old`` name."""
+    if isinstance(given, str) and given == DEPRECATED:
+        return value
+    warn(f"{old} is now called {new}.", FutureWarning)
+    return given
+
+
+def prior_of(name: str, value: Any, X: Matrix, random_state: Any, definite: bool = True) -> Any:
+    """Return ``"identity"``, or the matrix that a ``prior`` or an ``init`` stands for."""
+    size = X.shape[1]
+    if isinstance(value, str):
+        check_choice(name, value, ("identity", "covariance", "random"))
+        if value == "identity":
+            return value
+        if value == "random":
+            from sklearn.datasets import make_spd_matrix
+
+            return make_spd_matrix(size, random_state=check_random_state(random_state))
+        M = methods.Covariance(scale=None).fit(np.unique(X, axis=0)).get_mahalanobis_matrix()
+    else:
+        M = check_rows(value)
+        if M.shape != (size, size):
+            raise ValueError(f"{name} must have shape {(size, size)}, and has {M.shape}.")
+    check_prior(M, definite=False)
+    if not definite and np.linalg.eigvalsh(M)[0] < -_ROUNDING * np.abs(M).max():
+        raise NonPSDError(f"{name} must be positive semidefinite, and has a negative eigenvalue.")
+    try:
+        check_prior(M, definite)
+    except ValueError as error:
+        hint = ' The covariance of these points is singular, so use prior="identity".'
+        raise NonPSDError(f"{error}{hint * isinstance(value, str)}") from None
+    return M
+
+
+def init_of(
+    init: Any, X: Matrix, n_components: Any, n_classes: int | None, random_state: Any
+) -> Any:
+    """Return the name of a first map, or the map. ``n_classes`` is None for a numeric target."""
+    check_count("n_components", n_components, optional=True)
+    shape = (n_components or X.shape[1], X.shape[1])
+    if not isinstance(init, str):
+        if (L := check_rows(init)).shape != shape:
+            raise ValueError(
+                f"init must have n_components rows and a column for each feature, {shape}; it has "
+                f"shape {L.shape}."
+            )
+        return L
+    check_choice("init", init, ("auto", "pca", "identity", "random", *["lda"] * bool(n_classes)))
+    if init == "auto" and n_classes and shape[0] <= min(shape[1], n_classes - 1):
+        return "lda"
+    if init == "auto":
+        return "pca" if shape[0] < min(X.shape) else "identity"
+    return check_random_state(random_state).randn(*shape) if init == "random" else init

@@ -1,0 +1,103 @@
+"""The closed forms."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kcml_framework.extend import Matrix, check_choice, check_count, warn
+from kcml_plugins import methods
+from kcml_plugins.metric_learn._arguments import DEPRECATED, renamed
+from kcml_plugins.metric_learn._base import OnRows, estimator
+from kcml_plugins.metric_learn.constraints import Constraints, labelled
+
+
+@estimator
+class Covariance(OnRows):
+    """:class:`kcml_plugins.methods.Covariance`."""
+
+    preprocessor: Any = None
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows alone."""
+        return self._keep(methods.Covariance(**self._common()).fit(self._fit_rows(X)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        return tags
+
+
+@estimator
+class LFDA(OnRows):
+    """:class:`kcml_plugins.methods.LFDA`. ``k`` is its ``n_neighbors``, 7 by default."""
+
+    n_components: int | None = None
+    k: int | None = None
+    embedding_type: str = "weighted"
+    preprocessor: Any = None
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from class labels."""
+        check_count("k", self.k, optional=True)
+        check_choice(
+            "embedding_type", self.embedding_type, ("weighted", "orthonormalized", "plain")
+        )
+        learner = methods.LFDA(
+            embedding=self.embedding_type, n_components=self.n_components, **self._common()
+        )
+        learner.set_params(n_neighbors=self.k or learner.n_neighbors)
+        return self._keep(learner.fit(self._fit_rows(X), y))
+
+
+class _RCA(OnRows):
+    n_components: int | None
+
+    def _learn(self, X: Matrix, chunks: Any) -> Self:
+        rows, numbers = labelled(chunks, len(X))
+        learner = methods.RCA(0.0, n_components=self.n_components, **self._common())
+        self._keep(learner.fit(X[rows], numbers))
+        if learner.metric_.rank < len(self.components_):
+            warn(
+                "The chunks do not vary in every direction, and those in which they do not get no "
+                "weight. Give more chunks, or use kcml_plugins.methods.RCA, which shrinks."
+            )
+        return self
+
+
+@estimator
+class RCA(_RCA):
+    """:class:`kcml_plugins.methods.RCA`, without shrinkage."""
+
+    n_components: int | None = None
+    preprocessor: Any = None
+
+    def fit(self, X: ArrayLike, chunks: ArrayLike) -> Self:
+        """Learn from each row's chunk, which is -1 for none."""
+        return self._learn(self._fit_rows(X), chunks)
+
+
+@estimator
+class RCA_Supervised(_RCA):
+    """:class:`RCA` on ``n_chunks`` random chunks, or as many as the labels give."""
+
+    n_components: int | None = None
+    n_chunks: int = 100
+    chunk_size: int = 2
+    preprocessor: Any = None
+    random_state: Any = None
+    num_chunks: Any = DEPRECATED
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from class labels."""
+        rows = self._fit_rows(X)
+        wanted = renamed("num_chunks", self.num_chunks, "n_chunks", self.n_chunks)
+        check_count("n_chunks", wanted)
+        check_count("chunk_size", self.chunk_size, least=2)
+        most = int(np.sum(np.bincount(labelled(y, len(rows))[1]) // self.chunk_size))
+        if 0 < most < wanted:
+            warn(f"The labels give only {most:,} of the {wanted:,} chunks that n_chunks asks for.")
+        chunks = Constraints(y).chunks(
+            min(wanted, most) or wanted, self.chunk_size, self.random_state
+        )
+        return self._learn(rows, chunks)

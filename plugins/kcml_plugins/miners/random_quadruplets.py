@@ -1,0 +1,23 @@
+"""LSML's quadruplets."""
+
+import numpy as np
+
+from kcml_framework.extend import Indices, Matrix, Miner, Quadruplets, check_count, draw_pairs
+
+
+class RandomQuadruplets(Miner):
+    """Draw ``n_quadruplets``, each a random similar pair and a random dissimilar one.
+
+    The pairs are those of :class:`RandomDoublets`; the default is two quadruplets for each row, and
+    at least 1,000.
+    """
+
+    def __init__(self, n_quadruplets: int | None = None) -> None:
+        self.n_quadruplets = n_quadruplets
+
+    def validate(self) -> None:
+        check_count("n_quadruplets", self.n_quadruplets, optional=True)
+
+    def mine(self, X: Matrix, y: Indices, random: np.random.RandomState) -> Quadruplets:
+        pairs = draw_pairs(y, self.n_quadruplets and 2 * self.n_quadruplets, random)
+        return Quadruplets(np.hstack([pairs.indices[pairs.similar], pairs.indices[~pairs.similar]]))
