@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import kcml_framework
-from kcml_framework import Doublets, Learner, ListLoss, Method, extend, registered
+from kcml_framework import Doublets, Learner, ListLoss, Method, Quadruplets, extend, registered
 from kcml_framework.extend import Problem, choose_solver, name_of, resolve
 
 #: The pages of each package that exports the core's names, by the layers that they come from.
@@ -31,6 +31,7 @@ _MODULES = {
     "kcml_framework.evaluation.plots": "Plots",
     "kcml_framework.testing": "Checks for plugin authors",
     "kcml_plugins.methods": "Methods",
+    "kcml_plugins.metric_learn": "metric-learn's interface",
     "kcml_plugins.regularizers": "Regularizers",
     "kcml_plugins.losses": "Losses",
     "kcml_plugins.miners": "Miners",
@@ -129,7 +130,9 @@ def _verdicts(regularizer: str, loss: str) -> tuple[str, ...]:
         Doublets(indices, similar),
         (resolve("regularizer", regularizer), resolve("loss", loss)),
     )
-    if isinstance(parts[1], ListLoss):
+    if parts[1].takes_roots:
+        pairs = Quadruplets(indices.reshape(5, 4))
+    elif isinstance(parts[1], ListLoss):
         pairs = parts[1].lists(indices, np.ones((10, 1)))
     elif parts[1].refusal(pairs):
         pairs = Doublets(indices, similar, bounds=np.ones(10))

@@ -10,7 +10,7 @@ from sklearn.preprocessing import scale
 
 from cases import all_distances, blobs
 from kcml_framework import Doublets, SmallClassWarning, Triplets
-from kcml_plugins.methods import LMNN, DoubletSVM, TripletSVM
+from kcml_plugins.methods import LMNN, Covariance, DoubletSVM, TripletSVM
 
 X, y = blobs()
 PAIRS = np.array([[0, 1], [2, 3], [10, 11], [0, 10], [5, 25], [12, 22]])
@@ -133,6 +133,8 @@ def test_degenerate_data_gives_a_usable_metric(learner, case):
 
 @may_be_separable
 def test_classes_far_apart_give_a_metric_that_keeps_them_apart(learner):
+    if isinstance(learner, Covariance):
+        pytest.skip("It sees no classes, and whitens the distance between them away.")
     rows = X + 100.0 * np.eye(4)[0] * y[:, None]
     assert_usable(learner.fit(rows, y), rows)
     np.testing.assert_array_equal(y[neighbors(learner.transform(rows))[:, 1]], y)

@@ -35,7 +35,9 @@ def test_a_pipeline_beats_euclidean_distance_on_noisy_columns(method):
     # The classes differ only in the small difference of two columns.
     rows[:, 1] = rows[:, 0] + 0.1 * random.randn(90) + 0.35 * labels
     knn = KNeighborsClassifier(3)
-    learned = cross_val_score(make_pipeline(method(), knn), rows, labels, cv=3).mean()
+    # Near the identity, SDML sees only directions of large variance.
+    learner = method(prior="covariance") if method.__name__ == "SDML" else method()
+    learned = cross_val_score(make_pipeline(learner, knn), rows, labels, cv=3).mean()
     assert learned > cross_val_score(knn, rows, labels, cv=3).mean()
 
 

@@ -23,6 +23,10 @@ def distances(fitted, rows):
 
 
 def test_pairs_are_judged_by_their_learned_distance(recipe):
+    if recipe.__name__ == "LSML":
+        with pytest.raises(ValueError, match="needs triplets or quadruplets"):
+            PairClassifier(recipe()).fit(PAIRS, LABELS)
+        return
     fitted = PairClassifier(recipe()).fit(PAIRS, LABELS)
     statistics = distances(fitted, ROWS)
     np.testing.assert_allclose(fitted.pair_distance(PAIRS), statistics)

@@ -32,6 +32,8 @@ def error(model):
 
 
 def test_wrong_labels_are_found_and_said(method):
+    if method.__name__ == "Covariance":
+        pytest.skip("It learns nothing from labels.")
     with pytest.warns(DoubtfulLabelWarning, match=r"of 480 rows.*doubtful_.*clean=False"):
         doubtful = (
             method(tol=0.05).fit(X, y).doubtful_

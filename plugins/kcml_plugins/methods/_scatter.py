@@ -64,8 +64,8 @@ class ShrunkMethod(ClosedForm):
     ----------
     shrinkage : "auto" or float from 0 to 1
         The share of each scatter that is replaced by the multiple of the identity with the same
-        trace; 0 gives the published method. ``"auto"`` takes Ledoit and Wolf's estimate (0 for
-        LFDA), or whichever of 0.1, 0.3, 0.6 and 0.9 is larger and serves the supervision better.
+        trace; 0 gives the published method. ``"auto"`` takes Ledoit and Wolf's estimate, or
+        whichever of 0.1, 0.3, 0.6 and 0.9 is larger and serves the supervision better.
 
     Attributes
     ----------

@@ -44,6 +44,10 @@ class LFDA(ShrunkMethod):
 
     Parameters
     ----------
+    shrinkage : "auto" or float from 0 to 1
+        The share of S_w that is replaced by the multiple of the identity with the same trace.
+        ``"auto"`` takes whichever of 0, 0.1, 0.3, 0.6 and 0.9 serves the labels best or, under
+        ``scale=None``, the published 0.
     n_neighbors : int
         The neighbour that sets each row's σ; in a smaller class, the farthest.
     embedding : {"weighted", "orthonormalized", "plain"}
@@ -63,7 +67,6 @@ class LFDA(ShrunkMethod):
     Analysis", 2007.
     """
 
-    shrinkage: float | str = 0.0
     _: KW_ONLY
     n_neighbors: int = 7
     embedding: str = "weighted"
@@ -75,6 +78,12 @@ class LFDA(ShrunkMethod):
         super().validate()
         check_count("n_neighbors", self.n_neighbors)
         check_choice("embedding", self.embedding, _EMBEDDINGS)
+
+    def factor(self, task: Task) -> Matrix:
+        if self.scale is None and self.shrinkage == "auto":
+            self.shrinkage_ = 0.0
+            return self.shrunk(task)[1](0.0)[0]
+        return super().factor(task)
 
     def always_in_span(self) -> bool:
         return True

@@ -39,7 +39,7 @@ class LSML(Method):
     prior: str | ArrayLike = "identity"
     n_quadruplets: int | None = None
     _: KW_ONLY
-    C: float = 1000.0
+    C: float = 100.0
 
     def recipe(self) -> Recipe:
         miner = RandomQuadruplets(self.n_quadruplets)
