@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 
 import cases_peers
+import cases_reading
 import cases_scale
 import cases_structures
 from data import first_split
@@ -25,7 +26,7 @@ from measuring import in_process, peak_gb
 from reporting import arguments, print_machine, print_table, remembered
 
 #: Each case's function, and the data set that it is given.
-CASES = cases_scale.CASES | cases_structures.CASES | cases_peers.CASES
+CASES = cases_scale.CASES | cases_structures.CASES | cases_reading.CASES | cases_peers.CASES
 
 
 def run_case(name: str, options: argparse.Namespace) -> list[list[str]]:

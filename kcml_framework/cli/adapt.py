@@ -6,24 +6,20 @@ from typing import Any
 
 import click
 import numpy as np
-from sklearn.base import clone
 
 from kcml_framework.cli.options import jobs_option
 from kcml_framework.cli.paths import INPUT, OUTPUT, check_output
-from kcml_framework.cli.tables.errors import counted
-from kcml_framework.cli.tables.search import read_embeddings, read_matches
 from kcml_framework.cli.terminal import show, show_table, tell
+from kcml_framework.evaluation.holdout import held_out_fits
 from kcml_framework.learning.metric import Metric
 from kcml_framework.learning.validation import stack_search
 from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import Rating
-from kcml_framework.supervision.folds import USUAL_FOLDS
 from kcml_framework.supervision.matches import DEPTH, Matches
 from kcml_framework.support.arrays import Matrix
-from kcml_framework.support.warning import collected_warnings
+from kcml_framework.tables.errors import counted
+from kcml_framework.tables.search import read_embeddings, read_matches
 
-# Folds are held out in turn until this many queries have been scored.
-_ENOUGH_QUERIES = 400
 # A recall below this many times that of a random ranking suggests rows that do not match.
 _LIKE_CHANCE = 3
 _NAMES = {"ndcg": "nDCG", "mrr": "MRR", "recall": "recall"}
@@ -111,14 +107,10 @@ def adapt_command(
 
 def _held_out(learner: Any, X: Matrix, known: Matches) -> list[dict[str, Rating]]:
     """Return the ratings of held-out queries under the plain cosine, and under the learned map."""
-    merits, count = [], 0
-    for fold in known.folds(max(min(USUAL_FOLDS, known.most_folds(None)), 2), X, None, 0):
-        # The last fit says what there is to say.
-        with collected_warnings():
-            metric = known.among(fold.train).fit(clone(learner), X[fold.train]).metric_
-        merits.append([known.searched(rows, fold) for rows in (X, known.mapped(metric, X))])
-        if (count := count + len(merits[-1][0]["ndcg"])) >= _ENOUGH_QUERIES:
-            break
+    merits = [
+        [known.searched(rows, fold) for rows in (X, mapped(learner))]
+        for fold, mapped in held_out_fits(X, known)
+    ]
     return [
         {name: Rating.of(np.concatenate([fold[name] for fold in folds])) for name in _NAMES}
         for folds in zip(*merits, strict=True)

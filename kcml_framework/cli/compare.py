@@ -17,7 +17,7 @@ from kcml_framework.cli.options import (
     scoring_option,
 )
 from kcml_framework.cli.paths import INPUT, OUTPUT, check_output
-from kcml_framework.cli.tables import ReadOptions
+from kcml_framework.cli.spelling import in_flags
 from kcml_framework.cli.terminal import show, show_json, show_table, tell
 from kcml_framework.cli.tuples import TupleOptions, tuple_options
 from kcml_framework.evaluation.comparison import compare
@@ -26,12 +26,13 @@ from kcml_framework.registry import preset, registered, resolve
 from kcml_framework.supervision.base import kinds_taken
 from kcml_framework.supervision.target import Target
 from kcml_framework.support.checks import check_choice
+from kcml_framework.tables import ReadOptions
 
 
 @click.command("compare")
 @click.argument("data", type=INPUT, required=False)
 @label_option
-@tuple_options
+@tuple_options()
 @scoring_option
 @click.option(
     "--method",
@@ -111,7 +112,7 @@ def compare_command(
         show(experiment.summary(k))
         show()
         show_table(HEADINGS, table_cells(table), right=range(1, len(HEADINGS)))
-    tell(*(" ".join(remark.split()) for remark in table_remarks(table)))
+    tell(*(in_flags(" ".join(remark.split())) for remark in table_remarks(table)))
     if report:
         experiment.write_report(report, table, names, k)
         tell(f"Wrote {report}.")

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.cli.tables import Dataset, Encoding, ReadOptions, read_training
 from kcml_framework.cli.tuples import TupleOptions
 from kcml_framework.evaluation.report import write_report
 from kcml_framework.evaluation.scoring import SCORINGS
@@ -20,6 +19,7 @@ from kcml_framework.supervision.reading import supervision_for
 from kcml_framework.supervision.target import Target
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.warning import collected_warnings
+from kcml_framework.tables import Dataset, Encoding, ReadOptions, read_training
 
 DEFAULT_FOLDS = 5
 

@@ -8,8 +8,10 @@ from typing import Any
 
 import click
 
+from kcml_framework.cli.spelling import in_flags
 from kcml_framework.cli.terminal import printable, tell
 from kcml_framework.support.progress import progress_bars
+from kcml_framework.tables import TableError
 
 # The statuses that a shell reports for SIGINT and SIGPIPE.
 INTERRUPTED, PIPE_CLOSED = 130, 141
@@ -44,7 +46,7 @@ class _WarningPrinter:
         text = " ".join(str(message).split())
         if text not in self.shown:
             self.shown.add(text)
-            tell(f"Warning: {text}")
+            tell(f"Warning: {in_flags(text)}")
 
 
 def _explain(error: Exception) -> str:
@@ -54,7 +56,8 @@ def _explain(error: Exception) -> str:
     if isinstance(error, MemoryError) and not type(error).__module__.startswith("kcml"):
         detail = f" ({error})" if str(error) else ""
         return f"The memory ran out{detail}. Use fewer rows or fewer columns."
-    return str(error)
+    # The reader's errors quote the file, and name flags already.
+    return str(error) if isinstance(error, TableError) else in_flags(str(error))
 
 
 def _discard_output() -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from kcml_framework.cli.learners import make_learner
+from kcml_framework.cli.models import row_names, target_option
 from kcml_framework.cli.options import (
     PresetOption,
     jobs_option,
@@ -16,28 +17,35 @@ from kcml_framework.cli.options import (
     scoring_option,
 )
 from kcml_framework.cli.paths import INPUT, OUTPUT, check_output
-from kcml_framework.cli.tables import Dataset, ReadOptions, read_training
-from kcml_framework.cli.tables.errors import counted
+from kcml_framework.cli.results import check_result, give_result
+from kcml_framework.cli.spelling import in_flags
 from kcml_framework.cli.terminal import show, tell
 from kcml_framework.cli.tuples import TupleOptions, tuple_options
+from kcml_framework.evaluation.holdout import before_and_after
+from kcml_framework.evaluation.report import write_model_report
 from kcml_framework.learning.metric import Metric
-from kcml_framework.model.constraints import Constraints
 from kcml_framework.model.space import STRUCTURES
-from kcml_framework.registry import preset
-from kcml_framework.supervision.base import kinds_taken
+from kcml_framework.supervision.base import Supervision, kinds_taken
+from kcml_framework.supervision.given import Given
+from kcml_framework.supervision.labels import MeasurementsError
+from kcml_framework.supervision.reading import supervision_of
 from kcml_framework.supervision.target import Target
+from kcml_framework.support.arrays import Matrix
+from kcml_framework.tables import Dataset, ReadOptions, read_training
+from kcml_framework.tables.errors import counted
 
 
 @click.command("fit")
 @click.argument("data", type=INPUT)
 @click.option("-o", "--output", type=OUTPUT, required=True, help="The model to write, an .npz.")
 @label_option
-@tuple_options
+@target_option
+@tuple_options()
 @click.option(
     "--method",
     metavar="NAME",
     cls=PresetOption,
-    help="By default {classes}, or {pairs} for tuples.",
+    help="By default {classes}; {target} for a target, and {pairs} for tuples.",
 )
 @click.option("--regularizer", metavar="NAME", help="With --loss, compose a method of your own.")
 @click.option("--loss", metavar="NAME", help="The loss of a composed method.")
@@ -54,6 +62,13 @@ from kcml_framework.supervision.target import Target
     "--clean/--no-clean",
     default=None,
     help="Whether to leave out rows whose labels look wrong. By default, only on evidence.",
+)
+@click.option("--doubtful", type=OUTPUT, help="Write the rows so left out to this table.")
+@click.option("--report", type=OUTPUT, help="Also picture the saved model on an .html page.")
+@click.option(
+    "--hold-out/--no-hold-out",
+    default=True,
+    help="Whether to score held-out rows before and after, and choose k. It costs further fits.",
 )
 @click.option("-C", "C", type=float, help="The weight of the loss; larger fits more closely.")
 @click.option(
@@ -80,6 +95,10 @@ def fit_command(
     data: Path,
     output: Path,
     label: str | None,
+    target: str | None,
+    doubtful: Path | None,
+    report: Path | None,
+    hold_out: bool,
     tuples: TupleOptions,
     method: str | None,
     tune: bool,
@@ -89,60 +108,118 @@ def fit_command(
 ) -> None:
     """Learn a metric from a table, and save it.
 
-    It learns from the classes in --label, or from --pairs or --triplets of rows of DATA. Beside
-    those, --label only keeps its column out of the features. With --tune it prints the held-out
-    score of the winner beside that of the starting distance.
+    It learns from the classes in --label, the numbers in --target, or --pairs or --triplets of rows
+    of DATA. Beside those, --label only keeps its column out of the features. It prints the score of
+    held-out rows under the starting distance and under the learned one.
     """
     if listing := tuples.path:
-        refuse(["miner", "clean"], "with pairs or triplets, only with class labels")
-    # Some solvers take no prior, so a named one gets the paper's method.
-    published = "published_" if listing and settings["solver"] not in (None, "auto") else ""
-    default = preset(published + tuples.purpose)[0]
-    learner = make_learner(method, tune, default, settings | {"verbose": verbose or None})
-    if listing and not hasattr(learner, "fit_constraints"):
-        raise ValueError(f"The method {method!r} learns from labels only. Use {default}.")
+        refuse(["miner", "clean", "doubtful", "target"], "with pairs or triplets, only with labels")
+    if target:
+        refuse(["label", "clean", "doubtful"], "with --target, only with classes")
+    settings |= {"verbose": verbose or None}
+    learner = make_learner(method, tune, "target" if target else tuples.purpose, settings)
     check_output(output, [".npz"], data, listing)
-
-    numeric = settings["scoring"] in Target.scorings or "target" in kinds_taken(learner)
-    dataset = read_training(data, label, reading, need_label=listing is None, numeric=numeric)
-    constraints = tuples.read(dataset)
+    check_result(doubtful, data)
+    if report:
+        check_output(report, [".html", ".htm"], data)
+    numeric = (
+        bool(target) or settings["scoring"] in Target.scorings or "target" in kinds_taken(learner)
+    )
+    # Unless classes are asked for, labels that are measurements are taken as a target.
+    open_minded = not (numeric or listing or method or doubtful) and not any(
+        settings[name] is not None for name in ("scoring", "clean", "loss")
+    )
+    dataset = read_training(
+        data,
+        label or target,
+        reading,
+        need_label=not listing,
+        numeric=None if open_minded else numeric,
+    )
+    X, y, known = _supervision(dataset, tuples, learner, open_minded)
+    if isinstance(known, Target) and not numeric:
+        dataset.notes.append("The labels look like measurements, so they are a numeric target.")
+        learner = make_learner(method, tune, "target", settings)
     tell(*dataset.notes)
-
-    metric = _learn(learner, dataset, constraints)
-    replace(
-        metric,
-        feature_names=tuple(dataset.feature_names),
-        encoding=dataset.encoding.to_dict(),
-        provenance=metric.provenance | {"data": data.name},
-    ).save(output)
-    _summarise(metric, output)
-
-
-def _learn(learner: Any, dataset: Dataset, constraints: Constraints | None) -> Metric:
-    if constraints is not None:
-        learner.fit_constraints(dataset.X, constraints)
-    else:
-        assert dataset.y is not None
-        n_train = dataset.n_train or len(dataset.X)
-        if n_train < len(dataset.X):
-            tell(f"Left out the file's {counted(len(dataset.X) - n_train, 'test row')}.")
-        learner.fit(dataset.X[:n_train], dataset.y[:n_train])
-    metric = getattr(learner, "metric_", None)
-    if not isinstance(metric, Metric):
+    fitted = (
+        known.fit(learner, X)
+        if y is None or (isinstance(known, Target) and not tune)
+        else learner.fit(X, y)
+    )
+    if not isinstance(metric := getattr(fitted, "metric_", None), Metric):
         raise ValueError(f"{learner!r} gives no metric_ to save. Choose another --method.")
-    return metric
+    made = metric.provenance | {"data": data.name, "supervision": known.kind}
+    lines = _fit_lines(made, metric.n_features)
+    if hold_out and not tune:
+        lines += _held_out(learner, X, known, made)
+    names, encoding = tuple(dataset.feature_names), dataset.encoding.to_dict()
+    metric = replace(metric, feature_names=names, encoding=encoding, provenance=made)
+    metric.save(output)
+    for line in (*lines, f"Wrote {output}."):
+        show(line)
+    if doubtful:
+        rows = getattr(learner, "doubtful_", [])
+        heading, numbers = row_names(dataset)
+        give_result(doubtful, [(heading, numbers[rows]), (dataset.label_name, y[rows])])
+    if report:
+        write_model_report(
+            report, metric, X, known, f"{output.name}, from {data.name}", lines, dataset.notes
+        )
+        show(f"Wrote {report}.")
 
 
-def _summarise(metric: Metric, output: Path) -> None:
-    made = metric.provenance
-    if tuning := made.get("tuning"):
-        chosen = ", ".join(f"{name}={value}" for name, value in tuning["chosen"].items())
-        show(f"Chose {chosen}; its cross-validated {tuning['scoring']} is {tuning['score']:.2%}.")
-        kept = ", and nothing beat it" if tuning["score"] == tuning["start"] else ""
-        show(f"The starting distance scores {tuning['start']:.2%}{kept}.")
+def _supervision(
+    dataset: Dataset, tuples: TupleOptions, learner: Any, open_minded: bool
+) -> tuple[Matrix, Any, Supervision]:
+    """Return the rows to learn from, their labels if they are used, and what is known of them."""
+    if (constraints := tuples.read(dataset)) is not None:
+        return dataset.X, None, Given.of(constraints, len(dataset.X))
+    assert dataset.y is not None
+    X, y = dataset.X[: dataset.n_train or None], dataset.y[: dataset.n_train or None]
+    if len(X) < len(dataset.X):
+        dataset.notes.append(f"Left out the file's {counted(len(dataset.X) - len(X), 'test row')}.")
+    if not dataset.numeric:
+        try:
+            return X, y, supervision_of(X, y, kinds_taken(learner))
+        except MeasurementsError:
+            if not open_minded:
+                raise
+    return X, y, Target.of(y, len(X))
+
+
+def _held_out(learner: Any, X: Matrix, known: Supervision, made: dict[str, Any]) -> list[str]:
+    """Return the lines on held-out rows, and add their figures to the record."""
+    try:
+        before, after, k, count = before_and_after(learner, X, known)
+    except (ValueError, MemoryError) as fault:
+        tell(f"No rows could be held out. {in_flags(str(fault))}")
+        return []
+    made["held_out"], measure = {"before": before.value, "after": after.value}, known.measure
+    if known.predicts:
+        made["k"], measure = k, f"k-NN {'R²' if isinstance(known, Target) else 'accuracy'}"
+    gain, error = after.over(before)
+    cases = counted(count, "held-out row" if known.predicts else "held-out constraint")
+    lines = [
+        f"On {cases}, the {measure} went from {before.value:.2%} to {after.value:.2%} "
+        f"({100 * gain:+.1f} ± {100 * error:.1f} points){f', with k={k}' * known.predicts}."
+    ]
+    if not after.beats(before):
+        verdict = "That is a loss" if before.beats(after) else "That is within the noise"
+        lines.append(f"{verdict}. --tune tries other methods, and keeps the best.")
+    return lines
+
+
+def _fit_lines(made: dict[str, Any], n_features: int) -> list[str]:
     rows = f"{counted(made['n_rows'], 'row')} of " if "n_rows" in made else ""
     state = "" if made.get("converged", True) else ", without converging"
     gap = "" if made.get("gap") is None else f" (gap {made['gap']:.1e})"
-    features = counted(metric.n_features, "feature")
-    show(f"Fitted {made.get('method', 'a metric')} on {rows}{features}{state}{gap}.")
-    show(f"Wrote {output}.")
+    size = f"{rows}{counted(n_features, 'feature')}"
+    lines = [f"Fitted {made.get('method', 'a metric')} on {size}{state}{gap}."]
+    if tuning := made.get("tuning"):
+        chosen = ", ".join(f"{name}={value}" for name, value in tuning["chosen"].items())
+        kept = ", and nothing beat it" if tuning["score"] == tuning["start"] else ""
+        lines.append(
+            f"Chose {chosen}; its cross-validated {tuning['scoring']} is {tuning['score']:.2%}."
+        )
+        lines.append(f"The starting distance scores {tuning['start']:.2%}{kept}.")
+    return lines

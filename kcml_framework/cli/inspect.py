@@ -21,9 +21,10 @@ _FEATURES_SHOWN = 10
 @click.argument("model", type=INPUT)
 @json_option
 def inspect_command(model: Path, as_json: bool) -> None:
-    """Show how a model was made, and what counts in it.
+    """Show how a model was made, and which features it takes.
 
-    A feature's share is its part of the diagonal of M, in the scaled space.
+    To learn which of them matter, use `kcml explain`. The share in --json is only a feature's part
+    of the diagonal of M, in the scaled space.
     """
     metric = Metric.load(model)
     shares = _shares(metric)
@@ -44,10 +45,10 @@ def inspect_command(model: Path, as_json: bool) -> None:
         return
     show_table(("", ""), _facts(metric))
     show()
-    rows = [(name, f"{share:.1%}") for name, share in shares[:_FEATURES_SHOWN]]
-    show_table(("feature", "share"), rows, right={1})
-    if len(shares) > len(rows):
-        show(f"and {len(shares) - len(rows):,} more, which --json lists")
+    names = names_of_features(metric)
+    rest = f" and {len(names) - _FEATURES_SHOWN:,} more, which --json lists"
+    show(f"Features: {', '.join(names[:_FEATURES_SHOWN])}{rest * (len(names) > _FEATURES_SHOWN)}.")
+    show("`kcml explain` measures which of them matter.")
 
 
 def _facts(metric: Metric) -> list[tuple[str, str]]:
@@ -57,6 +58,8 @@ def _facts(metric: Metric) -> list[tuple[str, str]]:
         "parameters": made.get("parameters"),
         "tuning": made.get("tuning"),
         "data": made.get("data"),
+        "held out": made.get("held_out"),
+        "k": made.get("k"),
         "rows": made.get("n_rows"),
         "features": metric.n_features,
         "outputs": f"{metric.n_outputs}, of unit length" if metric.normalize else metric.n_outputs,

@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import click
 from click.core import ParameterSource
 
-from kcml_framework.cli.tables import ReadOptions
 from kcml_framework.evaluation.scoring import SCORINGS
 from kcml_framework.registry import preset
+from kcml_framework.tables import ReadOptions
 
 Command: TypeAlias = Callable[..., None]
 
@@ -20,7 +20,7 @@ READING = tuple(field.name for field in fields(ReadOptions))
 label_option = click.option(
     "--label",
     metavar="COLUMN",
-    help="The column of classes: a name, a number counted from 1, first or last.",
+    help="The column of labels: a name, a number counted from 1, first or last.",
 )
 scoring_option = click.option(
     "--scoring",
@@ -57,7 +57,7 @@ _FOR_EVERY_TABLE = (
     _repeatable("--drop", "COLUMN", "Ignore this column."),
 )
 _FOR_TRAINING = (
-    _repeatable("--categorical", "COLUMN", "Treat this column as text."),
+    _repeatable("--categorical", "COLUMN", "Treat this column as text, spelled exactly."),
     _repeatable("--keep", "COLUMN", "Use this column although it looks like an ID."),
 )
 

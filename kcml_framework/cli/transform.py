@@ -5,13 +5,13 @@ from pathlib import Path
 import click
 from numpy.typing import ArrayLike
 
+from kcml_framework.cli.models import Model
 from kcml_framework.cli.options import reading_options
 from kcml_framework.cli.paths import INPUT, OUTPUT, check_output
-from kcml_framework.cli.tables import Encoding, ReadOptions, read_for_model, write_table
-from kcml_framework.cli.tables.errors import counted
-from kcml_framework.cli.tables.writing import SUFFIXES
-from kcml_framework.cli.terminal import show, tell
-from kcml_framework.learning.metric import Metric
+from kcml_framework.cli.terminal import show
+from kcml_framework.tables import ReadOptions, write_table
+from kcml_framework.tables.errors import counted
+from kcml_framework.tables.writing import SUFFIXES
 
 
 @click.command("transform")
@@ -43,14 +43,13 @@ def transform_command(
     name, and encoded and filled as in the fit. The ID and the label are carried through.
     """
     check_output(output, SUFFIXES, model, data)
-    metric = Metric.load(model)
+    metric = (loaded := Model(model, reading)).metric
     if metric.side == "query" and rows != "queries":
         raise ValueError(
             f"{model} maps queries only, and documents stay as they are. If {data} holds queries, "
             "say so with --rows queries."
         )
-    dataset = read_for_model(data, _encoding_of(metric), reading)
-    tell(*dataset.notes)
+    dataset = loaded.read(data)
     mapped = metric.transform(dataset.X, normalize)
     carried: dict[str, ArrayLike] = {}
     if dataset.ids is not None:
@@ -60,9 +59,3 @@ def transform_command(
     names = [f"component_{number + 1}" for number in range(metric.n_outputs)]
     write_table(output, mapped, names, carried)
     show(f"Wrote {counted(len(mapped), 'row')} of {counted(len(names), 'component')} to {output}.")
-
-
-def _encoding_of(metric: Metric) -> Encoding:
-    if metric.encoding is None:
-        return Encoding.numeric(metric.feature_names or metric.n_features)
-    return Encoding.from_dict(metric.encoding)

@@ -1,6 +1,7 @@
 """The options that name a file of pairs or of triplets, and reading it."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,12 @@ import click
 
 from kcml_framework.cli.options import Command, refuse
 from kcml_framework.cli.paths import INPUT
-from kcml_framework.cli.tables import Dataset, read_pairs, read_triplets
 from kcml_framework.model.constraints import Constraints, Doublets, Triplets
+from kcml_framework.tables import Dataset, read_pairs, read_triplets
 
 _OPTIONS = (
-    click.option("--pairs", type=INPUT, help="Use lines of two rows and same or different."),
     click.option("--triplets", type=INPUT, help="Use lines of anchor, near row and far row."),
+    click.option("--pairs", type=INPUT, help="Use lines of two rows and same or different."),
     click.option(
         "--rows-by",
         type=click.Choice(["number", "id"]),
@@ -55,19 +56,22 @@ class TupleOptions:
         return Triplets(read_triplets(self.triplets, *how)) if self.triplets else None
 
 
-def tuple_options(command: Command) -> Command:
+def tuple_options(triplets: bool = True) -> Callable[[Command], Command]:
     """Add the options, and pass them to the command as one, ``tuples``."""
 
-    @functools.wraps(command)
-    def gathered(**values: Any) -> None:
-        tuples = TupleOptions(*(values.pop(field.name) for field in fields(TupleOptions)))
-        if tuples.pairs:
-            refuse(["triplets"], "with --pairs; give one or the other")
-        if not tuples.path:
-            refuse(["rows_by", "constraints_header"], "without --pairs or --triplets")
-        command(tuples=tuples, **values)
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gathered(**values: Any) -> None:
+            tuples = TupleOptions(*(values.pop(field.name, None) for field in fields(TupleOptions)))
+            if tuples.pairs:
+                refuse(["triplets"], "with --pairs; give one or the other")
+            if not tuples.path:
+                refuse(["rows_by", "constraints_header"], "without --pairs or --triplets")
+            command(tuples=tuples, **values)
 
-    decorated: Command = gathered
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+        decorated: Command = gathered
+        for option in reversed(_OPTIONS if triplets else _OPTIONS[1:]):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate

@@ -1,4 +1,4 @@
-"""A comparison's table and pictures, as one HTML page that needs no other file."""
+"""A comparison, or one model, as one HTML page that needs no other file."""
 
 import base64
 import io
@@ -6,16 +6,22 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from html import escape
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kcml_framework.evaluation import plots
+from kcml_framework.learning.metric import Metric
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.learning.validation import check_rows
+from kcml_framework.supervision.base import Supervision, shuffled
+from kcml_framework.supervision.classes import Classes
+from kcml_framework.supervision.given import Given, sides
 from kcml_framework.supervision.labels import check_labels
-from kcml_framework.support.arrays import Indices, Matrix
+from kcml_framework.supervision.target import Target
+from kcml_framework.support.arrays import Indices, Matrix, Vector
 from kcml_framework.support.files import PathLike, replacing
 
 HEADINGS = ("method", "error", "spread", "fit time", "converged", "gap")
@@ -82,17 +88,12 @@ def write_report(
     ``fitted`` holds fitted learners under their names in the table. The one with the lowest error
     is pictured on ``X`` and ``y``, which should be rows that it was not fitted on.
     """
-    remarks = "".join(f"<li>{escape(text)}</li>" for text in [*table_remarks(table), *notes])
     solved = {name: each for name, each in fitted.items() if hasattr(each, "solution_")}
     # Listing these first gives a method the same colour in both of the pictures that show it.
     reordered = table.loc[[*solved, *(name for name in table.index if name not in solved)]]
     parts = [
-        '<!doctype html><html lang="en"><meta charset="utf-8">',
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f"<title>{escape(title)}</title><style>{_STYLE}</style>",
-        f"<h1>{escape(title)}</h1><p>{escape(summary)}</p>",
-        _table(table),
-        f"<ul>{remarks}</ul>" if remarks else "",
+        _table(HEADINGS, table_cells(table), np.isclose(table["error"], table["error"].min())),
+        _list([*table_remarks(table), *notes]),
         _picture(
             lambda ax: plots.plot_error_vs_time(reordered, ax),
             "Lower and further left is better. A bar is one standard deviation over the folds.",
@@ -106,42 +107,99 @@ def write_report(
                 "The gap bounds how far the objective is above its optimum, during one fit.",
             ),
             f"<h2>What {escape(str(best))} learned</h2>",
-            *_metric_pictures(fitted[best], check_rows(X), y, feature_names),
+            *_metric_pictures(fitted[best].metric_, check_rows(X), y, feature_names, "held-out"),
         ]
+    _write(path, title, summary, parts)
+
+
+def write_model_report(
+    path: PathLike,
+    metric: Metric,
+    X: Matrix,
+    known: Supervision,
+    title: str,
+    lines: Sequence[str],
+    notes: Sequence[str],
+) -> None:
+    """Write these lines about a fit, and picture its metric on the rows that it was fitted on."""
+    parts = [f"<p>{escape(line)}</p>" for line in lines[1:]]
+    if isinstance(known, Given):
+        pairs, similar, _ = sides(
+            known.constraints[shuffled(known.size)[: 2 * _PAIRS_OF_EACH_KIND]]
+        )
+        parts += [
+            _matrix_picture(metric, None),
+            _pair_picture(metric, X[pairs], similar, "The given pairs."),
+        ]
+    else:
+        assert isinstance(known, Classes | Target)
+        y = _fifths(known.values) if isinstance(known, Target) else known.names[known.labels]
+        parts += _metric_pictures(metric, X, y, None, "training")
+    _write(
+        path,
+        title,
+        lines[0],
+        [*parts, "<h2>How the table was read</h2>" * bool(notes), _list(notes)],
+    )
+
+
+def _fifths(values: Vector) -> Any:
+    """Name the range that each value is in, so that a target can be pictured as classes are."""
+    edges = np.unique(np.quantile(values, np.linspace(0, 1, 6)))
+    names = [f"{n}: {low:.4g} to {high:.4g}" for n, (low, high) in enumerate(pairwise(edges), 1)]
+    return np.array(names)[np.searchsorted(edges[1:-1], values)]
+
+
+def _write(path: PathLike, title: str, summary: str, parts: Sequence[str]) -> None:
+    head = [
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"<title>{escape(title)}</title><style>{_STYLE}</style>",
+        f"<h1>{escape(title)}</h1><p>{escape(summary)}</p>",
+    ]
     with replacing(path) as stream:
-        stream.write("\n".join([*parts, "</html>\n"]).encode(errors="replace"))
+        stream.write("\n".join([*head, *parts, "</html>\n"]).encode(errors="replace"))
 
 
-def _table(table: Any) -> str:
-    lines = ["<tr>" + "".join(f"<th>{heading}</th>" for heading in HEADINGS) + "</tr>"]
-    for cells, error in zip(table_cells(table), table["error"], strict=True):
-        start = '<tr class="best">' if math.isclose(error, table["error"].min()) else "<tr>"
+def _list(texts: Sequence[str]) -> str:
+    return f"<ul>{''.join(f'<li>{escape(text)}</li>' for text in texts)}</ul>" if texts else ""
+
+
+def _table(headings: Sequence[str], rows: list[list[str]], best: Any) -> str:
+    lines = ["<tr>" + "".join(f"<th>{heading}</th>" for heading in headings) + "</tr>"]
+    for cells, marked in zip(rows, best, strict=True):
+        start = '<tr class="best">' if marked else "<tr>"
         lines.append(start + "".join(f"<td>{escape(cell)}</td>" for cell in cells) + "</tr>")
     return "<div><table>" + "\n".join(lines) + "</table></div>"
 
 
 def _metric_pictures(
-    learner: MetricTransformer, X: Matrix, y: ArrayLike, feature_names: Sequence[str] | None
+    metric: Metric, X: Matrix, y: ArrayLike, feature_names: Sequence[str] | None, which: str
 ) -> Iterator[str]:
     yield _picture(
-        lambda ax: plots.plot_before_after(learner, X, y, ax),
-        "Held-out rows, coloured by class, in the plane along which they vary most.",
+        lambda ax: plots.plot_before_after(metric, X, y, ax),
+        f"The {which} rows, coloured by their label, in the plane along which they vary most.",
         size=(9.3, 4.0),
         columns=2,
     )
-    yield _picture(
-        lambda ax: plots.plot_matrix(learner, feature_names, ax),
-        "The diagonal is each feature's weight; the rest is how two features act together.",
+    yield _matrix_picture(metric, feature_names)
+    labels = check_labels(y, len(X))[1]
+    if len(pairs := _random_pairs(labels)):
+        caption = f"Random pairs of {which} rows, of one label (similar) or of two (dissimilar)."
+        yield _pair_picture(metric, X[pairs], labels[pairs[:, 0]] == labels[pairs[:, 1]], caption)
+
+
+def _matrix_picture(metric: Metric, feature_names: Sequence[str] | None) -> str:
+    return _picture(
+        lambda ax: plots.plot_matrix(metric, feature_names, ax),
+        "How a step in each feature, or in two together, is weighed. A heavy weight need not mean "
+        "an important feature: kcml explain measures that.",
         size=(7.5, 6.2),
     )
-    labels = check_labels(y, len(X))[1]
-    pairs = _random_pairs(labels)
-    if len(pairs):
-        similar = labels[pairs[:, 0]] == labels[pairs[:, 1]]
-        yield _picture(
-            lambda ax: plots.plot_pair_distances(learner, X[pairs], similar, ax),
-            "Random pairs of held-out rows, from one class (similar) or from two (dissimilar).",
-        )
+
+
+def _pair_picture(metric: Metric, pairs: Matrix, similar: Any, caption: str) -> str:
+    return _picture(lambda ax: plots.plot_pair_distances(metric, pairs, similar, ax), caption)
 
 
 def _random_pairs(labels: Indices) -> Indices:

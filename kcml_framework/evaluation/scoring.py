@@ -25,6 +25,7 @@ SCORINGS = {
 
 # Retrieval is scored among at most this many held-out rows, since its cost grows with the square.
 _RETRIEVAL_ROWS = 5000
+# They are taken in runs of this many classmates, so that small classes have something to find.
 _RUN = 8
 
 
@@ -43,7 +44,6 @@ def fold_scores(
         return [Rating.of(known.searched(X, fold)[scoring])] * len(ks)
     if scoring == "map_at_r":
         assert isinstance(known, Classes)
-        # The sample is made of runs of classmates, so that small classes have something to find.
         rows = fold.test[known.labels[fold.test].argsort(kind="stable")]
         step = -(-len(rows) // _RETRIEVAL_ROWS)
         rows = fold.test if step == 1 else rows[np.arange(len(rows)) // _RUN % step == 0]

@@ -20,6 +20,7 @@ from kcml_framework.evaluation.candidates import (
     families,
     given_learners,
 )
+from kcml_framework.evaluation.holdout import USUAL_KS
 from kcml_framework.evaluation.race import MANY_CASES, Race, tuning_folds
 from kcml_framework.evaluation.scoring import SCORINGS
 from kcml_framework.learning.gain import NoGainWarning
@@ -127,7 +128,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     Cs: Sequence[float] | None = None
     scales: Sequence[str | None] | None = None
     n_neighbors: Sequence[Any] | None = None
-    ks: Sequence[int] = (1, 3, 5, 9, 15, 25)
+    ks: Sequence[int] = USUAL_KS
     scoring: str = "accuracy"
     cv: Any = None
     normalize: bool = False
@@ -310,9 +311,8 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         self._known = None if isinstance(known, Given) else known
         self._rows = X[:0] if self._known is None else metric.transform(X.astype(np.float64))
         tuning = {"chosen": self.best_params_, "scoring": scoring, "score": self.best_score_}
-        self.set_metric(
-            metric, **metric.provenance, tuning=tuning | {"start": self.baseline_score_}
-        )
+        made = metric.provenance | {"supervision": known.kind}
+        self.set_metric(metric, **made, tuning=tuning | {"start": self.baseline_score_})
 
     def _asked(self, X: ArrayLike) -> tuple[Matrix, Matrix, int]:
         """Return the mapped queries, the rows that they search, and k."""

@@ -309,6 +309,7 @@ class Learner(MetricTransformer, ABC):
         self.set_metric(
             metric,
             n_rows=len(task.X) + len(task.doubtful),
+            supervision=task.known().kind,
             scale=self.scale_,
             **({"n_doubtful": len(task.doubtful)} if len(task.doubtful) else {}),
             **{name: getattr(solution, name) for name in facts},

@@ -20,7 +20,6 @@ from kcml_framework.support.arrays import (
     Indices,
     Matrix,
     Vector,
-    blocks,
     fix_signs,
     psd_factor,
     unit_rows,
@@ -29,8 +28,10 @@ from kcml_framework.support.arrays import (
 from kcml_framework.support.files import PathLike
 from kcml_framework.support.linalg import svd
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.warning import warn
+from kcml_framework.tables import Encoding, ReadOptions, read_for_model
+from kcml_framework.tables.matching import UNSEEN
 
-_BLOCK_ENTRIES = 2**22
 # A direction this much shorter than the longest has an eigenvalue that is only rounding.
 _RANK_TOLERANCE = 1e-6
 
@@ -101,25 +102,21 @@ class Metric:
     def transform(self, X: ArrayLike, normalize: bool | None = None) -> Matrix:
         """Map rows to where Euclidean distance is the learned distance. float32 stays float32.
 
-        With ``normalize`` the output is centred and scaled to unit length, for a cosine index.
+        With ``normalize`` the output is centred and scaled to unit length, for a cosine index. A
+        model from ``kcml fit`` also takes the raw table as a DataFrame, and encodes it as it did.
         """
-        self._check_names(getattr(X, "columns", None))
-        rows = check_rows(X)
-        self._check_width(rows)
         normalize = self.normalize if normalize is None else normalize
-        mapped = np.empty((len(rows), self.n_outputs), rows.dtype)
-        for block in blocks(len(rows), _BLOCK_ENTRIES // self.n_features):
-            mapped[block] = (self._unit_map if normalize else self._map)(rows[block])
-        return mapped
+        return self._in_blocks(check_rows(self._features(X)), "rows", normalize)
 
     def transform_queries(self, queries: ArrayLike) -> Matrix:
         """Like :meth:`transform`, a block at a time, so that the rows may be float16 or on disk."""
-        return self._in_blocks(queries, "queries")
+        return self._in_blocks(self._features(queries), "queries", self.normalize)
 
     def transform_documents(self, documents: ArrayLike) -> Matrix:
         """Like :meth:`transform_queries`, unless the documents are to stay as they are."""
+        documents = self._features(documents)
         if self.side == "both":
-            return self._in_blocks(documents, "documents")
+            return self._in_blocks(documents, "documents", self.normalize)
         rows: Matrix = embedding_table(documents, "documents")
         self._check_width(rows)
         return rows
@@ -252,13 +249,12 @@ class Metric:
     def _scaled_factor(self) -> Matrix:
         return np.asarray(self.components / np.where(self.scaling != 0, self.scaling, 1.0))
 
-    def _in_blocks(self, X: ArrayLike, name: str) -> Matrix:
-        self._check_names(getattr(X, "columns", None))
+    def _in_blocks(self, X: ArrayLike, name: str, normalize: bool) -> Matrix:
         rows = embedding_table(X, name)
         self._check_width(rows)
         mapped = np.empty((len(rows), self.n_outputs), np.result_type(rows.dtype, np.float32))
         for block, part in finite_blocks(rows, name, mapped.dtype):
-            mapped[block] = (self._unit_map if self.normalize else self._map)(part)
+            mapped[block] = (self._unit_map if normalize else self._map)(part)
         return mapped
 
     def _check_width(self, rows: Matrix) -> None:
@@ -267,14 +263,32 @@ class Metric:
                 f"X has {rows.shape[1]} features, but the metric was learned on {self.n_features}."
             )
 
-    def _check_names(self, columns: Any) -> None:
-        if self.feature_names is None or columns is None:
-            return
-        if all(isinstance(name, str) for name in columns) and tuple(columns) != self.feature_names:
+    def _features(self, X: Any) -> Any:
+        """Return X, or the features of a raw table; and refuse one with other columns."""
+        if (columns := getattr(X, "columns", None)) is None:
+            return X
+        named = all(isinstance(name, str) for name in columns)
+        ready = tuple(columns) == self.feature_names if named else len(columns) == self.n_features
+        encoding = Encoding.from_dict(self.encoding) if self.encoding else None
+        if encoding and not (ready and _is_encoded(X, encoding, named)):
+            dataset = read_for_model(X, encoding, ReadOptions())
+            for note in (note for note in dataset.notes if note.startswith(UNSEEN)):
+                warn(note)
+            return dataset.X
+        if named and self.feature_names is not None and not ready:
             raise ValueError(
                 f"The columns of X are {list(columns)}, but the metric was learned on "
                 f"{list(self.feature_names)}. Pass X[list(metric.feature_names)]."
             )
+        return X
+
+
+def _is_encoded(frame: Any, encoding: Encoding, named: bool) -> bool:
+    """Say whether a table that has the features' columns needs nothing more done to it."""
+    if any(column.categories for column in encoding.features) and named:
+        return True
+    values = np.asarray(frame)
+    return values.dtype.kind in "biuf" and not (encoding.missing or np.isnan(values).any())
 
 
 def ordered(factor: Matrix) -> tuple[Matrix, Matrix]:

@@ -154,7 +154,12 @@ def _describe_columns(X: Matrix) -> tuple[Vector, Vector, Matrix]:
     limits = sample[:, [tail, -1 - tail]].T
     extremes = np.array([X.min(axis=0), X.max(axis=0)], np.float64)
     # Where winsorising would leave nothing, as in a rare 0/1 column, the plain deviation is used.
-    limits = np.where(_varies(limits), limits, extremes)
+    # Its gaps may have been filled with a small share, which must not make every 1 look wild.
+    filled = ((sample == limits[0, :, None]) | (sample == limits[1, :, None]))[
+        :, tail : count - tail
+    ]
+    indicator = filled.all(axis=1) & (extremes.T == [0, 1]).all(axis=1)
+    limits = np.where(_varies(limits) & ~indicator, limits, extremes)
     width = np.where(_varies(limits), limits[1] - limits[0], np.inf)
     sums, squares = np.zeros((2, X.shape[1]))
     for block in blocks(len(X), _BLOCK_ENTRIES // X.shape[1]):

@@ -168,13 +168,16 @@ class Classes(Supervision):
         labels = np.where(neighbors >= 0, y[rows][neighbors], -1)
         return [Rating.of(vote(labels[:, :k]) == y[fold.test]) for k in ks]
 
-    def predict(self, queries: Matrix, X: Matrix, k: int) -> Labels:
-        """Name each query's class by its k nearest of these rows; a tie goes to the nearest."""
-        return self.names[vote(self._ballots(queries, X, k))]
+    def predict(self, queries: Matrix, X: Matrix, k: int, own: Indices | None = None) -> Labels:
+        """Name each query's class by its k nearest of these rows; a tie goes to the nearest.
 
-    def chances(self, queries: Matrix, X: Matrix, k: int) -> Matrix:
+        ``own`` names, for each query, one labelled row to pass over, or -1.
+        """
+        return self.names[vote(self._ballots(queries, X, k, own))]
+
+    def chances(self, queries: Matrix, X: Matrix, k: int, own: Indices | None = None) -> Matrix:
         """Return each class's share of those k votes."""
-        labels, rows = self._ballots(queries, X, k), np.arange(len(queries))
+        labels, rows = self._ballots(queries, X, k, own), np.arange(len(queries))
         votes = np.zeros((len(queries), len(self.names)))
         np.add.at(votes, (rows[:, None], labels), 1.0)
         votes[rows, vote(labels)] += _TIE_BREAK
@@ -190,9 +193,9 @@ class Classes(Supervision):
             )
         return (X, self.labels) if "partial" in takes else self._labelled(X)
 
-    def _ballots(self, queries: Matrix, X: Matrix, k: int) -> Indices:
+    def _ballots(self, queries: Matrix, X: Matrix, k: int, own: Indices | None) -> Indices:
         X, y = self._labelled(X)
-        return y[nearest_neighbors(queries, X, min(k, len(y)))]
+        return y[nearest_neighbors(queries, X, min(k, len(y) - (own is not None)), own)]
 
     def _is_fine(self, n_folds: int, scoring: str) -> bool:
         """Say whether a typical row's class is too small to split, and there are enough classes."""

@@ -13,6 +13,10 @@ from kcml_framework.support.arrays import Indices, Labels, Mask, Vector, untenso
 UNLABELLED = -1
 
 
+class MeasurementsError(ValueError):
+    """Labels that should be classes look like a numeric target."""
+
+
 def check_labels(y: Any, n_rows: int) -> tuple[Labels, Indices]:
     """Return the classes, and each row's class as a number from 0."""
     labels = _column(y, n_rows)
@@ -35,7 +39,7 @@ def check_classes(classes: Labels, numbers: Indices) -> None:
             "classes apart, so give rows of at least two."
         )
     if len(classes) == len(numbers):
-        raise ValueError(
+        raise (MeasurementsError if classes.dtype.kind in "iuf" else ValueError)(
             "Every row is in a class of its own, so no two rows are similar. y looks continuous "
             f"or like an ID: give class labels, or for a numeric target use {advised('target')}."
         )
@@ -64,7 +68,7 @@ def unlabelled_marks(y: Any, n_rows: int, mark: Any = UNLABELLED) -> Mask:
 
 def continuous_target(evidence: str) -> ValueError:
     """Return the error for numbers given in place of classes."""
-    return ValueError(
+    return MeasurementsError(
         f"Unknown label type: y looks continuous ({evidence}), and class labels are needed. For a "
         f'numeric target use {advised("target")}, or scoring="r2" to tune or compare. Bin it for '
         "other methods or, if these do name classes, pass y.astype(str)."

@@ -85,9 +85,9 @@ class Target(Supervision):
         guesses = (np.average(values[:, :k], axis=1, weights=weights[:, :k]) for k in ks)
         return [Rating.of(1 - (guess - y[fold.test]) ** 2) for guess in guesses]
 
-    def predict(self, queries: Matrix, X: Matrix, k: int) -> Vector:
+    def predict(self, queries: Matrix, X: Matrix, k: int, own: Indices | None = None) -> Vector:
         """Return the distance-weighted mean target of each query's k nearest of these rows."""
-        neighbors = nearest_neighbors(queries, X, min(k, len(X)))
+        neighbors = nearest_neighbors(queries, X, min(k, len(X) - (own is not None)), own)
         weights = closeness(queries, X, neighbors)
         return np.asarray(np.average(self.values[neighbors], axis=1, weights=weights))
 

@@ -26,7 +26,7 @@ FIT = "fit wine.csv --label cultivar -o model.npz"
         (f"{FIT} --rows-by id", 2, "--rows-by without --pairs"),
         (f"{FIT} --method lmn", 1, "'lmnn'"),
         (f"{FIT} --tune --jobs 0", 2, "-1 for every core"),
-        (f"{FIT} -C 0", 1, "C must"),
+        (f"{FIT} -C 0", 1, "-C must"),
         ("fit wine.csv -o model.npz", 1, "--label"),
         ("fit wine.csv --label cultivars -o model.npz", 1, "Did you mean 'cultivar'"),
         ("fit wine.csv --label cultivar -o ./wine.csv", 1, "also an input"),

@@ -19,7 +19,7 @@ from kcml_framework import (
     registered,
     unregister,
 )
-from kcml_framework.cli.tables import Encoding, ReadOptions, read_for_model
+from kcml_framework.tables import Encoding, ReadOptions, read_for_model
 from kcml_plugins.losses import SquaredHinge
 from kcml_plugins.methods import ITML
 

@@ -156,3 +156,12 @@ def test_normalize_centres_and_scales_to_unit_length(method):
     np.testing.assert_allclose(normalised.metric_.transform(X + 50), expected, atol=1e-10)
     np.testing.assert_array_equal(normalised.transform(X, normalize=False), plain.transform(X))
     assert not normalised.transform(normalised.metric_.centre[None]).any()
+
+
+def test_a_rare_category_with_filled_gaps_is_not_wild():
+    random, labels = np.random.RandomState(0), np.arange(2000) % 2
+    rare = np.select([np.arange(2000) < 3, np.arange(2000) < 60], [1.0, 0.0015])
+    rows = np.column_stack([random.randn(2000) + labels, rare])
+    with warnings.catch_warnings(action="error"):
+        factors = Euclidean(scale="standard").fit(rows, labels).metric_.scaling
+    assert factors[0] / factors[1] == pytest.approx(rare.std() / rows[:, 0].std(), rel=0.05)

@@ -29,7 +29,7 @@ class LogSpread(RootLoss):
         distances, weights = roots(scores)[0], np.abs(targets)
         totals = (weights * distances).sum(axis=1, keepdims=True)
         divisors = 2 * totals * np.maximum(distances, SHORTEST * distances.mean(1, keepdims=True))
-        return np.divide(weights, divisors, out=0 * weights, where=divisors > 0)
+        return np.asarray(np.divide(weights, divisors, out=0 * weights, where=divisors > 0))
 
     def conjugate(self, slopes: Matrix, targets: Matrix) -> Vector:
         shares = np.divide(targets**2, slopes, out=np.full(slopes.shape, np.inf), where=slopes > 0)

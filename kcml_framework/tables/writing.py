@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +12,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kcml_framework.cli.tables.errors import TableError
 from kcml_framework.support.files import PathLike, replacing
+from kcml_framework.tables.errors import TableError
+from kcml_framework.tables.table import Table
 
 SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
 FORMULA_STARTS = ("=", "+", "-", "@")
@@ -65,10 +67,22 @@ def write_table(
         raise TableError(message) from error
 
 
+def write_columns(path: PathLike | None, columns: Sequence[tuple[str, ArrayLike]]) -> None:
+    """Write named columns of any type to a .csv, .tsv or .xlsx file, or else print them as CSV."""
+    names = Table("", [name for name, _ in columns], [], [], True).names
+    named = dict(zip(names, (np.asarray(cells) for _, cells in columns), strict=True))
+    nothing = np.empty((len(named[names[0]]), 0))
+    if path is None:
+        rows = _Output(nothing, [], named).rows()
+        csv.writer(sys.stdout, lineterminator="\n").writerows(map(_inert, row) for row in rows)
+    else:
+        write_table(path, nothing, [], named)
+
+
 def _inert(cell: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     if not isinstance(cell, str):
-        return cell
+        return cell if cell == cell else ""
     text = _CONTROL.sub(" ", cell)
     runs = text.lstrip().startswith(FORMULA_STARTS) and not _SIGNED_NUMBER.fullmatch(text)
     return f"'{text}" if runs else text
@@ -91,7 +105,7 @@ def _write_workbook(stream: BinaryIO, output: _Output) -> None:
 
     def as_cell(value: Any) -> Any:
         if not isinstance(value, str):
-            return value
+            return value if value == value else None
         cell = WriteOnlyCell(sheet, _CONTROL.sub(" ", value))
         cell.data_type = "s"
         return cell
@@ -119,3 +133,4 @@ _WRITERS: dict[str, Callable[[BinaryIO, _Output], None]] = {
     ".npz": _write_archive,
 }
 SUFFIXES = tuple(_WRITERS)
+COLUMN_SUFFIXES = SUFFIXES[:3]

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcml_framework.cli.tables.cells import Row, is_number, tidy
-from kcml_framework.cli.tables.encoding import Encoding
-from kcml_framework.cli.tables.errors import TableError, counted, quoted
-from kcml_framework.cli.tables.options import ReadOptions
-from kcml_framework.cli.tables.rows import read_bytes, read_grid
-from kcml_framework.cli.tables.training import read_training
 from kcml_framework.support.arrays import Indices, Vector
+from kcml_framework.tables.cells import Row, is_number, tidy
+from kcml_framework.tables.encoding import Encoding
+from kcml_framework.tables.errors import TableError, counted, quoted
+from kcml_framework.tables.formats import Source
+from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.training import read_training
 
 # For each number of cells in a line: where the query and the document are. A relevance is last.
 _LAYOUTS = {2: (0, 1), 3: (0, 1), 4: (0, 2)}
@@ -51,8 +51,10 @@ def read_embeddings(path: Path, ids: Path | None) -> Embeddings:
             raise TableError(f"{path} must hold one array with a row for each text.")
     else:
         table = read_training(path, None, ReadOptions(), need_label=False)
-        roles = {column.role for column in table.encoding.columns}
-        if "category" in roles or np.isnan(table.X_with_gaps).any():
+        if (
+            any(column.role != "number" for column in table.encoding.features)
+            or np.isnan(table.X_with_gaps).any()
+        ):
             raise TableError(
                 f"{path} has text or gaps among its numbers. Give one embedding in each row, "
                 "with at most a column named 'id' beside it."
@@ -73,7 +75,8 @@ def read_matches(path: Path, queries: Embeddings, documents: Embeddings) -> tupl
 
     A relevance below zero, which TREC gives to spam, counts as none.
     """
-    rows = read_grid(read_bytes(path), str(path), ReadOptions()).rows
+    if not (rows := Source(path).rows()):
+        raise TableError(f"{path} has no rows.")
     lookups = [each.numbers() for each in (queries, documents)]
     width = len(rows[-1].cells)
     if width not in _LAYOUTS:

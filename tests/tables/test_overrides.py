@@ -2,7 +2,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from kcml_framework.cli.tables import (
+from kcml_framework.tables import (
     ReadOptions,
     TableError,
     read_pairs,

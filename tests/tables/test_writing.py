@@ -2,7 +2,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from kcml_framework.cli.tables import Encoding, ReadOptions, read_for_model, write_table
+from kcml_framework.tables import Encoding, ReadOptions, read_for_model, write_table
 
 VALUES = np.array([[1 / 3, -2e-30], [0.1 + 0.2, 7.0]])
 

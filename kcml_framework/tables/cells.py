@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 # Matched exactly, because 'Na' and 'None' are real categories.
 GAP_WORDS = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"})
@@ -31,6 +33,44 @@ class Row(NamedTuple):
 
     line: int
     cells: list[str]
+
+    @property
+    def filled(self) -> list[str]:
+        """The cells that are not empty."""
+        return [cell for cell in self.cells if cell.strip()]
+
+    @property
+    def is_comment(self) -> bool:
+        """Whether it starts with a comment mark."""
+        return self.cells[0].lstrip().startswith(("#", "//", "%", ";;"))
+
+
+class Text(NamedTuple):
+    """A column as its distinct ``values`` and each row's place among them."""
+
+    codes: NDArray[Any]
+    values: list[str]
+
+    @classmethod
+    def of(cls, column: Any) -> "Text":
+        """Return an array or a Series as text, with nothing in its gaps."""
+        import pandas as pd
+
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+        return cls(codes, ["" if pd.isna(value) is True else str(value) for value in values])
+
+    def each(self, meaning: Callable[[str], Any]) -> NDArray[Any]:
+        """Return every row's meaning, worked out once for each distinct value."""
+        return np.take([meaning(value) for value in self.values], self.codes)
+
+    def among(self, rows: Any) -> "Text":
+        """Return the column of these rows."""
+        used, codes = np.unique(self.codes[rows], return_inverse=True)
+        return Text(codes, [self.values[code] for code in used])
+
+    def cells(self) -> list[str]:
+        """Return every row's text, without stray spaces."""
+        return list(map([tidy(value) for value in self.values].__getitem__, self.codes))
 
 
 def tidy(text: str) -> str:
@@ -72,20 +112,27 @@ def is_word(text: str, missing: Sequence[str] = ()) -> bool:
     return not is_number(text) and not is_numeric_gap(text, missing)
 
 
-def category_key(text: str) -> str:
+def marks_shown(cells: Iterable[str]) -> set[str]:
+    """The decimal marks of the cells that are a number under one mark only."""
+    marks: set[str] = set()
+    for cell in cells:
+        if ("." in cell and "." not in marks) or ("," in cell and "," not in marks):
+            with_point, with_comma = to_number(cell, "."), to_number(cell, ",")
+            if (with_point is None) != (with_comma is None):
+                marks.add("." if with_comma is None else ",")
+    return marks
+
+
+def name_key(name: str) -> str:
+    """The loosest form in which columns' names are compared. NumPy writes '# ' before the first."""
+    return folded(name).removeprefix("# ").replace("_", "").replace(" ", "")
+
+
+def category_key(text: str, exact: bool = False) -> str:
     """The form in which categories are compared, where ``1``, ``1.0`` and ``1,00`` are one.
 
-    So are ``Yes``, ``yes.`` and the same word in full-width letters.
+    Unless ``exact``, so are ``Yes``, ``yes.`` and the same word in full-width letters.
     """
-    text = re.sub(r"(?<=\w)\.$", "", folded(text.translate(_NARROW)))
+    text = tidy(text) if exact else re.sub(r"(?<=\w)\.$", "", folded(text.translate(_NARROW)))
     whole = re.fullmatch(r"([+-]?\d+)[.,]0{1,2}", text)
     return whole[1] if whole else text
-
-
-def usual_spellings(cells: Iterable[str]) -> dict[str, str]:
-    """Map each spelling to the commonest spelling of the same category."""
-    counts = Counter(cells)
-    usual: dict[str, str] = {}
-    for cell, _ in counts.most_common():
-        usual.setdefault(category_key(cell), tidy(cell))
-    return {cell: usual[category_key(cell)] for cell in counts}

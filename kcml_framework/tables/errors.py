@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from kcml_framework.support.memory import require_memory
+
 # Enough to recognise the values, few enough to keep a message to a line or two.
 MOST_LISTED = 8
 LONGEST_QUOTE = 60
@@ -9,6 +11,10 @@ LONGEST_QUOTE = 60
 
 class TableError(ValueError):
     """A file cannot be read or written as asked; the message says where and what settles it."""
+
+
+class NoSuchColumnError(TableError):
+    """An option names a column that the file does not have."""
 
 
 def quoted(text: str) -> str:
@@ -26,3 +32,8 @@ def listed(values: Iterable[str | int]) -> str:
 def counted(count: int, noun: str) -> str:
     """Put a count before its noun: ``1 row``, ``2 rows``."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def require_room(n_bytes: float, source: str) -> None:
+    """Refuse a table that would not fit in memory."""
+    require_memory(n_bytes, f"Reading {source}", "Give a sample of its rows, or fewer columns.")

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kcml_framework.cli.tables import (
+from kcml_framework.tables import (
     Encoding,
     ReadOptions,
     TableError,
@@ -150,7 +150,10 @@ def test_a_stored_encoding_is_repeated_by_name_or_position(read, save):
         read_for_model(save("size,other\n1,2\n"), encoding, ReadOptions())
 
 
-@pytest.mark.parametrize("change", [{"version": 2}, {"columns": [{"name": "a"}]}, {"named": 1}])
+@pytest.mark.parametrize(
+    "change",
+    [{"version": 3}, {"reading": {"skip_rows": "1"}}, {"columns": [{"name": "a"}]}, {"named": 1}],
+)
 def test_a_damaged_or_newer_encoding_is_refused(change):
     with pytest.raises(TableError):
         Encoding.from_dict(Encoding.numeric(2).to_dict() | change)

@@ -1,0 +1,60 @@
+"""Scoring one learner on held-out cases, beside the distance that it starts from."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from sklearn.base import clone
+
+from kcml_framework.evaluation.baselines import Euclidean
+from kcml_framework.supervision.base import Rating, Supervision
+from kcml_framework.supervision.folds import USUAL_FOLDS, Fold
+from kcml_framework.support.arrays import Matrix
+from kcml_framework.support.warning import collected_warnings
+
+#: The numbers of neighbours that are tried.
+USUAL_KS = (1, 3, 5, 9, 15, 25)
+# Folds are held out in turn until this many cases have been scored.
+_ENOUGH_CASES = 400
+
+
+class HeldOut(NamedTuple):
+    """The ratings of the starting distance and of the learned one, each at its own best k."""
+
+    before: Rating
+    after: Rating
+    k: int
+    n_cases: int
+
+
+def held_out_fits(X: Matrix, known: Supervision) -> Iterator[tuple[Fold, Callable[[Any], Matrix]]]:
+    """Yield as many folds as are needed, each with what maps all rows by a fit to the others."""
+    count = 0.0
+    for fold in known.folds(max(min(USUAL_FOLDS, known.most_folds(None)), 2), X, None, 0):
+
+        def mapped(learner: Any, fold: Fold = fold) -> Matrix:
+            # The fit on all rows says what there is to say.
+            with collected_warnings():
+                fitted = known.among(fold.train).fit(clone(learner), X[fold.train])
+            return known.mapped(fitted.metric_, X)
+
+        yield fold, mapped
+        if (count := count + known.n_tested(fold)) >= _ENOUGH_CASES:
+            return
+
+
+def before_and_after(
+    learner: Any, X: Matrix, known: Supervision, ks: Sequence[int] = USUAL_KS
+) -> HeldOut:
+    """Hold out a fifth of the cases, or more fifths in turn if they are few."""
+    shared = ("scale", "n_components", "normalize", "n_jobs")
+    start = Euclidean(**{name: getattr(learner, name) for name in shared if hasattr(learner, name)})
+    folds, count = [], 0.0
+    for fold, mapped in held_out_fits(X, known):
+        folds.append([known.held_out(mapped(each), fold, ks) for each in (start, learner)])
+        count += known.n_tested(fold)
+    before, after = (
+        [Rating.pooled(parts) for parts in zip(*side, strict=True)]
+        for side in zip(*folds, strict=True)
+    )
+    best = max(range(len(ks)), key=lambda place: after[place].value)
+    return HeldOut(max(before, key=lambda rating: rating.value), after[best], ks[best], int(count))

@@ -1,0 +1,139 @@
+"""Reading files of pairs and triplets. What is decided is added to the data's notes."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kcml_framework.support.files import PathLike
+from kcml_framework.tables.cells import Row, category_key, is_number, to_number
+from kcml_framework.tables.dataset import Dataset
+from kcml_framework.tables.errors import TableError, counted, quoted
+from kcml_framework.tables.formats import Source
+
+_WORDS = {"same": True, "similar": True, "different": False, "dissimilar": False}
+_VERDICTS = _WORDS | dict.fromkeys(("1", "+1", "true", "yes"), True)
+_VERDICTS |= dict.fromkeys(("-1", "−1", "0", "false", "no"), False)
+_TRIPLET = ("anchor", "positive", "negative")
+
+
+def read_pairs(
+    path: PathLike,
+    dataset: Dataset,
+    header: bool | None = None,
+    rows_by: str | None = None,
+    need_verdicts: bool = True,
+) -> tuple[Any, Any]:
+    """Return pairs of positions in ``dataset.X`` and, if the file says, whether each is similar."""
+    meaning = "two rows and whether they are similar"
+    listing = _Listing(path, dataset, rows_by, meaning, need_verdicts)
+    first = [category_key(cell) for cell in listing.rows[0].cells]
+    # Above a verdict that could not be a heading, unknown IDs are a pair, which is to be refused.
+    heading = first[-1] in _WORDS or first[-1] not in _VERDICTS
+    likely = heading and not any(map(listing.could_name_row, listing.rows[0].cells[:2]))
+    if counting := header is None and first == ["0", "1", "2"]:
+        dataset.notes.append(f"Read 0, 1, 2 in {path} as its header.")
+    rows = listing.rows[listing.has_header(header, likely or counting) :]
+    similar = [_VERDICTS.get(category_key(cell)) for row in rows for cell in row.cells[2:]]
+    if None in similar:
+        known = "+1/-1, 1/0, true/false, yes/no, same/different or similar/dissimilar"
+        raise listing.refusal(rows[similar.index(None)], 2, f"is no verdict. Use {known}")
+    return listing.positions(rows, 2), np.array(similar, np.bool_)
+
+
+def read_triplets(
+    path: PathLike, dataset: Dataset, header: bool | None = None, rows_by: str | None = None
+) -> Any:
+    """Return an anchor, a nearer row and a farther row for each line, as positions in ``X``."""
+    listing = _Listing(path, dataset, rows_by, "an anchor, a row like it and a row unlike it")
+    first = listing.rows[0].cells
+    header = listing.has_header(header, not any(map(listing.could_name_row, first)))
+    positions, names = listing.positions(listing.rows[header:], 3), list(map(category_key, first))
+    reordered = header and set(names) == set(_TRIPLET)
+    return positions[:, [names.index(name) for name in _TRIPLET]] if reordered else positions
+
+
+class _Listing:
+    """A file's rows without its titles and comments, and the rows of the data that they name."""
+
+    def __init__(
+        self, path: PathLike, dataset: Dataset, rows_by: str | None, meaning: str, full: bool = True
+    ) -> None:
+        if rows_by == "id" and dataset.ids is None:
+            raise TableError("--rows-by id needs an ID column in the data. Name one 'id'.")
+        self._path, self._dataset, self._rows_by = Path(path), dataset, rows_by
+        ids = [category_key(name, exact=True) for name in dataset.ids or []]
+        self._places, self._counts = {name: n for n, name in enumerate(ids)}, Counter(ids)
+        self._numbered, given = np.cumsum(dataset.kept) - 1, Source(path).rows()
+        width = 2 if given and not full and len(given[-1].filled) == 2 else 3
+        self.rows: list[Row] = []
+        for row in given:
+            title = not self.rows and len(row.filled) < width
+            if (title or row.is_comment) and not any(map(self.could_name_row, row.filled[:1])):
+                continue
+            if len(row.cells) < width or "".join(row.cells[width:]).strip():
+                cells = counted(len(row.cells), "cell")
+                raise TableError(f"{path}, line {row.line} has {cells}. It needs {meaning}.")
+            self.rows.append(Row(row.line, row.cells[:width]))
+        if not self.rows:
+            raise TableError(f"{path} has no line of {meaning}.")
+
+    def could_name_row(self, cell: str) -> bool:
+        return is_number(cell) or category_key(cell, exact=True) in self._places
+
+    def has_header(self, said: bool | None, likely: bool) -> bool:
+        cells = [cell.strip() for cell in self.rows[0].cells]
+        counting = cells == list("012"[: len(cells)]) and self._path.suffix not in (".npy", ".npz")
+        if said is None and counting and not likely:
+            raise TableError(
+                f"{self._path}: {', '.join(cells)} could name rows, or be the header that pandas "
+                "writes. Say which with --no-constraints-header or --constraints-header."
+            )
+        if (header := likely if said is None else said) and len(self.rows) == 1:
+            raise TableError(f"{self._path} has a header but no line that names rows of the data.")
+        return header
+
+    def positions(self, rows: list[Row], width: int) -> Any:
+        ways = {"number": "row numbers counted from 0", "id": f"IDs in {self._dataset.id_name!r}"}
+        words = (cell for row in rows for cell in row.cells[:width] if not is_number(cell))
+        # One text ID shows that the file goes by ID, even where some IDs look like numbers.
+        way = self._rows_by or ("id" if any(map(self.could_name_row, words)) else None)
+        if way or not any(map(is_number, self._places)):
+            return self._read(rows, width, way or "number")
+        readings, faults = {}, [f"The cells of {self._path} name no rows."]
+        for way, meaning in ways.items():
+            try:
+                readings[meaning] = self._read(rows, width, way)
+            except TableError as error:
+                faults.append(f"As {meaning}: {error}")
+        if not readings:
+            raise TableError(" ".join(faults))
+        if len(readings) > 1 and not np.array_equal(*readings.values()):
+            fault = f"The numbers in {self._path} could be {' or '.join(readings)}"
+            raise TableError(f"{fault}. Say which with --rows-by number or --rows-by id.")
+        self._dataset.notes.append(f"Read the numbers in {self._path} as {next(iter(readings))}.")
+        return next(iter(readings.values()))
+
+    def refusal(self, row: Row, column: int, fault: str) -> TableError:
+        cell = quoted(row.cells[column])
+        return TableError(f"{self._path}, line {row.line}, column {column + 1}: {cell} {fault}.")
+
+    def _read(self, rows: list[Row], width: int, way: str) -> Any:
+        find = self._by_id if way == "id" else self._by_number
+        return np.array([[find(row, column) for column in range(width)] for row in rows], np.intp)
+
+    def _by_id(self, row: Row, column: int) -> int:
+        if (count := self._counts[name := category_key(row.cells[column], exact=True)]) != 1:
+            fault = f"is the ID of {count} rows of the data. Use only IDs of one, or only numbers"
+            raise self.refusal(row, column, fault)
+        return self._places[name]
+
+    def _by_number(self, row: Row, column: int) -> int:
+        number, kept = to_number(row.cells[column], "."), self._dataset.kept
+        if number is None or not number.is_integer() or not 0 <= number < len(kept):
+            fault = f"names no row. Use whole numbers from 0 to {len(kept) - 1}, or the data's IDs"
+            raise self.refusal(row, column, fault)
+        if not kept[int(number)]:
+            raise self.refusal(row, column, "is a row without a label. Label it, or omit --label")
+        return int(self._numbered[int(number)])

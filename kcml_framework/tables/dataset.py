@@ -1,0 +1,103 @@
+"""A table made ready for learning, and the steps to it that fitting and transforming share."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kcml_framework.tables.cells import Text, category_key, is_gap, tidy
+from kcml_framework.tables.encoding import Column, Encoding
+from kcml_framework.tables.errors import counted, listed, quoted, require_room
+from kcml_framework.tables.table import Table
+
+# At most 18 digits fit an int64. A leading zero marks a code, which stays text.
+_WHOLE = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,17})")
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The features and labels of a file, and what was decided on the way."""
+
+    #: The features with gaps filled, and with NaN in them; one array, if there are none.
+    X: NDArray[np.float64]
+    X_with_gaps: NDArray[np.float64]
+    y: NDArray[Any] | None
+    #: The number of leading rows that are the official training part, or 0.
+    n_train: int
+    encoding: Encoding
+    ids: list[str] | None
+    notes: list[str]
+    #: For each of the file's data rows, whether it is in ``X``.
+    kept: NDArray[np.bool_]
+    #: Whether ``y`` is a numeric target, and not classes.
+    numeric: bool = False
+
+    @property
+    def feature_names(self) -> list[str]:
+        """A name for each column of ``X``."""
+        return self.encoding.feature_names
+
+    @property
+    def label_name(self) -> str:
+        """A heading for ``y``."""
+        return self.encoding.name_of("label") or "label"
+
+    @property
+    def id_name(self) -> str:
+        """A heading for ``ids``."""
+        return self.encoding.name_of("id") or "id"
+
+
+def category_codes(text: Text, column: Column, missing: Sequence[str]) -> Any:
+    """Return each row's place among the column's categories; NaN for a gap or an unknown one."""
+    known = {category_key(name, column.exact): code for code, name in enumerate(column.categories)}
+    codes = text.each(lambda cell: known.get(category_key(cell, column.exact), np.nan))
+    return np.where(text.each(lambda cell: is_gap(cell, missing)), np.nan, codes)
+
+
+def assemble(blocks: list[Any], encoding: Encoding, table: Table) -> tuple[Any, Any]:
+    """Make X of each column's numbers or codes: filled, and with its gaps."""
+    shape = (len(blocks[0]), len(encoding.feature_names))
+    require_room(16 * shape[0] * shape[1], table.source)
+    with_gaps, start, fills = np.empty(shape, order="F"), 0, list[float]()
+    for values, column in zip(blocks, encoding.features, strict=True):
+        places = slice(start, start := start + len(column.feature_names))
+        codes = np.arange(len(column.categories))[-len(column.indicated) :]
+        with_gaps[:, places] = values[:, None] == codes if column.categories else values[:, None]
+        fills += column.fill or [np.nan] * (start - places.start)
+        if (gaps := np.isnan(values)).any():
+            with_gaps[gaps, places], count = np.nan, counted(int(gaps.sum()), "gap")
+            fill = "shares of the categories" if column.categories else f"median, {fills[-1]:g}"
+            table.notes.append(f"Filled {count} in {quoted(column.name)} with the training {fill}.")
+    gaps = np.isnan(with_gaps)
+    return np.where(gaps, fills, with_gaps) if gaps.any() else with_gaps, with_gaps
+
+
+def spellings(text: Text, missing: Sequence[str], exact: bool, notes: Any) -> tuple[Any, bool]:
+    """Map each spelling to the commonest of its category, and say whether they were kept apart.
+
+    They are, if that is asked for or if nothing else would be left of the column.
+    """
+    ranked = [text.values[code] for code in np.argsort(-np.bincount(text.codes), kind="stable")]
+    ranked = [cell for cell in ranked if not is_gap(cell, missing)]
+    exact = exact or len(set(map(category_key, ranked))) == 1 < len(set(map(tidy, ranked)))
+    usual = {category_key(cell, exact): tidy(cell) for cell in reversed(ranked)}
+    found = {cell: usual[category_key(cell, exact)] for cell in ranked}
+    merged = {tidy(cell): name for cell, name in found.items() if tidy(cell) != name}
+    if merged and not all(map(_WHOLE.fullmatch, usual)):
+        read = f"Merged spellings: read {listed(merged)} as {listed(merged.values())}."
+        notes.append(f"{read} To keep them apart, name their column with --categorical.")
+    return found, exact
+
+
+def read_labels(text: Text, missing: Sequence[str], exact: bool, notes: Any) -> tuple[Any, ...]:
+    """Return the labels that are present, as integers if all are; their rows; and ``exact``."""
+    usual, exact = spellings(text, missing, exact, notes)
+    present = text.each(usual.__contains__)
+    keys = {cell: category_key(cell).replace("−", "-") for cell in usual}
+    if all(map(_WHOLE.fullmatch, keys.values())):
+        usual = {cell: int(key) for cell, key in keys.items()}
+    return text.among(present).each(usual.__getitem__), present, exact

@@ -1,0 +1,151 @@
+"""Reading delimited text. The first rows settle its layout, and pandas parses the rest."""
+
+import re
+import warnings
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from kcml_framework.tables.cells import GAP_WORDS, Row, Text, folded, is_word, marks_shown, tidy
+from kcml_framework.tables.errors import TableError, counted, listed, quoted, require_room
+from kcml_framework.tables.header import Layout
+from kcml_framework.tables.lines import Lines
+from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.table import Table
+
+# Enough rows to outvote titles and to show each column's kind; fewer, if they have many cells.
+_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 12, 200, 20_000
+# A number is held as parsed, in X, and in X with its gaps.
+_BYTES_PER_CELL = 24
+_TOTALS = ("total", "totals", "grand total", "sum")
+# A code, whose spelling would be lost in a number.
+_CODE = re.compile(r"\s*(0\d|\d{16})")
+_SPLIT = "Correct it, name the separator with --delimiter, or leave out titles with --skip-rows."
+
+
+def delimited_table(lines: Lines, size: int, options: ReadOptions, notes: list[str]) -> Table:
+    """Read a text of about ``size`` characters."""
+    if not (rows := list(islice(lines.rows(), _FEWEST_ROWS))):
+        raise TableError(f"{lines.name} has no rows{' after --skip-rows' * bool(lines.skipped)}.")
+    count = min(max(_MOST_CELLS // len(rows[-1].cells), _FEWEST_ROWS), _MOST_ROWS)
+    layout = Layout(rows := list(islice(lines.rows(), count)), lines.name, options)
+    first, named = layout.first_row()
+    header, rows, titles = rows[first], rows[first + named :], rows[:first]
+    cells = [cell for row in rows for cell in row.cells]
+    require_room(_BYTES_PER_CELL * size * len(cells) / (len(",".join(cells)) + 1), lines.name)
+    if titles:
+        notes.append(f"Skipped titles or comments: line {listed(row.line for row in titles)}.")
+    if not named:
+        notes.append("Found no header, so columns go by number; --header says there is one.")
+    marks = marks_shown(cells) or set(options.usual_decimal or "")
+    # Unless the file's decimal mark is sure, each column is judged by itself, as text.
+    sure = options.decimal or len(marks) == 1 or not (marks or lines.separator == ";")
+    codes = {place for row in rows for place, cell in enumerate(row.cells) if _CODE.match(cell)}
+    numeric = [column for column in layout.numeric if sure and column not in codes]
+    body = _Body(lines, layout.width, header.line + named, notes)
+    gaps, mark = ["", *(options.missing or GAP_WORDS)], options.decimal or max(marks, default=".")
+    found = body.parsed(range(layout.width), dict.fromkeys(numeric, gaps), mark)
+    found |= body.parsed([column for column in range(layout.width) if column not in found])
+    columns = [found[column] for column in range(layout.width)]
+    names = _names(header, columns, lines, notes) if named else [""] * len(columns)
+    kept = list(range(len(columns)))
+    # Margins are left by trailing separators, and by tables that start in a sheet's second column.
+    for edge in (-1, 0):
+        while len(kept) > 1 and not names[kept[edge]] and _is_empty(columns[kept[edge]]):
+            del kept[edge]
+    names, columns = [names[column] for column in kept], [columns[column] for column in kept]
+    table = Table(lines.name, names, columns, body.numbers, named, notes, lines.separator, marks)
+    table.reread = lambda column: body.parsed([kept[column]])[kept[column]]
+    return table
+
+
+def _names(header: Row, columns: list[Any], lines: Lines, notes: list[str]) -> list[str]:
+    names = [tidy(cell) for cell in header.cells]
+    names = names[1:] if names[0] == "#" and len(names) == len(columns) + 1 else names
+    if not any(names[len(columns) :]) and all(map(_is_empty, columns[len(names) :])):
+        return (names + [""] * len(columns))[: len(columns)]
+    # R leaves out the name above its rows' names, which are words or distinct whole numbers.
+    first = columns[0] if isinstance(columns[0], Text) else Text.of(columns[0])
+    numbered = len(first.values) == len(first.codes) and "".join(first.values).isdigit()
+    if len(names) == len(columns) - 1 and (numbered or first.each(is_word).mean() > 0.5):
+        notes.append("The header is one name short, so the first column is the unnamed one.")
+        return ["", *names]
+    fault = f"has {counted(len(names), 'name')} for {counted(len(columns), 'column')}"
+    raise TableError(
+        f"{lines.name}, line {header.line} {fault}, split at {lines.separator!r}. {_SPLIT}"
+    )
+
+
+def _is_empty(cells: Any) -> bool:
+    return not "".join(cells.values).strip() if isinstance(cells, Text) else np.isnan(cells).all()
+
+
+class _Body:
+    """Finds the records that are rows of data, and refuses one of another width."""
+
+    def __init__(self, lines: Lines, width: int, start: int, notes: list[str]) -> None:
+        self._lines, self._width = lines, width
+        self._others, self.numbers = set[int](), list[int]()
+        skipped, last, end, before = list[int](), Row(0, []), 0, 0
+        for number, record in lines.records(width):
+            if number < start or not (isinstance(record, str) or self._is_row(Row(number, record))):
+                if self.numbers:
+                    self._others.add(len(self.numbers) + len(skipped))
+                    skipped.append(number)
+                continue
+            self.numbers.append(number)
+            if isinstance(record, str) or "".join(record).strip():
+                last, end, before = Row(number, record), len(self.numbers), end
+        if before and (word := self._total(last)):
+            notes.append(f"Left out line {last.line}, which starts with {quoted(word)}.")
+            end = before
+        # Empty rows at the end are no data.
+        del self.numbers[end:]
+        if not end:
+            raise TableError(f"{lines.name} has only a header. If it is data, use --no-header.")
+        if inside := [number for number in skipped if number < self.numbers[-1]]:
+            notes.append(f"Skipped blank lines or comments: line {listed(inside)}.")
+
+    def parsed(self, columns: Any, gaps: Any = (), mark: str = ".") -> dict[int, Any]:
+        """Parse these columns as text, or those with ``gaps`` as numbers, if they hold no word."""
+        import pandas as pd
+
+        if not columns:
+            return {}
+        separator = r"\s+" if self._lines.separator == " " else self._lines.separator
+        settings = {"sep": separator, "skiprows": self._others, "nrows": len(self.numbers)}
+        settings |= {"names": range(self._width), "usecols": columns, "index_col": False}
+        settings |= {"dtype": {column: object for column in columns if column not in gaps}}
+        settings |= {"na_values": gaps or None, "keep_default_na": False, "decimal": mark}
+        if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):
+            settings["float_precision"] = "round_trip"
+        quiet = warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning)
+        with quiet, self._lines.open() as stream:
+            list(islice(stream, self.numbers[0] - 1))
+            frame = pd.read_csv(stream, skipinitialspace=True, skip_blank_lines=False, **settings)
+        if len(frame) != len(self.numbers):
+            raise TableError(f"{self._lines.name}: a stray quotation mark joins lines. Remove it.")
+        found = {place: Text.of(cells) for place, cells in frame.items() if place not in gaps}
+        return found | {n: each.to_numpy() for n, each in frame.items() if each.dtype.kind in "if"}
+
+    def _is_row(self, row: Row) -> bool:
+        if not row.filled:
+            return len(row.cells) > 1 or self._width == 1
+        if len(row.cells) >= self._width and not "".join(row.cells[self._width :]).strip():
+            return True
+        if row.is_comment and not any(cell.strip()[:1].isdigit() for cell in row.cells[1:]):
+            return False
+        raise TableError(
+            f"{self._lines.name}, line {row.line} has {counted(len(row.cells), 'cell')} where most "
+            f"lines have {self._width}, split at {self._lines.separator!r}. {_SPLIT}"
+        )
+
+    def _total(self, row: Row) -> str | None:
+        """Return the word that marks a row of totals, unless earlier rows have it too."""
+        if isinstance(row.cells, str):
+            row = Row(row.line, self._lines.split(row.cells, row.line))
+        if folded(word := next(iter(row.filled), "")).rstrip(":") not in _TOTALS:
+            return None
+        earlier = (each.cells[row.cells.index(word) :][:1] for each in self._lines.rows())
+        return word if sum(folded(word) in map(folded, cells) for cells in earlier) == 1 else None

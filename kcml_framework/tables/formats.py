@@ -1,0 +1,101 @@
+"""Reading a file of any kind. Its content, not its extension, says which."""
+
+import hashlib
+import io
+import re
+import zipfile
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+from kcml_framework.support.files import PathLike
+from kcml_framework.tables.cells import Row
+from kcml_framework.tables.delimited import delimited_table
+from kcml_framework.tables.errors import TableError, require_room
+from kcml_framework.tables.libraries import READERS
+from kcml_framework.tables.lines import Lines
+from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.table import Table
+from kcml_framework.tables.workbook import sheet_text
+
+_SIGNATURES = {b"\x93NUMPY": "NumPy", b"PK\x03\x04": "a workbook", b"PAR1": "Parquet"}
+_FOREIGN = {b"\xd0\xcf\x11": "an old or locked workbook", b"\x1f\x8b": "gzipped", b"%PDF": "a PDF"}
+# What the first line looks like, below any comments and any LIBSVM rows that are all zeros.
+_OPENINGS = {
+    "JSON Lines": r'\[?\s*\{\s*("|$)|\[$',
+    "ARFF": r"(?i)@relation\s",
+    "LIBSVM": r"[-+.\d]+(\s+(qid|\d+):[-+.\deE]+)+\s*(#.*)?$",
+}
+# The memory that reading takes, for each byte of the unpacked file.
+_GROWTH = {"NumPy": 3, "a workbook": 15, "JSON Lines": 8, "ARFF": 12, "LIBSVM": 4}
+
+
+class Source:
+    """A file, which can be opened more than once even if it is a pipe."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._path, self.name = Path(path), str(path)
+        self._content = None if self._path.is_file() else self._path.read_bytes()
+        with self.open() as stream:
+            self._start, self._size = stream.read(2**16), stream.seek(0, io.SEEK_END)
+        #: The same only for a file that starts the same way.
+        self.digest = hashlib.sha256(self._start).hexdigest()
+
+    def open(self) -> BinaryIO:
+        """Open it from its start."""
+        return self._path.open("rb") if self._content is None else io.BytesIO(self._content)
+
+    def table(self, options: ReadOptions) -> Table:
+        """Read it as named columns."""
+        kind, lines = self._kind(options, notes := list[str]())
+        if lines and kind not in READERS:
+            table = delimited_table(lines, self._size, options, notes)
+            table.separator = table.separator if kind == "text" else None
+            return table
+        text = "".join(line for _, line in lines.numbered()) if lines else None
+        try:
+            with self.open() if text is None else io.StringIO(text) as stream:
+                return READERS[kind](stream, self.name, options)
+        except (TableError, MemoryError):
+            raise
+        except Exception as error:  # Each library has errors of its own for a file that it refuses.
+            raise TableError(f"{self.name} cannot be read as {kind}: {error}") from error
+
+    def rows(self) -> list[Row]:
+        """Read it as rows of cells, with no thought of a header unless the format has one."""
+        kind, lines = self._kind(ReadOptions(), [])
+        if lines and kind not in READERS:
+            return list(lines.rows())
+        table = self.table(ReadOptions())
+        columns = zip(*(table.text(n).cells() for n in range(len(table.names))), strict=True)
+        rows = [Row(line, list(cells)) for line, cells in enumerate(columns, 1)]
+        return [Row(0, table.names)] * table.has_header + rows
+
+    def _kind(self, options: ReadOptions, notes: list[str]) -> tuple[str, Lines | None]:
+        known, lines, size = (_SIGNATURES | _FOREIGN).items(), None, self._size
+        kind = next((kind for start, kind in known if self._start.startswith(start)), "text")
+        if kind in _FOREIGN.values():
+            raise TableError(f"{self.name} is {kind}. Save the table as plain CSV or .xlsx.")
+        if kind == "text":
+            lines = Lines(self.open, self.name, options)
+            if lines.encoding.endswith("1252") and not options.encoding:
+                notes.append(
+                    "Read the text as Windows-1252; if accents look wrong, use --encoding."
+                )
+            starts = (line.strip() for _, line in islice(lines.numbered(), 1000))
+            first = next(
+                (line for line in starts if line.strip("+-.0123456789")[:1] not in "#%"), ""
+            )
+            kind = next((each for each in _OPENINGS if re.match(_OPENINGS[each], first)), kind)
+        elif kind == "a workbook":
+            with self.open() as stream:
+                members = zipfile.ZipFile(stream).infolist() if zipfile.is_zipfile(stream) else []
+            kind = "NumPy" if any(each.filename.endswith(".npy") for each in members) else kind
+            size = sum(each.file_size for each in members)
+        require_room(_GROWTH.get(kind, 0) * size, self.name)
+        if kind == "a workbook":
+            text = sheet_text(self.open, self.name, options, notes).encode()
+            options = replace(options, delimiter=",", encoding="utf-8")
+            lines = Lines(lambda: io.BytesIO(text), self.name, options)
+        return kind, lines

@@ -1,0 +1,99 @@
+"""Turning a text file into records of cells."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+from typing import Any, BinaryIO, TextIO
+
+from kcml_framework.tables.cells import Row, is_number
+from kcml_framework.tables.errors import TableError
+from kcml_framework.tables.options import ReadOptions
+
+# A table has too few letters to tell one 8-bit code page from another; others need --encoding.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_DETECTED_BYTES = 2**23
+# The separator is sought in the later half of these lines, below any title, or a few if long.
+_SNIFFED_LINES, _SNIFFED_SIZE = 60, 4000
+_UNDECODED = re.compile("[\0\udc80-\udcff]")
+_RULE = re.compile(r"[-=_+|: ]*[-=_]{3}[-=_+|:,;\s]*")
+
+
+class Lines:
+    """A text file that can be gone through more than once, with its encoding and separator."""
+
+    def __init__(self, opener: Callable[[], BinaryIO], name: str, options: ReadOptions) -> None:
+        import chardet
+
+        self._opener, self.name, self.skipped = opener, name, 0
+        with opener() as stream:
+            start = b"" if options.encoding else stream.read(_DETECTED_BYTES)
+        found = chardet.detect(start, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS)
+        self.encoding = options.encoding or found["encoding"] or "utf-8"
+        declared = re.fullmatch(r"sep=(.)\s*", next(self.numbered(), (0, ""))[1], re.IGNORECASE)
+        self.skipped = max(options.skip_rows, bool(declared))
+        self.separator = options.separator or (declared[1] if declared else self._sniffed())
+
+    def open(self) -> TextIO:
+        """Open it as text."""
+        return io.TextIOWrapper(self._opener(), self.encoding, "surrogateescape")
+
+    def numbered(self) -> Iterator[tuple[int, str]]:
+        """Yield each line with its number."""
+        number = 1
+        try:
+            with self.open() as stream:
+                for number, line in islice(enumerate(stream, 1), self.skipped, None):
+                    if ("\0" in line or not line.isascii()) and _UNDECODED.search(line):
+                        raise UnicodeError
+                    yield number, line.lstrip("\ufeff\x1a")
+        except (UnicodeError, LookupError):
+            raise TableError(
+                f"{self.name}, line {number} is damaged, or is not text in {self.encoding!r}. Name "
+                "the encoding with --encoding, such as utf-8, cp1252 or utf-16."
+            ) from None
+
+    def records(self, width: int = -1) -> Iterator[tuple[int, Any]]:
+        """Yield each record's line and cells; or its text, if it plainly has ``width`` of them."""
+        lines, mark = self.numbered(), self.separator
+        for number, line in lines:
+            bare = line if '"' not in line else "x".join(line.split('"')[::2])
+            count = len(bare.split()) if mark == " " else bare.count(mark) + 1
+            if count == width and bare.endswith("\n") and line.lstrip('-=_+|:,;" \t\n'):
+                yield number, line
+            else:
+                yield number, [] if _RULE.fullmatch(line) else self.split(line, number, lines)
+
+    def rows(self) -> Iterator[Row]:
+        """Yield the rows that hold anything."""
+        return (row for row in map(Row._make, self.records()) if row.filled)
+
+    def split(self, line: str, number: int, later: Any = ()) -> list[str]:
+        """Return the cells of the record that starts with this line."""
+        line = line.replace("\t", " ").strip() + "\n" if self.separator == " " else line
+        texts = chain([line], (text for _, text in later))
+        # Only strict parsing tells a cell of several lines from a quote that swallows rows.
+        strict = line.count('"') % 2 == 1
+        try:
+            return next(
+                csv.reader(texts, delimiter=self.separator, skipinitialspace=True, strict=strict)
+            )
+        except csv.Error:
+            raise TableError(
+                f"{self.name}, line {number}: a quotation mark is never closed, or a cell is far "
+                "too long. Correct the line, or name the separator with --delimiter."
+            ) from None
+
+    def _sniffed(self) -> str:
+        from clevercsv import Detector
+
+        lines = list(islice((line for _, line in self.numbered() if line.strip()), _SNIFFED_LINES))
+        count = max(min(len(lines) // 2, _SNIFFED_SIZE // max(map(len, lines), default=1)), 2)
+        lines, words = lines[-count:], "".join(lines[-count:]).split()
+        decimals = len(words) >= 2 * count and all(is_number(each) for each in words if "," in each)
+        marks = list("\t;|" if decimals else "\t;|,")
+        # Spaces occur inside cells, so they separate only where nothing else can.
+        marks += [] if any(all(mark in line for line in lines) for mark in marks) else [" "]
+        dialect = Detector().detect("".join(lines), delimiters=marks) if lines else None
+        return (dialect and dialect.delimiter) or ","

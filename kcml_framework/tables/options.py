@@ -1,0 +1,40 @@
+"""The choices that settle what a file leaves open."""
+
+from dataclasses import dataclass
+
+from kcml_framework.tables.errors import TableError
+
+_NAMED = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "pipe": "|"}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read a table. But for the last two, each field is a flag of the command line."""
+
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    skip_rows: int = 0
+    sheet: str | None = None
+    drop: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    #: From a model: the names that its header had, and the decimal mark for a file that shows none.
+    expected: tuple[str, ...] = ()
+    usual_decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            known = "one character, or comma, semicolon, tab, space or pipe"
+            raise TableError(f"--delimiter cannot be {self.delimiter!r}. Give {known}.")
+        if self.decimal not in (None, ".", ","):
+            raise TableError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.skip_rows < 0:
+            raise TableError(f"--skip-rows must be 0 or more, not {self.skip_rows}.")
+
+    @property
+    def separator(self) -> str | None:
+        """The character that ``delimiter`` stands for."""
+        return self.delimiter and _NAMED.get(self.delimiter.lower(), self.delimiter)

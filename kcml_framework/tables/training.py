@@ -1,0 +1,158 @@
+"""Reading a table to learn from, and deciding what each column is."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kcml_framework.support.files import PathLike
+from kcml_framework.tables import kinds
+from kcml_framework.tables.cells import Text, is_number
+from kcml_framework.tables.dataset import Dataset, assemble, category_codes, read_labels, spellings
+from kcml_framework.tables.encoding import REMEMBERED, Column, Encoding
+from kcml_framework.tables.errors import MOST_LISTED, TableError, counted, listed, quoted
+from kcml_framework.tables.formats import Source
+from kcml_framework.tables.numeric import read_days, read_numbers
+from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.table import Table
+
+# M grows with the square of the features, and a column wider than this is usually free text.
+MOST_CATEGORIES, MOST_CATEGORIES_ON_REQUEST = 50, 1000
+_REMEDY = ". Or treat the column as text with --categorical, or leave it out with --drop"
+
+
+def read_training(
+    path: PathLike,
+    label: str | None,
+    options: ReadOptions,
+    *,
+    need_label: bool = True,
+    numeric: bool | None = False,
+) -> Dataset:
+    """Read a table to fit on. ``label`` is a target if ``numeric`` or, if None, if it looks so."""
+    table = (source := Source(path)).table(options)
+    place, survey = None if label is None else table.find(label, "--label"), _Survey(table, options)
+    if (y := survey.labels(place, numeric)) is None and need_label:
+        known = f" Its columns are {listed(table.names)}." if table.has_header else ""
+        raise TableError(
+            f"Say which column of {table.source} holds the {'target' if numeric else 'classes'}, "
+            f"with --label and a name, a number counted from 1, first or last.{known}"
+        )
+    columns, faults = [], {}
+    for index, name in enumerate(table.names):
+        try:
+            own = Column(name, "label", exact=survey.exact)
+            columns.append(own if index == place else survey.decide(index))
+        except TableError as fault:
+            faults[f"--drop {index + 1}"] = str(fault)
+    if faults:
+        every = [f"To leave them all out: {' '.join(faults)}"] * (len(faults) > 1)
+        raise TableError("\n".join([*list(faults.values())[:MOST_LISTED], *every]))
+    used = vars(options) | {"decimal": options.decimal or ("," if table.marks == {","} else None)}
+    reading = {name: used[name] for name in REMEMBERED if used[name] is not None}
+    encoding = Encoding(tuple(columns), table.has_header, options.missing, reading, source.digest)
+    if not encoding.features:
+        raise TableError(
+            f"{table.source} has no column left to learn from. Name the separator with "
+            f"--delimiter, or use a dropped column with --keep. {' '.join(table.notes)}".strip()
+        )
+    (X, gaps), kept = assemble(survey.blocks, encoding, table), survey.kept
+    n_train = int(kept[: table.n_train].sum())
+    return Dataset(X, gaps, y, n_train, encoding, survey.ids, table.notes, kept, survey.numeric)
+
+
+class _Survey:
+    """Decides each column's role, and gathers the labels, features and IDs."""
+
+    def __init__(self, table: Table, options: ReadOptions) -> None:
+        self.table, self.options, self.missing = table, options, options.missing
+        self.dropped = table.find_all(options.drop, "--drop")
+        self.categorical = table.find_all(options.categorical, "--categorical")
+        self.wanted = table.find_all(options.keep, "--keep") | self.categorical
+        self.kept, self.blocks = np.ones(len(table.lines), np.bool_), list[Any]()
+        self.ids: list[str] | None = None
+        self.numeric = self.exact = False
+
+    def labels(self, column: int | None, numeric: bool | None) -> Any:
+        """Return the labels or the target, and keep only the rows that have one."""
+        table, y, hint, self.numeric = self.table, self.table.labels, "", bool(numeric)
+        if column is None and (y is None or y.dtype.kind in "biu"):
+            return y
+        if not numeric:
+            text = Text.of(y) if column is None else table.text(column)
+            named = column in self.categorical
+            y, self.kept, self.exact = read_labels(text, self.missing, named, table.notes)
+            if words := sorted(set(text.among(~self.kept).cells()) - {""}):
+                hint = f" To keep {listed(words)} as a class, use --missing ''."
+            classes = np.unique(y).tolist() if y.dtype.kind == "U" and not named else []
+            many = 2 * len(classes) > len(y) > kinds.SHORTEST_RUNNING_NUMBER
+            self.numeric = many and all(map(is_number, classes))
+            if self.numeric and numeric is not None:
+                raise TableError(
+                    f"{table.source}: the labels are measurements ({listed(classes)}). Choose "
+                    "another --label, or use --target in `fit` or --scoring r2 in `compare`."
+                )
+        if self.numeric:
+            y = table.labels if column is None else read_numbers(table, column, self.options)
+            self.kept = ~np.isnan(y := np.asarray(y, np.float64))
+            y, hint = y[self.kept], ""
+        what = "target" if self.numeric else "label"
+        if not self.kept.any():
+            raise TableError(f"{table.source}: every {what} is empty. Choose another --label.")
+        if lines := [table.lines[row] for row in np.flatnonzero(~self.kept).tolist()]:
+            rows = counted(len(lines), "row")
+            table.notes.append(f"Left out {rows} without a {what}: line {listed(lines)}.{hint}")
+        return y
+
+    def decide(self, column: int) -> Column:
+        table, may_be_id = self.table, column not in self.wanted and not self.table.is_array
+        if column in self.dropped:
+            return self._ignore(column, "as --drop asks")
+        if may_be_id and kinds.is_named_id(table, column, self.missing):
+            return self._identify(column, "it is named like an ID")
+        kind = kinds.kind_of(table, column, self.missing)
+        if column in self.categorical or kind == "category":
+            if may_be_id and kinds.is_unique(table.text(column), self.missing):
+                return self._identify(column, "its text differs in every row")
+            return self._encode(column)
+        if kind == "date":
+            values = read_days(table, column, self.options)
+            table.notes.append(f"Read the dates in {table.title(column)} as days since 1970.")
+        else:
+            values = read_numbers(table, column, self.options, _REMEDY)
+            if may_be_id and kinds.is_running_number(table, column, values[~np.isnan(values)]):
+                return self._identify(column, "it numbers the rows")
+        values = values if self.kept.all() else values[self.kept]
+        if not len(given := values[~np.isnan(values)]):
+            return self._ignore(column, "because it is empty")
+        self.blocks.append(values)
+        return Column(table.names[column], kind, (), (float(np.median(given)),))
+
+    def _ignore(self, column: int, reason: str) -> Column:
+        self.table.notes.append(f"Dropped {self.table.title(column)} {reason}.")
+        return Column(self.table.names[column], "ignored")
+
+    def _identify(self, column: int, reason: str) -> Column:
+        ignored = self._ignore(column, f"because {reason}; --keep uses it as a feature")
+        if self.ids is not None:
+            return ignored
+        self.ids = self.table.text(column).among(self.kept).cells()
+        return replace(ignored, role="id")
+
+    def _encode(self, column: int) -> Column:
+        table, text = self.table, self.table.text(column).among(self.kept)
+        usual, exact = spellings(text, self.missing, column in self.categorical, table.notes)
+        if not (categories := tuple(sorted(sorted(set(usual.values())), key=str.casefold))):
+            return self._ignore(column, "because it is empty")
+        limit = MOST_CATEGORIES_ON_REQUEST if column in self.wanted else MOST_CATEGORIES
+        if len(categories) > limit:
+            anyway = "" if column in self.wanted else ", or encode it anyway with --categorical"
+            raise TableError(
+                f"{table.source}, {table.title(column)} has {len(categories)} texts, such as "
+                f"{quoted(categories[0])}; over {limit} are too many. Use --drop{anyway}."
+            )
+        encoded = Column(table.names[column], "category", categories, exact=exact)
+        self.blocks.append(codes := category_codes(text, encoded, self.missing))
+        named, counts = encoded.indicated, np.bincount(codes[~np.isnan(codes)].astype(np.int64))
+        table.notes.append(f"Encoded the text in {table.title(column)} as 0/1 for {listed(named)}.")
+        return replace(encoded, fill=tuple((counts / counts.sum())[-len(named) :].tolist()))
