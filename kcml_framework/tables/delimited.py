@@ -21,6 +21,8 @@ _BYTES_PER_CELL = 24
 _TOTALS = ("total", "totals", "grand total", "sum")
 # A code, whose spelling would be lost in a number.
 _CODE = re.compile(r"\s*(0\d|\d{16})")
+# A cell that spans lines, or is a rule, a comment or the mark of a total.
+_ODD = re.compile(r"[\r\n]|\0\s*([-=_]{3}|#|//|%|;;|((grand )?totals?|sum):?\s*\0)", re.IGNORECASE)
 _SPLIT = "Correct it, name the separator with --delimiter, or leave out titles with --skip-rows."
 
 
@@ -43,11 +45,13 @@ def delimited_table(lines: Lines, size: int, options: ReadOptions, notes: list[s
     sure = options.decimal or len(marks) == 1 or not (marks or lines.separator == ";")
     codes = {place for row in rows for place, cell in enumerate(row.cells) if _CODE.match(cell)}
     numeric = [column for column in layout.numeric if sure and column not in codes]
-    body = _Body(lines, layout.width, header.line + named, notes)
     gaps, mark = ["", *(options.missing or GAP_WORDS)], options.decimal or max(marks, default=".")
-    found = body.parsed(range(layout.width), dict.fromkeys(numeric, gaps), mark)
-    found |= body.parsed([column for column in range(layout.width) if column not in found])
-    columns = [found[column] for column in range(layout.width)]
+    body = _Body(lines, layout.width, header.line + named, gaps, mark)
+    # Above an open quotation mark, pandas would count the lines differently.
+    spans = any(line.count('"') % 2 for _, line in islice(lines.numbered(), header.line))
+    columns = (not (spans or lines.skipped) and body.at_once(numeric)) or body.carefully(
+        numeric, notes
+    )
     names = _names(header, columns, lines, notes) if named else [""] * len(columns)
     kept = list(range(len(columns)))
     # Margins are left by trailing separators, and by tables that start in a sheet's second column.
@@ -82,52 +86,101 @@ def _is_empty(cells: Any) -> bool:
 
 
 class _Body:
-    """Finds the records that are rows of data, and refuses one of another width."""
+    """The rows of data, from the line ``start`` on."""
 
-    def __init__(self, lines: Lines, width: int, start: int, notes: list[str]) -> None:
-        self._lines, self._width = lines, width
-        self._others, self.numbers = set[int](), list[int]()
-        skipped, last, end, before = list[int](), Row(0, []), 0, 0
-        for number, record in lines.records(width):
-            if number < start or not (isinstance(record, str) or self._is_row(Row(number, record))):
-                if self.numbers:
-                    self._others.add(len(self.numbers) + len(skipped))
-                    skipped.append(number)
-                continue
-            self.numbers.append(number)
-            if isinstance(record, str) or "".join(record).strip():
-                last, end, before = Row(number, record), len(self.numbers), end
+    def __init__(self, lines: Lines, width: int, start: int, gaps: list[str], mark: str) -> None:
+        self._lines, self._width, self._start = lines, width, start
+        self._gaps, self._mark, self._others = gaps, mark, set[int]()
+        self.numbers: Any = None
+
+    def at_once(self, numeric: list[int]) -> list[Any] | None:
+        """Return the columns, if every line proves to be one whole row."""
+        try:
+            found = self.parsed(None, numeric) if self._lines.path else {}
+        except (ValueError, Warning):
+            return None
+        if len(found) < self._width:
+            return None
+        columns = [found[column] for column in range(self._width)]
+        texts = [column for column in columns if isinstance(column, Text)]
+        # A short line leaves the last column empty.
+        short = (
+            "" in columns[-1].values
+            if isinstance(columns[-1], Text)
+            else np.isnan(columns[-1]).any()
+        )
+        odd = any(_ODD.search("\0".join(["", *text.values, ""])) for text in texts)
+        count = len(texts[0].codes if texts else columns[0])
+        if short or odd or not count:
+            return None
+        self.numbers = range(self._start, self._start + count)
+        return columns
+
+    def carefully(self, numeric: list[int], notes: list[str]) -> list[Any]:
+        """Find the records that are rows, refusing one of another width, and return the columns."""
+        numbers, skipped, last, end, before = list[int](), list[int](), Row(0, []), 0, 0
+        for number, record in self._lines.records(self._width):
+            if number >= self._start and (
+                isinstance(record, str) or self._is_row(Row(number, record))
+            ):
+                numbers.append(number)
+                if isinstance(record, str) or "".join(record).strip():
+                    last, end, before = Row(number, record), len(numbers), end
+            elif numbers:
+                self._others.add(len(numbers) + len(skipped))
+                skipped.append(number)
         if before and (word := self._total(last)):
             notes.append(f"Left out line {last.line}, which starts with {quoted(word)}.")
             end = before
-        # Empty rows at the end are no data.
-        del self.numbers[end:]
         if not end:
-            raise TableError(f"{lines.name} has only a header. If it is data, use --no-header.")
+            raise TableError(
+                f"{self._lines.name} has only a header. If it is data, use --no-header."
+            )
+        # Empty rows at the end are no data.
+        self.numbers, self._start = numbers[:end], numbers[0]
         if inside := [number for number in skipped if number < self.numbers[-1]]:
             notes.append(f"Skipped blank lines or comments: line {listed(inside)}.")
+        found = self.parsed(range(self._width), numeric)
+        if worded := [column for column in range(self._width) if column not in found]:
+            found |= self.parsed(worded)
+        return [found[column] for column in range(self._width)]
 
-    def parsed(self, columns: Any, gaps: Any = (), mark: str = ".") -> dict[int, Any]:
-        """Parse these columns as text, or those with ``gaps`` as numbers, if they hold no word."""
+    def parsed(self, columns: Any, numeric: Any = ()) -> dict[int, Any]:
+        """Parse these columns, or all: as text, or the ``numeric`` ones if they hold no word."""
         import pandas as pd
 
-        if not columns:
-            return {}
-        separator = r"\s+" if self._lines.separator == " " else self._lines.separator
-        settings = {"sep": separator, "skiprows": self._others, "nrows": len(self.numbers)}
-        settings |= {"names": range(self._width), "usecols": columns, "index_col": False}
-        settings |= {"dtype": {column: object for column in columns if column not in gaps}}
-        settings |= {"na_values": gaps or None, "keep_default_na": False, "decimal": mark}
+        lines, text = self._lines, set(columns or range(self._width)) - set(numeric)
+        settings = {
+            "sep": r"\s+" if lines.separator == " " else lines.separator,
+            "index_col": False,
+        }
+        settings |= {"names": range(self._width), "dtype": dict.fromkeys(text, object) or None}
+        settings |= {"na_values": dict.fromkeys(numeric, self._gaps) if text else self._gaps}
+        settings |= {"keep_default_na": False, "decimal": self._mark, "compression": None}
+        settings |= {"skipinitialspace": True, "skip_blank_lines": False}
         if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):
             settings["float_precision"] = "round_trip"
-        quiet = warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning)
-        with quiet, self._lines.open() as stream:
-            list(islice(stream, self.numbers[0] - 1))
-            frame = pd.read_csv(stream, skipinitialspace=True, skip_blank_lines=False, **settings)
-        if len(frame) != len(self.numbers):
-            raise TableError(f"{self._lines.name}: a stray quotation mark joins lines. Remove it.")
-        found = {place: Text.of(cells) for place, cells in frame.items() if place not in gaps}
-        return found | {n: each.to_numpy() for n, each in frame.items() if each.dtype.kind in "if"}
+        with warnings.catch_warnings(), lines.open() as stream:
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            warnings.simplefilter("error" if columns is None else "ignore", pd.errors.ParserWarning)
+            if columns is None:
+                frame = pd.read_csv(
+                    lines.path, encoding=lines.encoding, skiprows=self._start - 1, **settings
+                )
+            else:
+                list(islice(stream, self._start - 1))
+                frame = pd.read_csv(
+                    stream,
+                    usecols=columns,
+                    skiprows=self._others,
+                    nrows=len(self.numbers),
+                    **settings,
+                )
+        if columns and len(frame) != len(self.numbers):
+            raise TableError(f"{lines.name}: a stray quotation mark joins lines. Remove it.")
+        cells = {place: np.asarray(each) for place, each in frame.items()}
+        found = {place: Text.of(cells[place]) for place in text}
+        return found | {place: cells[place] for place in numeric if cells[place].dtype.kind in "if"}
 
     def _is_row(self, row: Row) -> bool:
         if not row.filled:

@@ -7,21 +7,20 @@ import zipfile
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
 
 from kcml_framework.support.files import PathLike
 from kcml_framework.tables.cells import Row
 from kcml_framework.tables.delimited import delimited_table
 from kcml_framework.tables.errors import TableError, require_room
 from kcml_framework.tables.libraries import READERS
-from kcml_framework.tables.lines import Lines
+from kcml_framework.tables.lines import Lines, opened
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
 from kcml_framework.tables.workbook import sheet_text
 
 _SIGNATURES = {b"\x93NUMPY": "NumPy", b"PK\x03\x04": "a workbook", b"PAR1": "Parquet"}
 _FOREIGN = {b"\xd0\xcf\x11": "an old or locked workbook", b"\x1f\x8b": "gzipped", b"%PDF": "a PDF"}
-# What the first line looks like, below any comments and any LIBSVM rows that are all zeros.
+# What one of the first two lines looks like, below any comments and any LIBSVM rows that are all zeros.
 _OPENINGS = {
     "JSON Lines": r'\[?\s*\{\s*("|$)|\[$',
     "ARFF": r"(?i)@relation\s",
@@ -35,16 +34,12 @@ class Source:
     """A file, which can be opened more than once even if it is a pipe."""
 
     def __init__(self, path: PathLike) -> None:
-        self._path, self.name = Path(path), str(path)
-        self._content = None if self._path.is_file() else self._path.read_bytes()
-        with self.open() as stream:
+        self.name, path = str(path), Path(path).absolute()
+        self._content = path if path.is_file() else path.read_bytes()
+        with opened(self._content) as stream:
             self._start, self._size = stream.read(2**16), stream.seek(0, io.SEEK_END)
         #: The same only for a file that starts the same way.
         self.digest = hashlib.sha256(self._start).hexdigest()
-
-    def open(self) -> BinaryIO:
-        """Open it from its start."""
-        return self._path.open("rb") if self._content is None else io.BytesIO(self._content)
 
     def table(self, options: ReadOptions) -> Table:
         """Read it as named columns."""
@@ -55,7 +50,7 @@ class Source:
             return table
         text = "".join(line for _, line in lines.numbered()) if lines else None
         try:
-            with self.open() if text is None else io.StringIO(text) as stream:
+            with opened(self._content) if text is None else io.StringIO(text) as stream:
                 return READERS[kind](stream, self.name, options)
         except (TableError, MemoryError):
             raise
@@ -78,24 +73,24 @@ class Source:
         if kind in _FOREIGN.values():
             raise TableError(f"{self.name} is {kind}. Save the table as plain CSV or .xlsx.")
         if kind == "text":
-            lines = Lines(self.open, self.name, options)
+            lines = Lines(self._content, self.name, options)
             if lines.encoding.endswith("1252") and not options.encoding:
                 notes.append(
                     "Read the text as Windows-1252; if accents look wrong, use --encoding."
                 )
             starts = (line.strip() for _, line in islice(lines.numbered(), 1000))
-            first = next(
-                (line for line in starts if line.strip("+-.0123456789")[:1] not in "#%"), ""
+            firsts = [line for line in starts if line.strip("+-.0123456789")[:1] not in "#%"][:2]
+            found = (
+                name for name in _OPENINGS for each in firsts if re.match(_OPENINGS[name], each)
             )
-            kind = next((each for each in _OPENINGS if re.match(_OPENINGS[each], first)), kind)
+            kind = next(found, kind)
         elif kind == "a workbook":
-            with self.open() as stream:
+            with opened(self._content) as stream:
                 members = zipfile.ZipFile(stream).infolist() if zipfile.is_zipfile(stream) else []
             kind = "NumPy" if any(each.filename.endswith(".npy") for each in members) else kind
             size = sum(each.file_size for each in members)
         require_room(_GROWTH.get(kind, 0) * size, self.name)
         if kind == "a workbook":
-            text = sheet_text(self.open, self.name, options, notes).encode()
-            options = replace(options, delimiter=",", encoding="utf-8")
-            lines = Lines(lambda: io.BytesIO(text), self.name, options)
+            text = sheet_text(self._content, self.name, options, notes).encode()
+            lines = Lines(text, self.name, replace(options, delimiter=",", encoding="utf-8"))
         return kind, lines

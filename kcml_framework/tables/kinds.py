@@ -61,7 +61,10 @@ def is_unique(text: Text, missing: Sequence[str]) -> bool:
 
 def is_running_number(table: Table, column: int, values: Any) -> bool:
     """Whether a column numbers the rows, as a saved DataFrame's unnamed index does in any order."""
-    if 2 * len(values) <= len(table.lines) or values[0] % 1 or (values != values.round()).any():
+    if values[0] % 1 > 0:
+        return False
+    values = values[~np.isnan(values)]
+    if 2 * len(values) <= len(table.lines) or (values != values.round()).any():
         return False
     if column == 0 and table.has_header and table.names[0] in (default_name(0), "index"):
         return len(np.unique(values)) == len(values)

@@ -3,8 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
 from kcml_framework.tables.cells import Row, is_number
@@ -15,19 +16,25 @@ from kcml_framework.tables.options import ReadOptions
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _DETECTED_BYTES = 2**23
 # The separator is sought in the later half of these lines, below any title, or a few if long.
-_SNIFFED_LINES, _SNIFFED_SIZE = 60, 4000
+_SNIFFED_LINES, _SNIFFED_SIZE = 60, 2000
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 _RULE = re.compile(r"[-=_+|: ]*[-=_]{3}[-=_+|:,;\s]*")
+
+
+def opened(content: Path | bytes) -> BinaryIO:
+    """Open a file, or what was read from a pipe, from its start."""
+    return content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
 
 
 class Lines:
     """A text file that can be gone through more than once, with its encoding and separator."""
 
-    def __init__(self, opener: Callable[[], BinaryIO], name: str, options: ReadOptions) -> None:
+    def __init__(self, content: Path | bytes, name: str, options: ReadOptions) -> None:
         import chardet
 
-        self._opener, self.name, self.skipped = opener, name, 0
-        with opener() as stream:
+        self._content, self.name, self.skipped = content, name, 0
+        self.path = content if isinstance(content, Path) else None
+        with opened(content) as stream:
             start = b"" if options.encoding else stream.read(_DETECTED_BYTES)
         found = chardet.detect(start, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS)
         self.encoding = options.encoding or found["encoding"] or "utf-8"
@@ -37,7 +44,7 @@ class Lines:
 
     def open(self) -> TextIO:
         """Open it as text."""
-        return io.TextIOWrapper(self._opener(), self.encoding, "surrogateescape")
+        return io.TextIOWrapper(opened(self._content), self.encoding, "surrogateescape")
 
     def numbered(self) -> Iterator[tuple[int, str]]:
         """Yield each line with its number."""
@@ -90,10 +97,12 @@ class Lines:
 
         lines = list(islice((line for _, line in self.numbered() if line.strip()), _SNIFFED_LINES))
         count = max(min(len(lines) // 2, _SNIFFED_SIZE // max(map(len, lines), default=1)), 2)
-        lines, words = lines[-count:], "".join(lines[-count:]).split()
+        lines = [line[:_SNIFFED_SIZE].rstrip("\n") + "\n" for line in lines[-count:]]
+        words = "".join(lines).split()
         decimals = len(words) >= 2 * count and all(is_number(each) for each in words if "," in each)
         marks = list("\t;|" if decimals else "\t;|,")
-        # Spaces occur inside cells, so they separate only where nothing else can.
-        marks += [] if any(all(mark in line for line in lines) for mark in marks) else [" "]
+        # Spaces and commas occur inside cells, so they separate only where tabs or marks do not.
+        everywhere = [mark for mark in marks if all(mark in line for line in lines)]
+        marks = ["\t"] if "\t" in everywhere else marks + [" "] * (not everywhere)
         dialect = Detector().detect("".join(lines), delimiters=marks) if lines else None
         return (dialect and dialect.delimiter) or ","

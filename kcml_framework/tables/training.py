@@ -120,13 +120,14 @@ class _Survey:
             table.notes.append(f"Read the dates in {table.title(column)} as days since 1970.")
         else:
             values = read_numbers(table, column, self.options, _REMEDY)
-            if may_be_id and kinds.is_running_number(table, column, values[~np.isnan(values)]):
+            if may_be_id and kinds.is_running_number(table, column, values):
                 return self._identify(column, "it numbers the rows")
         values = values if self.kept.all() else values[self.kept]
-        if not len(given := values[~np.isnan(values)]):
+        if not len(given := np.sort(values[~np.isnan(values)])):
             return self._ignore(column, "because it is empty")
         self.blocks.append(values)
-        return Column(table.names[column], kind, (), (float(np.median(given)),))
+        median = (given[(len(given) - 1) // 2] + given[len(given) // 2]) / 2
+        return Column(table.names[column], kind, fill=(float(median),))
 
     def _ignore(self, column: int, reason: str) -> Column:
         self.table.notes.append(f"Dropped {self.table.title(column)} {reason}.")

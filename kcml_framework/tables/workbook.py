@@ -4,25 +4,23 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Callable
-from typing import Any, BinaryIO
+from typing import Any
 
 from kcml_framework.tables.cells import folded
 from kcml_framework.tables.errors import TableError, listed, quoted
+from kcml_framework.tables.lines import opened
 from kcml_framework.tables.options import ReadOptions
 
 
-def sheet_text(
-    opener: Callable[[], BinaryIO], name: str, options: ReadOptions, notes: list[str]
-) -> str:
+def sheet_text(content: Any, name: str, options: ReadOptions, notes: list[str]) -> str:
     """Return the chosen sheet as CSV. A cell merged down several rows counts for each."""
-    sheet = _chosen(_load(opener, name, data_only=True), name, options.sheet, notes)
+    sheet = _chosen(_load(content, name, data_only=True), name, options.sheet, notes)
     rows = [list(row) for row in sheet.iter_rows(min_row=1, min_col=1, values_only=True)]
     for merged in sheet.merged_cells.ranges:
         for row in rows[merged.min_row : merged.max_row]:
             row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
     if any(None in row for row in rows):
-        for row in _load(opener, name, data_only=False)[sheet.title].iter_rows():
+        for row in _load(content, name, data_only=False)[sheet.title].iter_rows():
             for cell in (cell for cell in row if cell.data_type == "f"):
                 if (result := sheet[cell.coordinate]).value is None and result.data_type == "n":
                     raise TableError(
@@ -35,12 +33,15 @@ def sheet_text(
     return text.getvalue()
 
 
-def _load(opener: Any, name: str, data_only: bool) -> Any:
+def _load(content: Any, name: str, data_only: bool) -> Any:
     import openpyxl
 
     try:
         # Its warnings are about styles and extensions, which do not affect values.
-        with warnings.catch_warnings(action="ignore", category=UserWarning), opener() as stream:
+        with (
+            warnings.catch_warnings(action="ignore", category=UserWarning),
+            opened(content) as stream,
+        ):
             return openpyxl.load_workbook(stream, data_only=data_only)
     except Exception as error:  # Damage surfaces as any of many zip, XML and lookup errors.
         raise TableError(f"{name} is damaged, or is no .xlsx workbook. Save it again.") from error

@@ -90,11 +90,12 @@ def test_a_feature_that_a_libsvm_file_never_names_is_zero(read, again):
     [
         ('{"a": 1}\n\n{"a": 2\n', "line 3 is not one whole JSON object"),
         ('[{"a": 1}, {"a": 2}]', "line 1 is not one whole JSON object"),
+        ('// note\n{"a": 1}\n', "line 1 is not one whole JSON object"),
         ('{"e": [1, 2]}\n{"e": [1]}\n', "row 2: 'e' is not a list of 2"),
         ("@relation r\n@attribute a string\n@data\nx\n", "cannot be read as ARFF"),
         ("1 1:2 2:3\n2 1:x\n", "cannot be read as LIBSVM"),
         (b"PAR1 cut short", "cannot be read as Parquet"),
-        ("w,kind\n60kg,x\n72kg,y\n81kg,x\n", "line 2, column 1 .*'60kg'"),
+        ("w,n,kind\n60kg,1,x\n72kg,5,y\n81kg,3,x\n", "line 2, column 1 .*'60kg'"),
         (b"a,kind\n1,x\n2,\x00\n", "line 3 is damaged"),
     ],
 )
