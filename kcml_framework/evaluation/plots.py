@@ -29,6 +29,8 @@ _LONGEST_LABEL = 30
 _FAINTEST_WEIGHT = 0.02
 # A gap of zero has no place on a logarithmic axis.
 _SMALLEST_GAP = 1e-12
+# A value is far if it is this many times the ninth decile.
+_FAR = 3.0
 _MARKERS = "os^DvPX"
 
 
@@ -49,8 +51,11 @@ def plot_before_after(
     size = float(np.clip(8000 / len(shown), 6, 28))
     left, right = _new_figure(9.5, 4.2).subplots(1, 2) if ax is None else ax
     for axes, rows, title in ((left, before, "As given"), (right, after, "Under the metric")):
-        points = _principal_plane(rows[shown])
-        groups = [points[numbers[shown] == number] for number in present]
+        radii = np.linalg.norm(rows[shown] - np.median(rows[shown], axis=0), axis=1)
+        near = shown[radii <= _reach(radii)]
+        title += f" (less {len(shown) - len(near)} far rows)" * (len(near) < len(shown))
+        points = _principal_plane(rows[near])
+        groups = [points[numbers[near] == number] for number in present]
         handles = [
             axes.scatter(group[:, 0], group[:, 1], s=size, lw=0, **_style(place))
             for place, group in enumerate(groups)
@@ -110,6 +115,11 @@ def plot_pair_distances(
     metric = _metric_of(metric)
     values = metric.pair_statistic(pairs)
     alike = check_pair_labels(similar, len(values))
+    reach = max(_reach(np.abs(values)), metric.decision.threshold if metric.decision else 0.0)
+    title = "Distances of pairs" + "; the last bar holds all longer ones" * bool(
+        values.max() > reach
+    )
+    values = np.minimum(values, reach)
     edges = np.histogram_bin_edges(values, int(np.clip(np.sqrt(len(values)), 10, 50))).tolist()
     ax = ax or _new_figure(6.5, 4).subplots()
     for name, chosen, colour in (("similar", alike, "C0"), ("dissimilar", ~alike, "C1")):
@@ -119,7 +129,7 @@ def plot_pair_distances(
     if metric.decision:
         ax.axvline(metric.decision.threshold, color="0.2", linestyle="--", label="threshold")
     measure = STATISTICS[metric.decision.rule if metric.decision else "distance"]
-    _describe(ax, "Distances of pairs", measure, "share of the pairs of each kind")
+    _describe(ax, title, measure, "share of the pairs of each kind")
     ax.legend(frameon=False)
     return ax
 
@@ -187,6 +197,11 @@ def _gaps(solution: Solution) -> tuple[Vector, Vector, bool]:
         gaps = excess / (abs(solution.objective) or 1.0)
     iterations = np.array([max(step.n_iter, 1) for step in steps], dtype=np.float64)
     return iterations, np.maximum(gaps, _SMALLEST_GAP), proven
+
+
+def _reach(sizes: Vector) -> float:
+    """Return the size beyond which a few values would squeeze all the others into a corner."""
+    return float(_FAR * np.quantile(sizes, 0.9)) or np.inf
 
 
 def _principal_plane(rows: Matrix) -> Matrix:

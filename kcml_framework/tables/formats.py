@@ -20,7 +20,7 @@ from kcml_framework.tables.workbook import sheet_text
 
 _SIGNATURES = {b"\x93NUMPY": "NumPy", b"PK\x03\x04": "a workbook", b"PAR1": "Parquet"}
 _FOREIGN = {b"\xd0\xcf\x11": "an old or locked workbook", b"\x1f\x8b": "gzipped", b"%PDF": "a PDF"}
-# What one of the first two lines looks like, below any comments and any LIBSVM rows that are all zeros.
+# What one of the first two lines looks like, below any comments and LIBSVM rows of zeros.
 _OPENINGS = {
     "JSON Lines": r'\[?\s*\{\s*("|$)|\[$',
     "ARFF": r"(?i)@relation\s",
