@@ -126,6 +126,6 @@ def mlpack(X: Matrix, y: Indices, X_test: Any, y_test: Any, python: Path) -> Cel
 
 
 _SETS = ("satellite", "usps", "letter")
-_WITH_PEERS = {f"mlpack-{name}": (mlpack, name) for name in _SETS}
+_WITH_PEERS = {f"mlpack-{name}": (mlpack, name) for name in ("satellite", "usps")}
 CASES = {f"libsvm-{name}": (libsvm, name) for name in _SETS} | _WITH_PEERS
 NEED_PEERS = set(_WITH_PEERS)

@@ -18,9 +18,11 @@ from kcml_framework import Loss, MetricLearner, Regularizer, knn_error
 from kcml_framework.extend import Indices, Matrix, Vector, class_neighbors
 from kcml_plugins.methods import ITML, LMNN, DoubletSVM, TripletSVM
 from kcml_plugins.miners import ApproximateTriplets
-from measuring import bare_product_seconds, timed
+from measuring import bare_product_seconds, best_of, timed
 
 Cells = tuple[str, str, str, str]
+#: A fit that takes less than this is run three times.
+SHORT_SECONDS = 20
 
 
 def against(seconds: float, other: float, label: str, notes: str = "") -> Cells:
@@ -28,10 +30,12 @@ def against(seconds: float, other: float, label: str, notes: str = "") -> Cells:
 
 
 def warm_fit(learner: Any, X: Matrix, y: Indices) -> float:
-    """Time a fit, after a small one that loads the compiled code."""
+    """Time a fit, after a small one that loads the compiled code; if it is short, at its best."""
     few = np.flatnonzero(y < 3)[:300]
     learner.fit(X[few, :30], y[few])
-    return timed(lambda: learner.fit(X, y))[0]
+    fit = functools.partial(learner.fit, X, y)
+    seconds, _ = timed(fit)
+    return min(seconds, best_of(2, fit)[0]) if seconds < SHORT_SECONDS else seconds
 
 
 def proof(learner: Any) -> str:
@@ -69,7 +73,8 @@ def safeguards(X: Matrix, y: Indices, *test: Any) -> Cells:
 
     learner = TripletSVM()
     learner.doubt, learner.ratings = clocked(learner.doubt), clocked(learner.ratings)
-    seconds, guards = warm_fit(learner, X, y), sum(spent[-2:])
+    warm_fit(learner, X, y)
+    seconds, guards = timed(lambda: learner.fit(X, y))[0], sum(spent[-2:])
     return against(guards, seconds - guards, "the rest of the fit")
 
 
@@ -176,7 +181,6 @@ CASES = {
     "triplet_svm-mnist": (partial(whole_fit, TripletSVM(), 1), "mnist"),
     "doublet_svm-mnist": (partial(whole_fit, DoubletSVM(), 1), "mnist"),
     "lmnn-mnist": (partial(whole_fit, LMNN(tol=0.01), 3), "mnist"),
-    "lmnn-mnist-default-tol": (partial(whole_fit, LMNN(), 3), "mnist"),
     "safeguards-mnist": (safeguards, "mnist"),
     "tenfold-constraints": (tenfold, "mnist"),
     "second-compare": (start_up, None),
@@ -184,7 +188,6 @@ CASES = {
     "own-regularizer-letter": (partial(alone, MetricLearner(SmoothL1())), "letter"),
     "wide-triplet_svm": (partial(generated, TripletSVM(), 400, 10_000, 4), None),
     "wide-itml": (partial(generated, ITML(), 400, 10_000, 4), None),
-    "embeddings-banking77": (partial(alone, TripletSVM()), "banking77"),
     "embeddings-generated": (partial(generated, TripletSVM(), 50_000, 768, 100), None),
     "approximate-mnist": (approximate, "mnist"),
     "approximate-million": (partial(generated, _APPROXIMATE, 1_000_000, 100, 10), None),

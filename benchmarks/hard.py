@@ -2,7 +2,7 @@
 
     python benchmarks/hard.py DATA [--shapes 10000x20 ...] [--methods NAME ...] [--limit SECONDS]
 
-Each fit runs in a process of its own, and is stopped at the limit. `adult` needs DATA/raw/adult.csv.
+Each fit has a process of its own, and is stopped at the limit. `adult` needs DATA/raw/adult.csv.
 """
 
 import argparse

@@ -25,6 +25,11 @@ def timed(function: Callable[[], Result], repeats: int = 1) -> tuple[float, Resu
     return float(np.median(seconds)), result
 
 
+def best_of(repeats: int, function: Callable[[], Result]) -> tuple[float, Result]:
+    """Return the least seconds of some calls, and that call's result."""
+    return min((timed(function) for _ in range(repeats)), key=lambda run: run[0])
+
+
 def peak_gb() -> float:
     """Return the most memory that this process has held."""
     if sys.platform == "linux":
@@ -35,7 +40,7 @@ def peak_gb() -> float:
 
 
 def bare_product_seconds(X: Matrix) -> float:
-    """Time all of X·Xᵀ in float32 on all cores, in blocks of the better of two sizes."""
+    """Time all of X·Xᵀ in float32 on all cores, at its best: two block sizes, twice each."""
     rows = X.astype(np.float32)
     # A second copy keeps NumPy from taking its shortcut for symmetric products on the diagonal.
     others = rows.copy()
@@ -49,7 +54,7 @@ def bare_product_seconds(X: Matrix) -> float:
                     left, right.T, out=buffer[: len(left) * len(right)].reshape(len(left), -1)
                 )
 
-    return min(timed(lambda size=size: multiply(size))[0] for size in (1024, 2048))
+    return min(best_of(2, lambda size=size: multiply(size))[0] for size in (1024, 2048))
 
 
 def in_process(command: list[Any], timeout: float | None = None, **settings: Any) -> Any:

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
+import cases_hard
 import cases_peers
 import cases_reading
 import cases_scale
@@ -25,15 +26,22 @@ from data import first_split
 from measuring import in_process, peak_gb
 from reporting import arguments, print_machine, print_table, remembered
 
-#: Each case's function, and the data set that it is given.
-CASES = cases_scale.CASES | cases_structures.CASES | cases_reading.CASES | cases_peers.CASES
+#: Each case's function, and the data set that it is given: a name, or a function of the folder.
+CASES = {
+    name: case
+    for module in (cases_scale, cases_hard, cases_structures, cases_reading, cases_peers)
+    for name, case in module.CASES.items()
+}
 
 
 def run_case(name: str, options: argparse.Namespace) -> list[list[str]]:
     """Prepare the data here, so that the case's process holds only what a user's would."""
     with tempfile.TemporaryDirectory() as folder:
         if dataset := CASES[name][1]:
-            np.savez(Path(folder, "split.npz"), *first_split(options.data, dataset))
+            split = (
+                dataset(options.data) if callable(dataset) else first_split(options.data, dataset)
+            )
+            np.savez(Path(folder, "split.npz"), *split)
         return in_process(
             [sys.executable, __file__, folder, "--inside", name, "--peers", options.peers]
         )

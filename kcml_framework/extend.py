@@ -33,6 +33,7 @@ from kcml_framework.model.certificate import (
 from kcml_framework.model.constraint_checks import check_amounts, check_pair_labels
 from kcml_framework.model.constraints import (
     Constraints,
+    CountedTriplets,
     Doublets,
     LazyConstraints,
     Quadruplets,
@@ -85,13 +86,20 @@ from kcml_framework.support.arrays import (
     Matrix,
     Vector,
     blocks,
+    by_blocks,
+    centred,
     class_means,
+    first_copies,
     fix_signs,
+    held,
+    mapped_rows,
     neighbor_pairs,
     other_rows,
     positive_part,
     principal_directions,
     psd_factor,
+    row_blocks,
+    scatter_of,
     symmetric_part,
     unit_rows,
 )
@@ -101,7 +109,7 @@ from kcml_framework.support.jit import kernel
 from kcml_framework.support.linalg import eigh, svd
 from kcml_framework.support.memory import TooLargeError, memory_shortfall, require_memory
 from kcml_framework.support.progress import log, report_progress
-from kcml_framework.support.resources import parallel_map, resources, thread_count
+from kcml_framework.support.resources import parallel_map, parallel_run, resources, thread_count
 from kcml_framework.support.warning import warn
 
 __all__ = [
@@ -120,6 +128,7 @@ __all__ = [
     "ConstraintOperator",
     "Constraints",
     "CosineSpace",
+    "CountedTriplets",
     "DiagonalQuadratic",
     "DiagonalSpace",
     "Doublets",
@@ -176,6 +185,8 @@ __all__ = [
     "backend_for",
     "best_threshold",
     "blocks",
+    "by_blocks",
+    "centred",
     "check_amounts",
     "check_calibration",
     "check_choice",
@@ -194,15 +205,18 @@ __all__ = [
     "distinct_rows",
     "draw_pairs",
     "eigh",
+    "first_copies",
     "fix_signs",
     "fixed_part",
     "gap_divisor",
+    "held",
     "hookimpl",
     "import_extra",
     "is_separable",
     "kernel",
     "log",
     "lower_bound",
+    "mapped_rows",
     "memory_shortfall",
     "name_of",
     "nearest_neighbors",
@@ -210,6 +224,7 @@ __all__ = [
     "other_rows",
     "pair_geometry",
     "parallel_map",
+    "parallel_run",
     "parameters",
     "positive_part",
     "principal_directions",
@@ -222,6 +237,8 @@ __all__ = [
     "require_memory",
     "resolve",
     "resources",
+    "row_blocks",
+    "scatter_of",
     "sides",
     "signed_kernel",
     "solve",

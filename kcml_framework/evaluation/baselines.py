@@ -6,7 +6,7 @@ from scipy.linalg import eigh
 from kcml_framework.learning.closed_form import ClosedForm
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.task import Task
-from kcml_framework.support.arrays import Matrix, class_means
+from kcml_framework.support.arrays import Matrix, class_means, row_blocks, scatter_of
 
 # Added to the within-class correlations, so that dependent columns do not get infinite weight.
 _RIDGE = 1e-4
@@ -54,8 +54,10 @@ class LinearDiscriminant(ClosedForm):
         y = task.labels(self)
         X = task.X[: len(y)]
         sizes, means = np.bincount(y), class_means(X, y)
-        residuals, offsets = X - means[y], means - X.mean(axis=0)
-        within, between = residuals.T @ residuals, (offsets.T * sizes) @ offsets
+        offsets = means - X.mean(axis=0, dtype=np.float64)
+        between = (offsets.T * sizes) @ offsets
+        shares = (scatter_of(X[block] - means[y[block]]) for block in row_blocks(X))
+        within = sum(shares, np.zeros_like(between))
         floors = np.diag(within) + _RIDGE * np.diag(between)
         within += _RIDGE * np.diag(np.where(floors > 0, floors, 1.0))
         directions: Matrix = eigh(between / len(X), within / len(X))[1][:, ::-1].T

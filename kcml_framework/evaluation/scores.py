@@ -11,7 +11,17 @@ from kcml_framework.model.backend import nearest_neighbors
 from kcml_framework.model.constraint_checks import check_pair_labels
 from kcml_framework.supervision.classes import vote
 from kcml_framework.supervision.labels import check_labels
-from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector, blocks, untensored
+from kcml_framework.support.arrays import (
+    Indices,
+    Mask,
+    Matrix,
+    Vector,
+    blocks,
+    by_blocks,
+    held,
+    row_blocks,
+    untensored,
+)
 from kcml_framework.support.checks import check_count, check_number
 
 _BLOCK_ENTRIES = 2**22
@@ -128,12 +138,12 @@ def precisions_at_r(
     """Return the terms of :func:`map_at_r`: one for each query that has something to find."""
     queries, truth, rows, labels, own, counts = _retrieval(X, y, gallery, gallery_labels)
     # R can be thousands, where one partition of each row beats keeping a sorted list.
-    centre = np.median(rows, axis=0)
-    rows = rows - centre
-    halves, ranks = np.einsum("ij,ij->i", rows, rows) / 2, np.arange(1, counts.max() + 1)
-    precisions = np.empty(len(queries))
+    centre = np.median(rows, axis=0).astype(np.float64)
+    halves = by_blocks(lambda part: np.square(part - centre).sum(axis=1) / 2, rows, np.float64)
+    precisions, ranks = np.empty(len(queries)), np.arange(1, counts.max() + 1)
     for block in blocks(len(queries), _BLOCK_ENTRIES // len(rows)):
-        distances = halves - (queries[block] - centre) @ rows.T
+        asked = queries[block] - centre
+        distances = halves - np.hstack([asked @ (rows[b] - centre).T for b in row_blocks(rows)])
         if own is not None:
             distances[np.arange(len(distances)), own[block]] = np.inf
         nearest = _smallest(distances, len(ranks))
@@ -156,7 +166,7 @@ def _numbered(
     X: ArrayLike, y: ArrayLike, gallery: ArrayLike, gallery_labels: ArrayLike | None
 ) -> tuple[Matrix, Indices, Matrix, Indices]:
     """Check queries and gallery, and number their classes alike."""
-    queries, rows = check_rows(X).astype(np.float64), check_rows(gallery).astype(np.float64)
+    queries, rows = held(check_rows(X)), held(check_rows(gallery))
     if queries.shape[1] != rows.shape[1]:
         raise ValueError(
             f"The queries have {queries.shape[1]} columns and the rows they search {rows.shape[1]}."

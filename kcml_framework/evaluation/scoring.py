@@ -49,7 +49,7 @@ def fold_scores(
         rows = fold.test if step == 1 else rows[np.arange(len(rows)) // _RUN % step == 0]
         return [Rating.of(precisions_at_r(X[rows], known.labels[rows]))] * len(ks)
     pairs, similar, weights = sides(known.tested(fold))
-    scores, value = -squared_distances(np.asarray(X, np.float64), pairs), 0.5
+    scores, value = -squared_distances(X, pairs), 0.5
     if similar.any() and not similar.all():
         value = (
             1 - crossing_rate(similar, scores, weights)

@@ -37,7 +37,7 @@ from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.matches import Matches
 from kcml_framework.supervision.reading import supervision_for
 from kcml_framework.supervision.target import Target
-from kcml_framework.support.arrays import Labels, Matrix
+from kcml_framework.support.arrays import Labels, Matrix, held
 from kcml_framework.support.checks import check_choice, check_count, check_number
 from kcml_framework.support.progress import log, verbosity
 from kcml_framework.support.warning import collected_warnings, warn
@@ -309,14 +309,14 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
             if "partial" not in best.takes():
                 self.doubtful_ = known.known[self.doubtful_]
         self._known = None if isinstance(known, Given) else known
-        self._rows = X[:0] if self._known is None else metric.transform(X.astype(np.float64))
+        self._rows = X[:0] if self._known is None else metric.transform(held(X))
         tuning = {"chosen": self.best_params_, "scoring": scoring, "score": self.best_score_}
         made = metric.provenance | {"supervision": known.kind}
         self.set_metric(metric, **made, tuning=tuning | {"start": self.baseline_score_})
 
     def _asked(self, X: ArrayLike) -> tuple[Matrix, Matrix, int]:
         """Return the mapped queries, the rows that they search, and k."""
-        queries = self.fitted_metric().transform(self.check_rows(X, reset=False).astype(np.float64))
+        queries = self.fitted_metric().transform(held(self.check_rows(X, reset=False)))
         if self._known is None:
             raise ValueError(
                 "This was fitted on constraints or matches, so it has no labels to predict from. "

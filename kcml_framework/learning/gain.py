@@ -4,14 +4,22 @@ import numpy as np
 
 from kcml_framework.learning.metric import Metric
 from kcml_framework.learning.task import Task
-from kcml_framework.model.space import DiagonalSpace, Point
+from kcml_framework.model.space import DiagonalSpace, FullSpace, Point
 from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision
-from kcml_framework.support.arrays import Matrix, principal_directions, unit_rows
+from kcml_framework.support.arrays import (
+    Matrix,
+    centred,
+    mapped_rows,
+    principal_directions,
+    unit_rows,
+)
 from kcml_framework.support.warning import warn
 
 # A positive part this much smaller than M itself is rounding.
 _ROUNDING = 1e-9
+# A diagonal entry of this relative size shows a positive part without a decomposition.
+_CLEAR = 1e-3
 
 
 class NoGainWarning(UserWarning):
@@ -20,6 +28,9 @@ class NoGainWarning(UserWarning):
 
 def is_zero(point: Point) -> bool:
     """Say whether M has no positive part beyond rounding."""
+    M = point.values
+    if isinstance(point.space, FullSpace) and np.diag(M).max() > _CLEAR * np.abs(M).max():
+        return False
     positive, negative = (abs(part).sum() for part in point.space.factors(point.values))
     return bool(positive**2 <= _ROUNDING * negative**2)
 
@@ -43,8 +54,8 @@ def rate_start(
         return task.scaling.rating
     rows = task.X if whole and not len(task.doubtful) else task.scaling.apply(X, tame=whole)
     if n_components is not None and reduced:
-        rows = rows @ principal_directions(rows, n_components).T
-    return known.rate(unit_rows(rows - rows.mean(axis=0)) if normalize else rows, task.backend)
+        rows = mapped_rows(rows, principal_directions(rows, n_components))
+    return known.rate(unit_rows(centred(rows)) if normalize else rows, task.backend)
 
 
 def rate_metric(task: Task, X: Matrix, known: Supervision, metric: Metric) -> Rating:

@@ -13,10 +13,10 @@ from itertools import count
 
 import numpy as np
 
-from kcml_framework.learning.lazy import Search, is_complete, triplet_keys
+from kcml_framework.learning.lazy import Search, triplet_keys
 from kcml_framework.learning.stepper import Stepper
 from kcml_framework.model.certificate import certify, stationary_divisor
-from kcml_framework.model.constraints import Triplets
+from kcml_framework.model.constraints import Triplets, is_complete
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Answer, Solution
 from kcml_framework.support.arrays import Matrix, Vector

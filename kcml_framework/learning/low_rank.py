@@ -14,7 +14,13 @@ from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Solution
 from kcml_framework.model.space import Point
 from kcml_framework.supervision.base import Rating
-from kcml_framework.support.arrays import Matrix, principal_directions
+from kcml_framework.support.arrays import (
+    Matrix,
+    centred,
+    mapped_rows,
+    principal_directions,
+    scatter_of,
+)
 
 # Starts are sought among at least this many principal directions.
 _DIRECTIONS = 256
@@ -88,10 +94,10 @@ def starting_points(task: Task, rank: int) -> list[Point]:
     """Return the principal directions, and the discriminant ones."""
     basis = principal_directions(task.X, max(_DIRECTIONS, 2 * rank))
     count = len(basis)
-    scores = task.X @ basis.T
+    scores = mapped_rows(task.X, basis)
     residuals = task.known().residuals(scores)
-    within = residuals.T @ residuals / max(len(residuals), 1)
-    total = np.atleast_2d(np.cov(scores.T))
+    within = scatter_of(residuals) / max(len(residuals), 1)
+    total = scatter_of(centred(scores)) / max(len(scores) - 1, 1)
     floor = np.trace(within) or np.trace(total) or 1.0
     within += _SHRINKAGE * floor / count * np.eye(count)
     directions = scipy.linalg.eigh(total, within)[1][:, ::-1][:, :rank].T

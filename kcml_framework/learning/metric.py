@@ -20,6 +20,7 @@ from kcml_framework.support.arrays import (
     Indices,
     Matrix,
     Vector,
+    by_blocks,
     fix_signs,
     psd_factor,
     unit_rows,
@@ -254,7 +255,7 @@ class Metric:
         self._check_width(rows)
         mapped = np.empty((len(rows), self.n_outputs), np.result_type(rows.dtype, np.float32))
         for block, part in finite_blocks(rows, name, mapped.dtype):
-            mapped[block] = (self._unit_map if normalize else self._map)(part)
+            mapped[block] = by_blocks(self._unit_map if normalize else self._map, part)
         return mapped
 
     def _check_width(self, rows: Matrix) -> None:

@@ -8,7 +8,15 @@ import numpy as np
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.base import Rating
 from kcml_framework.supervision.given import term_distances
-from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector, blocks
+from kcml_framework.support.arrays import (
+    Indices,
+    Mask,
+    Matrix,
+    Vector,
+    blocks,
+    by_blocks,
+    precision_of,
+)
 from kcml_framework.support.warning import warn
 
 SCALES = ("auto", "standard", "global", None)
@@ -49,13 +57,14 @@ class Scaling:
     rating: Rating | None = None
 
     def apply(self, X: Matrix, tame: bool = True) -> Matrix:
-        """Return scaled rows as a new float64 array; to ``tame``, they are the training rows."""
-        scaled: Matrix = np.subtract(X, self.centre, dtype=np.float64, order="C")
+        """Return scaled rows as a new array; to ``tame``, they are the training rows."""
+        scaled = by_blocks(
+            lambda rows: np.subtract(rows, self.centre, dtype=np.float64) * self.factors, X
+        )
         if tame and self.tamed is not None:
             rows, columns, values = self.tamed
-            given = rows < len(X)
-            scaled[rows[given], columns[given]] = (values - self.centre[columns])[given]
-        scaled *= self.factors
+            given, values = rows < len(X), (values - self.centre[columns]) * self.factors[columns]
+            scaled[rows[given], columns[given]] = values[given]
         return scaled
 
     def without(self, columns: Mask) -> "Scaling":
@@ -65,7 +74,7 @@ class Scaling:
     def mean(self, X: Matrix) -> Vector:
         """Return the mean training row in the user's units, with its wild cells tamed."""
         if self.tamed is not None:
-            X = X.astype(np.float64)
+            X = X.copy()
             X[self.tamed[:2]] = self.tamed[2]
         return np.asarray(X.mean(axis=0, dtype=np.float64))
 
@@ -96,9 +105,9 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
         )
     if scale != "auto":
         return standard if scale == "standard" else as_given
-    dead = _dead_columns(X, standard, faint, rate)
-    standard, as_given = standard.without(dead), as_given.without(dead)
-    ratings = rate(standard.apply(X)), rate(as_given.apply(X))
+    standard, dead = _without_dead(X, standard, faint, rate)
+    as_given = as_given.without(dead)
+    ratings = standard.rating or rate(standard.apply(X)), rate(as_given.apply(X))
     gain, error = ratings[0].over(ratings[1])
     alike = np.ptp(np.log(spreads[varying & ~dead])) <= np.log(_SAME_UNIT)
     if gain < -error or (gain <= error and alike):
@@ -114,7 +123,7 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
 def silenced(X: Matrix, rate: Rater) -> Matrix:
     """Return X with the columns made constant to which ``scale="auto"`` would give no weight."""
     centre, spreads, _ = _describe_columns(X)
-    dead = _dead_columns(X, _standard(centre, spreads), _faint_columns(centre, spreads), rate)
+    _, dead = _without_dead(X, _standard(centre, spreads), _faint_columns(centre, spreads), rate)
     return np.where(dead, centre.astype(X.dtype), X) if dead.any() else X
 
 
@@ -146,12 +155,12 @@ def _weighted_median(values: Vector, weights: Vector) -> float:
 
 def _describe_columns(X: Matrix) -> tuple[Vector, Vector, Matrix]:
     """Return each column's median, winsorised deviation (0 if constant) and winsorising limits."""
-    sample = np.array(X[:: -(-len(X) // _QUANTILE_ROWS)].T, np.float64, order="C")
+    sample = np.array(X[:: -(-len(X) // _QUANTILE_ROWS)].T, precision_of(X), order="C")
     sample.sort(axis=1)
     count = sample.shape[1]
     tail = min(max(int(_TAIL * count), 1), max((count - 2) // 2, 0))
-    centre = sample[:, count // 2].copy()
-    limits = sample[:, [tail, -1 - tail]].T
+    centre = sample[:, count // 2].astype(np.float64)
+    limits = sample[:, [tail, -1 - tail]].T.astype(np.float64)
     extremes = np.array([X.min(axis=0), X.max(axis=0)], np.float64)
     # Where winsorising would leave nothing, as in a rare 0/1 column, the plain deviation is used.
     # Its gaps may have been filled with a small share, which must not make every 1 look wild.
@@ -200,10 +209,10 @@ def _faint_columns(centre: Vector, spreads: Vector) -> Mask:
     return np.asarray(varying & (spreads < np.where(flat, _BLOWN_UP, _FAINT) * typical))
 
 
-def _dead_columns(X: Matrix, standard: Scaling, faint: Mask, rate: Rater) -> Mask:
-    """Return the faint columns that bring the supervision nothing, together or one by one."""
+def _without_dead(X: Matrix, standard: Scaling, faint: Mask, rate: Rater) -> tuple[Scaling, Mask]:
+    """Drop, and return, the faint columns that bring nothing, together or one by one."""
     if not faint.any():
-        return faint
+        return standard, faint
     without, dead = rate(standard.without(faint).apply(X)), faint.copy()
 
     def helps(columns: Indices) -> bool:
@@ -214,4 +223,5 @@ def _dead_columns(X: Matrix, standard: Scaling, faint: Mask, rate: Rater) -> Mas
     for group in np.array_split(columns, min(len(columns), _MOST_TRIALS)):
         dead[group] = not helps(group)
     only_together = len(columns) > 1 and dead.sum() == len(columns) and helps(columns)
-    return np.zeros_like(dead) if only_together else dead
+    dead &= not only_together
+    return replace(standard.without(dead), rating=without if dead[faint].all() else None), dead

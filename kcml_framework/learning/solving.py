@@ -38,6 +38,7 @@ def solve(
             exact = problem.convex and isinstance(problem.lazy, LazyConstraints)
             loop = solve_lazily if exact else solve_by_listing
             problem, solution = loop(problem, stepper, first, tol, max_iter)
+        solution = solution.but(n_inert=problem.n_inert)
         if solution.n_inert:
             log(f"{solution.n_inert:,} constraints have a score that no M can change")
         return _reviewed(problem, solution, stepper.solver, tol, max_iter)
@@ -96,7 +97,12 @@ def warn_unconverged(
     )
     exhausted = solution.n_iter >= max_iter
     remedy = solver.remedy(exhausted) if solver else f"Raise {'max_iter or ' * exhausted}tol."
+    cause = (
+        "It had stopped making progress, as happens when tol is below the rounding of the "
+        "objective, or when some rows lie far out beside the rest. "
+    ) * (not exhausted)
     warn(
-        f"Solver {solution.solver!r} stopped after {solution.n_iter} iterations {state}. {remedy}",
+        f"Solver {solution.solver!r} stopped after {solution.n_iter} iterations {state}. "
+        f"{cause}{remedy}",
         ConvergenceWarning,
     )

@@ -20,7 +20,15 @@ from kcml_framework.model.span import Span, basis_of
 from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.given import Given
-from kcml_framework.support.arrays import Indices, Matrix, Vector, fix_signs, unit_rows
+from kcml_framework.support.arrays import (
+    Indices,
+    Matrix,
+    Vector,
+    centred,
+    fix_signs,
+    mapped_rows,
+    unit_rows,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +79,7 @@ class Task:
         """Return the rows as the metric of this M would map them, up to a rotation and a shift."""
         kept = point if n_components is None else point.truncated(self.X, n_components)
         rows = kept.map(self.X)
-        return unit_rows(rows - rows.mean(axis=0)) if normalize else rows
+        return unit_rows(centred(rows)) if normalize else rows
 
     def in_span(self, multiple: float, penalty: float) -> "Task":
         """Return the task in the span of its rows; each dimension left out costs ``penalty``."""
@@ -135,7 +143,7 @@ class Task:
             rows = mapped if part == "learned" else self.X
             if part == "negative":
                 assert negative is not None
-                rows = np.pad(self.X @ negative.T, ((0, 0), (0, 1)))
+                rows = np.pad(mapped_rows(self.X, negative), ((0, 0), (0, 1)))
             return np.sqrt(squared_distances(rows, pairs.indices))
 
         decision = fit_decision(rule, pair_statistics(rule, lengths), pairs.similar, pairs.weights)

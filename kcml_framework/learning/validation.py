@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from kcml_framework.supervision.matches import Matches
-from kcml_framework.support.arrays import Indices, Matrix, blocks, untensored
+from kcml_framework.support.arrays import Indices, Matrix, blocks, first_copies, untensored
 from kcml_framework.support.memory import require_memory
 
 _BLOCK_ENTRIES = 2**22
@@ -69,14 +69,8 @@ def check_tuples(tuples: Any, width: int, n_features: int | None = None) -> Matr
 def distinct_rows(points: Matrix) -> tuple[Matrix, Indices]:
     """List each point of some tuples once, and return the tuples as numbers of those rows."""
     rows = points.reshape(-1, points.shape[2])
-    # Sorting whole rows is slow, so most repeats are first found through one number for each.
-    sketch = np.einsum("ij,j->i", rows, np.random.default_rng(0).random(rows.shape[1]))
-    _, first, places = np.unique(sketch, return_index=True, return_inverse=True)
-    if all(np.array_equal(rows[first[places[b]]], rows[b]) for b in blocks(len(rows), 4096)):
-        rows = rows[first]
-    else:
-        places = np.arange(len(rows))
-    rows, again = np.unique(rows, axis=0, return_inverse=True)
+    first, places = np.unique(first_copies(rows), return_inverse=True)
+    rows, again = np.unique(rows[first], axis=0, return_inverse=True)
     return rows, again.ravel()[places].reshape(points.shape[:2])
 
 

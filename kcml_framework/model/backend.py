@@ -9,7 +9,7 @@ from kcml_framework import neighbors
 from kcml_framework.model.geometry import Geometry, NativeGeometry
 from kcml_framework.model.geometry_of_all_pairs import AllPairsGeometry
 from kcml_framework.model.geometry_on_device import DeviceGeometry
-from kcml_framework.support.arrays import Indices, Matrix, Vector, fingerprint, other_rows
+from kcml_framework.support.arrays import Indices, Matrix, Vector, fingerprint, held, other_rows
 from kcml_framework.support.resources import check_device, current_device
 
 
@@ -26,7 +26,7 @@ class Backend(ABC):
 
     @abstractmethod
     def geometry(self, X: Matrix, pairs: Indices) -> Geometry:
-        """Return the geometry of these pairs of rows. Both arrays are contiguous and 64-bit."""
+        """Return the geometry of these pairs of rows. X may be in float32."""
 
     def geometry_of_all_pairs(self, X: Matrix) -> Geometry:
         """Return the geometry of each row with each other row, in order."""
@@ -128,7 +128,7 @@ def pair_geometry(X: Matrix, pairs: Indices, backend: Backend | None = None) -> 
     if pairs.size < len(X):
         used, places = np.unique(pairs, return_inverse=True)
         X, pairs = X[used], places.reshape(pairs.shape)
-    X, pairs = np.ascontiguousarray(X, np.float64), np.ascontiguousarray(pairs, np.int64)
+    X, pairs = held(X), np.ascontiguousarray(pairs, np.int64)
     return backend_for(backend).geometry(X, pairs)
 
 

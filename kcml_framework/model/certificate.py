@@ -186,7 +186,6 @@ def certify(problem: Problem, answer: Answer, solver: str, tol: float) -> Soluti
         solver=solver,
         n_iter=n_iter,
         history=tuple(answer.history),
-        n_inert=problem.n_inert,
         convex=problem.convex,
         stages=(own, *answer.relief),
     )

@@ -2,6 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import ClassVar, Self
 
 import numpy as np
@@ -16,6 +17,10 @@ from kcml_framework.model.constraint_checks import (
 )
 from kcml_framework.model.space import Point
 from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector
+from kcml_framework.support.memory import require_memory
+
+# A little above the native solvers' measured peak.
+BYTES_PER_CONSTRAINT = 240
 
 
 class Constraints(ABC):
@@ -176,6 +181,22 @@ class Triplets(_Ordering):
         super().__init__(indices, 3, weights)
 
 
+class CountedTriplets(Triplets):
+    """Triplets of which each stands for ``counts`` equal ones, among rows that are copies."""
+
+    def __init__(self, indices: ArrayLike, counts: Vector, weights: Vector | None = None) -> None:
+        super().__init__(indices, counts if weights is None else counts * weights)
+        self.counts = counts
+
+    @classmethod
+    def of(cls, triplets: Triplets) -> "CountedTriplets":
+        """Return each of these triplets at its full count, without the weight of a sample."""
+        return cls(triplets.indices, getattr(triplets, "counts", np.ones(len(triplets))))
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} Triplets>"
+
+
 class Quadruplets(_Ordering):
     """Rows (a, b, c, e): a should be closer to b than c is to e.
 
@@ -205,6 +226,10 @@ class Unlisted(ABC):
     def find_at(self, X: Matrix, point: Point, margin: float, size: int, seed: int) -> Constraints:
         """List the constraints that matter at this M, or a weighted sample of about ``size``."""
 
+    def merged(self, X: Matrix) -> "Unlisted":
+        """Return the same constraints, but listing equal ones once, as :class:`CountedTriplets`."""
+        return self
+
     def similar_pairs(self) -> Indices:
         """Return the ordered pairs that should be close."""
         return self.fixed.similar_pairs()
@@ -225,6 +250,24 @@ class LazyConstraints(Unlisted):
     def find_at(self, X: Matrix, point: Point, margin: float, size: int, seed: int) -> Triplets:
         """Like :meth:`find`, in any space. Override it so that no dense M need be formed."""
         return self.find(X, point.matrix(), margin, size, seed)
+
+    def pieces(self, X: Matrix, point: Point, margin: float, size: int) -> Iterator[Triplets]:
+        """Yield all that :meth:`find` would list. Override it to hold only ``size`` at a time."""
+        while not is_complete(found := self.find_at(X, point, margin, size, 0)):
+            size = 2 * max(size, int(found.weights.sum()))
+            require_memory(
+                BYTES_PER_CONSTRAINT * size // 2,
+                f"Listing the {size // 2:,} or so triplets that are still violated",
+                "Raise max_iter, or use fewer rows.",
+            )
+        yield found
+
+
+def is_complete(found: Constraints) -> bool:
+    """Say whether these are all the triplets that have a loss, and not a sample."""
+    return isinstance(found, Triplets) and bool(
+        (found.weights == getattr(found, "counts", 1)).all()
+    )
 
 
 def fixed_part(constraints: Constraints | Unlisted) -> Constraints:

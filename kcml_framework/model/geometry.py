@@ -4,12 +4,15 @@ Neither forms the pairs' differences as one array. Each costs one product of X w
 and O(d) for each pair; with a diagonal M, only the latter.
 """
 
+import copy
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks, symmetric_part
+from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks, held, symmetric_part
 from kcml_framework.support.jit import kernel
 from kcml_framework.support.resources import parallel_map, parallel_run
 
@@ -19,6 +22,8 @@ _TASK_ENTRIES = 2**19
 _TASK_PRODUCTS = 16 * _TASK_ENTRIES
 # Fewer rows than this make a poor matrix product.
 _TASK_ROWS = 1024
+# M is taken in strips of about this many columns, of which only the lower part is needed.
+_STRIP = 128
 
 
 class Geometry(ABC):
@@ -48,49 +53,103 @@ class Geometry(ABC):
     def diagonal_scatter(self, weights: Vector) -> Vector:
         """Return the diagonal of the scatter."""
 
+    def rough(self, X: Matrix) -> "Geometry":
+        """Return a geometry that is faster for working in float32, as these rows are; or itself."""
+        return self
+
 
 def squared_distances(X: Matrix, pairs: Indices) -> Vector:
     """Return the squared Euclidean distance of each pair of rows."""
-    X = np.ascontiguousarray(X, np.float64)
-    return _pair_products(X, X, np.ascontiguousarray(pairs, np.int64))
+    X, products = held(X), np.zeros(len(pairs))
+    return _add_products(products, X, 0, X, np.ascontiguousarray(pairs, np.int64), np.float64(0))
 
 
-def _pair_products(left: Matrix, right: Matrix, pairs: Indices) -> Vector:
-    products = np.empty(len(pairs))
+def _add_products(
+    products: Vector, left: Matrix, start: int, right: Matrix, pairs: Indices, zero: Any
+) -> Vector:
+    """Add the inner products of the pairs' differences, with ``left`` from its column ``start``.
+
+    The arithmetic is in the type of ``zero``.
+    """
     parallel_run(
-        lambda block: _products_kernel(left, right, pairs[block], products[block]),
-        blocks(len(pairs), _TASK_ENTRIES // left.shape[1]),
+        lambda block: _products_kernel(left, start, right, pairs[block], zero, products[block]),
+        blocks(len(pairs), _TASK_ENTRIES // max(right.shape[1], 1)),
     )
     return products
 
 
+class _Memo:
+    """The last result of a product. The proof of an answer often asks for it a second time."""
+
+    _known: tuple[Matrix, Matrix] | None = None
+
+    def __call__(self, function: Callable[[Matrix], Matrix], argument: Matrix) -> Matrix:
+        known = self._known
+        if known is None or not np.array_equal(known[0], argument):
+            known = self._known = (argument.copy(), function(argument))
+        return known[1].copy()
+
+
 class NativeGeometry(Geometry):
-    """The products in compiled loops and BLAS, on the fit's threads."""
+    """The products in compiled loops and BLAS, on the fit's threads.
+
+    They are in float64 even if X is in float32, with no temporary array larger than X.
+    """
 
     def __init__(self, X: Matrix, pairs: Indices) -> None:
-        self._X, self._pairs = X, pairs
-        row_cost = X.shape[1] * (X.shape[1] + 16 * len(pairs) // max(len(X), 1))
+        self._X, self._pairs, size = X, pairs, X.shape[1]
+        row_cost = size * (size + 16 * len(pairs) // max(len(X), 1))
         self._row_blocks = blocks(len(X), max(_TASK_ROWS, _TASK_PRODUCTS // row_cost))
-        self._pair_blocks = blocks(len(pairs), _TASK_ENTRIES // X.shape[1])
+        self._pair_blocks = blocks(len(pairs), _TASK_ENTRIES // size)
         self._last_mapped: tuple[Matrix, Matrix] | None = None
+        self._last_distances, self._last_scatter = _Memo(), _Memo()
+        self._zero: Any = np.float64(0)
+        self._widest = -(-size * X.itemsize // 8)
+        self._strips = blocks(size, min(-(-size // max(size // _STRIP, 1)), self._widest))
+
+    def rough(self, X: Matrix) -> Geometry:
+        other = copy.copy(self)
+        other._X = X if X.shape == self._X.shape else self._X.astype(np.float32)
+        other._zero, other._last_distances, other._last_scatter = np.float32(0), _Memo(), _Memo()
+        other._adjacency, other._last_mapped = self._adjacency, None
+        other._widest = self._X.shape[1]
+        return other
 
     def distances(self, M: Matrix) -> Vector:
-        return _pair_products(self._X, self._times(M), self._pairs)
-
-    def factor_distances(self, L: Matrix) -> Vector:
-        mapped = self._times(L.T)
-        if len(L) < L.shape[1]:
-            self._last_mapped = (L.copy(), mapped)
-        return _pair_products(mapped, mapped, self._pairs)
+        return self._last_distances(self._distances, M)
 
     def scatter(self, weights: Vector) -> Matrix:
-        return symmetric_part(self._pulled(self._X, weights))
+        return self._last_scatter(self._scatter, weights)
+
+    def _distances(self, M: Matrix) -> Vector:
+        distances = np.zeros(len(self._pairs))
+        for strip in self._strips:
+            below = M[strip.stop :, strip] + M[strip, strip.stop :].T
+            product = self._times(np.vstack([M[strip, strip], below]))
+            _add_products(distances, self._X, strip.start, product, self._pairs, self._zero)
+        return distances
+
+    def factor_distances(self, L: Matrix) -> Vector:
+        distances = np.zeros(len(self._pairs))
+        for strip in blocks(len(L), self._widest):
+            mapped = self._times(L[strip].T)
+            _add_products(distances, mapped, 0, mapped, self._pairs, self._zero)
+            if mapped.shape[1] == len(L) < L.shape[1]:
+                self._last_mapped = (L.copy(), mapped)
+            del mapped
+        return distances
+
+    def _scatter(self, weights: Vector) -> Matrix:
+        lower = self._pulled(self._X, weights, self._strips)
+        for strip in self._strips:
+            lower[strip.stop :, strip] *= 2
+        return symmetric_part(lower)
 
     def factor_scatter(self, L: Matrix, weights: Vector) -> Matrix:
         # A gradient nearly always follows the distances at the same factor.
         last = self._last_mapped
         mapped = last[1] if last and np.array_equal(last[0], L) else self._times(L.T)
-        return self._pulled(mapped, weights).T
+        return self._pulled(mapped, weights, [slice(0, len(L))]).T
 
     def diagonal_distances(self, diagonal: Vector) -> Vector:
         distances, diagonal = np.empty(len(self._pairs)), np.ascontiguousarray(diagonal)
@@ -108,41 +167,54 @@ class NativeGeometry(Geometry):
         )
         return sum(shares, np.zeros(self._X.shape[1]))
 
-    def _pulled(self, mapped: Matrix, weights: Vector) -> Matrix:
-        """Return ``X.T @ (the weighted graph's Laplacian) @ mapped``."""
-        X, (starts, partners, numbers) = self._X, self._adjacency
-        weights = np.ascontiguousarray(weights, np.float64)
+    def _pulled(self, mapped: Matrix, weights: Vector, strips: list[slice]) -> Matrix:
+        """Return the lower strips of ``X.T @ (the weighted graph's Laplacian) @ mapped``."""
+        weights, shape = np.ascontiguousarray(weights, np.float64), self._X.shape[1:]
+        adjacency, zero = self._adjacency, self._zero
 
         def share(block: slice) -> Matrix:
-            pulls = _pulls_kernel(
-                mapped, starts, partners, numbers, weights, block.start, block.stop
-            )
-            return X[block].T @ pulls
+            pulls = np.zeros((block.stop - block.start, mapped.shape[1]), zero.dtype)
+            _pulls_kernel(mapped, *adjacency, weights, block.start, pulls)
+            rows = self._X[block].astype(zero.dtype, copy=False)
+            part = np.zeros(shape + mapped.shape[1:], zero.dtype)
+            for strip in strips:
+                np.matmul(rows[:, strip.start :].T, pulls[:, strip], out=part[strip.start :, strip])
+            return part
 
-        return sum(parallel_map(share, self._row_blocks), np.zeros((X.shape[1], mapped.shape[1])))
+        total = np.zeros(shape + mapped.shape[1:])
+        for part in parallel_map(share, self._row_blocks):
+            total += part
+        return total
 
     @cached_property
     def _adjacency(self) -> tuple[Indices, Indices, Indices]:
         return adjacency(self._pairs, len(self._X))
 
     def _times(self, matrix: Matrix) -> Matrix:
-        product = np.empty((len(self._X), matrix.shape[1]))
+        """Multiply the last columns of X, as many as the matrix has rows, by it."""
+        matrix, X = matrix.astype(self._zero.dtype, copy=False), self._X[:, -len(matrix) :]
+        product = np.empty((len(X), matrix.shape[1]), matrix.dtype)
         parallel_run(
-            lambda block: np.matmul(self._X[block], matrix, out=product[block]), self._row_blocks
+            lambda block: np.matmul(
+                X[block].astype(matrix.dtype, copy=False), matrix, out=product[block]
+            ),
+            self._row_blocks,
         )
         return product
 
 
 @kernel
-def _products_kernel(left: Matrix, right: Matrix, pairs: Indices, products: Vector) -> None:
+def _products_kernel(
+    left: Matrix, start: int, right: Matrix, pairs: Indices, zero: float, products: Vector
+) -> None:
     for pair in range(len(pairs)):
         first, second = pairs[pair, 0], pairs[pair, 1]
-        total = 0.0
-        for feature in range(left.shape[1]):
-            total += (left[first, feature] - left[second, feature]) * (
-                right[first, feature] - right[second, feature]
+        one, two, total = left[first, start:], left[second, start:], zero
+        for feature in range(right.shape[1]):
+            total += (type(zero)(one[feature]) - two[feature]) * (
+                type(zero)(right[first, feature]) - right[second, feature]
             )
-        products[pair] = total
+        products[pair] += total
 
 
 @kernel
@@ -151,7 +223,7 @@ def _weighted_kernel(X: Matrix, diagonal: Vector, pairs: Indices, distances: Vec
         first, second = X[pairs[pair, 0]], X[pairs[pair, 1]]
         total = 0.0
         for feature in range(len(diagonal)):
-            total += diagonal[feature] * (first[feature] - second[feature]) ** 2
+            total += diagonal[feature] * (np.float64(first[feature]) - second[feature]) ** 2
         distances[pair] = total
 
 
@@ -163,7 +235,7 @@ def _squares_kernel(X: Matrix, pairs: Indices, weights: Vector) -> Vector:
         if weight != 0.0:
             first, second = X[pairs[pair, 0]], X[pairs[pair, 1]]
             for feature in range(len(totals)):
-                totals[feature] += weight * (first[feature] - second[feature]) ** 2
+                totals[feature] += weight * (np.float64(first[feature]) - second[feature]) ** 2
     return totals
 
 
@@ -193,14 +265,13 @@ def _pulls_kernel(
     numbers: Indices,
     weights: Vector,
     top: int,
-    bottom: int,
-) -> Matrix:
-    """Return these rows of (the weighted graph's Laplacian) @ X."""
-    pulls = np.zeros((bottom - top, X.shape[1]))
-    most = 0
+    pulls: Matrix,
+) -> None:
+    """Add to ``pulls`` the rows, from ``top``, of (the weighted graph's Laplacian) @ X."""
+    most, bottom = 0, top + len(pulls)
     for row in range(top, bottom):
         most = max(most, starts[row + 1] - starts[row])
-    live, amounts = np.empty(most + 3, np.int64), np.empty(most + 3)
+    live, amounts = np.empty(most + 3, np.int64), np.empty(most + 3, pulls.dtype)
     for row in range(top, bottom):
         count = 0
         for place in range(starts[row], starts[row + 1]):
@@ -215,11 +286,10 @@ def _pulls_kernel(
             third, fourth = X[live[at + 2]], X[live[at + 3]]
             one, two, three, four = amounts[at], amounts[at + 1], amounts[at + 2], amounts[at + 3]
             for feature in range(len(own)):
-                value = own[feature]
+                value = pulls.dtype.type(own[feature])
                 pull[feature] += (
                     one * (value - first[feature])
                     + two * (value - second[feature])
                     + three * (value - third[feature])
                     + four * (value - fourth[feature])
                 )
-    return pulls

@@ -15,7 +15,7 @@ class AllPairsGeometry(Geometry):
     """The pairs (i, j) for each row i and then each other row j, in order."""
 
     def __init__(self, X: Matrix) -> None:
-        self._X = X - X.mean(axis=0)
+        self._X = X - X.mean(axis=0, dtype=np.float64)
         self._blocks = blocks(len(X), _BLOCK_ENTRIES // len(X))
 
     def distances(self, M: Matrix) -> Vector:

@@ -14,7 +14,8 @@ class DeviceGeometry(Geometry):
     """The rows and pairs stay on the device; only M and one number a pair cross over."""
 
     def __init__(self, X: Matrix, pairs: Indices, device: str) -> None:
-        self._X, self._first, self._second = (to_device(each, device) for each in (X, *pairs.T))
+        self._X = to_device(X, device).double()
+        self._first, self._second = (to_device(each, device) for each in pairs.T)
         self._blocks = blocks(len(pairs), block_entries(device) // X.shape[1])
 
     def distances(self, M: Matrix) -> Vector:

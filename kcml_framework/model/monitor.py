@@ -1,11 +1,12 @@
 """The bookkeeping that every iterative solver needs."""
 
 import time
+from bisect import bisect
 from functools import cached_property
 
 import numpy as np
 
-from kcml_framework.model.certificate import Bound, lower_bound, relative_gap
+from kcml_framework.model.certificate import Bound, gap_divisor, lower_bound, relative_gap
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Answer, Stage, Step
 from kcml_framework.support.arrays import Matrix, Vector
@@ -15,6 +16,9 @@ from kcml_framework.support.progress import advance, log
 _BOTTOMLESS = 1e7
 # Stop a little inside tol, so that the core's own sums agree in spite of rounding.
 _INSIDE_TOL = 0.99
+# After this many iterations, doubling them must close this share of the gap, or of tol.
+_PATIENCE = 2000
+_PROGRESS = 0.01
 
 
 class UnboundedError(ValueError):
@@ -75,6 +79,18 @@ class Monitor:
         """Whether the solver has converged or used up ``max_iter``."""
         return self.converged or self.n_iter >= self.max_iter
 
+    @property
+    def stalled(self) -> bool:
+        """Whether the present solver has gone on for long, and its last half brought nothing."""
+        since = self._turns[-1][1] if self._turns else 0
+        if self.n_iter - since < _PATIENCE:
+            return False
+        middle = bisect(self._history, (since + self.n_iter) / 2, key=lambda step: step.n_iter)
+        then, now = self._history[max(middle - 1, 0)], self._history[-1]
+        gain = (then.objective - now.objective) / gap_divisor(self.problem, now.objective)
+        narrowed = then.gap is not None and (now.gap or 0.0) < (1 - _PROGRESS) * then.gap
+        return not narrowed and gain < _PROGRESS * (now.gap or self.tol)
+
     def observe(
         self,
         M: Matrix,
@@ -93,15 +109,20 @@ class Monitor:
         bound = lower_bound(self.problem, dual, subgradient, H)
         if bound is not None and (self.bound is None or bound.value > self.bound.value):
             self.bound = bound
-        gap = self.gap
-        self._history.append(
-            Step(self.n_iter, time.perf_counter() - self._started, self.objective, gap)
-        )
+        self._record(self.objective, self.gap, self.gap)
+        return objective, None if bound is None else bound.value
+
+    def estimate(self, objective: float, gap: float) -> None:
+        """Report progress that was measured too roughly to count as a proof."""
+        self._record(objective, None, gap)
+
+    def _record(self, objective: float, proven: float | None, gap: float | None) -> None:
+        seconds = time.perf_counter() - self._started
+        self._history.append(Step(self.n_iter, seconds, objective, proven))
         if gap is not None and self.tol < gap < 1:
             advance(np.log(gap) / np.log(self.tol))
-        proof = "" if gap is None else f", gap {gap:.2g}"
-        log(f"iteration {self.n_iter}: objective {self.objective:.8g}{proof}", detail=2)
-        return objective, None if bound is None else bound.value
+        proof = "" if gap is None else f", gap {'about ' * (proven is None)}{gap:.2g}"
+        log(f"iteration {self.n_iter}: objective {objective:.8g}{proof}", detail=2)
 
     def offer(self, M: Matrix, bias: Vector, dual: Vector, scores: Vector | None = None) -> float:
         """Keep the point if it is the best so far, and return its objective."""

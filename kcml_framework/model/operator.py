@@ -1,5 +1,6 @@
 """A constraint set as a linear operator: ``scores = G @ distances(pairs) + h * bias``."""
 
+import copy
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +14,9 @@ from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks, other
 from kcml_framework.support.jit import kernel
 from kcml_framework.support.resources import parallel_run
 
-_ENTRIES_PER_TASK = 2**21
+_ENTRIES_PER_TASK = 2**19
+# Rows of this size leave their products far inside the range of float32.
+_SINGLE_RANGE = 1e6
 
 
 class ConstraintOperator:
@@ -49,22 +52,30 @@ class ConstraintOperator:
     def _lay_out(self, constraints: Constraints, backend: Backend) -> None:
         X = self.X
         ends, coefficients = constraints.terms()
-        first, second = ends[..., 0], ends[..., 1]
-        keys = np.minimum(first, second) * len(X) + np.maximum(first, second)
-        distinct, terms = np.unique(keys.ravel(), return_inverse=True)
-        self.pairs = np.column_stack(np.divmod(distinct, len(X)))
-        self.terms = terms.reshape(keys.shape)
+        self.pairs, terms = _distinct(np.ascontiguousarray(ends, np.int64).reshape(-1, 2), len(X))
+        self.terms = terms.reshape(ends.shape[:2])
         self.coefficients = np.array(coefficients, np.float64, order="C")
         self.G = sparse.csr_array(
-            (self.coefficients.ravel(), terms, np.arange(0, keys.size + 1, keys.shape[1])),
-            shape=(len(keys), len(distinct)),
+            (self.coefficients.ravel(), terms, np.arange(0, terms.size + 1, ends.shape[1])),
+            shape=(len(ends), len(self.pairs)),
         )
         self._G_transposed = self.G.T
         self.geometry = pair_geometry(X, self.pairs, backend)
         self.n_scores, self.n_pairs = self.G.shape
         bias = constraints.bias_terms()
-        self.signs, self.groups = bias or (np.zeros(len(keys)), np.zeros(len(keys), np.int64))
+        self.signs, self.groups = bias or (np.zeros(len(ends)), np.zeros(len(ends), np.int64))
         self.n_biases = int(self.groups.max(initial=0)) + 1 if bias else 0
+
+    def rough(self) -> "ConstraintOperator":
+        """Return the operator in float32, for speed; or this one, if that is out of range."""
+        X, other = self.X, copy.copy(self)
+        if not (
+            self.space.quadratic and 1 / _SINGLE_RANGE < max(X.max(), -X.min()) < _SINGLE_RANGE
+        ):
+            return self
+        other.X = X.astype(np.float32, copy=False)
+        other.geometry = self.geometry.rough(other.X)
+        return other
 
     def scores(self, M: Matrix, bias: Vector | None = None) -> Vector:
         """Return every constraint's score under M."""
@@ -116,7 +127,7 @@ class ConstraintOperator:
 
     def differences(self, pairs: Indices | slice = slice(None)) -> Matrix:
         """Return ``x_i - x_j`` for the chosen pairs."""
-        return np.asarray(self.X[self.pairs[pairs, 0]] - self.X[self.pairs[pairs, 1]])
+        return np.asarray(np.subtract(*self.X[self.pairs[pairs].T], dtype=np.float64))
 
     def features(self, block: Indices | slice = slice(None)) -> Matrix:
         """Return a row for each constraint, whose product with M's upper triangle is its score.
@@ -185,6 +196,28 @@ def operator_of(
 
 
 @kernel
+def _distinct(ends: Indices, n_rows: int) -> tuple[Indices, Indices]:
+    """Return the distinct pairs, by their lower row, and each given pair's place among them."""
+    starts = np.zeros(n_rows + 1, np.int64)
+    for given in range(len(ends)):
+        starts[min(ends[given, 0], ends[given, 1]) + 1] += 1
+    places, by_row = np.cumsum(starts), np.empty(len(ends), np.int64)
+    for given in range(len(ends)):
+        row = min(ends[given, 0], ends[given, 1])
+        by_row[places[row]] = given
+        places[row] += 1
+    pairs, numbers = np.empty_like(ends), np.empty(len(ends), np.int64)
+    latest, count = np.full(n_rows, -1), 0
+    for at in by_row:
+        low, high = min(ends[at, 0], ends[at, 1]), max(ends[at, 0], ends[at, 1])
+        if latest[high] < 0 or pairs[latest[high], 0] != low:
+            pairs[count, 0], pairs[count, 1], latest[high] = low, high, count
+            count += 1
+        numbers[at] = latest[high]
+    return pairs[:count].copy(), numbers
+
+
+@kernel
 def _norms_kernel(
     X: Matrix, pairs: Indices, terms: Indices, coefficients: Matrix, norms: Vector
 ) -> None:
@@ -200,8 +233,8 @@ def _norms_kernel(
                 third, fourth = X[pairs[pair, 0]], X[pairs[pair, 1]]
                 product = 0.0
                 for feature in range(len(first)):
-                    product += (first[feature] - second[feature]) * (
-                        third[feature] - fourth[feature]
+                    product += (np.float64(first[feature]) - second[feature]) * (
+                        np.float64(third[feature]) - fourth[feature]
                     )
                 weight = coefficients[constraint, term] * coefficients[constraint, other]
                 total += (1 if other == term else 2) * weight * product**2
@@ -217,7 +250,9 @@ def _features_kernel(X: Matrix, pairs: Indices, terms: Indices, coefficients: Ma
         for term in range(terms.shape[1]):
             pair = terms[constraint, term]
             for feature in range(size):
-                difference[feature] = X[pairs[pair, 0], feature] - X[pairs[pair, 1], feature]
+                difference[feature] = (
+                    np.float64(X[pairs[pair, 0], feature]) - X[pairs[pair, 1], feature]
+                )
             place = 0
             for row in range(size):
                 weight = coefficients[constraint, term] * difference[row]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.model.backend import Backend, backend_for
-from kcml_framework.model.constraints import Constraints, Unlisted
+from kcml_framework.model.constraints import BYTES_PER_CONSTRAINT, Constraints, Unlisted
 from kcml_framework.model.geometry import squared_distances
 from kcml_framework.model.lists import BYTES_PER_CANDIDATE, LazyLists
 from kcml_framework.model.loss import ListLoss, Loss
@@ -23,8 +23,6 @@ from kcml_framework.support.checks import check_choice, check_number
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.resources import parallel_map
 
-# A little above the native solvers' measured peak.
-BYTES_PER_CONSTRAINT = 240
 # The size of a typical distance is needed only roughly.
 _SAMPLE_ROWS = 512
 # A list loss works through this many scores at a time, so that they stay in the cache.
@@ -255,19 +253,25 @@ class Problem:
         self.offset = self._given_offset + self.C * self.loss.constant(constraints)
         size = _SCORES_PER_TASK // width if self.over_lists else len(constraints)
         self._blocks = blocks(len(constraints), size)
-        self.n_inert = 0
-        if self.operator.n_biases == 0 and not self.over_lists:
-            self._count_inert()
+        self._drop_hopeless()
 
-    def _count_inert(self) -> None:
-        inert = self.operator.squared_norms == 0
-        # A constant loss stays in the objective, unless it is infinite and would hide the rest.
-        if inert.any():
-            losses = self.loss.value(np.zeros(len(inert)), self.targets)
-            hopeless = inert & np.isinf(checked(self.loss, "value", losses, inert.shape))
-            if hopeless.any():
-                self._list(self.constraints[~hopeless])
-        self.n_inert = int(inert.sum())
+    @property
+    def n_inert(self) -> int:
+        """How many constraints no M can affect."""
+        counted = self.operator.n_biases == 0 and not self.over_lists
+        return self._n_dropped + int(np.sum(self.operator.squared_norms == 0)) if counted else 0
+
+    def _drop_hopeless(self) -> None:
+        """A constant loss stays in the objective, unless it is infinite and would hide the rest."""
+        self._n_dropped = 0
+        if self.operator.n_biases or self.over_lists:
+            return
+        with np.errstate(all="ignore"):
+            losses = self.loss.value(np.zeros(len(self.costs)), self.targets)
+        hopeless = np.isinf(checked(self.loss, "value", losses, self.costs.shape))
+        if hopeless.any() and (hopeless := hopeless & (self.operator.squared_norms == 0)).any():
+            self._list(self.constraints[~hopeless])
+            self._n_dropped = int(hopeless.sum())
 
 
 def check_settings(regularizer: Regularizer, loss: Loss, C: float, margin: float, psd: str) -> None:

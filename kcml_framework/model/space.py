@@ -13,7 +13,16 @@ from scipy import sparse
 
 from kcml_framework.model.geometry import Geometry
 from kcml_framework.model.span import Span
-from kcml_framework.support.arrays import Indices, Matrix, Vector, psd_factor, symmetric_part
+from kcml_framework.support.arrays import (
+    Indices,
+    Matrix,
+    Vector,
+    held,
+    mapped_rows,
+    psd_factor,
+    scatter_of,
+    symmetric_part,
+)
 from kcml_framework.support.linalg import eigh
 from kcml_framework.support.memory import require_memory
 
@@ -74,7 +83,7 @@ class Space(ABC):
 
     def rows(self, X: Matrix) -> Matrix:
         """Return the rows as the products need them."""
-        return np.ascontiguousarray(X, np.float64)
+        return held(X)
 
     def along_axes(self, rows: Matrix) -> Matrix:
         """Return the rows along the directions that the weights, or M's diagonal, act on."""
@@ -86,7 +95,7 @@ class Space(ABC):
 
     def map(self, M: Matrix, X: Matrix) -> Matrix:
         """Return rows whose Euclidean distance is that under M's positive part."""
-        return np.ascontiguousarray(X @ self.factor(M).T)
+        return mapped_rows(X, self.factor(M))
 
     def factor(self, M: Matrix) -> Any:
         """Return L alone: a factor of the positive part."""
@@ -99,8 +108,9 @@ class Space(ABC):
     def leading(self, M: Matrix, X: Matrix, rank: int) -> Matrix:
         """Return the factor, of at most this rank, that keeps most of the distances among X."""
         L = self.factor(M)
-        mapped = (X - X.mean(axis=0)) @ L.T
-        return np.asarray(eigh(mapped.T @ mapped)[1][:, ::-1][:, :rank].T @ L)
+        mapped = mapped_rows(X, L)
+        scatter = scatter_of(mapped, mapped.mean(axis=0, dtype=np.float64))
+        return np.asarray(eigh(scatter)[1][:, ::-1][:, :rank].T @ L)
 
     def matrix(self, M: Matrix) -> Matrix:
         """Form the dense d × d matrix."""

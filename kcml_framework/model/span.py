@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.support.arrays import Matrix, blocks, fix_signs, symmetric_part
+from kcml_framework.support.arrays import Matrix, blocks, fix_signs, mapped_rows, symmetric_part
 from kcml_framework.support.linalg import eigh, svd
 from kcml_framework.support.memory import require_memory
 
@@ -41,7 +41,7 @@ class Span:
             return_index=True,
             return_inverse=True,
         )
-        return np.asarray((X[first] @ self.basis.T)[copies])
+        return np.asarray(mapped_rows(X[first], self.basis)[copies])
 
     def matrix(self, inside: Matrix) -> Matrix:
         """Return the whole M."""
@@ -64,7 +64,7 @@ def basis_of(X: Matrix) -> Matrix | None:
     rows: Any = np.empty((0, n_features))
     for block in blocks(n_rows, max(_BLOCK_ENTRIES // n_features, n_features)):
         rows = np.linalg.qr(rows, mode="r") if len(rows) > n_features else rows
-        rows = np.concatenate([rows, X[block] - X[0]])
+        rows = np.concatenate([rows, X[block] - X[0].astype(np.float64)])
     _, sizes, directions = svd(rows)
     if_independent = np.sqrt(directions**2 @ np.einsum("ij,ij->j", rows, rows))
     varying = (sizes > _DEPENDENT * if_independent) & (sizes > _ROUNDING * sizes[0])
@@ -78,7 +78,7 @@ def _independent(X: Matrix) -> bool:
     for rows in (X[::step], X) if step > 1 else (X,):
         gram = np.zeros((varying.sum(),) * 2)
         for block in blocks(len(rows), _BLOCK_ENTRIES // X.shape[1]):
-            differences = (rows[block] - X[0])[:, varying]
+            differences = (rows[block] - X[0].astype(np.float64))[:, varying]
             gram += differences.T @ differences
         sizes = np.sqrt(np.diag(gram))
         if not varying.any() or (

@@ -14,12 +14,21 @@ from kcml_framework.neighbors.screen import Screen
 from kcml_framework.support.arrays import Indices, Matrix, Vector
 from kcml_framework.support.jit import kernel
 
-# A tile of products, and the rows behind it, stay in the second-level cache.
+# A tile of products, and the rows behind it, stay in the second-level cache. Long rows would not
+# anyway, and with them a taller tile makes the better product.
 TILE_ROWS = 192
+_TALL_TILE_ROWS = 576
 TILE_COLUMNS = 384
+_LONG_ROW = 256
 # Distances that agree to 37 bits are ties, so that scaling does not reorder equal ones.
 DROPPED_BITS = 16
 _WORD = 8
+
+
+@kernel
+def tile_rows(n_features: int) -> int:
+    """Return the best height for a tile."""
+    return _TALL_TILE_ROWS if n_features >= _LONG_ROW else TILE_ROWS
 
 
 @kernel
@@ -63,7 +72,7 @@ def _candidates(
 def _distance(first: Vector, second: Vector) -> float:
     total = 0.0
     for feature in range(len(first)):
-        total += (first[feature] - second[feature]) ** 2
+        total += (np.float64(first[feature]) - second[feature]) ** 2
     bits = np.float64(total).view(np.int64) + (1 << (DROPPED_BITS - 1))
     return float(np.int64(bits >> DROPPED_BITS << DROPPED_BITS).view(np.float64))
 
@@ -102,12 +111,12 @@ def search_classes(
 
     Index 0 of ``bars``, ``distances`` and ``neighbors`` is for the same class, 1 for the others.
     """
-    rows, halves, unit = screen
-    buffer = np.empty(TILE_ROWS * TILE_COLUMNS, np.float32)
+    (rows, halves, unit), height = screen, tile_rows(X.shape[1])
+    buffer = np.empty(height * TILE_COLUMNS, np.float32)
     flags, found = np.zeros(TILE_COLUMNS, np.uint8), np.empty(TILE_COLUMNS + 1, np.int64)
     wanted = (distances[0].shape[1] > 0, distances[1].shape[1] > 0)
-    for top in range(area[0], area[1], TILE_ROWS):
-        bottom = min(top + TILE_ROWS, area[1])
+    for top in range(area[0], area[1], height):
+        bottom = min(top + height, area[1])
         end = area[3] if wanted[1] else min(area[3], class_ends[bottom - 1])
         for left in range(max(area[2], top), end, TILE_COLUMNS):
             right = min(left + TILE_COLUMNS, end)
@@ -151,10 +160,10 @@ def search_queries(
     distances: Matrix,
     neighbors: Indices,
 ) -> None:
-    """Fill the lists of at most ``TILE_ROWS`` queries with their nearest rows of X."""
+    """Fill the lists of a tile's height of queries with their nearest rows of X."""
     query_rows, query_halves, unit = query_screen
     rows, halves, _ = screen
-    buffer = np.empty(TILE_ROWS * TILE_COLUMNS, np.float32)
+    buffer = np.empty(len(queries) * TILE_COLUMNS, np.float32)
     flags, found = np.zeros(TILE_COLUMNS, np.uint8), np.empty(TILE_COLUMNS + 1, np.int64)
     never = np.full(TILE_COLUMNS, np.inf, np.float32)
     bars = np.full(len(queries), -np.inf, np.float32)

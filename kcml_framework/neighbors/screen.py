@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks
+from kcml_framework.support.arrays import Indices, Matrix, Vector, held, row_blocks
+from kcml_framework.support.jit import kernel
+from kcml_framework.support.resources import parallel_run
 
 # The centre only has to be near the bulk of the rows, so a sample gives it.
-_CENTRE_SAMPLE = 512
-_ROWS_PER_COPY = 4096
+_CENTRE_SAMPLE = 128
 # Covers products that underflow in float32.
 _UNDERFLOW = 1e-36
 
@@ -25,7 +26,7 @@ class Screen(NamedTuple):
 def frame(*arrays: Matrix) -> tuple[Vector, float]:
     """Return a centre, and a power of two that brings every centred value within [-1, 1]."""
     first = arrays[0]
-    centre = np.median(first[:: max(len(first) // _CENTRE_SAMPLE, 1)], axis=0)
+    centre = np.median(first[:: max(len(first) // _CENTRE_SAMPLE, 1)], axis=0).astype(np.float64)
     reach = max(
         float(np.maximum(X.max(axis=0) - centre, centre - X.min(axis=0)).max()) for X in arrays
     )
@@ -42,12 +43,30 @@ def make_screen(
     weights = (np.ones(n_features) if signs is None else signs) - rounding
     rows = np.empty((len(order), n_features), np.float32)
     halves = np.empty(len(order), np.float32)
-    for block in blocks(len(order), _ROWS_PER_COPY):
-        values = X[order[block]] - centre
-        values *= factor
-        rows[block] = values
-        halves[block] = np.square(values, out=values) @ weights / 2 - _UNDERFLOW
+    X, centre = held(X), np.asarray(centre, np.float64)
+    parallel_run(
+        lambda block: _fill(X, order[block], centre, factor, weights, rows[block], halves[block]),
+        row_blocks(rows),
+    )
     return Screen(rows, halves, factor**2 / 2)
+
+
+@kernel
+def _fill(
+    X: Matrix,
+    order: Indices,
+    centre: Vector,
+    factor: float,
+    weights: Vector,
+    rows: Matrix,
+    halves: Vector,
+) -> None:
+    for place in range(len(order)):
+        own, out, total = X[order[place]], rows[place], 0.0
+        for feature in range(len(own)):
+            value = out[feature] = (own[feature] - centre[feature]) * factor
+            total += weights[feature] * value * value
+        halves[place] = total / 2 - _UNDERFLOW
 
 
 def sort_by_class(labels: Indices) -> tuple[Indices, Indices]:

@@ -5,7 +5,7 @@ import numpy as np
 from kcml_framework.neighbors import device as on_device
 from kcml_framework.neighbors import kernels
 from kcml_framework.neighbors.screen import frame, make_screen, sort_by_class
-from kcml_framework.support.arrays import Indices, Matrix, blocks
+from kcml_framework.support.arrays import Indices, Matrix, blocks, held
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.resources import (
@@ -17,13 +17,15 @@ from kcml_framework.support.resources import (
 # A pair of bands is some milliseconds of work: enough to hide the hand-over between threads, and
 # little enough for Ctrl-C to be heard.
 _BAND_ROWS = 2304
+# Queries are shared evenly among the threads, in blocks that still make a good product.
+_FEWEST_QUERIES = 64
 
 
 def class_neighbors(
     X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int, device: str | None = None
 ) -> tuple[Indices, Indices]:
     """See :func:`kcml_framework.class_neighbors`."""
-    X, labels = np.ascontiguousarray(X, np.float64), np.ascontiguousarray(labels, np.int64)
+    X, labels = held(X), np.ascontiguousarray(labels, np.int64)
     sizes = (n_similar, n_dissimilar)
     _require_lists(X, len(X) * sum(sizes))
     if device:
@@ -35,13 +37,12 @@ def nearest_neighbors(
     queries: Matrix, X: Matrix, k: int, excluded: Indices | None = None, device: str | None = None
 ) -> Indices:
     """See :func:`kcml_framework.nearest_neighbors`."""
-    queries, X = np.ascontiguousarray(queries, np.float64), np.ascontiguousarray(X, np.float64)
+    queries, X = held(queries), held(X)
     skipped = np.full(len(queries), -1) if excluded is None else np.array(excluded, np.int64)
     _require_lists(X, len(queries) * k)
     if device:
         return on_device.nearest_neighbors(queries, X, k, skipped, device)
     centre, factor = frame(X, queries)
-    screen = make_screen(X, np.arange(len(X)), centre, factor)
     distances, neighbors = np.full((len(queries), k), np.inf), np.full((len(queries), k), -1)
 
     def search(block: slice) -> None:
@@ -51,14 +52,16 @@ def nearest_neighbors(
         )
 
     with resources():
-        parallel_run(search, blocks(len(queries), kernels.TILE_ROWS))
+        screen = make_screen(X, np.arange(len(X)), centre, factor)
+        turns = -(-len(queries) // (kernels.tile_rows(X.shape[1]) * thread_count())) or 1
+        size = max(-(-len(queries) // (turns * thread_count())), _FEWEST_QUERIES)
+        parallel_run(search, blocks(len(queries), size))
     return neighbors
 
 
 def _search_classes(X: Matrix, labels: Indices, sizes: tuple[int, int]) -> tuple[Indices, Indices]:
     n_rows = len(X)
     order, class_ends = sort_by_class(labels)
-    screen = make_screen(X, order, *frame(X))
     bars = np.full((2, n_rows), -np.inf, np.float32)
     neighbors = (np.full((n_rows, sizes[0]), -1), np.full((n_rows, sizes[1]), -1))
     distances = (np.full(neighbors[0].shape, np.inf), np.full(neighbors[1].shape, np.inf))
@@ -67,7 +70,7 @@ def _search_classes(X: Matrix, labels: Indices, sizes: tuple[int, int]) -> tuple
         kernels.search_classes(X, order, class_ends, screen, bars, distances, neighbors, area)
 
     with resources():
-        rounds = _rounds(n_rows)
+        screen, rounds = make_screen(X, order, *frame(X)), _rounds(n_rows)
         for areas in report_progress("Finding neighbours", rounds, len(rounds)):
             parallel_run(search, areas)
     places = np.argsort(order)

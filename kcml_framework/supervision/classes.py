@@ -105,7 +105,7 @@ class Classes(Supervision):
 
     def residuals(self, X: Matrix) -> Matrix:
         X, y = self._labelled(X)
-        return np.asarray(X - class_means(X, y)[y])[np.bincount(y)[y] > 1]
+        return np.asarray(X - class_means(X, y).astype(X.dtype)[y])[np.bincount(y)[y] > 1]
 
     def pairs(self, random: np.random.RandomState) -> Doublets:
         return draw_pairs(self.labels[self.known], None, random).renumbered(self.known)

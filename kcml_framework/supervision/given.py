@@ -93,7 +93,7 @@ class Given(Supervision):
 
     def residuals(self, X: Matrix) -> Matrix:
         pairs = self.constraints.similar_pairs()
-        return np.asarray((X[pairs[:, 0]] - X[pairs[:, 1]]) / np.sqrt(2))
+        return np.asarray((X[pairs[:, 0]] - X[pairs[:, 1]]) / 2**0.5)
 
     def pairs(self, random: np.random.RandomState) -> Constraints:
         return self.constraints

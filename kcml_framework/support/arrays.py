@@ -1,12 +1,14 @@
 """Names for arrays, and the few operations on them that several layers need."""
 
 import hashlib
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kcml_framework.support.linalg import eigh, svd
+from kcml_framework.support.resources import parallel_map, parallel_run
 
 Vector: TypeAlias = NDArray[np.floating[Any]]
 Matrix: TypeAlias = NDArray[np.floating[Any]]
@@ -19,6 +21,9 @@ _ROUNDING = 1e-13
 # Principal directions are found from at most this many rows, and exactly up to this size.
 _PRINCIPAL_ROWS = 10_000
 _EXACT_SIZE = 256
+# Rows in float32 are widened this many entries at a time, or as many rows as make a good product.
+_BLOCK_ENTRIES = 2**18
+_PRODUCT_ROWS = 256
 
 
 def untensored(values: Any) -> Any:
@@ -31,6 +36,50 @@ def untensored(values: Any) -> Any:
     # NumPy has no bfloat16, and float32 holds every narrower float exactly.
     narrow = tensor.is_floating_point() and tensor.element_size() < 4
     return (tensor.float() if narrow else tensor).numpy()
+
+
+def precision_of(X: Matrix) -> Any:
+    """Return the type to hold rows in: float64, unless they are float32 and more than a block."""
+    return np.float32 if X.dtype == np.float32 and X.size > _BLOCK_ENTRIES else np.float64
+
+
+def held(X: Any) -> Matrix:
+    """Return rows as the kernels take them: contiguous, in the type of :func:`precision_of`."""
+    return np.ascontiguousarray(X, precision_of(np.asarray(X)))
+
+
+def row_blocks(X: Matrix) -> list[slice]:
+    """Cut the rows into blocks that are cheap to copy."""
+    return blocks(len(X), max(_BLOCK_ENTRIES // max(X.shape[1], 1), _PRODUCT_ROWS))
+
+
+def by_blocks(function: Callable[[Matrix], Matrix], X: Matrix, dtype: Any = None) -> Matrix:
+    """Apply a map of rows on the fit's threads. The result has X's precision, or else ``dtype``."""
+    result = np.empty((len(X), *function(X[:0]).shape[1:]), dtype or precision_of(X))
+    parallel_run(lambda block: result.__setitem__(block, function(X[block])), row_blocks(X))
+    return result
+
+
+def mapped_rows(X: Matrix, L: Any) -> Matrix:
+    """Return ``X @ L.T``, computed in float64 and held in X's precision."""
+    return by_blocks(lambda rows: rows @ L.T, X)
+
+
+def centred(X: Matrix) -> Matrix:
+    """Return the rows less their mean, in X's precision."""
+    mean = X.mean(axis=0, dtype=np.float64)
+    return by_blocks(lambda rows: rows - mean, X)
+
+
+def scatter_of(X: Matrix, centre: Vector | float = 0.0, weights: Vector | None = None) -> Matrix:
+    """Return the weighted sum of the outer products of ``x - centre``, in float64."""
+
+    def share(block: slice) -> Matrix:
+        rows = np.subtract(X[block], centre, dtype=np.float64)
+        return np.asarray(rows.T @ (rows if weights is None else rows * weights[block, None]))
+
+    pieces = blocks(len(X), max(_BLOCK_ENTRIES // max(X.shape[1], 1), X.shape[1]))
+    return sum(parallel_map(share, pieces), np.zeros((X.shape[1],) * 2))
 
 
 def symmetric_part(M: Matrix) -> Matrix:
@@ -87,8 +136,22 @@ def class_means(X: Matrix, y: Indices) -> Matrix:
     """Return the mean row of each class."""
     sizes = np.bincount(y)
     means = np.zeros((len(sizes), X.shape[1]))
-    np.add.at(means, y, X / sizes[y, None])
+    for block in row_blocks(X):
+        np.add.at(means, y[block], X[block] / sizes[y[block], None])
     return means
+
+
+def first_copies(X: NDArray[Any]) -> Indices:
+    """Return, for each row, the number of the first row that equals it, or rarely its own."""
+    # Sorting whole rows is slow, so they are matched through one number for each.
+    probe = np.random.default_rng(0).random(X.shape[1])
+    sketch = by_blocks(lambda rows: np.einsum("ij,j->i", rows, probe), X, np.float64)
+    _, first, places = np.unique(sketch, return_index=True, return_inverse=True)
+    firsts = first[places]
+    for block in row_blocks(X):
+        unequal = np.flatnonzero((X[firsts[block]] != X[block]).any(axis=1)) + block.start
+        firsts[unequal] = unequal
+    return firsts
 
 
 def neighbor_pairs(neighbors: Indices) -> Indices:
@@ -114,10 +177,12 @@ def principal_directions(X: Matrix, count: int) -> Matrix:
     from sklearn.utils.extmath import randomized_svd
 
     X = X[:: -(-len(X) // _PRINCIPAL_ROWS)]
-    X = X - X.mean(axis=0)
-    if min(X.shape) <= max(count, _EXACT_SIZE):
-        return svd(X)[2][:count]
-    return np.asarray(randomized_svd(X, count, n_iter=2, random_state=0)[2])
+    X = centred(X)
+    if min(X.shape) > max(count, _EXACT_SIZE):
+        return np.asarray(randomized_svd(X, count, n_iter=2, random_state=0)[2], np.float64)
+    if X.dtype == np.float32 and len(X) > X.shape[1]:
+        return eigh(scatter_of(X))[1].T[::-1][:count]
+    return svd(X.astype(np.float64, copy=False))[2][:count]
 
 
 def fingerprint(*arrays: NDArray[Any]) -> bytes:

@@ -159,7 +159,9 @@ def test_fewer_constraints_than_features_can_be_fitted(solving_learner):
 @may_be_separable
 def test_weights_equal_repeating_and_dropping_constraints(solving_learner, assert_near):
     if takes_triplets(solving_learner):
-        weighted, repeated = Triplets(TRIPLETS, [2, 0, 1, 1]), Triplets(TRIPLETS[[0, 0, 2, 3]])
+        # Enough of them that no M satisfies all, which would leave LMNN many optima.
+        triplets, weights = (np.arange(30)[:, None] + [0, 1, 11]) % 30, np.resize([2, 0, 1, 1], 30)
+        weighted, repeated = Triplets(triplets, weights), Triplets(triplets.repeat(weights, axis=0))
     else:
         pairs = np.vstack([np.random.RandomState(3).permutation(30).reshape(-1, 2), PAIRS])
         pairs = np.vstack([pairs, np.column_stack([np.arange(29), np.arange(1, 30)])])

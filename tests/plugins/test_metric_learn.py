@@ -171,7 +171,7 @@ def test_itml_keeps_the_callers_bounds_and_meets_hard_ones():
 
 def test_the_arguments_reach_the_method():
     M = metric_learn.LMNN("pca", 4, regularization=0.8).fit(X, y).get_mahalanobis_matrix()
-    expected = methods.LMNN(4, C=0.2 / 0.8, scale=None).fit(X, y).get_mahalanobis_matrix()
+    expected = methods.LMNN(4, C=(1 - 0.8) / 0.8, scale=None).fit(X, y).get_mahalanobis_matrix()
     np.testing.assert_allclose(M, expected, rtol=1e-6)
     diagonal = metric_learn.MMC(diagonal=True, diagonal_c=6).fit(X[PAIRS], SIGNS)
     assert diagonal.converged_ and np.array_equal(diagonal.A_, np.diag(np.diag(diagonal.A_)))

@@ -33,7 +33,10 @@ def local_discriminants(X: Matrix, y: Indices, count: int, random: np.random.Ran
             nearest.append(few[np.argsort(distances[few])])
         nearest = sorted(nearest, key=lambda rows: distances[rows[0]])[:_REGION_CLASSES]
         return np.concatenate(
-            [_discriminants([X[rows[:size]] for rows in nearest]) for size in _REGION_SIZES]
+            [
+                _discriminants([X[rows[:size]].astype(np.float64) for rows in nearest])
+                for size in _REGION_SIZES
+            ]
         )
 
     each = len(_REGION_SIZES) * min(min(len(members), _REGION_CLASSES) - 1, X.shape[1])
@@ -51,7 +54,7 @@ def helpful_directions(
     distinct = order[np.diff(constraints.indices[order], axis=0, prepend=-1).any(axis=1)]
     for _ in range(count):
         few = distinct[np.unique(random.randint(len(distinct), size=X.shape[1]))]
-        differences = X[pairs[few, :, 0].ravel()] - X[pairs[few, :, 1].ravel()]
+        differences = np.subtract(*X[pairs[few].reshape(-1, 2).T], dtype=np.float64)
         values, vectors = eigh(differences.T * signs[few].ravel() @ differences)
         found.append(vectors.T[values > _ROUNDING * np.abs(values).max()])
         if (total := total + len(found[-1])) >= count:

@@ -18,6 +18,7 @@ from kcml_framework.extend import (
     fixed_part,
     parameters,
     psd_factor,
+    scatter_of,
     sides,
 )
 
@@ -39,10 +40,12 @@ class Scatter:
 
     def __init__(self, rows: Matrix, weights: Vector, size: int) -> None:
         total = weights.sum()
-        self._values, self._vectors = eigh((rows.T * (weights / total)) @ rows)
+        self._values, self._vectors = eigh(scatter_of(rows, 0.0, weights / total))
         self._level = self._values.sum() / size
         squares = self._values @ self._values
-        noise = (weights @ np.einsum("ij,ij->i", rows, rows) ** 2 / total - squares) / total
+        noise = (
+            weights @ np.einsum("ij,ij->i", rows, rows, dtype=np.float64) ** 2 / total - squares
+        ) / total
         spread = squares - size * self._level**2
         #: Ledoit and Wolf's estimate of the shrinkage that comes nearest the true scatter.
         self.estimate = max(noise / spread, _LEAST_SHRINKAGE) if 0 < noise < spread else 1.0

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Doublets, Task, parameters, supervision_of
+from kcml_framework.extend import Doublets, Task, centred, parameters, supervision_of
 from kcml_plugins.methods._scatter import InverseMethod, Scatter
 
 
@@ -41,7 +41,7 @@ class Covariance(InverseMethod):
 
     def terms(self, task: Task) -> list[tuple[float, Scatter]]:
         count = len(task.X)
-        return [(1 - 1 / count, self.scatter(task, task.X - task.X.mean(axis=0), np.ones(count)))]
+        return [(1 - 1 / count, self.scatter(task, centred(task.X), np.ones(count)))]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

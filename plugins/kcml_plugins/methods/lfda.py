@@ -119,10 +119,12 @@ class LFDA(ShrunkMethod):
         rows, last = np.arange(len(y)), np.minimum(sizes[y] - 1, near.shape[1]) - 1
         partners = np.where(last >= 0, near[rows, last], rows)
         reaches = np.sqrt(squared_distances(X, np.column_stack([rows, partners])))
+        mean = X.mean(axis=0, dtype=np.float64)
         within, between = np.zeros((2, X.shape[1], X.shape[1]))
         for members in np.split(np.argsort(y, kind="stable"), np.cumsum(sizes)[:-1]):
-            own, count = X[members] - X[members].mean(axis=0), len(members)
-            local, offset = _local_scatter(own, reaches[members]), X[members].mean(0) - X.mean(0)
+            middle, count = X[members].mean(axis=0, dtype=np.float64), len(members)
+            own, offset = X[members] - middle, middle - mean
+            local = _local_scatter(own, reaches[members])
             within += local / count
             between += count * np.outer(offset, offset)
             between += (1 - count / len(y)) * (own.T @ own - local / count)

@@ -149,7 +149,7 @@ class MultiTaskMetric(NearestMethod):
             f"Learning {n_blocks - 1:,} tasks of {size:,} features",
             "Use fewer tasks, or fewer dimensions, for example with PCA.",
         )
-        lifted = np.zeros((2, n_rows, n_blocks, size))
+        lifted = np.zeros((2, n_rows, n_blocks, size), task.X.dtype)
         lifted[0, :, 0] = task.X
         lifted[1, pairs.indices, pairs.tasks[:, None] + 1] = task.X[pairs.indices] * self.mu**-0.25
         X = lifted.reshape(2 * n_rows, -1)

@@ -68,12 +68,12 @@ class LSML_Supervised(_LSML, OnRows):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from class labels."""
-        rows = self._fit_rows(X).astype(np.float64)
+        rows = self._fit_rows(X)
         labelled(y, len(rows))
         ends = Constraints(y).positive_negative_pairs(
             self.n_constraints, True, self.random_state, self.num_constraints
         )
-        return self._learn(rows[np.column_stack(ends)], self.weights)
+        return self._learn(rows[np.column_stack(ends)].astype(np.float64), self.weights)
 
 
 class _SCML(Base):

@@ -39,8 +39,8 @@ class _FromLabels(OnRows):
         ends = Constraints(y).positive_negative_pairs(
             self.n_constraints, False, self.random_state, self.num_constraints
         )
-        points, signs = wrap_pairs(rows.astype(np.float64), ends)
-        return points, signs > 0
+        points, signs = wrap_pairs(rows, ends)
+        return points.astype(np.float64), signs > 0
 
 
 class _ITML(Base):

@@ -1,11 +1,15 @@
 """LMNN's triplets, which are never all listed."""
 
-from collections.abc import Sequence
+import copy
+import itertools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy import sparse
 
 from kcml_framework.extend import (
     Backend,
+    CountedTriplets,
     Doublets,
     FullSpace,
     Indices,
@@ -17,6 +21,8 @@ from kcml_framework.extend import (
     Vector,
     backend_for,
     check_count,
+    first_copies,
+    mapped_rows,
     neighbor_pairs,
     require_memory,
     squared_distances,
@@ -29,6 +35,8 @@ _PILOT_ROWS = 1500
 # A complete list is worth this many times the size of a sample.
 _COMPLETE_BONUS = 2
 _BYTES_PER_TRIPLET = 100
+# A row of the factor that is this short only slows the search.
+_NEGLIGIBLE = 1e-30
 
 
 class Impostors(Miner):
@@ -58,6 +66,17 @@ class ImpostorTriplets(LazyConstraints):
 
     def __init__(self, targets: Indices, labels: Indices, backend: Backend | None = None) -> None:
         self.targets, self.labels, self.backend = targets, labels, backend_for(backend)
+        #: How many rows each one stands for, as an anchor and as an impostor.
+        self._copies = np.ones(len(labels))
+
+    def merged(self, X: Matrix) -> "ImpostorTriplets":
+        # Copies of a row have copies of its targets, though not the same ones.
+        places = first_copies(X[: len(self.labels)])
+        targets = np.sort(np.where(self.targets < 0, -1, places[self.targets]), axis=1)
+        other = copy.copy(self)
+        firsts = first_copies(np.column_stack([places, self.labels, targets]))
+        other._copies = np.bincount(firsts, minlength=len(firsts)).astype(np.float64)
+        return other
 
     @property
     def fixed(self) -> Doublets:
@@ -68,11 +87,8 @@ class ImpostorTriplets(LazyConstraints):
         return self.find_at(X, Point(FullSpace(len(M)), M), margin, size, seed)
 
     def find_at(self, X: Matrix, point: Point, margin: float, size: int, seed: int) -> Triplets:
-        space = _Mapped(X[: len(self.labels)], point)
-        radii = np.full(self.targets.shape, -np.inf)
-        radii[self.targets >= 0] = space.distances(neighbor_pairs(self.targets)) + margin
-        radii[np.isfinite(radii)] += _SLACK * np.abs(radii[np.isfinite(radii)])
-        rows = np.random.RandomState(seed).permutation(len(self.labels))
+        space, radii = self._radii(X, point, margin)
+        rows = np.random.RandomState(seed).permutation(np.flatnonzero(self._copies))
         # Only pairs within one of `stride` random groups are searched. That costs 1 / stride of a
         # whole search, and finds each pair with probability 1 / stride.
         stride = -(-len(rows) // _PILOT_ROWS)
@@ -80,7 +96,7 @@ class ImpostorTriplets(LazyConstraints):
         assert pilot is not None
         estimate = len(pilot) * stride**2
         if stride == 1 and estimate <= _COMPLETE_BONUS * size:
-            return Triplets(pilot)
+            return self._counted(pilot, 1)
         stride = 1 if estimate <= _COMPLETE_BONUS * size else -(-estimate // size)
         while True:
             stride = min(stride, max(len(rows) // 8, 1))
@@ -93,8 +109,32 @@ class ImpostorTriplets(LazyConstraints):
             groups = [rows[start::stride] for start in range(stride)]
             found = self._search(space, radii, groups, _COMPLETE_BONUS * max(size, expected))
             if found is not None:
-                return Triplets(found, np.full(len(found), float(stride)))
+                return self._counted(found, stride)
             estimate, stride = 2 * max(estimate, size * stride), 2 * stride
+
+    def pieces(self, X: Matrix, point: Point, margin: float, size: int) -> Iterator[Triplets]:
+        (space, radii), rows = self._radii(X, point, margin), np.flatnonzero(self._copies)
+        total = np.sum(self.find_at(X, point, margin, size, 0).weights)
+        count = min(int(np.sqrt(4 * total / size)) + 2, len(rows))
+        groups = np.random.RandomState(0).permutation(len(self.labels)) % count
+        for pair in itertools.combinations_with_replacement(range(count), 2):
+            if len(chosen := rows[np.isin(groups[rows], pair)]):
+                found = self._search(space, radii, [chosen], np.inf)
+                assert found is not None
+                across = groups[found[:, 0]] != groups[found[:, 2]]
+                yield self._counted(found[across == (pair[0] != pair[1])], 1)
+
+    def _radii(self, X: Matrix, point: Point, margin: float) -> tuple["_Mapped", Matrix]:
+        """Return the mapped rows, and how far each target lets its row's impostors lie."""
+        space = _Mapped(X[: len(self.labels)], point)
+        radii = np.full(self.targets.shape, -np.inf)
+        radii[self.targets >= 0] = space.distances(neighbor_pairs(self.targets)) + margin
+        radii[np.isfinite(radii)] += _SLACK * np.abs(radii[np.isfinite(radii)])
+        return space, radii
+
+    def _counted(self, triplets: Indices, stride: int) -> Triplets:
+        counts = self._copies[triplets[:, 0]] * self._copies[triplets[:, 2]]
+        return CountedTriplets(triplets, counts, np.full(len(counts), float(stride)))
 
     def _search(
         self, space: "_Mapped", radii: Matrix, groups: Sequence[Indices], limit: float
@@ -120,7 +160,9 @@ class _Mapped:
 
     def __init__(self, X: Matrix, point: Point) -> None:
         positive, negative = point.space.factors(point.values)
-        self.rows, self._split = np.hstack([X @ positive.T, X @ negative.T]), positive.shape[0]
+        positive = positive[abs(positive).sum(axis=1) >= abs(positive).max() * _NEGLIGIBLE]
+        stack = sparse.vstack if sparse.issparse(positive) else np.vstack
+        self.rows, self._split = mapped_rows(X, stack([positive, negative])), positive.shape[0]
         self.signs = np.where(np.arange(self.rows.shape[1]) < self._split, 1.0, -1.0)
 
     def distances(self, pairs: Indices) -> Vector:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Binding, Matrix, check_choice, eigh, symmetric_part
+from kcml_framework.extend import Binding, Matrix, check_choice, eigh, scatter_of, symmetric_part
 from kcml_plugins.regularizers._weighted import Weighted
 
 # Keeps the inverse covariance finite when columns nearly depend on each other.
@@ -50,11 +50,10 @@ def prior_matrix(prior: Any, data: Binding) -> Matrix:
     if prior is None or is_isotropic(prior):
         return np.eye(size) * (prior is not None)
     if isinstance(prior, str):
-        deviations = data.X.std(axis=0)
+        covariance = scatter_of(data.X, data.X.mean(axis=0, dtype=np.float64)) / len(data.X)
+        deviations = np.sqrt(np.diag(covariance))
         deviations[deviations == 0] = 1.0
-        standard = (data.X - data.X.mean(axis=0)) / deviations
-        correlation = standard.T @ standard / len(standard)
-        values, vectors = eigh(correlation)
+        values, vectors = eigh(covariance / deviations / deviations[:, None])
         # A direction in which the rows never vary weighs as much as one standardised feature.
         inverse = (
             vectors / np.where(values > _SINGULAR * len(values), values + _RIDGE, 1.0) @ vectors.T

@@ -13,6 +13,8 @@ _ROW_WORK = 4
 _GATHER_WORK = 120
 _SCORE_WORK = 600
 _CALLS = 4
+# The first passes say little of the rate.
+_FIRST_PASSES = 4
 # Passes after which a solver is taken to be crawling, whatever they cost.
 _PATIENCE = 1000
 # A crawling solver still does not hand over to one that would take hours.
@@ -43,8 +45,9 @@ def to_interior_point(monitor: Monitor, caller: str, work: float, stuck: bool = 
     # The gap tends to fall ever more slowly, so its mean rate understates the work to come.
     fallen = -np.log(np.clip(monitor.gap or monitor.tol, 1e-300, 0.9))
     to_come = work * (-np.log(monitor.tol) / fallen - 1)
-    # Having spent half its cost, switching wastes at most about as much again.
-    due = work >= cost / 2 or (work >= cost / 10 and to_come >= cost / 3)
+    # Having spent its cost, switching wastes at most as much again.
+    judged = work >= cost / 10 and monitor.n_iter >= _FIRST_PASSES
+    due = work >= cost or (judged and work + to_come >= 1.5 * cost)
     due = due or (stuck and cost <= _MOST_WORK)
     room = monitor.max_iter - monitor.n_iter >= interior_point.USUAL_ITERATIONS
     if not (due and room) or "interior_point" in monitor.tried:

@@ -60,6 +60,11 @@ _MEAN_SHARE = 1e-4
 _INSIDE_CONE = 0.99
 # Random signs repeat after this many, a prime that lines up with no length of list.
 _SIGNS = 10_007
+# Steps are taken in float32 if the products are this much work and tol is this loose, for as long
+# as the error is below this share of a round's gain.
+_ROUGH_WORK = 1e9
+_ROUGH_TOL = 1e-4
+_ROUGH_SHARE = 1e-3
 
 
 class _Point(NamedTuple):
@@ -91,7 +96,7 @@ def minimise(monitor: Monitor, start: Answer | None, may_hand_over: bool) -> Non
         rounds.run()
         state = (monitor.objective, monitor.gap or 0.0)
         idle, best = 0 if state != best else idle + 1, state
-        stuck = idle >= _IDLE_ROUNDS
+        stuck = idle >= _IDLE_ROUNDS or monitor.stalled
         if monitor.done or rounds.separated:
             return
         crawling = stuck or monitor.n_iter > monitor.max_iter / 2 > _MOST_STEPS
@@ -116,6 +121,9 @@ class _Rounds:
         self._terrain = terrain_of(problem, self._penalty)
         self._M, self._bias, self._scores = _first_point(problem, self._terrain, start, self._unit)
         self.work, self.separated, self._thrift = 0.0, False, 1.0
+        # The operator that the steps use. A round's end is always scored by the exact one.
+        worthwhile = monitor.tol >= _ROUGH_TOL and _handover.product_work(problem) > _ROUGH_WORK
+        self._stepping = self._operator.rough() if worthwhile else self._operator
         if not (self._terrain.surveys or self._loss.kinked):
             # A new round would only lose what L-BFGS has learned of the curvature.
             self._steps = float(_MOST_STEPS)
@@ -134,9 +142,10 @@ class _Rounds:
         chart = self._terrain.chart(point.M, point.gradient)
         point = point._replace(L=chart.point(chart.origin)[1])
         end, n_steps, spent = self._descend(chart, point, bias_scales)
-        point, self._monitor.n_iter = end.details, self._monitor.n_iter + max(n_steps, 1)
+        self._monitor.n_iter += max(n_steps, 1)
+        point, trusted = self._exactly(end.details, first.value)
         self._M, self._bias, self._scores = point.M, point.bias, point.scores
-        progress = first.value - point.value
+        progress, spent = (first.value - point.value, spent) if trusted else (np.inf, False)
         if self._problem.convex:
             self._review(point, progress + gain + float(end.gradient @ end.gradient) / 2, spent)
         elif not self._problem.rugged:
@@ -145,20 +154,34 @@ class _Rounds:
             self._review(point, 0.0 if spent else np.inf, spent)
 
     def _evaluate(
-        self, M: Matrix, L: Matrix | None, bias: Vector, scores: Vector | None = None
+        self,
+        M: Matrix,
+        L: Matrix | None,
+        bias: Vector,
+        scores: Vector | None = None,
+        operator: Any = None,
     ) -> _Point | None:
         self.work += _handover.product_work(self._problem) + 12 * M.size * int(np.sqrt(M.size))
         penalty, slope = self._penalty(M) if np.abs(M).max() < 1e100 else (np.inf, M)
         if not np.isfinite(penalty):
             return None
+        operator = operator or self._stepping
         if scores is None:
-            operator = self._operator
             scores = operator.scores(M, bias) if L is None else operator.factor_scores(L, bias)
         loss, dual = self._loss(scores)
         if not loss < 1e100:
             return None
-        H = self._operator.adjoint(dual, M)
+        H = operator.adjoint(dual, M)
         return _Point(M, L, bias, scores, loss, penalty, dual, H, slope - H)
+
+    def _exactly(self, rough: _Point, before: float) -> tuple[_Point, bool]:
+        """Score a descent's end in float64, and give up float32 once its rounding shows."""
+        if self._stepping is self._operator:
+            return rough, True
+        point = self._evaluate(rough.M, rough.L, rough.bias, operator=self._operator) or rough
+        trusted = abs(point.value - rough.value) < _ROUGH_SHARE * (before - point.value)
+        self._stepping = self._stepping if trusted else self._operator
+        return point, trusted
 
     def _loss_curvature(self) -> tuple[Vector, Vector]:
         """Return the weights of the pairs whose scatter is S, and the scale of each bias."""
@@ -190,7 +213,7 @@ class _Rounds:
         change, gain = step
         if gain < self._least_gain(point):
             return point, gain
-        slope = self._operator.scores(change)
+        slope = self._stepping.scores(change)
         longest = _INSIDE_CONE if self._problem.loss.takes_roots else 1.0
         for length in longest * 0.25 ** np.arange(8):
             M, scores = point.M + length * change, point.scores + length * slope

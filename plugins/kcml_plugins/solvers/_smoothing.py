@@ -35,7 +35,7 @@ class SmoothLoss:
         self._problem, self._loss = problem, problem.loss
         self._box = problem.loss.box() if problem.loss.offers("box") else None
         self.kinked = not problem.over_lists and (
-            self._box.curvature == 0 if self._box else _has_kink(problem.loss, problem.targets)
+            self._box.curvature == 0 if self._box else has_kink(problem.loss, problem.targets)
         )
         self.width = width if self.kinked else 0.0
         self._centre = np.zeros(len(problem.costs))
@@ -148,7 +148,7 @@ def _value(term: Regularizer, M: Matrix) -> float:
     return float(checked(term, "value", term.value(M), ()))
 
 
-def _has_kink(loss: Loss, targets: Vector) -> bool:
+def has_kink(loss: Loss, targets: Vector) -> bool:
     """Say whether the derivative jumps: narrow in on its changes, and see if one persists."""
     target = float(targets[np.argmax(np.abs(targets))])
     edges = target + (abs(target) or 1.0) * np.sinh(np.linspace(-4.01, 4.0, 65))

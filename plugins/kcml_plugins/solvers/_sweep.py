@@ -5,45 +5,117 @@ distances are computed at once, each step corrects the later ones through the ba
 and M is updated at the end. The iterates are those of plain coordinate descent.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from kcml_framework.extend import Indices, Mask, Matrix, Vector, kernel
+from kcml_framework.extend import Indices, Mask, Matrix, Problem, Vector, blocks, kernel
 
 # Pairs in a batch: enough for an efficient product, and few enough for the Gram matrix to be cheap.
 _FEWEST_PAIRS = 16
 _MOST_PAIRS = 96
 # M is added to its running mean about this many times in a call.
 _SAMPLES = 32
+# Arithmetic between two chances to hear Ctrl-C.
+_WORK_PER_CALL = 4e9
+
+
+class Rule(NamedTuple):
+    """What a step needs besides the distances."""
+
+    #: The loss's box, 1 / the regularizer's curvature, the weight on ``(Σ α h)²``, and how firmly
+    #: a constraint must rest at a bound to be dropped.
+    upper: float
+    curvature: float
+    reach: float
+    penalty: float
+    margin: float
+
+
+class Tally(NamedTuple):
+    """What steps change besides M."""
+
+    dual: Vector
+    bias: Vector
+    imbalance: Vector
+    #: The gap seen, the squared violations, and how many violations there were.
+    totals: Vector
+
+
+class Sweeper:
+    """Visits constraints on one thread, which is fastest while M fits in the nearest caches.
+
+    ``table`` holds each constraint's target, cost, squared norm, and the sign and number of its
+    bias.
+    """
+
+    def __init__(self, problem: Problem, X: Matrix, table: Matrix) -> None:
+        terms = problem.operator.terms
+        self._data = (X, problem.operator.pairs[terms], problem.operator.coefficients, table)
+        #: The floating-point operations of one visit.
+        self.step_work = terms.size // len(terms) * (4 * X.shape[1] ** 2 + 4000)
+
+    def order(self, active: Indices, random: np.random.Generator) -> Indices:
+        """Return the constraints in a new order to visit them in."""
+        return random.permutation(active)
+
+    def sweep(
+        self, M: Matrix, order: Indices, rule: Rule, tally: Tally
+    ) -> tuple[Mask, Matrix, Vector]:
+        """Step on each constraint. Return which are still in play, and the mean M and bias."""
+        kept, sums = np.empty(len(order), bool), (np.zeros(M.shape), np.zeros(len(tally.bias)))
+        count = sum(
+            _sweep(self._data, M, rule, tally, order[block], kept[block], sums)
+            for block in blocks(len(order), int(_WORK_PER_CALL / self.step_work))
+        )
+        return kept, sums[0] / count, sums[1] / count
 
 
 @kernel
-def sweep(
+def step(
+    rule: Rule,
+    facts: tuple[float, float, float],
+    old: float,
+    score: float,
+) -> tuple[float, bool, float, float]:
+    """Maximise the dual in one multiplier, given its constraint's target, cost and squared norm.
+
+    Return its new value, whether it is still in play, its share of the gap, and its violation.
+    """
+    target, cost, norm = facts
+    stiffness, limit = rule.curvature / cost, rule.upper * cost
+    force = target - score - stiffness * old
+    if (old == 0 and force <= 0) or (old == limit and force >= 0) or force == 0:
+        return old, abs(force) <= rule.margin, 0.0, 0.0
+    best = min(max(old + force / stiffness, 0.0), limit)
+    new = min(max(old + force / (norm + stiffness + rule.penalty), 0.0), limit)
+    return new, True, (best - old) * (force - stiffness * (best - old) / 2), force
+
+
+@kernel
+def _sweep(
     data: tuple[Matrix, Indices, Matrix, Matrix],
-    state: tuple[Matrix, Vector, Vector, Vector],
-    settings: tuple[float, float, float, float, float],
+    M: Matrix,
+    rule: Rule,
+    tally: Tally,
     order: Indices,
     kept: Mask,
-    sums: tuple[Matrix, Vector, Vector],
-) -> None:
-    """Take one step on each constraint in ``order``, and mark in ``kept`` those still in play.
-
-    ``sums`` gathers M, the bias, and four totals: the gap seen, the squared violations, how many
-    violations there were, and how many times M was added.
-    """
+    sums: tuple[Matrix, Vector],
+) -> int:
+    """Return how many times M and the bias were added to ``sums``."""
     X, ends, coefficients, table = data
-    M, dual, bias, imbalance = state
-    upper, curvature, reach, penalty, margin = settings
-    M_sum, bias_sum, totals = sums
-    n_features, n_terms = X.shape[1], ends.shape[1]
+    dual, bias, imbalance, totals = tally
+    M_sum, bias_sum = sums
+    n_features, n_terms, number = X.shape[1], ends.shape[1], M.dtype.type
     size = max(min(max(n_features // 24 * 8, _FEWEST_PAIRS), _MOST_PAIRS) // n_terms, 1)
-    differences = np.zeros((size * n_terms, n_features), X.dtype)
+    differences = np.zeros((size * n_terms, n_features), M.dtype)
     products, weighted = np.empty_like(differences), np.empty_like(differences)
-    gram = np.empty((len(differences), len(differences)), X.dtype)
+    gram = np.empty((len(differences), len(differences)), M.dtype)
     change = np.empty_like(M)
     distances, facts = np.empty(len(differences)), np.empty((size, table.shape[1] + 1))
     signs = np.empty(len(differences))
     others = np.empty_like(differences)
-    period = max(len(order) // (size * _SAMPLES), 1)
+    period, n_sums = max(len(order) // (size * _SAMPLES), 1), 0
     gap = squares = n_violations = 0.0
     for start in range(0, len(order), size):
         count = min(size, len(order) - start)
@@ -57,58 +129,52 @@ def sweep(
                 first, second = ends[constraint, term, 0], ends[constraint, term, 1]
                 signs[pair] = coefficients[constraint, term]
                 for feature in range(n_features):
-                    difference = X[first, feature] - X[second, feature]
+                    difference = number(X[first, feature]) - number(X[second, feature])
                     differences[pair, feature] = others[pair, feature] = difference
         np.dot(differences, M, products)
         np.dot(differences, others.T, gram)
         for pair in range(count * n_terms):
-            distance = X.dtype.type(0)
+            distance = number(0)
             for feature in range(n_features):
                 distance += differences[pair, feature] * products[pair, feature]
             distances[pair] = distance
         n_moved = 0
         for place in range(count):
-            target, cost, norm = facts[place, 0], facts[place, 1], facts[place, 2]
+            own = (facts[place, 0], facts[place, 1], facts[place, 2])
             sign, group, old = facts[place, 3], int(facts[place, 4]), facts[place, 5]
-            shortfall = target - sign * (bias[group] + penalty * imbalance[group])
+            score = sign * (bias[group] + rule.penalty * imbalance[group])
             for pair in range(place * n_terms, (place + 1) * n_terms):
-                shortfall -= signs[pair] * distances[pair]
-            stiffness = curvature / cost
-            force = shortfall - stiffness * old
-            limit = upper * cost
-            resting = (old == 0 and force <= 0) or (old == limit and force >= 0)
-            kept[start + place] = not resting or abs(force) <= margin
-            if resting or force == 0:
+                score += signs[pair] * distances[pair]
+            new, kept[start + place], share, violation = step(rule, own, old, score)
+            if violation == 0:
                 continue
-            best = min(max(old + force / stiffness, 0.0), limit)
-            gap += (best - old) * (force - stiffness * (best - old) / 2)
-            squares += force**2
-            n_violations += 1
-            new = min(max(old + force / (norm + stiffness + penalty), 0.0), limit)
+            gap, squares, n_violations = gap + share, squares + violation**2, n_violations + 1
             dual[order[start + place]] = new
             imbalance[group] += sign * (new - old)
             for pair in range(place * n_terms, (place + 1) * n_terms):
-                amount = reach * (new - old) * signs[pair] if norm > 0 else 0.0
+                amount = rule.reach * (new - old) * signs[pair] if own[2] > 0 else 0.0
                 for later in range(len(distances)):
                     distances[later] += amount * gram[pair, later] ** 2
-                narrow = X.dtype.type(amount)
+                narrow = number(amount)
                 for feature in range(n_features):
                     others[n_moved, feature] = differences[pair, feature]
                     weighted[n_moved, feature] = narrow * differences[pair, feature]
                 n_moved += 1
         if n_moved:
             np.dot(weighted[:n_moved].T, others[:n_moved], change)
-            _add(M.ravel(), change.ravel())
+            add(M.ravel(), change.ravel())
         if (len(order) - 1 - start) // size % period == 0:
-            _add(M_sum.ravel(), M.ravel())
-            bias_sum += bias + penalty * imbalance
-            totals[3] += 1
+            add(M_sum.ravel(), M.ravel())
+            bias_sum += bias + rule.penalty * imbalance
+            n_sums += 1
     totals[0] += gap
     totals[1] += squares
     totals[2] += n_violations
+    return n_sums
 
 
 @kernel
-def _add(total: Vector, values: Vector) -> None:
+def add(total: Vector, values: Vector) -> None:
+    """Add in place, without the temporary array that ``+=`` would make in a kernel."""
     for index in range(len(total)):
         total[index] += values[index]

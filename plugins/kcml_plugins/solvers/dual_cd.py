@@ -10,24 +10,28 @@ It stops when the proven gap is within ``tol``. Where it crawls, on badly scaled
 C, and ``"auto"`` chose it, it hands over to a solver that does not mind those.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from kcml_framework.extend import (
     Answer,
+    ConstraintOperator,
     Indices,
     Matrix,
     Monitor,
     Problem,
     Solver,
     Vector,
-    blocks,
     gap_divisor,
+    lower_bound,
     positive_part,
     psd_factor,
     symmetric_part,
 )
 from kcml_plugins.solvers import _handover, _needs, _quasi_newton
-from kcml_plugins.solvers._sweep import sweep
+from kcml_plugins.solvers._sweep import Rule, Sweeper, Tally
+from kcml_plugins.solvers._tiled_sweep import FEWEST_FEATURES, TiledSweeper
 
 # The weight on (Σ α h)², relative to a typical constraint's own curvature.
 _BIAS_PENALTY = 0.1
@@ -41,9 +45,9 @@ _ROUND_SWEEPS = 16
 _CONSTRAINED_SWEEPS = 4
 # float32 doubles the speed, and its rounding is harmless at this tol and this spread of sizes.
 _SINGLE_TOL = 1e-4
-_SINGLE_SPREAD = 1e5
-# Arithmetic between two chances to hear Ctrl-C.
-_WORK_PER_CALL = 4e9
+_SINGLE_SPREAD = 300.0
+# Shares of a new point that are tried in a mix with the best one.
+_BLENDS = (0.5, 0.25, 0.1)
 # With this many terms for each row, L-BFGS, whose products share the rows among constraints, is
 # faster if the loss is smooth or if there are this many features.
 _MANY_FEATURES = 64
@@ -66,7 +70,7 @@ class DualCD(Solver):
     def solve(self, problem: Problem, start: Answer | None, tol: float, max_iter: int) -> Answer:
         monitor = Monitor(problem, tol, max_iter)
         descent = _Descent(monitor, start)
-        while not monitor.done:
+        while not (monitor.done or monitor.stalled):
             descent.run_round()
             if monitor.done or not self.may_hand_over:
                 continue
@@ -76,6 +80,13 @@ class DualCD(Solver):
                 _quasi_newton.minimise(monitor, monitor.answer(), may_hand_over=True)
                 break
         return monitor.answer()
+
+
+class _Point(NamedTuple):
+    objective: float
+    M: Matrix
+    bias: Vector
+    scores: Vector
 
 
 class _Descent:
@@ -92,12 +103,16 @@ class _Descent:
         self._table: Matrix = np.column_stack(
             [problem.targets, problem.costs, norms, operator.signs, operator.groups]
         )
-        self._ends = operator.pairs[operator.terms]
         self._box = (float(upper), float(curvature))
-        self._single = monitor.tol >= _SINGLE_TOL and (
-            1 / _SINGLE_SPREAD < typical < _SINGLE_SPREAD and norms.max() < _SINGLE_SPREAD * typical
+        sizes = np.sqrt(norms / typical)
+        self._uneven = sizes.max() > _SINGLE_SPREAD
+        self._set_precision(
+            monitor.tol >= _SINGLE_TOL
+            and _SINGLE_SPREAD**-2 < typical < _SINGLE_SPREAD**2
+            and sizes.mean() < _SINGLE_SPREAD
         )
-        self._X: Matrix = problem.X.astype(np.float32) if self._single else problem.X
+        self._last_gap, self._last_bound = np.inf, -np.inf
+        self._best: _Point | None = None
         self._dual, self._bias = np.zeros(len(norms)), np.zeros(max(operator.n_biases, 1))
         self._H: Matrix = np.zeros((size, size))
         if start is not None and start.dual is not None:
@@ -110,9 +125,17 @@ class _Descent:
             self._begin_near(start)
         self._violation, self._goal = np.inf, 0.1 * problem.reference
         self._visits = 0
-        self._step_work = operator.terms.shape[1] * (4 * size**2 + 4000)
         #: Arithmetic done so far, in floating-point operations.
         self.work = 0.0
+
+    def _set_precision(self, single: bool) -> None:
+        problem = self._problem
+        operator = problem.operator.rough() if single else problem.operator
+        self._precision: type[np.floating[Any]] = np.float32 if single else np.float64
+        sweeper = TiledSweeper if problem.n_features >= FEWEST_FEATURES else Sweeper
+        self._sweeper = sweeper(problem, operator.X, self._table)
+        steers = single and sweeper is TiledSweeper and not problem.constrained
+        self._rough = operator if steers else None
 
     def _begin_near(self, start: Answer) -> None:
         """Use an M that brings no multipliers: as a point to beat, and to pick the constraints."""
@@ -127,7 +150,7 @@ class _Descent:
     def run_round(self) -> None:
         """Sweep the active constraints a few times, then check all of them."""
         problem, monitor, operator = self._problem, self._monitor, self._problem.operator
-        M = (self._quadratic.maximiser(self._H) + self._cone.shift).astype(self._X.dtype)
+        M: Matrix = (self._quadratic.maximiser(self._H) + self._cone.shift).astype(self._precision)
         last = min(
             self._visits + _ROUND_PASSES * len(self._dual), monitor.max_iter * len(self._dual)
         )
@@ -136,9 +159,11 @@ class _Descent:
             if estimate <= self._goal or self._visits >= last or not len(self._active):
                 break
         monitor.n_iter = max(-(-self._visits // len(self._dual)), monitor.n_iter + 1)
-        self._H = operator.adjoint(self._dual)
         # The mean over the last sweep is much nearer the optimum than the point where it ended.
         mean, bias = symmetric_part(mean), bias[: operator.n_biases]
+        if self._rough and not monitor.done and self._steered(self._rough, M, mean, bias):
+            return
+        self._H, self._rough = operator.adjoint(self._dual), None
         if problem.constrained:
             L = psd_factor(mean - self._cone.shift)
             mean, scores = L.T @ L, operator.factor_scores(L, bias)
@@ -147,30 +172,65 @@ class _Descent:
         objective, bound = monitor.observe(mean, bias, self._dual, scores, H=self._H)
         assert bound is not None
         if not monitor.done:
+            self._blend(_Point(objective, mean, bias, scores))
+        if self._uneven and bound <= self._last_bound and self._precision is np.float32:
+            self._set_precision(False)
+        self._last_bound = bound
+        if not monitor.done:
             self._cone.update(self._quadratic.maximiser(self._H), bound)
-            enough = 0.5 * monitor.tol * gap_divisor(problem, objective)
-            self._goal = max(_ROUND_REDUCTION * (objective - bound), min(enough, self._goal / 2))
-            self._active = self._unsettled(scores)
-            self.work += _handover.product_work(problem)
+            self._aim(objective, bound, scores)
+
+    def _blend(self, new: _Point) -> None:
+        """Offer the best mix of this point and the best one so far.
+
+        Steep constraints jolt each round's point in a different way, and a mix evens that out.
+        """
+        last, self._best = self._best, new
+        if last is None or new.objective < (last.objective + self._last_bound) / 2:
+            return
+
+        def mixed(share: float) -> _Point:
+            M, bias, scores = (a + share * (b - a) for a, b in zip(last[1:], new[1:], strict=True))
+            return _Point(self._problem.objective(M, bias, scores), M, bias, scores)
+
+        best = self._best = min(new, *map(mixed, _BLENDS), last, key=lambda point: point.objective)
+        self._monitor.offer(best.M, best.bias, self._dual, best.scores)
+
+    def _steered(self, rough: ConstraintOperator, M: Matrix, mean: Matrix, bias: Vector) -> bool:
+        """Plan the next round in float32, if the gap is falling fast and is still far from tol."""
+        problem, scores = self._problem, rough.scores(mean, bias)
+        H = self._quadratic.gradient(symmetric_part(M.astype(np.float64)))
+        objective = problem.objective(mean, scores=scores)
+        bound = lower_bound(problem, self._dual, H=H)
+        assert bound is not None
+        gap = (objective - bound.value) / gap_divisor(problem, objective)
+        if not self._monitor.tol < gap < self._last_gap / 2:
+            return False
+        self._H, self._last_gap = H, gap
+        self._monitor.estimate(objective, gap)
+        self._aim(objective, bound.value, scores)
+        return True
+
+    def _aim(self, objective: float, bound: float, scores: Vector) -> None:
+        enough = 0.5 * self._monitor.tol * gap_divisor(self._problem, objective)
+        self._goal = max(_ROUND_REDUCTION * (objective - bound), min(enough, self._goal / 2))
+        self._active = self._unsettled(scores)
+        self.work += _handover.product_work(self._problem)
 
     def _sweep(self, M: Matrix) -> tuple[float, Matrix, Vector]:
         """Visit each active constraint once; return the gap seen, and the mean M and bias."""
-        operator, order = self._problem.operator, self._random.permutation(self._active)
-        imbalance = np.resize(operator.bias_adjoint(self._dual), len(self._bias))
-        state = (M, self._dual, self._bias, imbalance)
-        settings = (*self._box, 1 / self._quadratic.curvature, self._penalty, self._margin())
-        kept, totals = np.empty(len(order), bool), np.zeros(4)
-        sums = (np.zeros(M.shape), np.zeros(len(self._bias)), totals)
-        for block in blocks(len(order), int(_WORK_PER_CALL / self._step_work)):
-            data = (self._X, self._ends, operator.coefficients, self._table)
-            sweep(data, state, settings, order[block], kept[block], sums)
-        estimate, squares, n_moved, n_sums = totals
+        order = self._sweeper.order(self._active, self._random)
+        imbalance = np.resize(self._problem.operator.bias_adjoint(self._dual), len(self._bias))
+        rule = Rule(*self._box, 1 / self._quadratic.curvature, self._penalty, self._margin())
+        tally = Tally(self._dual, self._bias, imbalance, np.zeros(3))
+        kept, mean, bias = self._sweeper.sweep(M, order, rule, tally)
+        estimate, squares, n_moved = tally.totals
         self._bias += self._penalty * imbalance
         self._violation = np.sqrt(squares / max(n_moved, 1))
         self._active = order[kept]
         self._visits += len(order)
-        self.work += len(order) * self._step_work + _handover.CALL_WORK
-        return estimate, sums[0] / n_sums, sums[1] / n_sums
+        self.work += len(order) * self._sweeper.step_work + _handover.CALL_WORK
+        return estimate, mean, bias
 
     def _margin(self) -> float:
         return float(_SHRINK_MARGIN * self._violation)

@@ -10,6 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from cases import all_distances, reference_doublets, reference_triplets, small_wine
 from kcml_framework import MetricLearner, doublet_kernel, triplet_kernel
+from kcml_plugins import regularizers
 from kcml_plugins.methods import LDML, LMNN, DoubletSVM, KernelClassifierMetric, TripletSVM
 
 X, Y = small_wine()
@@ -106,8 +107,12 @@ def test_the_lazy_loop_serves_other_compositions(name, loss, solver, psd):
 
 
 def test_the_lazy_loop_needs_no_gap():
+    class UnprovenL1(regularizers.L1):
+        def dual_bound(self, H, psd):
+            return None
+
     native, reference = (
-        MetricLearner("l1", "squared_hinge", "impostors", solver=solver, tol=1e-5)
+        MetricLearner(UnprovenL1(), "squared_hinge", "impostors", solver=solver, tol=1e-5)
         .fit(X, Y)
         .solution_
         for solver in ("auto", "cvxpy")

@@ -26,7 +26,7 @@ ACCEPTS = {
     "interior_point": (
         *SVMS,
         *PSD_SVMS,
-        "lmnn",
+        *("lmnn", "klr", "ldml"),
         *(name for name in ALL if name.startswith(("frobenius+", "trace+")) and "hinge" in name),
     ),
 }

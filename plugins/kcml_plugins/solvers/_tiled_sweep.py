@@ -1,0 +1,262 @@
+"""The sweep of dual coordinate descent in many dimensions, where the products are all of its cost.
+
+It differs from the plain one in four ways. Only the tiles on and above M's diagonal are held, and
+they are shared among the threads. Constraints that have a pair in common are visited together, so
+that its distance and its update are computed once. And since steps within a batch are nearly free,
+each batch is gone through several times.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kcml_framework.extend import (
+    Indices,
+    Mask,
+    Matrix,
+    Problem,
+    Vector,
+    blocks,
+    kernel,
+    parallel_map,
+    parallel_run,
+    thread_count,
+)
+from kcml_plugins.solvers._sweep import Rule, Sweeper, Tally, add, step
+
+#: From this many features on, tiles are faster even on one thread.
+FEWEST_FEATURES = 192
+# Widths that suit the vector registers. Handling a tile costs about as much as a few more columns.
+_WIDTHS = range(64, 129, 16)
+_HANDLING = 8
+# A longer batch needs fewer meetings of the threads, and a larger Gram matrix.
+_BATCH_PAIRS = 160
+_REPEATS = 4
+# So many batches are gathered at a time, side by side.
+_BATCHES_AHEAD = 16
+# M is added to its running mean about this many times in a sweep.
+_SAMPLES = 16
+# The Gram matrix is formed in bands of this many rows.
+_BAND = 32
+
+
+class _Batch(NamedTuple):
+    #: Its stretch of the order.
+    span: slice
+    #: The differences of its distinct pairs, cut into strips of features: (strips, pairs, width).
+    strips: Matrix
+    #: The squares of their inner products.
+    couplings: Matrix
+
+
+class TiledSweeper(Sweeper):
+    """Visits constraints a batch at a time, on all threads. Their number changes no result."""
+
+    def __init__(self, problem: Problem, X: Matrix, table: Matrix) -> None:
+        pairs, terms = problem.operator.pairs, problem.operator.terms
+        self._X, self._pairs, self._terms = X, pairs, terms
+        self._coefficients, self._table = problem.operator.coefficients, table
+        self._n_strips, self._width = min(
+            ((-(-X.shape[1] // width), width) for width in _WIDTHS),
+            key=lambda cut: cut[0] * (cut[0] + 1) * cut[1] * (cut[1] + _HANDLING),
+        )
+        self._places = np.column_stack(np.triu_indices(self._n_strips))
+        # The triplets of one anchor share their pairs.
+        shared = terms.size > len(terms)
+        self._families = problem.constraints.indices[:, 0] if shared else terms[:, 0]
+        self.step_work = len(pairs) * 3 * X.shape[1] ** 2 // len(terms)
+
+    def order(self, active: Indices, random: np.random.Generator) -> Indices:
+        active, ranks = random.permutation(active), random.permutation(self._families.max() + 1)
+        return active[np.argsort(ranks[self._families[active]], kind="stable")]
+
+    def sweep(
+        self, M: Matrix, order: Indices, rule: Rule, tally: Tally
+    ) -> tuple[Mask, Matrix, Vector]:
+        starts, firsts, numbers, slots = _batched(
+            self._terms[order], len(self._pairs), _BATCH_PAIRS
+        )
+        tiles, kept = self._tiles(M), np.empty(len(order), bool)
+        sums, bias_sum, n_sums = np.zeros(tiles.shape), np.zeros(len(tally.bias)), 0
+        shares = blocks(len(tiles), -(-len(tiles) // thread_count()))
+        nothing = np.empty((self._n_strips, 0, self._width), M.dtype)
+
+        def gathered(number: int) -> _Batch:
+            pairs = self._pairs[numbers[firsts[number] : firsts[number + 1]]]
+            rows, strips = _differences(self._X, pairs, nothing)
+            return _Batch(slice(starts[number], starts[number + 1]), strips, _couplings(rows))
+
+        def advance(moved: tuple[Matrix, Vector], summed: bool, strips: Matrix) -> Vector:
+            parts = np.empty((len(tiles), strips.shape[1]))
+            parallel_run(
+                lambda at: _advance(
+                    tiles[at], sums[at], self._places[at], moved, summed, strips, parts[at]
+                ),
+                shares,
+            )
+            return np.asarray(parts.sum(axis=0))
+
+        n_batches = len(starts) - 1
+        moved: tuple[Matrix, Vector] = (nothing, np.zeros(0))
+        summed, period = False, max(n_batches // _SAMPLES, 1)
+        for ahead in blocks(n_batches, _BATCHES_AHEAD):
+            coming = range(ahead.start, ahead.stop)
+            for number, batch in zip(coming, list(parallel_map(gathered, coming)), strict=True):
+                distances, span = advance(moved, summed, batch.strips), batch.span
+                facts = (order[span], slots[span], self._coefficients, self._table)
+                amounts = _steps(rule, tally, facts, batch.couplings, distances, kept[span])
+                moved = (batch.strips, amounts)
+                if summed := (n_batches - 1 - number) % period == 0:
+                    bias_sum += tally.bias + rule.penalty * tally.imbalance
+                    n_sums += 1
+        advance(moved, summed, nothing)
+        M[:] = self._whole(tiles)
+        return kept, self._whole(sums) / n_sums, bias_sum / n_sums
+
+    def _tiles(self, M: Matrix) -> Matrix:
+        padded = np.pad(M, (0, self._n_strips * self._width - len(M)))
+        return np.ascontiguousarray(self._grid(padded)[*self._places.T])
+
+    def _whole(self, tiles: Matrix) -> Matrix:
+        size, (rows, columns) = self._X.shape[1], self._places.T
+        padded = np.empty((self._n_strips * self._width,) * 2, tiles.dtype)
+        self._grid(padded)[columns, rows] = tiles.swapaxes(1, 2)
+        self._grid(padded)[rows, columns] = tiles
+        return padded[:size, :size]
+
+    def _grid(self, padded: Matrix) -> Matrix:
+        return padded.reshape((self._n_strips, self._width) * 2).swapaxes(1, 2)
+
+
+@kernel
+def _batched(terms: Indices, n_pairs: int, size: int) -> tuple[Indices, Indices, Indices, Indices]:
+    """Cut constraints into batches of about ``size`` distinct pairs.
+
+    Return where each batch starts among the constraints and in the list of pairs, that list, and
+    each term's place in its batch's part of it.
+    """
+    starts, firsts = np.zeros((2, len(terms) + 1), np.int64)
+    numbers, slots = np.empty(terms.size, np.int64), np.empty_like(terms)
+    listed_at, batch, count = np.full(n_pairs, -1), 0, 0
+    for constraint in range(len(terms)):
+        if count - firsts[batch] > max(size - terms.shape[1], 0):
+            batch += 1
+            starts[batch], firsts[batch] = constraint, count
+        for term in range(terms.shape[1]):
+            pair = terms[constraint, term]
+            if listed_at[pair] < firsts[batch]:
+                listed_at[pair], numbers[count] = count, pair
+                count += 1
+            slots[constraint, term] = listed_at[pair] - firsts[batch]
+    starts[batch + 1], firsts[batch + 1] = len(terms), count
+    return starts[: batch + 2], firsts[: batch + 2], numbers, slots
+
+
+@kernel
+def _differences(X: Matrix, pairs: Indices, like: Matrix) -> tuple[Matrix, Matrix]:
+    (n_strips, _, width), number = like.shape, like.dtype.type
+    rows = np.empty((len(pairs), n_strips * width), like.dtype)
+    strips = np.empty((n_strips, len(pairs), width), like.dtype)
+    for pair in range(len(pairs)):
+        first, second, row = X[pairs[pair, 0]], X[pairs[pair, 1]], rows[pair]
+        for feature in range(len(first)):
+            row[feature] = number(first[feature]) - number(second[feature])
+        row[len(first) :] = 0
+        for strip in range(n_strips):
+            part, out = row[strip * width :], strips[strip, pair]
+            for feature in range(width):
+                out[feature] = part[feature]
+    return rows, strips
+
+
+@kernel
+def _couplings(rows: Matrix) -> Matrix:
+    """Return ``(rows @ rows.T) ** 2``. By bands, it is faster than BLAS's symmetric product."""
+    squares = np.empty((len(rows), len(rows)), rows.dtype)
+    for top in range(0, len(rows), _BAND):
+        products = np.dot(rows[top : top + _BAND], rows[top:].T)
+        for row in range(len(products)):
+            own, out = products[row], squares[top + row, top:]
+            for column in range(len(own)):
+                out[column] = own[column] * own[column]
+        for column in range(top + len(products), len(rows)):
+            for row in range(top, top + len(products)):
+                squares[column, row] = squares[row, column]
+    return squares
+
+
+@kernel
+def _steps(
+    rule: Rule,
+    tally: Tally,
+    facts: tuple[Indices, Indices, Matrix, Matrix],
+    couplings: Matrix,
+    distances: Vector,
+    kept: Mask,
+) -> Vector:
+    """Step on a batch's constraints. Return how much of each pair's outer product M gains."""
+    (order, slots, coefficients, table), (dual, bias, imbalance, totals) = facts, tally
+    amounts = np.zeros(len(distances))
+    for repeat in range(_REPEATS):
+        for place, constraint in enumerate(order):
+            target, cost, norm = table[constraint, 0], table[constraint, 1], table[constraint, 2]
+            sign, group, old = table[constraint, 3], int(table[constraint, 4]), dual[constraint]
+            score = sign * (bias[group] + rule.penalty * imbalance[group])
+            for term in range(slots.shape[1]):
+                score += coefficients[constraint, term] * distances[slots[place, term]]
+            new, in_play, share, violation = step(rule, (target, cost, norm), old, score)
+            kept[place] = in_play or (repeat > 0 and kept[place])
+            if violation == 0:
+                continue
+            if repeat == 0:
+                totals[0] += share
+                totals[1] += violation**2
+                totals[2] += 1
+            dual[constraint] = new
+            imbalance[group] += sign * (new - old)
+            for term in range(slots.shape[1] if norm > 0 else 0):
+                slot = slots[place, term]
+                amount = rule.reach * (new - old) * coefficients[constraint, term]
+                amounts[slot] += amount
+                for other in range(len(distances)):
+                    distances[other] += amount * couplings[slot, other]
+    return amounts
+
+
+@kernel
+def _advance(
+    tiles: Matrix,
+    sums: Matrix,
+    places: Indices,
+    moved: tuple[Matrix, Vector],
+    summed: bool,
+    strips: Matrix,
+    parts: Matrix,
+) -> None:
+    """Add the last batch's steps to each tile, and find its part of the next batch's distances."""
+    (last, amounts), number = moved, tiles.dtype.type
+    pairs, width = np.flatnonzero(amounts), tiles.shape[1]
+    change, products = np.empty_like(tiles[0]), np.empty_like(strips[0])
+    # Each thread picks out the pairs that moved for itself, so that they stay in its own cache.
+    plain = np.empty((len(pairs), width), tiles.dtype)
+    weighted = np.empty_like(plain)
+    for at in range(len(tiles)):
+        tile, row, column = tiles[at], places[at, 0], places[at, 1]
+        for place, pair in enumerate(pairs):
+            amount, left, right = number(amounts[pair]), last[row, pair], last[column, pair]
+            for feature in range(width if at == 0 or row != places[at - 1, 0] else 0):
+                weighted[place, feature] = amount * left[feature]
+            for feature in range(width):
+                plain[place, feature] = right[feature]
+        if len(pairs):
+            np.dot(weighted.T, plain, change)
+            add(tile.ravel(), change.ravel())
+        if summed:
+            add(sums[at].ravel(), tile.ravel())
+        if strips.size:
+            np.dot(strips[row], tile, products)
+        for coming in range(len(products)):
+            part = number(0)
+            for feature in range(width):
+                part += products[coming, feature] * strips[column, coming, feature]
+            parts[at, coming] = part if row == column else 2 * part

@@ -1,0 +1,112 @@
+"""The ways of working that only many dimensions, many constraints or heavy tails bring out."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from sklearn.exceptions import ConvergenceWarning
+
+from cases import all_distances, small_wine
+from kcml_framework.extend import Problem, solve
+from kcml_plugins.losses import Hinge, Logistic
+from kcml_plugins.methods import KLR, LDML, LMNN, PCML, DoubletSVM, FrobMetric, TripletSVM
+from kcml_plugins.miners import NearestDoublets, NearestTriplets
+from kcml_plugins.regularizers import Frobenius
+from kcml_plugins.solvers import _newton, _tiled_sweep
+
+pytestmark = pytest.mark.filterwarnings("ignore::kcml_framework.NoGainWarning")
+
+
+def clusters(n_rows, n_features):
+    random, y = np.random.RandomState(0), np.arange(n_rows) % 4
+    centres = random.randn(4, n_features) * np.sqrt(6 / n_features)
+    return centres[y] + random.randn(n_rows, n_features), y
+
+
+@pytest.mark.parametrize("method", [DoubletSVM, TripletSVM, PCML, FrobMetric])
+@pytest.mark.parametrize("tol", [1e-3, 1e-5])
+def test_tiles_reach_the_optimum_of_another_solver_whatever_the_threads(method, tol):
+    X, y = clusters(300, _tiled_sweep.FEWEST_FEATURES + 11)
+    one, three = (method(solver="dual_cd", tol=tol, n_jobs=n).fit(X, y).solution_ for n in (1, 3))
+    np.testing.assert_array_equal(one.M, three.M)
+    assert one.gap <= tol
+    other = method(solver="lbfgs", tol=tol).fit(X, y).solution_
+    assert one.objective == pytest.approx(other.objective, rel=tol)
+
+
+@pytest.mark.parametrize("loss", [Hinge(), Logistic()], ids=str)
+@pytest.mark.parametrize("miner", [NearestDoublets(3, 3), NearestTriplets()], ids=str)
+@pytest.mark.parametrize("psd", ["constrain", "project"])
+def test_newton_steps_from_a_sample_reach_the_same_optimum(loss, miner, psd, monkeypatch):
+    X, y = clusters(1000, 14)
+    X = np.exp(X) / 10
+    problem = Problem(X, miner.mine(X, y, np.random.RandomState(0)), Frobenius(), loss, psd=psd)
+    assert _newton.sample_size(problem) < len(problem.costs) / 3
+    sampled = solve(problem, "interior_point", tol=1e-6)
+    monkeypatch.setattr(_newton, "_FEWEST_UNKNOWNS", np.inf)
+    whole = solve(problem, "interior_point", tol=1e-6)
+    assert max(sampled.gap, whole.gap) <= 1e-6
+    assert sampled.objective == pytest.approx(whole.objective, rel=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:.*deviations")
+@pytest.mark.parametrize("method", [DoubletSVM, TripletSVM, PCML, FrobMetric, KLR, LDML])
+@pytest.mark.parametrize("kind", ["log-normal", "cauchy", "zero-inflated"])
+def test_heavy_tails_converge_in_few_iterations(method, kind):
+    X, y = clusters(1500, 8)
+    random = np.random.RandomState(1)
+    X = {
+        "log-normal": np.exp(2 * X),
+        "cauchy": X + random.standard_cauchy(X.shape),
+        "zero-inflated": np.exp(X) * (random.rand(*X.shape) < np.linspace(0.05, 1, 8)),
+    }[kind]
+    assert method(max_iter=500).fit(X, y).solution_.converged
+
+
+def copies(n_rows):
+    random = np.random.RandomState(0)
+    distinct = random.randint(12, size=n_rows)
+    y = np.where(random.rand(n_rows) < 0.1, random.randint(3, size=n_rows), distinct % 3)
+    return random.randn(12, 4)[distinct], y
+
+
+def test_lmnn_counts_every_copy_of_a_row():
+    X, y = copies(300)
+    learner = LMNN(scale=None, tol=1e-5)
+    targets = learner.prepare(X, y).constraints.targets
+    solution = learner.fit(X, y).solution_
+    distances = all_distances(X, solution.M)
+    near = np.take_along_axis(distances, targets, axis=1)
+    losses = (1 + near[:, :, None] - distances[:, None]).clip(0) * (y[:, None] != y)[:, None]
+    assert solution.objective == pytest.approx(near.sum() + losses.sum(), rel=1e-9)
+    assert solution.gap <= 1e-5
+
+
+def peak_bytes(learner, X, y):
+    learner.fit(X[:200], y[:200])
+    tracemalloc.start()
+    learner.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def test_copies_of_a_row_share_their_triplets():
+    # Listed one by one, the violated triplets of 20,000 such rows would number about 15 million.
+    assert peak_bytes(LMNN(scale=None), *copies(20_000)) < 15e6 * 8
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_an_unfinished_lmnn_does_not_list_all_that_it_violates():
+    X, y = clusters(1500, 10)
+    assert peak_bytes(LMNN(max_iter=5), X, y) <= peak_bytes(LMNN(), X, y)
+
+
+@pytest.mark.parametrize("solver", ["auto", "dual_cd", "lbfgs", "interior_point"])
+def test_a_solver_that_makes_no_progress_stops_and_says_why(solver):
+    learner = KLR if solver == "lbfgs" else TripletSVM
+    X, y = small_wine()
+    X = X * np.geomspace(1, 1e6, X.shape[1])
+    with pytest.warns(ConvergenceWarning, match="stopped making progress"):
+        fitted = learner(solver=solver, scale=None, tol=1e-17, max_iter=10**6).fit(X, y)
+    assert fitted.n_iter_ < 10**5
