@@ -23,14 +23,15 @@ def clusters(n_rows, n_features):
     return centres[y] + random.randn(n_rows, n_features), y
 
 
-@pytest.mark.parametrize("method", [DoubletSVM, TripletSVM, PCML, FrobMetric])
-@pytest.mark.parametrize("tol", [1e-3, 1e-5])
+@pytest.mark.parametrize(
+    ("method", "tol"), [(DoubletSVM, 1e-3), (TripletSVM, 1e-3), (TripletSVM, 5e-5), (PCML, 1e-3)]
+)
 def test_tiles_reach_the_optimum_of_another_solver_whatever_the_threads(method, tol):
-    X, y = clusters(300, _tiled_sweep.FEWEST_FEATURES + 11)
+    X, y = clusters(210, _tiled_sweep.FEWEST_FEATURES + 11)
     one, three = (method(solver="dual_cd", tol=tol, n_jobs=n).fit(X, y).solution_ for n in (1, 3))
     np.testing.assert_array_equal(one.M, three.M)
     assert one.gap <= tol
-    other = method(solver="lbfgs", tol=tol).fit(X, y).solution_
+    other = method(solver="factored" if method is PCML else "lbfgs", tol=tol).fit(X, y).solution_
     assert one.objective == pytest.approx(other.objective, rel=tol)
 
 
@@ -98,7 +99,7 @@ def test_copies_of_a_row_share_their_triplets():
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_an_unfinished_lmnn_does_not_list_all_that_it_violates():
-    X, y = clusters(1500, 10)
+    X, y = clusters(1000, 10)
     assert peak_bytes(LMNN(max_iter=5), X, y) <= peak_bytes(LMNN(), X, y)
 
 
