@@ -41,9 +41,9 @@ def threads(X: Matrix, y: Indices, *test: Any) -> Cells:
     return f"{seconds[0]:.3g} s", f"one thread: {seconds[1]:.3g} s", ratio, notes
 
 
-def copies() -> Cells:
+def copies(learner: LMNN) -> Cells:
     """Fit LMNN to copies of 50 distinct rows in five classes, a tenth of them relabelled."""
-    random, learner = np.random.default_rng(0), LMNN()
+    random = np.random.default_rng(0)
     which = random.integers(50, size=30_000)
     X = random.normal(size=(50, 10))[which]
     y = np.where(random.random(len(X)) < 0.1, random.integers(5, size=len(X)), which % 5)
@@ -71,6 +71,7 @@ CASES = {
     "triplet_svm-pixels": (functools.partial(whole_fit, TripletSVM(), 1), pixel_split),
     "triplet_svm-banking77": (functools.partial(whole_fit, TripletSVM(), 1), "banking77"),
     "two-threads-pixels": (threads, pixel_split),
-    "lmnn-copies": (copies, None),
+    "lmnn-copies": (functools.partial(copies, LMNN()), None),
+    "lmnn-copies-uncleaned": (functools.partial(copies, LMNN(clean=False)), None),
     "lmnn-unfinished": (unfinished, None),
 }

@@ -185,6 +185,12 @@ def _tame_wild_cells(
     reach = np.where(spreads > 0, _WILD_SPREADS * spreads, np.inf)
     low, high = np.minimum(centre - reach, tails[0]), np.maximum(centre + reach, tails[1])
     wild = (low > X) | (high < X)
+    # A column that is nearly all one value, as a pixel at the border is, has a tiny spread that
+    # says nothing of how large its other values usually are.
+    for column in np.flatnonzero(wild.any(axis=0)):
+        offsets = np.abs(X[:, column] - centre[column])
+        usual = np.median(offsets[(offsets > 0) & ~wild[:, column]])
+        wild[:, column] &= offsets > _WILD_SPREADS * usual
     if not wild.any():
         return None
     rows, columns = np.nonzero(wild)

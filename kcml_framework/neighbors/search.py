@@ -5,7 +5,7 @@ import numpy as np
 from kcml_framework.neighbors import device as on_device
 from kcml_framework.neighbors import kernels
 from kcml_framework.neighbors.screen import frame, make_screen, sort_by_class
-from kcml_framework.support.arrays import Indices, Matrix, blocks, held
+from kcml_framework.support.arrays import Indices, Matrix, blocks, first_copies, held
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.resources import (
@@ -19,6 +19,8 @@ from kcml_framework.support.resources import (
 _BAND_ROWS = 2304
 # Queries are shared evenly among the threads, in blocks that still make a good product.
 _FEWEST_QUERIES = 64
+# Spare copies of rows are set aside if that leaves at most this share of the rows.
+_WORTH_COPYING = 0.9
 
 
 def class_neighbors(
@@ -30,7 +32,24 @@ def class_neighbors(
     _require_lists(X, len(X) * sum(sizes))
     if device:
         return on_device.class_neighbors(X, labels, *sizes, device)
-    return _search_classes(X, labels, sizes)
+    # Ties go to the lower number, so a row's later copies are in no list, and all have the same.
+    kept, places = _early_copies(X, labels, max(sizes) + 1)
+    if len(kept) > _WORTH_COPYING * len(X):
+        return _search_classes(X, labels, sizes)
+    similar, dissimilar = _search_classes(held(X[kept]), labels[kept], sizes)
+    numbers = np.append(kept, -1)
+    return numbers[similar[places]], numbers[dissimilar[places]]
+
+
+def _early_copies(X: Matrix, labels: Indices, count: int) -> tuple[Indices, Indices]:
+    """Keep this many copies of a labelled row. Return them, and where each row's stand-in is."""
+    keys = first_copies(X) + len(X) * labels
+    order = np.argsort(keys, kind="stable")
+    starts = np.searchsorted(keys[order], keys[order])
+    stand_ins = np.empty_like(order)
+    stand_ins[order] = order[np.minimum(np.arange(len(X)), starts + count - 1)]
+    kept, places = np.unique(stand_ins, return_inverse=True)
+    return kept, places
 
 
 def nearest_neighbors(

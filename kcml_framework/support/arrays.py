@@ -149,7 +149,8 @@ def first_copies(X: NDArray[Any]) -> Indices:
     _, first, places = np.unique(sketch, return_index=True, return_inverse=True)
     firsts = first[places]
     for block in row_blocks(X):
-        unequal = np.flatnonzero((X[firsts[block]] != X[block]).any(axis=1)) + block.start
+        later = np.flatnonzero(firsts[block] != np.arange(block.start, block.stop)) + block.start
+        unequal = later[(X[firsts[later]] != X[later]).any(axis=1)]
         firsts[unequal] = unequal
     return firsts
 

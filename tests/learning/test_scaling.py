@@ -99,6 +99,18 @@ def test_a_wild_cell_is_moved_to_the_edge_and_does_not_shift_the_centre():
     np.testing.assert_allclose(fitted.transform(X), expected.transform(X), atol=1e-9)
 
 
+def test_the_rare_values_of_a_column_of_zeros_are_not_wild_but_a_code_among_them_is():
+    random = np.random.RandomState(0)
+    rows, labels = random.randn(1000, 3) * 50, np.arange(1000) % 2
+    rows[:, 2] = 0
+    rows[:11, 2] = [1, 20, 40, 60, 80, 100, 150, 200, 250, 255, 255]
+    with warnings.catch_warnings(action="error"):
+        TripletSVM(scale="global").prepare(rows, labels)
+    rows[10, 2] = 999999
+    with pytest.warns(UserWarning, match="^1 of X's values .* row 10, column 2"):
+        TripletSVM(scale="global").prepare(rows, labels)
+
+
 def test_a_prior_matrix_is_in_the_users_units(assert_near):
     prior = np.linalg.inv(np.cov((X * UNITS).T))
     for learner in (ITML(prior), MetricLearner(Frobenius(prior=prior))):

@@ -26,12 +26,14 @@ def make_rows(kind):
         X *= 1e-60
     elif kind == "small classes":
         y = random.randint(700, size=1400)
+    elif kind == "copies":
+        X = X[random.randint(20, size=1400)]
     return X, y
 
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
-    "kind", ["plain", "ties", "far clusters", "outlier", "tiny", "small classes"]
+    "kind", ["plain", "ties", "far clusters", "outlier", "tiny", "small classes", "copies"]
 )
 def test_class_neighbors_are_exact(kind, device):
     X, y = make_rows(kind)
