@@ -31,8 +31,10 @@ class RootHinge(RootLoss):
 
     def derivative(self, scores: Matrix, targets: Matrix) -> Matrix:
         far, near = roots(scores)[0].T
-        ratios = np.divide(far, near, out=np.ones(len(far)), where=near > far).clip(SHORTEST)
-        return np.column_stack([1 / ratios - 1, ratios - 1])
+        far = np.maximum(far, SHORTEST * near)
+        # Taking the difference first keeps the slopes of a near tie in the conjugate's domain.
+        excess, idle = np.maximum(near - far, 0.0), near <= far
+        return np.column_stack([excess / (far + idle), -excess / (near + idle)])
 
     def conjugate(self, slopes: Matrix, targets: Matrix) -> Vector:
         # The loss is of degree one, so this is 0 where (1 + far) (1 + near) >= 1.

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from cases import all_distances, blobs, reference_doublets, reference_triplets, small_wine
 from kcml_framework import Doublets, MetricLearner, NoGainWarning, Quadruplets, UnboundedError
+from kcml_plugins.losses import RootHinge
 from kcml_plugins.methods import LFDA, LSML, MMC, SCML, SDML, Covariance
 from kcml_plugins.regularizers import L1
 
@@ -181,3 +182,9 @@ def test_covariance_warns_if_labels_show_that_it_does_harm():
     random, y = np.random.RandomState(0), np.arange(200) % 2
     with pytest.warns(NoGainWarning):
         Covariance().fit(y[:, None] + 0.3 * random.randn(200, 40), y)
+
+
+def test_the_slopes_of_a_near_tie_prove_a_bound():
+    loss, far = RootHinge(), np.random.RandomState(0).rand(1000) + 0.5
+    scores = -np.column_stack([far, far * (1 + np.logspace(-12, -3, 1000))])
+    assert not loss.conjugate(loss.derivative(scores, scores), scores).any()
