@@ -2,7 +2,8 @@
 
     python benchmarks/speed.py DATA [--cases NAME ...] [--peers PYTHON]
 
-The peer cases need metric-learn and mlpack in an environment of their own:
+The `two-workers` cases need the cluster extra. The peer cases need metric-learn and mlpack in an
+environment of their own:
 
     python -m venv .venv-peers
     .venv-peers/bin/pip install metric-learn==0.7.0 scikit-learn==1.5.2 mlpack==4.8.0
@@ -17,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
+import cases_cluster
 import cases_hard
 import cases_peers
 import cases_reading
@@ -29,7 +31,14 @@ from reporting import arguments, print_machine, print_table, remembered
 #: Each case's function, and the data set that it is given: a name, or a function of the folder.
 CASES = {
     name: case
-    for module in (cases_scale, cases_hard, cases_structures, cases_reading, cases_peers)
+    for module in (
+        cases_scale,
+        cases_hard,
+        cases_structures,
+        cases_reading,
+        cases_cluster,
+        cases_peers,
+    )
     for name, case in module.CASES.items()
 }
 

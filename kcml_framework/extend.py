@@ -30,7 +30,7 @@ from kcml_framework.model.certificate import (
     lower_bound,
     stationary_divisor,
 )
-from kcml_framework.model.constraint_checks import check_amounts, check_pair_labels
+from kcml_framework.model.constraint_checks import check_pair_labels
 from kcml_framework.model.constraints import (
     Constraints,
     CountedTriplets,
@@ -60,10 +60,12 @@ from kcml_framework.model.regularizer import (
     Sum,
 )
 from kcml_framework.model.restriction import DiagonalQuadratic, Restricted
+from kcml_framework.model.site import HUGE, Forces, ScoreLoss, Site, forces_at
 from kcml_framework.model.solution import Answer, Solution, Stage, Step
 from kcml_framework.model.solver import Solver
 from kcml_framework.model.space import DiagonalSpace, FullSpace, LowRankSpace, Point, Space, dense
 from kcml_framework.model.span import Span
+from kcml_framework.model.summed import SummedLoss, weighted_sum
 from kcml_framework.registry import (
     choose_solver,
     hookimpl,
@@ -86,7 +88,6 @@ from kcml_framework.support.arrays import (
     Matrix,
     Vector,
     blocks,
-    by_blocks,
     centred,
     class_means,
     first_copies,
@@ -98,22 +99,23 @@ from kcml_framework.support.arrays import (
     positive_part,
     principal_directions,
     psd_factor,
-    row_blocks,
     scatter_of,
     symmetric_part,
     unit_rows,
 )
 from kcml_framework.support.checks import check_choice, check_count, check_number
 from kcml_framework.support.extras import import_extra
-from kcml_framework.support.jit import kernel
+from kcml_framework.support.jit import kernel, uncompiled
 from kcml_framework.support.linalg import eigh, svd
 from kcml_framework.support.memory import TooLargeError, memory_shortfall, require_memory
 from kcml_framework.support.progress import log, report_progress
 from kcml_framework.support.resources import parallel_map, parallel_run, resources, thread_count
+from kcml_framework.support.tensors import namespace, portable
 from kcml_framework.support.warning import warn
 
 __all__ = [
     "BYTES_PER_CANDIDATE",
+    "HUGE",
     "Aim",
     "Answer",
     "Backend",
@@ -132,6 +134,7 @@ __all__ = [
     "DiagonalQuadratic",
     "DiagonalSpace",
     "Doublets",
+    "Forces",
     "FullSpace",
     "Geometry",
     "Given",
@@ -165,6 +168,8 @@ __all__ = [
     "Regularizer",
     "Restricted",
     "Scaling",
+    "ScoreLoss",
+    "Site",
     "Solution",
     "Solver",
     "Space",
@@ -172,6 +177,7 @@ __all__ = [
     "Stage",
     "Step",
     "Sum",
+    "SummedLoss",
     "Supervision",
     "Target",
     "TargetLists",
@@ -185,9 +191,7 @@ __all__ = [
     "backend_for",
     "best_threshold",
     "blocks",
-    "by_blocks",
     "centred",
-    "check_amounts",
     "check_calibration",
     "check_choice",
     "check_count",
@@ -208,6 +212,7 @@ __all__ = [
     "first_copies",
     "fix_signs",
     "fixed_part",
+    "forces_at",
     "gap_divisor",
     "held",
     "hookimpl",
@@ -219,6 +224,7 @@ __all__ = [
     "mapped_rows",
     "memory_shortfall",
     "name_of",
+    "namespace",
     "nearest_neighbors",
     "neighbor_pairs",
     "other_rows",
@@ -226,6 +232,7 @@ __all__ = [
     "parallel_map",
     "parallel_run",
     "parameters",
+    "portable",
     "positive_part",
     "principal_directions",
     "psd_factor",
@@ -237,7 +244,6 @@ __all__ = [
     "require_memory",
     "resolve",
     "resources",
-    "row_blocks",
     "scatter_of",
     "sides",
     "signed_kernel",
@@ -249,8 +255,10 @@ __all__ = [
     "svd",
     "symmetric_part",
     "thread_count",
+    "uncompiled",
     "unit_rows",
     "unregister",
     "warn",
     "warn_unconverged",
+    "weighted_sum",
 ]

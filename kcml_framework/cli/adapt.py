@@ -7,7 +7,7 @@ from typing import Any
 import click
 import numpy as np
 
-from kcml_framework.cli.options import jobs_option
+from kcml_framework.cli.options import device_option, jobs_option
 from kcml_framework.cli.paths import INPUT, OUTPUT, check_output
 from kcml_framework.cli.terminal import show, show_table, tell
 from kcml_framework.evaluation.holdout import held_out_fits
@@ -45,6 +45,7 @@ _NAMES = {"ndcg": "nDCG", "mrr": "MRR", "recall": "recall"}
 @click.option("--n-components", type=int, help="Map to this many dimensions.")
 @click.option("-C", "C", type=float, help="The weight of the loss; smaller moves the map less.")
 @click.option("--temperature", type=float, help="The unit of the cosines in the softmax.")
+@device_option
 @jobs_option("Threads to use.")
 @click.option("-v", "--verbose", count=True, help="Print each stage.")
 def adapt_command(

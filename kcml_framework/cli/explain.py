@@ -8,9 +8,7 @@ import numpy as np
 
 from kcml_framework.cli.models import (
     Model,
-    Vote,
     k_option,
-    labelled,
     reference_option,
     target_option,
 )
@@ -18,6 +16,7 @@ from kcml_framework.cli.options import label_option, reading_options
 from kcml_framework.cli.paths import INPUT
 from kcml_framework.cli.results import check_result, give_result, output_option
 from kcml_framework.cli.terminal import show, show_table
+from kcml_framework.cli.vote import Vote, labelled
 from kcml_framework.evaluation.importance import shuffling_losses
 from kcml_framework.supervision.base import shuffled
 from kcml_framework.tables import ReadOptions

@@ -10,6 +10,7 @@ from kcml_framework.cli.learners import make_learner
 from kcml_framework.cli.models import row_names, target_option
 from kcml_framework.cli.options import (
     PresetOption,
+    device_option,
     jobs_option,
     label_option,
     reading_options,
@@ -18,10 +19,9 @@ from kcml_framework.cli.options import (
 )
 from kcml_framework.cli.paths import INPUT, OUTPUT, check_output
 from kcml_framework.cli.results import check_result, give_result
-from kcml_framework.cli.spelling import in_flags
+from kcml_framework.cli.summary import fit_lines, held_out_lines
 from kcml_framework.cli.terminal import show, tell
 from kcml_framework.cli.tuples import TupleOptions, tuple_options
-from kcml_framework.evaluation.holdout import before_and_after
 from kcml_framework.evaluation.report import write_model_report
 from kcml_framework.learning.metric import Metric
 from kcml_framework.model.space import STRUCTURES
@@ -86,7 +86,7 @@ from kcml_framework.tables.errors import counted
 @click.option("--solver", metavar="NAME", help="By default, the fastest that can do the job.")
 @click.option("--tol", type=float, help="Stop when proven within this fraction of the optimum.")
 @click.option("--max-iter", type=int, help="The most passes over the constraints.")
-@click.option("--device", help="A PyTorch device, such as cuda.")
+@device_option
 @jobs_option("Threads, or with --tune, folds to run at once.")
 @click.option("-v", "--verbose", count=True, help="Print each stage; twice, each check of the gap.")
 @reading_options(training=True)
@@ -149,9 +149,9 @@ def fit_command(
     if not isinstance(metric := getattr(fitted, "metric_", None), Metric):
         raise ValueError(f"{learner!r} gives no metric_ to save. Choose another --method.")
     made = metric.provenance | {"data": data.name, "supervision": known.kind}
-    lines = _fit_lines(made, metric.n_features)
+    lines = fit_lines(made, metric.n_features)
     if hold_out and not tune:
-        lines += _held_out(learner, X, known, made)
+        lines += held_out_lines(learner, X, known, made)
     names, encoding = tuple(dataset.feature_names), dataset.encoding.to_dict()
     metric = replace(metric, feature_names=names, encoding=encoding, provenance=made)
     metric.save(output)
@@ -185,41 +185,3 @@ def _supervision(
             if not open_minded:
                 raise
     return X, y, Target.of(y, len(X))
-
-
-def _held_out(learner: Any, X: Matrix, known: Supervision, made: dict[str, Any]) -> list[str]:
-    """Return the lines on held-out rows, and add their figures to the record."""
-    try:
-        before, after, k, count = before_and_after(learner, X, known)
-    except (ValueError, MemoryError) as fault:
-        tell(f"No rows could be held out. {in_flags(str(fault))}")
-        return []
-    made["held_out"], measure = {"before": before.value, "after": after.value}, known.measure
-    if known.predicts:
-        made["k"], measure = k, f"k-NN {'R²' if isinstance(known, Target) else 'accuracy'}"
-    gain, error = after.over(before)
-    cases = counted(count, "held-out row" if known.predicts else "held-out constraint")
-    lines = [
-        f"On {cases}, the {measure} went from {before.value:.2%} to {after.value:.2%} "
-        f"({100 * gain:+.1f} ± {100 * error:.1f} points){f', with k={k}' * known.predicts}."
-    ]
-    if not after.beats(before):
-        verdict = "That is a loss" if before.beats(after) else "That is within the noise"
-        lines.append(f"{verdict}. --tune tries other methods, and keeps the best.")
-    return lines
-
-
-def _fit_lines(made: dict[str, Any], n_features: int) -> list[str]:
-    rows = f"{counted(made['n_rows'], 'row')} of " if "n_rows" in made else ""
-    state = "" if made.get("converged", True) else ", without converging"
-    gap = "" if made.get("gap") is None else f" (gap {made['gap']:.1e})"
-    size = f"{rows}{counted(n_features, 'feature')}"
-    lines = [f"Fitted {made.get('method', 'a metric')} on {size}{state}{gap}."]
-    if tuning := made.get("tuning"):
-        chosen = ", ".join(f"{name}={value}" for name, value in tuning["chosen"].items())
-        kept = ", and nothing beat it" if tuning["score"] == tuning["start"] else ""
-        lines.append(
-            f"Chose {chosen}; its cross-validated {tuning['scoring']} is {tuning['score']:.2%}."
-        )
-        lines.append(f"The starting distance scores {tuning['start']:.2%}{kept}.")
-    return lines

@@ -27,6 +27,7 @@ scoring_option = click.option(
     type=click.Choice(list(SCORINGS)),
     help="What to measure on held-out rows; by default accuracy. r2 takes --label as a number.",
 )
+device_option = click.option("--device", help="A PyTorch device, such as cuda.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 
 

@@ -6,9 +6,7 @@ import click
 
 from kcml_framework.cli.models import (
     Model,
-    Vote,
     k_option,
-    labelled,
     reference_option,
     row_names,
     target_option,
@@ -16,6 +14,7 @@ from kcml_framework.cli.models import (
 from kcml_framework.cli.options import label_option, reading_options
 from kcml_framework.cli.paths import INPUT
 from kcml_framework.cli.results import check_result, give_result, output_option
+from kcml_framework.cli.vote import Vote, labelled
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.support.memory import require_memory
 from kcml_framework.tables import ReadOptions

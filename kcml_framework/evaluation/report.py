@@ -1,10 +1,7 @@
-"""A comparison, or one model, as one HTML page that needs no other file."""
+"""A comparison, or one model, in words and pictures."""
 
-import base64
-import io
 import math
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from itertools import pairwise
 from typing import Any
@@ -13,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kcml_framework.evaluation import plots
+from kcml_framework.evaluation.page import html_list, html_picture, html_table, write_page
 from kcml_framework.learning.metric import Metric
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.learning.validation import check_rows
@@ -22,26 +20,11 @@ from kcml_framework.supervision.given import Given, sides
 from kcml_framework.supervision.labels import check_labels
 from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import Indices, Matrix, Vector
-from kcml_framework.support.files import PathLike, replacing
+from kcml_framework.support.files import PathLike
 
 HEADINGS = ("method", "error", "spread", "fit time", "converged", "gap")
 
 _PAIRS_OF_EACH_KIND = 1000
-_STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff;
-       max-width: 58rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
-h1 { font-size: 1.6rem; margin-bottom: 0 }
-h2 { font-size: 1.2rem; margin-top: 2.5rem }
-div { overflow-x: auto }
-table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
-th, td { padding: .3rem .7rem; text-align: right; white-space: nowrap;
-         border-bottom: 1px solid #dde1e8 }
-th:first-child, td:first-child { text-align: left }
-.best { background: #e9f3ec; font-weight: 600 }
-figure { margin: 2rem 0; text-align: center }
-img { max-width: 100% }
-figcaption, li { color: #525b6b; font-size: .9rem }
-"""
 
 
 def table_cells(table: Any) -> list[list[str]]:
@@ -92,9 +75,9 @@ def write_report(
     # Listing these first gives a method the same colour in both of the pictures that show it.
     reordered = table.loc[[*solved, *(name for name in table.index if name not in solved)]]
     parts = [
-        _table(HEADINGS, table_cells(table), np.isclose(table["error"], table["error"].min())),
-        _list([*table_remarks(table), *notes]),
-        _picture(
+        html_table(HEADINGS, table_cells(table), np.isclose(table["error"], table["error"].min())),
+        html_list([*table_remarks(table), *notes]),
+        html_picture(
             lambda ax: plots.plot_error_vs_time(reordered, ax),
             "Lower and further left is better. A bar is one standard deviation over the folds.",
         ),
@@ -102,14 +85,14 @@ def write_report(
     if fitted:
         best = table.loc[list(fitted), "error"].idxmin()
         parts += [
-            _picture(
+            html_picture(
                 lambda ax: plots.plot_convergence(solved, ax),
                 "The gap bounds how far the objective is above its optimum, during one fit.",
             ),
             f"<h2>What {escape(str(best))} learned</h2>",
             *_metric_pictures(fitted[best].metric_, check_rows(X), y, feature_names, "held-out"),
         ]
-    _write(path, title, summary, parts)
+    write_page(path, title, summary, parts)
 
 
 def write_model_report(
@@ -135,11 +118,11 @@ def write_model_report(
         assert isinstance(known, Classes | Target)
         y = _fifths(known.values) if isinstance(known, Target) else known.names[known.labels]
         parts += _metric_pictures(metric, X, y, None, "training")
-    _write(
+    write_page(
         path,
         title,
         lines[0],
-        [*parts, "<h2>How the table was read</h2>" * bool(notes), _list(notes)],
+        [*parts, "<h2>How the table was read</h2>" * bool(notes), html_list(notes)],
     )
 
 
@@ -150,33 +133,10 @@ def _fifths(values: Vector) -> Any:
     return np.array(names)[np.searchsorted(edges[1:-1], values)]
 
 
-def _write(path: PathLike, title: str, summary: str, parts: Sequence[str]) -> None:
-    head = [
-        '<!doctype html><html lang="en"><meta charset="utf-8">',
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f"<title>{escape(title)}</title><style>{_STYLE}</style>",
-        f"<h1>{escape(title)}</h1><p>{escape(summary)}</p>",
-    ]
-    with replacing(path) as stream:
-        stream.write("\n".join([*head, *parts, "</html>\n"]).encode(errors="replace"))
-
-
-def _list(texts: Sequence[str]) -> str:
-    return f"<ul>{''.join(f'<li>{escape(text)}</li>' for text in texts)}</ul>" if texts else ""
-
-
-def _table(headings: Sequence[str], rows: list[list[str]], best: Any) -> str:
-    lines = ["<tr>" + "".join(f"<th>{heading}</th>" for heading in headings) + "</tr>"]
-    for cells, marked in zip(rows, best, strict=True):
-        start = '<tr class="best">' if marked else "<tr>"
-        lines.append(start + "".join(f"<td>{escape(cell)}</td>" for cell in cells) + "</tr>")
-    return "<div><table>" + "\n".join(lines) + "</table></div>"
-
-
 def _metric_pictures(
     metric: Metric, X: Matrix, y: ArrayLike, feature_names: Sequence[str] | None, which: str
 ) -> Iterator[str]:
-    yield _picture(
+    yield html_picture(
         lambda ax: plots.plot_before_after(metric, X, y, ax),
         f"The {which} rows, coloured by their label, in the plane along which they vary most.",
         size=(9.3, 4.0),
@@ -190,7 +150,7 @@ def _metric_pictures(
 
 
 def _matrix_picture(metric: Metric, feature_names: Sequence[str] | None) -> str:
-    return _picture(
+    return html_picture(
         lambda ax: plots.plot_matrix(metric, feature_names, ax),
         "How a step in each feature, or in two together, is weighed. A heavy weight need not mean "
         "an important feature: kcml explain measures that.",
@@ -199,7 +159,7 @@ def _matrix_picture(metric: Metric, feature_names: Sequence[str] | None) -> str:
 
 
 def _pair_picture(metric: Metric, pairs: Matrix, similar: Any, caption: str) -> str:
-    return _picture(lambda ax: plots.plot_pair_distances(metric, pairs, similar, ax), caption)
+    return html_picture(lambda ax: plots.plot_pair_distances(metric, pairs, similar, ax), caption)
 
 
 def _random_pairs(labels: Indices) -> Indices:
@@ -209,33 +169,3 @@ def _random_pairs(labels: Indices) -> Indices:
     mates = [random.choice(np.flatnonzero(labels == labels[anchor])) for anchor in anchors]
     pairs = np.column_stack([np.tile(anchors, 2), np.concatenate([mates, strangers])])
     return np.asarray(np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]]), axis=0))
-
-
-def _picture(
-    draw: Callable[[Any], object],
-    caption: str,
-    size: tuple[float, float] = (8.0, 4.0),
-    columns: int = 1,
-) -> str:
-    # A bare Figure, unlike pyplot, never looks for a display.
-    from matplotlib.figure import Figure
-
-    figure, image = Figure(size, layout="constrained"), io.BytesIO()
-    draw(figure.subplots(1, columns))
-    with warnings.catch_warnings():
-        # In SVG the text is drawn by the browser, which has fonts that matplotlib lacks.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        _save_svg(figure, image)
-    source = "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
-    name = escape(" and ".join(ax.get_title() for ax in figure.axes[:columns]))
-    return (
-        f'<figure><img alt="{name}" width="{100 * size[0]:.0f}" src="{source}">'
-        f"<figcaption>{escape(caption)}</figcaption></figure>"
-    )
-
-
-def _save_svg(figure: Any, image: io.BytesIO) -> None:
-    from matplotlib import rc_context
-
-    with rc_context({"svg.fonttype": "none"}):
-        figure.savefig(image, format="svg", metadata={"Date": None})

@@ -53,9 +53,11 @@ from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.reading import supervision_of
 from kcml_framework.support.arrays import Indices, Matrix
 from kcml_framework.support.checks import check_choice, check_count, check_number
+from kcml_framework.support.device_rows import resident
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.progress import log, verbosity
 from kcml_framework.support.resources import resources
+from kcml_framework.support.tensors import within_device_memory
 from kcml_framework.support.warning import warn
 
 _USUAL_CS = (0.1, 1.0, 10.0)
@@ -89,7 +91,8 @@ class Learner(MetricTransformer, ABC):
     n_jobs : int, optional
         Threads to use; all cores by default. It does not change the result.
     device : str or Backend, optional
-        A PyTorch device, such as ``"cuda"``, for the neighbour search and the matrix products.
+        Where the neighbour search and the solver's steps run: a PyTorch device, such as
+        ``"cuda"``, or ``"dask"`` for the cluster of the current ``dask.distributed`` client.
     verbose : int
         1 prints each stage and shows bars on a terminal; 2 also prints each check of the gap.
 
@@ -189,12 +192,14 @@ class Learner(MetricTransformer, ABC):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn the metric from the rows' class labels or, if the learner takes one, target."""
         with self.working():
-            return self.fit_task(self.prepare(self.check_rows(X), y))
+            rows = self.check_rows(resident(X, self._torch_device()))
+            return self.fit_task(self.prepare(rows, y))
 
     def fit_constraints(self, X: ArrayLike, constraints: Constraints) -> Self:
         """Learn the metric from your own doublets, triplets, quadruplets or lists of rows of X."""
         with self.working():
-            return self.fit_task(self.prepare_constraints(self.check_rows(X), constraints))
+            rows = self.check_rows(resident(X, self._torch_device()))
+            return self.fit_task(self.prepare_constraints(rows, constraints))
 
     def fit_search(
         self,
@@ -209,6 +214,7 @@ class Learner(MetricTransformer, ABC):
         ``relevance`` grades each match, from 0 for none.
         """
         with self.working():
+            queries, documents = (resident(X, self._torch_device()) for X in (queries, documents))
             X, known = stack_search(queries, documents, matches, relevance)
             self.check_rows(X[:1])
             return self.fit_task(self.prepare(X, known))
@@ -217,7 +223,7 @@ class Learner(MetricTransformer, ABC):
     def working(self) -> Iterator[None]:
         """Check the parameters, and run the block with this learner's threads and verbosity."""
         self.validate()
-        with resources(self.n_jobs), verbosity(self.verbose):
+        with resources(self.n_jobs), verbosity(self.verbose), within_device_memory():
             yield
 
     def prepare(

@@ -53,7 +53,7 @@ def solve_by_listing(
         current = problem.restricted(found)
         scores = current.operator.scores(M)
         objective = current.objective(M, scores=scores)
-        noise = _ERRORS * current.loss_error(scores) if problem.over_lists else 0.0
+        noise = _ERRORS * current.summed.error(scores) if problem.over_lists else 0.0
         stepper.note(objective, None)
         log(f"On list {number + 1}: objective {objective:.8g}")
         gain = lowest - objective

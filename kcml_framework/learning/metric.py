@@ -1,5 +1,6 @@
 """A learned metric, free of whatever learned it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,11 +22,13 @@ from kcml_framework.support.arrays import (
     Matrix,
     Vector,
     by_blocks,
+    empty_beside,
     fix_signs,
     psd_factor,
     unit_rows,
     untensored,
 )
+from kcml_framework.support.device_rows import mapped_where_given
 from kcml_framework.support.files import PathLike
 from kcml_framework.support.linalg import svd
 from kcml_framework.support.memory import require_memory
@@ -105,22 +108,20 @@ class Metric:
 
         With ``normalize`` the output is centred and scaled to unit length, for a cosine index. A
         model from ``kcml fit`` also takes the raw table as a DataFrame, and encodes it as it did.
+        A tensor on a GPU is mapped there, and gives a tensor.
         """
         normalize = self.normalize if normalize is None else normalize
-        return self._in_blocks(check_rows(self._features(X)), "rows", normalize)
+        return self._placed(lambda X: self._in_blocks(check_rows(X), "rows", normalize), X)
 
     def transform_queries(self, queries: ArrayLike) -> Matrix:
         """Like :meth:`transform`, a block at a time, so that the rows may be float16 or on disk."""
-        return self._in_blocks(self._features(queries), "queries", self.normalize)
+        return self._placed(lambda X: self._in_blocks(X, "queries", self.normalize), queries)
 
     def transform_documents(self, documents: ArrayLike) -> Matrix:
         """Like :meth:`transform_queries`, unless the documents are to stay as they are."""
-        documents = self._features(documents)
-        if self.side == "both":
-            return self._in_blocks(documents, "documents", self.normalize)
-        rows: Matrix = embedding_table(documents, "documents")
-        self._check_width(rows)
-        return rows
+        if self.side == "query":
+            return self._placed(lambda X: self._table(X, "documents"), documents)
+        return self._placed(lambda X: self._in_blocks(X, "documents", self.normalize), documents)
 
     def to_affine(self) -> tuple[Matrix, Vector]:
         """Return W and b such that :meth:`transform` is ``X @ W.T + b``, before any unit length.
@@ -250,19 +251,25 @@ class Metric:
     def _scaled_factor(self) -> Matrix:
         return np.asarray(self.components / np.where(self.scaling != 0, self.scaling, 1.0))
 
+    def _placed(self, transform: Callable[[Any], Matrix], X: ArrayLike) -> Matrix:
+        mapped: Matrix = mapped_where_given(transform, self._features(X))
+        return mapped
+
     def _in_blocks(self, X: ArrayLike, name: str, normalize: bool) -> Matrix:
-        rows = embedding_table(X, name)
-        self._check_width(rows)
-        mapped = np.empty((len(rows), self.n_outputs), np.result_type(rows.dtype, np.float32))
+        rows = self._table(X, name)
+        dtype = np.result_type(rows.dtype, np.float32)
+        mapped = empty_beside(rows, (len(rows), self.n_outputs), dtype)
         for block, part in finite_blocks(rows, name, mapped.dtype):
             mapped[block] = by_blocks(self._unit_map if normalize else self._map, part)
         return mapped
 
-    def _check_width(self, rows: Matrix) -> None:
+    def _table(self, X: ArrayLike, name: str) -> Matrix:
+        rows: Matrix = embedding_table(X, name)
         if rows.shape[1] != self.n_features:
             raise ValueError(
                 f"X has {rows.shape[1]} features, but the metric was learned on {self.n_features}."
             )
+        return rows
 
     def _features(self, X: Any) -> Any:
         """Return X, or the features of a raw table; and refuse one with other columns."""

@@ -1,6 +1,7 @@
 """The steps between a user's rows and labels and a task."""
 
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 
@@ -33,7 +34,8 @@ def without_rows(task: Task, rows: Indices, numbers: Indices) -> Task:
         return task
     kept = np.delete(np.arange(len(task.X)), rows)
     known = task.known().among(kept)
-    return replace(task, X=task.X[kept], supervision=known, doubtful=numbers[rows])
+    X = task.backend.derive(task.X, itemgetter(kept))
+    return replace(task, X=X, supervision=known, doubtful=numbers[rows])
 
 
 def tell_of_doubts(n_doubtful: int, n_rows: int, asked: bool) -> None:
@@ -51,7 +53,7 @@ def tell_of_doubts(n_doubtful: int, n_rows: int, asked: bool) -> None:
 
 def finished(task: Task, constraints: Constraints | Unlisted, y: Indices | None) -> Task:
     """Give a task its constraints, and the global factor that they set."""
-    scaling = scales.with_global_factor(task.scaling, task.X, fixed_part(constraints))
+    scaling = scales.with_global_factor(task.scaling, task.X, fixed_part(constraints), task.backend)
     return replace(task, constraints=constraints, y=y, scaling=scaling)
 
 

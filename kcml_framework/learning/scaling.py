@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from kcml_framework.model.backend import Backend
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.base import Rating
 from kcml_framework.supervision.given import term_distances
@@ -127,7 +129,9 @@ def silenced(X: Matrix, rate: Rater) -> Matrix:
     return np.where(dead, centre.astype(X.dtype), X) if dead.any() else X
 
 
-def with_global_factor(scaling: Scaling, X: Matrix, constraints: Constraints) -> Scaling:
+def with_global_factor(
+    scaling: Scaling, X: Matrix, constraints: Constraints, backend: Backend
+) -> Scaling:
     """Rescale X in place so that the median non-zero squared distance of the pairs is 1."""
     if scaling.kind is None:
         return scaling
@@ -136,8 +140,13 @@ def with_global_factor(scaling: Scaling, X: Matrix, constraints: Constraints) ->
     if not len(weights):
         return scaling
     factor = 1 / np.sqrt(_weighted_median(distances[distances > 0], weights))
-    X *= factor
+    backend.derive(X, partial(_multiplied, factor))
     return replace(scaling, factors=scaling.factors * factor)
+
+
+def _multiplied(factor: float, X: Matrix) -> Matrix:
+    X *= factor
+    return X
 
 
 def _standard(centre: Vector, spreads: Vector) -> Scaling:
@@ -172,7 +181,7 @@ def _describe_columns(X: Matrix) -> tuple[Vector, Vector, Matrix]:
     width = np.where(_varies(limits), limits[1] - limits[0], np.inf)
     sums, squares = np.zeros((2, X.shape[1]))
     for block in blocks(len(X), _BLOCK_ENTRIES // X.shape[1]):
-        values = (np.clip(np.array(X[block], np.float64, order="C"), *limits) - centre) / width
+        values = (np.clip(X[block].astype(np.float64, order="C"), *limits) - centre) / width
         sums += values.sum(axis=0)
         squares += np.einsum("ij,ij->j", values, values)
     deviations = np.sqrt(np.maximum(squares / len(X) - (sums / len(X)) ** 2, 0.0))

@@ -16,6 +16,7 @@ from kcml_framework.learning.metric import Metric
 from kcml_framework.learning.validation import LENIENT, dense_finite
 from kcml_framework.registry import name_of
 from kcml_framework.support.arrays import Matrix, Vector, untensored
+from kcml_framework.support.device_rows import DeviceRows, mapped_where_given
 
 _version = functools.cache(version)
 
@@ -48,22 +49,23 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         """Map rows to where Euclidean distance is the learned distance.
 
         ``normalize`` centres the output and scales it to unit length; it defaults to the
-        estimator's own setting.
+        estimator's own setting. A tensor on a GPU, or on its ``device``, gives a tensor.
         """
         if self.fitted_metric().side != "both":
             raise ValueError(
                 "This maps queries and leaves documents as they are, so say which the rows are: "
                 "use transform_queries or transform_documents."
             )
-        return self._as_set().transform(self.check_rows(X, reset=False), normalize)
+        metric = self._as_set()
+        return self._placed(lambda X: metric.transform(self.check_rows(X, False), normalize), X)
 
     def transform_queries(self, queries: ArrayLike) -> Matrix:
         """Map queries for a search. They may be float16 or memory-mapped."""
-        return self._as_set().transform_queries(queries)
+        return self._placed(self._as_set().transform_queries, queries)
 
     def transform_documents(self, documents: ArrayLike) -> Matrix:
         """Map documents for an index, or return them as they are if only queries are mapped."""
-        return self._as_set().transform_documents(documents)
+        return self._placed(self._as_set().transform_documents, documents)
 
     def get_mahalanobis_matrix(self) -> Matrix:
         """Return M in the user's units."""
@@ -90,7 +92,8 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         if reset and self.__sklearn_is_fitted__():
             # A fit that fails must not leave the old metric under the new columns' names.
             del self.metric_
-        rows = validate_data(self, untensored(X), reset=reset, **LENIENT)
+        stays = isinstance(X, DeviceRows)
+        rows = validate_data(self, untensored(X), reset=reset, skip_check_array=stays, **LENIENT)
         return dense_finite(rows, getattr(self, "feature_names_in_", None))
 
     def set_metric(self, metric: Metric, **facts: Any) -> None:
@@ -113,6 +116,15 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     def normalizes(self, metric: Metric) -> bool:
         """Say whether this estimator scales the metric's output to unit length."""
         return bool(getattr(self, "normalize", metric.normalize))
+
+    def _torch_device(self) -> Any:
+        """Return the name of the device that the estimator was given, if any."""
+        device = getattr(self, "device", None)
+        return getattr(device, "device", device)
+
+    def _placed(self, transform: Callable[[Any], Matrix], X: ArrayLike) -> Matrix:
+        mapped: Matrix = mapped_where_given(transform, X, self._torch_device())
+        return mapped
 
     def _as_set(self) -> Metric:
         """Return the metric under ``normalize`` as it is now, which may be set after the fit."""

@@ -8,7 +8,15 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from kcml_framework.supervision.matches import Matches
-from kcml_framework.support.arrays import Indices, Matrix, blocks, first_copies, untensored
+from kcml_framework.support.arrays import (
+    Indices,
+    Matrix,
+    blocks,
+    empty_beside,
+    first_copies,
+    untensored,
+)
+from kcml_framework.support.device_rows import DeviceRows, as_rows
 from kcml_framework.support.memory import require_memory
 
 _BLOCK_ENTRIES = 2**22
@@ -23,7 +31,8 @@ LENIENT: dict[str, Any] = {
 
 def check_rows(X: Any) -> Matrix:
     """Return X as a dense, finite array of float32 or float64."""
-    return dense_finite(check_array(untensored(X), **LENIENT), getattr(X, "columns", None))
+    rows = X if isinstance(X, DeviceRows) else check_array(untensored(X), **LENIENT)
+    return dense_finite(rows, getattr(X, "columns", None))
 
 
 def dense_finite(X: Any, names: Any = None) -> Matrix:
@@ -44,7 +53,8 @@ def dense_finite(X: Any, names: Any = None) -> Matrix:
             f"X contains {what} at row {row}, column {column}{name}; {(~finite).sum():,} values "
             "in all are not finite. Drop those rows or fill them, for example with SimpleImputer."
         )
-    return np.asarray(X)
+    rows: Matrix = as_rows(X)
+    return rows
 
 
 def check_tuples(tuples: Any, width: int, n_features: int | None = None) -> Matrix:
@@ -77,7 +87,7 @@ def distinct_rows(points: Matrix) -> tuple[Matrix, Indices]:
 def embedding_table(X: Any, name: str) -> Any:
     """Return rows of numbers, unconverted if they are an array: it may be huge, or on disk."""
     X = untensored(X)
-    if isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "fiu":
+    if isinstance(X, np.ndarray | DeviceRows) and X.ndim == 2 and X.size and X.dtype.kind in "fiu":
         return X
     try:
         return check_rows(X)
@@ -89,7 +99,7 @@ def finite_blocks(X: Any, name: str, dtype: Any) -> Iterator[tuple[slice, Matrix
     """Yield the rows a block at a time in this type, and refuse NaN or infinity."""
     for block in blocks(len(X), _BLOCK_ENTRIES // X.shape[1]):
         with np.errstate(over="ignore"):
-            rows = np.asarray(X[block], dtype)
+            rows = as_rows(X[block], dtype)
         if not (finite := np.isfinite(rows)).all():
             row, column = np.argwhere(~finite)[0]
             raise ValueError(
@@ -128,7 +138,7 @@ def stack_search(
         f"Holding {shape[0]:,} queries and documents of {shape[1]:,} columns",
         "Give the matched documents and a sample of the others.",
     )
-    X = np.empty(shape, np.float32)
+    X = empty_beside(documents, shape, np.float32)
     for name, given, part in zip(
         ("queries", "documents"), (queries, documents), known.parted(X), strict=True
     ):

@@ -1,27 +1,47 @@
 """Where the heavy work runs. A learner chooses one backend, and hands it to every part."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from kcml_framework import neighbors
+from kcml_framework.model.cosine import CosineSpace
 from kcml_framework.model.geometry import Geometry, NativeGeometry
 from kcml_framework.model.geometry_of_all_pairs import AllPairsGeometry
-from kcml_framework.model.geometry_on_device import DeviceGeometry
-from kcml_framework.support.arrays import Indices, Matrix, Vector, fingerprint, held, other_rows
-from kcml_framework.support.resources import check_device, current_device
+from kcml_framework.model.on_device import DeviceCosines, DeviceGeometry, DeviceSite, OnDevice
+from kcml_framework.model.site import Site
+from kcml_framework.model.space import Space
+from kcml_framework.neighbors import device as on_device
+from kcml_framework.support.arrays import (
+    Indices,
+    Matrix,
+    Vector,
+    fingerprint,
+    held,
+    kept,
+    other_rows,
+)
+from kcml_framework.support.resources import current_device
+from kcml_framework.support.tensors import check_device
+
+if TYPE_CHECKING:
+    from kcml_framework.model.problem import Problem
+
+#: The ``device`` that stands for the cluster of the current Dask client.
+DASK = "dask"
 
 
 class Backend(ABC):
     """The products over pairs, and the neighbour searches. Pass one as a learner's ``device``.
 
-    A subclass must give :meth:`geometry`; the searches run on the host unless it overrides them.
+    A subclass must give :meth:`geometry`; all else runs on the host unless it overrides that too.
     """
 
     #: Whether the products are no faster than a solver that visits the rows on the host itself.
     on_host: ClassVar[bool] = False
-    #: The PyTorch device of the searches.
+    #: The PyTorch device, if there is one.
     device: str | None = None
 
     @abstractmethod
@@ -33,17 +53,33 @@ class Backend(ABC):
         others = other_rows(len(X))
         return self.geometry(X, np.column_stack([np.indices(others.shape)[0].flat, others.flat]))
 
+    def list_geometry(self, space: Space, X: Matrix, lists: Indices) -> Any:
+        """Return the space's own geometry of these lists, or None if that of pairs will do."""
+        return space.list_geometry(X, lists)
+
+    def site(self, problem: "Problem", rough: bool) -> Site:
+        """Return where to compute a solver's steps; in float32, if ``rough`` and that is safe."""
+        operator = problem.operator.rough() if rough else problem.operator
+        return Site(operator, operator is not problem.operator)
+
+    def derive(self, X: Matrix, change: Callable[[Matrix], Matrix]) -> Matrix:
+        """Return ``change(X)``, which may work in place and must be picklable.
+
+        A backend that has sent X elsewhere can then repeat the change there, and send no more rows.
+        """
+        return change(X)
+
     def class_neighbors(
         self, X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int
     ) -> tuple[Indices, Indices]:
         """See :func:`class_neighbors`."""
-        return neighbors.class_neighbors(X, labels, n_similar, n_dissimilar, self.device)
+        return neighbors.class_neighbors(X, labels, n_similar, n_dissimilar)
 
     def nearest_neighbors(
         self, queries: Matrix, X: Matrix, k: int, excluded: Indices | None = None
     ) -> Indices:
         """See :func:`nearest_neighbors`."""
-        return neighbors.nearest_neighbors(queries, X, k, excluded, self.device)
+        return neighbors.nearest_neighbors(queries, X, k, excluded)
 
     def nearest_by_cosine(self, queries: Matrix, documents: Matrix, k: int) -> Indices:
         """Return each query's k documents of greatest cosine, best first."""
@@ -53,7 +89,7 @@ class Backend(ABC):
         self, X: Matrix, labels: Indices, radii: Vector, limit: float, signs: Vector | None = None
     ) -> Indices | None:
         """See :func:`close_pairs`."""
-        return neighbors.close_pairs(X, labels, radii, limit, signs, self.device)
+        return neighbors.close_pairs(X, labels, radii, limit, signs)
 
     def __sklearn_clone__(self) -> "Backend":
         """Let a learner's clones share its backend, which may hold connections or results."""
@@ -69,10 +105,10 @@ class NativeBackend(Backend):
     on_host = True
 
     def geometry(self, X: Matrix, pairs: Indices) -> Geometry:
-        return NativeGeometry(X, pairs)
+        return NativeGeometry(held(X), pairs)
 
     def geometry_of_all_pairs(self, X: Matrix) -> Geometry:
-        return AllPairsGeometry(X)
+        return AllPairsGeometry(held(X))
 
 
 class TorchBackend(Backend):
@@ -86,6 +122,34 @@ class TorchBackend(Backend):
 
     def geometry(self, X: Matrix, pairs: Indices) -> Geometry:
         return DeviceGeometry(X, pairs, self.device)
+
+    def list_geometry(self, space: Space, X: Matrix, lists: Indices) -> Any:
+        if isinstance(space, CosineSpace):
+            return DeviceCosines(space, X, lists, self.device)
+        return space.list_geometry(X, lists)
+
+    def site(self, problem: "Problem", rough: bool) -> Site:
+        if isinstance(problem.operator.geometry, OnDevice):
+            return DeviceSite(problem.operator, rough)
+        return super().site(problem, rough)
+
+    def class_neighbors(
+        self, X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int
+    ) -> tuple[Indices, Indices]:
+        return on_device.class_neighbors(X, labels, n_similar, n_dissimilar, self.device)
+
+    def nearest_neighbors(
+        self, queries: Matrix, X: Matrix, k: int, excluded: Indices | None = None
+    ) -> Indices:
+        return on_device.nearest_neighbors(queries, X, k, excluded, self.device)
+
+    def nearest_by_cosine(self, queries: Matrix, documents: Matrix, k: int) -> Indices:
+        return on_device.nearest_by_cosine(queries, documents, k, self.device)
+
+    def close_pairs(
+        self, X: Matrix, labels: Indices, radii: Vector, limit: float, signs: Vector | None = None
+    ) -> Indices | None:
+        return on_device.close_pairs(X, labels, radii, limit, signs, self.device)
 
 
 class SharedSearches(NativeBackend):
@@ -119,6 +183,10 @@ def backend_for(device: str | Backend | None = None) -> Backend:
     """Return the backend that a learner's ``device`` stands for."""
     if isinstance(device, Backend):
         return device
+    if device == DASK:
+        from kcml_framework.model.cluster import ClusterBackend
+
+        return ClusterBackend()
     device = current_device() if device is None else device
     return NativeBackend() if device is None else TorchBackend(device)
 
@@ -128,7 +196,7 @@ def pair_geometry(X: Matrix, pairs: Indices, backend: Backend | None = None) -> 
     if pairs.size < len(X):
         used, places = np.unique(pairs, return_inverse=True)
         X, pairs = X[used], places.reshape(pairs.shape)
-    X, pairs = held(X), np.ascontiguousarray(pairs, np.int64)
+    X, pairs = kept(X), np.ascontiguousarray(pairs, np.int64)
     return backend_for(backend).geometry(X, pairs)
 
 

@@ -74,7 +74,7 @@ def lower_bound(
     if bound is None:
         return None
     factor, conjugate = bound
-    value = problem.offset - conjugate - problem.total_conjugate(dual * (factor * _INSIDE))
+    value = problem.offset - conjugate - problem.summed.conjugate(dual * (factor * _INSIDE))
     return Bound(value, factor * dual, None if subgradient is None else factor * subgradient)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from kcml_framework.model.geometry import adjacency
 from kcml_framework.model.space import LowRankSpace
 from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks, unit_rows
+from kcml_framework.support.device_rows import DeviceRows, as_rows
 from kcml_framework.support.jit import kernel
 from kcml_framework.support.resources import parallel_map, parallel_run
 
@@ -30,6 +31,10 @@ class _Units:
     #: 1 / the length that each mapped row had, or 0.
     shrinks: Vector
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Send none of it with the space."""
+        return _Units, ()
+
 
 @dataclass(frozen=True, eq=False)
 class CosineSpace(LowRankSpace):
@@ -44,7 +49,8 @@ class CosineSpace(LowRankSpace):
     quadratic = False
 
     def rows(self, X: Matrix) -> Matrix:
-        return np.ascontiguousarray(X, np.float32)
+        rows: Matrix = as_rows(X, np.float32)
+        return rows if isinstance(rows, DeviceRows) else np.ascontiguousarray(rows)
 
     def list_geometry(self, X: Matrix, lists: Indices) -> "_Lists":
         return _Lists(self, X, lists)
@@ -59,7 +65,11 @@ class CosineSpace(LowRankSpace):
 
     def map(self, M: Matrix, X: Matrix) -> Matrix:
         """Return unit rows, which the next call may overwrite."""
-        return self.units(X, M, self.n_mapped).rows
+        if not isinstance(X, DeviceRows):
+            return self.units(X, M, self.n_mapped).rows
+        mapped = X[: self.n_mapped] @ M.T.astype(np.float32) - (M @ self.centre).astype(np.float32)
+        rest = [X[self.n_mapped :]] if self.n_mapped < len(X) else []
+        return unit_rows(np.concatenate([mapped, *rest]))
 
     def scatters(self, X: Matrix, L: Matrix) -> tuple[Matrix, Matrix]:
         """Return A and B such that a change D of L moves a cosine by about √tr(DᵀADB)."""
@@ -99,7 +109,7 @@ class CosineSpace(LowRankSpace):
 
 
 def _sample(X: Matrix) -> Matrix:
-    return X[:: -(-len(X) // _SAMPLE_ROWS)]
+    return np.asarray(X[:: -(-len(X) // _SAMPLE_ROWS)])
 
 
 class _Lists:

@@ -13,8 +13,10 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks, held, symmetric_part
+from kcml_framework.support.device_rows import DeviceRows
 from kcml_framework.support.jit import kernel
 from kcml_framework.support.resources import parallel_map, parallel_run
+from kcml_framework.support.tensors import block_entries
 
 # Waking a thread pays only for half a millisecond of work: this many entries of X gathered, or
 # this many multiplications, of which gathering an entry costs about 16.
@@ -60,8 +62,22 @@ class Geometry(ABC):
 
 def squared_distances(X: Matrix, pairs: Indices) -> Vector:
     """Return the squared Euclidean distance of each pair of rows."""
+    if isinstance(X, DeviceRows):
+        return inner_products(X, pairs, pairs)
     X, products = held(X), np.zeros(len(pairs))
     return _add_products(products, X, 0, X, np.ascontiguousarray(pairs, np.int64), np.float64(0))
+
+
+def inner_products(X: Any, pairs: Indices, others: Indices) -> Vector:
+    """Return the inner product of each pair's difference with another's, for rows on a device."""
+    products = np.empty(len(pairs))
+    for block in blocks(len(pairs), block_entries(X.tensor.device) // max(X.shape[1], 1)):
+        first, second = (
+            np.subtract(X[ends[block, 0]], X[ends[block, 1]], dtype=np.float64)
+            for ends in (pairs, others)
+        )
+        products[block] = np.einsum("ij,ij->i", first, second)
+    return products
 
 
 def _add_products(

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kcml_framework.model.backend import Backend
 from kcml_framework.model.constraints import Constraints, Triplets, Unlisted
 from kcml_framework.model.space import Point
 from kcml_framework.support.arrays import Indices, Matrix, untensored
@@ -158,13 +159,15 @@ class LazyLists(Unlisted):
 
     #: The kind of list that :meth:`near` gives.
     kind: type[Lists] = Lists
+    #: Where :meth:`near` searches, if that may be elsewhere.
+    backend: Backend | None = None
 
     @abstractmethod
     def near(self, mapped: Matrix, seed: int) -> Lists:
         """List each anchor's nearest candidates among these rows, and a sample of the others."""
 
     def find_at(self, X: Matrix, point: Point, margin: float, size: int, seed: int) -> Lists:
-        return self.near(point.map(X), seed)
+        return self.near(self.backend.derive(X, point.map) if self.backend else point.map(X), seed)
 
     def whole(self) -> Lists | None:
         """Return every candidate of every list, if they are few enough to solve over."""

@@ -8,9 +8,11 @@ from scipy import sparse
 
 from kcml_framework.model.backend import Backend, backend_for, pair_geometry
 from kcml_framework.model.constraints import Constraints
+from kcml_framework.model.geometry import inner_products
 from kcml_framework.model.lists import Lists
 from kcml_framework.model.space import FullSpace, Space
 from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks, other_rows
+from kcml_framework.support.device_rows import DeviceRows
 from kcml_framework.support.jit import kernel
 from kcml_framework.support.resources import parallel_run
 
@@ -66,14 +68,22 @@ class ConstraintOperator:
         self.signs, self.groups = bias or (np.zeros(len(ends)), np.zeros(len(ends), np.int64))
         self.n_biases = int(self.groups.max(initial=0)) + 1 if bias else 0
 
+    @cached_property
+    def host_rows(self) -> Matrix:
+        """X as a NumPy array, for compiled loops."""
+        return np.asarray(self.X)
+
+    @property
+    def fits_float32(self) -> bool:
+        """Whether the rows' products lie well inside the range of float32."""
+        return bool(1 / _SINGLE_RANGE < max(self.X.max(), -self.X.min()) < _SINGLE_RANGE)
+
     def rough(self) -> "ConstraintOperator":
         """Return the operator in float32, for speed; or this one, if that is out of range."""
-        X, other = self.X, copy.copy(self)
-        if not (
-            self.space.quadratic and 1 / _SINGLE_RANGE < max(X.max(), -X.min()) < _SINGLE_RANGE
-        ):
+        if not (self.space.quadratic and self.fits_float32):
             return self
-        other.X = X.astype(np.float32, copy=False)
+        other = copy.copy(self)
+        other.X = other.host_rows = self.host_rows.astype(np.float32, copy=False)
         other.geometry = self.geometry.rough(other.X)
         return other
 
@@ -105,7 +115,9 @@ class ConstraintOperator:
     def bias_adjoint(self, multipliers: Vector) -> Vector:
         """Return ``Σ α_k h_k`` for each bias."""
         if self.n_biases > 1:
-            return np.asarray(np.bincount(self.groups, multipliers * self.signs), np.float64)
+            return np.asarray(
+                np.bincount(self.groups, multipliers * self.signs, self.n_biases), np.float64
+            )
         return np.array([multipliers @ self.signs] if self.n_biases else [])
 
     def pair_weights(self, amounts: Vector) -> Vector:
@@ -116,6 +128,15 @@ class ConstraintOperator:
     @cached_property
     def squared_norms(self) -> Vector:
         """``‖A_k‖²``. It is 0 for a constraint that no M can affect."""
+        if isinstance(self.X, DeviceRows):
+            ends = [
+                (self.pairs[terms], signs)
+                for terms, signs in zip(self.terms.T, self.coefficients.T, strict=True)
+            ]
+            parts = (
+                a * b * inner_products(self.X, one, two) ** 2 for one, a in ends for two, b in ends
+            )
+            return np.maximum(sum(parts), np.zeros(self.n_scores))
         norms = np.empty(len(self.terms))
         parallel_run(
             lambda block: _norms_kernel(
@@ -127,7 +148,7 @@ class ConstraintOperator:
 
     def differences(self, pairs: Indices | slice = slice(None)) -> Matrix:
         """Return ``x_i - x_j`` for the chosen pairs."""
-        return np.asarray(np.subtract(*self.X[self.pairs[pairs].T], dtype=np.float64))
+        return np.asarray(np.subtract(*self.host_rows[self.pairs[pairs].T], dtype=np.float64))
 
     def features(self, block: Indices | slice = slice(None)) -> Matrix:
         """Return a row for each constraint, whose product with M's upper triangle is its score.
@@ -137,7 +158,9 @@ class ConstraintOperator:
         """
         if len(self.space.shape) == 1:
             return self.diagonal_features(block)
-        return _features_kernel(self.X, self.pairs, self.terms[block], self.coefficients[block])
+        return _features_kernel(
+            self.host_rows, self.pairs, self.terms[block], self.coefficients[block]
+        )
 
     def diagonal_features(self, block: Indices | slice = slice(None)) -> Matrix:
         """Return the part of :meth:`features` that meets M's diagonal, or the space's weights."""
@@ -159,7 +182,7 @@ class ListOperator(ConstraintOperator):
         everything = indices.shape == (n_rows, n_rows) and np.array_equal(
             indices, np.column_stack([np.arange(n_rows), other_rows(n_rows)])
         )
-        self.geometry = self.space.list_geometry(self.X, indices) or (
+        self.geometry = backend.list_geometry(self.space, self.X, indices) or (
             backend.geometry_of_all_pairs(self.X)
             if everything
             else pair_geometry(self.X, self.pairs, backend)

@@ -18,15 +18,13 @@ from kcml_framework.model.quadratic import Quadratic
 from kcml_framework.model.regularizer import Binding, PSDMode, Regularizer
 from kcml_framework.model.restriction import bound_in
 from kcml_framework.model.space import FullSpace, Point, Space
-from kcml_framework.support.arrays import Matrix, Vector, blocks
+from kcml_framework.model.summed import SummedLoss
+from kcml_framework.support.arrays import Matrix, Vector
 from kcml_framework.support.checks import check_choice, check_number
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.resources import parallel_map
 
 # The size of a typical distance is needed only roughly.
 _SAMPLE_ROWS = 512
-# A list loss works through this many scores at a time, so that they stay in the cache.
-_SCORES_PER_TASK = 2**15
 
 
 class Problem:
@@ -182,58 +180,11 @@ class Problem:
 
     def total_loss(self, scores: Vector) -> float:
         """Return ``C Σ w_k loss(s_k, t_k)``."""
-
-        def share(block: slice) -> float:
-            with np.errstate(over="ignore"):
-                losses = self.loss.value(self._seen(scores, block), self.targets[block])
-                return self._summed("value", losses, block)
-
-        return sum(parallel_map(share, self._blocks))
+        return self.summed.value(scores)
 
     def multipliers(self, scores: Vector) -> Vector:
         """Return ``α_k = -C w_k loss'(s_k)``, the force with which each constraint acts on M."""
-        if self.over_lists:
-            return self.loss_and_multipliers(scores)[1]
-        with np.errstate(over="ignore"):
-            slopes = self.loss.derivative(scores, self.targets)
-        return -self.costs * checked(self.loss, "derivative", slopes, scores.shape)
-
-    def loss_and_multipliers(self, scores: Vector) -> tuple[float, Vector]:
-        """Return both; the latter mean nothing if the former is infinite."""
-        loss = self.loss
-        if not isinstance(loss, ListLoss):
-            value = self.total_loss(scores)
-            return value, self.multipliers(scores) if np.isfinite(value) else scores
-        forces = np.empty(self.targets.shape)
-
-        def share(block: slice) -> float:
-            with np.errstate(over="ignore"):
-                losses, slopes = loss.evaluate(self._seen(scores, block), self.targets[block])
-            slopes = checked(loss, "derivative", slopes, forces[block].shape)
-            np.multiply(slopes, -self.costs[block, None], out=forces[block])
-            return self._summed("value", losses, block)
-
-        return sum(parallel_map(share, self._blocks)), forces.ravel()
-
-    def loss_error(self, scores: Vector) -> float:
-        """Return the standard error of :meth:`total_loss`, were the constraints a random draw."""
-        losses = self.loss.value(self._seen(scores, slice(None)), self.targets)
-        return float(np.std(self.costs * losses) * np.sqrt(len(losses)))
-
-    def total_conjugate(self, multipliers: Vector) -> float:
-        """Return the conjugate of :meth:`total_loss` at minus these multipliers."""
-        slopes = -(multipliers.reshape(self.targets.shape).T / self.costs).T
-        total = self._summed("conjugate", self.loss.conjugate(slopes, self.targets), slice(None))
-        return total + (0.0 if self.shifts is None else float(multipliers @ self.shifts.ravel()))
-
-    def _seen(self, scores: Vector, block: slice) -> Matrix:
-        """Return these constraints' scores as the loss sees them."""
-        seen = scores.reshape(self.targets.shape)[block]
-        return seen if self.shifts is None else seen + self.shifts[block]
-
-    def _summed(self, method: str, values: Vector, block: slice) -> float:
-        costs = self.costs[block]
-        return float(costs @ checked(self.loss, method, values, costs.shape))
+        return self.summed.multipliers(scores)
 
     def _list(self, constraints: Constraints) -> None:
         constraints.check_rows(len(self.X))
@@ -251,8 +202,7 @@ class Problem:
         self.targets, self.shifts = constraints.targets(self.margin), constraints.shifts()
         self.costs = self.C * constraints.weights
         self.offset = self._given_offset + self.C * self.loss.constant(constraints)
-        size = _SCORES_PER_TASK // width if self.over_lists else len(constraints)
-        self._blocks = blocks(len(constraints), size)
+        self.summed = SummedLoss(self.loss, self.targets, self.costs, self.shifts)
         self._drop_hopeless()
 
     @property

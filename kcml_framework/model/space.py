@@ -17,7 +17,7 @@ from kcml_framework.support.arrays import (
     Indices,
     Matrix,
     Vector,
-    held,
+    kept,
     mapped_rows,
     psd_factor,
     scatter_of,
@@ -83,7 +83,7 @@ class Space(ABC):
 
     def rows(self, X: Matrix) -> Matrix:
         """Return the rows as the products need them."""
-        return held(X)
+        return kept(X)
 
     def along_axes(self, rows: Matrix) -> Matrix:
         """Return the rows along the directions that the weights, or M's diagonal, act on."""

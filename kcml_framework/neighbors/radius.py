@@ -1,14 +1,12 @@
 """The rows of other classes that lie within a radius of each row."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from kcml_framework.neighbors import device as on_device
 from kcml_framework.neighbors import kernels
-from kcml_framework.neighbors.screen import frame, make_screen, sort_by_class
-from kcml_framework.support.arrays import Indices, Matrix, Vector
+from kcml_framework.neighbors.screen import WHOLE, Share, frame, make_screen, sort_by_class
+from kcml_framework.support.arrays import Indices, Matrix, Vector, held
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.resources import parallel_map, resources
 
@@ -22,22 +20,28 @@ def close_pairs(
     radii: Vector,
     limit: float,
     signs: Vector | None = None,
-    device: str | None = None,
+    share: Share = WHOLE,
 ) -> Indices | None:
     """See :func:`kcml_framework.close_pairs`."""
     signs = np.ones(X.shape[1]) if signs is None else signs
-    search = partial(on_device.close_pairs, device=device) if device else _close_pairs
-    found, total = [], 0
     with resources():
-        for pairs in search(X, labels, radii, signs):
-            total += len(pairs)
-            if total > limit:
-                return None
-            found.append(pairs)
+        return joined_up_to(limit, _close_pairs(held(X), labels, radii, signs, share))
+
+
+def joined_up_to(limit: float, pieces: Iterable[Indices | None]) -> Indices | None:
+    """Join lists of pairs; or return None as soon as there are too many, here or in a piece."""
+    found: list[Indices] = [np.zeros((0, 2), np.int64)]
+    total = 0
+    for pairs in pieces:
+        if pairs is None or (total := total + len(pairs)) > limit:
+            return None
+        found.append(pairs)
     return np.concatenate(found)
 
 
-def _close_pairs(X: Matrix, labels: Indices, radii: Vector, signs: Vector) -> Iterator[Indices]:
+def _close_pairs(
+    X: Matrix, labels: Indices, radii: Vector, signs: Vector, share: Share
+) -> Iterator[Indices]:
     order, class_ends = sort_by_class(labels)
     screen = make_screen(X, order, *frame(X), signs)
     signed = screen.rows if (signs > 0).all() else screen.rows * signs.astype(np.float32)
@@ -49,5 +53,5 @@ def _close_pairs(X: Matrix, labels: Indices, radii: Vector, signs: Vector) -> It
         count = kernels.search_radii(screen, signed, class_ends, bars, top, pairs)
         return order[pairs[:count]] if count <= room else search(top, count)
 
-    tops = range(0, len(X), kernels.TILE_ROWS)
+    tops = range(0, len(X), kernels.TILE_ROWS)[share.number :: share.among]
     return report_progress("Finding impostors", parallel_map(search, tops), len(tops))

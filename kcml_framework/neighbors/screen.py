@@ -23,6 +23,16 @@ class Screen(NamedTuple):
     unit: float
 
 
+class Share(NamedTuple):
+    """One of several equal parts of a search, for one of as many machines."""
+
+    number: int
+    among: int
+
+
+WHOLE = Share(0, 1)
+
+
 def frame(*arrays: Matrix) -> tuple[Vector, float]:
     """Return a centre, and a power of two that brings every centred value within [-1, 1]."""
     first = arrays[0]

@@ -1,10 +1,12 @@
 """The k nearest rows: of each class for every row, or of any class for given queries."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
-from kcml_framework.neighbors import device as on_device
 from kcml_framework.neighbors import kernels
-from kcml_framework.neighbors.screen import frame, make_screen, sort_by_class
+from kcml_framework.neighbors.screen import WHOLE, Share, frame, make_screen, sort_by_class
 from kcml_framework.support.arrays import Indices, Matrix, blocks, first_copies, held
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.progress import report_progress
@@ -23,20 +25,33 @@ _FEWEST_QUERIES = 64
 _WORTH_COPYING = 0.9
 
 
+class Found(NamedTuple):
+    """Each row's nearest rows, nearest first, and their squared distances."""
+
+    distances: Matrix
+    rows: Indices
+
+    @classmethod
+    def merged(cls, shares: Sequence["Found"]) -> "Found":
+        """Return the nearest of those that several shares of a search found."""
+        distances, rows = (np.hstack(arrays) for arrays in zip(*shares, strict=True))
+        best = np.lexsort([rows, distances])[:, : shares[0].rows.shape[1]]
+        return cls(np.take_along_axis(distances, best, 1), np.take_along_axis(rows, best, 1))
+
+
 def class_neighbors(
-    X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int, device: str | None = None
+    X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int
 ) -> tuple[Indices, Indices]:
     """See :func:`kcml_framework.class_neighbors`."""
     X, labels = held(X), np.ascontiguousarray(labels, np.int64)
     sizes = (n_similar, n_dissimilar)
     _require_lists(X, len(X) * sum(sizes))
-    if device:
-        return on_device.class_neighbors(X, labels, *sizes, device)
     # Ties go to the lower number, so a row's later copies are in no list, and all have the same.
     kept, places = _early_copies(X, labels, max(sizes) + 1)
     if len(kept) > _WORTH_COPYING * len(X):
-        return _search_classes(X, labels, sizes)
-    similar, dissimilar = _search_classes(held(X[kept]), labels[kept], sizes)
+        similar, dissimilar = (found.rows for found in search_classes(X, labels, sizes))
+        return similar, dissimilar
+    similar, dissimilar = (found.rows for found in search_classes(X[kept], labels[kept], sizes))
     numbers = np.append(kept, -1)
     return numbers[similar[places]], numbers[dissimilar[places]]
 
@@ -53,14 +68,12 @@ def _early_copies(X: Matrix, labels: Indices, count: int) -> tuple[Indices, Indi
 
 
 def nearest_neighbors(
-    queries: Matrix, X: Matrix, k: int, excluded: Indices | None = None, device: str | None = None
+    queries: Matrix, X: Matrix, k: int, excluded: Indices | None = None
 ) -> Indices:
     """See :func:`kcml_framework.nearest_neighbors`."""
     queries, X = held(queries), held(X)
     skipped = np.full(len(queries), -1) if excluded is None else np.array(excluded, np.int64)
     _require_lists(X, len(queries) * k)
-    if device:
-        return on_device.nearest_neighbors(queries, X, k, skipped, device)
     centre, factor = frame(X, queries)
     distances, neighbors = np.full((len(queries), k), np.inf), np.full((len(queries), k), -1)
 
@@ -78,8 +91,11 @@ def nearest_neighbors(
     return neighbors
 
 
-def _search_classes(X: Matrix, labels: Indices, sizes: tuple[int, int]) -> tuple[Indices, Indices]:
-    n_rows = len(X)
+def search_classes(
+    X: Matrix, labels: Indices, sizes: tuple[int, int], share: Share = WHOLE
+) -> list[Found]:
+    """Return each row's nearest of its own class and of others, among a share of all pairs."""
+    X, n_rows = held(X), len(X)
     order, class_ends = sort_by_class(labels)
     bars = np.full((2, n_rows), -np.inf, np.float32)
     neighbors = (np.full((n_rows, sizes[0]), -1), np.full((n_rows, sizes[1]), -1))
@@ -89,20 +105,21 @@ def _search_classes(X: Matrix, labels: Indices, sizes: tuple[int, int]) -> tuple
         kernels.search_classes(X, order, class_ends, screen, bars, distances, neighbors, area)
 
     with resources():
-        screen, rounds = make_screen(X, order, *frame(X)), _rounds(n_rows)
+        screen, rounds = make_screen(X, order, *frame(X)), _rounds(n_rows, share)
         for areas in report_progress("Finding neighbours", rounds, len(rounds)):
             parallel_run(search, areas)
     places = np.argsort(order)
-    return neighbors[0][places], neighbors[1][places]
+    return [Found(distances[kind][places], neighbors[kind][places]) for kind in (0, 1)]
 
 
-def _rounds(n_rows: int) -> list[list[tuple[int, int, int, int]]]:
+def _rounds(n_rows: int, share: Share) -> list[list[tuple[int, int, int, int]]]:
     """Pair every band of rows with every other, so that no two pairs of a round share a band."""
-    step = 2 * thread_count()
+    # All shares must cut the rows alike, whatever threads their machines have.
+    step = 2 * (thread_count() if share == WHOLE else share.among)
     n_bands = 1 if n_rows <= _BAND_ROWS // 2 else -(-n_rows // (_BAND_ROWS * step)) * step
     edges = [n_rows * band // n_bands for band in range(n_bands + 1)]
     rounds = []
-    for total in range(n_bands):
+    for total in range(share.number, n_bands, share.among):
         pairs = [(band, (total - band) % n_bands) for band in range(n_bands)]
         # A band paired with itself is half the work, so it goes last to even out the threads.
         pairs.sort(key=lambda pair: pair[0] == pair[1])

@@ -46,8 +46,9 @@ def kcml_methods() -> Mapping[str, type]:
 def kcml_presets() -> Mapping[str, Sequence[Any]]:
     """Return, for each purpose, the registered names to use when the user names none.
 
-    The purposes are ``"classes"``, ``"target"``, ``"pairs"``, ``"triplets"``, ``"quadruplets"`` and
-    ``"cautious"``, of which the first method offered is used; ``"compare"``, ``"demo"`` and
-    ``"tuning"``, of which all are; and ``"reference_solver"`` and ``"solver_checks"``, for testing.
+    The first method offered is used for ``"classes"``, ``"target"``, ``"search"``, ``"pairs"``,
+    ``"triplets"``, ``"quadruplets"``, ``"published_pairs"``, ``"published_triplets"`` and
+    ``"cautious"``. All are used for ``"compare"``, ``"compare_target"``, ``"compare_constraints"``,
+    ``"demo"`` and ``"tuning"``. ``"reference_solver"`` and ``"solver_checks"`` are for testing.
     """
     raise NotImplementedError

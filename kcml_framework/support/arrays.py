@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from kcml_framework.support.device_rows import DeviceRows, as_rows
 from kcml_framework.support.linalg import eigh, svd
 from kcml_framework.support.resources import parallel_map, parallel_run
 
@@ -45,7 +46,19 @@ def precision_of(X: Matrix) -> Any:
 
 def held(X: Any) -> Matrix:
     """Return rows as the kernels take them: contiguous, in the type of :func:`precision_of`."""
-    return np.ascontiguousarray(X, precision_of(np.asarray(X)))
+    X = np.asarray(X)
+    return np.ascontiguousarray(X, precision_of(X))
+
+
+def kept(X: Any) -> Matrix:
+    """Like :func:`held`, but rows that are on a device stay there."""
+    rows: Matrix = as_rows(X, precision_of(as_rows(X)))
+    return rows if isinstance(rows, DeviceRows) else held(rows)
+
+
+def empty_beside(X: Matrix, shape: tuple[int, ...], dtype: Any) -> Matrix:
+    """Return a new array where X is: on the host, or on its device."""
+    return np.empty_like(X, dtype=dtype, order="C", subok=False, shape=shape)
 
 
 def row_blocks(X: Matrix) -> list[slice]:
@@ -55,7 +68,8 @@ def row_blocks(X: Matrix) -> list[slice]:
 
 def by_blocks(function: Callable[[Matrix], Matrix], X: Matrix, dtype: Any = None) -> Matrix:
     """Apply a map of rows on the fit's threads. The result has X's precision, or else ``dtype``."""
-    result = np.empty((len(X), *function(X[:0]).shape[1:]), dtype or precision_of(X))
+    none = function(X[:0])
+    result = empty_beside(none, (len(X), *none.shape[1:]), dtype or precision_of(X))
     parallel_run(lambda block: result.__setitem__(block, function(X[block])), row_blocks(X))
     return result
 
@@ -129,7 +143,8 @@ def unit_rows(X: Matrix) -> Matrix:
     # The squares of a float32 row can leave its range.
     lengths = np.sqrt(np.einsum("ij,ij->i", X, X, dtype=np.float64))[:, None]
     divisors = np.where(lengths > 0, lengths, 1).astype(np.result_type(X.dtype, np.float32))
-    return np.asarray(X / divisors)
+    units: Matrix = as_rows(X / divisors)
+    return units
 
 
 def class_means(X: Matrix, y: Indices) -> Matrix:
@@ -177,8 +192,7 @@ def principal_directions(X: Matrix, count: int) -> Matrix:
     """Return up to ``count`` orthonormal rows along which X varies most, from a sample of it."""
     from sklearn.utils.extmath import randomized_svd
 
-    X = X[:: -(-len(X) // _PRINCIPAL_ROWS)]
-    X = centred(X)
+    X = centred(np.asarray(X[:: -(-len(X) // _PRINCIPAL_ROWS)]))
     if min(X.shape) > max(count, _EXACT_SIZE):
         return np.asarray(randomized_svd(X, count, n_iter=2, random_state=0)[2], np.float64)
     if X.dtype == np.float32 and len(X) > X.shape[1]:

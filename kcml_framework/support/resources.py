@@ -20,7 +20,7 @@ import joblib
 import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded before it can be limited.
 from threadpoolctl import ThreadpoolController
 
-from kcml_framework.support.extras import import_extra
+from kcml_framework.support.tensors import check_device
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -189,14 +189,3 @@ def _count_threads(n_jobs: int | None) -> int:
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or a whole number other than 0, got {n_jobs!r}.")
     return int(n_jobs) if n_jobs > 0 else max(int(_cpu_count()) + 1 + int(n_jobs), 1)
-
-
-def check_device(device: str) -> None:
-    """Refuse a device that PyTorch cannot use."""
-    torch = import_extra("torch", "gpu", f"device={device!r}")
-    try:
-        torch.zeros(1, dtype=torch.float64, device=device).cpu()
-    except (RuntimeError, AssertionError, TypeError) as error:
-        raise ValueError(
-            f"PyTorch cannot use device={device!r}: {error}. Use device=None for the CPU."
-        ) from error

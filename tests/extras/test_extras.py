@@ -1,4 +1,4 @@
-"""PyTorch, Faiss and Dask. The device code runs on the CPU here, and unchanged on a GPU."""
+"""Faiss, folds on Dask, tensors as plain input, and what is said when an extra is missing."""
 
 import sys
 
@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
-from cases import REFERENCE, blobs, fit_reference, small_wine
+from cases import blobs, small_wine
 from kcml_framework import (
     MetricLearner,
     MetricLearnerCV,
@@ -18,7 +18,7 @@ from kcml_framework import (
     unregister,
 )
 from kcml_plugins.losses import SquaredHinge
-from kcml_plugins.methods import LMNN, TripletSVM
+from kcml_plugins.methods import TripletSVM
 from kcml_plugins.miners import ApproximateTriplets
 
 
@@ -26,6 +26,7 @@ from kcml_plugins.miners import ApproximateTriplets
     ("module", "learner", "extra"),
     [
         ("torch", TripletSVM(device="cuda"), "gpu"),
+        ("distributed", TripletSVM(device="dask"), "cluster"),
         ("faiss", MetricLearner(miner="approximate_triplets"), "approximate"),
     ],
 )
@@ -33,32 +34,6 @@ def test_a_missing_extra_names_its_install_command(module, learner, extra, monke
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ImportError, match=rf'pip install "\.\[{extra}\]"'):
         learner.fit(*blobs())
-
-
-@pytest.mark.extras
-@pytest.mark.parametrize("name", REFERENCE["objective"])
-def test_every_optimum_is_reached_through_pytorch(name):
-    solution = fit_reference(name, device="cpu", tol=1e-5).solution_
-    assert solution.objective == pytest.approx(REFERENCE["objective"][name], rel=1e-5)
-    assert solution.solver in ("lbfgs", "factored")
-
-
-@pytest.mark.extras
-@pytest.mark.parametrize("method", [TripletSVM, LMNN])
-def test_the_heavy_work_is_really_on_the_device(method, monkeypatch):
-    expected = method().fit(*small_wine()).solution_.objective
-    for name in ("search_classes", "search_queries", "search_radii"):
-        monkeypatch.delattr(f"kcml_framework.neighbors.kernels.{name}")
-    monkeypatch.delattr("kcml_framework.model.backend.NativeGeometry")
-    assert method(device="cpu").fit(*small_wine()).solution_.objective == pytest.approx(
-        expected, rel=1e-3
-    )
-
-
-@pytest.mark.extras
-def test_an_unknown_device_is_refused():
-    with pytest.raises(ValueError, match="cannot use device='abacus'"):
-        TripletSVM(device="abacus").fit(*blobs())
 
 
 @pytest.mark.extras
@@ -135,18 +110,3 @@ def test_tensors_that_need_grad_are_read_as_their_values(dtype):
         learner.pair_distance(tensor.reshape(15, 2, 4)),
         learner.pair_distance(values.reshape(15, 2, 4)),
     )
-
-
-@pytest.mark.extras
-@pytest.mark.parametrize(
-    "settings", [{}, {"structure": "diagonal"}, {"structure": "low_rank", "n_components": 2}]
-)
-def test_lists_and_structures_reach_the_same_objective_on_a_device(settings):
-    X, y = blobs()
-    fits = [
-        MetricLearner(
-            "frobenius", "softmax", "class_lists", device=device, tol=1e-7, **settings
-        ).fit(X, y)
-        for device in (None, "cpu")
-    ]
-    assert fits[1].solution_.objective == pytest.approx(fits[0].solution_.objective, rel=1e-5)

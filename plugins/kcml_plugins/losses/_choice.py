@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from kcml_framework.extend import ListLoss, Matrix, Vector, kernel
+from kcml_framework.extend import ListLoss, Matrix, Vector, kernel, namespace
 
 # Smaller probabilities change no sum. As zeros, they spare the gradient a visit to their pairs.
 _LOWEST_EXPONENT = -40.0
@@ -14,6 +14,9 @@ NEGLIGIBLE_EXPONENT = -20.0
 
 def choices(scores: Matrix, lowest: float = _LOWEST_EXPONENT) -> tuple[Matrix, Vector]:
     """Return each list's probabilities, and the logarithm of its sum of exponentials."""
+    if (xp := namespace(scores)) is not np:
+        logs = xp.logsumexp(scores, dim=1)
+        return xp.exp(scores - logs[:, None]), logs
     chances = np.empty(scores.shape)
     peaks = _below_peaks(np.ascontiguousarray(scores, np.float64), lowest, chances)
     # NumPy's exponential is vectorised, and numba's is not.

@@ -2,9 +2,16 @@
 
 from abc import abstractmethod
 
-import numpy as np
-
-from kcml_framework.extend import Constraints, ListLoss, Lists, Mask, Matrix, PairLists, Unlisted
+from kcml_framework.extend import (
+    Constraints,
+    ListLoss,
+    Lists,
+    Mask,
+    Matrix,
+    PairLists,
+    Unlisted,
+    namespace,
+)
 
 #: A root is infinitely steep at zero, so no slope is taken nearer than this share of a distance.
 SHORTEST = 1e-12
@@ -30,5 +37,6 @@ class RootLoss(ListLoss):
 
 def roots(scores: Matrix) -> tuple[Matrix, Mask]:
     """Return the distances, and whether each list is free of negative squared ones."""
-    valid = scores.max(axis=1) <= -_ROUNDING * scores.min(axis=1)
-    return np.sqrt(np.maximum(-scores, 0.0)), valid
+    xp = namespace(scores)
+    valid = xp.max(scores, axis=1) <= -_ROUNDING * xp.min(scores, axis=1)
+    return xp.sqrt((-scores).clip(0.0)), valid

@@ -5,17 +5,19 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from kcml_framework.extend import Loss, Vector
+from kcml_framework.extend import Loss, Vector, namespace, portable
 
 
 class Exponential(Loss):
     """Penalise ``exp(target - score)``, as boosting does."""
 
-    def value(self, scores: Vector, targets: Vector) -> Vector:
-        return np.exp(targets - scores)
+    @portable
+    def value(self, scores: Vector, targets: Vector) -> Any:
+        return namespace(scores).exp(targets - scores)
 
-    def derivative(self, scores: Vector, targets: Vector) -> Vector:
-        return -np.exp(targets - scores)
+    @portable
+    def derivative(self, scores: Vector, targets: Vector) -> Any:
+        return -namespace(scores).exp(targets - scores)
 
     def conjugate(self, slopes: Vector, targets: Vector) -> Vector:
         return np.asarray(slopes * (targets + 1) - entr(-slopes))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import Constraints, Loss, Unlisted, Vector
+from kcml_framework.extend import Constraints, Loss, Unlisted, Vector, namespace, portable
 
 # A slope may miss -1 by this much through rounding alone.
 _ROUNDING = 1e-12
@@ -16,11 +16,13 @@ class Linear(Loss):
     Only a regularizer that grows fast enough gives the problem a minimum.
     """
 
+    @portable
     def value(self, scores: Vector, targets: Vector) -> Vector:
         return targets - scores
 
-    def derivative(self, scores: Vector, targets: Vector) -> Vector:
-        return np.full(len(scores), -1.0)
+    @portable
+    def derivative(self, scores: Vector, targets: Vector) -> Any:
+        return namespace(scores).full_like(scores, -1.0)
 
     def conjugate(self, slopes: Vector, targets: Vector) -> Vector:
         return np.where(np.abs(slopes + 1) <= _ROUNDING, -targets, np.inf)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import Constraints, Matrix, PairLists, Vector, sides
+from kcml_framework.extend import Constraints, Matrix, PairLists, Vector, namespace, portable, sides
 from kcml_plugins.losses._roots import SHORTEST, RootLoss, roots
 
 
@@ -20,16 +20,19 @@ class LogSpread(RootLoss):
             raise self._mismatch("it spreads the dissimilar pairs, and there are none")
         return PairLists(pairs[None, ~near], -weights[None, ~near])
 
-    def value(self, scores: Matrix, targets: Matrix) -> Vector:
-        distances, valid = roots(scores)
+    @portable
+    def value(self, scores: Matrix, targets: Matrix) -> Any:
+        xp, (distances, valid) = namespace(scores), roots(scores)
         with np.errstate(divide="ignore"):
-            return np.where(valid, -np.log(np.abs(targets * distances).sum(axis=1)), np.inf)
+            return xp.where(valid, -xp.log(xp.sum(abs(targets * distances), axis=1)), np.inf)
 
-    def derivative(self, scores: Matrix, targets: Matrix) -> Matrix:
-        distances, weights = roots(scores)[0], np.abs(targets)
-        totals = (weights * distances).sum(axis=1, keepdims=True)
-        divisors = 2 * totals * np.maximum(distances, SHORTEST * distances.mean(1, keepdims=True))
-        return np.asarray(np.divide(weights, divisors, out=0 * weights, where=divisors > 0))
+    @portable
+    def derivative(self, scores: Matrix, targets: Matrix) -> Any:
+        xp, distances, weights = namespace(scores), roots(scores)[0], abs(targets)
+        totals = xp.sum(weights * distances, axis=1, keepdims=True)
+        least = SHORTEST * xp.mean(distances, axis=1, keepdims=True)
+        divisors = 2 * totals * xp.maximum(distances, least)
+        return weights / xp.where(divisors > 0, divisors, np.inf)
 
     def conjugate(self, slopes: Matrix, targets: Matrix) -> Vector:
         shares = np.divide(targets**2, slopes, out=np.full(slopes.shape, np.inf), where=slopes > 0)

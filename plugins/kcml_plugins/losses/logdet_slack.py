@@ -4,18 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import Constraints, Doublets, Loss, Unlisted, Vector
+from kcml_framework.extend import Constraints, Doublets, Loss, Unlisted, Vector, namespace, portable
 
 
 class LogDetSlack(Loss):
     """Penalise ``q - log(q) - 1``, with ``q = distance / bound``, where the bound is broken."""
 
-    def value(self, scores: Vector, targets: Vector) -> Vector:
+    @portable
+    def value(self, scores: Vector, targets: Vector) -> Any:
         ratios = _ratios(scores, targets)
         with np.errstate(divide="ignore"):
-            return ratios - 1 - np.log(ratios)
+            return ratios - 1 - namespace(scores).log(ratios)
 
-    def derivative(self, scores: Vector, targets: Vector) -> Vector:
+    @portable
+    def derivative(self, scores: Vector, targets: Vector) -> Any:
         with np.errstate(divide="ignore"):
             return (1 - 1 / _ratios(scores, targets)) / targets
 
@@ -39,5 +41,5 @@ class LogDetSlack(Loss):
         return None
 
 
-def _ratios(scores: Vector, targets: Vector) -> Vector:
-    return np.where(scores < targets, np.maximum(scores / targets, 0.0), 1.0)
+def _ratios(scores: Vector, targets: Vector) -> Any:
+    return namespace(scores).where(scores < targets, (scores / targets).clip(0.0), 1.0)

@@ -5,17 +5,21 @@ from typing import Any
 import numpy as np
 from scipy.special import entr, expit
 
-from kcml_framework.extend import Loss, Vector
+from kcml_framework.extend import Loss, Vector, namespace, portable
 
 
 class Logistic(Loss):
     """Penalise ``log(1 + exp(target - score))``."""
 
-    def value(self, scores: Vector, targets: Vector) -> Vector:
-        return np.logaddexp(0.0, targets - scores)
+    @portable
+    def value(self, scores: Vector, targets: Vector) -> Any:
+        xp = namespace(scores)
+        return xp.logaddexp(xp.zeros_like(scores), targets - scores)
 
-    def derivative(self, scores: Vector, targets: Vector) -> Vector:
-        return -np.asarray(expit(targets - scores))
+    @portable
+    def derivative(self, scores: Vector, targets: Vector) -> Any:
+        xp = namespace(scores)
+        return -(expit if xp is np else xp.sigmoid)(targets - scores)
 
     def conjugate(self, slopes: Vector, targets: Vector) -> Vector:
         return np.asarray(slopes * targets - entr(-slopes) - entr(1 + slopes))

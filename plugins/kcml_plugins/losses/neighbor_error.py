@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kcml_framework.extend import Matrix, Vector, check_number, kernel
+from kcml_framework.extend import Mask, Matrix, Vector, check_number, kernel, namespace, portable
 from kcml_plugins.losses._choice import NEGLIGIBLE_EXPONENT, ChoiceLoss, choices
 
 
@@ -24,24 +24,30 @@ class NeighborError(ChoiceLoss):
             if self.floor >= 1:
                 raise ValueError(f"floor must be between 0 and 1, or None, got {self.floor!r}.")
 
+    @portable
     def evaluate(self, scores: Matrix, targets: Matrix) -> tuple[Vector, Matrix]:
+        xp, relevant = namespace(scores), targets > 0
         slopes = choices(scores, NEGLIGIBLE_EXPONENT)[0]
-        hits = _hits(slopes, np.ascontiguousarray(targets, np.float64))
+        if xp is np:
+            hits = _hits(slopes, relevant)
+        else:
+            hits = xp.sum(slopes * relevant, axis=1)
+            slopes *= xp.where(relevant, hits[:, None] - 1, hits[:, None])
         if self.floor is None:
             return 1 - hits, slopes
         raised = self.floor + (1 - self.floor) * hits
-        return -np.log(raised), slopes * ((1 - self.floor) / raised[:, None])
+        return -xp.log(raised), slopes * ((1 - self.floor) / raised[:, None])
 
 
 @kernel
-def _hits(chances: Matrix, relevance: Matrix) -> Vector:
+def _hits(chances: Matrix, relevant: Mask) -> Vector:
     """Return each list's q, and turn its chances into the slopes of ``1 - q``."""
     hits = np.empty(len(chances))
     for row in range(len(chances)):
-        own, wanted, total = chances[row], relevance[row], 0.0
+        own, wanted, total = chances[row], relevant[row], 0.0
         for slot in range(len(own)):
-            total += own[slot] * (wanted[slot] > 0)
+            total += own[slot] * wanted[slot]
         for slot in range(len(own)):
-            own[slot] *= total - (wanted[slot] > 0)
+            own[slot] *= total - wanted[slot]
         hits[row] = total
     return hits

@@ -1,8 +1,6 @@
 """MLKR's loss."""
 
-import numpy as np
-
-from kcml_framework.extend import Matrix, TargetLists, Vector, kernel
+from kcml_framework.extend import Matrix, TargetLists, Vector, namespace, portable
 from kcml_plugins.losses._choice import NEGLIGIBLE_EXPONENT, ChoiceLoss, choices
 
 
@@ -12,20 +10,10 @@ class RegressionError(ChoiceLoss):
     convex = False
     lists = TargetLists
 
+    @portable
     def evaluate(self, scores: Matrix, targets: Matrix) -> tuple[Vector, Matrix]:
-        slopes = choices(scores, NEGLIGIBLE_EXPONENT)[0]
-        return _errors(slopes, np.ascontiguousarray(targets, np.float64)) ** 2, slopes
-
-
-@kernel
-def _errors(chances: Matrix, differences: Matrix) -> Vector:
-    """Return each list's error, and turn its chances into the slopes of the error's square."""
-    errors = np.empty(len(chances))
-    for row in range(len(chances)):
-        own, values, error = chances[row], differences[row], 0.0
-        for slot in range(len(own)):
-            error += own[slot] * values[slot]
-        for slot in range(len(own)):
-            own[slot] *= 2 * error * (values[slot] - error)
-        errors[row] = error
-    return errors
+        chances = choices(scores, NEGLIGIBLE_EXPONENT)[0]
+        errors = namespace(scores).einsum("ij,ij->i", chances, targets)
+        chances *= targets - errors[:, None]
+        chances *= 2 * errors[:, None]
+        return errors**2, chances

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import Constraints, Matrix, PairLists, Vector
+from kcml_framework.extend import Constraints, Matrix, PairLists, Vector, namespace, portable
 from kcml_plugins.losses._roots import SHORTEST, RootLoss, roots
 
 # Slopes may miss the edge of their domain by this much through rounding alone.
@@ -24,17 +24,19 @@ class RootHinge(RootLoss):
             raise self._mismatch("it compares two distances, so it needs triplets or quadruplets")
         return PairLists(pairs, -signs, constraints.weights)
 
-    def value(self, scores: Matrix, targets: Matrix) -> Vector:
+    @portable
+    def value(self, scores: Matrix, targets: Matrix) -> Any:
         distances, valid = roots(scores)
         far, near = distances.T
-        return np.where(valid, np.maximum(near - far, 0.0) ** 2, np.inf)
+        return namespace(scores).where(valid, (near - far).clip(0.0) ** 2, np.inf)
 
-    def derivative(self, scores: Matrix, targets: Matrix) -> Matrix:
-        far, near = roots(scores)[0].T
-        far = np.maximum(far, SHORTEST * near)
+    @portable
+    def derivative(self, scores: Matrix, targets: Matrix) -> Any:
+        xp, (far, near) = namespace(scores), roots(scores)[0].T
+        far = xp.maximum(far, SHORTEST * near)
         # Taking the difference first keeps the slopes of a near tie in the conjugate's domain.
-        excess, idle = np.maximum(near - far, 0.0), near <= far
-        return np.column_stack([excess / (far + idle), -excess / (near + idle)])
+        excess, idle = (near - far).clip(0.0), near <= far
+        return xp.stack([excess / (far + idle), -excess / (near + idle)], axis=1)
 
     def conjugate(self, slopes: Matrix, targets: Matrix) -> Vector:
         # The loss is of degree one, so this is 0 where (1 + far) (1 + near) >= 1.

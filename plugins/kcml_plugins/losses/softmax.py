@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from kcml_framework.extend import Constraints, Matrix, Vector, check_choice
+from kcml_framework.extend import Constraints, Matrix, Vector, check_choice, namespace, portable
 from kcml_plugins.losses._choice import ChoiceLoss, choices
 
 # Probabilities may miss the simplex by this much through rounding alone.
@@ -25,10 +25,11 @@ class Softmax(ChoiceLoss):
     def validate(self) -> None:
         check_choice("divergence", self.divergence, (False, True))
 
+    @portable
     def evaluate(self, scores: Matrix, targets: Matrix) -> tuple[Vector, Matrix]:
         chances, logs = choices(scores)
         chances -= targets
-        return logs - np.einsum("ij,ij->i", targets, scores), chances
+        return logs - namespace(scores).einsum("ij,ij->i", targets, scores), chances
 
     def conjugate(self, slopes: Matrix, targets: Matrix) -> Vector:
         chances = slopes + targets

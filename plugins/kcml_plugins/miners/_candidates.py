@@ -49,9 +49,11 @@ class ListMiner(Miner):
 class Candidates(LazyLists):
     """The lists of the first ``len(y)`` rows, and the pairs that set the unit of distance."""
 
+    backend: Backend
+
     def __init__(self, y: Any, width: int, unit: Doublets, backend: Backend, seed: int) -> None:
         self.y, self._width, self._unit = y, width, unit
-        self._backend, self._seed = backend, seed
+        self.backend, self._seed = backend, seed
 
     @property
     def fixed(self) -> Doublets:

@@ -42,7 +42,7 @@ class ClassCandidates(Candidates):
         y, anchors, part = self.y, self._anchors, max(self._width // PARTS, 1)
         random = np.random.RandomState([self._seed, seed])
         n_others = max(self._width - 3 * part, 1)
-        similar, dissimilar = self._backend.class_neighbors(mapped[: len(y)], y, part, n_others)
+        similar, dissimilar = self.backend.class_neighbors(mapped[: len(y)], y, part, n_others)
         # In the rows sorted by class, a pool is a range less one row, or all rows less a range.
         order = np.argsort(y, kind="stable")
         places = np.argsort(order)

@@ -3,6 +3,8 @@
 import copy
 import itertools
 from collections.abc import Iterator, Sequence
+from functools import partial
+from operator import itemgetter
 
 import numpy as np
 from scipy import sparse
@@ -126,7 +128,7 @@ class ImpostorTriplets(LazyConstraints):
 
     def _radii(self, X: Matrix, point: Point, margin: float) -> tuple["_Mapped", Matrix]:
         """Return the mapped rows, and how far each target lets its row's impostors lie."""
-        space = _Mapped(X[: len(self.labels)], point)
+        space = _Mapped(X[: len(self.labels)], point, self.backend)
         radii = np.full(self.targets.shape, -np.inf)
         radii[self.targets >= 0] = space.distances(neighbor_pairs(self.targets)) + margin
         radii[np.isfinite(radii)] += _SLACK * np.abs(radii[np.isfinite(radii)])
@@ -141,8 +143,9 @@ class ImpostorTriplets(LazyConstraints):
     ) -> Indices | None:
         reach, found = radii.max(axis=1), []
         for rows in groups:
+            chosen = self.backend.derive(space.rows, itemgetter(rows))
             pairs = self.backend.close_pairs(
-                space.rows[rows], self.labels[rows], reach[rows], limit, space.signs
+                chosen, self.labels[rows], reach[rows], limit, space.signs
             )
             if pairs is None:
                 return None
@@ -158,11 +161,12 @@ class ImpostorTriplets(LazyConstraints):
 class _Mapped:
     """Rows whose squared distance, with some columns counting negatively, is that under M."""
 
-    def __init__(self, X: Matrix, point: Point) -> None:
+    def __init__(self, X: Matrix, point: Point, backend: Backend) -> None:
         positive, negative = point.space.factors(point.values)
         positive = positive[abs(positive).sum(axis=1) >= abs(positive).max() * _NEGLIGIBLE]
         stack = sparse.vstack if sparse.issparse(positive) else np.vstack
-        self.rows, self._split = mapped_rows(X, stack([positive, negative])), positive.shape[0]
+        self.rows = backend.derive(X, partial(mapped_rows, L=stack([positive, negative])))
+        self._split = positive.shape[0]
         self.signs = np.where(np.arange(self.rows.shape[1]) < self._split, 1.0, -1.0)
 
     def distances(self, pairs: Indices) -> Vector:

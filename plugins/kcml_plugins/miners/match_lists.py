@@ -1,6 +1,7 @@
 """The lists of a search: each query with its matches, and with negatives mined from the corpus."""
 
 import importlib.util
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ class MatchLists(Miner):
     Half of ``n_candidates`` are its matches and the documents of greatest cosine with it; the other
     half are drawn at random, to stand for the rest of the corpus. A query with very many matches
     gets its most relevant ones. ``approximate`` searches with Faiss; ``"auto"`` does so above 10¹⁰
-    pairs of a query and a document, if Faiss is installed.
+    pairs of a query and a document, if Faiss is installed and no ``device`` is given.
     """
 
     takes = "matches"
@@ -57,7 +58,7 @@ class MatchLists(Miner):
             "Lower n_candidates, or use fewer queries.",
         )
         if self.approximate == "auto":
-            many = y.size * y.n_documents > _MANY_PAIRS
+            many = self.backend.on_host and y.size * y.n_documents > _MANY_PAIRS
             approximate = many and importlib.util.find_spec("faiss") is not None
         log(f"The negatives are mined {'approximately' if approximate else 'exactly'}")
         return MatchCandidates(y, width, approximate, self.backend, random.randint(2**31))
@@ -66,10 +67,12 @@ class MatchLists(Miner):
 class MatchCandidates(LazyLists):
     """The lists of the queries that have a match."""
 
+    backend: Backend
+
     def __init__(
         self, known: Matches, width: int, approximate: bool, backend: Backend, seed: int
     ) -> None:
-        self._known, self._width, self._seed = known, width, seed
+        self._known, self._width, self._seed, self.backend = known, width, seed, backend
         self._search = approximately_by_cosine if approximate else backend.nearest_by_cosine
 
     @property
@@ -84,13 +87,14 @@ class MatchCandidates(LazyLists):
 
     def near(self, mapped: Matrix, seed: int) -> Lists:
         known, n_near = self._known, self._width - self._width // 2
-        random, (queries, documents) = (
-            np.random.RandomState([self._seed, seed]),
-            known.parted(mapped),
+        random = np.random.RandomState([self._seed, seed])
+        queries, documents = (
+            self.backend.derive(mapped, itemgetter(rows))
+            for rows in (known.asked, slice(known.n_queries, None))
         )
         most = min(n_near // 2, int(np.bincount(known.matches[:, 0]).max()))
         matched = known.best(most, random.rand(len(known.matches)))[0]
-        found = self._search(queries[known.asked], documents, n_near)
+        found = self._search(queries, documents, n_near)
         # An approximate search may find too few, which the first documents then make up for.
         spare = np.broadcast_to(
             np.arange(n_near * (found.min() < 0)), (len(found), n_near * (found.min() < 0))

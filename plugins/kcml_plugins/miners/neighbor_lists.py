@@ -48,7 +48,7 @@ class TargetCandidates(Candidates):
     def near(self, mapped: Matrix, seed: int) -> Lists:
         rows, part = np.arange(len(self.y)), max(self._width // PARTS, 1)
         X, own = mapped[: len(rows)], rows[:, None]
-        near = self._backend.nearest_neighbors(X, X, max(self._width - part, 1), excluded=rows)
+        near = self.backend.nearest_neighbors(X, X, max(self._width - part, 1), excluded=rows)
         sizes, random = np.full(len(rows), len(rows) - 1), np.random.RandomState([self._seed, seed])
         others, counts = near_and_sampled(near - (near > own), sizes, part, random)
         return self._lists(others + (others >= own), counts)

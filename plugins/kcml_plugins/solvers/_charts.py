@@ -4,8 +4,10 @@ The Hessian of the summed loss is about ``D ↦ S D S``, where S is the pairs' s
 loss's curvature; that of the regularizer is about ``D ↦ K D K``. The charts whiten by K + S.
 """
 
+import copy
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from kcml_framework.extend import (
     Space,
     Vector,
     eigh,
+    namespace,
     parallel_map,
     psd_factor,
     svd,
@@ -50,6 +53,22 @@ class Chart(ABC):
     def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
         """Turn a gradient in M into one in the chart's coordinates."""
 
+    def moved(self, send: Callable[[Any], Any]) -> Self:
+        """Return the chart for positions that are where ``send`` puts an array."""
+        other = copy.copy(self)
+        vars(other).update({name: _moved(value, send) for name, value in vars(self).items()})
+        return other
+
+
+def _moved(value: Any, send: Callable[[Any], Any]) -> Any:
+    if isinstance(value, PartialWhitening):
+        return PartialWhitening(*(_moved(part, send) for part in value))
+    return send(value) if isinstance(value, np.ndarray) else value
+
+
+def _flat(array: Matrix) -> Vector:
+    return array.reshape(-1)
+
 
 class SymmetricChart(Chart):
     """All symmetric matrices, in the basis that makes both K and S diagonal."""
@@ -68,7 +87,7 @@ class SymmetricChart(Chart):
         return self._M + symmetric_part(change), None
 
     def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
-        return np.ravel(self._basis.T @ gradient @ self._basis * self._scales)
+        return _flat(self._basis.T @ gradient @ self._basis * self._scales)
 
 
 class FactorChart(Chart):
@@ -89,7 +108,7 @@ class FactorChart(Chart):
 
     def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
         assert L is not None
-        return np.ravel(2 * (L @ gradient @ self._basis) * self._scales)
+        return _flat(2 * (L @ gradient @ self._basis) * self._scales)
 
 
 class WeightChart(Chart):
@@ -117,7 +136,7 @@ class RootChart(Chart):
         return self._squares * position**2, None
 
     def pull_back(self, gradient: Vector, position: Vector, L: Matrix | None) -> Vector:
-        return np.asarray(2 * self._squares * position * gradient)
+        return _flat(2 * self._squares * position * gradient)
 
 
 class PlainChart(Chart):
@@ -139,7 +158,7 @@ class PlainChart(Chart):
         root = self._scale * position.reshape(self._shape)
         if self._linear:
             gradient = 2 * (root * gradient if root.ndim == 1 else root @ gradient)
-        return np.ravel(self._scale * gradient)
+        return _flat(self._scale * gradient)
 
 
 class ProductChart(Chart):
@@ -153,11 +172,14 @@ class ProductChart(Chart):
         self._L, self.origin = L, np.zeros(L.size)
 
     def point(self, position: Vector) -> tuple[Matrix, None]:
-        change = (position.reshape(self._L.shape) * self._scales).astype(np.float32)
+        change = self._narrowed(position.reshape(self._L.shape) * self._scales)
         return self._L + self._left @ change @ self._right.T, None
 
     def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
-        return np.ravel(self._left.T @ gradient.astype(np.float32) @ self._right * self._scales)
+        return _flat(self._left.T @ self._narrowed(gradient) @ self._right * self._scales)
+
+    def _narrowed(self, array: Matrix) -> Any:
+        return namespace(array).asarray(array, dtype=self._left.dtype)
 
 
 class LowRankChart(Chart):
@@ -176,7 +198,7 @@ class LowRankChart(Chart):
         return self._L + self._mixing @ change, None
 
     def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
-        return np.ravel(self._mixing.T @ self._whiten.forward(gradient))
+        return _flat(self._mixing.T @ self._whiten.forward(gradient))
 
 
 class PartialWhitening(NamedTuple):
@@ -202,4 +224,5 @@ class PartialWhitening(NamedTuple):
 
     def _power(self, rows: Matrix, power: int) -> Matrix:
         along = rows @ self.directions.T * (self.roots**power - self.rest**power)
-        return np.asarray(rows * self.rest**power + along @ self.directions)
+        powered: Matrix = rows * self.rest**power + along @ self.directions
+        return powered

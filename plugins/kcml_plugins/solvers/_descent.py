@@ -2,14 +2,16 @@
 
 SciPy's will not do here: it cannot step back from an infinite value, as ``logdet`` needs, and it
 stops where values no longer differ, while a proof of the gap needs a still smaller gradient.
+The vectors may be NumPy's or a device's.
 """
 
+import math
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from kcml_framework.extend import Matrix, Vector, kernel
+from kcml_framework.extend import Matrix, Vector, kernel, uncompiled
 
 Details = TypeVar("Details")
 
@@ -58,11 +60,14 @@ def descend(
     It is spent once a step that has a full memory to go by gains less than ``least_gain``, or any
     step promises far less. The function should be scaled so that its Hessian is near the identity.
     """
-    moves, changes = np.empty((2, min(_MEMORY, n_steps), len(start.position)))
+    origin: Any = start.position
+    shape, on_host = (2, min(_MEMORY, n_steps), len(origin)), isinstance(origin, np.ndarray)
+    moves, changes = np.empty(shape) if on_host else origin.new_empty(shape)
+    downhill = _direction if on_host else uncompiled(_direction)
     current, n_stored = start, 0
     for step in range(n_steps):
-        direction = _direction(current.gradient, moves, changes, n_stored)
-        if -(current.gradient @ direction) <= _HOPELESS_SHARE * least_gain:
+        direction = downhill(current.gradient, moves, changes, n_stored)
+        if -float(current.gradient @ direction) <= _HOPELESS_SHARE * least_gain:
             return Descent(current, step, spent=True)
         following = _line_search(function, current, direction, floor)
         if following is None:
@@ -72,7 +77,7 @@ def descend(
         current = following
         if current.value < floor or spent:
             return Descent(current, step + 1, spent)
-        if move @ change > 1e-10 * np.sqrt(move @ move) * np.sqrt(change @ change):
+        if float(move @ change) > 1e-10 * math.sqrt(move @ move) * math.sqrt(change @ change):
             moves[n_stored % len(moves)], changes[n_stored % len(moves)] = move, change
             n_stored += 1
     return Descent(current, n_steps)
@@ -119,20 +124,14 @@ def _line_search(
 def _direction(gradient: Vector, moves: Matrix, changes: Matrix, n_stored: int) -> Vector:
     """Apply the inverse Hessian estimate, by the two-loop recursion, to minus the gradient."""
     direction = -gradient
-    count = min(n_stored, len(moves))
-    weights, curvatures = np.empty(count), np.empty(count)
-    for age in range(count):
-        slot = (n_stored - 1 - age) % len(moves)
-        curvatures[age] = np.dot(moves[slot], changes[slot])
-        weights[age] = np.dot(moves[slot], direction) / curvatures[age]
-        for index in range(len(direction)):
-            direction[index] -= weights[age] * changes[slot, index]
-    if count:
-        newest = changes[(n_stored - 1) % len(moves)]
-        direction *= curvatures[0] / np.dot(newest, newest)
-    for age in range(count - 1, -1, -1):
-        slot = (n_stored - 1 - age) % len(moves)
-        weight = weights[age] - np.dot(changes[slot], direction) / curvatures[age]
-        for index in range(len(direction)):
-            direction[index] += weight * moves[slot, index]
+    slots = [(n_stored - 1 - age) % len(moves) for age in range(min(n_stored, len(moves)))]
+    curvatures, weights = [moves[slot] @ changes[slot] for slot in slots], []
+    for age, slot in enumerate(slots):
+        weights.append(moves[slot] @ direction / curvatures[age])
+        direction -= weights[age] * changes[slot]
+    if n_stored:
+        direction *= curvatures[0] / (changes[slots[0]] @ changes[slots[0]])
+    for age in range(len(slots) - 1, -1, -1):
+        slot = slots[age]
+        direction += (weights[age] - changes[slot] @ direction / curvatures[age]) * moves[slot]
     return direction

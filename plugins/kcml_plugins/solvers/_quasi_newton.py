@@ -2,7 +2,8 @@
 
 Each round smooths the problem's kinks, chooses coordinates that suit its curvature, runs L-BFGS,
 and moves the multipliers. If most of the remaining error comes from smoothing, the smoothing
-narrows; otherwise the rounds lengthen.
+narrows; otherwise the rounds lengthen. The steps of a round run at the backend's site, and its end
+is scored on the host, in float64.
 
 It stops when the proven gap is within ``tol``. Where the parts give no gap, it stops when, for two
 rounds running, the smoothing error, the round's progress and the gain predicted for a further
@@ -13,18 +14,24 @@ convex has no optimum to be near, and stops after one round that gains less than
 every ten steps or, if it is rugged, at the first step that does.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kcml_framework.extend import (
+    HUGE,
     Answer,
+    Forces,
     Matrix,
     Monitor,
     Problem,
+    Site,
     Vector,
+    forces_at,
     is_separable,
     lower_bound,
+    namespace,
     stationary_divisor,
 )
 from kcml_plugins.solvers import _handover
@@ -71,17 +78,24 @@ class _Point(NamedTuple):
     M: Matrix
     L: Matrix | None
     bias: Vector
-    scores: Vector
-    #: The smoothed loss and penalty, the multipliers and their adjoint, and the gradient in M.
-    loss: float
+    #: The smoothed penalty and loss, and their gradient in M.
     penalty: float
-    dual: Vector
-    H: Matrix
+    forces: Forces
     gradient: Matrix
 
     @property
     def value(self) -> float:
-        return self.loss + self.penalty
+        return self.forces.loss + self.penalty
+
+    @property
+    def scores(self) -> Vector:
+        assert self.forces.scores is not None
+        return self.forces.scores
+
+    @property
+    def dual(self) -> Vector:
+        assert self.forces.dual is not None
+        return self.forces.dual
 
 
 def name_for(problem: Problem) -> str:
@@ -121,9 +135,8 @@ class _Rounds:
         self._terrain = terrain_of(problem, self._penalty)
         self._M, self._bias, self._scores = _first_point(problem, self._terrain, start, self._unit)
         self.work, self.separated, self._thrift = 0.0, False, 1.0
-        # The operator that the steps use. A round's end is always scored by the exact one.
-        worthwhile = monitor.tol >= _ROUGH_TOL and _handover.product_work(problem) > _ROUGH_WORK
-        self._stepping = self._operator.rough() if worthwhile else self._operator
+        heavy = self._operator.on_device or _handover.product_work(problem) > _ROUGH_WORK
+        self._site = problem.backend.site(problem, rough=heavy and monitor.tol >= _ROUGH_TOL)
         if not (self._terrain.surveys or self._loss.kinked):
             # A new round would only lose what L-BFGS has learned of the curvature.
             self._steps = float(_MOST_STEPS)
@@ -143,7 +156,7 @@ class _Rounds:
         point = point._replace(L=chart.point(chart.origin)[1])
         end, n_steps, spent = self._descend(chart, point, bias_scales)
         self._monitor.n_iter += max(n_steps, 1)
-        point, trusted = self._exactly(end.details, first.value)
+        point, trusted = self._exactly(end.details, point, first.value)
         self._M, self._bias, self._scores = point.M, point.bias, point.scores
         progress, spent = (first.value - point.value, spent) if trusted else (np.inf, False)
         if self._problem.convex:
@@ -154,34 +167,34 @@ class _Rounds:
             self._review(point, 0.0 if spent else np.inf, spent)
 
     def _evaluate(
-        self,
-        M: Matrix,
-        L: Matrix | None,
-        bias: Vector,
-        scores: Vector | None = None,
-        operator: Any = None,
+        self, M: Matrix, L: Matrix | None, bias: Vector, scores: Vector | None = None
+    ) -> _Point | None:
+        """Evaluate a point here if its scores are known, and otherwise at the site."""
+        site = self._site
+        if scores is None:
+            return self._point(M, L, bias, lambda: site.forces(M, L, bias))
+        return self._point(M, L, bias, lambda: forces_at(site.operator, self._loss, M, scores))
+
+    def _point(
+        self, M: Matrix, L: Matrix | None, bias: Vector, find: Callable[[], Forces | None]
     ) -> _Point | None:
         self.work += _handover.product_work(self._problem) + 12 * M.size * int(np.sqrt(M.size))
-        penalty, slope = self._penalty(M) if np.abs(M).max() < 1e100 else (np.inf, M)
-        if not np.isfinite(penalty):
-            return None
-        operator = operator or self._stepping
-        if scores is None:
-            scores = operator.scores(M, bias) if L is None else operator.factor_scores(L, bias)
-        loss, dual = self._loss(scores)
-        if not loss < 1e100:
-            return None
-        H = operator.adjoint(dual, M)
-        return _Point(M, L, bias, scores, loss, penalty, dual, H, slope - H)
+        penalty, slope = self._penalty(M) if np.abs(M).max() < HUGE else (np.inf, M)
+        forces = find() if np.isfinite(penalty) else None
+        return forces and _Point(M, L, bias, penalty, forces, slope - forces.H)
 
-    def _exactly(self, rough: _Point, before: float) -> tuple[_Point, bool]:
-        """Score a descent's end in float64, and give up float32 once its rounding shows."""
-        if self._stepping is self._operator:
-            return rough, True
-        point = self._evaluate(rough.M, rough.L, rough.bias, operator=self._operator) or rough
-        trusted = abs(point.value - rough.value) < _ROUGH_SHARE * (before - point.value)
-        self._stepping = self._stepping if trusted else self._operator
-        return point, trusted
+    def _exactly(self, end: _Point, start: _Point, before: float) -> tuple[_Point, bool]:
+        """Score a descent's end here, in float64, and give up float32 once its rounding shows."""
+        if not self._site.rough and end.forces.scores is not None:
+            return end, True
+        problem, exact, (M, L, bias) = self._problem, Site(self._operator), end[:3]
+        exact.load(self._loss)
+        point = self._point(M, L, bias, lambda: exact.forces(M, L, bias)) or start
+        trusted = abs(point.value - end.value) < _ROUGH_SHARE * (before - point.value)
+        if trusted or not self._site.rough:
+            return point, True
+        self._site = problem.backend.site(problem, rough=False)
+        return point, False
 
     def _loss_curvature(self) -> tuple[Vector, Vector]:
         """Return the weights of the pairs whose scatter is S, and the scale of each bias."""
@@ -213,7 +226,7 @@ class _Rounds:
         change, gain = step
         if gain < self._least_gain(point):
             return point, gain
-        slope = self._stepping.scores(change)
+        slope = self._site.operator.scores(change)
         longest = _INSIDE_CONE if self._problem.loss.takes_roots else 1.0
         for length in longest * 0.25 ** np.arange(8):
             M, scores = point.M + length * change, point.scores + length * slope
@@ -222,23 +235,34 @@ class _Rounds:
         return point, gain
 
     def _descend(self, chart: Chart, first: _Point, bias_scales: Vector) -> Descent[_Point]:
-        monitor, size = self._monitor, len(chart.origin)
+        """Run L-BFGS, with its vectors at the site. Return its end as the host's chart has it."""
+        monitor, site, size = self._monitor, self._site, len(chart.origin)
+        there = chart.moved(site.send)
+        xp = namespace(there.origin)
+        site.load(self._loss)
 
-        def sample(position: Vector, point: _Point) -> Sample[_Point]:
-            bias_gradient = -self._operator.bias_adjoint(point.dual) * bias_scales
-            gradient = np.concatenate(
-                [chart.pull_back(point.gradient, position[:size], point.L), bias_gradient]
-            )
+        def sample(position: Vector, L: Matrix | None, point: _Point) -> Sample[_Point]:
+            slopes = there.pull_back(site.send(point.gradient), position[:size], L)
+            gradient = xp.hstack([slopes, site.send(-point.forces.on_biases * bias_scales)])
             return Sample(position, point.value, gradient, point)
 
         def function(position: Vector) -> Sample[_Point] | None:
-            bias = first.bias + position[size:] * bias_scales
-            point = self._evaluate(*chart.point(position[:size]), bias)
-            return point and sample(position, point)
+            M, L = there.point(position[:size])
+            bias = first.bias + site.fetch(position[size:]) * bias_scales
+            point = self._evaluate(site.fetch(M), None if L is None else site.fetch(L), bias)
+            return point and sample(position, L, point)
 
-        start = sample(np.concatenate([chart.origin, 0 * bias_scales]), first)
+        origin = site.send(np.concatenate([chart.origin, 0 * bias_scales]))
+        start = sample(origin, None if first.L is None else site.send(first.L), first)
         allowed = min(int(self._steps), monitor.max_iter - monitor.n_iter)
-        return descend(function, start, allowed, 2 * monitor.floor, self._least_gain(first))
+        descent = descend(function, start, allowed, 2 * monitor.floor, self._least_gain(first))
+        if xp is np or descent.end is start:
+            return descent
+        # A device's rounding must leave M neither unsymmetric nor apart from its factor.
+        M, L = chart.point(site.fetch(descent.end.position[:size]))
+        return descent._replace(
+            end=descent.end._replace(details=descent.end.details._replace(M=M, L=L))
+        )
 
     def _least_gain(self, point: _Point) -> float:
         """Return the gain below which a step is not worth its cost. A proof needs every step."""
@@ -248,7 +272,7 @@ class _Rounds:
             # Such a loss can go on gaining in bursts long after the gains mean anything.
             return enough
         smooth = problem.over_lists and problem.convex and not self._penalty.kinked
-        if not smooth or monitor.bound or lower_bound(problem, point.dual, H=point.H):
+        if not smooth or monitor.bound or lower_bound(problem, point.dual, H=point.forces.H):
             return -np.inf
         return self._thrift * _STATIONARY_SHARE * enough / _FIRST_STEPS
 
@@ -260,13 +284,13 @@ class _Rounds:
         self._loss.recentre(point.dual)
         subgradient = penalty.centres[0].copy() if len(penalty.kinked) == 1 else None
         objective, bound = monitor.observe(
-            point.M, point.bias, point.dual, point.scores, H=point.H, subgradient=subgradient
+            point.M, point.bias, point.dual, point.scores, H=point.forces.H, subgradient=subgradient
         )
         for sparse in sparse_versions:
             sparse = self._terrain.into_cone(sparse) if problem.constrained else sparse
             monitor.offer(sparse, point.bias, point.dual)
         penalty_error = abs(problem.penalty(point.M) - point.penalty) if penalty.kinked else 0.0
-        loss_error = abs(objective - problem.offset - problem.penalty(point.M) - point.loss)
+        loss_error = abs(objective - problem.offset - problem.penalty(point.M) - point.forces.loss)
         share = _STATIONARY_SHARE if problem.convex else 1.0
         enough = share * monitor.tol * stationary_divisor(problem, objective)
         slope = 0.0
@@ -304,7 +328,7 @@ def _first_point(
         M = space.projected(start.M) if problem.constrained else start.M
         bias = np.resize(start.bias, operator.n_biases)
         scores = operator.scores(M, bias)
-        if problem.objective(M, scores=scores) < 1e100:
+        if problem.objective(M, scores=scores) < HUGE:
             return M, bias, scores
     best = None
     for shape in terrain.shapes():

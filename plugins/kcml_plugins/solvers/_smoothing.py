@@ -4,7 +4,8 @@ A kinked part is replaced by its Moreau envelope, centred on the current multipl
 centre after each inner solve removes the envelope's error without making it ever narrower.
 """
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,10 @@ from kcml_framework.extend import (
     blocks,
     checked,
     kernel,
+    namespace,
     parallel_map,
+    uncompiled,
+    weighted_sum,
 )
 
 _BISECTIONS = 44
@@ -32,7 +36,7 @@ class SmoothLoss:
     """The summed loss. If it has a kink, it is rounded over scores within ``width`` of it."""
 
     def __init__(self, problem: Problem, dual: Vector | None, width: float) -> None:
-        self._problem, self._loss = problem, problem.loss
+        self._summed = problem.summed
         self._box = problem.loss.box() if problem.loss.offers("box") else None
         self.kinked = not problem.over_lists and (
             self._box.curvature == 0 if self._box else has_kink(problem.loss, problem.targets)
@@ -42,45 +46,65 @@ class SmoothLoss:
         if dual is not None:
             self.recentre(dual)
 
+    @property
+    def portable(self) -> bool:
+        """Whether it works on a device's arrays. Any loss that gives a box does."""
+        return bool(self._box) or (self._summed.portable and not self.kinked)
+
+    def moved(self, move: Callable[[Any], Any]) -> "SmoothLoss":
+        """Return the loss with each of its arrays cut, or sent, by ``move``."""
+        other = copy.copy(self)
+        other._summed, other._centre = self._summed.moved(move), move(self._centre)
+        return other
+
     def __call__(self, scores: Vector) -> tuple[float, Vector]:
         """Return the value and the multipliers; the latter mean nothing if it is infinite."""
-        problem = self._problem
+        summed = self._summed
         if self._box:
-            dual, shape = np.empty(len(scores)), (*map(float, self._box), float(self.width))
-            arrays: Any = (scores, problem.targets, problem.costs, self._centre, dual)
-            parts = parallel_map(
-                lambda block: _box_envelope(shape, *(array[block] for array in arrays)),
-                blocks(len(scores), _SCORES_PER_TASK),
-            )
-            return sum(parts), dual
+            return self._of_box(scores, (*map(float, self._box), float(self.width)))
         if not self.kinked:
-            return problem.loss_and_multipliers(scores)
+            return summed(scores)
         shifted = scores - self.width * self._centre
         nearest, forces = self._prox(shifted)
-        proximal = self.width / 2 * problem.costs @ (forces**2 - self._centre**2)
-        return problem.total_loss(nearest) + float(proximal), problem.costs * forces
+        proximal = self.width / 2 * summed.costs @ (forces**2 - self._centre**2)
+        return summed.value(nearest) + float(proximal), summed.costs * forces
 
     def recentre(self, dual: Vector) -> None:
         """Centre the envelope on these multipliers."""
         if self.kinked:
-            self._centre = dual / self._problem.costs
+            self._centre = dual / self._summed.costs
             if self._box:
                 np.clip(self._centre, 0.0, self._box.upper, out=self._centre)
 
+    def _of_box(self, scores: Vector, shape: tuple[float, ...]) -> tuple[float, Vector]:
+        summed, xp = self._summed, namespace(scores)
+        if xp is not np:
+            (upper, curvature, width), shortfalls = shape, summed.targets - scores
+            forces = xp.clamp((shortfalls + width * self._centre) / (width + curvature), 0, upper)
+            gains = uncompiled(_gain)(shape, shortfalls, self._centre, forces)
+            return weighted_sum(summed.costs, gains), summed.costs * forces
+        dual = np.empty(len(scores))
+        arrays: Any = (scores, summed.targets, summed.costs, self._centre, dual)
+        parts = parallel_map(
+            lambda block: _box_envelope(shape, *(array[block] for array in arrays)),
+            blocks(len(scores), _SCORES_PER_TASK),
+        )
+        return sum(parts), dual
+
     def _prox(self, scores: Vector) -> tuple[Vector, Vector]:
         """Return the prox, and minus the loss's slope there."""
-        problem, loss = self._problem, self._loss
+        summed, loss = self._summed, self._summed.loss
         if loss.offers("prox"):
             steps = np.full(len(scores), self.width)
-            nearest = checked(loss, "prox", loss.prox(scores, problem.targets, steps), scores.shape)
+            nearest = checked(loss, "prox", loss.prox(scores, summed.targets, steps), scores.shape)
             # Rounding in the difference must not carry a multiplier out of its domain.
             return nearest, (nearest - scores) * ((1 - 1e-10) / self.width)
         # The force f solves f = -loss'(score + width f), and lies between 0 and -loss'(score).
-        first = problem.multipliers(scores) / problem.costs
+        first = summed.multipliers(scores) / summed.costs
         low, high = np.minimum(first, 0.0), np.maximum(first, 0.0)
         for _ in range(_BISECTIONS):
             middle = (low + high) / 2
-            short = problem.multipliers(scores + self.width * middle) > problem.costs * middle
+            short = summed.multipliers(scores + self.width * middle) > summed.costs * middle
             low, high = np.where(short, middle, low), np.where(short, high, middle)
         forces = np.where(first > 0, low, high)
         return scores + self.width * forces, forces
@@ -173,6 +197,12 @@ def has_kink(loss: Loss, targets: Vector) -> bool:
 
 
 @kernel
+def _gain(shape: tuple[float, ...], shortfall: Any, centre: Any, force: Any) -> Any:
+    _, curvature, width = shape
+    return force * (shortfall - curvature / 2 * force) - width / 2 * (force - centre) ** 2
+
+
+@kernel
 def _box_envelope(
     shape: tuple[float, ...],
     scores: Vector,
@@ -186,7 +216,6 @@ def _box_envelope(
     for index in range(len(scores)):
         shortfall, centre = targets[index] - scores[index], centres[index]
         force = min(max((shortfall + width * centre) * softness, 0.0), upper)
-        gain = force * (shortfall - curvature / 2 * force) - width / 2 * (force - centre) ** 2
-        total += costs[index] * gain
+        total += costs[index] * _gain(shape, shortfall, centre, force)
         dual[index] = costs[index] * force
     return total

@@ -133,7 +133,7 @@ class _Descent:
         operator = problem.operator.rough() if single else problem.operator
         self._precision: type[np.floating[Any]] = np.float32 if single else np.float64
         sweeper = TiledSweeper if problem.n_features >= FEWEST_FEATURES else Sweeper
-        self._sweeper = sweeper(problem, operator.X, self._table)
+        self._sweeper = sweeper(problem, operator.host_rows, self._table)
         steers = single and sweeper is TiledSweeper and not problem.constrained
         self._rough = operator if steers else None
 

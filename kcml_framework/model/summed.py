@@ -1,0 +1,113 @@
+"""The loss summed over some constraints. It can be cut into shards, or moved to a device."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kcml_framework.model.loss import ListLoss, Loss
+from kcml_framework.model.part import checked
+from kcml_framework.support.arrays import Matrix, Vector, blocks
+from kcml_framework.support.resources import parallel_map
+from kcml_framework.support.tensors import namespace
+
+# A list loss works through this many scores at a time, so that they stay in the cache.
+_SCORES_PER_TASK = 2**15
+
+
+@dataclass(frozen=True, eq=False)
+class SummedLoss:
+    """``Σ cost * loss(score + shift, target)``. Each array has a row for each constraint."""
+
+    loss: Loss
+    targets: Matrix
+    costs: Vector
+    shifts: Matrix | None
+
+    @property
+    def portable(self) -> bool:
+        """Whether the loss can be given a device's arrays."""
+        own = getattr(type(self.loss), "evaluate", ListLoss.evaluate) is not ListLoss.evaluate
+        names = ["evaluate"] if own else ["value", "derivative"]
+        return all(hasattr(getattr(self.loss, name), "is_portable") for name in names)
+
+    def moved(self, move: Callable[[Any], Any]) -> "SummedLoss":
+        """Return the sum with each array cut, or sent, by ``move``."""
+        shifts = None if self.shifts is None else move(self.shifts)
+        return SummedLoss(self.loss, move(self.targets), move(self.costs), shifts)
+
+    def __call__(self, scores: Vector) -> tuple[float, Vector]:
+        """Return the value and the multipliers; the latter mean nothing if it is infinite."""
+        loss = self.loss
+        if not isinstance(loss, ListLoss):
+            value = self.value(scores)
+            return value, self.multipliers(scores) if np.isfinite(value) else scores
+        forces = namespace(scores).empty_like(scores).reshape(self.targets.shape)
+
+        def share(block: slice) -> float:
+            with np.errstate(over="ignore"):
+                losses, slopes = loss.evaluate(self._seen(scores, block), self.targets[block])
+            slopes = self._checked("derivative", slopes, forces[block].shape)
+            forces[block] = slopes * -self.costs[block, None]
+            return self._total("value", losses, block)
+
+        return sum(parallel_map(share, self._blocks)), forces.reshape(-1)
+
+    def value(self, scores: Vector) -> float:
+        """Return the sum."""
+
+        def share(block: slice) -> float:
+            with np.errstate(over="ignore"):
+                losses = self.loss.value(self._seen(scores, block), self.targets[block])
+                return self._total("value", losses, block)
+
+        return sum(parallel_map(share, self._blocks))
+
+    def multipliers(self, scores: Vector) -> Vector:
+        """Return minus the sum's derivative in each score."""
+        if isinstance(self.loss, ListLoss):
+            return self(scores)[1]
+        with np.errstate(over="ignore"):
+            slopes = self.loss.derivative(scores, self.targets)
+        return -self.costs * self._checked("derivative", slopes, scores.shape)
+
+    def error(self, scores: Vector) -> float:
+        """Return the sum's standard error, were the constraints a random draw."""
+        losses = self.loss.value(self._seen(scores, slice(None)), self.targets)
+        return float(np.std(self.costs * losses) * np.sqrt(len(losses)))
+
+    def conjugate(self, multipliers: Vector) -> float:
+        """Return the sum's conjugate at minus these multipliers."""
+        slopes = -(multipliers.reshape(self.targets.shape).T / self.costs).T
+        total = self._total("conjugate", self.loss.conjugate(slopes, self.targets), slice(None))
+        return total + (0.0 if self.shifts is None else float(multipliers @ self.shifts.ravel()))
+
+    @property
+    def _on_host(self) -> bool:
+        return isinstance(self.costs, np.ndarray)
+
+    @cached_property
+    def _blocks(self) -> list[slice]:
+        count, cut = len(self.costs), self._on_host and isinstance(self.loss, ListLoss)
+        return blocks(count, _SCORES_PER_TASK // self.targets.shape[1] if cut else count)
+
+    def _seen(self, scores: Vector, block: slice) -> Matrix:
+        """Return these constraints' scores as the loss sees them."""
+        seen = scores.reshape(self.targets.shape)[block]
+        return seen if self.shifts is None else seen + self.shifts[block]
+
+    def _checked(self, method: str, values: Matrix, shape: tuple[int, ...]) -> Matrix:
+        # A round of steps on a device begins and ends on the host, where a fault is named.
+        return checked(self.loss, method, values, shape) if self._on_host else values
+
+    def _total(self, method: str, values: Vector, block: slice) -> float:
+        costs = self.costs[block]
+        return weighted_sum(costs, self._checked(method, values, costs.shape))
+
+
+def weighted_sum(weights: Vector, values: Vector) -> float:
+    """Return their inner product, added up in float64 on any device."""
+    xp = namespace(weights)
+    return float(weights @ values if xp is np else xp.sum(weights * values, dtype=xp.float64))

@@ -1,0 +1,35 @@
+"""Checks for plugin authors: does a part do what the solvers will assume?
+
+Each check takes a part, tries every capability that it offers on small fixed inputs, and raises
+``AssertionError`` at the first fault. They need no test framework::
+
+    check_loss(MyLoss())
+"""
+
+from sklearn.base import BaseEstimator
+
+from kcml_framework.model.loss import Loss
+from kcml_framework.model.miner import Miner
+from kcml_framework.model.regularizer import Regularizer
+from kcml_framework.model.solver import Solver
+from kcml_framework.testing._shared import check_estimator
+from kcml_framework.testing.losses import check_loss
+from kcml_framework.testing.miners import check_miner
+from kcml_framework.testing.regularizers import check_regularizer
+from kcml_framework.testing.solvers import check_solver
+
+__all__ = ["check_loss", "check_miner", "check_part", "check_regularizer", "check_solver"]
+
+
+def check_part(part: BaseEstimator) -> None:
+    """Run the check for this kind of part. A method or a bound rule must just clone and pickle."""
+    if isinstance(part, Loss):
+        check_loss(part)
+    elif isinstance(part, Regularizer):
+        check_regularizer(part)
+    elif isinstance(part, Miner):
+        check_miner(part)
+    elif isinstance(part, Solver):
+        check_solver(part)
+    else:
+        check_estimator(part, BaseEstimator)

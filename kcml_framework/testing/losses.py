@@ -1,0 +1,130 @@
+"""Checking a loss."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from kcml_framework.model.lists import Lists, PairLists
+from kcml_framework.model.loss import ListLoss, Loss
+from kcml_framework.support.arrays import Matrix, Vector
+from kcml_framework.testing._shared import (
+    LOOSE,
+    NUDGES,
+    STEP,
+    TIGHT,
+    at_most,
+    call,
+    check_estimator,
+    check_expression,
+    constraint_sets,
+    equal,
+    require,
+)
+
+
+def check_loss(loss: Loss) -> None:
+    """Check that a loss is convex, and that each of its methods agrees with its ``value``.
+
+    It is tried on the targets of triplets, doublets and bounded doublets, unless it refuses them.
+    A list loss is tried on lists of the kind that it takes. Only a convex one must be convex.
+    """
+    check_estimator(loss, Loss)
+    if isinstance(loss, ListLoss):
+        _check_list_loss(loss)
+        return
+    accepted = [
+        listed
+        for listed in constraint_sets().values()
+        if not isinstance(listed, Lists) and not loss.refusal(listed)
+    ]
+    require(loss, accepted, "it refuses triplets, doublets and bounded doublets alike")
+    levels = np.unique(np.concatenate([listed.targets(1.0) for listed in accepted]))
+    targets = np.repeat(levels, 41)
+    scores = targets + np.tile(np.linspace(-4.0, 4.0, 41), len(levels))
+
+    def value(points: Vector) -> Vector:
+        return call(loss, "value", targets.shape, points, targets)
+
+    with np.errstate(all="ignore"):
+        inside = np.isfinite(value(scores - NUDGES[0]) + value(scores + NUDGES[0]))
+        require(loss, inside.any(), "value is infinite at every score tried")
+        scores, targets = scores[inside], targets[inside]
+        values = value(scores)
+        for nudge in NUDGES if loss.convex else ():
+            chord = (value(scores - nudge) + value(scores + nudge)) / 2
+            at_most(loss, "value is not convex", values, chord, TIGHT)
+
+        slopes = call(loss, "derivative", scores.shape, scores, targets)
+        # One-sided differences, because at a kink anything between them is right.
+        fault = "derivative disagrees with finite differences of value"
+        at_most(loss, fault, (values - value(scores - STEP)) / STEP, slopes, LOOSE)
+        at_most(loss, fault, slopes, (value(scores + STEP) - values) / STEP, LOOSE)
+
+        if loss.offers("box"):
+            upper, curvature = loss.box()
+            shortfalls = targets - scores
+            best = np.clip(shortfalls / max(curvature, np.finfo(float).tiny), 0.0, upper)
+            boxed = best * shortfalls - curvature * best**2 / 2
+            equal(loss, "box disagrees with value", boxed, values, TIGHT)
+        if loss.offers("prox"):
+            steps = np.resize([0.1, 1.0, 5.0], len(scores))
+            moved = call(loss, "prox", scores.shape, scores, targets, steps)
+            least = value(moved) + (moved - scores) ** 2 / (2 * steps)
+            for nudge in (*NUDGES, *np.negative(NUDGES)):
+                nearby = value(moved + nudge) + (moved + nudge - scores) ** 2 / (2 * steps)
+                at_most(loss, "prox is not the minimiser", least, nearby, TIGHT)
+        if loss.offers("conjugate"):
+            fault = "conjugate breaks the Fenchel–Young relation with value"
+            conjugates = call(loss, "conjugate", scores.shape, slopes, targets)
+            equal(loss, fault, conjugates, slopes * scores - values, LOOSE)
+            for slope, shift in itertools.product((-3.0, -0.5, 0.5), (-100.0, 0.0, 100.0)):
+                trial = np.full(len(scores), slope)
+                conjugates = call(loss, "conjugate", scores.shape, trial, targets)
+                reached = slope * (scores + shift) - value(scores + shift)
+                at_most(loss, fault, reached, conjugates, TIGHT)
+    if loss.offers("expression"):
+        check_expression(loss, scores, values, targets)
+
+
+def _check_list_loss(loss: ListLoss) -> None:
+    random, shape = np.random.RandomState(0), (24, 5)
+    values: Matrix = random.rand(*shape) * (random.rand(*shape) < 0.5) + np.eye(1, shape[1])
+    values *= 1 if loss.lists.holds == Lists.holds else random.choice([-1, 1], shape)
+    if loss.lists is PairLists:
+        lists: Any = loss.arranged(constraint_sets()["triplets"])
+        shape = (shape[0], lists.values.shape[1])
+        targets = np.resize(lists.values, shape)
+    else:
+        targets = loss.lists(np.zeros((shape[0], shape[1] + 1)), values).targets(1.0)
+    scores, directions = -3 * random.rand(*shape) - loss.takes_roots, random.randn(6, *shape)
+
+    def value(points: Matrix) -> Vector:
+        return call(loss, "value", shape[:1], points, targets)
+
+    values, slopes = value(scores), call(loss, "derivative", shape, scores, targets)
+    for found, expected in zip(loss.evaluate(scores, targets), (values, slopes), strict=True):
+        equal(loss, "evaluate disagrees with value and derivative", found, expected, TIGHT)
+    few = call(loss, "value", (3,), scores[:3], targets[:3])
+    equal(loss, "value of one list depends on the other lists", few, values[:3], TIGHT)
+    for D in directions:
+        for nudge in NUDGES if loss.convex else ():
+            chord = (value(scores - nudge * D) + value(scores + nudge * D)) / 2
+            at_most(loss, "value is not convex; set convex = False", values, chord, TIGHT)
+        slope = (value(scores + STEP * D) - value(scores - STEP * D)) / STEP / 2
+        fault = "derivative disagrees with finite differences of value"
+        equal(loss, fault, (slopes * D).sum(axis=1), slope, LOOSE)
+    with np.errstate(all="ignore"):
+        far = np.isfinite(value(scores - 1e4)).all() and np.isfinite(value(1e3 * scores)).all()
+        require(loss, far, "value overflows for far candidates; take off each list's top score")
+        if loss.offers("conjugate"):
+            fault = "conjugate breaks the Fenchel–Young relation with value"
+            conjugates = call(loss, "conjugate", shape[:1], slopes, targets)
+            equal(loss, fault, conjugates, (slopes * scores).sum(axis=1) - values, LOOSE)
+            for trial in (slopes / 2, 3 * slopes, -slopes, slopes + 0.01):
+                conjugates = call(loss, "conjugate", shape[:1], trial, targets)
+                for point in (scores, scores + 100, scores - 100, *(100 * directions)):
+                    reached = (trial * point).sum(axis=1) - value(point)
+                    at_most(loss, fault, reached, conjugates, TIGHT)
+    if loss.offers("expression"):
+        check_expression(loss, scores, values, targets)

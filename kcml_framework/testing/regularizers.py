@@ -1,0 +1,98 @@
+"""Checking a regularizer."""
+
+import itertools
+
+import numpy as np
+
+from kcml_framework.model.regularizer import Binding, PSDMode, Regularizer
+from kcml_framework.support.arrays import Matrix, positive_part, symmetric_part
+from kcml_framework.testing._shared import (
+    LOOSE,
+    N_FEATURES,
+    NUDGES,
+    STEP,
+    TIGHT,
+    at_most,
+    call,
+    check_estimator,
+    check_expression,
+    constraint_sets,
+    equal,
+    require,
+    sample_data,
+)
+
+_PSD_MODES: tuple[PSDMode, ...] = ("constrain", "project")
+
+
+def check_regularizer(regularizer: Regularizer) -> None:
+    """Check that a regularizer is convex, and that each of its methods agrees with its ``value``.
+
+    It is first bound to a small data set of three features, so a matrix prior must be 3 × 3.
+    """
+    check_estimator(regularizer, Regularizer)
+    usable = all(
+        any(map(term.offers, ("gradient", "prox", "expression"))) for term in regularizer.terms()
+    )
+    require(regularizer, usable, "no solver can use it; give it a gradient or a prox")
+    part = regularizer.bind(Binding(sample_data()[0], constraint_sets()["triplets"]))
+    require(regularizer, isinstance(part, Regularizer), f"bind returned {part!r}")
+    random, identity = np.random.RandomState(0), np.eye(N_FEATURES)
+    directions = [symmetric_part(random.randn(*identity.shape)) for _ in range(6)]
+    definite = [positive_part(direction) + identity / 2 for direction in directions]
+    points = definite if part.needs_positive_definite() else definite + directions
+    points = [M for M in points if np.isfinite(_penalty(part, M))]
+    require(part, points, "value is infinite at every matrix tried")
+
+    for A, B in itertools.combinations(points, 2):
+        chord = (_penalty(part, A) + _penalty(part, B)) / 2
+        at_most(part, "value is not convex", _penalty(part, (A + B) / 2), chord, TIGHT)
+    for M in points:
+        if part.offers("quadratic"):
+            merged = part.quadratic(N_FEATURES).value(M)
+            equal(part, "quadratic disagrees with value", merged, _penalty(part, M), TIGHT)
+        if part.offers("gradient"):
+            gradient = call(part, "gradient", M.shape, M)
+            for D in directions:
+                slope = (_penalty(part, M + STEP * D) - _penalty(part, M - STEP * D)) / STEP / 2
+                fault = "gradient disagrees with finite differences of value"
+                equal(part, fault, np.vdot(gradient, D), slope, LOOSE)
+        if part.offers("prox"):
+            _check_matrix_prox(part, M, directions)
+    if part.offers("dual_bound"):
+        _check_dual_bound(part, points, directions)
+    if part.offers("expression"):
+        for M in (points[0], points[-1]):
+            check_expression(part, M, _penalty(part, M))
+
+
+def _check_matrix_prox(part: Regularizer, M: Matrix, directions: list[Matrix]) -> None:
+    for step in (0.1, 2.0):
+        Z = call(part, "prox", M.shape, M, step)
+        least = _penalty(part, Z) + np.sum((Z - M) ** 2) / (2 * step)
+        for D, nudge, sign in itertools.product([*directions, M - Z], NUDGES, (-1, 1)):
+            other = Z + sign * nudge * D
+            nearby = _penalty(part, other) + np.sum((other - M) ** 2) / (2 * step)
+            at_most(part, "prox is not the minimiser", least, nearby, TIGHT)
+
+
+def _check_dual_bound(part: Regularizer, points: list[Matrix], directions: list[Matrix]) -> None:
+    # At a gradient the maximum is attained at a known point, which makes the comparison sharp.
+    gradients = [part.gradient(M) for M in points] if part.offers("gradient") else []
+    trials = [*gradients, *directions, *(10 * D for D in directions)]
+    for H, psd in itertools.product(trials, _PSD_MODES):
+        if (bound := part.dual_bound(H, psd)) is None:
+            continue
+        factor, conjugate = bound
+        require(part, 0 <= factor <= 1, f"dual_bound gave the factor {factor}, outside [0, 1]")
+        leading = np.linalg.eigh(H)[1][:, -1]
+        rays = [H, positive_part(H), np.outer(leading, leading) + LOOSE * np.eye(len(H))]
+        for M in [*points, *(size * ray for size in (0.1, 1.0, 100.0) for ray in rays)]:
+            if psd == "project" or np.linalg.eigvalsh(M)[0] >= -TIGHT:
+                reached = factor * np.vdot(H, M) - _penalty(part, M)
+                fault = f"dual_bound breaks the Fenchel–Young inequality with psd={psd!r}"
+                at_most(part, fault, reached, conjugate, LOOSE)
+
+
+def _penalty(part: Regularizer, M: Matrix) -> float:
+    return float(call(part, "value", (), M))

@@ -1,0 +1,175 @@
+"""One fit on a real Dask cluster of separate processes."""
+
+import os
+import pickle
+import signal
+import time
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+from cases import blobs, search
+from kcml_framework import Loss, MetricLearner, MetricLearnerCV, TooLargeError
+from kcml_framework.extend import backend_for
+from kcml_framework.model import cluster, shards
+from kcml_framework.support import crew
+from kcml_plugins.methods import LMNN, NCA, DoubletSVM, SearchAdapter, TripletSVM
+
+pytestmark = pytest.mark.extras
+
+_random = np.random.RandomState(0)
+Y = _random.randint(5, size=5000)
+X = _random.randn(5000, 24) + _random.randn(5, 24)[Y] * np.linspace(1.5, 0, 24)
+Q, D = search(4500)
+
+
+def test_no_client_is_a_clear_error():
+    with pytest.raises(ValueError, match=r"Create a dask\.distributed\.Client"):
+        TripletSVM(device="dask").fit(*blobs())
+
+
+@pytest.fixture(scope="class")
+def client():
+    from distributed import Client, LocalCluster
+
+    settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", **settings) as workers, Client(workers) as client:
+        yield client
+
+
+@pytest.fixture
+def backend(client):
+    client.wait_for_workers(2, timeout=60)
+    return backend_for("dask")
+
+
+def kill(client, count):
+    for pid in list(client.run(os.getpid).values())[:count]:
+        os.kill(pid, signal.SIGKILL)
+
+
+@pytest.mark.usefixtures("backend")
+class TestOnACluster:
+    @pytest.mark.parametrize(
+        ("learner", "data"),
+        [
+            (TripletSVM(), (X, Y)),
+            (DoubletSVM(structure="diagonal"), (X, Y)),
+            (LMNN(), (X, Y)),
+            (NCA(), (X, Y)),
+            (SearchAdapter(), (Q, D)),
+            (SearchAdapter(side="query"), (Q, D)),
+            (TripletSVM(), blobs()),
+        ],
+        ids=lambda value: repr(value) if hasattr(value, "fit") else len(value[0]),
+    )
+    def test_the_objective_is_that_of_one_machine(self, learner, data):
+        here = learner.fit(*data).solution_
+        there = clone(learner).set_params(device="dask").fit(*data).solution_
+        assert there.converged and (here.gap is None) == (there.gap is None)
+        assert there.objective == pytest.approx(here.objective, rel=min(learner.tol, 0.01))
+
+    def test_the_searches_find_what_one_machine_does(self, backend):
+        rows, numbers = np.round(X[:, :4]), np.arange(len(X))
+        searches = {
+            "class_neighbors": (rows, Y, 3, 2),
+            "nearest_neighbors": (rows, rows, 3, numbers),
+            "nearest_by_cosine": (Q, D, 4),
+        }
+        for name, arguments in searches.items():
+            before = backend.crew.bytes_moved
+            found, expected = (getattr(each, name)(*arguments) for each in (backend, backend_for()))
+            np.testing.assert_array_equal(found, expected)
+            assert backend.crew.bytes_moved > before
+        arguments = (X, Y, np.full(len(X), 20.0))
+        found, expected = (
+            each.close_pairs(*arguments, np.inf) for each in (backend, backend_for())
+        )
+        assert len(found) > 100 and sorted(map(tuple, found)) == sorted(map(tuple, expected))
+        assert backend.close_pairs(*arguments, len(found) - 1) is None
+
+    @pytest.mark.parametrize(
+        ("learner", "data"),
+        [(TripletSVM(clean=True), (X, Y)), (LMNN(), (X, Y)), (SearchAdapter(), (Q, D))],
+        ids=["TripletSVM", "LMNN", "SearchAdapter"],
+    )
+    def test_rows_travel_once_and_a_step_moves_only_matrices(
+        self, learner, data, backend, monkeypatch
+    ):
+        size, tables, steps = data[0].shape[1], [], []
+        order, forces = crew._Hand._order, shards.ShardedSite.forces
+
+        def watched_order(hand, job):
+            if isinstance(job, np.ndarray) and job.shape[1:] == (size,) and len(job) > size:
+                tables.append(hand.address)
+            return order(hand, job)
+
+        def watched_forces(site, *point):
+            before, loaded = backend.crew.bytes_moved, site._losses
+            found = forces(site, *point)
+            if loaded is getattr(site, "seen", None):
+                steps.append(backend.crew.bytes_moved - before)
+            site.seen = loaded
+            return found
+
+        monkeypatch.setattr(crew._Hand, "_order", watched_order)
+        monkeypatch.setattr(shards.ShardedSite, "forces", watched_forces)
+        learner.set_params(device=backend).fit(*data)
+        assert len(tables) == len(set(tables)) == 2
+        # To and from each of two workers: M, its factor and the gradient, and the names of jobs.
+        assert len(steps) > 5 and max(steps) < 2 * (3 * 8 * size**2 + 2000)
+
+    @pytest.mark.parametrize(("method", "count"), [(TripletSVM, 1), (LMNN, 1), (TripletSVM, 2)])
+    def test_killed_workers_cost_only_time(self, method, count, client, monkeypatch):
+        expected = method().fit(X, Y).solution_.objective
+        workers, calls, forces = set(client.nthreads()), [], shards.ShardedSite.forces
+
+        def fatal(site, *point):
+            calls.append(point)
+            if len(calls) == 15:
+                kill(client, count)
+            return forces(site, *point)
+
+        monkeypatch.setattr(shards.ShardedSite, "forces", fatal)
+        solution = method(device="dask").fit(X, Y).solution_
+        assert len(workers - set(client.nthreads())) == count
+        assert solution.converged and solution.objective == pytest.approx(expected, rel=1e-3)
+
+    def test_a_worker_may_die_in_the_middle_of_a_job(self, backend, tmp_path):
+        def die_once(number):
+            if number and not (tmp_path / "died").exists():
+                (tmp_path / "died").touch()
+                time.sleep(0.2)
+                os.kill(os.getpid(), signal.SIGKILL)
+            return number + 1
+
+        backend.crew.muster()
+        assert backend.crew.run([crew.Job(die_once, 0), crew.Job(die_once, 1)]) == [1, 2]
+        assert (tmp_path / "died").exists()
+
+    def test_a_plugin_that_fails_on_a_worker_is_heard(self):
+        home = os.getpid()
+
+        class Homesick(Loss):
+            def value(self, scores, targets):
+                if os.getpid() != home:
+                    raise ZeroDivisionError("far from home")
+                return np.maximum(targets - scores, 0) ** 2
+
+            def derivative(self, scores, targets):
+                return -2 * np.maximum(targets - scores, 0)
+
+        with pytest.raises(ZeroDivisionError, match="far from home"):
+            MetricLearner(loss=Homesick(), device="dask").fit(*blobs())
+
+    def test_rows_too_large_for_a_worker_are_refused(self, backend, monkeypatch):
+        monkeypatch.setattr(cluster, "_COPIES_HELD", backend.crew.least_memory() / X.nbytes + 1)
+        with pytest.raises(TooLargeError, match="Every worker holds all 5,000 rows"):
+            TripletSVM(device="dask").fit(X, Y)
+
+    def test_a_learner_can_be_tuned_and_saved(self, backend):
+        tuned = MetricLearnerCV([TripletSVM(device="dask")], cv=2).fit(*blobs())
+        assert np.isfinite(tuned.cv_results_["mean_test_score"]).all()
+        learner = pickle.loads(pickle.dumps(TripletSVM(device=backend).fit(*blobs())))
+        assert learner.device == "dask" and learner.transform(blobs()[0]).shape == (30, 4)

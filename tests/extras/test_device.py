@@ -1,0 +1,305 @@
+"""Fits on a PyTorch device. It is the CPU here; a GPU runs the same code."""
+
+import contextlib
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from cases import ALL_RECIPES, EVERY_METHOD, REFERENCE, blobs, fit_reference, search, small_wine
+from kcml_framework import Loss, MetricLearner, TooLargeError
+from kcml_framework.extend import Site, backend_for
+from kcml_framework.support import tensors
+from kcml_framework.support.device_rows import DeviceRows
+from kcml_plugins.losses import Logistic
+from kcml_plugins.methods import LMNN, MLKR, NCA, DoubletSVM, SearchAdapter, TripletSVM
+from kcml_plugins.solvers import _quasi_newton
+
+pytestmark = [pytest.mark.extras, pytest.mark.filterwarnings("ignore::UserWarning")]
+pytestmark.append(pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning"))
+
+
+@pytest.fixture
+def torch():
+    import torch
+
+    return torch
+
+
+def clusters(n_rows, size=6):
+    random = np.random.RandomState(0)
+    y = random.randint(4, size=n_rows)
+    return random.randn(n_rows, size) + 3 * random.randn(4, size)[y], y
+
+
+@pytest.fixture
+def crossings(torch, monkeypatch):
+    """Give a context in which the shape of all that enters or leaves PyTorch is recorded."""
+
+    @contextlib.contextmanager
+    def recording(shapes):
+        def spied(function):
+            def spy(array, *more, **named):
+                shapes.append(tuple(np.shape(array)))
+                return function(array, *more, **named)
+
+            return spy
+
+        with monkeypatch.context() as patch:
+            for name in ("numpy", "tolist"):
+                patch.setattr(torch.Tensor, name, spied(getattr(torch.Tensor, name)))
+            for name in ("from_numpy", "tensor", "as_tensor"):
+                patch.setattr(torch, name, spied(getattr(torch, name)))
+            yield
+
+    return recording
+
+
+@pytest.fixture
+def in_steps(crossings, monkeypatch):
+    """Record the sizes that cross during L-BFGS's steps, and the types of its vectors."""
+    shapes, kinds, descend = [], [], _quasi_newton.descend
+
+    def watched(function, start, *settings):
+        kinds.append(str(start.position.dtype))
+        with crossings(shapes):
+            return descend(function, start, *settings)
+
+    monkeypatch.setattr(_quasi_newton, "descend", watched)
+    return lambda: (max(map(np.prod, shapes)), kinds)
+
+
+class NumpyOnly(Loss):
+    def value(self, scores, targets):
+        assert type(scores) is np.ndarray
+        return np.logaddexp(0, targets - scores)
+
+    def derivative(self, scores, targets):
+        return -np.exp(-np.logaddexp(0, scores - targets))
+
+
+class NumpyOverride(Logistic):
+    value = NumpyOnly.value
+
+
+@pytest.mark.parametrize("tol", [1e-3, 1e-5])
+@pytest.mark.parametrize("name", REFERENCE["objective"])
+def test_every_optimum_is_reached(name, tol):
+    solution = fit_reference(name, device="cpu", tol=tol).solution_
+    assert solution.objective == pytest.approx(REFERENCE["objective"][name], rel=tol)
+    assert solution.solver in ("lbfgs", "factored")
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"structure": "diagonal"}, {"structure": "low_rank", "n_components": 2}]
+)
+def test_lists_and_structures_reach_the_native_objective(settings):
+    here, there = (
+        MetricLearner("frobenius", "softmax", "class_lists", device=device, tol=1e-7, **settings)
+        .fit(*blobs())
+        .solution_
+        for device in (None, "cpu")
+    )
+    assert there.objective == pytest.approx(here.objective, rel=1e-5)
+
+
+def fits(size=6):
+    (X, y), (Q, D) = clusters(1200, size), search(600, size=size)
+    known = {name: (method(), X, y) for name, method in ALL_RECIPES.items()}
+    return known | {
+        "mlkr": (MLKR(), X, X[:, 0] * X[:, 1]),
+        "floor": (NCA(floor=0.05), X, y),
+        "exponential": (MetricLearner(loss="exponential"), X, y),
+        "diagonal": (DoubletSVM(structure="diagonal"), X, y),
+        "low rank": (TripletSVM(structure="low_rank", n_components=3), X, y),
+        "adapter": (SearchAdapter(4), Q, D),
+        "query side": (SearchAdapter(side="query"), Q, D),
+    }
+
+
+@pytest.mark.parametrize("name", fits())
+def test_steps_are_in_float32_and_nothing_as_long_as_the_constraints_crosses(name, in_steps):
+    learner, X, y = fits()[name]
+    learner.set_params(device="cpu").fit(X, y)
+    largest, kinds = in_steps()
+    assert largest <= max(X.shape[1] ** 2, learner.solution_.point.values.size) < len(X)
+    assert kinds[0] == "torch.float32"
+
+
+@pytest.mark.parametrize("name", fits())
+def test_a_step_on_the_device_is_the_hosts(name, monkeypatch):
+    learner, X, y = fits()[name]
+    site_of, compared = type(backend_for("cpu")).site, []
+
+    def checked_site(backend, problem, rough):
+        site = site_of(backend, problem, rough)
+        native = type(problem.operator)(
+            problem.X, problem.constraints, problem.space, backend_for()
+        )
+        M = problem.sized(problem.space.identity(), 1.0).values
+        at, found = (M, None, np.full(native.n_biases, -1.0)), []
+        for each in (site, Site(native)):
+            each.load(problem.summed)
+            found.append(each.forces(*at))
+        for ours, theirs in zip(found[0][:3], found[1][:3], strict=True):
+            assert np.linalg.norm(np.ravel(ours - theirs)) <= 1e-4 * np.linalg.norm(theirs)
+        compared.append(problem)
+        return site
+
+    monkeypatch.setattr(type(backend_for("cpu")), "site", checked_site)
+    learner.set_params(device="cpu").fit(X, y)
+    assert compared
+
+
+@pytest.mark.parametrize("name", fits())
+def test_the_objective_is_the_native_one_within_tol(name):
+    learner, X, y = fits()[name]
+    here, there = (learner.set_params(device=each).fit(X, y).solution_ for each in (None, "cpu"))
+    assert there.converged and (here.gap is None) == (there.gap is None)
+    # Where nothing is convex, or the lists are a sample, two paths need not end at one minimum.
+    sure = here.convex and not here.sampled
+    assert there.objective == pytest.approx(here.objective, rel=learner.tol if sure else 0.15)
+
+
+@pytest.mark.parametrize("loss", [NumpyOnly(), NumpyOverride()])
+def test_a_loss_that_knows_only_numpy_works_through_the_host(loss, in_steps):
+    X, y = clusters(300)
+    solution = MetricLearner(loss=loss, device="cpu").fit(X, y).solution_
+    assert in_steps()[0] == len(solution.dual)
+    expected = MetricLearner(loss="logistic", device="cpu").fit(X, y).solution_.objective
+    assert solution.objective == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("method", [TripletSVM, LMNN])
+def test_no_native_search_or_product_is_used(method, monkeypatch):
+    expected = method().fit(*small_wine()).solution_.objective
+    for name in ("search_classes", "search_queries", "search_radii"):
+        monkeypatch.delattr(f"kcml_framework.neighbors.kernels.{name}")
+    monkeypatch.delattr("kcml_framework.model.backend.NativeGeometry")
+    found = method(device="cpu").fit(*small_wine()).solution_.objective
+    assert found == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_search_by_cosine_is_the_native_one():
+    Q, D = search(500)
+    D[7] = 0
+    found, expected = (backend_for(each).nearest_by_cosine(Q, D, 5) for each in ("cpu", None))
+    np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("learner", [TripletSVM(), LMNN(tol=0.1), SearchAdapter()], ids=repr)
+def test_rows_on_the_device_stay_there_but_for_bounded_samples(learner, torch, crossings):
+    if isinstance(learner, SearchAdapter):
+        Q, D = search(100_000, size=14)
+        given = torch.tensor(Q[:500]), torch.tensor(D), np.tile(np.arange(500), (2, 1)).T
+    else:
+        X, y = clusters(18_000, 14)
+        given = torch.tensor(X), y
+    shapes, n_rows = [], max(map(len, given))
+    with crossings(shapes):
+        mapped = learner.set_params(device="cpu").fit(*given).transform(given[0])
+    assert isinstance(mapped, torch.Tensor)
+    tables = [shape for shape in shapes if len(shape) == 2 and 14 in shape and max(shape) > 14]
+    assert 0 < sum(map(max, tables)) < n_rows / 2
+
+
+@pytest.mark.parametrize("settings", [{}, {"n_components": 2, "normalize": True}], ids=str)
+@pytest.mark.parametrize("name", EVERY_METHOD)
+def test_every_method_learns_from_a_tensor_what_it_does_from_an_array(name, settings, torch):
+    X, y = small_wine()
+    X[3, 1], y = 1e6, X[:, 0] if name == "mlkr" else y
+    learner = EVERY_METHOD[name](device="cpu", **settings)
+    expected = learner.fit(X, y).solution_.objective
+    mapped = learner.fit(torch.tensor(X), torch.tensor(y)).transform(torch.tensor(X))
+    np.testing.assert_allclose(learner.solution_.objective, expected, rtol=learner.tol)
+    np.testing.assert_allclose(mapped.numpy(), learner.transform(X), atol=1e-8)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int32"])
+@pytest.mark.parametrize("settings", [{}, {"structure": "diagonal"}, {"clean": True}], ids=str)
+def test_a_tensor_is_left_as_it_was_and_gives_a_tensor(settings, dtype, torch):
+    X, y = clusters(200)
+    tensor = torch.tensor(4 * X).to(getattr(torch, dtype))
+    values, before = tensor.double().numpy(), tensor.clone()
+    learner = LMNN(device="cpu", **settings)
+    expected = learner.fit(values, y).solution_.objective
+    mapped = learner.fit(tensor, y).transform(tensor)
+    assert torch.equal(tensor, before)
+    assert learner.solution_.objective == pytest.approx(expected, rel=1e-3)
+    assert mapped.dtype == (torch.float64 if dtype == "int32" else torch.float32)
+    np.testing.assert_allclose(mapped.numpy(), learner.transform(values), atol=1e-4)
+
+
+@pytest.mark.parametrize("side", ["both", "query"])
+def test_an_adapter_takes_and_gives_tensors(side, torch):
+    Q, D = search(400)
+    expected = SearchAdapter(side=side).fit(Q, D)
+    adapter = SearchAdapter(side=side, device="cpu").fit(torch.tensor(Q), torch.tensor(D))
+    for name, rows in (("transform_queries", Q), ("transform_documents", D)):
+        mapped = getattr(adapter, name)(torch.tensor(rows))
+        np.testing.assert_allclose(mapped.numpy(), getattr(expected, name)(rows), atol=0.02)
+
+
+def test_a_bad_tensor_is_refused_with_the_place(torch):
+    X, y = blobs()
+    learner, tensor = TripletSVM(device="cpu").fit(X, y), torch.tensor(X)
+    with pytest.raises(ValueError, match="has 3 features"):
+        learner.transform(tensor[:, :3])
+    tensor[5, 2] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 5, column 2"):
+        learner.fit(tensor, y)
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [
+        lambda X: (X - np.arange(4)) * 2 / X.max(axis=0),
+        lambda X: X.T @ X,
+        lambda X: X @ sparse.csr_array(np.triu(np.ones((4, 3)))),
+        lambda X: X[::-1],
+        lambda X: X[np.array([[0, 1], [2, 3]])],
+        lambda X: X[np.arange(30) % 3 == 0, 1:],
+        lambda X: np.ptp(X, axis=0),
+        lambda X: np.vstack([X, np.exp(X)]),
+        lambda X: X.var(0, np.float64) + X.sum(axis=1, keepdims=True),
+        lambda X: np.clip(X, 0, 1) + np.clip(X, np.zeros(4), np.ones(4)),
+        lambda X: np.linalg.norm(X, axis=1) + np.einsum("ij,ij->i", X, X),
+        lambda X: ((X > 1) | (X < -1)).sum(),
+        lambda X: X.reshape(-1) ** 2,
+    ],
+)
+def test_rows_on_a_device_behave_as_an_array(operation, torch):
+    X = blobs()[0]
+    np.testing.assert_allclose(np.asarray(operation(DeviceRows(torch.tensor(X)))), operation(X))
+
+
+def test_a_change_to_the_hosts_copy_is_refused_and_not_lost(torch):
+    with pytest.raises(ValueError, match="read-only"):
+        DeviceRows(torch.tensor(blobs()[0])).sort()
+
+
+def test_a_job_is_blocked_to_fit_a_small_device_or_refused(monkeypatch):
+    X, y = clusters(500)
+    expected = TripletSVM().fit(X, y).solution_.objective
+    monkeypatch.setattr(tensors, "free_bytes", lambda device: 5e5)
+    assert tensors.block_entries("cpu") < len(X) ** 2 / 10
+    found = TripletSVM(device="cpu").fit(X, y).solution_.objective
+    assert found == pytest.approx(expected, rel=1e-3)
+    for free, stage in ((1e5, "Solving over"), (1e4, "Searching 500 rows")):
+        monkeypatch.setattr(tensors, "free_bytes", lambda device, free=free: free)
+        with pytest.raises(TooLargeError, match=f"{stage}.* GB on cpu.*device=None"):
+            TripletSVM(device="cpu").fit(X, y)
+
+
+def test_a_device_that_runs_out_all_the_same_raises_the_same_error(torch, monkeypatch):
+    def run_out(*arguments, **named):
+        raise torch.cuda.OutOfMemoryError
+
+    monkeypatch.setattr(torch.Tensor, "topk", run_out)
+    with pytest.raises(TooLargeError, match="ran out of memory"):
+        TripletSVM(device="cpu").fit(*blobs())
+
+
+def test_an_unknown_device_is_refused():
+    with pytest.raises(ValueError, match="cannot use device='abacus'"):
+        TripletSVM(device="abacus").fit(*blobs())
