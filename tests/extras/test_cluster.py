@@ -80,7 +80,7 @@ class TestOnACluster:
         for name, arguments in searches.items():
             before = backend.crew.bytes_moved
             found, expected = (getattr(each, name)(*arguments) for each in (backend, backend_for()))
-            np.testing.assert_array_equal(found, expected)
+            np.testing.assert_equal(found, expected)
             assert backend.crew.bytes_moved > before
         arguments = (X, Y, np.full(len(X), 20.0))
         found, expected = (

@@ -12,24 +12,36 @@ from kcml_framework.extend import Site, backend_for
 from kcml_framework.support import tensors
 from kcml_framework.support.device_rows import DeviceRows
 from kcml_plugins.losses import Logistic
-from kcml_plugins.methods import LMNN, MLKR, NCA, DoubletSVM, SearchAdapter, TripletSVM
+from kcml_plugins.methods import (
+    LMNN,
+    MLKR,
+    NCA,
+    DoubletSVM,
+    MultiTaskMetric,
+    SearchAdapter,
+    TripletSVM,
+)
 from kcml_plugins.solvers import _quasi_newton
 
 pytestmark = [pytest.mark.extras, pytest.mark.filterwarnings("ignore::UserWarning")]
 pytestmark.append(pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning"))
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def torch():
+    """Give PyTorch on one thread: on arrays this small, its threads only wait for each other."""
     import torch
 
-    return torch
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield torch
+    torch.set_num_threads(before)
 
 
-def clusters(n_rows, size=6):
+def clusters(n_rows, size=6, spread=3):
     random = np.random.RandomState(0)
     y = random.randint(4, size=n_rows)
-    return random.randn(n_rows, size) + 3 * random.randn(4, size)[y], y
+    return random.randn(n_rows, size) + spread * random.randn(4, size)[y], y
 
 
 @pytest.fixture
@@ -104,7 +116,7 @@ def test_lists_and_structures_reach_the_native_objective(settings):
 
 
 def fits(size=6):
-    (X, y), (Q, D) = clusters(1200, size), search(600, size=size)
+    (X, y), (Q, D) = clusters(1200, size, spread=1), search(600, size=size)
     known = {name: (method(), X, y) for name, method in ALL_RECIPES.items()}
     return known | {
         "mlkr": (MLKR(), X, X[:, 0] * X[:, 1]),
@@ -122,7 +134,8 @@ def test_steps_are_in_float32_and_nothing_as_long_as_the_constraints_crosses(nam
     learner, X, y = fits()[name]
     learner.set_params(device="cpu").fit(X, y)
     largest, kinds = in_steps()
-    assert largest <= max(X.shape[1] ** 2, learner.solution_.point.values.size) < len(X)
+    size = X.shape[1] * (2 if name == "multi_task" else 1)
+    assert largest <= max(size**2, learner.solution_.point.values.size) < len(X)
     assert kinds[0] == "torch.float32"
 
 
@@ -137,7 +150,7 @@ def test_a_step_on_the_device_is_the_hosts(name, monkeypatch):
             problem.X, problem.constraints, problem.space, backend_for()
         )
         M = problem.sized(problem.space.identity(), 1.0).values
-        at, found = (M, None, np.full(native.n_biases, -1.0)), []
+        at, found = (M, None, np.full(native.n_biases, -0.9)), []
         for each in (site, Site(native)):
             each.load(problem.summed)
             found.append(each.forces(*at))
@@ -228,6 +241,13 @@ def test_a_tensor_is_left_as_it_was_and_gives_a_tensor(settings, dtype, torch):
     assert learner.solution_.objective == pytest.approx(expected, rel=1e-3)
     assert mapped.dtype == (torch.float64 if dtype == "int32" else torch.float32)
     np.testing.assert_allclose(mapped.numpy(), learner.transform(values), atol=1e-4)
+
+
+def test_rows_of_several_tasks_give_a_tensor(torch):
+    (X, y), tasks = clusters(200), np.arange(200) % 2
+    learner = MultiTaskMetric(device="cpu").fit(torch.tensor(X), y, tasks)
+    mapped = learner.transform(torch.tensor(X), tasks)
+    np.testing.assert_allclose(mapped.numpy(), learner.transform(X, tasks), atol=1e-8)
 
 
 @pytest.mark.parametrize("side", ["both", "query"])

@@ -113,7 +113,7 @@ class MultiTaskMetric(NearestMethod):
         shared metric is used, unless ``fit_transform`` was given tasks: the rows could then not be
         compared with those that it returned, and are refused.
         """
-        shared = self.fitted_metric()
+        self.fitted_metric()
         if tasks is None and self._mapped_by_task:
             raise ValueError(
                 "transform was given no tasks, but fit_transform, which a Pipeline calls, mapped "
@@ -124,12 +124,14 @@ class MultiTaskMetric(NearestMethod):
                 "fit(X, y, tasks) and then transform(X), or put the fitted learner in the Pipeline "
                 "as a FrozenEstimator."
             )
-        rows = self.check_rows(X, reset=False)
         normalize = self.normalize if normalize is None else normalize
+        return self._placed(lambda X: self._mapped(self.check_rows(X, False), tasks, normalize), X)
+
+    def _mapped(self, rows: Matrix, tasks: Any, normalize: bool) -> Matrix:
         if np.ndim(tasks) == 0:
             return self.metric_for(tasks).transform(rows, normalize)
         names, numbers = _check_tasks(tasks, len(rows))
-        mapped = np.empty((len(rows), shared.n_outputs), rows.dtype)
+        mapped = np.empty_like(rows, shape=(len(rows), self.metric_.n_outputs))
         for number, name in enumerate(names.tolist()):
             own = numbers == number
             mapped[own] = self.metric_for(name).transform(rows[own], normalize)

@@ -48,7 +48,8 @@ def to_interior_point(monitor: Monitor, caller: str, work: float, stuck: bool = 
     # Having spent its cost, switching wastes at most as much again.
     judged = work >= cost / 10 and monitor.n_iter >= _FIRST_PASSES
     due = work >= cost or (judged and work + to_come >= 1.5 * cost)
-    due = due or (stuck and cost <= _MOST_WORK)
+    # Work elsewhere is not the host's work, and the method would fetch all the rows.
+    due = (due and not problem.operator.on_device) or (stuck and cost <= _MOST_WORK)
     room = monitor.max_iter - monitor.n_iter >= interior_point.USUAL_ITERATIONS
     if not (due and room) or "interior_point" in monitor.tried:
         return False

@@ -67,8 +67,8 @@ _MEAN_SHARE = 1e-4
 _INSIDE_CONE = 0.99
 # Random signs repeat after this many, a prime that lines up with no length of list.
 _SIGNS = 10_007
-# Steps are taken in float32 if the products are this much work and tol is this loose, for as long
-# as the error is below this share of a round's gain.
+# Steps are taken in float32 on a device, or if the products are this much work and tol is this
+# loose, for as long as the error is below this share of a round's gain.
 _ROUGH_WORK = 1e9
 _ROUGH_TOL = 1e-4
 _ROUGH_SHARE = 1e-3
@@ -135,8 +135,8 @@ class _Rounds:
         self._terrain = terrain_of(problem, self._penalty)
         self._M, self._bias, self._scores = _first_point(problem, self._terrain, start, self._unit)
         self.work, self.separated, self._thrift = 0.0, False, 1.0
-        heavy = self._operator.on_device or _handover.product_work(problem) > _ROUGH_WORK
-        self._site = problem.backend.site(problem, rough=heavy and monitor.tol >= _ROUGH_TOL)
+        heavy = _handover.product_work(problem) > _ROUGH_WORK and monitor.tol >= _ROUGH_TOL
+        self._site = problem.backend.site(problem, rough=heavy or self._operator.on_device)
         if not (self._terrain.surveys or self._loss.kinked):
             # A new round would only lose what L-BFGS has learned of the curvature.
             self._steps = float(_MOST_STEPS)
