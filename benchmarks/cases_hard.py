@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from cases_scale import Cells, against, clusters, proof, whole_fit
 from data import read
 from kcml_framework.extend import Indices, Matrix, resources
 from kcml_plugins.methods import LMNN, TripletSVM
-from measuring import bare_product_seconds, best_of
+from measuring import best_of, second_core_gain
 
 PIXEL_ROWS = 20_000
 
@@ -27,16 +26,14 @@ def pixel_split(folder: Path) -> tuple[Matrix, Indices, Matrix, Indices]:
 
 def threads(X: Matrix, y: Indices, *test: Any) -> Cells:
     """Time the solve alone on two threads and on one, and the bare product likewise."""
-    learner, seconds, products, answers = TripletSVM(), [], [], []
+    learner, seconds, answers = TripletSVM(), [], []
     task = learner.prepare(X, y)
     for count in (2, 1):
         with resources(count):
             spent, solution = best_of(3, lambda: learner.optimise(task, None))
-        with threadpool_limits(count):
-            products.append(bare_product_seconds(X[:8000]))
         seconds.append(spent)
         answers.append(solution.M)
-    notes = f"X·Xᵀ gains {products[1] / products[0]:.2f} ×; the same M: {np.array_equal(*answers)}"
+    notes = f"{second_core_gain(X[:8000])}; the same M: {np.array_equal(*answers)}"
     ratio = f"{seconds[1] / seconds[0]:.2f} × faster"
     return f"{seconds[0]:.3g} s", f"one thread: {seconds[1]:.3g} s", ratio, notes
 

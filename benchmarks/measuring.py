@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from kcml_framework.extend import Matrix, blocks
 
@@ -55,6 +56,15 @@ def bare_product_seconds(X: Matrix) -> float:
                 )
 
     return min(best_of(2, lambda size=size: multiply(size))[0] for size in (1024, 2048))
+
+
+def second_core_gain(X: Matrix) -> str:
+    """Say what a second thread gains the bare product: a virtual machine's cores may be shared."""
+    seconds = []
+    for count in (1, 2):
+        with threadpool_limits(count):
+            seconds.append(bare_product_seconds(X))
+    return f"X·Xᵀ gains {seconds[0] / seconds[1]:.2f} ×"
 
 
 def in_process(command: list[Any], timeout: float | None = None, **settings: Any) -> Any:
