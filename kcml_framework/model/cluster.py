@@ -9,6 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from kcml_framework.model import shards
 from kcml_framework.model.backend import Backend
@@ -38,6 +39,8 @@ _MOST_SENT = 2
 _MOST_DERIVED = 64
 # A worker holds the rows, a message or a changed copy of them, and those of its shard with a map.
 _COPIES_HELD = 5
+# More passes than this over the constraints hardly improve a cut.
+_SMOOTHINGS = 12
 
 
 class ClusterBackend(Backend):
@@ -146,7 +149,7 @@ class ClusterBackend(Backend):
         rows = self._rows(X)
         if rows.places is None:
             rows.places = X @ principal_directions(X, 1)[0].astype(X.dtype)
-        order = np.argsort(rows.places[indices[:, 0]], kind="stable")
+        order = np.argsort(_drawn_together(rows.places, indices)[indices[:, 0]], kind="stable")
         parts = np.array_split(order, max(min(self.crew.muster(), len(order)), 1))
         return self.crew, rows.job, [np.sort(part) for part in parts]
 
@@ -156,6 +159,17 @@ class _Rows:
         self.job = job
         #: Where each row lies along the direction in which they vary most, once that is needed.
         self.places: Vector | None = None
+
+
+def _drawn_together(places: Vector, indices: Indices) -> Vector:
+    """Move each row, again and again, to the mean place of those it is compared with."""
+    ends = np.repeat(indices[:, 0], indices.shape[1] - 1), indices[:, 1:].ravel()
+    links = sparse.coo_array((np.ones(len(ends[0])), ends), shape=(len(places),) * 2).tocsr()
+    links = links + links.T + sparse.identity(len(places))
+    counts = links @ np.ones(len(places))
+    for _ in range(_SMOOTHINGS):
+        places = links @ places / counts
+    return places
 
 
 def _key(X: Matrix) -> Any:
