@@ -27,8 +27,8 @@ from kcml_plugins.solvers._newton import NewtonSystem, sample_size
 from kcml_plugins.solvers._smoothing import has_kink
 
 USUAL_ITERATIONS = 25
-# After this many iterations at the narrowest barriers that lower the gap by less than a tenth,
-# rounding has won.
+# After this many iterations at the narrowest barriers that lower neither the gap nor the gain left
+# by a tenth, rounding has won. Beside steep constraints the gap falls only in the last few.
 _IDLE_ITERATIONS = 8
 _MOST_ITERATIONS = 150
 # The barriers shrink by this factor when the gain left is below this share of their cost, twice if
@@ -95,7 +95,7 @@ def estimated_work(problem: Problem) -> float:
 
 def minimise(monitor: Monitor) -> None:
     """Follow the central path until the monitor is satisfied or rounding stops the steps."""
-    problem, path, idle, best = monitor.problem, _Path(monitor.problem), 0, np.inf
+    problem, path, idle, best = monitor.problem, _Path(monitor.problem), 0, np.full(2, np.inf)
     for _ in range(_MOST_ITERATIONS):
         try:
             with np.errstate(over="raise", divide="raise", invalid="raise"):
@@ -108,8 +108,10 @@ def minimise(monitor: Monitor) -> None:
         narrow = cost <= _NARROWEST * monitor.tol * gap_divisor(problem, objective)
         centred = gain <= _CENTRED * cost
         monitor.stationary = narrow and centred
-        error = monitor.gap or gain
-        idle, best = (idle + narrow, best) if error > 0.9 * best else (0, error)
+        errors = np.array([monitor.gap or gain, gain])
+        if narrow:
+            fallen = errors < 0.9 * best
+            idle, best = 0 if fallen.any() else idle + 1, np.where(fallen, errors, best)
         if monitor.done or idle >= _IDLE_ITERATIONS:
             return
         if bound is None and is_separable(problem, M, path.scores):

@@ -64,6 +64,13 @@ def test_heavy_tails_converge_in_few_iterations(method, kind):
     assert method(max_iter=500).fit(X, y).solution_.converged
 
 
+@pytest.mark.filterwarnings("ignore:.*deviations")
+def test_newton_steps_go_on_while_steep_constraints_hold_the_proof_back():
+    X, y = clusters(16_000, 10)
+    solution = DoubletSVM(solver="interior_point", tol=1e-4).fit(np.exp(3 * X), y).solution_
+    assert solution.gap <= 1e-4
+
+
 def copies(n_rows):
     random = np.random.RandomState(0)
     distinct = random.randint(12, size=n_rows)
