@@ -42,7 +42,8 @@ from kcml_framework.model.constraints import (
     fixed_part,
 )
 from kcml_framework.model.cosine import CosineSpace
-from kcml_framework.model.geometry import Geometry, squared_distances
+from kcml_framework.model.geometry import Geometry, SparseDifferences, squared_distances
+from kcml_framework.model.geometry_of_sparse_pairs import add_sparse_outer, sparse_distance
 from kcml_framework.model.kernels import signed_kernel
 from kcml_framework.model.lists import BYTES_PER_CANDIDATE, LazyLists, Lists, PairLists, TargetLists
 from kcml_framework.model.loss import Box, BoxLoss, ListLoss, Loss
@@ -174,6 +175,7 @@ __all__ = [
     "Solver",
     "Space",
     "Span",
+    "SparseDifferences",
     "Stage",
     "Step",
     "Sum",
@@ -188,6 +190,7 @@ __all__ = [
     "Unlisted",
     "UnsupportedError",
     "Vector",
+    "add_sparse_outer",
     "backend_for",
     "best_threshold",
     "blocks",
@@ -248,6 +251,7 @@ __all__ = [
     "sides",
     "signed_kernel",
     "solve",
+    "sparse_distance",
     "squared_distances",
     "starting_points",
     "stationary_divisor",

@@ -10,6 +10,7 @@ from kcml_framework import neighbors
 from kcml_framework.model.cosine import CosineSpace
 from kcml_framework.model.geometry import Geometry, NativeGeometry
 from kcml_framework.model.geometry_of_all_pairs import AllPairsGeometry
+from kcml_framework.model.geometry_of_sparse_pairs import SparseGeometry, differ_sparsely
 from kcml_framework.model.on_device import DeviceCosines, DeviceGeometry, DeviceSite, OnDevice
 from kcml_framework.model.site import Site
 from kcml_framework.model.space import Space
@@ -105,7 +106,8 @@ class NativeBackend(Backend):
     on_host = True
 
     def geometry(self, X: Matrix, pairs: Indices) -> Geometry:
-        return NativeGeometry(held(X), pairs)
+        X = held(X)
+        return (SparseGeometry if differ_sparsely(X, pairs) else NativeGeometry)(X, pairs)
 
     def geometry_of_all_pairs(self, X: Matrix) -> Geometry:
         return AllPairsGeometry(held(X))

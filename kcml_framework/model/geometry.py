@@ -8,7 +8,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,8 +28,19 @@ _TASK_ROWS = 1024
 _STRIP = 128
 
 
+class SparseDifferences(NamedTuple):
+    """Pair p differs by ``values`` in ``features``, from ``starts[p]`` up to ``starts[p + 1]``."""
+
+    starts: Indices
+    features: Indices
+    values: Vector
+
+
 class Geometry(ABC):
     """Distances and scatter of fixed pairs of rows."""
+
+    #: The pairs' differences, if they have so few non-zero entries that the products use them.
+    sparse_differences: SparseDifferences | None = None
 
     @abstractmethod
     def distances(self, M: Matrix) -> Vector:

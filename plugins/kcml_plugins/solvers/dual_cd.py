@@ -30,6 +30,7 @@ from kcml_framework.extend import (
     symmetric_part,
 )
 from kcml_plugins.solvers import _handover, _needs, _quasi_newton
+from kcml_plugins.solvers._sparse_sweep import SparseSweeper
 from kcml_plugins.solvers._sweep import Rule, Sweeper, Tally
 from kcml_plugins.solvers._tiled_sweep import FEWEST_FEATURES, TiledSweeper
 
@@ -133,6 +134,8 @@ class _Descent:
         operator = problem.operator.rough() if single else problem.operator
         self._precision: type[np.floating[Any]] = np.float32 if single else np.float64
         sweeper = TiledSweeper if problem.n_features >= FEWEST_FEATURES else Sweeper
+        if operator.geometry.sparse_differences:
+            sweeper = SparseSweeper
         self._sweeper = sweeper(problem, operator.host_rows, self._table)
         steers = single and sweeper is TiledSweeper and not problem.constrained
         self._rough = operator if steers else None

@@ -1,0 +1,116 @@
+"""The sweep of dual coordinate descent over pairs that differ in few features.
+
+A step reads and changes only the entries of M that its pairs meet.
+"""
+
+import numpy as np
+
+from kcml_framework.extend import (
+    Indices,
+    Mask,
+    Matrix,
+    Problem,
+    Vector,
+    add_sparse_outer,
+    blocks,
+    kernel,
+    sparse_distance,
+)
+from kcml_plugins.solvers._sweep import Rule, Sweeper, Tally, step
+
+# M is added to its running mean this many times in a sweep, or less often if that would cost more
+# than the visits.
+_SAMPLES = 32
+# An entry of M costs this many floating-point operations to meet, and a pair this many to fetch.
+_ENTRY_WORK = 64
+_PAIR_WORK = 4000
+# Constraints are fetched this many at a time, so that their waits for memory overlap.
+_BATCH = 32
+
+
+class SparseSweeper(Sweeper):
+    """Visits constraints one at a time, on one thread."""
+
+    def __init__(self, problem: Problem, X: Matrix, table: Matrix) -> None:
+        operator = problem.operator
+        differences = operator.geometry.sparse_differences
+        assert differences is not None
+        spans = differences.starts[np.stack([operator.terms, operator.terms + 1], axis=2)]
+        self._facts = (
+            differences.features,
+            differences.values,
+            spans,
+            operator.coefficients,
+            table,
+        )
+        entries = np.mean(np.diff(differences.starts) ** 2)
+        self.step_work = int(
+            operator.terms.size / len(spans) * (_ENTRY_WORK * entries + _PAIR_WORK)
+        )
+
+    def sweep(
+        self, M: Matrix, order: Indices, rule: Rule, tally: Tally
+    ) -> tuple[Mask, Matrix, Vector]:
+        kept, bias_sum = np.empty(len(order), bool), np.zeros(len(tally.bias))
+        M_sum: Matrix = np.zeros(M.shape)
+        length = max(len(order) // _SAMPLES, _ENTRY_WORK * M.size // self.step_work) + 1
+        stretches = blocks(len(order), length)
+        for block in stretches:
+            _sweep(self._facts, M, rule, tally, order[block], kept[block])
+            M_sum += M
+            bias_sum += tally.bias + rule.penalty * tally.imbalance
+        M[:], M_sum = (np.tril(each) + np.tril(each, -1).T for each in (M, M_sum))
+        return kept, M_sum / len(stretches), bias_sum / len(stretches)
+
+
+@kernel
+def _sweep(
+    data: tuple[Indices, Vector, Indices, Matrix, Matrix],
+    M: Matrix,
+    rule: Rule,
+    tally: Tally,
+    order: Indices,
+    kept: Mask,
+) -> None:
+    """Keep only M's lower triangle up to date."""
+    all_features, all_values, all_spans, coefficients, table = data
+    dual, bias, imbalance, totals = tally
+    n_terms = all_spans.shape[1]
+    facts, signs = np.empty((_BATCH, table.shape[1] + 1)), np.empty(_BATCH * n_terms)
+    spans = np.empty((len(signs), 2), np.int64)
+    features = np.empty((len(signs), len(M)), all_features.dtype)
+    values = np.empty(features.shape)
+    for top in range(0, len(order), _BATCH):
+        batch = order[top : top + _BATCH]
+        for place, constraint in enumerate(batch):
+            for column in range(table.shape[1]):
+                facts[place, column] = table[constraint, column]
+            facts[place, -1] = dual[constraint]
+            for term in range(n_terms):
+                pair = place * n_terms + term
+                signs[pair] = coefficients[constraint, term]
+                spans[pair, 0] = all_spans[constraint, term, 0]
+                spans[pair, 1] = all_spans[constraint, term, 1] - spans[pair, 0]
+        for pair in range(len(batch) * n_terms):
+            for entry in range(spans[pair, 1]):
+                features[pair, entry] = all_features[spans[pair, 0] + entry]
+                values[pair, entry] = all_values[spans[pair, 0] + entry]
+        for place, constraint in enumerate(batch):
+            own = (facts[place, 0], facts[place, 1], facts[place, 2])
+            sign, group, old = facts[place, 3], int(facts[place, 4]), facts[place, 5]
+            score = sign * (bias[group] + rule.penalty * imbalance[group])
+            for pair in range(place * n_terms, (place + 1) * n_terms):
+                z = features[pair, : spans[pair, 1]], values[pair]
+                score += signs[pair] * sparse_distance(M, *z)
+            new, kept[top + place], share, violation = step(rule, own, old, score)
+            if violation == 0:
+                continue
+            totals[0] += share
+            totals[1] += violation**2
+            totals[2] += 1
+            dual[constraint] = new
+            imbalance[group] += sign * (new - old)
+            amount = rule.reach * (new - old) if own[2] > 0 else 0.0
+            for pair in range(place * n_terms, (place + 1) * n_terms):
+                z = features[pair, : spans[pair, 1]], values[pair]
+                add_sparse_outer(M, *z, amount * signs[pair])
