@@ -110,7 +110,7 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
     standard, dead = _without_dead(X, standard, faint, rate)
     as_given = as_given.without(dead)
     ratings = standard.rating or rate(standard.apply(X)), rate(as_given.apply(X))
-    gain, error = ratings[0].over(ratings[1])
+    gain, error = ratings[0].over(ratings[1], least_error=True)
     alike = np.ptp(np.log(spreads[varying & ~dead])) <= np.log(_SAME_UNIT)
     if gain < -error or (gain <= error and alike):
         return replace(as_given, rating=ratings[1])

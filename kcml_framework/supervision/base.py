@@ -41,13 +41,18 @@ class Rating(NamedTuple):
         cases = np.asarray(merits, np.float64)
         return cls(float(cases.mean()), cases)
 
-    def over(self, other: "Rating") -> tuple[float, float]:
-        """Return the gain over another rating of the same cases, and its standard error."""
+    def over(self, other: "Rating", least_error: bool = False) -> tuple[float, float]:
+        """Return the gain over another rating of the same cases, and its standard error.
+
+        Without each case's merit the error is only bounded. The upper bound suits a claim, and the
+        ``least_error`` a choice that must be made either way.
+        """
         gain = self.value - other.value
         if isinstance(self.cases, np.ndarray):
             return gain, float((self.cases - other.cases).std() / np.sqrt(len(self.cases)))
         # The share on which the two differ lies between the gain and the sum of their errors.
-        return gain, float(np.sqrt(max(1 - min(self.value, other.value), 0.0) / self.cases))
+        share = abs(gain) if least_error else max(1 - min(self.value, other.value), 0.0)
+        return gain, float(np.sqrt(share / self.cases))
 
     def beats(self, other: "Rating") -> bool:
         """Say whether this is better than the other by more than the noise."""

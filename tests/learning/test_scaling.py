@@ -177,3 +177,13 @@ def test_a_rare_category_with_filled_gaps_is_not_wild():
     with warnings.catch_warnings(action="error"):
         factors = Euclidean(scale="standard").fit(rows, labels).metric_.scaling
     assert factors[0] / factors[1] == pytest.approx(rare.std() / rows[:, 0].std(), rel=0.05)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_weak_pairs_still_keep_the_units_that_serve_them_better(seed):
+    # As with principal scores, standardising would drown the one large column in the small one.
+    random, y = np.random.RandomState(seed), np.arange(600) % 2
+    X = np.column_stack([40 * y + 20 * random.randn(600), random.randn(600)])
+    pairs = random.permutation(600).reshape(-1, 2)
+    similar = (y[pairs[:, 0]] == y[pairs[:, 1]]) ^ (random.rand(300) < 0.15)
+    assert DoubletSVM().fit_constraints(X, Doublets(pairs, similar)).scale_ == "global"
