@@ -10,7 +10,8 @@ from kcml_plugins.regularizers import NoRegularizer
 class LDML(Method):
     """Logistic regression on ``n_pairs`` random pairs, with no regularizer.
 
-    On separable pairs it has no minimum, and warns; :class:`KLR` always has one.
+    On separable pairs it has no minimum, and warns. A column that is nearly all one value can
+    separate its own few pairs, and M then grows huge. :class:`KLR` always has a minimum.
 
     Parameters
     ----------

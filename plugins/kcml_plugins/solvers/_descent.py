@@ -54,11 +54,13 @@ def descend(
     n_steps: int,
     floor: float = -np.inf,
     least_gain: float = -np.inf,
+    rough: bool = False,
 ) -> Descent[Details]:
     """Take up to ``n_steps`` steps, or stop below ``floor``.
 
     It is spent once a step that has a full memory to go by gains less than ``least_gain``, or any
     step promises far less. The function should be scaled so that its Hessian is near the identity.
+    If it is ``rough``, a line search that runs out of trials has met the rounding, and is the last.
     """
     origin: Any = start.position
     shape, on_host = (2, min(_MEMORY, n_steps), len(origin)), isinstance(origin, np.ndarray)
@@ -69,13 +71,13 @@ def descend(
         direction = downhill(current.gradient, moves, changes, n_stored)
         if -float(current.gradient @ direction) <= _HOPELESS_SHARE * least_gain:
             return Descent(current, step, spent=True)
-        following = _line_search(function, current, direction, floor)
+        following, settled = _line_search(function, current, direction, floor)
         if following is None:
             return Descent(current, step)
         move, change = following.position - current.position, following.gradient - current.gradient
         spent = n_stored >= _MEMORY and current.value - following.value < least_gain
         current = following
-        if current.value < floor or spent:
+        if current.value < floor or spent or (rough and not settled):
             return Descent(current, step + 1, spent)
         if float(move @ change) > 1e-10 * math.sqrt(move @ move) * math.sqrt(change @ change):
             moves[n_stored % len(moves)], changes[n_stored % len(moves)] = move, change
@@ -85,10 +87,11 @@ def descend(
 
 def _line_search(
     function: Function[Details], origin: Sample[Details], direction: Vector, floor: float
-) -> Sample[Details] | None:
+) -> tuple[Sample[Details] | None, bool]:
+    """Return the best step that was found, and whether it meets Wolfe's conditions."""
     slope = float(origin.gradient @ direction)
     if not -np.inf < slope < 0:
-        return None
+        return None, False
     low, low_value, low_slope, high, length = 0.0, origin.value, slope, np.inf, 1.0
     best = None
     for _ in range(_MOST_TRIALS):
@@ -101,7 +104,7 @@ def _line_search(
             level = abs(rise) <= _ROUNDING * abs(origin.value) and new_slope <= -_CURVATURE * slope
             if rise <= _SUFFICIENT_DECREASE * length * slope or level:
                 if new_slope >= _CURVATURE * slope or trial.value < floor:
-                    return trial
+                    return trial, True
                 low, low_value, low_slope, best, fraction = (
                     length,
                     trial.value,
@@ -117,7 +120,7 @@ def _line_search(
         length = (
             length * _EXPANSION if np.isinf(high) else low + span * min(max(fraction, 0.1), 0.5)
         )
-    return best
+    return best, False
 
 
 @kernel

@@ -159,12 +159,16 @@ class _Rounds:
         point, trusted = self._exactly(end.details, point, first.value)
         self._M, self._bias, self._scores = point.M, point.bias, point.scores
         progress, spent = (first.value - point.value, spent) if trusted else (np.inf, False)
+        calm_before = self._calm_rounds
         if self._problem.convex:
             self._review(point, progress + gain + float(end.gradient @ end.gradient) / 2, spent)
         elif not self._problem.rugged:
             self._review(point, progress / max(n_steps / _FIRST_STEPS, 1), spent=True)
         else:
             self._review(point, 0.0 if spent else np.inf, spent)
+        if not trusted:
+            # A round that rounding cut short is no evidence either way.
+            self._calm_rounds = calm_before
 
     def _evaluate(
         self, M: Matrix, L: Matrix | None, bias: Vector, scores: Vector | None = None
@@ -255,7 +259,8 @@ class _Rounds:
         origin = site.send(np.concatenate([chart.origin, 0 * bias_scales]))
         start = sample(origin, None if first.L is None else site.send(first.L), first)
         allowed = min(int(self._steps), monitor.max_iter - monitor.n_iter)
-        descent = descend(function, start, allowed, 2 * monitor.floor, self._least_gain(first))
+        least_gain = self._least_gain(first)
+        descent = descend(function, start, allowed, 2 * monitor.floor, least_gain, site.rough)
         if xp is np or descent.end is start:
             return descent
         # A device's rounding must leave M neither unsymmetric nor apart from its factor.

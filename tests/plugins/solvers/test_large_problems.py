@@ -7,12 +7,12 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from cases import all_distances, small_wine
-from kcml_framework.extend import Problem, solve
+from kcml_framework.extend import Problem, Site, solve
 from kcml_plugins.losses import Hinge, Logistic
 from kcml_plugins.methods import KLR, LDML, LMNN, PCML, DoubletSVM, FrobMetric, TripletSVM
 from kcml_plugins.miners import NearestDoublets, NearestTriplets
 from kcml_plugins.regularizers import Frobenius
-from kcml_plugins.solvers import _newton, _tiled_sweep
+from kcml_plugins.solvers import _newton, _quasi_newton, _tiled_sweep
 
 pytestmark = pytest.mark.filterwarnings("ignore::kcml_framework.NoGainWarning")
 
@@ -118,3 +118,17 @@ def test_a_solver_that_makes_no_progress_stops_and_says_why(solver):
     with pytest.warns(ConvergenceWarning, match="stopped making progress"):
         fitted = learner(solver=solver, scale=None, tol=1e-17, max_iter=10**6).fit(X, y)
     assert fitted.n_iter_ < 10**5
+
+
+def test_float32_steps_do_not_search_on_in_their_own_rounding(monkeypatch):
+    X, y = clusters(3000, 12)
+    exact, in_float32, evaluate = LDML().fit(X, y).solution_, [], Site.forces
+    monkeypatch.setattr(_quasi_newton, "_ROUGH_WORK", 0)
+    monkeypatch.setattr(
+        Site, "forces", lambda site, *point: in_float32.append(site.rough) or evaluate(site, *point)
+    )
+    rough = LDML(solver="lbfgs", tol=1e-4).fit(X, y).solution_
+    assert rough.converged
+    assert rough.objective == pytest.approx(exact.objective, rel=1e-4)
+    assert any(in_float32)
+    assert len(in_float32) < 3 * rough.n_iter
