@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.support.files import PathLike
+from kcml_framework.support.resources import parallel_map
 from kcml_framework.tables import kinds
 from kcml_framework.tables.cells import Text, is_number
 from kcml_framework.tables.dataset import Dataset, assemble, category_codes, read_labels, spellings
@@ -18,6 +19,7 @@ from kcml_framework.tables.table import Table
 
 # M grows with the square of the features, and a column wider than this is usually free text.
 MOST_CATEGORIES, MOST_CATEGORIES_ON_REQUEST = 50, 1000
+_LONG = 50_000  # With more rows, a median is worth a thread.
 _REMEDY = ". Or treat the column as text with --categorical, or leave it out with --drop"
 
 
@@ -48,6 +50,9 @@ def read_training(
     if faults:
         every = [f"To leave them all out: {' '.join(faults)}"] * (len(faults) > 1)
         raise TableError("\n".join([*list(faults.values())[:MOST_LISTED], *every]))
+    measured, each = survey.measured, parallel_map if len(table.lines) > _LONG else map
+    for index, median in zip(measured, each(_median, list(measured.values())), strict=True):
+        columns[index] = replace(columns[index], fill=(median,))
     used = vars(options) | {"decimal": options.decimal or ("," if table.marks == {","} else None)}
     reading = {name: used[name] for name in REMEMBERED if used[name] is not None}
     encoding = Encoding(tuple(columns), table.has_header, options.missing, reading, source.digest)
@@ -61,6 +66,12 @@ def read_training(
     return Dataset(X, gaps, y, n_train, encoding, survey.ids, table.notes, kept, survey.numeric)
 
 
+def _median(values: Any) -> float:
+    given = values[~np.isnan(values)]  # np.nanmedian's overhead would slow a wide table.
+    given.partition(half := len(given) // 2)
+    return float((given[: len(given) - half].max() + given[half]) / 2)
+
+
 class _Survey:
     """Decides each column's role, and gathers the labels, features and IDs."""
 
@@ -70,6 +81,7 @@ class _Survey:
         self.categorical = table.find_all(options.categorical, "--categorical")
         self.wanted = table.find_all(options.keep, "--keep") | self.categorical
         self.kept, self.blocks = np.ones(len(table.lines), np.bool_), list[Any]()
+        self.measured: dict[int, Any] = {}
         self.ids: list[str] | None = None
         self.numeric = self.exact = False
 
@@ -123,11 +135,11 @@ class _Survey:
             if may_be_id and kinds.is_running_number(table, column, values):
                 return self._identify(column, "it numbers the rows")
         values = values if self.kept.all() else values[self.kept]
-        if not len(given := np.sort(values[~np.isnan(values)])):
+        if np.isnan(values).all():
             return self._ignore(column, "because it is empty")
         self.blocks.append(values)
-        median = (given[(len(given) - 1) // 2] + given[len(given) // 2]) / 2
-        return Column(table.names[column], kind, fill=(float(median),))
+        self.measured[column] = values
+        return Column(table.names[column], kind)
 
     def _ignore(self, column: int, reason: str) -> Column:
         self.table.notes.append(f"Dropped {self.table.title(column)} {reason}.")
