@@ -2,14 +2,23 @@
 
 import numpy as np
 
-ARRAYS = ("components", "scaling", "centre", "span")
-HEADER = ("outside", "feature_names", "normalize", "encoding", "provenance")
+ARRAYS = ("components", "scaling", "centre", "span", "negative")
+HEADER = (
+    "outside",
+    "feature_names",
+    "normalize",
+    "normalizes_pairs",
+    "side",
+    "encoding",
+    "provenance",
+)
 DECISION = ("rule", "threshold", "slope", "intercept")
 
 
 def header(metric):
     """Return what the file's header held."""
     fields = {name: getattr(metric, name) for name in HEADER}
+    fields["outside"] = np.asarray(metric.outside).tolist()
     fields["feature_names"] = metric.feature_names and list(metric.feature_names)
     fields["decision"] = metric.decision and {
         name: getattr(metric.decision, name) for name in DECISION
@@ -24,8 +33,9 @@ def numbers(metric, rows):
     found["transform"] = metric.transform(rows)
     found["transform, normalize=True"] = metric.transform(rows, normalize=True)
     found["transform, normalize=False"] = metric.transform(rows, normalize=False)
+    found["transform_documents"] = metric.transform_documents(rows)
     # Release 0.1.0 ignored normalize in its distances: a fault, which is not to be kept.
-    if not metric.normalize:
+    if metric.normalizes_pairs:
         pairs = rows[np.column_stack(np.triu_indices(len(rows), 1))]
         found["get_mahalanobis_matrix"] = metric.get_mahalanobis_matrix()
         found["pair_distance"] = metric.pair_distance(pairs)

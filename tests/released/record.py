@@ -2,14 +2,17 @@
 
     python tests/released/record.py VERSION
 
-Run it once for each release, with that release installed, and commit the new ``data/VERSION``. The
-tests find it by themselves. What an earlier release recorded is never made again or edited.
+Run it for each release, with that release installed, and commit ``data/VERSION``. The tests find it
+by themselves. Only the records that the folder lacks are made, so none is ever made again. Use the
+environment of ``make test-oldest``: newer libraries read its pickles, and not the other way round.
 """
 
 import json
+import pickle
 import subprocess
 import sys
 import warnings
+import zipfile
 from contextlib import chdir
 from pathlib import Path
 
@@ -17,15 +20,16 @@ import numpy as np
 import pandas as pd
 from commands import describe_commands
 from models import header, numbers
+from pickles import N_TRAIN, fits, labelled_rows, uses
 from surface import describe_surface, public_names
 
 import kcml_framework
 from kcml_framework import Metric, MetricLearnerCV, PairClassifier, registered
 from kcml_framework.cli import main
+from kcml_plugins import methods
 from kcml_plugins.methods import ITML, SEAML, TripletSVM
 
 KINDS = ("method", "regularizer", "loss", "miner", "solver")
-N_TRAIN, N_NEW = 30, 5
 
 
 def write(name, content):
@@ -53,14 +57,6 @@ def registered_names():
     }
 
 
-def labelled_rows(n_features):
-    """Three classes, in columns of unlike sizes and away from the origin."""
-    y = np.arange(N_TRAIN + N_NEW) % 3
-    X = np.random.RandomState(0).randn(len(y), n_features)
-    X[:, :3] += 3 * np.eye(3, min(n_features, 3))[y]
-    return np.round((X + 1) * np.geomspace(1, 20, n_features), 2), y
-
-
 def python_models():
     """Yield each model's name, its metric, and rows that it has not seen."""
     rows, labels = labelled_rows(4)
@@ -76,10 +72,16 @@ def python_models():
     yield "threshold", PairClassifier().fit(X[pairs], similar).metric_, new
     wide, _ = labelled_rows(10)
     yield "wide", ITML().fit(wide[:9], y[:9]).metric_, wide[N_TRAIN:]
+    yield "diagonal", TripletSVM(structure="diagonal").fit(X, y).metric_, new
+    raw = PairClassifier("doublet_svm", decision="raw")
+    yield "raw_rule", raw.fit(X[pairs], similar).metric_, new
+    documents = X + np.roll(X, 1, axis=1)
+    for side in ("both", "query"):
+        yield f"search_{side}", methods.SearchAdapter(side=side).fit(X, documents).metric_, new
 
 
-def table_model():
-    """Fit a table with text, gaps and an ID, and map one whose columns are in another order.
+def table_models():
+    """Fit a table with text, dates, vectors, gaps and an ID; map one in another order of columns.
 
     ITML's metric has full rank, so that every column and every filled gap shows in the output.
     """
@@ -90,18 +92,24 @@ def table_model():
     table["kind"] = np.array(["ash", "elm", "oak"])[y]
     table.loc[[3, N_TRAIN], "weight"] = np.nan
     table.loc[[7, N_TRAIN + 1], "colour"] = np.nan
-    table.iloc[:N_TRAIN].to_csv("table_train.csv", index=False)
+    table["day"] = np.random.RandomState(2).choice(["2020-01-31", "2021-06-01"], len(y))
+    table["grade"] = np.random.RandomState(3).choice(["a", "A", "b"], len(y))
+    table.iloc[:N_TRAIN].to_csv("table_train.csv", index=False, sep=";", decimal=",")
     table.iloc[N_TRAIN:, ::-1].to_csv("table_new.csv", index=False)
-    kcml("fit table_train.csv --label kind --method itml -o table.npz")
-    kcml("transform table.npz table_new.csv -o table_mapped.csv")
-    return labelled_rows(Metric.load("table.npz").n_features)[0][N_TRAIN:]
+    table["vector"] = np.random.RandomState(4).randn(len(y), 2).round(2).tolist()
+    table.iloc[:N_TRAIN].to_json("typed_train.jsonl", orient="records", lines=True)
+    table.iloc[N_TRAIN:, ::-1].to_json("typed_new.jsonl", orient="records", lines=True)
+    inputs = {}
+    for name, suffix, structure in (("table", "csv", "full"), ("typed", "jsonl", "diagonal")):
+        options = f"--label kind --categorical grade --method itml --structure {structure}"
+        kcml(f"fit {name}_train.{suffix} {options} -o {name}.npz")
+        kcml(f"transform {name}.npz {name}_new.{suffix} -o {name}_mapped.csv")
+        inputs[name] = labelled_rows(Metric.load(f"{name}.npz").n_features)[0][N_TRAIN:]
+    return inputs
 
 
-def record():
-    write("surface.json", describe_surface())
-    write("registered.json", registered_names())
-    write("commands.json", describe_commands(main))
-    inputs = {"table": table_model()}
+def saved_models():
+    inputs = table_models()
     for name, metric, rows in python_models():
         metric.save(f"{name}.npz")
         inputs[name] = rows
@@ -109,18 +117,36 @@ def record():
     for name, rows in inputs.items():
         metric = Metric.load(f"{name}.npz")
         expected[name] = {"rows": rows.tolist(), "header": header(metric)} | numbers(metric, rows)
-    write("models.json", expected)
+    return expected
 
+
+def pickled_estimators():
+    expected = {}
+    with zipfile.ZipFile("pickles.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, (estimator, fit) in fits().items():
+            with warnings.catch_warnings(action="ignore"):
+                archive.writestr(f"{name}.pickle", pickle.dumps(fit(estimator)))
+                expected[name] = uses(estimator)
+    return expected
+
+
+RECORDS = {
+    "surface.json": describe_surface,
+    "registered.json": registered_names,
+    "commands.json": lambda: describe_commands(main),
+    "models.json": saved_models,
+    "pickles.json": pickled_estimators,
+}
 
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     folder = Path(__file__).resolve().parent / "data" / sys.argv[1]
-    if folder.exists():
-        sys.exit(f"{folder} exists, and a release is recorded only once. Give the new version.")
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     # A fit that warns, as of M = 0, would make a file that proves little.
     warnings.simplefilter("error", UserWarning)
-    print(f"Recording {Path(kcml_framework.__file__).parent} in {folder}")
     with chdir(folder):
-        record()
+        for name, describe in RECORDS.items():
+            if not Path(name).exists():
+                print(f"Recording {name} of {Path(kcml_framework.__file__).parent} in {folder}")
+                write(name, describe())

@@ -15,7 +15,16 @@ from inspect import Parameter
 
 import kcml_plugins
 
-MODULES = ("kcml_framework", "kcml_framework.testing", "kcml_framework.evaluation.plots")
+#: The public modules, beside each package of ``kcml_plugins``.
+MODULES = (
+    "kcml_framework",
+    "kcml_framework.evaluation.plots",
+    "kcml_framework.extend",
+    "kcml_framework.tables",
+    "kcml_framework.testing",
+    "kcml_plugins.metric_learn.constraints",
+    "kcml_plugins.metric_learn.exceptions",
+)
 OPERATORS = ("__add__", "__call__", "__getitem__", "__len__")
 # A property, a field and a class constant read alike, so one may become another.
 ATTRIBUTE = "attribute"

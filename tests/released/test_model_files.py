@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from kcml_framework import Metric
 from kcml_framework.cli import main
 from released.models import header, numbers
-from released.records import DATA, RELEASES, entries, recorded
+from released.records import DATA, entries, recorded
 
 MODELS = recorded("models")
 each_model = pytest.mark.parametrize(("release", "name"), entries(MODELS))
@@ -57,9 +57,11 @@ def test_a_released_file_can_be_inspected(release, name):
     assert json.loads(kcml("inspect", path, "--json"))["provenance"]["method"] == made["method"]
 
 
-@pytest.mark.parametrize("release", RELEASES)
-def test_a_released_file_maps_a_table_as_it_did(release, tmp_path):
-    folder, output = DATA / release, tmp_path / "mapped.csv"
-    kcml("transform", folder / "table.npz", folder / "table_new.csv", "-o", output)
-    expected = pd.read_csv(folder / "table_mapped.csv")
+@pytest.mark.parametrize(
+    "table", sorted(DATA.glob("*/*_new.*")), ids=lambda path: f"{path.parent.name}-{path.name}"
+)
+def test_a_released_file_maps_a_table_as_it_did(table, tmp_path):
+    name, output = table.stem.removesuffix("_new"), tmp_path / "mapped.csv"
+    kcml("transform", table.with_name(f"{name}.npz"), table, "-o", output)
+    expected = pd.read_csv(table.with_name(f"{name}_mapped.csv"))
     pd.testing.assert_frame_equal(pd.read_csv(output), expected, rtol=1e-10, atol=1e-12)

@@ -13,14 +13,20 @@ SURFACE, REGISTERED = recorded("surface"), recorded("registered")
 #: Defaults that gave a wrong result: with few tuples these lost most directions of the distance.
 #: Named, the two methods give what they gave.
 CORRECTED = {
-    "kcml_framework.PairClassifier": ["the default of learner is no longer 'doublet_svm'"],
-    "kcml_framework.TripletClassifier": ["the default of learner is no longer 'triplet_svm'"],
+    ("0.1.0", f"kcml_framework.{name}Classifier"): [
+        f"the default of learner is no longer {method!r}"
+    ]
+    for name, method in (("Pair", "doublet_svm"), ("Triplet", "triplet_svm"))
 }
 
 
 @pytest.mark.parametrize(("release", "path"), entries(SURFACE))
 def test_a_released_name_can_be_used_as_before(release, path):
-    assert list(breaks(find(path), path, SURFACE[release])) == CORRECTED.get(path, [])
+    assert list(breaks(find(path), path, SURFACE[release])) == CORRECTED.get((release, path), [])
+
+
+def test_every_name_of_the_last_release_in_extend_is_recorded():
+    assert sum(path.startswith("kcml_framework.extend.") for path in SURFACE["0.2.0"]) == 150
 
 
 @pytest.mark.parametrize(("release", "kind"), entries(REGISTERED))
