@@ -324,6 +324,15 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
             )
         return queries, self._rows, self.best_params_["k"]
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_labels" in state:  # A fit of release 0.1.0, which took only class labels.
+            self._known = Classes(vars(self).pop("_labels"), self.classes_)
+            self._chose_cosine, self.doubtful_ = False, self.best_estimator_.doubtful_
+            results = self.cv_results_
+            euclidean = results["param_method"] == Euclidean().method_name()
+            self.baseline_score_ = float(np.nanmax(results["mean_test_score"][euclidean]))
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         if self.scoring in Target.scorings:

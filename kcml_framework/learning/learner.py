@@ -332,6 +332,11 @@ class Learner(MetricTransformer, ABC):
             )
         return metric
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Release 0.1.0 left no row out.
+        added = {"doubtful_": np.zeros(0, np.int64)} if "metric_" in state else {}
+        super().__setstate__(added | state)
+
     def _scaled(self, X: Matrix, known: Supervision) -> Task:
         """Return a task of the rows with their features scaled, and no constraints yet."""
         if (self.n_components or 0) > X.shape[1]:

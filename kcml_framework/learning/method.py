@@ -231,6 +231,11 @@ class Method(Learner):
             return LowRankSpace(n_features, min(self.n_components or n_features, n_features))
         return (DiagonalSpace if self.structure == "diagonal" else FullSpace)(n_features)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Release 0.1.0 made no second fit at a low rank.
+        added = {"low_rank_solution_": None} if "metric_" in state else {}
+        super().__setstate__(added | state)
+
     def _warm_start(self, task: Task) -> Solution | Point | None:
         if not self.warm_start or self._last is None:
             return None

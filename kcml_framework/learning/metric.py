@@ -234,6 +234,11 @@ class Metric:
         """Read a file written by :meth:`save`. The plugins that made it are not needed."""
         return cls(**read_fields(path))
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Release 0.1.0 measured pairs, and set their threshold, without normalising.
+        added = {"negative": None, "side": "both", "normalizes_pairs": not state["normalize"]}
+        vars(self).update(added | state)
+
     def __repr__(self) -> str:
         return f"<Metric from {self.n_features} features to {self.n_outputs}>"
 

@@ -56,7 +56,8 @@ def write_fields(path: PathLike, fields: dict[str, Any]) -> None:
     if arrays.keys() & {"negative", "outside"} or cosine or fields["side"] != "both":
         version, settings["normalizes_pairs"] = VERSION, bool(fields["normalizes_pairs"])
         settings["side"] = fields["side"]
-    header = json.dumps({"format": FORMAT, "version": version, **settings}, allow_nan=False)
+    contents = {"format": FORMAT, "version": version, "arrays": list(arrays)}
+    header = json.dumps(contents | settings, allow_nan=False)
     with replacing(path) as stream:
         np.savez_compressed(stream, header=np.array(header), **arrays)
 
@@ -70,8 +71,7 @@ def read_fields(path: PathLike) -> dict[str, Any]:
         try:
             with zipfile.ZipFile(stream) as archive:
                 header = _header(path, archive)
-                present = [n for n in (*_ARRAYS, "outside") if f"{n}.npy" in archive.namelist()]
-                arrays = {name: _array(path, archive, name) for name in present}
+                arrays = {name: _array(path, archive, name) for name in _listed(header, archive)}
             settings = {name: header[name] for name in _SETTINGS if name not in arrays}
             settings["normalizes_pairs"] = bool(
                 header["normalizes_pairs"] if header["version"] > 1 else not header["normalize"]
@@ -84,6 +84,16 @@ def read_fields(path: PathLike) -> dict[str, Any]:
             raise ModelFileError(
                 f"{path} is cut short or damaged ({error!r}). Copy it again, or refit the model."
             ) from error
+
+
+def _listed(header: dict[str, Any], archive: zipfile.ZipFile) -> list[str]:
+    """Return the arrays that the file must hold. The archive's directory has no checksum."""
+    listed = header.get("arrays")
+    if listed is None:  # Releases up to 0.2.0 wrote no list.
+        listed = [member.removesuffix(".npy") for member in archive.namelist()]
+        if header["version"] > 1 and dict(header["decision"] or {}).get("rule") == "raw":
+            listed.append("negative")
+    return [name for name in (*_ARRAYS, "outside") if name in listed]
 
 
 def _array(path: PathLike, archive: zipfile.ZipFile, name: str) -> Any:

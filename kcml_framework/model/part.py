@@ -1,5 +1,6 @@
 """What miners, regularizers, losses and solvers have in common."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -35,6 +36,12 @@ class Part(BaseEstimator):
 
     def validate(self) -> None:
         """Raise ValueError for a bad parameter value. It is called before any work is done."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Unpickle. A parameter that is newer than the pickle gets its default."""
+        declared = inspect.signature(type(self)).parameters.values()
+        defaults = {each.name: each.default for each in declared if each.default is not each.empty}
+        super().__setstate__(defaults | state)
 
 
 def checked(part: object, method: str, result: Any, shape: tuple[int, ...]) -> Matrix:

@@ -111,6 +111,11 @@ class Solution:
         """The names of the solvers that ran."""
         return tuple(dict.fromkeys(stage.solver for stage in self.stages)) or (self.solver,)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "M" in state:  # Release 0.1.0 pickled the dense matrix.
+            vars(self)["_point"] = point_of(vars(self).pop("M"))
+
     def __repr__(self) -> str:
         gap = "None" if self.gap is None else f"{self.gap:.2g}"
         caveat = "" if self.convex else ", convex=False"

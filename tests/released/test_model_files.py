@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from kcml_framework import Metric
+from kcml_framework import Metric, ModelFileError
 from kcml_framework.cli import main
 from released.models import header, numbers
 from released.records import DATA, entries, recorded
@@ -65,3 +65,21 @@ def test_a_released_file_maps_a_table_as_it_did(table, tmp_path):
     kcml("transform", table.with_name(f"{name}.npz"), table, "-o", output)
     expected = pd.read_csv(table.with_name(f"{name}_mapped.csv"))
     pd.testing.assert_frame_equal(pd.read_csv(output), expected, rtol=1e-10, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["raw_rule", "diagonal", "wide"])
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_no_flipped_bit_in_the_zip_directory_changes_a_model(name, saved_again, tmp_path):
+    source, path, refused = DATA / "0.2.0" / f"{name}.npz", tmp_path / "model.npz", 0
+    if saved_again:
+        Metric.load(source).save(source := path)
+    whole, fields = source.read_bytes(), vars(Metric.load(source))
+    for place in range(whole.index(b"PK\x01\x02"), len(whole)):
+        damaged = bytearray(whole)
+        damaged[place] ^= 1 << place % 8
+        path.write_bytes(damaged)
+        try:
+            np.testing.assert_equal(vars(Metric.load(path)), fields)
+        except ModelFileError:
+            refused += 1
+    assert refused
