@@ -35,7 +35,7 @@ def test_the_metric_is_that_of_the_same_numbers_in_float64(learner):
     narrow, wide = (
         learner.fit(rows, Y).get_mahalanobis_matrix() for rows in (X, X.astype(np.float64))
     )
-    np.testing.assert_allclose(narrow, wide, atol=0.05 * np.abs(wide).max())
+    np.testing.assert_allclose(narrow, wide, rtol=0, atol=1e-4 * np.abs(wide).max())
 
 
 @pytest.mark.usefixtures("small_blocks")

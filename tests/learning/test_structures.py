@@ -125,7 +125,15 @@ def test_a_warm_start_on_other_rows_ends_at_their_optimum(method):
     learner = method(warm_start=True, tol=1e-5).fit(X[1:], y[1:])
     warm, cold = learner.fit(X, y).solution_, method(tol=1e-5).fit(X, y).solution_
     assert warm.objective == pytest.approx(cold.objective, rel=1e-4)
-    # Coordinate descent makes its M from multipliers, and new rows bring none.
-    assert warm.solver == "dual_cd" or warm.history[0].objective < cold.history[0].objective
     with pytest.raises(ValueError, match="the last fit had 5 features"):
         learner.fit(X[:, :3], y)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("method", [TripletSVM, PCML, LMNN, MCML])
+def test_a_warm_start_on_other_rows_is_ahead_after_one_iteration(method):
+    X, y = small_wine()
+    learner = method(warm_start=True).fit(X[1:], y[1:]).set_params(max_iter=1)
+    warm, cold = learner.fit(X, y).solution_, method(max_iter=1).fit(X, y).solution_
+    best = method().fit(X, y).solution_.objective
+    assert warm.objective - best < (cold.objective - best) / 2
