@@ -9,6 +9,7 @@ from kcml_framework.learning.method import BoundRule, Method, Recipe
 from kcml_framework.learning.metric import Metric
 from kcml_framework.learning.offers import Aim, Candidate
 from kcml_framework.learning.parameters import parameters
+from kcml_framework.learning.preparing import warn_of_small_classes
 from kcml_framework.learning.scaling import Scaling
 from kcml_framework.learning.solving import solve, warn_unconverged
 from kcml_framework.learning.task import Task
@@ -263,6 +264,7 @@ __all__ = [
     "unit_rows",
     "unregister",
     "warn",
+    "warn_of_small_classes",
     "warn_unconverged",
     "weighted_sum",
 ]

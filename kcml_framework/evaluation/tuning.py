@@ -327,7 +327,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if "_labels" in state:  # A fit of release 0.1.0, which took only class labels.
-            self._known = Classes(vars(self).pop("_labels"), self.classes_)
+            self._known = Classes(self.__dict__.pop("_labels"), self.classes_)
             self._chose_cosine, self.doubtful_ = False, self.best_estimator_.doubtful_
             results = self.cv_results_
             euclidean = results["param_method"] == Euclidean().method_name()

@@ -87,7 +87,7 @@ def check_calibration(
 ) -> None:
     """Refuse settings that :func:`best_threshold` could not use."""
     check_choice("strategy", strategy, STRATEGIES)
-    check_number("beta", beta)
+    check_number("beta", beta, zero=True)
     needed = {"false_accept_rate": "max_rate", "max_tpr": "min_rate", "max_tnr": "min_rate"}
     for name, rate in (("min_rate", min_rate), ("max_rate", max_rate)):
         if needed.get(strategy) != name and rate is not None:
@@ -122,7 +122,9 @@ def best_threshold(
     if strategy == "accuracy":
         merit = true - false
     elif strategy == "f_beta":
-        merit = true / (beta**2 * positives + true + false)
+        # At beta=0 this is the precision, which many thresholds share: take the best recall.
+        f_scores = true / np.where(true > 0, beta**2 * positives + true + false, 1.0)
+        merit = np.where(f_scores == f_scores.max(), true, -np.inf)
     elif strategy == "max_tnr":
         fewest = false[np.argmax(true / positives >= (min_rate or 0) - 1e-12)]
         merit = np.where(false <= fewest, true, -np.inf)

@@ -22,6 +22,7 @@ MODULES = (
     "kcml_framework.extend",
     "kcml_framework.tables",
     "kcml_framework.testing",
+    "kcml_plugins.metric_learn.base_metric",
     "kcml_plugins.metric_learn.constraints",
     "kcml_plugins.metric_learn.exceptions",
 )

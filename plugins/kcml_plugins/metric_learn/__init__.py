@@ -4,19 +4,21 @@ Each estimator hands its work to a method of :mod:`kcml_plugins.methods`, with `
 keeps it as ``learner_``. An argument that only steered metric-learn's optimisers has no effect.
 """
 
-from kcml_plugins.metric_learn import constraints, exceptions
-from kcml_plugins.metric_learn._local import LMNN, MLKR, NCA
-from kcml_plugins.metric_learn._order import LSML, SCML, LSML_Supervised, SCML_Supervised
-from kcml_plugins.metric_learn._pairs import (
-    ITML,
-    MMC,
-    SDML,
-    ITML_Supervised,
-    MMC_Supervised,
-    SDML_Supervised,
-)
-from kcml_plugins.metric_learn._scatter import LFDA, RCA, Covariance, RCA_Supervised
+import sys
+
+from kcml_plugins.metric_learn import base_metric, constraints, exceptions
 from kcml_plugins.metric_learn.constraints import Constraints
+from kcml_plugins.metric_learn.covariance import Covariance
+from kcml_plugins.metric_learn.itml import ITML, ITML_Supervised
+from kcml_plugins.metric_learn.lfda import LFDA
+from kcml_plugins.metric_learn.lmnn import LMNN
+from kcml_plugins.metric_learn.lsml import LSML, LSML_Supervised
+from kcml_plugins.metric_learn.mlkr import MLKR
+from kcml_plugins.metric_learn.mmc import MMC, MMC_Supervised
+from kcml_plugins.metric_learn.nca import NCA
+from kcml_plugins.metric_learn.rca import RCA, RCA_Supervised
+from kcml_plugins.metric_learn.scml import SCML, SCML_Supervised
+from kcml_plugins.metric_learn.sdml import SDML, SDML_Supervised
 
 __all__ = [
     "ITML",
@@ -37,6 +39,11 @@ __all__ = [
     "RCA_Supervised",
     "SCML_Supervised",
     "SDML_Supervised",
+    "base_metric",
     "constraints",
     "exceptions",
 ]
+
+# Pickles of release 0.2.0 look for the estimators in these modules.
+for _old in ("_local", "_order", "_pairs", "_scatter"):
+    sys.modules[f"{__name__}.{_old}"] = sys.modules[__name__]

@@ -18,9 +18,14 @@ TOL = 1e-5
 _ROUNDING = 1e-10
 
 
+def is_given(value: Any) -> bool:
+    """Say whether an argument that has a newer name was given."""
+    return not (isinstance(value, str) and value == DEPRECATED)
+
+
 def renamed(old: str, given: Any, new: str, value: Any) -> Any:
     """Return the value of the argument ``new``, unless it was given under its ``old`` name."""
-    if isinstance(given, str) and given == DEPRECATED:
+    if not is_given(given):
         return value
     warn(f"{old} is now called {new}.", FutureWarning)
     return given

@@ -15,6 +15,7 @@ from kcml_framework.extend import (
     check_rows,
     draw_pairs,
     warn,
+    warn_of_small_classes,
 )
 from kcml_plugins.metric_learn._arguments import renamed
 from kcml_plugins.miners import NearestTriplets
@@ -65,7 +66,8 @@ class Constraints:
         check_count("k_impostor", k_impostor)
         points = check_rows(X)
         rows, classes = labelled(self.partial_labels, len(points))
-        Classes.of(classes, len(classes))
+        known = Classes.of(self.partial_labels[rows], len(rows))
+        warn_of_small_classes(known, k_genuine, k_impostor)
         miner = NearestTriplets(k_genuine, k_impostor)
         return rows[miner.mine(points[rows], classes, check_random_state(0)).indices]
 

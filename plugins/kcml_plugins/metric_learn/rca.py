@@ -1,53 +1,15 @@
-"""The closed forms."""
+"""Relevant components analysis, from chunks or labels."""
 
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Matrix, check_choice, check_count, warn
+from kcml_framework.extend import Matrix, check_count, warn
 from kcml_plugins import methods
-from kcml_plugins.metric_learn._arguments import DEPRECATED, renamed
+from kcml_plugins.metric_learn._arguments import DEPRECATED
 from kcml_plugins.metric_learn._base import OnRows, estimator
 from kcml_plugins.metric_learn.constraints import Constraints, labelled
-
-
-@estimator
-class Covariance(OnRows):
-    """:class:`kcml_plugins.methods.Covariance`."""
-
-    preprocessor: Any = None
-
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows alone."""
-        return self._keep(methods.Covariance(**self._common()).fit(self._fit_rows(X)))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = False
-        return tags
-
-
-@estimator
-class LFDA(OnRows):
-    """:class:`kcml_plugins.methods.LFDA`. ``k`` is its ``n_neighbors``, 7 by default."""
-
-    n_components: int | None = None
-    k: int | None = None
-    embedding_type: str = "weighted"
-    preprocessor: Any = None
-
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn from class labels."""
-        check_count("k", self.k, optional=True)
-        check_choice(
-            "embedding_type", self.embedding_type, ("weighted", "orthonormalized", "plain")
-        )
-        learner = methods.LFDA(
-            embedding=self.embedding_type, n_components=self.n_components, **self._common()
-        )
-        learner.set_params(n_neighbors=self.k or learner.n_neighbors)
-        return self._keep(learner.fit(self._fit_rows(X), y))
 
 
 class _RCA(OnRows):
@@ -91,7 +53,7 @@ class RCA_Supervised(_RCA):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from class labels."""
         rows = self._fit_rows(X)
-        wanted = renamed("num_chunks", self.num_chunks, "n_chunks", self.n_chunks)
+        wanted = self.n_chunks
         check_count("n_chunks", wanted)
         check_count("chunk_size", self.chunk_size, least=2)
         most = int(np.sum(np.bincount(labelled(y, len(rows))[1]) // self.chunk_size))

@@ -1,0 +1,24 @@
+"""The inverse covariance as a metric."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from kcml_plugins import methods
+from kcml_plugins.metric_learn._base import OnRows, estimator
+
+
+@estimator
+class Covariance(OnRows):
+    """:class:`kcml_plugins.methods.Covariance`."""
+
+    preprocessor: Any = None
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from the rows alone."""
+        return self._keep(methods.Covariance(**self._common()).fit(self._fit_rows(X)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        return tags

@@ -1,0 +1,95 @@
+"""Information-theoretic metric learning, from pairs or labels."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kcml_framework.extend import (
+    Binding,
+    Doublets,
+    Mask,
+    Matrix,
+    check_number,
+    distinct_rows,
+)
+from kcml_plugins import methods
+from kcml_plugins.bounds import PercentileBounds
+from kcml_plugins.metric_learn._arguments import DEPRECATED, TOL, prior_of
+from kcml_plugins.metric_learn._base import Adapter, FromLabels, estimator
+from kcml_plugins.metric_learn.base_metric import (
+    _PairsClassifierMixin,
+)
+
+# This γ stands for an infinite one: bounds that can be met are then met to several digits.
+_HARD = 1e6
+# A distance is divided by its bound, so this stands for a bound of zero.
+_LEAST_BOUND = 1e-9
+
+
+class _ITML(Adapter):
+    gamma: float
+    prior: Any
+    random_state: Any
+
+    def _learn(self, points: Matrix, similar: Mask, bounds: Any = None) -> Self:
+        check_number("gamma", gamma := _HARD if self.gamma == np.inf else self.gamma)
+        X, indices = distinct_rows(points)
+        prior = prior_of("prior", self.prior, X, self.random_state)
+        if bounds is None:
+            one_of_each = Binding(X, Doublets([[0, 0], [0, 0]], [1, -1]))
+            bounds = PercentileBounds(prior=prior)(one_of_each, np.random.RandomState(0))
+        bounds = np.ravel(np.array(bounds, np.float64))
+        bounds[bounds == 0] = _LEAST_BOUND
+        learner = methods.ITML(prior, tuple(bounds), C=gamma, tol=TOL, **self._common())
+        self._keep(learner.fit_constraints(X, Doublets(indices, similar)))
+        self.bounds_ = bounds
+        return self
+
+
+@estimator
+class ITML(_ITML, _PairsClassifierMixin):
+    """:class:`kcml_plugins.methods.ITML`, with ``gamma`` as C.
+
+    ``max_iter`` and ``tol`` have no effect.
+    """
+
+    gamma: float = 1.0
+    max_iter: int = 1000
+    tol: float = 0.001
+    prior: Any = "identity"
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
+    convergence_threshold: Any = DEPRECATED
+
+    def fit(
+        self,
+        pairs: ArrayLike,
+        y: ArrayLike,
+        bounds: Any = None,
+        calibration_params: dict[str, Any] | None = None,
+    ) -> Self:
+        """Learn from pairs, and set the threshold on them."""
+        return self._fit_pairs(partial(self._learn, bounds=bounds), pairs, y, calibration_params)
+
+
+@estimator
+class ITML_Supervised(_ITML, FromLabels):
+    """:class:`ITML` on ``n_constraints`` random pairs of each kind."""
+
+    gamma: float = 1.0
+    max_iter: int = 1000
+    tol: float = 0.001
+    n_constraints: int | None = None
+    prior: Any = "identity"
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
+    num_constraints: Any = DEPRECATED
+    convergence_threshold: Any = DEPRECATED
+
+    def fit(self, X: ArrayLike, y: ArrayLike, bounds: Any = None) -> Self:
+        """Learn from class labels."""
+        return self._learn(*self._drawn(X, y), bounds)

@@ -1,0 +1,31 @@
+"""Local Fisher discriminant analysis."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from kcml_framework.extend import check_choice, check_count
+from kcml_plugins import methods
+from kcml_plugins.metric_learn._base import OnRows, estimator
+
+
+@estimator
+class LFDA(OnRows):
+    """:class:`kcml_plugins.methods.LFDA`. ``k`` is its ``n_neighbors``, 7 by default."""
+
+    n_components: int | None = None
+    k: int | None = None
+    embedding_type: str = "weighted"
+    preprocessor: Any = None
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from class labels."""
+        check_count("k", self.k, optional=True)
+        check_choice(
+            "embedding_type", self.embedding_type, ("weighted", "orthonormalized", "plain")
+        )
+        learner = methods.LFDA(
+            embedding=self.embedding_type, n_components=self.n_components, **self._common()
+        )
+        learner.set_params(n_neighbors=self.k or learner.n_neighbors)
+        return self._keep(learner.fit(self._fit_rows(X), y))

@@ -1,0 +1,56 @@
+"""Large margin nearest neighbour."""
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kcml_framework.extend import check_labels
+from kcml_plugins import methods
+from kcml_plugins.metric_learn._arguments import DEPRECATED, init_of
+from kcml_plugins.metric_learn._base import OnRows, estimator
+
+# This stands for a regularization of zero, and leaves the pull a millionth of the push.
+_LEAST_PULL = 1e-6
+
+
+@estimator
+class LMNN(OnRows):
+    """:class:`kcml_plugins.methods.LMNN`, with ``C = (1 - regularization) / regularization``.
+
+    ``init``, ``min_iter``, ``max_iter``, ``learn_rate`` and ``convergence_tol`` have no effect.
+    """
+
+    init: Any = "auto"
+    n_neighbors: int = 3
+    min_iter: int = 50
+    max_iter: int = 1000
+    learn_rate: float = 1e-7
+    regularization: float = 0.5
+    convergence_tol: float = 0.001
+    verbose: bool = False
+    preprocessor: Any = None
+    n_components: int | None = None
+    random_state: Any = None
+    k: Any = DEPRECATED
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from class labels."""
+        rows, share = self._fit_rows(X), self.regularization
+        if not (isinstance(share, Real) and 0 <= share < 1):
+            raise ValueError(
+                f"regularization must be between 0 and 1, got {share!r}. It must stay below 1, "
+                "where nothing holds the classes apart and the optimum is M = 0."
+            )
+        names = check_labels(y, len(rows))[0]
+        init_of(self.init, rows, self.n_components, len(names), 0)
+        learner = methods.LMNN(
+            self.n_neighbors,
+            C=(1 - share) / (share or _LEAST_PULL),
+            n_components=self.n_components,
+            **self._common(),
+        )
+        self._keep(learner.fit(rows, y))
+        self.labels_ = np.arange(len(names))
+        return self

@@ -1,0 +1,65 @@
+"""Least squares metric learning, from quadruplets or labels."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kcml_framework.extend import Matrix, Quadruplets, distinct_rows
+from kcml_plugins import methods
+from kcml_plugins.metric_learn._arguments import DEPRECATED, TOL, prior_of
+from kcml_plugins.metric_learn._base import Adapter, OnRows, estimator
+from kcml_plugins.metric_learn.base_metric import _QuadrupletsClassifierMixin
+from kcml_plugins.metric_learn.constraints import Constraints, labelled
+
+
+class _LSML(Adapter):
+    prior: Any
+    random_state: Any
+
+    def _learn(self, points: Matrix, weights: Any) -> Self:
+        X, indices = distinct_rows(points)
+        prior = prior_of("prior", self.prior, X, self.random_state)
+        quadruplets = Quadruplets(indices, weights)
+        learner = methods.LSML(prior, C=1.0, tol=TOL, **self._common())
+        self._keep(learner.fit_constraints(X, quadruplets))
+        self.w_ = quadruplets.weights / quadruplets.weights.sum()
+        return self
+
+
+@estimator
+class LSML(_LSML, _QuadrupletsClassifierMixin):
+    """:class:`kcml_plugins.methods.LSML` at ``C=1``. ``tol`` and ``max_iter`` have no effect."""
+
+    tol: float = 0.001
+    max_iter: int = 1000
+    prior: Any = "identity"
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
+
+    def fit(self, quadruplets: ArrayLike, weights: ArrayLike | None = None) -> Self:
+        """Learn from quadruplets, in each of which the first pair should be the closer."""
+        return self._learn(self._fit_tuples(quadruplets, 4), weights)
+
+
+@estimator
+class LSML_Supervised(_LSML, OnRows):
+    """:class:`LSML` on ``n_constraints`` random quadruplets."""
+
+    tol: float = 0.001
+    max_iter: int = 1000
+    prior: Any = "identity"
+    n_constraints: int | None = None
+    weights: Any = None
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
+    num_constraints: Any = DEPRECATED
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from class labels."""
+        rows = self._fit_rows(X)
+        labelled(y, len(rows))
+        ends = Constraints(y).positive_negative_pairs(self.n_constraints, True, self.random_state)
+        return self._learn(rows[np.column_stack(ends)].astype(np.float64), self.weights)

@@ -1,0 +1,26 @@
+"""Metric learning for kernel regression."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from kcml_plugins import methods
+from kcml_plugins.metric_learn._base import Local, estimator
+
+
+@estimator
+class MLKR(Local):
+    """:class:`kcml_plugins.methods.MLKR`, without its prior."""
+
+    n_components: int | None = None
+    init: Any = "auto"
+    tol: float | None = None
+    max_iter: int = 1000
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from a numeric target."""
+        rows = self._fit_rows(X)
+        return self._keep(methods.MLKR(**self._settings(rows, None)).fit(rows, y))

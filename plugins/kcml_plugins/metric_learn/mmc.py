@@ -1,0 +1,75 @@
+"""Mahalanobis metric learning for clustering, from pairs or labels."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from kcml_framework.extend import Doublets, Mask, Matrix, check_number, distinct_rows
+from kcml_plugins import methods
+from kcml_plugins.metric_learn._arguments import DEPRECATED, TOL, prior_of
+from kcml_plugins.metric_learn._base import Adapter, FromLabels, estimator
+from kcml_plugins.metric_learn.base_metric import _PairsClassifierMixin
+
+
+class _MMC(Adapter):
+    init: Any
+    diagonal: bool
+    diagonal_c: float
+
+    def _learn(self, points: Matrix, similar: Mask) -> Self:
+        check_number("diagonal_c", self.diagonal_c)
+        X, indices = distinct_rows(points)
+        prior_of("init", self.init, X, 0, definite=False)
+        learner = methods.MMC(tol=TOL, **self._common())
+        if self.diagonal:
+            learner.set_params(structure="diagonal", C=self.diagonal_c)
+        self._keep(learner.fit_constraints(X, Doublets(indices, similar)))
+        self.A_, self.converged_ = learner.get_mahalanobis_matrix(), learner.solution_.converged
+        return self
+
+
+@estimator
+class MMC(_MMC, _PairsClassifierMixin):
+    """:class:`kcml_plugins.methods.MMC`, with ``diagonal_c`` as C if ``diagonal``.
+
+    ``max_iter``, ``max_proj``, ``tol`` and ``init`` have no effect.
+    """
+
+    max_iter: int = 100
+    max_proj: int = 10000
+    tol: float = 0.001
+    init: Any = "identity"
+    diagonal: bool = False
+    diagonal_c: float = 1.0
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
+    convergence_threshold: Any = DEPRECATED
+
+    def fit(
+        self, pairs: ArrayLike, y: ArrayLike, calibration_params: dict[str, Any] | None = None
+    ) -> Self:
+        """Learn from pairs, and set the threshold on them."""
+        return self._fit_pairs(self._learn, pairs, y, calibration_params)
+
+
+@estimator
+class MMC_Supervised(_MMC, FromLabels):
+    """:class:`MMC` on ``n_constraints`` random pairs of each kind."""
+
+    max_iter: int = 100
+    max_proj: int = 10000
+    tol: float = 1e-6
+    n_constraints: int | None = None
+    init: Any = "identity"
+    diagonal: bool = False
+    diagonal_c: float = 1.0
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
+    num_constraints: Any = DEPRECATED
+    convergence_threshold: Any = DEPRECATED
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from class labels."""
+        return self._learn(*self._drawn(X, y))

@@ -1,0 +1,28 @@
+"""Neighbourhood components analysis."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from kcml_framework.extend import check_labels
+from kcml_plugins import methods
+from kcml_plugins.metric_learn._base import Local, estimator
+
+
+@estimator
+class NCA(Local):
+    """:class:`kcml_plugins.methods.NCA`."""
+
+    init: Any = "auto"
+    n_components: int | None = None
+    max_iter: int = 100
+    tol: float | None = None
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from class labels."""
+        rows = self._fit_rows(X)
+        settings = self._settings(rows, len(check_labels(y, len(rows))[0]))
+        return self._keep(methods.NCA(**settings).fit(rows, y))

@@ -1,0 +1,85 @@
+"""Sparse compositional metric learning, from triplets or labels."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from kcml_framework.extend import Triplets, check_choice, check_count, check_number, distinct_rows
+from kcml_plugins import methods
+from kcml_plugins.metric_learn._base import Adapter, OnRows, estimator
+from kcml_plugins.metric_learn.base_metric import _TripletsClassifierMixin
+from kcml_plugins.metric_learn.constraints import labelled
+
+
+class _SCML(Adapter):
+    beta: float
+    basis: Any
+    n_basis: int | None
+    random_state: Any
+
+    def _learner(self, names: dict[str, str], *neighbors: int) -> methods.SCML:
+        check_number("beta", self.beta)
+        if isinstance(basis := self.basis, str):
+            check_choice("basis", basis, names)
+            basis = names[basis]
+        return methods.SCML(
+            *neighbors,
+            basis=basis,
+            n_basis=self.n_basis,
+            sparsity=self.beta,
+            random_state=self.random_state,
+            **self._common(),
+        )
+
+
+@estimator
+class SCML(_SCML, _TripletsClassifierMixin):
+    """:class:`kcml_plugins.methods.SCML`, with ``beta`` as its ``sparsity``.
+
+    ``gamma``, ``max_iter``, ``output_iter`` and ``batch_size`` have no effect.
+    """
+
+    beta: float = 1e-5
+    basis: Any = "triplet_diffs"
+    n_basis: int | None = None
+    gamma: float = 0.005
+    max_iter: int = 10000
+    output_iter: int = 500
+    batch_size: int = 10
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
+
+    def fit(self, triplets: ArrayLike) -> Self:
+        """Learn from (anchor, near, far) points."""
+        X, indices = distinct_rows(self._fit_tuples(triplets, 3))
+        learner = self._learner({"triplet_diffs": "triplets"})
+        return self._keep(learner.fit_constraints(X, Triplets(indices)))
+
+
+@estimator
+class SCML_Supervised(_SCML, OnRows):
+    """:class:`SCML` on each row's ``k_genuine`` nearest classmates and ``k_impostor`` others."""
+
+    k_genuine: int = 3
+    k_impostor: int = 10
+    beta: float = 1e-5
+    basis: Any = "lda"
+    n_basis: int | None = None
+    gamma: float = 0.005
+    max_iter: int = 10000
+    output_iter: int = 500
+    batch_size: int = 10
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from class labels."""
+        check_count("k_genuine", self.k_genuine)
+        check_count("k_impostor", self.k_impostor)
+        points = self._fit_rows(X)
+        rows, classes = labelled(y, len(points))
+        names = {"lda": "lda", "triplet_diffs": "triplets"}
+        learner = self._learner(names, self.k_genuine, self.k_impostor)
+        return self._keep(learner.fit(points[rows], classes))

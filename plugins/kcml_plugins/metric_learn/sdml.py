@@ -1,0 +1,84 @@
+"""Sparse determinant metric learning, from pairs or labels."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from kcml_framework.extend import (
+    Doublets,
+    Mask,
+    Matrix,
+    UnboundedError,
+    check_number,
+    distinct_rows,
+)
+from kcml_plugins import methods
+from kcml_plugins.metric_learn._arguments import DEPRECATED, TOL, prior_of
+from kcml_plugins.metric_learn._base import Adapter, FromLabels, estimator
+from kcml_plugins.metric_learn.base_metric import _PairsClassifierMixin
+from kcml_plugins.metric_learn.exceptions import NoMinimumError
+
+
+class _SDML(Adapter):
+    balance_param: float
+    sparsity_param: float
+    prior: Any
+    random_state: Any
+
+    def _learn(self, points: Matrix, similar: Mask) -> Self:
+        check_number("balance_param", self.balance_param)
+        check_number("sparsity_param", self.sparsity_param, zero=True)
+        X, indices = distinct_rows(points)
+        prior, pairs = (
+            prior_of("prior", self.prior, X, self.random_state),
+            Doublets(indices, similar),
+        )
+        learner = methods.SDML(
+            prior,
+            self.sparsity_param,
+            C=self.balance_param,
+            relative=False,
+            tol=TOL,
+            **self._common(),
+        )
+        try:
+            return self._keep(learner.fit_constraints(X, pairs))
+        except UnboundedError:
+            limit = learner.limit(learner.prepare_constraints(X, pairs))
+            raise NoMinimumError(learner.no_minimum("balance_param", learner.C, limit)) from None
+
+
+@estimator
+class SDML(_SDML, _PairsClassifierMixin):
+    """:class:`kcml_plugins.methods.SDML`, with ``balance_param`` as its η."""
+
+    balance_param: float = 0.5
+    sparsity_param: float = 0.01
+    prior: Any = "identity"
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
+
+    def fit(
+        self, pairs: ArrayLike, y: ArrayLike, calibration_params: dict[str, Any] | None = None
+    ) -> Self:
+        """Learn from pairs, and set the threshold on them."""
+        return self._fit_pairs(self._learn, pairs, y, calibration_params)
+
+
+@estimator
+class SDML_Supervised(_SDML, FromLabels):
+    """:class:`SDML` on ``n_constraints`` random pairs of each kind."""
+
+    balance_param: float = 0.5
+    sparsity_param: float = 0.01
+    prior: Any = "identity"
+    n_constraints: int | None = None
+    verbose: bool = False
+    preprocessor: Any = None
+    random_state: Any = None
+    num_constraints: Any = DEPRECATED
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from class labels."""
+        return self._learn(*self._drawn(X, y))
