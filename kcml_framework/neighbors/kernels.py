@@ -78,22 +78,29 @@ def _distance(first: Vector, second: Vector) -> float:
 
 
 @kernel
+def _farther(distance: float, row: int, other_distance: float, other_row: int) -> bool:
+    """Say whether the first neighbour ranks after the other; ties go to the lower row number."""
+    return distance > other_distance or (distance == other_distance and row > other_row)
+
+
+@kernel
 def _insert(distances: Matrix, neighbors: Indices, row: int, distance: float, other: int) -> float:
-    """Put ``other`` in the row's sorted list if it belongs; return the list's last distance."""
-    size = distances.shape[1]
-    place = size
-    while place > 0 and (
-        distance < distances[row, place - 1]
-        or (distance == distances[row, place - 1] and other < neighbors[row, place - 1])
-    ):
-        if place < size:
-            distances[row, place] = distances[row, place - 1]
-            neighbors[row, place] = neighbors[row, place - 1]
-        place -= 1
-    if place < size:
-        distances[row, place] = distance
-        neighbors[row, place] = other
-    return float(distances[row, size - 1])
+    """Put ``other`` in the row's max-heap if it belongs there; return the largest distance kept."""
+    if not _farther(distances[row, 0], neighbors[row, 0], distance, other):
+        return float(distances[row, 0])
+    size, place = distances.shape[1], 0
+    while 2 * place + 1 < size:
+        left, right = 2 * place + 1, min(2 * place + 2, size - 1)
+        takes_right = _farther(
+            distances[row, right], neighbors[row, right], distances[row, left], neighbors[row, left]
+        )
+        child = right if takes_right else left
+        if not _farther(distances[row, child], neighbors[row, child], distance, other):
+            break
+        distances[row, place], neighbors[row, place] = distances[row, child], neighbors[row, child]
+        place = child
+    distances[row, place], neighbors[row, place] = distance, other
+    return float(distances[row, 0])
 
 
 @kernel

@@ -35,7 +35,12 @@ class Found(NamedTuple):
     def merged(cls, shares: Sequence["Found"]) -> "Found":
         """Return the nearest of those that several shares of a search found."""
         distances, rows = (np.hstack(arrays) for arrays in zip(*shares, strict=True))
-        best = np.lexsort([rows, distances])[:, : shares[0].rows.shape[1]]
+        return cls.ordered(distances, rows, shares[0].rows.shape[1])
+
+    @classmethod
+    def ordered(cls, distances: Matrix, rows: Indices, count: int | None = None) -> "Found":
+        """Return the nearest ``count`` of each list, or all of it, in order."""
+        best = np.lexsort([rows, distances])[:, :count]
         return cls(np.take_along_axis(distances, best, 1), np.take_along_axis(rows, best, 1))
 
 
@@ -82,6 +87,7 @@ def nearest_neighbors(
         kernels.search_queries(
             queries[block], own, X, screen, skipped[block], distances[block], neighbors[block]
         )
+        neighbors[block] = Found.ordered(distances[block], neighbors[block]).rows
 
     with resources():
         screen = make_screen(X, np.arange(len(X)), centre, factor)
@@ -109,7 +115,7 @@ def search_classes(
         for areas in report_progress("Finding neighbours", rounds, len(rounds)):
             parallel_run(search, areas)
     places = np.argsort(order)
-    return [Found(distances[kind][places], neighbors[kind][places]) for kind in (0, 1)]
+    return [Found.ordered(distances[kind][places], neighbors[kind][places]) for kind in (0, 1)]
 
 
 def _rounds(n_rows: int, share: Share) -> list[list[tuple[int, int, int, int]]]:
