@@ -26,6 +26,8 @@ from kcml_framework.support.arrays import (
 _DIRECTIONS = 256
 # The share of the within-class scatter that is replaced by a multiple of the identity.
 _SHRINKAGE = 0.01
+# A spread this small beside the largest is rounding.
+_NO_SPREAD = 1e-10
 # The rows are mined again this many times, if the rank has a clear cost.
 _MINING_ROUNDS = 4
 
@@ -69,16 +71,17 @@ def _first(problem: Problem, task: Task, start: Solution | Point | None) -> Solu
     return problem.sized(best.moved_to(problem.space).values, problem.margin or 1.0)
 
 
-def plainer_choice(task: Task, whole: Point, kept: Point) -> Point | None:
-    """Return the start of a fit at a cramped rank, unless the fit is clearly better.
+def better_start(task: Task, whole: Point | None, fitted: Point, mined: bool) -> Point | None:
+    """Return the best initial factor if it serves the supervision better than the fitted one does.
 
-    A few mined neighbours of each row are easily fitted in few dimensions, to no use for new rows.
+    A few ``mined`` neighbours of each row are easily fitted in few dimensions, to no use for new
+    rows. So where the rank is too low to keep the accuracy, such a fit must be clearly better.
     """
-    rating = task.rate(kept)
-    if not _is_cramped(task, rating):
-        return None
-    start = _best_start(task, whole, kept.space.shape[0])
-    return None if rating.beats(task.rate(start)) else start
+    start = _best_start(task, whole, fitted.space.shape[0])
+    rating, at_start = task.rate(fitted), task.rate(start)
+    if mined and _is_cramped(task, rating):
+        return None if rating.beats(at_start) else start
+    return start if at_start.value > rating.value else None
 
 
 def _best_start(task: Task, point: Point | None, rank: int) -> Point:
@@ -93,12 +96,16 @@ def _is_cramped(task: Task, rating: Rating) -> bool:
 def starting_points(task: Task, rank: int) -> list[Point]:
     """Return the principal directions, and the discriminant ones."""
     basis = principal_directions(task.X, max(_DIRECTIONS, 2 * rank))
-    count = len(basis)
     scores = mapped_rows(task.X, basis)
+    # Directions in which no row varies, such as a constant feature's, must not be whitened.
+    spreads = scores.max(axis=0) - scores.min(axis=0)
+    count = max(int(np.sum(spreads > _NO_SPREAD * spreads.max())), 1)
+    scores = scores[:, :count]
     residuals = task.known().residuals(scores)
     within = scatter_of(residuals) / max(len(residuals), 1)
     total = scatter_of(centred(scores)) / max(len(scores) - 1, 1)
     floor = np.trace(within) or np.trace(total) or 1.0
     within += _SHRINKAGE * floor / count * np.eye(count)
     directions = scipy.linalg.eigh(total, within)[1][:, ::-1][:, :rank].T
-    return [Point.of_factor(basis[:rank]), Point.of_factor(directions @ basis)]
+    discriminant = np.vstack([directions @ basis[:count], basis[count:rank]])
+    return [Point.of_factor(basis[:rank]), Point.of_factor(discriminant)]

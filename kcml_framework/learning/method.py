@@ -11,7 +11,7 @@ from scipy.optimize import minimize_scalar
 from sklearn.utils import check_random_state
 
 from kcml_framework.learning.learner import Learner
-from kcml_framework.learning.low_rank import plainer_choice, solve_at_rank
+from kcml_framework.learning.low_rank import better_start, solve_at_rank
 from kcml_framework.learning.metric import Metric
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.solving import solve
@@ -81,7 +81,9 @@ class Method(Learner):
     n_components : int, optional
         The number of columns that ``transform`` gives. With the full structure, the problem is
         solved as usual and that many directions are then optimised at their rank. With the
-        diagonal one, the features of most weight are kept.
+        diagonal one, the features of most weight are kept. Where the principal or discriminant
+        directions serve the supervision better than the optimised ones, they are used instead;
+        with ``"low_rank"``, not if ``scale=None`` or a start is named.
     warm_start : bool
         Start the next ``fit`` from the last metric, on the same rows or on others.
 
@@ -163,8 +165,12 @@ class Method(Learner):
 
     def keep_directions(self, task: Task, solution: Solution) -> Point:
         assert self.n_components is not None
-        if self.structure != "full" or self.n_components >= task.X.shape[1]:
+        if self.structure == "diagonal" or self.n_components >= task.X.shape[1]:
             return solution.point
+        if self.structure == "low_rank":
+            if self.scale is None or self.first_guess(task):
+                return solution.point
+            return better_start(task, None, solution.point, mined=False) or solution.point
         low = copy.copy(self).set_params(structure="low_rank", solver="auto", warm_start=False)
         try:
             kept: Solution = low.optimise(task, solution)
@@ -172,7 +178,7 @@ class Method(Learner):
             log(f"The kept directions are not optimised at their rank. {error}")
             return solution.point
         mined = task.y is not None and isinstance(task.constraints, Constraints)
-        if mined and (start := plainer_choice(task, solution.point, kept.point)):
+        if start := better_start(task, solution.point, kept.point, mined):
             log("Optimising the kept directions gained nothing clear, so their start is kept")
             return start
         self.low_rank_solution_: Solution | None = kept

@@ -59,8 +59,10 @@ class Monitor:
     @cached_property
     def floor(self) -> float:
         """An objective below this is taken as proof that the problem is unbounded."""
-        at_identity = self.problem.penalty(self.problem.space.identity())
-        return -_BOTTOMLESS * (self.problem.reference + abs(at_identity))
+        problem, identity = self.problem, self.problem.space.identity()
+        # A pull towards the identity is zero there, so its size shows only at another multiple.
+        penalties = (problem.penalty(problem.space.scaled(identity, k)) for k in (1, 2))
+        return -_BOTTOMLESS * (problem.reference + max(map(abs, penalties)))
 
     @property
     def gap(self) -> float | None:

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cases import METHODS, blobs
+from cases import METHODS, all_distances, blobs, small_wine
 from kcml_framework import Euclidean, Learner, MetricLearnerCV, Solution
+from kcml_plugins import methods
 from kcml_plugins.methods import ITML, LMNN, TripletSVM
 from kcml_plugins.miners import NearestDoublets
 
@@ -95,3 +96,26 @@ def test_an_outside_learner_is_not_rotated_unless_it_asks():
     np.testing.assert_allclose(
         learner.get_mahalanobis_matrix(), np.diag(np.arange(1, 31)), atol=1e-9
     )
+
+
+@pytest.mark.filterwarnings("ignore::kcml_framework.NoGainWarning")
+@pytest.mark.parametrize(
+    "learner",
+    [
+        methods.NCA(),
+        methods.NCA(init="lda"),
+        methods.NCA(structure="diagonal"),
+        methods.NCA(n_components=2),
+        methods.MLKR(init="lda"),
+        methods.LMNN(n_components=2),
+        methods.LSML(structure="low_rank", n_components=2),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("data", [blobs, small_wine])
+def test_a_constant_column_leads_to_no_other_local_minimum(learner, data):
+    X, y = data()
+    without, beside = (
+        all_distances(learner.fit_transform(rows, y)) for rows in (X, np.insert(X, 1, 0.1, axis=1))
+    )
+    np.testing.assert_allclose(beside, without, atol=1e-3 * without.max())

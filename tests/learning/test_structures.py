@@ -10,6 +10,7 @@ from sklearn.decomposition import PCA
 
 from cases import ALL_RECIPES, blobs, reference_triplets, small_wine
 from kcml_framework import Metric, MetricLearner, knn_error
+from kcml_framework.extend import Classes, starting_points
 from kcml_plugins.methods import (
     ITML,
     LMNN,
@@ -137,3 +138,17 @@ def test_a_warm_start_on_other_rows_is_ahead_after_one_iteration(method):
     warm, cold = learner.fit(X, y).solution_, method(max_iter=1).fit(X, y).solution_
     best = method().fit(X, y).solution_.objective
     assert warm.objective - best < (cold.objective - best) / 2
+
+
+@pytest.mark.filterwarnings("ignore::kcml_framework.NoGainWarning")
+@pytest.mark.parametrize("structure", ["full", "low_rank"])
+@pytest.mark.parametrize("method", [LMNN, TripletSVM, MCML])
+def test_a_fit_at_a_low_rank_is_no_worse_than_its_best_start(method, structure):
+    """Thirty overlapping classes, whose targets in 16 dimensions say little of any two."""
+    random = np.random.RandomState(0)
+    y = np.arange(450) % 30
+    X = random.randn(30, 16)[y] * np.geomspace(1.5, 0.3, 16) + random.randn(450, 16)
+    learner = method(n_components=2, structure=structure).fit(X, y)
+    task = learner.prepare(X, y)
+    best = max(task.rate(start).value for start in starting_points(task, 2))
+    assert Classes(y).rate(learner.transform(X)).value >= best

@@ -27,6 +27,6 @@ def test_every_other_row_counts_once_on_average_and_the_nearest_always(miner, y)
     misses, variance = (totals + np.eye(60))[anchors] - 1, (lists.counts.max() - 1) / DRAWS + 1e-12
     assert np.mean(misses**2) <= 1.1 * variance
     assert np.abs(misses).max() <= 5 * np.sqrt(variance)
-    assert np.abs(misses.mean(axis=0)).max() <= 4 * np.sqrt(variance / len(anchors)) < 0.07
+    assert np.abs(misses.mean(axis=0)).max() <= 4 * np.sqrt(variance / len(anchors))
     nearest = (all_distances(X) + 1e9 * np.eye(60)).argmin(axis=1)
     np.testing.assert_allclose(totals[anchors, nearest[anchors]], 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
+from decimal import ROUND_DOWN, Context
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -106,6 +107,8 @@ class SDML(Method):
     @staticmethod
     def no_minimum(name: str, value: float, limit: float) -> str:
         """Explain that the weight of this name is too large, and give one that is not."""
+        # Rounded to the nearest, the limit could be a little above the true one.
+        limit = float(Context(prec=3, rounding=ROUND_DOWN).create_decimal(limit))
         return (
             f"SDML has no minimum at {name}={value:g}: in some direction the dissimilar pairs "
             "outweigh the similar ones and the prior together, so stretching it gains without "

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from kcml_framework.extend import (
+    Mask,
     Matrix,
     Space,
     Vector,
@@ -144,8 +145,11 @@ class PlainChart(Chart):
 
     def __init__(self, root: Matrix, space: Space, gradient: Matrix) -> None:
         self._shape, self._linear, self._scale = root.shape, space.linear, 1.0
-        slope = np.linalg.norm(self.pull_back(gradient, root.ravel(), root))
-        self._scale = float(np.sqrt(_FIRST_MOVE * np.linalg.norm(root) / (slope or 1.0))) or 1.0
+        slopes = self.pull_back(gradient, root.ravel(), root).reshape(-1, root.shape[-1])
+        # A feature on which nothing acts, such as a constant one, must not lengthen the step.
+        acted_on = np.abs(slopes).max(axis=0) > FLAT * np.abs(slopes).max()
+        size, slope = np.linalg.norm(root[..., acted_on]), np.linalg.norm(slopes)
+        self._scale = float(np.sqrt(_FIRST_MOVE * size / (slope or 1.0))) or 1.0
         self.origin = root.ravel() / self._scale
 
     def point(self, position: Vector) -> tuple[Matrix, Matrix | None]:
@@ -183,22 +187,27 @@ class ProductChart(Chart):
 
 
 class LowRankChart(Chart):
-    """Changes of a factor with few rows. ``whiten`` is only known in its leading directions."""
+    """Changes of a factor with few rows. ``whiten`` is only known in its leading directions.
 
-    def __init__(self, L: Matrix, whiten: "PartialWhitening", gradient: Matrix) -> None:
+    Only the ``varying`` features move: weight on a constant one would use up a row of the factor.
+    """
+
+    def __init__(
+        self, L: Matrix, whiten: "PartialWhitening", gradient: Matrix, varying: Mask
+    ) -> None:
         rotation, roots, _ = svd(whiten.inverse(L))
         slope = np.linalg.norm(whiten.forward(gradient)) / (np.linalg.norm(roots) or 1.0)
         curvatures = 2 * (roots**2 + _SHORT_ROW * np.mean(roots**2)) + slope
-        self._L, self._whiten = L, whiten
+        self._L, self._whiten, self._varying = L, whiten, varying * 1.0
         self._mixing = rotation / np.sqrt(np.where(curvatures > 0, curvatures, 1.0))
         self.origin = np.zeros(L.size)
 
     def point(self, position: Vector) -> tuple[Matrix, None]:
         change = self._whiten.transposed(position.reshape(self._L.shape))
-        return self._L + self._mixing @ change, None
+        return self._L + self._mixing @ change * self._varying, None
 
     def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
-        return _flat(self._mixing.T @ self._whiten.forward(gradient))
+        return _flat(self._mixing.T @ self._whiten.forward(gradient * self._varying))
 
 
 class PartialWhitening(NamedTuple):

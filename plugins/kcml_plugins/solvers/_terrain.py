@@ -6,11 +6,13 @@ one, and at a low rank a sketch of S with one number for K.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from kcml_framework.extend import (
     CosineSpace,
+    Mask,
     Matrix,
     Problem,
     Vector,
@@ -197,7 +199,11 @@ class _LowRank(Terrain):
 
     def chart(self, M: Matrix, gradient: Matrix) -> Chart:
         assert self._whiten is not None
-        return LowRankChart(M, self._whiten, gradient)
+        return LowRankChart(M, self._whiten, gradient, self._varying)
+
+    @cached_property
+    def _varying(self) -> Mask:
+        return np.asarray(self._problem.X.max(axis=0) > self._problem.X.min(axis=0))
 
     def _penalty_root(self, L: Matrix) -> float:
         """Return K, from the penalty's second difference along M itself."""
