@@ -113,7 +113,10 @@ def families(
     learners: Sequence[Learner], Cs: Sequence[float] | None, n_neighbors: Any, aim: Aim
 ) -> list[Family]:
     """Return the families of these learners or, given none, those that the plugins offer."""
-    offers = [(learner, Candidate({}, learner.C_values())) for learner in learners]
+    offers = [
+        (learner, Candidate(_own_settings(learner, learners), learner.C_values()))
+        for learner in learners
+    ]
     for learner in () if learners else given_learners(preset("tuning")):
         # Labels serve where only some are known, and slices of a target stand in for them.
         kinds = {aim.kind, "classes"} if aim.kind in ("partial", "target") else {aim.kind}
@@ -190,6 +193,24 @@ def _try_family(
         except (ValueError, MemoryError) as error:
             trials.append(Trial(failure=str(error)))
     return trials
+
+
+def _own_settings(learner: Learner, learners: Sequence[Learner]) -> dict[str, Any]:
+    """Return the parameters in which the learners of this one's method are not all alike."""
+    alike = [each.get_params(deep=False) for each in learners if type(each) is type(learner)]
+    return {
+        name: value
+        for name, value in learner.get_params(deep=False).items()
+        if any(_differ(value, other[name]) for other in alike)
+    }
+
+
+def _differ(first: Any, second: Any) -> bool:
+    """Compare two values of a parameter. A repr would cut an array, or a long part, short."""
+    if type(first) is type(second) and hasattr(first, "get_params"):
+        others = second.get_params(deep=False)
+        return any(_differ(value, others[name]) for name, value in first.get_params(False).items())
+    return not np.array_equal(first, second)
 
 
 def _neighbor_settings(learner: Learner, count: Any) -> dict[str, Any]:

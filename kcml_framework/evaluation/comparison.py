@@ -1,7 +1,8 @@
 """Comparing methods by their error on held-out rows."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple, cast
 
@@ -16,6 +17,7 @@ from kcml_framework.evaluation.jobs import run_jobs
 from kcml_framework.evaluation.scoring import SCORINGS, fold_scores
 from kcml_framework.learning.validation import check_rows
 from kcml_framework.model.constraints import Constraints
+from kcml_framework.model.solution import Solution
 from kcml_framework.registry import name_of, resolve
 from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.folds import Fold
@@ -35,10 +37,11 @@ _WARM_UP_ROWS = 100
 class _Outcome(NamedTuple):
     error: float = np.nan
     seconds: float = np.nan
-    converged: bool = False
+    converged: bool | None = False
     gap: float = np.nan
     warning: str = ""
     failure: str = ""
+    chosen: str = ""
 
 
 def compare(
@@ -71,6 +74,7 @@ def compare(
         As for :class:`MetricLearnerCV`. The error is 1 less the score, or the equal error rate.
     cv, groups
         A number of folds, or any scikit-learn splitter; with ``groups``, folds hold whole groups.
+        Given a number, equal rows are held out together.
     preprocessor : transformer, optional
         Fitted on each training part before the method, such as an imputer or PCA. It gets X as
         it was given, with its column names, text or sparsity.
@@ -82,8 +86,10 @@ def compare(
     pandas.DataFrame
         A row for each method. ``error`` is the mean over the folds, ``error_std`` the standard
         deviation, and ``fold_errors`` each fold's. ``fit_seconds`` is the median.
-        ``converged`` says whether every fit did, and ``gap`` is the largest proven gap. A method
-        that raised has its message in ``failure`` and no error; ``warning`` is its first warning.
+        ``converged`` says whether every fit did, and ``gap`` is the largest proven gap. Both are
+        those of the learners inside a pipeline or a search, and ``converged`` is None if there is
+        none. A method that raised has its message in ``failure`` and no error; ``warning`` is its
+        first warning. For a tuner or a search, ``chosen`` says what won in how many folds.
     """
     import pandas as pd
 
@@ -160,26 +166,47 @@ def _try_method(
             score = fold_scores(known, check_rows(fitted.transform(X)), fold, [k], scoring)[0]
         except Exception as error:  # One method's failure must not lose the others' results.
             return _Outcome(failure=f"{type(error).__name__}: {error}")
-    solution = getattr(fitted, "solution_", None)
-    gap = getattr(solution, "gap", None)
+    inside = list(_estimators_in(fitted))
+    solutions = [
+        each.solution_ for each in inside if isinstance(getattr(each, "solution_", None), Solution)
+    ]
+    gaps = [np.nan if each.gap is None else each.gap for each in solutions]
     return _Outcome(
         1 - score.value,
         seconds,
-        getattr(solution, "converged", True),
-        np.nan if gap is None else gap,
+        all(each.converged for each in solutions) if solutions else None,
+        float(np.max(gaps)) if gaps else np.nan,
         str(caught[0]) if caught else "",
+        chosen="; ".join(_winner(each) for each in inside if hasattr(each, "best_params_")),
     )
 
 
+def _estimators_in(value: Any) -> Iterator[Any]:
+    """Yield a fitted estimator, and those that it holds, such as a pipeline's steps."""
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _estimators_in(item)
+    elif hasattr(value, "fit") and not isinstance(value, type):
+        yield value
+        yield from _estimators_in(list(getattr(value, "__dict__", {}).values()))
+
+
+def _winner(search: Any) -> str:
+    settings = search.best_params_
+    return str(settings.get("method") or " ".join(f"{k}={v}" for k, v in settings.items()))
+
+
 def _summarise(outcomes: list[_Outcome]) -> dict[str, Any]:
-    errors, seconds, converged, gaps, notes, failures = zip(*outcomes, strict=True)
+    errors, seconds, converged, gaps, notes, failures, chosen = zip(*outcomes, strict=True)
+    winners = Counter(filter(None, chosen)).most_common()
     return {
         "error": float(np.mean(errors)),
         "error_std": float(np.std(errors, ddof=1)) if len(errors) > 1 else np.nan,
         "fit_seconds": float(np.median(seconds)),
-        "converged": all(converged),
+        "converged": None if set(converged) - {True} == {None} else all(converged),
         "gap": float(np.max(gaps)),
         "fold_errors": [float(error) for error in errors],
         "warning": next(filter(None, notes), ""),
         "failure": next(filter(None, failures), ""),
+        "chosen": ", ".join(f"{name} ({count} of {len(outcomes)})" for name, count in winners),
     }

@@ -45,7 +45,12 @@ def held_out_fits(X: Matrix, known: Supervision) -> Iterator[tuple[Fold, Callabl
 def before_and_after(
     learner: Any, X: Matrix, known: Supervision, ks: Sequence[int] = USUAL_KS
 ) -> HeldOut:
-    """Hold out a fifth of the cases, or more fifths in turn if they are few."""
+    """Hold out a fifth of the cases, or more fifths in turn if they are few.
+
+    What a fitted learner chose for itself is kept, so that the figure is for the settings saved.
+    """
+    if hasattr(learner, "scale_"):
+        learner, X = _as_fitted(learner, X)
     shared = ("scale", "n_components", "normalize", "n_jobs")
     start = Euclidean(**{name: getattr(learner, name) for name in shared if hasattr(learner, name)})
     folds, count = [], 0.0
@@ -58,3 +63,14 @@ def before_and_after(
     )
     best = max(range(len(ks)), key=lambda place: after[place].value)
     return HeldOut(max(before, key=lambda rating: rating.value), after[best], ks[best], int(count))
+
+
+def _as_fitted(learner: Any, X: Matrix) -> tuple[Any, Matrix]:
+    """Return a learner with the fit's scaling and cleaning, and X less the columns it ignored."""
+    chosen = {"scale": learner.scale_, "clean": bool(len(learner.doubtful_))}
+    settings = learner.get_params(deep=False)
+    settled = clone(learner).set_params(
+        **{n: chosen[n] for n in chosen if settings.get(n) == "auto"}
+    )
+    used = learner.metric_.scaling != 0
+    return settled, X if used.all() else X * used

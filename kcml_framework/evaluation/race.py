@@ -5,6 +5,7 @@ entries which stopped at different folds can be compared. Who is dropped depends
 never on seconds, so a race without a time limit is repeatable.
 """
 
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from kcml_framework.evaluation.candidates import Course, Entry, try_entries
 from kcml_framework.evaluation.jobs import run_jobs
 from kcml_framework.evaluation.scoring import as_reported, depends_on_k
 from kcml_framework.supervision.base import Rating
-from kcml_framework.supervision.folds import USUAL_FOLDS, Fold, OpenFold
+from kcml_framework.supervision.folds import USUAL_FOLDS, Fold
 from kcml_framework.support.progress import log
 
 # The key of the trial on a part of the first fold's training rows.
@@ -51,7 +52,7 @@ def tuning_folds(course: Course, cv: Any, groups: Any, random: Any) -> list[Fold
     # Searching all other rows takes the luck of the split out of k-NN, and suits k to the number of
     # rows that `predict` will search.
     if groups is None:
-        folds = [OpenFold(*fold) for fold in folds]
+        folds = [replace(fold, searches_all=True) for fold in folds]
     return folds[:1] if single else folds
 
 
@@ -169,7 +170,8 @@ class Race:
         part = fold.train[training.part(count, random)]
         rows = np.unique(np.concatenate([part, fold.test, known.tested(fold).indices.ravel()]))
         course = self.course._replace(X=X[rows], known=known.among(rows))
-        heat = type(fold)(np.searchsorted(rows, part), np.searchsorted(rows, fold.test))
+        train, test = np.searchsorted(rows, part), np.searchsorted(rows, fold.test)
+        heat = replace(fold, train=train, test=test, copies=fold.copies_among(rows))
         self._record(entries[:1], course._replace(deadline=np.inf), {_HEAT: heat})
         self._record(entries[1:], course, {_HEAT: heat})
 

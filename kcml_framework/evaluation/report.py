@@ -37,7 +37,7 @@ def table_cells(table: Any) -> list[list[str]]:
             f"{row.error:.2%}",
             "" if math.isnan(row.error_std) else f"± {row.error_std:.2%}",
             f"{row.fit_seconds:.3f} s",
-            "yes" if row.converged else "no",
+            {True: "yes", False: "no"}.get(row.converged, "unknown"),
             "" if math.isnan(row.gap) else f"{row.gap:.1e}",
         ]
         for row in table.itertuples()
@@ -45,12 +45,14 @@ def table_cells(table: Any) -> list[list[str]]:
 
 
 def table_remarks(table: Any) -> list[str]:
-    """Return each failure and warning once, after the names of the methods that gave it."""
+    """Return each failure, warning and choice once, after the methods that gave it."""
     methods: dict[str, list[str]] = {}
     for row in table.itertuples():
         if row.failure or row.warning:
             remark = f"failed: {row.failure}" if row.failure else f"warned: {row.warning}"
             methods.setdefault(remark, []).append(str(row.Index))
+        if chosen := getattr(row, "chosen", ""):
+            methods.setdefault(f"chose {chosen}", []).append(str(row.Index))
     return [f"{', '.join(names)} {remark}" for remark, names in methods.items()]
 
 

@@ -44,9 +44,10 @@ def fold_scores(
         return [Rating.of(known.searched(X, fold)[scoring])] * len(ks)
     if scoring == "map_at_r":
         assert isinstance(known, Classes)
-        rows = fold.test[known.labels[fold.test].argsort(kind="stable")]
+        test = fold.distinct_test
+        rows = test[known.labels[test].argsort(kind="stable")]
         step = -(-len(rows) // _RETRIEVAL_ROWS)
-        rows = fold.test if step == 1 else rows[np.arange(len(rows)) // _RUN % step == 0]
+        rows = test if step == 1 else rows[np.arange(len(rows)) // _RUN % step == 0]
         return [Rating.of(precisions_at_r(X[rows], known.labels[rows]))] * len(ks)
     pairs, similar, weights = sides(known.tested(fold))
     scores, value = -squared_distances(X, pairs), 0.5

@@ -57,10 +57,11 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     Parameters
     ----------
     methods : list of names or learners, optional
-        Each is tried on every fold. By default the plugins offer candidates that suit the data and
-        the scoring, and those that fall behind are dropped after a fold or two. If a method reads
-        the label -1 as none, those rows are unlabelled for all. For a numeric target, a method of
-        classes is given ten slices of it.
+        Each is tried on every fold, and the starting metric is their only rival. By default the
+        plugins offer candidates that suit the data and the scoring, :class:`LinearDiscriminant`
+        joins them for classes or a target, and those that fall behind are dropped after a fold or
+        two. If a method reads the label -1 as none, those rows are unlabelled for all. For a
+        numeric target, a method of classes is given ten slices of it.
     Cs : list of float, optional
         By default 0.1, 1 and 10, or what a candidate asks for.
     scales : list, optional
@@ -80,7 +81,8 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         By default 5 folds (drawn twice below 300 rows), 3 above 5,000 rows, and one held-out part
         above 30,000; a held-out row is then predicted by all other rows. With ``groups`` in
         :meth:`fit`, folds hold whole groups. With groups, or a ``cv`` of your own, only the
-        training rows predict. Classes too small to split are held out whole.
+        training rows predict. Classes too small to split are held out whole. Equal rows are held
+        out together and do not predict each other, unless a splitter of your own parts them.
     normalize : bool
         Score, and transform to, centred rows of unit length, whose distances are cosine scores.
     try_cosine : bool, optional
@@ -103,7 +105,9 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     best_params_ : dict
         The winner's method, its settings and k.
     best_score_ : float
-        Its mean score over the folds. Being the best of many, it is a little flattered.
+        Its mean score over the folds. Being the best of many, it is flattered: on a hundred rows
+        of noise it can be ten points above ``baseline_score_``. For a fair figure, cross-validate
+        the whole tuner, as :func:`compare` does.
     baseline_score_ : float
         The starting metric's, on the same folds and at its own best k.
     best_estimator_ : Learner
@@ -255,7 +259,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
             close = [line for line in starts if line.mean(every) >= top - allowance]
             close = close if known.size <= MANY_CASES else [race.start]
             scales = [line.entry.family.learner.scale for line in close]
-        if known.predicts:
+        if known.predicts and not learners:
             race.run_all(entries_of([Family(LinearDiscriminant())], scales[:1], normalizing))
         entries = entries_of(learned) if own else entries_of(learned, scales, normalizing)
         if learners:
@@ -311,8 +315,10 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         self._known = None if isinstance(known, Given) else known
         self._rows = X[:0] if self._known is None else metric.transform(held(X))
         tuning = {"chosen": self.best_params_, "scoring": scoring, "score": self.best_score_}
-        made = metric.provenance | {"supervision": known.kind}
-        self.set_metric(metric, **made, tuning=tuning | {"start": self.baseline_score_})
+        tuning |= {"start": self.baseline_score_, "n_tried": len(self.cv_results_["params"])}
+        if self.cv_results_["n_folds"][self.best_index_] > 1:
+            tuning["spread"] = self.cv_results_["std_test_score"][self.best_index_]
+        self.set_metric(metric, **metric.provenance | {"supervision": known.kind}, tuning=tuning)
 
     def _asked(self, X: ArrayLike) -> tuple[Matrix, Matrix, int]:
         """Return the mapped queries, the rows that they search, and k."""

@@ -45,6 +45,11 @@ class Decision:
     slope: float
     intercept: float
 
+    @property
+    def cut(self) -> float:
+        """The probability at the threshold. That is set for accuracy or by hand, so is seldom ½."""
+        return float(expit(self.slope * self.threshold + self.intercept))
+
     def probability(self, statistics: Vector) -> Vector:
         """Return the probability that each pair is similar."""
         return np.asarray(expit(self.slope * statistics + self.intercept))

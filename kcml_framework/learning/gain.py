@@ -1,12 +1,15 @@
 """The starting metric, and the check that a fit is no worse than it."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
 from kcml_framework.learning.metric import Metric
 from kcml_framework.learning.task import Task
 from kcml_framework.model.space import DiagonalSpace, FullSpace, Point
 from kcml_framework.registry import advised
-from kcml_framework.supervision.base import Rating, Supervision
+from kcml_framework.supervision.base import Rating, Supervision, rated_rows
 from kcml_framework.support.arrays import (
     Matrix,
     centred,
@@ -14,12 +17,15 @@ from kcml_framework.support.arrays import (
     principal_directions,
     unit_rows,
 )
-from kcml_framework.support.warning import warn
+from kcml_framework.support.warning import collected_warnings, warn
 
 # A positive part this much smaller than M itself is rounding.
 _ROUNDING = 1e-9
 # A diagonal entry of this relative size shows a positive part without a decomposition.
 _CLEAR = 1e-3
+# Fits that ruined the neighbourhoods kept less than this share of this many rows' nearest ten.
+_LEAST_KEPT = 0.35
+_COMPARED_ROWS, _COMPARED_NEIGHBORS = 200, 10
 
 
 class NoGainWarning(UserWarning):
@@ -63,7 +69,41 @@ def rate_metric(task: Task, X: Matrix, known: Supervision, metric: Metric) -> Ra
     return known.rate(known.mapped(metric, X), task.backend)
 
 
-def warn_of_loss(task: Task, start: Rating, learned: Rating) -> None:
+def warn_of_overfitting(
+    task: Task, point: Point, refit: Callable[[Task], Point], normalize: bool
+) -> None:
+    """Warn of a metric that fits its constraints, and serves others worse than the start does.
+
+    That takes a second fit, so it is made only if the metric changes most rows' neighbours.
+    """
+    if (parts := task.known().split()) is None or _neighbors_kept(task, point) >= _LEAST_KEPT:
+        return
+    most, rest = parts
+    try:
+        with collected_warnings():
+            constraints = most.pairs(np.random.RandomState(0))
+            refitted = refit(replace(task, constraints=constraints, supervision=most))
+    except ValueError:  # A part of the constraints may be too few to learn from.
+        return
+    start = rest.rate(unit_rows(centred(task.X)) if normalize else task.X)
+    if start.beats(learned := rest.rate(task.mapped(refitted, None, normalize))):
+        warn_of_loss(task, start, learned, "that a second fit did not see")
+
+
+def _neighbors_kept(task: Task, point: Point) -> float:
+    """Return the share of the nearest rows, within a sample, that M leaves among the nearest."""
+    rows = task.X[rated_rows(len(task.X))]
+    own = np.arange(0, len(rows), -(-len(rows) // _COMPARED_ROWS))
+    k = min(_COMPARED_NEIGHBORS, len(rows) - 1)
+    before, after = (
+        task.backend.nearest_neighbors(each[own], each, k, own) for each in (rows, point.map(rows))
+    )
+    return float((before[:, :, None] == after[:, None]).any(axis=2).mean())
+
+
+def warn_of_loss(
+    task: Task, start: Rating, learned: Rating, where: str = "on the training data"
+) -> None:
     """Give both figures, and what to do about them."""
     known = task.known()
     remedy = (
@@ -74,7 +114,7 @@ def warn_of_loss(task: Task, start: Rating, learned: Rating) -> None:
         scale = ' with scale="auto"' if task.scaling.kind is None else ""
         remedy += f" If some labels may be wrong, try clean=True{scale}."
     warn(
-        f"The learned metric is worse than none: its {known.measure} on the training data is "
+        f"The learned metric is worse than none: its {known.measure} {where} is "
         f"{learned.value:.3f}, against {start.value:.3f} under the starting distance. {remedy}",
         NoGainWarning,
     )

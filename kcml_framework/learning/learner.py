@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from kcml_framework.learning import scaling as scales
@@ -19,6 +20,7 @@ from kcml_framework.learning.gain import (
     rate_start,
     starting_point,
     warn_of_loss,
+    warn_of_overfitting,
     warn_of_zero,
 )
 from kcml_framework.learning.metric import Metric
@@ -45,12 +47,11 @@ from kcml_framework.model.miner import Miner
 from kcml_framework.model.solution import Solution
 from kcml_framework.model.space import Point
 from kcml_framework.model.span import Span
-from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.doubts import doubtful_rows
 from kcml_framework.supervision.given import Given
-from kcml_framework.supervision.reading import supervision_of
+from kcml_framework.supervision.reading import not_taken, supervision_of
 from kcml_framework.support.arrays import Indices, Matrix
 from kcml_framework.support.checks import check_choice, check_count, check_number
 from kcml_framework.support.device_rows import resident
@@ -267,10 +268,7 @@ class Learner(MetricTransformer, ABC):
         """Scale checked rows to suit the given constraints."""
         given = Given.of(constraints, len(X))
         if given.kind not in self.takes():
-            raise ValueError(
-                f"{type(self).__name__} learns from labels, not from pairs or triplets. Use "
-                f"fit(X, y), or a method such as {advised('pairs')}."
-            )
+            raise not_taken(self, given.kind)
         given = given.completed() if self.completes_pairs else given
         return finished(self._scaled(X, given), given.constraints, None)
 
@@ -283,6 +281,8 @@ class Learner(MetricTransformer, ABC):
             log(f"Its {task.given[1].measure}: from {before.value:.3f} to {after.value:.3f}", 2)
             if before.beats(after):
                 warn_of_loss(task, before, after)
+            elif self.n_components is None:
+                warn_of_overfitting(task, self.solution_.point, self._refitted, self.normalize)
         return self
 
     def ratings(self, task: Task, X: Matrix, known: Supervision) -> tuple[Rating, Rating]:
@@ -331,6 +331,11 @@ class Learner(MetricTransformer, ABC):
                 metric, decision=replace(metric.decision, threshold=-float(solution.bias))
             )
         return metric
+
+    def _refitted(self, task: Task) -> Point:
+        """Return the M of another task, from a cold start, and leave this learner as it is."""
+        other: Learner = clone(self)
+        return other.adopt(replace(task, decides=False), other.optimise(task, None)).solution_.point
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Release 0.1.0 left no row out.

@@ -179,7 +179,11 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         return self.classes_[similar.astype(np.int64)]
 
     def predict_proba(self, pairs: ArrayLike) -> Matrix:
-        """Return the probabilities of ``classes_``. They do not move with the threshold."""
+        """Return the probabilities of ``classes_``.
+
+        They do not move with the threshold, so :meth:`predict` cuts them at
+        ``metric_.decision.cut``, and not at one half.
+        """
         similar = self._decision().probability(-self.decision_function(pairs))
         return np.column_stack([1 - similar, similar])
 

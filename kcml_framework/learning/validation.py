@@ -128,10 +128,11 @@ def check_search(
 def stack_search(
     queries: Any, documents: Any, matches: Any, relevance: Any
 ) -> tuple[Matrix, Matches]:
-    """Return the queries above the documents as one float32 array, and their matches."""
+    """Return the queries above the documents as one float32 array, and their matches.
+
+    Equal rows become one, so that a copy of a match is no negative and no copy is held out.
+    """
     queries, documents, known = check_search(queries, documents, matches, relevance)
-    if len(documents) < 2:
-        raise ValueError("There is only one document, so nothing can be ranked. Give more.")
     shape = (known.n_rows, queries.shape[1])
     require_memory(
         4 * shape[0] * shape[1],
@@ -144,4 +145,12 @@ def stack_search(
     ):
         for block, rows in finite_blocks(given, name, np.float32):
             part[block] = rows
-    return X, known
+    kept, known = known.merged(X)
+    if len(kept) < 2:
+        raise ValueError("There is only one document, so nothing can be ranked. Give more.")
+    if len(kept) < len(documents):
+        # Each row moves up, so a block overwrites no row that is still to be moved.
+        stacked = known.parted(X)[1]
+        for block in blocks(len(kept), _BLOCK_ENTRIES // X.shape[1]):
+            stacked[block] = stacked[kept[block]]
+    return X[: known.n_rows], known

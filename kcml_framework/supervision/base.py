@@ -36,10 +36,17 @@ class Rating(NamedTuple):
         return cls(value, np.concatenate(listed) if listed else float(sum(sizes)))
 
     @classmethod
-    def of(cls, merits: Vector | Mask) -> "Rating":
-        """Return the rating of cases that have these merits."""
+    def of(cls, merits: Vector | Mask, copies: Indices | None = None) -> "Rating":
+        """Return the rating of cases that have these merits.
+
+        Those with the same number in ``copies`` are one case, so that its error is not understated.
+        """
         cases = np.asarray(merits, np.float64)
-        return cls(float(cases.mean()), cases)
+        value = float(cases.mean())
+        if copies is not None:
+            excess = np.bincount(np.unique(copies, return_inverse=True)[1], cases - value)
+            cases = value + excess * len(excess) / len(cases)
+        return cls(value, cases)
 
     def over(self, other: "Rating", least_error: bool = False) -> tuple[float, float]:
         """Return the gain over another rating of the same cases, and its standard error.
@@ -69,6 +76,8 @@ class Supervision(ABC):
     scorings: ClassVar[tuple[str, ...]]
     #: Whether the nearest rows predict something about a row, so that their number k counts.
     predicts: ClassVar[bool] = True
+    #: The guess that :meth:`trivial_score` scores, in words.
+    trivial_guess: ClassVar[str] = ""
     n_rows: int
     #: The call that tunes on this kind.
     tuner: ClassVar[str]
@@ -97,7 +106,10 @@ class Supervision(ABC):
 
     @abstractmethod
     def folds(self, cv: Any, X: Any, groups: Any, random: Any, scoring: str = "") -> list[Fold]:
-        """Split the rows by a scikit-learn ``cv``; a number means shuffled folds."""
+        """Split the rows by a scikit-learn ``cv``; a number means shuffled folds.
+
+        Equal rows of X must stay on one side of such a fold.
+        """
 
     def part(self, count: int, random: np.random.RandomState) -> Indices:
         """Return rows that hold about one in ``count`` of the cases, and can be learned from."""
@@ -120,6 +132,17 @@ class Supervision(ABC):
     def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Any]:
         """Return what to pass to a learner that takes these kinds."""
 
+    def split(self) -> "tuple[Supervision, Supervision] | None":
+        """Return most of this and the rest, over the same rows, where :meth:`rate` can be fooled.
+
+        A leave-one-out rating sees every other row. One of given constraints sees only those.
+        """
+        return None
+
+    def trivial_score(self) -> float | None:
+        """Return what a guess that ignores the rows gets in :meth:`held_out`, if that is known."""
+        return None
+
     def refuse_measurements(self, X: Matrix) -> None:  # noqa: B027
         """Refuse supervision that, as these rows show, is not of the kind that it was taken for."""
 
@@ -137,11 +160,12 @@ class Supervision(ABC):
 
     def tested(self, fold: Fold) -> Constraints:
         """Return constraints on the fold's test rows, in the numbers of all rows."""
-        return self.among(fold.test).pairs(np.random.RandomState(0)).renumbered(fold.test)
+        rows = fold.distinct_test
+        return self.among(rows).pairs(np.random.RandomState(0)).renumbered(rows)
 
     def n_tested(self, fold: Fold) -> float:
         """Return how many independent cases :meth:`tested` is worth."""
-        return len(fold.test)
+        return len(fold.distinct_test)
 
 
 def kinds_taken(learner: Any) -> set[str]:

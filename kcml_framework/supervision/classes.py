@@ -8,11 +8,12 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.utils import check_random_state
 
-from kcml_framework.model.backend import Backend, backend_for, class_neighbors, nearest_neighbors
+from kcml_framework.model.backend import Backend, backend_for, class_neighbors
 from kcml_framework.model.constraints import Doublets
 from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision, rated_rows
-from kcml_framework.supervision.folds import USUAL_FOLDS, Fold, OpenFold, make_folds
+from kcml_framework.supervision.copies import copies_to_hold_out, nearest_others
+from kcml_framework.supervision.folds import USUAL_FOLDS, Fold, make_folds
 from kcml_framework.supervision.labels import (
     UNLABELLED,
     check_classes,
@@ -20,7 +21,7 @@ from kcml_framework.supervision.labels import (
     continuous_target,
     unlabelled_marks,
 )
-from kcml_framework.support.arrays import Indices, Labels, Matrix, class_means
+from kcml_framework.support.arrays import Indices, Labels, Matrix, class_means, row_blocks
 from kcml_framework.support.checks import check_count
 from kcml_framework.support.memory import require_memory
 
@@ -45,6 +46,7 @@ class Classes(Supervision):
 
     measure = "leave-one-out 1-NN accuracy"
     scorings = ("accuracy", "map_at_r", "roc_auc", "eer")
+    trivial_guess = "Always naming the largest class"
     tuner = "MetricLearnerCV()"
 
     def __init__(self, labels: Indices, names: Labels | None = None) -> None:
@@ -112,13 +114,13 @@ class Classes(Supervision):
 
     def folds(self, cv: Any, X: Any, groups: Any, random: Any, scoring: str = "") -> list[Fold]:
         """Split the rows. Classes too small to be both learned and scored are held out whole."""
-        cv = USUAL_FOLDS if cv is None else cv
+        cv, copies = USUAL_FOLDS if cv is None else cv, copies_to_hold_out(X, cv)
         if groups is None and isinstance(cv, Integral) and self._is_fine(int(cv), scoring):
             check_count("cv", cv, least=2)
-            splits = self._whole_classes(int(cv), check_random_state(random))
+            splits = self._whole_classes(int(cv), check_random_state(random), copies)
         else:
-            splits = make_folds(cv, X, self.labels, groups, random)
-        folds = [Fold(train, test[self.labels[test] >= 0]) for train, test in splits]
+            splits = make_folds(cv, X, self.labels, groups, random, copies=copies)
+        folds = [Fold(train, test[self.labels[test] >= 0], copies) for train, test in splits]
         for fold in folds:
             tested = np.unique(self.labels[fold.test])
             if len(tested) < 2 and not np.isin(tested, self.labels[fold.train]).any():
@@ -159,29 +161,50 @@ class Classes(Supervision):
         """
         y = self.labels
         rows, own = fold.train[y[fold.train] >= 0], None
-        if isinstance(fold, OpenFold):
+        if fold.searches_all:
             rows, own = self.known, np.searchsorted(self.known, fold.test)
         elif not np.isin(y[fold.test], y[rows]).any():
             rows, own = fold.test, np.arange(len(fold.test))
-        most = max(min(max(ks), len(rows) - (own is not None)), 1)
-        neighbors = nearest_neighbors(X[fold.test], X[rows], most, own)
-        labels = np.where(neighbors >= 0, y[rows][neighbors], -1)
-        return [Rating.of(vote(labels[:, :k]) == y[fold.test]) for k in ks]
+        neighbors = nearest_others(X[fold.test], X[rows], max(ks), own, fold.copies_among(rows))
+        labels, copies = (
+            np.where(neighbors >= 0, y[rows][neighbors], -1),
+            fold.copies_among(fold.test),
+        )
+        return [Rating.of(vote(labels[:, :k]) == y[fold.test], copies) for k in ks]
 
-    def predict(self, queries: Matrix, X: Matrix, k: int, own: Indices | None = None) -> Labels:
+    def trivial_score(self) -> float:
+        return float(np.bincount(self.for_miner()).max() / self.size)
+
+    def predict(
+        self,
+        queries: Matrix,
+        X: Matrix,
+        k: int,
+        own: Indices | None = None,
+        copies: Indices | None = None,
+    ) -> Labels:
         """Name each query's class by its k nearest of these rows; a tie goes to the nearest.
 
-        ``own`` names, for each query, one labelled row to pass over, or -1.
+        ``own`` names, for each query, one labelled row to pass over, or -1. The rows that have its
+        number in ``copies`` are passed over too.
         """
-        return self.names[vote(self._ballots(queries, X, k, own))]
+        return self.names[vote(self._ballots(queries, X, k, own, copies))]
 
-    def chances(self, queries: Matrix, X: Matrix, k: int, own: Indices | None = None) -> Matrix:
+    def chances(
+        self,
+        queries: Matrix,
+        X: Matrix,
+        k: int,
+        own: Indices | None = None,
+        copies: Indices | None = None,
+    ) -> Matrix:
         """Return each class's share of those k votes."""
-        labels, rows = self._ballots(queries, X, k, own), np.arange(len(queries))
+        labels, rows = self._ballots(queries, X, k, own, copies), np.arange(len(queries))
         votes = np.zeros((len(queries), len(self.names)))
         np.add.at(votes, (rows[:, None], labels), 1.0)
         votes[rows, vote(labels)] += _TIE_BREAK
-        return np.asarray(votes / votes.sum(axis=1, keepdims=True))
+        votes /= votes.sum(axis=1, keepdims=True)
+        return votes
 
     def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Indices]:
         if set(takes) == {"matches"}:
@@ -193,9 +216,11 @@ class Classes(Supervision):
             )
         return (X, self.labels) if "partial" in takes else self._labelled(X)
 
-    def _ballots(self, queries: Matrix, X: Matrix, k: int, own: Indices | None) -> Indices:
+    def _ballots(
+        self, queries: Matrix, X: Matrix, k: int, own: Indices | None, copies: Indices | None
+    ) -> Indices:
         X, y = self._labelled(X)
-        return y[nearest_neighbors(queries, X, min(k, len(y) - (own is not None)), own)]
+        return y[nearest_others(queries, X, k, own, copies)]
 
     def _is_fine(self, n_folds: int, scoring: str) -> bool:
         """Say whether a typical row's class is too small to split, and there are enough classes."""
@@ -205,13 +230,18 @@ class Classes(Supervision):
         least = 3 if _held_together(scoring) == 1 else 2 * n_folds
         return bool(np.median(sizes[y]) < least and np.sum(sizes > 1) >= 4)
 
-    def _whole_classes(self, n_folds: int, random: np.random.RandomState) -> list[Fold]:
+    def _whole_classes(
+        self, n_folds: int, random: np.random.RandomState, copies: Indices | None
+    ) -> list[Fold]:
         """Deal the classes out, those that have a similar pair first."""
         paired = np.bincount(self.for_miner()) > 1
         n_folds = min(n_folds, int(paired.sum()) // 2)
         turns = np.argsort(np.lexsort([random.permutation(len(paired)), ~paired])) % n_folds
         owners = np.where(self.labels >= 0, turns[self.labels], -1)
-        return [Fold(*map(np.flatnonzero, (owners != n, owners == n))) for n in range(n_folds)]
+        return [
+            Fold.apart(np.flatnonzero(owners != n), np.flatnonzero(owners == n), copies)
+            for n in range(n_folds)
+        ]
 
     def _labelled(self, X: Matrix) -> tuple[Matrix, Indices]:
         return (X if self.kind == "classes" else X[self.known]), self.labels[self.known]
@@ -224,10 +254,14 @@ def _held_together(scoring: str) -> int:
 
 def vote(neighbor_labels: Indices) -> Indices:
     """Return each row's commonest label; of tied ones, the one that comes first."""
-    counts = np.zeros(neighbor_labels.shape, np.int64)
-    for column in neighbor_labels.T:
-        counts += neighbor_labels == column[:, None]
-    return np.asarray(neighbor_labels[np.arange(len(counts)), counts.argmax(axis=1)])
+    winners = np.empty(len(neighbor_labels), neighbor_labels.dtype)
+    for block in row_blocks(neighbor_labels):
+        labels = neighbor_labels[block]
+        rows = np.arange(len(labels))
+        keys = rows[:, None] * (np.ptp(labels) + 1) + labels
+        _, places, counts = np.unique(keys.ravel(), return_inverse=True, return_counts=True)
+        winners[block] = labels[rows, counts[places].reshape(labels.shape).argmax(axis=1)]
+    return winners
 
 
 def draw_pairs(y: Indices, n_pairs: int | None, random: np.random.RandomState) -> Doublets:

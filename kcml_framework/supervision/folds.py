@@ -1,7 +1,9 @@
-"""Splitting the rows."""
+"""Splitting the rows. Equal rows never straddle a split that is drawn here."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
@@ -12,19 +14,47 @@ from kcml_framework.support.checks import check_count
 USUAL_FOLDS = 5
 
 
-class Fold(NamedTuple):
-    """The row numbers of one split."""
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """The row numbers of one split. It unpacks as scikit-learn's do."""
 
     train: Indices
     test: Indices
+    #: A number for each row of X, the same for equal rows; None if all rows differ.
+    copies: Indices | None = None
+    #: Whether a test row seeks neighbours among all other rows, and not only the training ones.
+    searches_all: bool = False
 
+    def __iter__(self) -> Iterator[Indices]:
+        return iter((self.train, self.test))
 
-class OpenFold(Fold):
-    """A split whose test rows seek neighbours among all other rows, not only the training ones."""
+    @classmethod
+    def apart(cls, train: Indices, test: Indices, copies: Indices | None) -> "Fold":
+        """Return the split, less the training rows that equal a test row."""
+        if copies is not None:
+            train = train[~np.isin(copies[train], copies[test])]
+        return cls(train, test, copies)
+
+    def copies_among(self, rows: Indices) -> Indices | None:
+        """Return ``copies`` for these rows."""
+        return None if self.copies is None else self.copies[rows]
+
+    @property
+    def distinct_test(self) -> Indices:
+        """The test rows, with only the first of equal ones."""
+        if self.copies is None:
+            return self.test
+        return self.test[np.sort(np.unique(self.copies[self.test], return_index=True)[1])]
 
 
 def make_folds(
-    cv: Any, X: Any, y: Labels, groups: Any, random_state: Any, stratify: bool = True
+    cv: Any,
+    X: Any,
+    y: Labels,
+    groups: Any,
+    random_state: Any,
+    stratify: bool = True,
+    copies: Indices | None = None,
 ) -> list[Fold]:
     """Split by a scikit-learn ``cv``. A number, or None, means shuffled folds or whole groups."""
     if groups is not None and len(groups) != len(y):
@@ -34,22 +64,42 @@ def make_folds(
     rows, cv = np.arange(len(y)), USUAL_FOLDS if cv is None else cv
     if not isinstance(cv, Integral):
         splits = check_cv(cv).split(X, y, groups)
+        folds = [Fold(rows[train], rows[test], copies) for train, test in splits]
     else:
         check_count("cv", cv, least=2)
-        shuffled = {"shuffle": True, "random_state": random_state}
         if groups is not None:
-            splits = GroupKFold(cv, **shuffled).split(rows, y, groups)
-        elif stratify:
-            # Padding the small classes keeps scikit-learn from warning of them.
-            names, sizes = np.unique(y, return_counts=True)
-            padded = np.append(
-                y, np.repeat(names, np.maximum(min(int(cv), int(sizes.max())) - sizes, 0))
-            )
-            parts = StratifiedKFold(cv, **shuffled).split(padded, padded)
-            splits = ((train[train < len(y)], test[test < len(y)]) for train, test in parts)
+            splits = GroupKFold(cv, shuffle=True, random_state=random_state).split(rows, y, groups)
+        elif copies is None:
+            splits = _shuffled(int(cv), y if stratify else None, len(y), random_state)
         else:
-            splits = KFold(cv, **shuffled).split(rows)
-    folds = [Fold(rows[train], rows[test]) for train, test in splits]
+            splits = _with_copies(int(cv), y if stratify else None, copies, random_state)
+        folds = [Fold.apart(train, test, copies) for train, test in splits]
     if not folds or not all(len(fold.train) and len(fold.test) for fold in folds):
         raise ValueError(f"cv={cv!r} gave no splits, or an empty one.")
     return folds
+
+
+def _shuffled(
+    n_folds: int, classes: Labels | None, n_rows: int, random_state: Any
+) -> Iterable[tuple[Indices, Indices]]:
+    if classes is None:
+        return list(KFold(n_folds, shuffle=True, random_state=random_state).split(range(n_rows)))
+    # Padding the small classes keeps scikit-learn from warning of them.
+    names, sizes = np.unique(classes, return_counts=True)
+    lacking = np.maximum(min(n_folds, int(sizes.max())) - sizes, 0)
+    padded = np.append(classes, np.repeat(names, lacking))
+    parts = StratifiedKFold(n_folds, shuffle=True, random_state=random_state).split(padded, padded)
+    return [(train[train < n_rows], test[test < n_rows]) for train, test in parts]
+
+
+def _with_copies(
+    n_folds: int, classes: Labels | None, copies: Indices, random_state: Any
+) -> Iterator[tuple[Indices, Indices]]:
+    """Split the distinct rows, and keep each with its copies."""
+    firsts = np.unique(copies)
+    classes = None if classes is None else classes[firsts]
+    if classes is not None and np.unique(classes, return_counts=True)[1].max() < n_folds:
+        classes = None
+    for _, test in _shuffled(n_folds, classes, len(firsts), random_state):
+        held = np.isin(copies, firsts[test])
+        yield np.flatnonzero(~held), np.flatnonzero(held)

@@ -13,6 +13,7 @@ from kcml_framework.model.constraints import Constraints, Doublets
 from kcml_framework.model.geometry import squared_distances
 from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision, shuffled
+from kcml_framework.supervision.copies import copies_to_hold_out
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold, make_folds
 from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector
 
@@ -20,6 +21,9 @@ from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector
 _RATED_PAIRS = 200_000
 # Rows that constraints join stay in one fold, unless that would put this share of all in one.
 _LARGEST_GROUP = 0.1
+# To check a fit, one constraint in this many is held out, if there are enough to show anything.
+_HELD_ONE_IN = 3
+_FEWEST_TO_SPLIT = 30
 # The random pairs that stand in for dissimilar ones.
 _RANDOM_PER_ROW = 2
 _RANDOM_AT_LEAST = 500
@@ -100,24 +104,30 @@ class Given(Supervision):
 
     def folds(self, cv: Any, X: Any, groups: Any, random: Any, scoring: str = "") -> list[Fold]:
         """Split the rows. No training constraint names a test row; a tested one starts with one."""
-        indices = self.constraints.indices
-        if groups is None and (cv is None or isinstance(cv, Integral)):
-            groups = self._groups()
-            # Rows that head no constraint would leave a fold with nothing to test.
-            used = np.isin(groups, groups[indices[:, 0]])
-            rows = np.flatnonzero(used)
-            if (most := self.most_folds(None)) < int(cv or USUAL_FOLDS):
-                raise ValueError(
-                    f"The constraints can be split into {most} independent parts at most, which is "
-                    f"too few for {cv or USUAL_FOLDS} folds. Give more, or fit {advised('pairs')}."
-                )
-            parts = make_folds(cv, rows, rows, groups[rows], random)
-            everything = np.arange(self.n_rows)
-            return [Fold(np.setdiff1d(everything, rows[test]), rows[test]) for _, test in parts]
-        return make_folds(cv, X, np.zeros(self.n_rows), groups, random)
+        heads, copies = self.constraints.indices[:, 0], copies_to_hold_out(X, cv)
+        if groups is not None or not (cv is None or isinstance(cv, Integral)):
+            return make_folds(cv, X, np.zeros(self.n_rows), groups, random, copies=copies)
+        groups, n_folds = self._groups(copies), int(USUAL_FOLDS if cv is None else cv)
+        if (most := self.most_folds(None)) < n_folds or (most := self.most_folds(groups)) < 2:
+            raise ValueError(
+                f"The constraints can be split into {most} independent parts at most, which is "
+                f"too few for {n_folds} folds. Give more, or fit {advised('pairs')}."
+            )
+        # Rows that head no constraint would leave a fold with nothing to test.
+        rows, everything = np.flatnonzero(np.isin(groups, groups[heads])), np.arange(self.n_rows)
+        parts = make_folds(min(n_folds, most), rows, rows, groups[rows], random)
+        return [Fold(np.setdiff1d(everything, rows[test]), rows[test], copies) for _, test in parts]
 
     def part(self, count: int, random: np.random.RandomState) -> Indices:
         return np.unique(self.constraints.indices[random.permutation(self.size)[::count]])
+
+    def split(self) -> tuple[Supervision, Supervision] | None:
+        if self.size < _FEWEST_TO_SPLIT:
+            return None
+        held, kept = np.split(shuffled(self.size), [self.size // _HELD_ONE_IN])
+        return Given(self.constraints[kept], self.n_rows), Given(
+            self.constraints[held], self.n_rows
+        )
 
     def most_folds(self, groups: Any, scoring: str = "") -> int:
         groups = self._groups() if groups is None else np.asarray(groups)
@@ -136,7 +146,8 @@ class Given(Supervision):
         return Given(held, len(rows)).completed().constraints.renumbered(rows)
 
     def n_tested(self, fold: Fold) -> float:
-        return len(self._headed_in(fold))
+        indices = self._headed_in(fold).indices
+        return len(np.unique(indices if fold.copies is None else fold.copies[indices], axis=0))
 
     def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> list[Rating]:
         agreement = Given(self.tested(fold), self.n_rows).rate(X).value
@@ -166,11 +177,13 @@ class Given(Supervision):
         links = sparse.coo_array((np.ones(indices.size), ends), (self.n_rows,) * 2)
         return np.asarray(connected_components(links, directed=False)[1])
 
-    def _groups(self) -> Indices:
-        """Number the rows, alike if they should stay in one fold."""
-        groups, heads = self._linked(), self.constraints.indices[:, 0]
+    def _groups(self, copies: Indices | None = None) -> Indices:
+        """Number the rows, alike if they should stay in one fold. ``copies`` always do."""
+        rows = np.arange(self.n_rows) if copies is None else copies
+        groups = Given(self.constraints.renumbered(rows), self.n_rows)._linked()[rows]
+        heads = self.constraints.indices[:, 0]
         tangled = np.bincount(groups[heads]).max() > max(_LARGEST_GROUP * len(heads), 1)
-        return np.arange(self.n_rows) if tangled else groups
+        return rows if tangled else groups
 
 
 def sides(constraints: Constraints) -> tuple[Indices, Mask, Vector]:

@@ -13,7 +13,7 @@ from kcml_framework.model.constraints import Constraints, Doublets
 from kcml_framework.supervision.base import Rating, shuffled
 from kcml_framework.supervision.folds import Fold, make_folds
 from kcml_framework.supervision.given import Given
-from kcml_framework.support.arrays import Indices, Matrix, Vector
+from kcml_framework.support.arrays import Indices, Matrix, Vector, first_copies
 
 #: The scorings look at this many documents for each query.
 DEPTH = 10
@@ -75,6 +75,19 @@ class Matches(Given):
         if not len(kept):
             raise ValueError("No match has a relevance above zero. Give at least one.")
         return cls(pairs[kept], grades[kept], n_queries, n_documents)
+
+    def merged(self, X: Matrix) -> tuple[Indices, "Matches"]:
+        """Make one of equal queries, and of equal documents, with the best of their relevances.
+
+        Return the documents that are left, and their matches. A query keeps its place, since the
+        user's folds may name it, but its matches go to the first that equals it.
+        """
+        queries, documents = map(first_copies, self.parted(X))
+        kept, numbers = np.unique(documents, return_inverse=True)
+        order = np.argsort(-self.relevance, kind="stable")
+        pairs = np.column_stack([queries[self.matches[order, 0]], numbers[self.matches[order, 1]]])
+        best = np.unique(pairs @ [len(kept), 1], return_index=True)[1]
+        return kept, Matches(pairs[best], self.relevance[order[best]], self.n_queries, len(kept))
 
     @property
     def kind(self) -> str:
@@ -175,6 +188,9 @@ class Matches(Given):
 
     def part(self, count: int, random: np.random.RandomState) -> Indices:
         return self._with_matches(random.permutation(self.asked)[::count])
+
+    def split(self) -> None:
+        """A match is rated among all documents, and not only against those it was learned with."""
 
     def among(self, rows: Indices) -> "Matches":
         numbers, n_queries = np.full(self.n_rows, -1), int(np.sum(rows < self.n_queries))

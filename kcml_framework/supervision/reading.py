@@ -14,6 +14,15 @@ from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import Matrix
 from kcml_framework.support.warning import warn
 
+# Each kind of supervision in words, and the call that takes it.
+_CALLS = {
+    "classes": ("labels", "fit(X, y)"),
+    "partial": ("labels", "fit(X, y)"),
+    "target": ("a numeric target", "fit(X, y)"),
+    "constraints": ("pairs or triplets", "fit_constraints(X, constraints)"),
+    "matches": ("queries and documents", "fit_search(queries, documents)"),
+}
+
 
 def supervision_of(X: Matrix, y: Any, takes: Collection[str]) -> Classes | Target | Matches:
     """Check y, as a target or as labels; matches are checked already."""
@@ -31,6 +40,16 @@ def supervision_of(X: Matrix, y: Any, takes: Collection[str]) -> Classes | Targe
     classes = Classes.of(y, len(X), UNLABELLED if "partial" in takes else None)
     classes.refuse_measurements(X)
     return classes
+
+
+def not_taken(learner: Any, kind: str) -> ValueError:
+    """Return the error for supervision that a learner does not take, with what would work."""
+    taken, call = _CALLS[learner.takes()[0]]
+    purpose = {"constraints": "pairs", "matches": "search"}.get(kind, kind)
+    return ValueError(
+        f"{type(learner).__name__} learns from {taken}, not from {_CALLS[kind][0]}. Use {call}, "
+        f"or a method such as {advised(purpose)}."
+    )
 
 
 def supervision_for(

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.model.backend import Backend, backend_for, nearest_neighbors
+from kcml_framework.model.backend import Backend, backend_for
 from kcml_framework.model.constraints import Doublets
 from kcml_framework.supervision.base import Rating, Supervision, rated_rows
 from kcml_framework.supervision.classes import Classes
-from kcml_framework.supervision.folds import Fold, OpenFold, make_folds
+from kcml_framework.supervision.copies import copies_to_hold_out, nearest_others
+from kcml_framework.supervision.folds import Fold, make_folds
 from kcml_framework.supervision.labels import check_target
 from kcml_framework.support.arrays import Indices, Matrix, Vector
 
@@ -24,6 +25,7 @@ class Target(Supervision):
 
     measure = "leave-one-out 5-NN R²"
     scorings = ("r2",)
+    trivial_guess = "Always giving the mean"
     tuner = 'MetricLearnerCV(scoring="r2")'
 
     def __init__(self, values: Vector) -> None:
@@ -65,7 +67,9 @@ class Target(Supervision):
         return self._slices().pairs(random)
 
     def folds(self, cv: Any, X: Any, groups: Any, random: Any, scoring: str = "") -> list[Fold]:
-        return make_folds(cv, X, self.values, groups, random, stratify=False)
+        return make_folds(
+            cv, X, self.values, groups, random, stratify=False, copies=copies_to_hold_out(X, cv)
+        )
 
     def among(self, rows: Indices) -> "Target":
         return Target(self.values[rows])
@@ -76,18 +80,28 @@ class Target(Supervision):
         The variance is that of all rows, so that a fold of one row has a score too.
         """
         y, rows, own = self.for_miner(), fold.train, None
-        if isinstance(fold, OpenFold):
+        if fold.searches_all:
             rows, own = np.arange(len(y)), fold.test
         queries, known = X[fold.test], X[rows]
-        most = min(max(ks), len(rows) - (own is not None))
-        neighbors = nearest_neighbors(queries, known, most, own)
+        neighbors = nearest_others(queries, known, max(ks), own, fold.copies_among(rows))
         weights, values = closeness(queries, known, neighbors), y[rows][neighbors]
         guesses = (np.average(values[:, :k], axis=1, weights=weights[:, :k]) for k in ks)
-        return [Rating.of(1 - (guess - y[fold.test]) ** 2) for guess in guesses]
+        copies = fold.copies_among(fold.test)
+        return [Rating.of(1 - (guess - y[fold.test]) ** 2, copies) for guess in guesses]
 
-    def predict(self, queries: Matrix, X: Matrix, k: int, own: Indices | None = None) -> Vector:
+    def trivial_score(self) -> float:
+        return 0.0
+
+    def predict(
+        self,
+        queries: Matrix,
+        X: Matrix,
+        k: int,
+        own: Indices | None = None,
+        copies: Indices | None = None,
+    ) -> Vector:
         """Return the distance-weighted mean target of each query's k nearest of these rows."""
-        neighbors = nearest_neighbors(queries, X, min(k, len(X) - (own is not None)), own)
+        neighbors = nearest_others(queries, X, k, own, copies)
         weights = closeness(queries, X, neighbors)
         return np.asarray(np.average(self.values[neighbors], axis=1, weights=weights))
 

@@ -61,7 +61,7 @@ def empty_beside(X: Matrix, shape: tuple[int, ...], dtype: Any) -> Matrix:
     return np.empty_like(X, dtype=dtype, order="C", subok=False, shape=shape)
 
 
-def row_blocks(X: Matrix) -> list[slice]:
+def row_blocks(X: NDArray[Any]) -> list[slice]:
     """Cut the rows into blocks that are cheap to copy."""
     return blocks(len(X), max(_BLOCK_ENTRIES // max(X.shape[1], 1), _PRODUCT_ROWS))
 
@@ -157,16 +157,20 @@ def class_means(X: Matrix, y: Indices) -> Matrix:
 
 
 def first_copies(X: NDArray[Any]) -> Indices:
-    """Return, for each row, the number of the first row that equals it, or rarely its own."""
+    """Return, for each row, the number of the first row that equals it."""
     # Sorting whole rows is slow, so they are matched through one number for each.
     probe = np.random.default_rng(0).random(X.shape[1])
     sketch = by_blocks(lambda rows: np.einsum("ij,j->i", rows, probe), X, np.float64)
     _, first, places = np.unique(sketch, return_index=True, return_inverse=True)
-    firsts = first[places]
+    firsts, unequal = first[places], np.zeros(len(X), bool)
     for block in row_blocks(X):
         later = np.flatnonzero(firsts[block] != np.arange(block.start, block.stop)) + block.start
-        unequal = later[(X[firsts[later]] != X[later]).any(axis=1)]
-        firsts[unequal] = unequal
+        if len(later):
+            unequal[later] = (X[firsts[later]] != X[later]).any(axis=1)
+    # Beside a huge column, rows that differ in the others share their number.
+    if len(rows := np.flatnonzero(unequal)):
+        _, first, places = np.unique(X[rows], axis=0, return_index=True, return_inverse=True)
+        firsts[rows] = rows[first[places.ravel()]]
     return firsts
 
 

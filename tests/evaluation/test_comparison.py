@@ -63,8 +63,8 @@ def test_baselines_are_always_there_and_no_name_hides_another():
     assert list(compare({"lda": PCA(1)}, X, y, cv=2).index) == [*BASELINES, "lda (2)"]
 
 
-def test_groups_keep_copies_of_a_row_on_one_side():
-    rows = np.random.RandomState(0).randn(40, 3).repeat(4, axis=0)
+def test_groups_keep_near_copies_of_a_row_on_one_side():
+    rows = np.random.RandomState(0).randn(40, 3).repeat(4, axis=0) + 1e-6 * np.arange(160)[:, None]
     groups = np.arange(160) // 4
     assert compare([], rows, groups % 2).error["euclidean"] < 0.05
     assert compare([], rows, groups % 2, groups=groups).error["euclidean"] > 0.3

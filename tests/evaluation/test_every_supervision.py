@@ -201,7 +201,7 @@ def test_on_many_cases_most_candidates_see_only_a_part_of_them(monkeypatch, kind
     assert_gains_on_new_people(model)
 
 
-@pytest.mark.parametrize(("limit", "n_fits"), [(0.5, 0), (6.5, 3)])
+@pytest.mark.parametrize(("limit", "n_fits"), [(0.5, 0), (4.5, 3)])
 def test_no_fit_starts_after_the_time_limit(monkeypatch, limit, n_fits):
     """The clock gains a second whenever it is read: once at the start, and once for each trial."""
     clock = SimpleNamespace(time=itertools.count().__next__, perf_counter=lambda: 0.0)

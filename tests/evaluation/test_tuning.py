@@ -136,8 +136,9 @@ def test_groups_can_hold_out_whole_classes(watched, scoring):
     assert search.best_score_ == 1
 
 
-def test_groups_keep_copies_of_a_row_on_one_side():
+def test_groups_keep_near_copies_of_a_row_on_one_side():
     rows, groups = np.random.RandomState(0).randn(40, 3).repeat(4, axis=0), np.arange(160) // 4
+    rows += 1e-6 * np.arange(160)[:, None]
     search = MetricLearnerCV(["triplet_svm"], **SMALL | {"cv": None})
     assert search.fit(rows, groups % 2).best_score_ > 0.95
     assert search.fit(rows, groups % 2, groups=groups.astype(str)).best_score_ < 0.75

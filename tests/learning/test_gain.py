@@ -1,6 +1,7 @@
 """A fit is no worse than its start, or says so; and little supervision moves it little."""
 
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -18,8 +19,8 @@ from kcml_framework import (
     knn_error,
     pair_roc_auc,
 )
-from kcml_framework.extend import ClosedForm, draw_pairs, unit_rows
-from kcml_plugins.methods import ITML, LDML, LMNN, MCML, DoubletSVM, PriorSVM, TripletSVM
+from kcml_framework.extend import Classes, ClosedForm, Given, draw_pairs, unit_rows
+from kcml_plugins.methods import ITML, LDML, LMNN, MCML, MMC, DoubletSVM, PriorSVM, TripletSVM
 
 pytestmark = pytest.mark.filterwarnings(
     "error::kcml_framework.NoGainWarning", "ignore::kcml_framework.SmallClassWarning"
@@ -165,3 +166,25 @@ def test_a_catch_all_class_does_not_take_over_the_random_pairs(learner):
     fitted = learner().fit(rows, labels)
     learned = knn_error(fitted.transform(rows), labels, fitted.transform(new), tight)
     assert learned < knn_error(rows, labels, new, tight)
+
+
+def test_a_metric_that_fits_only_its_own_pairs_is_reported():
+    random = np.random.RandomState(0)
+    y = random.randint(30, size=900)
+    X = 0.45 * random.randn(30, 80)[y] + random.randn(900, 80)
+    pairs = draw_pairs(y, 500, random)
+    with pytest.warns(NoGainWarning, match="that a second fit did not see"):
+        fitted = MMC().fit_constraints(X, pairs)
+    assert Given(pairs, 900).rate(fitted.transform(X)).value > Given(pairs, 900).rate(X).value
+    assert Classes(y).rate(fitted.transform(X)).value < Classes(y).rate(X).value / 2
+    with warnings.catch_warnings(action="error"):
+        PriorSVM().fit_constraints(X, pairs)
+
+
+def test_a_metric_that_rightly_changes_every_neighbour_is_not():
+    random = np.random.RandomState(0)
+    y = random.randint(3, size=600)
+    X = np.column_stack([y + 0.2 * random.randn(600), random.randn(600, 12)])
+    with warnings.catch_warnings(action="error"):
+        fitted = MMC().fit_constraints(X, draw_pairs(y, 600, random))
+    assert Classes(y).rate(fitted.transform(X)).value > 0.95
