@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 # Matched exactly, because 'Na' and 'None' are real categories.
 GAP_WORDS = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"})
 # Among numbers these can mean nothing else, in any letter case.
-NUMERIC_GAP_WORDS = frozenset({"na", "n/a", "nan", "null", "none", "-", "--", ".", "–", "—"})
+NUMERIC_GAP_WORDS = frozenset({"na", "n/a", "nan", "nat", "null", "none", "-", "--", ".", "–", "—"})
 
 _PLAIN = str.maketrans({"−": "-", "–": "-", "’": "'"})
 # Full-width ASCII only: all of NFKC would also merge categories such as 10² and 102.
@@ -57,7 +57,7 @@ class Text(NamedTuple):
         import pandas as pd
 
         codes, values = pd.factorize(column, use_na_sentinel=False)
-        return cls(codes, ["" if pd.isna(value) is True else str(value) for value in values])
+        return cls(codes, ["" if pd.isna(value) is True else spelled(value) for value in values])
 
     def each(self, meaning: Callable[[str], Any]) -> NDArray[Any]:
         """Return every row's meaning, worked out once for each distinct value."""
@@ -71,6 +71,14 @@ class Text(NamedTuple):
     def cells(self) -> list[str]:
         """Return every row's text, without stray spaces."""
         return list(map([tidy(value) for value in self.values].__getitem__, self.codes))
+
+
+def spelled(value: object) -> str:
+    """A typed cell as text. A whole number that became a float, beside a gap, stays whole."""
+    if isinstance(value, bytes):
+        return value.decode()
+    whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return f"{value:.0f}" if whole else str(value)
 
 
 def tidy(text: str) -> str:
@@ -131,8 +139,9 @@ def name_key(name: str) -> str:
 def category_key(text: str, exact: bool = False) -> str:
     """The form in which categories are compared, where ``1``, ``1.0`` and ``1,00`` are one.
 
-    Unless ``exact``, so are ``Yes``, ``yes.`` and the same word in full-width letters.
+    Unless ``exact``, so are ``Yes``, ``yes.`` and the same word in full-width letters. A date is
+    the same with the time of midnight, which a workbook gives it.
     """
     text = tidy(text) if exact else re.sub(r"(?<=\w)\.$", "", folded(text.translate(_NARROW)))
     whole = re.fullmatch(r"([+-]?\d+)[.,]0{1,2}", text)
-    return whole[1] if whole else text
+    return whole[1] if whole else text.removesuffix(" 00:00:00")

@@ -1,20 +1,24 @@
 """A table made ready for learning, and the steps to it that fitting and transforming share."""
 
+import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kcml_framework.tables.cells import Text, category_key, is_gap, tidy
+from kcml_framework.tables.cells import Text, category_key, is_gap, tidy, to_number
 from kcml_framework.tables.encoding import Column, Encoding
 from kcml_framework.tables.errors import counted, listed, quoted, require_room
 from kcml_framework.tables.table import Table
 
 # At most 18 digits fit an int64. A leading zero marks a code, which stays text.
 _WHOLE = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,17})")
+_EXPONENT = re.compile(r"\de\+\d")
+# One missing vector is a gap in hundreds of columns.
+_MOST_NOTES = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,10 @@ class Dataset:
     kept: NDArray[np.bool_]
     #: Whether ``y`` is a numeric target, and not classes.
     numeric: bool = False
+    #: The file's own names for its ``"label"`` and ``"id"`` columns, where the encoding has others.
+    headings: dict[str, str] = field(default_factory=dict)
+    #: The digest by which the file is known again; empty for a DataFrame.
+    digest: str = ""
 
     @property
     def feature_names(self) -> list[str]:
@@ -41,21 +49,41 @@ class Dataset:
         return self.encoding.feature_names
 
     @property
+    def labelled(self) -> NDArray[np.bool_]:
+        """Which rows have a label."""
+        if self.y is None:
+            return np.zeros(len(self.X), np.bool_)
+        return np.asarray(
+            ~np.isnan(self.y) if self.y.dtype.kind == "f" else self.y.astype(str) != ""
+        )
+
+    def rows_digest(self) -> str:
+        """A digest of the features of the labelled rows, or else of all, in whatever order."""
+        rows = self.X[self.labelled] if self.labelled.any() else self.X
+        # Sums of whole numbers do not depend on their order.
+        with np.errstate(over="ignore"):
+            sums = rows.astype(np.float32).view(np.uint32).sum(axis=0, dtype=np.uint64)
+        return hashlib.sha256(sums.tobytes()).hexdigest()
+
+    @property
     def label_name(self) -> str:
         """A heading for ``y``."""
-        return self.encoding.name_of("label") or "label"
+        return self.headings.get("label") or self.encoding.name_of("label") or "label"
 
     @property
     def id_name(self) -> str:
         """A heading for ``ids``."""
-        return self.encoding.name_of("id") or "id"
+        return self.headings.get("id") or self.encoding.name_of("id") or "id"
 
 
 def category_codes(text: Text, column: Column, missing: Sequence[str]) -> Any:
-    """Return each row's place among the column's categories; NaN for a gap or an unknown one."""
+    """Return each row's place among the column's categories, or NaN if it is none of them."""
     known = {category_key(name, column.exact): code for code, name in enumerate(column.categories)}
-    codes = text.each(lambda cell: known.get(category_key(cell, column.exact), np.nan))
-    return np.where(text.each(lambda cell: is_gap(cell, missing)), np.nan, codes)
+    keys = {
+        cell: "" if is_gap(cell, missing) else category_key(cell, column.exact)
+        for cell in text.values
+    }
+    return text.each(lambda cell: float(known.get(keys[cell], np.nan)))
 
 
 def assemble(blocks: list[Any], encoding: Encoding, table: Table) -> tuple[Any, Any]:
@@ -63,6 +91,7 @@ def assemble(blocks: list[Any], encoding: Encoding, table: Table) -> tuple[Any, 
     shape = (len(blocks[0]), len(encoding.feature_names))
     require_room(16 * shape[0] * shape[1], table.source)
     with_gaps, start, fills = np.empty(shape, order="F"), 0, list[float]()
+    notes = []
     for values, column in zip(blocks, encoding.features, strict=True):
         places = slice(start, start := start + len(column.feature_names))
         codes = np.arange(len(column.categories))[-len(column.indicated) :]
@@ -71,7 +100,13 @@ def assemble(blocks: list[Any], encoding: Encoding, table: Table) -> tuple[Any, 
         if (gaps := np.isnan(values)).any():
             with_gaps[gaps, places], count = np.nan, counted(int(gaps.sum()), "gap")
             fill = "shares of the categories" if column.categories else f"median, {fills[-1]:g}"
-            table.notes.append(f"Filled {count} in {quoted(column.name)} with the training {fill}.")
+            if "" not in column.categories:
+                notes.append(f"Filled {count} in {quoted(column.name)} with the training {fill}.")
+    table.notes += notes[:_MOST_NOTES]
+    if len(notes) > _MOST_NOTES:
+        table.notes.append(
+            f"Filled the gaps in {len(notes) - _MOST_NOTES:,} more columns likewise."
+        )
     gaps = np.isnan(with_gaps)
     return np.where(gaps, fills, with_gaps) if gaps.any() else with_gaps, with_gaps
 
@@ -97,7 +132,13 @@ def read_labels(text: Text, missing: Sequence[str], exact: bool, notes: Any) -> 
     """Return the labels that are present, as integers if all are; their rows; and ``exact``."""
     usual, exact = spellings(text, missing, exact, notes)
     present = text.each(usual.__contains__)
-    keys = {cell: category_key(cell).replace("−", "-") for cell in usual}
+    keys = {cell: _in_digits(category_key(cell).replace("−", "-")) for cell in usual}
     if all(map(_WHOLE.fullmatch, keys.values())):
         usual = {cell: int(key) for cell, key in keys.items()}
     return text.among(present).each(usual.__getitem__), present, exact
+
+
+def _in_digits(key: str) -> str:
+    """Spell out a whole number that has an exponent, as spreadsheets write large ones."""
+    number = to_number(key, ".") if _EXPONENT.search(key) else None
+    return f"{number:.0f}" if number is not None and number.is_integer() else key

@@ -2,17 +2,28 @@
 
 import re
 import warnings
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from kcml_framework.tables.cells import GAP_WORDS, Row, Text, folded, is_word, marks_shown, tidy
+from kcml_framework.tables.cells import (
+    GAP_WORDS,
+    Row,
+    Text,
+    folded,
+    is_word,
+    marks_shown,
+    tidy,
+)
 from kcml_framework.tables.errors import TableError, counted, listed, quoted, require_room
 from kcml_framework.tables.header import Layout
 from kcml_framework.tables.lines import Lines
 from kcml_framework.tables.options import ReadOptions
-from kcml_framework.tables.table import Table
+from kcml_framework.tables.table import RawColumn, Table, default_name
+from kcml_framework.tables.vectors import written_vectors
 
 # Enough rows to outvote titles and to show each column's kind; fewer, if they have many cells.
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 12, 200, 20_000
@@ -38,6 +49,10 @@ def delimited_table(lines: Lines, size: int, options: ReadOptions, notes: list[s
     require_room(_BYTES_PER_CELL * size * len(cells) / (len(",".join(cells)) + 1), lines.name)
     if titles:
         notes.append(f"Skipped titles or comments: line {listed(row.line for row in titles)}.")
+    if named and rows and layout.holds_units(first + 1):
+        notes.append(
+            f"Line {rows[0].line} looks like units, and was read as data. Delete it if so."
+        )
     if not named:
         notes.append("Found no header, so columns go by number; --header says there is one.")
     marks = marks_shown(cells) or set(options.usual_decimal or "")
@@ -58,10 +73,14 @@ def delimited_table(lines: Lines, size: int, options: ReadOptions, notes: list[s
     for edge in (-1, 0):
         while len(kept) > 1 and not names[kept[edge]] and _is_empty(columns[kept[edge]]):
             del kept[edge]
-    names, columns = [names[column] for column in kept], [columns[column] for column in kept]
-    table = Table(lines.name, names, columns, body.numbers, named, notes, lines.separator, marks)
-    table.reread = lambda column: body.parsed([kept[column]])[kept[column]]
-    return table
+    raw: list[RawColumn] = []
+    for place, column in enumerate(kept):
+        name, cells = names[column], columns[column]
+        split = (
+            written_vectors(name or default_name(place), cells) if isinstance(cells, Text) else []
+        )
+        raw += split or [replace(RawColumn.of(name, cells), spell=partial(body.spelled, column))]
+    return Table(lines.name, raw, body.numbers, named, notes, lines.separator, marks)
 
 
 def _names(header: Row, columns: list[Any], lines: Lines, notes: list[str]) -> list[str]:
@@ -181,6 +200,11 @@ class _Body:
         cells = {place: np.asarray(each) for place, each in frame.items()}
         found = {place: Text.of(cells[place]) for place in text}
         return found | {place: cells[place] for place in numeric if cells[place].dtype.kind in "if"}
+
+    def spelled(self, column: int) -> Text:
+        """Parse one column again, as text."""
+        text: Text = self.parsed([column])[column]
+        return text
 
     def _is_row(self, row: Row) -> bool:
         if not row.filled:

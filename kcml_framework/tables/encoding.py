@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from kcml_framework.tables.dates import ORDERS
 from kcml_framework.tables.errors import TableError
 from kcml_framework.tables.table import default_name
 
@@ -17,7 +18,10 @@ REMEMBERED |= {"header": bool, "skip_rows": int}  # type: ignore[dict-item]
 
 @dataclass(frozen=True)
 class Column:
-    """One column of the training file. ``fill`` has a value per feature, or is empty."""
+    """One column of the training file. ``fill`` has a value per feature, or is empty.
+
+    The category ``""`` stands for a gap, if the training column had any.
+    """
 
     name: str
     role: str
@@ -25,6 +29,8 @@ class Column:
     fill: tuple[float, ...] = ()
     #: Whether categories or labels that differ only in letter case or the like are kept apart.
     exact: bool = False
+    #: For dates such as 03/04/2020: ``"dmy"`` or ``"mdy"``.
+    date_order: str = ""
 
     @property
     def indicated(self) -> tuple[str, ...]:
@@ -34,7 +40,7 @@ class Column:
     @property
     def feature_names(self) -> list[str]:
         """The names of the features that this column gives."""
-        return [f"{self.name}={category}" for category in self.indicated] or [self.name]
+        return [f"{self.name}={category or '(gap)'}" for category in self.indicated] or [self.name]
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,7 @@ class Encoding:
         checks += [len({column.name for column in self.columns}) == len(self.columns)]
         for each in self.columns:
             checks += [each.role in (*FEATURE_ROLES, "label", "id", "ignored")]
+            checks += [each.date_order in ("", *ORDERS)]
             checks += [bool(each.categories) == (each.role == "category")]
             checks += [len(set(each.categories)) == len(each.categories)]
             checks += [

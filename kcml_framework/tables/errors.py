@@ -7,6 +7,7 @@ from kcml_framework.support.memory import require_memory
 # Enough to recognise the values, few enough to keep a message to a line or two.
 MOST_LISTED = 8
 LONGEST_QUOTE = 60
+FORMATS = "delimited text such as CSV, .xlsx, Parquet, JSON Lines, ARFF, LIBSVM, .npy and .npz"
 
 
 class TableError(ValueError):
@@ -15,6 +16,14 @@ class TableError(ValueError):
 
 class NoSuchColumnError(TableError):
     """An option names a column that the file does not have."""
+
+
+class CellError(TableError):
+    """A cell cannot be parsed. The table that holds it adds where its ``row`` is in the file."""
+
+    def __init__(self, fault: str, row: int = 0) -> None:
+        super().__init__(fault)
+        self.row = row
 
 
 def quoted(text: str) -> str:

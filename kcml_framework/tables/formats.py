@@ -4,27 +4,34 @@ import hashlib
 import io
 import re
 import zipfile
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from kcml_framework.support.files import PathLike
+from kcml_framework.tables import libraries
+from kcml_framework.tables.arff import arff_table
 from kcml_framework.tables.cells import Row
 from kcml_framework.tables.delimited import delimited_table
-from kcml_framework.tables.errors import TableError, require_room
-from kcml_framework.tables.libraries import READERS
+from kcml_framework.tables.errors import FORMATS, TableError, require_room
 from kcml_framework.tables.lines import Lines, opened
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
-from kcml_framework.tables.workbook import sheet_text
+from kcml_framework.tables.workbook import refuse_unsaved_formulas, sheet_text
 
+READERS: dict[str, Callable[[Any, str, ReadOptions], Table]] = {
+    **libraries.READERS,
+    "ARFF": arff_table,
+}
 _SIGNATURES = {b"\x93NUMPY": "NumPy", b"PK\x03\x04": "a workbook", b"PAR1": "Parquet"}
 _FOREIGN = {b"\xd0\xcf\x11": "an old or locked workbook", b"\x1f\x8b": "gzipped", b"%PDF": "a PDF"}
 # What one of the first two lines looks like, below any comments and LIBSVM rows of zeros.
 _OPENINGS = {
     "JSON Lines": r'\[?\s*\{\s*("|$)|\[$',
     "ARFF": r"(?i)@relation\s",
-    "LIBSVM": r"[-+.\d]+(\s+(qid|\d+):[-+.\deE]+)+\s*(#.*)?$",
+    "LIBSVM": r"[-+.\d]+([eE][-+]?\d+)?(\s+(qid|\d+):[-+.\deE]+)+\s*(#.*)?$",
 }
 # The memory that reading takes, for each byte of the unpacked file.
 _GROWTH = {"NumPy": 3, "a workbook": 15, "JSON Lines": 8, "ARFF": 12, "LIBSVM": 4}
@@ -46,7 +53,9 @@ class Source:
         kind, lines = self._kind(options, notes := list[str]())
         if lines and kind not in READERS:
             table = delimited_table(lines, self._size, options, notes)
-            table.separator = table.separator if kind == "text" else None
+            if kind == "a workbook":
+                table.separator = None
+                refuse_unsaved_formulas(table)
             return table
         text = "".join(line for _, line in lines.numbered()) if lines else None
         try:
@@ -71,7 +80,7 @@ class Source:
         known, lines, size = (_SIGNATURES | _FOREIGN).items(), None, self._size
         kind = next((kind for start, kind in known if self._start.startswith(start)), "text")
         if kind in _FOREIGN.values():
-            raise TableError(f"{self.name} is {kind}. Save the table as plain CSV or .xlsx.")
+            raise TableError(f"{self.name} is {kind}. KCML reads {FORMATS}.")
         if kind == "text":
             lines = Lines(self._content, self.name, options)
             if lines.encoding.endswith("1252") and not options.encoding:
@@ -79,7 +88,7 @@ class Source:
                     "Read the text as Windows-1252; if accents look wrong, use --encoding."
                 )
             starts = (line.strip() for _, line in islice(lines.numbered(), 1000))
-            firsts = [line for line in starts if line.strip("+-.0123456789")[:1] not in "#%"][:2]
+            firsts = [line for line in starts if line.strip("+-.0123456789eE")[:1] not in "#%"][:2]
             found = (
                 name for name in _OPENINGS for each in firsts if re.match(_OPENINGS[name], each)
             )

@@ -1,15 +1,19 @@
 """Finding, among a file's first rows, where the titles end and whether a header follows."""
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 
 from kcml_framework.tables.cells import Row, folded, is_number, is_word, name_key
+from kcml_framework.tables.dates import DATE
 from kcml_framework.tables.errors import TableError, quoted
 from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.vectors import VECTOR
 
 # In fewer rows than this, a value that occurs only once is no surprise.
 _ROWS_TO_EXPECT_REPEATS = 10
 # Data often starts 0,1 or 1,2, but seldom counts further along a row.
 _SHORTEST_COUNT = 3
+_DASHES = ("-", "--", "–", "—")
 
 
 class Layout:
@@ -22,13 +26,20 @@ class Layout:
         self.width = max(widths or [len(rows[-1].cells)], key=lambda each: (widths[each], each))
         later = [row for row in later if len(row.cells) == self.width]
         self._used = max((len(row.filled) for row in later), default=self.width)
-        #: The columns that hold mostly numbers.
-        self.numeric = [
-            column
-            for column, cells in enumerate(zip(*(row.cells for row in later), strict=True))
-            if 2 * (count := sum(map(is_number, cells))) > len(cells)
-            or count > sum(is_word(cell, options.missing) for cell in cells)
-        ]
+        columns = list(zip(*(row.cells for row in later), strict=True))
+        #: The columns that hold mostly numbers, and those with mostly dates or vectors too.
+        self.numeric = [n for n, cells in enumerate(columns) if self._mostly(is_number, cells)]
+        self._typed: dict[int, Callable[[str], bool]] = dict.fromkeys(self.numeric, is_number)
+        for column, cells in enumerate(columns):
+            if column not in self._typed and self._mostly(_is_date_or_vector, cells):
+                self._typed[column] = _is_date_or_vector
+
+    def _mostly(self, test: Callable[[str], bool], cells: Sequence[str]) -> bool:
+        count = sum(map(test, cells))
+        return 2 * count > len(cells) or count > sum(self._is_word(test, cell) for cell in cells)
+
+    def _is_word(self, test: Callable[[str], bool], cell: str) -> bool:
+        return not test(cell) and is_word(cell, self._options.missing)
 
     def first_row(self) -> tuple[int, bool]:
         """Return the place of the first row that is no title, and whether it is a header."""
@@ -45,17 +56,28 @@ class Layout:
                 if len(row.filled) >= len(last.filled) and len(row.cells) == len(last.cells):
                     raise TableError(
                         f"{self._name}: lines {row.line} and {last.line} both look like headers. "
-                        f"Use the second with --skip-rows {last.line - 1}, or delete one of them."
+                        f"Use the second with --skip-rows {last.line - 1} or, if it holds units, "
+                        "delete it."
                     )
             return named[-1], True
         first = next((n for n, row in enumerate(rows) if not self._is_title(row)), 0)
         return first, self._is_header(first, keys) if said is None else said
 
+    def holds_units(self, place: int) -> bool:
+        """Say whether a row has only 1 or a dash where numbers belong, and text of its own."""
+        cells, below = self._rows[place].cells, [row.cells for row in self._rows[place + 1 :]]
+        marks = {cell.strip() for column, cell in enumerate(cells) if column in self._typed}
+        words = [(n, cell) for n, cell in enumerate(cells) if n not in self._typed and cell.strip()]
+        recurring = any(later[n : n + 1] == [cell] for n, cell in words for later in below)
+        dashed = not marks.isdisjoint(_DASHES) or any(cell.strip() in _DASHES for _, cell in words)
+        return dashed and marks <= {"", "1", *_DASHES} and not recurring
+
     def _words_and_numbers(self, row: Row) -> tuple[int, int]:
         cells = [""] * (len(row.cells) == self.width - 1) + row.cells + [""] * self.width
-        judged = [cells[column] for column in self.numeric]
-        words = sum(is_word(cell, self._options.missing) for cell in judged)
-        return words, sum(map(is_number, judged))
+        judged = [(test, cells[column]) for column, test in self._typed.items()]
+        return sum(self._is_word(*each) for each in judged), sum(
+            test(cell) for test, cell in judged
+        )
 
     def _is_data(self, row: Row) -> bool:
         words, numbers = self._words_and_numbers(row)
@@ -77,12 +99,12 @@ class Layout:
         row, odd, recurring = self._rows[place], "", False
         below = [later.cells for later in self._rows[place + 1 :] if len(later.cells) == self.width]
         for column, cell in enumerate(row.cells[: self.width]):
-            if is_word(cell, self._options.missing):
+            if self._is_word(self._typed.get(column, is_number), cell):
                 values = {folded(cells[column]) for cells in below}
                 recurring |= (seen := folded(cell) in values)
-                if not (seen or odd) and (column in self.numeric or 2 * len(values) <= len(below)):
+                if not (seen or odd) and (column in self._typed or 2 * len(values) <= len(below)):
                     odd = f": column {column + 1} has {quoted(cell)}, unlike the cells below it"
-        if self.numeric:
+        if self._typed:
             counting = [str(number) for number in range(max(len(row.filled), _SHORTEST_COUNT))]
             surprising = odd and not recurring and len(below) >= _ROWS_TO_EXPECT_REPEATS
             if not (self._words_and_numbers(row)[0] or surprising or row.filled == counting):
@@ -93,3 +115,7 @@ class Layout:
             return True
         fault = f"line {row.line} could be column names or data{odd}"
         raise TableError(f"{self._name}, {fault}. Say which with --header or --no-header.")
+
+
+def _is_date_or_vector(cell: str) -> bool:
+    return bool(DATE.fullmatch(cell) or VECTOR.fullmatch(cell))

@@ -9,15 +9,16 @@ from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
 from kcml_framework.tables.cells import Row, is_number
-from kcml_framework.tables.errors import TableError
+from kcml_framework.tables.errors import FORMATS, TableError
 from kcml_framework.tables.options import ReadOptions
 
 # A table has too few letters to tell one 8-bit code page from another; others need --encoding.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _DETECTED_BYTES = 2**23
 # The separator is sought in the later half of these lines, below any title, or a few if long.
 _SNIFFED_LINES, _SNIFFED_SIZE = 60, 2000
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
+_BRACKETED = re.compile(r"\[[-+\w\s.,()]*\]")
 _RULE = re.compile(r"[-=_+|: ]*[-=_]{3}[-=_+|:,;\s]*")
 
 
@@ -37,7 +38,8 @@ class Lines:
         with opened(content) as stream:
             start = b"" if options.encoding else stream.read(_DETECTED_BYTES)
         found = chardet.detect(start, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS)
-        self.encoding = options.encoding or found["encoding"] or "utf-8"
+        # A file that starts as ASCII may go on as UTF-8.
+        self.encoding = options.encoding or (found["encoding"] or "ascii").replace("ascii", "utf-8")
         declared = re.fullmatch(r"sep=(.)\s*", next(self.numbered(), (0, ""))[1], re.IGNORECASE)
         self.skipped = max(options.skip_rows, bool(declared))
         self.separator = options.separator or (declared[1] if declared else self._sniffed())
@@ -57,8 +59,8 @@ class Lines:
                     yield number, line.lstrip("\ufeff\x1a")
         except (UnicodeError, LookupError):
             raise TableError(
-                f"{self.name}, line {number} is damaged, or is not text in {self.encoding!r}. Name "
-                "the encoding with --encoding, such as utf-8, cp1252 or utf-16."
+                f"{self.name}, line {number} is damaged, or is not text. KCML reads {FORMATS}. For "
+                "text, name its encoding with --encoding, such as utf-8, cp1252 or utf-16."
             ) from None
 
     def records(self, width: int = -1) -> Iterator[tuple[int, Any]]:
@@ -96,6 +98,8 @@ class Lines:
         from clevercsv import Detector
 
         lines = list(islice((line for _, line in self.numbered() if line.strip()), _SNIFFED_LINES))
+        # The commas and spaces inside a vector separate no cells.
+        lines = io.StringIO(_BRACKETED.sub("0", "".join(lines))).readlines()
         count = max(min(len(lines) // 2, _SNIFFED_SIZE // max(map(len, lines), default=1)), 2)
         lines = [line[:_SNIFFED_SIZE].rstrip("\n") + "\n" for line in lines[-count:]]
         words = "".join(lines).split()

@@ -8,11 +8,11 @@ import numpy as np
 from kcml_framework.tables.cells import is_gap
 from kcml_framework.tables.dataset import Dataset, assemble, category_codes, read_labels
 from kcml_framework.tables.encoding import Column, Encoding
-from kcml_framework.tables.errors import TableError, counted, listed
+from kcml_framework.tables.errors import TableError, counted, listed, quoted
 from kcml_framework.tables.formats import Source
-from kcml_framework.tables.kinds import kind_of
-from kcml_framework.tables.libraries import frame_table
-from kcml_framework.tables.numeric import read_days, read_numbers
+from kcml_framework.tables.frames import frame_table
+from kcml_framework.tables.kinds import is_named_id, kind_of
+from kcml_framework.tables.numeric import date_order, read_days, read_numbers
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
 
@@ -33,22 +33,27 @@ def read_for_model(
     expected = tuple(column.name for column in encoding.features if encoding.named)
     options = replace(options, expected=expected, usual_decimal=encoding.reading.get("decimal"))
     options = replace(options, missing=options.missing or encoding.missing)
+    digest = ""
     if hasattr(path, "columns"):
         table = frame_table(path, "The DataFrame", options)
     else:
-        if (source := Source(path)).digest == encoding.digest:
+        if (digest := (source := Source(path)).digest) == encoding.digest:
             unset = [
                 key for key in encoding.reading if vars(options)[key] is vars(ReadOptions)[key]
             ]
             options = replace(options, **{key: encoding.reading[key] for key in unset})
         table = source.table(options)
-    place = None if label is None else table.find(label, "--label")
+    place = table.find_label(label)
     free = sorted(set(range(len(table.names))) - table.find_all(options.drop, "--drop") - {place})
     match = _by_name if encoding.named and table.has_header else _by_position
-    places: dict[Any, int] = match(table, encoding, free, options)
+    places: dict[Any, int] = _by_vector(table, encoding, free) or match(
+        table, encoding, free, options
+    )
     blocks = [_block(table, places[column.name], column, options) for column in encoding.features]
     (X, gaps), y = assemble(blocks, encoding, table), table.labels
-    named = places.get(encoding.name_of("id"))
+    if (named := places.get(encoding.name_of("id"))) is None and table.vectors:
+        unused = sorted(set(free) - set(places.values()))
+        named = next((n for n in unused if is_named_id(table, n, options.missing)), None)
     ids = None if named is None else table.text(named).cells()
     place = places.get(encoding.name_of("label")) if place is None else place
     if place is not None and numeric:
@@ -59,14 +64,41 @@ def read_for_model(
         if not present.all():
             y = np.where(present, y.astype(str)[present.cumsum() - 1], "") if len(y) else None
     kept = np.ones(len(X), np.bool_)
-    return Dataset(X, gaps, y, table.n_train, encoding, ids, table.notes, kept, numeric)
+    roles = {"label": place, "id": named} if table.has_header else {}
+    headings = {role: table.names[index] for role, index in roles.items() if index is not None}
+    return Dataset(
+        X, gaps, y, table.n_train, encoding, ids, table.notes, kept, numeric, headings, digest
+    )
+
+
+def _by_vector(table: Table, encoding: Encoding, free: list[int]) -> dict[str, int]:
+    """Match the features to the one vector as wide as they are, if the table names none of them."""
+    features, usable = encoding.features, set(free)
+    fitting = {
+        name: places
+        for name, places in table.vectors.items()
+        if len(places) == len(features) and usable.issuperset(places)
+    }
+    if len(fitting) != 1 or any(
+        column.role != "number" or table.named(column.name) is not None for column in features
+    ):
+        return {}
+    [(name, places)] = fitting.items()
+    table.notes.append(f"Took the vector {quoted(name)} for the model's features.")
+    others = {role: encoding.name_of(role) for role in ("label", "id") if table.has_header}
+    found = {name: table.named(name) for name in others.values() if name}
+    matched = {
+        name: index for name, index in found.items() if index is not None and index in usable
+    }
+    return matched | {column.name: place for column, place in zip(features, places, strict=True)}
 
 
 def _by_name(table: Table, encoding: Encoding, free: list[int], options: ReadOptions) -> Any:
     found, spelled = {c.name: table.named(c.name) for c in encoding.columns}, set(table.names)
     # A column that the file spells exactly is not also a loose match for another name.
-    loose = set(free) - {index for name, index in found.items() if name in spelled}
-    places = {n: i for n, i in found.items() if i in loose or (n in spelled and i in free)}
+    usable = set(free)
+    loose = usable - {index for name, index in found.items() if name in spelled}
+    places = {n: i for n, i in found.items() if i in loose or (n in spelled and i in usable)}
     if absent := [column.name for column in encoding.features if column.name not in places]:
         skip = f" and --skip-rows {table.lines[0] - 1}" * (table.lines[0] > 1)
         raise TableError(
@@ -74,7 +106,8 @@ def _by_name(table: Table, encoding: Encoding, free: list[int], options: ReadOpt
             f"{listed(absent)}. It has {listed(table.names[index] for index in free)}. Add or "
             f"rename columns, or match by position with --no-header{skip}."
         )
-    if unused := [table.names[index] for index in sorted(set(free) - set(places.values()))]:
+    spare = sorted(usable - set(places.values()))
+    if unused := dict.fromkeys(table.columns[n].vector or table.names[n] for n in spare):
         table.notes.append(f"Ignored columns that the model does not know: {listed(unused)}.")
     return places
 
@@ -109,8 +142,12 @@ def _block(table: Table, index: int, column: Column, options: ReadOptions) -> An
         if unknown.any():
             place = f"first in {table.where(unknown.argmax(), index)}"
             table.notes.append(f"{UNSEEN}, {place}: {listed(text.among(unknown).values)}.")
+    elif column.role == "date":
+        block = read_days(
+            table, index, options, date_order(table, index, options, column.date_order)
+        )
     else:
-        block = (read_days if column.role == "date" else read_numbers)(table, index, options)
+        block = read_numbers(table, index, options)
     if not column.fill and (gaps := np.isnan(block)).any():
         raise TableError(
             f"{table.where(gaps.argmax(), index)} is empty, and the model holds no value to fill "

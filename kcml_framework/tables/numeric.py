@@ -1,21 +1,19 @@
 """Reading a column as numbers, with NaN for gaps."""
 
-import re
 from typing import Any
 
 import numpy as np
 
 from kcml_framework.tables.cells import Text, is_numeric_gap, marks_shown, to_number
+from kcml_framework.tables.dates import DATE, order_shown, to_days
 from kcml_framework.tables.errors import TableError, quoted
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
 
-DATE = re.compile(r"\s*\d{4}-\d\d-\d\d([ T]\d\d:\d\d[\d:.+Z-]*)?\s*")
-
 
 def read_numbers(table: Table, column: int, options: ReadOptions, remedy: str = "") -> Any:
     """Read a column, refusing words and infinity. ``remedy`` ends the message about a word."""
-    if isinstance(cells := table.columns[column], Text):
+    if isinstance(cells := table.cells(column), Text):
         mark = options.decimal or _decimal_mark(table, column, cells)
         fault = f"a number with {mark!r} as its mark (see --decimal). Correct the cell, or declare"
         fault += f" it a gap with --missing{remedy}"
@@ -29,14 +27,21 @@ def read_numbers(table: Table, column: int, options: ReadOptions, remedy: str = 
     return values
 
 
-def read_days(table: Table, column: int, options: ReadOptions) -> Any:
-    """Read a column of dates as days since 1970."""
-    import pandas as pd
+def date_order(table: Table, column: int, options: ReadOptions, usual: str = "") -> str:
+    """Return the order of day and month: the option's, the column's own, or else the usual one."""
+    text = table.text(column)
+    shown = order_shown(text)
+    if shown is None and not (options.date_order or usual):
+        fault = "could have the day or the month first. Say which with --date-order dmy or mdy"
+        _refuse(table, column, text.each(lambda cell: bool(DATE.fullmatch(cell))), fault)
+    return "" if shown == "" else options.date_order or shown or usual
 
-    given = [cell.strip() if DATE.fullmatch(cell) else None for cell in table.text(column).values]
-    times = pd.to_datetime(given, format="ISO8601", utc=True, errors="coerce")
-    days = (times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
-    return _spread(table, column, days, options, "a date such as 2024-12-31. Correct the cell")
+
+def read_days(table: Table, column: int, options: ReadOptions, order: str) -> Any:
+    """Read a column of dates as days since 1970."""
+    days = [to_days(cell, order) for cell in table.text(column).values]
+    example = {"dmy": "31/12/2024", "mdy": "12/31/2024"}.get(order, "2024-12-31")
+    return _spread(table, column, days, options, f"a date such as {example}. Correct the cell")
 
 
 def _spread(table: Table, column: int, numbers: Any, options: ReadOptions, wanted: str) -> Any:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from kcml_framework.tables.dates import ORDERS
 from kcml_framework.tables.errors import TableError
 
 _NAMED = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "pipe": "|"}
@@ -9,7 +10,7 @@ _NAMED = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read a table. But for the last two, each field is a flag of the command line."""
+    """How to read a table. Each field that is not from a model is a flag of the command line."""
 
     delimiter: str | None = None
     decimal: str | None = None
@@ -24,6 +25,8 @@ class ReadOptions:
     #: From a model: the names that its header had, and the decimal mark for a file that shows none.
     expected: tuple[str, ...] = ()
     usual_decimal: str | None = None
+    #: ``"dmy"`` or ``"mdy"``, for dates such as 03/04/2020.
+    date_order: str | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
@@ -31,6 +34,8 @@ class ReadOptions:
             raise TableError(f"--delimiter cannot be {self.delimiter!r}. Give {known}.")
         if self.decimal not in (None, ".", ","):
             raise TableError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.date_order not in (None, *ORDERS):
+            raise TableError(f"--date-order must be dmy or mdy, not {self.date_order!r}.")
         if self.skip_rows < 0:
             raise TableError(f"--skip-rows must be 0 or more, not {self.skip_rows}.")
 

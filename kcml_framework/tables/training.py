@@ -13,7 +13,7 @@ from kcml_framework.tables.dataset import Dataset, assemble, category_codes, rea
 from kcml_framework.tables.encoding import REMEMBERED, Column, Encoding
 from kcml_framework.tables.errors import MOST_LISTED, TableError, counted, listed, quoted
 from kcml_framework.tables.formats import Source
-from kcml_framework.tables.numeric import read_days, read_numbers
+from kcml_framework.tables.numeric import date_order, read_days, read_numbers
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
 
@@ -33,7 +33,7 @@ def read_training(
 ) -> Dataset:
     """Read a table to fit on. ``label`` is a target if ``numeric`` or, if None, if it looks so."""
     table = (source := Source(path)).table(options)
-    place, survey = None if label is None else table.find(label, "--label"), _Survey(table, options)
+    place, survey = table.find_label(label), _Survey(table, options)
     if (y := survey.labels(place, numeric)) is None and need_label:
         known = f" Its columns are {listed(table.names)}." if table.has_header else ""
         raise TableError(
@@ -46,7 +46,7 @@ def read_training(
             own = Column(name, "label", exact=survey.exact)
             columns.append(own if index == place else survey.decide(index))
         except TableError as fault:
-            faults[f"--drop {index + 1}"] = str(fault)
+            faults[f"--drop {table.columns[index].vector or index + 1}"] = str(fault)
     if faults:
         every = [f"To leave them all out: {' '.join(faults)}"] * (len(faults) > 1)
         raise TableError("\n".join([*list(faults.values())[:MOST_LISTED], *every]))
@@ -63,7 +63,10 @@ def read_training(
         )
     (X, gaps), kept = assemble(survey.blocks, encoding, table), survey.kept
     n_train = int(kept[: table.n_train].sum())
-    return Dataset(X, gaps, y, n_train, encoding, survey.ids, table.notes, kept, survey.numeric)
+    notes = list(dict.fromkeys(table.notes))
+    return Dataset(
+        X, gaps, y, n_train, encoding, survey.ids, notes, kept, survey.numeric, digest=source.digest
+    )
 
 
 def _median(values: Any) -> float:
@@ -117,7 +120,8 @@ class _Survey:
         return y
 
     def decide(self, column: int) -> Column:
-        table, may_be_id = self.table, column not in self.wanted and not self.table.is_array
+        table, order = self.table, ""
+        may_be_id = not (column in self.wanted or table.is_array or table.columns[column].vector)
         if column in self.dropped:
             return self._ignore(column, "as --drop asks")
         if may_be_id and kinds.is_named_id(table, column, self.missing):
@@ -128,25 +132,34 @@ class _Survey:
                 return self._identify(column, "its text differs in every row")
             return self._encode(column)
         if kind == "date":
-            values = read_days(table, column, self.options)
-            table.notes.append(f"Read the dates in {table.title(column)} as days since 1970.")
+            order = date_order(table, column, self.options)
+            values = read_days(table, column, self.options, order)
+            first = {"dmy": ", day first,", "mdy": ", month first,"}.get(order, "")
+            table.notes.append(
+                f"Read the dates in {table.title(column)}{first} as days since 1970."
+            )
         else:
             values = read_numbers(table, column, self.options, _REMEDY)
             if may_be_id and kinds.is_running_number(table, column, values):
                 return self._identify(column, "it numbers the rows")
+            if may_be_id and kinds.never_repeats(values):
+                table.notes.append(
+                    f"Used {table.title(column)} as a feature, though its whole numbers never "
+                    "repeat. If it is an ID, leave it out with --drop."
+                )
         values = values if self.kept.all() else values[self.kept]
         if np.isnan(values).all():
             return self._ignore(column, "because it is empty")
         self.blocks.append(values)
         self.measured[column] = values
-        return Column(table.names[column], kind)
+        return Column(table.names[column], kind, date_order=order)
 
     def _ignore(self, column: int, reason: str) -> Column:
         self.table.notes.append(f"Dropped {self.table.title(column)} {reason}.")
         return Column(self.table.names[column], "ignored")
 
     def _identify(self, column: int, reason: str) -> Column:
-        ignored = self._ignore(column, f"because {reason}; --keep uses it as a feature")
+        ignored = self._ignore(column, f"because {reason}; {self._way_to_keep(column)}")
         if self.ids is not None:
             return ignored
         self.ids = self.table.text(column).among(self.kept).cells()
@@ -157,15 +170,29 @@ class _Survey:
         usual, exact = spellings(text, self.missing, column in self.categorical, table.notes)
         if not (categories := tuple(sorted(sorted(set(usual.values())), key=str.casefold))):
             return self._ignore(column, "because it is empty")
-        limit = MOST_CATEGORIES_ON_REQUEST if column in self.wanted else MOST_CATEGORIES
-        if len(categories) > limit:
-            anyway = "" if column in self.wanted else ", or encode it anyway with --categorical"
+        if len(categories) > (
+            MOST_CATEGORIES_ON_REQUEST if column in self.wanted else MOST_CATEGORIES
+        ):
+            many = f"has {len(categories):,} different texts, such as {quoted(categories[0])}"
+            if column not in self.wanted:
+                return self._ignore(column, f"because it {many}; {self._way_to_keep(column)}")
             raise TableError(
-                f"{table.source}, {table.title(column)} has {len(categories)} texts, such as "
-                f"{quoted(categories[0])}; over {limit} are too many. Use --drop{anyway}."
+                f"{table.source}, {table.title(column)} {many}; over "
+                f"{MOST_CATEGORIES_ON_REQUEST:,} are too many. Merge some, or use --drop."
             )
-        encoded = Column(table.names[column], "category", categories, exact=exact)
+        # A gap may mean "has none", so it is a category too, and is what an unknown one becomes.
+        gapped = len(usual) < len(set(text.values))
+        encoded = Column(table.names[column], "category", ("",) * gapped + categories, exact=exact)
         self.blocks.append(codes := category_codes(text, encoded, self.missing))
-        named, counts = encoded.indicated, np.bincount(codes[~np.isnan(codes)].astype(np.int64))
+        counts = np.bincount(codes.astype(np.int64))
+        fill = np.eye(1, len(counts))[0] if gapped else counts / counts.sum()
+        named = [name or "(gap)" for name in encoded.indicated]
         table.notes.append(f"Encoded the text in {table.title(column)} as 0/1 for {listed(named)}.")
-        return replace(encoded, fill=tuple((counts / counts.sum())[-len(named) :].tolist()))
+        return replace(encoded, fill=tuple(fill[-len(named) :].tolist()))
+
+    def _way_to_keep(self, column: int) -> str:
+        cells = self.table.cells(column)
+        many = isinstance(cells, Text) and len(cells.values) > MOST_CATEGORIES_ON_REQUEST
+        if many and kinds.kind_of(self.table, column, self.missing) == "category":
+            return f"--keep uses it once merged into at most {MOST_CATEGORIES_ON_REQUEST:,} texts"
+        return "--keep uses it as a feature"

@@ -4,12 +4,17 @@ import csv
 import io
 import re
 import warnings
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn
 
-from kcml_framework.tables.cells import folded
+from kcml_framework.tables.cells import Text, folded
 from kcml_framework.tables.errors import TableError, listed, quoted
 from kcml_framework.tables.lines import opened
 from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.table import Table
+
+# Marks the place of a formula that has no value. No workbook can hold this character.
+_UNSAVED = "\x01"
 
 
 def sheet_text(content: Any, name: str, options: ReadOptions, notes: list[str]) -> str:
@@ -23,14 +28,28 @@ def sheet_text(content: Any, name: str, options: ReadOptions, notes: list[str]) 
         for row in _load(content, name, data_only=False)[sheet.title].iter_rows():
             for cell in (cell for cell in row if cell.data_type == "f"):
                 if (result := sheet[cell.coordinate]).value is None and result.data_type == "n":
-                    raise TableError(
-                        f"{name}, cell {cell.coordinate} is a formula whose value was never "
-                        "saved. Open the workbook in a spreadsheet program, and save it again."
-                    )
+                    rows[cell.row - 1][cell.column - 1] = f"{_UNSAVED}{cell.coordinate}"
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerows([_as_text(value, options.decimal) for value in row] for row in rows)
     return text.getvalue()
+
+
+def refuse_unsaved_formulas(table: Table) -> None:
+    """Make each column that has a formula without a value fail, if it is used."""
+    for column in table.columns:
+        cells = None if column.vector else column.cells
+        texts = [column.name, *(cells.values if isinstance(cells, Text) else ())]
+        if found := next((text for text in texts if text.startswith(_UNSAVED)), None):
+            column.parse = partial(_refuse, table.source, found.removeprefix(_UNSAVED))
+            vars(column).pop("cells", None)
+
+
+def _refuse(name: str, cell: str) -> NoReturn:
+    raise TableError(
+        f"{name}, cell {cell} is a formula whose value was never saved. Open the workbook in a "
+        "spreadsheet program, and save it again."
+    )
 
 
 def _load(content: Any, name: str, data_only: bool) -> Any:

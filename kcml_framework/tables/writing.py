@@ -12,15 +12,20 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from kcml_framework.support.arrays import blocks
 from kcml_framework.support.files import PathLike, replacing
 from kcml_framework.tables.errors import TableError
-from kcml_framework.tables.table import Table
+from kcml_framework.tables.table import distinct_names
 
 SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
 FORMULA_STARTS = ("=", "+", "-", "@")
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 # A workbook cannot hold these, and a terminal would obey them.
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+# A spreadsheet keeps fifteen digits, so a longer whole number goes into it as text.
+_SHEET_DIGITS = 15
+# Cells become Python objects this many at a time.
+_BLOCK_CELLS = 2**16
 
 
 @dataclass(frozen=True)
@@ -31,9 +36,10 @@ class _Output:
 
     def rows(self) -> Iterator[list[Any]]:
         yield [*self.passthrough, *self.names]
-        leading = [column.tolist() for column in self.passthrough.values()]
-        for index, numbers in enumerate(self.values):
-            yield [column[index] for column in leading] + numbers.tolist()
+        for block in blocks(len(self.values), _BLOCK_CELLS // (len(self.passthrough) + 1)):
+            leading = [column[block].tolist() for column in self.passthrough.values()]
+            for index, numbers in enumerate(self.values[block]):
+                yield [column[index] for column in leading] + numbers.tolist()
 
 
 def write_table(
@@ -69,7 +75,7 @@ def write_table(
 
 def write_columns(path: PathLike | None, columns: Sequence[tuple[str, ArrayLike]]) -> None:
     """Write named columns of any type to a .csv, .tsv or .xlsx file, or else print them as CSV."""
-    names = Table("", [name for name, _ in columns], [], [], True).names
+    names = distinct_names([name for name, _ in columns])
     named = dict(zip(names, (np.asarray(cells) for _, cells in columns), strict=True))
     nothing = np.empty((len(named[names[0]]), 0))
     if path is None:
@@ -104,6 +110,8 @@ def _write_workbook(stream: BinaryIO, output: _Output) -> None:
     sheet = workbook.create_sheet("data")
 
     def as_cell(value: Any) -> Any:
+        if isinstance(value, int) and abs(value) >= 10**_SHEET_DIGITS:
+            value = str(value)
         if not isinstance(value, str):
             return value if value == value else None
         cell = WriteOnlyCell(sheet, _CONTROL.sub(" ", value))

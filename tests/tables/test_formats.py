@@ -152,13 +152,13 @@ def test_a_word_far_below_the_sample_is_named(read):
         read("a,kind\n" + "1.5,x\n" * 700 + "oops,y\n")
 
 
-def test_every_unusable_column_is_in_one_message(read):
+def test_every_column_that_needs_correcting_is_in_one_message(read):
     rows = "".join(
         f"{n}%,{n / 2},{'x' if n == 3 else n},word {n % 60},{n % 2}\n" for n in range(70)
     )
-    with pytest.raises(TableError, match=r"(?s)'a'.*'c'.*'d'.*--drop 1 --drop 3 --drop 4"):
+    with pytest.raises(TableError, match=r"(?s)'a'.*'c'.*--drop 1 --drop 3$"):
         read("a,b,c,d,kind\n" + rows)
-    assert read(drop=("1", "3", "4")).feature_names == ["b"]
+    assert read(drop=("1", "3")).feature_names == ["b"]
 
 
 def test_a_workbooks_dates_merged_labels_and_formulas(read, again, path):

@@ -1,0 +1,166 @@
+"""Reading queries or documents: an embedding in each row, and perhaps an ID."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kcml_framework.tables import kinds
+from kcml_framework.tables.cells import name_key, tidy
+from kcml_framework.tables.encoding import Column, Encoding
+from kcml_framework.tables.errors import TableError, counted, listed, quoted
+from kcml_framework.tables.formats import Source
+from kcml_framework.tables.numeric import read_numbers
+from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.table import Table
+
+
+class Embeddings(NamedTuple):
+    """The rows of one file."""
+
+    source: Path
+    X: Any
+    #: Their IDs; without any, they go by their numbers.
+    ids: list[str] | None
+    notes: list[str]
+    #: The columns of a table; None for an array.
+    encoding: Encoding | None
+
+    def numbers(self) -> dict[str, int]:
+        """Return the number of the row that each name stands for."""
+        numbers: dict[str, int] = {}
+        for number, name in enumerate(self.ids or map(str, range(len(self.X)))):
+            if numbers.setdefault(name, number) != number:
+                raise TableError(
+                    f"Two rows of {self.source} have the ID {quoted(name)}. Rename one."
+                )
+        return numbers
+
+
+def read_embeddings(
+    path: Path, ids: Path | None = None, column: str | None = None, id_column: str | None = None
+) -> Embeddings:
+    """Map an .npy file into memory, or read any other table.
+
+    ``ids`` is a file with a line for each row. ``column`` and ``id_column`` name a table's vectors
+    and IDs, where it has several columns that could be those.
+    """
+    if path.suffix.lower() == ".npy":
+        if column or id_column:
+            raise TableError(f"{path} is one array, so no column of it can be named.")
+        found = Embeddings(path, _mapped_array(path), None, [], None)
+    else:
+        found = _table_embeddings(path, column, id_column)
+    if ids is None:
+        return found
+    names = [tidy(line) for line in ids.read_text("utf-8-sig").rstrip().splitlines()]
+    if len(names) != len(found.X):
+        raise TableError(
+            f"{ids} has {counted(len(names), 'line')}, but {path} has "
+            f"{counted(len(found.X), 'row')}. Give one ID for each row, and no header."
+        )
+    return found._replace(ids=names)
+
+
+def aligned(documents: Embeddings, queries: Embeddings) -> Embeddings:
+    """Return the documents with their columns in the order of the queries', matched by name."""
+    own, wanted = documents.encoding, queries.encoding
+    if not (own and wanted and own.named and wanted.named):
+        return documents
+    places = {name_key(name): place for place, name in enumerate(own.feature_names)}
+    order = [places.get(name_key(name), -1) for name in wanted.feature_names]
+    if max(order) < 0:
+        documents.notes.append("Matched the columns by position, as the two files share no name.")
+        return documents
+    if sorted(order) != list(range(len(own.features))):
+        names = set(own.feature_names).symmetric_difference(wanted.feature_names)
+        raise TableError(
+            f"{queries.source} and {documents.source} do not have the same columns: only one of "
+            f"them has {listed(sorted(names))}. Remove or rename those."
+        )
+    features = iter([own.features[place] for place in order])
+    columns = tuple(next(features) if each.role == "number" else each for each in own.columns)
+    return documents._replace(X=documents.X[:, order], encoding=replace(own, columns=columns))
+
+
+def _mapped_array(path: Path) -> Any:
+    try:
+        X = np.load(path, mmap_mode="r")
+    except Exception as error:  # A damaged header fails anywhere in Python's own parser.
+        raise TableError(
+            f"{path} is damaged, or is not an .npy file of numbers ({error})."
+        ) from None
+    if getattr(X, "ndim", 0) != 2:
+        raise TableError(f"{path} must hold one array with a row for each text.")
+    return X
+
+
+def _table_embeddings(path: Path, column: str | None, id_column: str | None) -> Embeddings:
+    options = ReadOptions()
+    table = (source := Source(path)).table(options)
+    named = _id_column(table) if id_column is None else table.find(id_column, "the IDs")
+    places = _dimensions(table, column, named)
+    X = np.array([read_numbers(table, place, options) for place in places]).T
+    if (gaps := np.isnan(X)).any():
+        row, place = np.argwhere(gaps)[0]
+        raise TableError(
+            f"{table.where(row, places[place])} has a gap. Give every row an embedding."
+        )
+    roles = dict.fromkeys(places, "number") | ({} if named is None else {named: "id"})
+    columns = [Column(name, roles.get(n, "ignored")) for n, name in enumerate(table.names)]
+    notes = [] if named is None else [f"Took {table.title(named)} of {path} as the IDs."]
+    spare = (
+        table.columns[n].vector or name for n, name in enumerate(table.names) if n not in roles
+    )
+    if others := dict.fromkeys(spare):
+        notes.append(f"Left out what is no part of the embedding in {path}: {listed(others)}.")
+    encoding = Encoding(tuple(columns), table.has_header, digest=source.digest)
+    ids = None if named is None else table.text(named).cells()
+    return Embeddings(path, X, ids, [*table.notes, *notes], encoding)
+
+
+def _id_column(table: Table) -> int | None:
+    """Return the first column that is named like an ID, or else that could be nothing but one."""
+    plain = [n for n, each in enumerate(table.columns) if not (each.vector or table.is_array)]
+    for column in plain:
+        if kinds.is_named_id(table, column, ()):
+            return column
+    for column in plain:
+        with suppress(TableError):  # A column that cannot be read holds no IDs.
+            if kinds.kind_of(table, column, ()) == "category":
+                if kinds.is_unique(table.text(column), ()):
+                    return column
+            # Beside vectors, a column that counts is as likely to be a page as an ID.
+            elif not table.vectors and kinds.is_running_number(
+                table, column, read_numbers(table, column, ReadOptions())
+            ):
+                return column
+    return None
+
+
+def _dimensions(table: Table, column: str | None, id_column: int | None) -> list[int]:
+    """Return the embedding's columns: those of the vector, or else all that hold fractions."""
+    vectors = {name_key(name): places for name, places in table.vectors.items()}
+    if column is not None and name_key(column) in vectors:
+        return vectors[name_key(column)]
+    if column is not None or len(vectors) > 1:
+        raise TableError(
+            f"{table.source} has {counted(len(vectors), 'column')} of vectors "
+            f"({listed(table.vectors)}). Name the embedding among them with --query-column or "
+            "--document-column."
+        )
+    if vectors:
+        return next(iter(vectors.values()))
+    others = [n for n in range(len(table.names)) if n != id_column]
+    numbers = [n for n in others if kinds.kind_of(table, n, ()) == "number"]
+    if not numbers:
+        raise TableError(
+            f"{table.source} has no numbers, only {listed(table.names)}. Give an embedding in each "
+            "row, as a column of vectors or a column for each dimension."
+        )
+    values = {n: read_numbers(table, n, ReadOptions()) for n in numbers}
+    whole = {n for n, each in values.items() if np.ptp(each) > 0 and not (each % 1).any()}
+    metadata = whole if 2 * len(whole) < len(numbers) and not table.is_array else set()
+    return [n for n in numbers if n not in metadata]
