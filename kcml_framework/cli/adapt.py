@@ -17,8 +17,9 @@ from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import Rating
 from kcml_framework.supervision.matches import DEPTH, Matches
 from kcml_framework.support.arrays import Matrix
+from kcml_framework.tables.embeddings import aligned, read_embeddings
 from kcml_framework.tables.errors import counted
-from kcml_framework.tables.search import read_embeddings, read_matches
+from kcml_framework.tables.search import read_matches
 
 # A recall below this many times that of a random ranking suggests rows that do not match.
 _LIKE_CHANCE = 3
@@ -38,6 +39,12 @@ _NAMES = {"ndcg": "nDCG", "mrr": "MRR", "recall": "recall"}
 @click.option("--query-ids", type=INPUT, help="The queries' names in --matches, one to a line.")
 @click.option("--document-ids", type=INPUT, help="The same for the documents.")
 @click.option(
+    "--query-column", metavar="COLUMN", help="Which of a table's vectors are the queries."
+)
+@click.option("--document-column", metavar="COLUMN", help="The same for the documents.")
+@click.option("--query-id-column", metavar="COLUMN", help="The column of the queries' IDs.")
+@click.option("--document-id-column", metavar="COLUMN", help="The same for the documents.")
+@click.option(
     "--side",
     type=click.Choice(["both", "query"]),
     help="With query, only queries are mapped, and an index of the documents stays as it is.",
@@ -56,13 +63,19 @@ def adapt_command(
     matches: Path | None,
     query_ids: Path | None,
     document_ids: Path | None,
+    query_column: str | None,
+    document_column: str | None,
+    query_id_column: str | None,
+    document_id_column: str | None,
     **settings: Any,
 ) -> None:
     """Adapt embeddings for search, from queries and the documents that match them.
 
-    QUERIES and DOCUMENTS hold an embedding in each row: .npy files, or tables. It scores held-out
-    queries before and after, and then learns from them all. If there was nothing to gain, it says
-    so and writes a map that changes no ranking, unless --n-components asks for a smaller one.
+    QUERIES and DOCUMENTS hold an embedding in each row: .npy files, or tables, whose columns are
+    matched by name. Where a table has a column of vectors, that is the embedding. It scores
+    held-out queries before and after, and then learns from them all. If there was nothing to gain,
+    it says so and writes a map that changes no ranking, unless --n-components asks for fewer
+    dimensions.
     """
     given = {name: value for name, value in settings.items() if value is not None}
     learner = resolve("method", preset("search")[0]).set_params(**given)
@@ -70,10 +83,14 @@ def adapt_command(
     check_output(output, [".npz"], queries, documents, matches, query_ids, document_ids)
     if matches is None and (query_ids or document_ids):
         raise click.UsageError("Cannot use --query-ids or --document-ids without --matches.")
-    asked, corpus = read_embeddings(queries, query_ids), read_embeddings(documents, document_ids)
+    asked = read_embeddings(queries, query_ids, query_column, query_id_column)
+    corpus = read_embeddings(documents, document_ids, document_column, document_id_column)
+    corpus = aligned(corpus, asked)
     tell(*asked.notes, *corpus.notes)
     listed = (None, None) if matches is None else read_matches(matches, asked, corpus)
-    before, after = _held_out(learner, *stack_search(asked.X, corpus.X, *listed))
+    X, known = stack_search(asked.X, corpus.X, *listed)
+    before, after, n_documents = *_held_out(learner, X, known), known.n_documents
+    del X
 
     show(f"On {len(np.atleast_1d(before['ndcg'].cases)):,} held-out queries:")
     rows = []
@@ -95,14 +112,15 @@ def adapt_command(
             np.eye(size), np.ones(size), np.zeros(size), normalize=True, side=learner.side
         )
         metric = replace(metric, provenance={"method": "identity"})
-    if after["recall"].value < _LIKE_CHANCE * DEPTH / len(corpus.X) < 1 and not gained:
+    if after["recall"].value < _LIKE_CHANCE * DEPTH / n_documents < 1 and not gained:
         meant = "--matches is right" if matches else "row i matches row i, or give --matches"
         show(f"These scores are little better than chance. Check that {meant}.")
     scored = {name: [before[name].value, after[name].value] for name in _NAMES}
     made = metric.provenance | {"data": queries.name, "held_out": scored}
     # With this, `transform` reads such a table by its names and carries its IDs through.
-    encoding = asked.encoding.to_dict() if asked.encoding else None
-    replace(metric, provenance=made, encoding=encoding).save(output)
+    encoding, other = (each.encoding and each.encoding.to_dict() for each in (asked, corpus))
+    made |= {"documents_encoding": other} if other else {}
+    replace(metric, provenance=made, encoding=encoding or other).save(output)
     show(f"Wrote {output}, which maps to {counted(metric.n_outputs, 'dimension')}.")
 
 

@@ -135,7 +135,7 @@ class Experiment:
 
 def _split(dataset: Dataset, known: Supervision, n_folds: int | None, scoring: str) -> list[Fold]:
     if n_folds is None and 0 < dataset.n_train < known.n_rows and known.kind != "constraints":
-        return [Fold(*np.split(np.arange(known.n_rows), [dataset.n_train]))]
+        return [Fold(np.arange(dataset.n_train), np.arange(dataset.n_train, known.n_rows))]
     most = known.most_folds(None, scoring)
     n_folds = n_folds or max(min(DEFAULT_FOLDS, most), 2)
     if n_folds > known.most_folds(None) and isinstance(known, Classes):

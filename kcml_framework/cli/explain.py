@@ -16,7 +16,7 @@ from kcml_framework.cli.options import label_option, reading_options
 from kcml_framework.cli.paths import INPUT
 from kcml_framework.cli.results import check_result, give_result, output_option
 from kcml_framework.cli.terminal import show, show_table
-from kcml_framework.cli.vote import Vote, labelled
+from kcml_framework.cli.vote import Vote
 from kcml_framework.evaluation.importance import shuffling_losses
 from kcml_framework.supervision.base import shuffled
 from kcml_framework.tables import ReadOptions
@@ -64,7 +64,7 @@ def explain_command(
     """
     check_result(output, model, data, reference)
     vote = Vote.of(Model(model, reading, label, target), data, reference, k)
-    rows, features = np.flatnonzero(labelled(vote.data)), vote.model.encoding.features
+    rows, features = np.flatnonzero(vote.data.labelled), vote.model.encoding.features
     if len(rows) < 2:
         raise ValueError(f"{data} has no labels to score by. Name them with --label or --target.")
     cost = len(features) * repeats * vote.reference.X.size
@@ -77,6 +77,7 @@ def explain_command(
     losses, spreads = shuffling_losses(X, widths, score, repeats)
     order = np.argsort(-losses, kind="stable")
     summary = f"Unshuffled, on {counted(len(rows), 'row')}: {score(X):.2%} ({vote.measure})."
+    summary = " ".join([summary, *vote.model.caveats(vote.data)])
     names = np.array([column.name for column in features], object)
     if output:
         columns = {"column": names, "loss": losses, "spread": spreads}

@@ -19,7 +19,7 @@ from kcml_framework.cli.options import (
 )
 from kcml_framework.cli.paths import INPUT, OUTPUT, check_output
 from kcml_framework.cli.results import check_result, give_result
-from kcml_framework.cli.summary import fit_lines, held_out_lines
+from kcml_framework.cli.summary import context_lines, fit_lines, held_out_lines
 from kcml_framework.cli.terminal import show, tell
 from kcml_framework.cli.tuples import TupleOptions, tuple_options
 from kcml_framework.evaluation.report import write_model_report
@@ -149,9 +149,12 @@ def fit_command(
     if not isinstance(metric := getattr(fitted, "metric_", None), Metric):
         raise ValueError(f"{learner!r} gives no metric_ to save. Choose another --method.")
     made = metric.provenance | {"data": data.name, "supervision": known.kind}
+    made["rows_digest"] = dataset.rows_digest()
     lines = fit_lines(made, metric.n_features)
     if hold_out and not tune:
-        lines += held_out_lines(learner, X, known, made)
+        lines += held_out_lines(fitted, X, known, made)
+    if "held_out" in made or tune:
+        lines += context_lines(X, known, made)
     names, encoding = tuple(dataset.feature_names), dataset.encoding.to_dict()
     metric = replace(metric, feature_names=names, encoding=encoding, provenance=made)
     metric.save(output)

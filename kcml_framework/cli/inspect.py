@@ -72,7 +72,7 @@ def _facts(metric: Metric) -> list[tuple[str, str]]:
         "gap": "none proven" if made.get("gap") is None else made["gap"],
         "converged": made.get("converged"),
         "threshold": f"similar if the {STATISTICS[decision.rule]} is at most "
-        f"{decision.threshold:.6g}"
+        f"{decision.threshold:.6g}, which is a probability of {decision.cut:.4g}"
         if decision
         else "none",
         "kcml version": made.get("kcml"),

@@ -48,19 +48,33 @@ class Model:
         self.encoding = plain if stored is None else Encoding.from_dict(stored)
         tuning = made.get("tuning") or {}
         self.k: int = made.get("k") or tuning.get("chosen", {}).get("k") or _USUAL_K
-        self.numeric = bool(target) or made.get("supervision") == "target"
+        self.for_target = made.get("supervision") == "target"
+        #: Whether the labels are numbers to predict. ``--label`` means classes.
+        self.numeric = bool(target) or (self.for_target and not label)
 
-    def read(self, path: Path, may_lack_label: bool = True, named: bool = False) -> Dataset:
-        """Read a table as the model's own was read, and say what was decided."""
-        read = functools.partial(read_for_model, path, self.encoding, self._reading)
+    def read(self, path: Path, may_lack_label: bool = True, documents: bool = False) -> Dataset:
+        """Read a table as the model's own was read, or as its ``documents`` were."""
+        own = self.metric.provenance.get("documents_encoding") if documents else None
+        encoding = Encoding.from_dict(own) if own else self.encoding
+        read = functools.partial(read_for_model, path, encoding, self._reading)
         try:
-            dataset = read(self._label, self.numeric)
+            return read(self._label, self.numeric)
         except NoSuchColumnError:
             if not may_lack_label:
                 raise
-            dataset = read(None, self.numeric)
-        tell(*(f"{path}: {note}" if named else note for note in dataset.notes))
-        return dataset
+            return read(None, self.numeric)
+
+    def caveats(self, dataset: Dataset) -> list[str]:
+        """Return what to say beside a score on these rows, if the metric was fitted on them."""
+        made = self.metric.provenance
+        same_file = dataset.digest and dataset.digest == self.encoding.digest
+        if not (same_file or made.get("rows_digest") == dataset.rows_digest()):
+            return []
+        after = (made.get("held_out") or {}).get("after")
+        fair = f"Held-out rows scored {after:.2%} in the fit" if after else "Score new rows"
+        return [
+            f"The metric has seen these rows in training, which may flatter that score. {fair}."
+        ]
 
     def queries(self, X: Matrix) -> Matrix:
         """Map rows that look for neighbours."""
@@ -69,6 +83,12 @@ class Model:
     def documents(self, X: Matrix) -> Matrix:
         """Map rows that may be found."""
         return self.metric.transform(X) if self.metric.side == "both" else unit_rows(X)
+
+
+def tell_notes(*read: tuple[Path, Dataset]) -> None:
+    """Say what was decided in reading each table; of several, after its name."""
+    for path, dataset in read:
+        tell(*(f"{path}: {note}" if len(read) > 1 else note for note in dataset.notes))
 
 
 def row_names(dataset: Dataset) -> tuple[str, Any]:

@@ -9,17 +9,16 @@ from kcml_framework.cli.models import (
     Model,
     reference_option,
     row_names,
+    tell_notes,
 )
 from kcml_framework.cli.options import label_option, reading_options
 from kcml_framework.cli.paths import INPUT
 from kcml_framework.cli.results import check_result, give_result, output_option
-from kcml_framework.model.backend import nearest_neighbors
-from kcml_framework.model.geometry import squared_distances
+from kcml_framework.evaluation.neighbors import list_neighbors
 from kcml_framework.tables import ReadOptions
 from kcml_framework.tables.errors import counted
 
-# A matrix product may round two equal rows apart by this share of their length.
-_ROUNDING = 1e-13
+_USUAL_K = 5
 
 
 @click.command("neighbors")
@@ -28,7 +27,9 @@ _ROUNDING = 1e-13
 @reference_option("The rows to search. By default, the other rows of DATA.")
 @output_option
 @click.option(
-    "--k", type=click.IntRange(1), default=5, show_default=True, help="How many for each row."
+    "--k",
+    type=click.IntRange(1),
+    help=f"How many for each row; by default {_USUAL_K}, or all that are --within.",
 )
 @click.option(
     "--within",
@@ -44,7 +45,7 @@ def neighbors_command(
     data: Path,
     reference: Path | None,
     output: Path | None,
-    k: int,
+    k: int | None,
     within: float | None,
     label: str | None,
     reading: ReadOptions,
@@ -58,19 +59,14 @@ def neighbors_command(
     loaded, alone = Model(model, reading, label), reference is None or reference.samefile(data)
     if alone and loaded.metric.side != "both":
         raise ValueError(f"{model} maps queries to search documents. Give those as --reference.")
-    asked = loaded.read(data, named=not alone)
-    known = asked if alone or not reference else loaded.read(reference, named=True)
+    asked = loaded.read(data)
+    source = data if alone or reference is None else reference
+    known = asked if alone else loaded.read(source, documents=True)
+    tell_notes(*{data: asked, source: known}.items())
     queries, rows = loaded.queries(asked.X), loaded.documents(known.X)
     own = np.arange(len(rows)) if alone else None
-    nearest = nearest_neighbors(queries, rows, min(k, len(rows)), own)
-    first, rank = np.nonzero(nearest >= 0)
-    second = nearest[first, rank]
-    distances = np.sqrt(
-        squared_distances(
-            np.vstack([queries, rows]), np.column_stack([first, len(queries) + second])
-        )
-    )
-    distances[distances < _ROUNDING * np.linalg.norm(queries, axis=1)[first]] = 0.0
+    most = k or (_USUAL_K if within is None else None)
+    first, rank, second, distances = list_neighbors(queries, rows, most, within, own)
     (heading, names), others = row_names(asked), row_names(known)[1]
     columns = [
         (heading, names[first]),
@@ -81,7 +77,6 @@ def neighbors_command(
     for prefix, table, places in (("", asked, first), ("neighbor_", known, second)):
         if table.y is not None:
             columns.append((prefix + table.label_name, table.y[places]))
-    near = slice(None) if within is None else distances <= within
     twins = len(np.unique(first[distances == 0]))
     summary = f"{twins} of {counted(len(queries), 'row')} have a neighbour at no distance."
-    give_result(output, [(name, cells[near]) for name, cells in columns], summary)
+    give_result(output, columns, summary)

@@ -12,6 +12,7 @@ from click.core import ParameterSource
 from kcml_framework.evaluation.scoring import SCORINGS
 from kcml_framework.registry import preset
 from kcml_framework.tables import ReadOptions
+from kcml_framework.tables.dates import ORDERS
 
 Command: TypeAlias = Callable[..., None]
 
@@ -25,7 +26,9 @@ label_option = click.option(
 scoring_option = click.option(
     "--scoring",
     type=click.Choice(list(SCORINGS)),
-    help="What to measure on held-out rows; by default accuracy. r2 takes --label as a number.",
+    help="What to measure on held-out rows; by default k-NN accuracy. r2 takes --label as a "
+    "number. roc_auc and eer score how well distance tells pairs of one class from pairs of two, "
+    "and not the predictions.",
 )
 device_option = click.option("--device", help="A PyTorch device, such as cuda.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
@@ -50,6 +53,9 @@ def _repeatable(flag: str, metavar: str, meaning: str) -> Callable[[Command], Co
 _FOR_EVERY_TABLE = (
     click.option("--delimiter", help="One character, or comma, semicolon, tab, space or pipe."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option(
+        "--date-order", type=click.Choice(ORDERS), help="Whether the day or the month comes first."
+    ),
     click.option("--encoding", help="The text encoding, such as utf-8 or cp1252."),
     click.option("--header/--no-header", default=None, help="Whether the first row holds names."),
     click.option("--skip-rows", default=0, metavar="N", help="Ignore the first N lines."),

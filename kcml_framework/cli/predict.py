@@ -14,11 +14,14 @@ from kcml_framework.cli.models import (
 from kcml_framework.cli.options import label_option, reading_options
 from kcml_framework.cli.paths import INPUT
 from kcml_framework.cli.results import check_result, give_result, output_option
-from kcml_framework.cli.vote import Vote, labelled
+from kcml_framework.cli.vote import Vote
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.support.memory import require_memory
 from kcml_framework.tables import ReadOptions
 from kcml_framework.tables.errors import counted
+
+# The search and the vote hold this many numbers for each neighbour.
+_LISTS_HELD = 6
 
 
 @click.command("predict")
@@ -55,20 +58,19 @@ def predict_command(
     columns = [row_names(asked), *([] if asked.y is None else [(asked.label_name, asked.y)])]
     if isinstance(known, Classes):
         require_memory(
-            32 * len(asked.X) * len(known.names),
+            8 * len(asked.X) * (2 * len(known.names) + _LISTS_HELD * vote.k),
             "A probability for each class",
             "Give fewer rows at a time.",
         )
         chances = known.chances(*vote.arguments(asked.X))
         predicted = known.names[chances.argmax(axis=1)]
-        shares = [
-            (f"probability_{name}", each.round(6))
-            for name, each in zip(known.names, chances.T, strict=True)
-        ]
+        headings = (f"probability_{name}" for name in known.names)
+        shares = list(zip(headings, chances.round(6, out=chances).T, strict=True))
     else:
         predicted, shares = known.predict(*vote.arguments(asked.X)), []
     summary = []
-    if (scored := labelled(asked)).any():
+    if (scored := asked.labelled).any():
         score, rows = vote.score(predicted[scored], scored), counted(int(scored.sum()), "row")
         summary.append(f"On {rows}: {score:.2%} ({vote.measure}).")
+        summary += vote.model.caveats(asked)
     give_result(output, [*columns, ("predicted", predicted), *shares], *summary)

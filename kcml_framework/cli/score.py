@@ -43,7 +43,6 @@ def score_command(
     check_result(output, model, data, tuples.pairs)
     loaded = Model(model, reading)
     dataset, metric = loaded.read(data), loaded.metric
-    dataset.notes.clear()
     pairs, similar = read_pairs(
         tuples.pairs, dataset, tuples.constraints_header, tuples.rows_by, need_verdicts=False
     )
@@ -70,5 +69,16 @@ def score_command(
         columns.append(("given", np.where(similar, "same", "different")))
     if 0 < similar.sum() < len(similar):
         scores.append(f"ROC AUC {pair_roc_auc(statistics, similar):.2%}")
-    summary = [f"On {counted(len(pairs), 'pair')}: {', '.join(scores)}."] * bool(scores)
+    summary = []
+    if scores:
+        summary = [
+            f"On {counted(len(pairs), 'pair')}: {', '.join(scores)}.",
+            *loaded.caveats(dataset),
+        ]
+    if metric.decision:
+        side = "or more" if metric.decision.slope < 0 else "or less"
+        summary.append(
+            f"The decision is 'same' at a probability of {metric.decision.cut:.4g} {side}, which "
+            "is where the model's threshold lies."
+        )
     give_result(output, columns, *summary)

@@ -2,12 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+
 from kcml_framework.cli.spelling import in_flags
 from kcml_framework.cli.terminal import tell
 from kcml_framework.evaluation.holdout import before_and_after
 from kcml_framework.supervision.base import Supervision
+from kcml_framework.supervision.copies import copies_to_hold_out
 from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import Matrix
+from kcml_framework.support.warning import collected_warnings
 from kcml_framework.tables.errors import counted
 
 
@@ -20,10 +24,26 @@ def fit_lines(made: dict[str, Any], n_features: int) -> list[str]:
     if tuning := made.get("tuning"):
         chosen = ", ".join(f"{name}={value}" for name, value in tuning["chosen"].items())
         kept = ", and nothing beat it" if tuning["score"] == tuning["start"] else ""
+        spread = f" (± {tuning['spread']:.2%} from fold to fold)" if "spread" in tuning else ""
         lines.append(
-            f"Chose {chosen}; its cross-validated {tuning['scoring']} is {tuning['score']:.2%}."
+            f"Chose {chosen}; its cross-validated {tuning['scoring']} is {tuning['score']:.2%}"
+            f"{spread}. That is the best of {tuning['n_tried']:,} settings, so it is flattered: "
+            "expect less on new rows."
         )
         lines.append(f"The starting distance scores {tuning['start']:.2%}{kept}.")
+    return lines
+
+
+def context_lines(X: Matrix, known: Supervision, made: dict[str, Any]) -> list[str]:
+    """Return what a reader needs beside the held-out scores, to judge them."""
+    lines, scoring = [], made.get("tuning", {}).get("scoring", known.scorings[0])
+    if (trivial := known.trivial_score()) is not None and scoring == known.scorings[0]:
+        lines.append(f"{known.trivial_guess} scores {trivial:.2%}.")
+    with collected_warnings():
+        copies = copies_to_hold_out(X, None)
+    if copies is not None:
+        distinct = f"{len(np.unique(copies)):,} of the {len(X):,} rows are distinct"
+        lines.append(f"Only {distinct}; each was held out together with its copies.")
     return lines
 
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from kcml_framework.cli.models import Model
 from kcml_framework.cli.options import reading_options
 from kcml_framework.cli.paths import INPUT, OUTPUT, check_output
-from kcml_framework.cli.terminal import show
+from kcml_framework.cli.terminal import show, tell
 from kcml_framework.tables import ReadOptions, write_table
 from kcml_framework.tables.errors import counted
 from kcml_framework.tables.writing import SUFFIXES
@@ -49,7 +49,8 @@ def transform_command(
             f"{model} maps queries only, and documents stay as they are. If {data} holds queries, "
             "say so with --rows queries."
         )
-    dataset = loaded.read(data)
+    dataset = loaded.read(data, documents=rows == "documents")
+    tell(*dataset.notes)
     mapped = metric.transform(dataset.X, normalize)
     carried: dict[str, ArrayLike] = {}
     if dataset.ids is not None:

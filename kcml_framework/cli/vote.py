@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.cli.models import Model
+from kcml_framework.cli.models import Model, tell_notes
 from kcml_framework.supervision.classes import Classes
+from kcml_framework.supervision.copies import copies_of
+from kcml_framework.supervision.labels import MeasurementsError
+from kcml_framework.supervision.reading import supervision_of
 from kcml_framework.supervision.target import Target
-from kcml_framework.support.arrays import Indices, Mask, Matrix
+from kcml_framework.support.arrays import Indices, Labels, Matrix
 from kcml_framework.tables import Dataset
-from kcml_framework.tables.cells import category_key, is_number
+from kcml_framework.tables.cells import category_key, is_number, to_number
 
 # More labels than this, most of them on one row each, may be measurements.
 _FEW_CLASSES = 10
@@ -31,25 +34,30 @@ class Vote:
     def of(cls, model: Model, data: Path, reference: Path | None, k: int | None) -> "Vote":
         """Read the two tables, or the one."""
         alone = reference is None or reference.samefile(data)
-        asked = model.read(data, may_lack_label=not alone, named=not alone)
-        known = asked if alone or not reference else model.read(reference, False, named=True)
-        if labelled(known).sum() < 2:
+        source = data if alone or reference is None else reference
+        known = model.read(source, False, documents=not alone)
+        if known.labelled.sum() < 2:
             raise ValueError(
-                f"{reference or data} has no labels to predict from. Give a table that has them "
+                f"{source} has no labels to predict from. Give a table that has them "
                 "as --reference, and name their column with --label or --target."
             )
-        return cls(model, asked, known, min(k or model.k, int(labelled(known).sum()) - alone))
+        if model.for_target and not model.numeric and _are_measurements(known):
+            model.numeric = True
+            known = model.read(source, False, documents=not alone)
+            known.notes.append("The labels look like measurements, so they are a numeric target.")
+        asked = known if alone else model.read(data)
+        tell_notes(*{data: asked, source: known}.items())
+        return cls(model, asked, known, min(k or model.k, int(known.labelled.sum()) - alone))
 
     @cached_property
     def known(self) -> Classes | Target:
         """The labels of the reference rows that have one."""
         assert self.reference.y is not None
-        y = self.reference.y[labelled(self.reference)]
+        y = self.reference.y[self.reference.labelled]
         if self.model.numeric:
             return Target(np.asarray(y, np.float64))
         names, numbers = np.unique(y, return_inverse=True)
-        many = len(names) > max(len(y) / 2, _FEW_CLASSES)
-        if many and names.dtype.kind not in "iu" and all(map(is_number, names.astype(str))):
+        if _are_fractions(names, len(y)):
             raise ValueError(
                 f"The reference's labels look like measurements: its {len(y):,} rows have "
                 f"{len(names):,} of them. To predict numbers, name their column with --target."
@@ -57,17 +65,22 @@ class Vote:
         return Classes(numbers, names)
 
     @cached_property
+    def _copies(self) -> Indices | None:
+        return copies_of(self.reference.X[self.reference.labelled])
+
+    @cached_property
     def _rows(self) -> Matrix:
-        return self.model.documents(self.reference.X[labelled(self.reference)])
+        return self.model.documents(self.reference.X[self.reference.labelled])
 
     def arguments(
         self, X: Matrix, rows: Any = slice(None)
-    ) -> tuple[Matrix, Matrix, int, Indices | None]:
+    ) -> tuple[Matrix, Matrix, int, Indices | None, Indices | None]:
         """Return what ``known`` predicts by, for features that stand for these rows of the data."""
-        own, present = None, labelled(self.reference)
-        if self.data is self.reference:
-            own = np.where(present, present.cumsum() - 1, -1)[rows]
-        return self.model.queries(X), self._rows, self.k, own
+        if self.data is not self.reference:
+            return self.model.queries(X), self._rows, self.k, None, None
+        present = self.reference.labelled
+        own = np.where(present, present.cumsum() - 1, -1)[rows]
+        return self.model.queries(X), self._rows, self.k, own, self._copies
 
     def score(self, predicted: Any, rows: Any) -> float:
         """Return the accuracy, or R², of predictions for these labelled rows of the data."""
@@ -85,14 +98,31 @@ class Vote:
     @property
     def measure(self) -> str:
         """What :meth:`score` measures, in words."""
-        alone = ", each row left out of its own vote" * (self.data is self.reference)
-        return f"{self.k}-NN {'R²' if self.model.numeric else 'accuracy'}{alone}"
+        measure = f"{self.k}-NN {'R²' if self.model.numeric else 'accuracy'}"
+        if self.data is not self.reference:
+            return measure
+        left_out = "each row" if self._copies is None else "each row and its copies"
+        return f"{measure}, {left_out} left out of its own vote"
 
 
-def labelled(dataset: Dataset) -> Mask:
-    """Say which rows have a label."""
-    if dataset.y is None:
-        return np.zeros(len(dataset.X), np.bool_)
-    return np.asarray(
-        ~np.isnan(dataset.y) if dataset.y.dtype.kind == "f" else dataset.y.astype(str) != ""
-    )
+def _are_fractions(names: Labels, n_rows: int) -> bool:
+    """Say whether many labels are numbers that are not all whole."""
+    if len(names) <= max(n_rows / 2, _FEW_CLASSES) or names.dtype.kind in "iu":
+        return False
+    texts = names.astype(str)
+    return all(map(is_number, texts)) and not all(each.lstrip("+-").isdecimal() for each in texts)
+
+
+def _are_measurements(dataset: Dataset) -> bool:
+    """Say whether ``kcml fit`` would take these labels for a numeric target."""
+    assert dataset.y is not None
+    X, y = dataset.X[dataset.labelled], dataset.y[dataset.labelled]
+    if not all(map(is_number, np.unique(y).astype(str))):
+        return False
+    try:
+        supervision_of(
+            X, [to_number(each, ".") or to_number(each, ",") for each in y.astype(str)], ()
+        )
+    except ValueError as error:
+        return isinstance(error, MeasurementsError)
+    return False

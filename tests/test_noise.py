@@ -1,0 +1,166 @@
+"""Noise in, no gain out: wherever a held-out score is given, with and without repeated rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from kcml_framework import Doublets, Metric, MetricLearnerCV, Quadruplets, Triplets, compare
+from kcml_framework.cli import main
+from kcml_plugins.methods import MLKR, PriorSVM, SearchAdapter, TripletSVM
+
+SEEDS, MOST_CLAIMS = range(20), 2
+N_ROWS, N_COLUMNS = 60, 20
+pytestmark = [
+    pytest.mark.filterwarnings("ignore"),
+    pytest.mark.parametrize("n_repeats", [0, N_ROWS]),
+]
+
+
+class Noise:
+    """Random rows with random supervision. Row ``N_ROWS + i`` repeats row i and all said of it."""
+
+    def __init__(self, seed, n_repeats):
+        self.random, self.repeated = np.random.RandomState(seed), bool(n_repeats)
+        self.rows = np.append(np.arange(N_ROWS), np.arange(n_repeats))
+        self.X, self.documents = self.random.randn(2, N_ROWS, N_COLUMNS)[:, self.rows]
+        self.classes = self.random.permutation(np.arange(N_ROWS) % 2)[self.rows]
+        self.target = self.random.randn(N_ROWS)[self.rows]
+
+    def tuples(self, width):
+        """Return row numbers, and a verdict on each. A repeat names the copies of its rows."""
+        indices = np.argsort(self.random.rand(90, N_ROWS))[:, :width]
+        similar = np.arange(90) % 2
+        if self.repeated:
+            return np.vstack([indices, indices + N_ROWS]), np.tile(similar, 2)
+        return indices, similar
+
+    def supervision(self, kind):
+        if kind in ("classes", "target"):
+            return getattr(self, kind)
+        if kind == "partial":
+            return np.where(self.rows % 3 == 0, -1, self.classes)
+        if kind == "pairs":
+            indices, similar = self.tuples(2)
+            return Doublets(indices, similar > 0)
+        return Triplets(self.tuples(3)[0]) if kind == "triplets" else Quadruplets(self.tuples(4)[0])
+
+
+@pytest.fixture
+def kcml(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        result = CliRunner().invoke(main, line.split(), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.output
+
+    return run
+
+
+def save(noise, y=None):
+    table = pd.DataFrame(noise.X).add_prefix("x")
+    (table if y is None else table.assign(y=y)).to_csv("noise.csv", index=False)
+
+
+@pytest.mark.parametrize("kind", ["classes", "target", "pairs", "triplets"])
+def test_fit_claims_no_gain(kcml, kind, n_repeats):
+    claims, scores = 0, []
+    for seed in SEEDS:
+        noise = Noise(seed, n_repeats)
+        if kind in ("classes", "target"):
+            save(noise, noise.supervision(kind))
+            option = "--label y" if kind == "classes" else "--target y"
+        else:
+            save(noise)
+            lines = np.column_stack(noise.tuples(2)) if kind == "pairs" else noise.tuples(3)[0]
+            np.savetxt("tuples.csv", lines, "%d", ",")
+            option = f"--{kind} tuples.csv --no-constraints-header"
+        output = kcml(f"fit noise.csv {option} -o model.npz")
+        claims += "within the noise" not in output and "That is a loss" not in output
+        scores.append(Metric.load("model.npz").provenance["held_out"]["after"])
+    assert claims <= MOST_CLAIMS
+    # The best of six values of k is a little above chance.
+    assert np.mean(scores) < (0.02 if kind == "target" else 0.6)
+
+
+def test_adapt_claims_no_gain(kcml, n_repeats):
+    claims = 0
+    for seed in SEEDS:
+        noise = Noise(seed, n_repeats)
+        np.save("q.npy", noise.X)
+        np.save("d.npy", noise.documents)
+        claims += "nothing to gain" not in kcml("adapt q.npy d.npy -o model.npz")
+    assert claims <= MOST_CLAIMS
+
+
+def test_a_score_on_new_rows_is_at_chance_and_one_on_seen_rows_says_so(kcml, n_repeats):
+    save(noise := Noise(0, n_repeats), noise.classes)
+    np.savetxt("pairs.csv", np.column_stack(noise.tuples(2)), "%d", ",")
+    kcml("fit noise.csv --label y --no-hold-out -o model.npz")
+    for line in ("predict", "explain --repeats 2", "score --pairs pairs.csv"):
+        assert "has seen these rows" in kcml(f"{line} model.npz noise.csv -o out.csv")
+    accuracies = []
+    for seed in SEEDS[1:]:
+        save(noise := Noise(seed, n_repeats), noise.classes)
+        assert "has seen" not in kcml("predict model.npz noise.csv --k 1 -o out.csv")
+        accuracies.append(np.mean(pd.read_csv("out.csv").eval("predicted == y")))
+    assert np.mean(accuracies) < 0.55
+
+
+def test_tuning_says_that_its_score_is_flattered(kcml, n_repeats):
+    save(noise := Noise(0, n_repeats), noise.classes)
+    output = kcml("fit noise.csv --label y --tune -o model.npz")
+    assert "flattered" in output and "from fold to fold" in output
+    assert "Always naming the largest class scores 50.00%" in output
+    assert Metric.load("model.npz").provenance["tuning"]["score"] < 0.8
+    assert "flattered" in MetricLearnerCV.__doc__.split("best_score_ :")[1].split(" : ")[0]
+
+
+CASES = [
+    ("classes", "accuracy", TripletSVM()),
+    ("classes", "map_at_r", TripletSVM()),
+    ("classes", "roc_auc", TripletSVM()),
+    ("classes", "eer", TripletSVM()),
+    ("target", "r2", MLKR()),
+    ("pairs", "accuracy", PriorSVM()),
+    ("triplets", "accuracy", PriorSVM()),
+    ("quadruplets", "accuracy", PriorSVM()),
+]
+
+
+def is_gain(gains):
+    """Say whether a reader would take these gains, one for each fold, for a real one."""
+    return np.mean(gains) > 2 * np.std(gains, ddof=1)
+
+
+@pytest.mark.parametrize(("kind", "scoring", "method"), CASES)
+def test_compare_shows_no_gain(kind, scoring, method, n_repeats):
+    gains = []
+    for seed in SEEDS:
+        noise = Noise(seed, n_repeats)
+        table = compare({"learned": method}, noise.X, noise.supervision(kind), scoring=scoring)
+        gains.append(np.subtract(*table.fold_errors[["euclidean (standardised)", "learned"]]))
+    assert sum(map(is_gain, gains)) <= MOST_CLAIMS
+    assert np.mean(gains) < 3 * np.mean(gains, axis=1).std() / np.sqrt(len(SEEDS))
+
+
+@pytest.mark.parametrize(
+    ("kind", "scoring", "method"),
+    [CASES[0], *CASES[4:6], ("partial", "accuracy", TripletSVM()), ("", "ndcg", SearchAdapter())],
+)
+def test_no_line_of_the_tuner_gains(kind, scoring, method, n_repeats):
+    settings = {"Cs": [1.0], "ks": [1], "scales": ["global"], "try_cosine": False}
+    unlabelled, gains, starts = -1 if kind == "partial" else None, [], []
+    for seed in SEEDS:
+        noise = Noise(seed, n_repeats)
+        tuner = MetricLearnerCV([method], scoring=scoring, unlabelled=unlabelled, **settings)
+        results = tuner.fit(
+            noise.X, noise.supervision(kind) if kind else noise.documents
+        ).cv_results_
+        splits = np.array([scores for name, scores in results.items() if name.startswith("split")])
+        gains.append(splits[:, 1] - splits[:, 0])
+        starts.append(tuner.baseline_score_)
+    assert sum(map(is_gain, gains)) <= MOST_CLAIMS
+    assert np.mean(gains) < 3 * np.mean(gains, axis=1).std() / np.sqrt(len(SEEDS))
+    assert np.mean(starts) < 0.56
