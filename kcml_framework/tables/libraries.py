@@ -13,6 +13,8 @@ from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import RawColumn, Table
 
 _BYTES_PER_CELL = 24
+# The ".0" after a whole number that is too long for a float to hold exactly.
+_IDLE_POINT = re.compile(r"\.0(?<=\d{16}\.0)(?=\s*[,}])")
 
 
 def _parquet(stream: Any, name: str, options: ReadOptions) -> Table:
@@ -33,7 +35,7 @@ def _json_lines(stream: Any, name: str, options: ReadOptions) -> Table:
     records = []
     for number, line in enumerate(stream, 1):
         try:
-            records += [decoder.decode(line) | {}] if line.strip() else []
+            records += [decoder.decode(_IDLE_POINT.sub("", line)) | {}] if line.strip() else []
         except (ValueError, TypeError) as error:
             fault = f"is not one whole JSON object ({getattr(error, 'msg', 'another value')})"
             raise TableError(f"{name}, line {number} {fault}, as JSON Lines needs.") from None

@@ -290,3 +290,8 @@ def test_documents_are_matched_to_queries_by_name(save):
         ]
     with pytest.raises(TableError, match="only one of them has 'a', 'c'"):
         aligned(read_embeddings(save("b,c\n3.5,4.5\n")), queries)
+
+
+def test_a_long_id_stays_exact_in_json_lines_when_it_is_written_with_a_point(read):
+    lines = "".join(f'{{"id": {name}.0, "size": {n}.5}}\n' for n, name in enumerate(LARGE))
+    assert read(lines).ids == list(map(str, LARGE))
