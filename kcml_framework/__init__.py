@@ -4,9 +4,11 @@ The methods and their parts are in ``kcml_plugins``. What only a plugin's author
 :mod:`kcml_framework.extend`.
 """
 
+import sys
 from typing import Any
 
 from kcml_framework import extend
+from kcml_framework.compute.host import HOST
 from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
 from kcml_framework.evaluation.comparison import compare
 from kcml_framework.evaluation.scores import (
@@ -20,14 +22,15 @@ from kcml_framework.evaluation.scores import (
     true_accept_rate,
 )
 from kcml_framework.evaluation.tuning import MetricLearnerCV
-from kcml_framework.learning.decision import Decision
-from kcml_framework.learning.gain import NoGainWarning
+from kcml_framework.hooks import hookimpl
 from kcml_framework.learning.learner import Learner
 from kcml_framework.learning.method import Method, MetricLearner, Recipe
-from kcml_framework.learning.metric import Metric
-from kcml_framework.learning.metric_file import ModelFileError
 from kcml_framework.learning.preparing import DoubtfulLabelWarning, SmallClassWarning
 from kcml_framework.learning.tuples import PairClassifier, QuadrupletClassifier, TripletClassifier
+from kcml_framework.metric.decision import Decision
+from kcml_framework.metric.file import ModelFileError
+from kcml_framework.metric.metric import Metric
+from kcml_framework.model.backends import HOSTS
 from kcml_framework.model.constraints import Doublets, Quadruplets, Triplets
 from kcml_framework.model.kernels import doublet_kernel, triplet_kernel
 from kcml_framework.model.lists import Lists
@@ -38,8 +41,10 @@ from kcml_framework.model.part import UnsupportedError
 from kcml_framework.model.regularizer import Regularizer
 from kcml_framework.model.solution import Solution
 from kcml_framework.model.solver import Solver
-from kcml_framework.registry import PluginWarning, hookimpl, register, registered, unregister
+from kcml_framework.moved import MovedModules
+from kcml_framework.registry import PluginWarning, register, registered, unregister
 from kcml_framework.support.memory import TooLargeError
+from kcml_framework.support.warning import NoGainWarning
 
 __all__ = [
     "Decision",
@@ -88,6 +93,10 @@ __all__ = [
     "true_accept_rate",
     "unregister",
 ]
+
+
+HOSTS.append(HOST)
+sys.meta_path.append(MovedModules())
 
 
 def __getattr__(name: str) -> Any:

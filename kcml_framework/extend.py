@@ -1,23 +1,25 @@
 """Everything that a plugin is written with. The built-in plugins import nothing else."""
 
-from kcml_framework.learning.closed_form import ClosedForm
-from kcml_framework.learning.decision import best_threshold, check_calibration
+from kcml_framework.compute.cosine import CosineSpace
+from kcml_framework.compute.geometry import squared_distances
+from kcml_framework.compute.host import resources
+from kcml_framework.compute.jit import kernel, uncompiled
+from kcml_framework.compute.native import NativeBackend
+from kcml_framework.compute.sparse_pairs import add_sparse_outer, sparse_distance
+from kcml_framework.hooks import hookimpl
 from kcml_framework.learning.gain import rate_metric, rate_start
-from kcml_framework.learning.learner import Learner
+from kcml_framework.learning.learner import Aim, Candidate, ClosedForm, Learner
 from kcml_framework.learning.low_rank import starting_points
 from kcml_framework.learning.method import BoundRule, Method, Recipe
-from kcml_framework.learning.metric import Metric
-from kcml_framework.learning.offers import Aim, Candidate
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.preparing import warn_of_small_classes
 from kcml_framework.learning.scaling import Scaling
-from kcml_framework.learning.solving import solve, warn_unconverged
 from kcml_framework.learning.task import Task
 from kcml_framework.learning.transformer import MetricTransformer
-from kcml_framework.learning.validation import check_rows, check_tuples, distinct_rows
-from kcml_framework.model.backend import (
+from kcml_framework.metric.decision import best_threshold, check_calibration
+from kcml_framework.metric.metric import Metric
+from kcml_framework.model.backends import (
     Backend,
-    NativeBackend,
     backend_for,
     class_neighbors,
     close_pairs,
@@ -42,16 +44,14 @@ from kcml_framework.model.constraints import (
     Unlisted,
     fixed_part,
 )
-from kcml_framework.model.cosine import CosineSpace
-from kcml_framework.model.geometry import Geometry, SparseDifferences, squared_distances
-from kcml_framework.model.geometry_of_sparse_pairs import add_sparse_outer, sparse_distance
+from kcml_framework.model.geometry import Geometry, SparseDifferences
 from kcml_framework.model.kernels import signed_kernel
 from kcml_framework.model.lists import BYTES_PER_CANDIDATE, LazyLists, Lists, PairLists, TargetLists
 from kcml_framework.model.loss import Box, BoxLoss, ListLoss, Loss
 from kcml_framework.model.miner import Miner
 from kcml_framework.model.monitor import Monitor, UnboundedError
 from kcml_framework.model.operator import ConstraintOperator
-from kcml_framework.model.part import Part, UnsupportedError, checked
+from kcml_framework.model.part import Part, UnsupportedError, checked, portable
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.quadratic import Quadratic
 from kcml_framework.model.regularizer import (
@@ -62,21 +62,15 @@ from kcml_framework.model.regularizer import (
     Sum,
 )
 from kcml_framework.model.restriction import DiagonalQuadratic, Restricted
-from kcml_framework.model.site import HUGE, Forces, ScoreLoss, Site, forces_at
 from kcml_framework.model.solution import Answer, Solution, Stage, Step
 from kcml_framework.model.solver import Solver
 from kcml_framework.model.space import DiagonalSpace, FullSpace, LowRankSpace, Point, Space, dense
 from kcml_framework.model.span import Span
+from kcml_framework.model.steps import HUGE, Forces, ScoreLoss, Site, forces_at
 from kcml_framework.model.summed import SummedLoss, weighted_sum
-from kcml_framework.registry import (
-    choose_solver,
-    hookimpl,
-    name_of,
-    register,
-    registered,
-    resolve,
-    unregister,
-)
+from kcml_framework.registry import name_of, register, registered, resolve, unregister
+from kcml_framework.solving.run import choose_solver
+from kcml_framework.solving.solve import solve, warn_unconverged
 from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.classes import Classes, draw_pairs
 from kcml_framework.supervision.given import Given, sides
@@ -96,6 +90,7 @@ from kcml_framework.support.arrays import (
     fix_signs,
     held,
     mapped_rows,
+    namespace,
     neighbor_pairs,
     other_rows,
     positive_part,
@@ -105,14 +100,12 @@ from kcml_framework.support.arrays import (
     symmetric_part,
     unit_rows,
 )
-from kcml_framework.support.checks import check_choice, check_count, check_number
-from kcml_framework.support.extras import import_extra
-from kcml_framework.support.jit import kernel, uncompiled
+from kcml_framework.support.checks import check_choice, check_count, check_number, import_extra
 from kcml_framework.support.linalg import eigh, svd
 from kcml_framework.support.memory import TooLargeError, memory_shortfall, require_memory
 from kcml_framework.support.progress import log, report_progress
-from kcml_framework.support.resources import parallel_map, parallel_run, resources, thread_count
-from kcml_framework.support.tensors import namespace, portable
+from kcml_framework.support.threads import parallel_map, parallel_run, thread_count
+from kcml_framework.support.validation import check_rows, check_tuples, distinct_rows
 from kcml_framework.support.warning import warn
 
 __all__ = [

@@ -11,11 +11,11 @@ from kcml_framework.cli.options import device_option, jobs_option
 from kcml_framework.cli.paths import INPUT, OUTPUT, check_output
 from kcml_framework.cli.terminal import show, show_table, tell
 from kcml_framework.evaluation.holdout import held_out_fits
-from kcml_framework.learning.metric import Metric
-from kcml_framework.learning.validation import stack_search
+from kcml_framework.metric.metric import Metric
 from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import Rating
 from kcml_framework.supervision.matches import DEPTH, Matches
+from kcml_framework.supervision.search import stack_search
 from kcml_framework.support.arrays import Matrix
 from kcml_framework.tables.embeddings import aligned, read_embeddings
 from kcml_framework.tables.errors import counted

@@ -6,18 +6,13 @@ from typing import Any
 import click
 import numpy as np
 
-from kcml_framework.cli.models import (
-    Model,
-    k_option,
-    reference_option,
-    target_option,
-)
+from kcml_framework.cli.models import Model, k_option, reference_option, target_option
 from kcml_framework.cli.options import label_option, reading_options
 from kcml_framework.cli.paths import INPUT
 from kcml_framework.cli.results import check_result, give_result, output_option
 from kcml_framework.cli.terminal import show, show_table
 from kcml_framework.cli.vote import Vote
-from kcml_framework.evaluation.importance import shuffling_losses
+from kcml_framework.metric.importance import shuffling_losses
 from kcml_framework.supervision.base import shuffled
 from kcml_framework.tables import ReadOptions
 from kcml_framework.tables.errors import counted

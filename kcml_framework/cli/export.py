@@ -7,7 +7,7 @@ import click
 
 from kcml_framework.cli.paths import INPUT, check_output
 from kcml_framework.cli.terminal import show, tell
-from kcml_framework.learning.metric import Metric
+from kcml_framework.metric.metric import Metric
 
 
 @click.command("export")

@@ -23,7 +23,7 @@ from kcml_framework.cli.summary import context_lines, fit_lines, held_out_lines
 from kcml_framework.cli.terminal import show, tell
 from kcml_framework.cli.tuples import TupleOptions, tuple_options
 from kcml_framework.evaluation.report import write_model_report
-from kcml_framework.learning.metric import Metric
+from kcml_framework.metric.metric import Metric
 from kcml_framework.model.space import STRUCTURES
 from kcml_framework.supervision.base import Supervision, kinds_taken
 from kcml_framework.supervision.given import Given

@@ -11,8 +11,8 @@ from kcml_framework.cli.options import json_option
 from kcml_framework.cli.paths import INPUT
 from kcml_framework.cli.terminal import show, show_json, show_table
 from kcml_framework.evaluation.plots import feature_weights, names_of_features
-from kcml_framework.learning.decision import STATISTICS
-from kcml_framework.learning.metric import Metric
+from kcml_framework.metric.decision import STATISTICS
+from kcml_framework.metric.metric import Metric
 
 _FEATURES_SHOWN = 10
 

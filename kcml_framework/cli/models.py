@@ -11,7 +11,7 @@ import numpy as np
 from kcml_framework.cli.options import Command
 from kcml_framework.cli.paths import INPUT
 from kcml_framework.cli.terminal import tell
-from kcml_framework.learning.metric import Metric
+from kcml_framework.metric.metric import Metric
 from kcml_framework.support.arrays import Matrix, unit_rows
 from kcml_framework.tables import Dataset, Encoding, ReadOptions, read_for_model
 from kcml_framework.tables.errors import NoSuchColumnError

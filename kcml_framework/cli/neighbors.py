@@ -5,16 +5,11 @@ from pathlib import Path
 import click
 import numpy as np
 
-from kcml_framework.cli.models import (
-    Model,
-    reference_option,
-    row_names,
-    tell_notes,
-)
+from kcml_framework.cli.models import Model, reference_option, row_names, tell_notes
 from kcml_framework.cli.options import label_option, reading_options
 from kcml_framework.cli.paths import INPUT
 from kcml_framework.cli.results import check_result, give_result, output_option
-from kcml_framework.evaluation.neighbors import list_neighbors
+from kcml_framework.metric.neighbors import list_neighbors
 from kcml_framework.tables import ReadOptions
 from kcml_framework.tables.errors import counted
 

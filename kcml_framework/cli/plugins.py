@@ -5,16 +5,14 @@ import re
 import click
 
 from kcml_framework.cli.terminal import show, show_table
-from kcml_framework.registry import registered
-
-KINDS = ("method", "regularizer", "loss", "miner", "solver")
+from kcml_framework.registry import KINDS, registered
 
 
 @click.command("plugins")
 def plugins_command() -> None:
     """List the installed methods and their parts."""
-    for kind in KINDS:
-        if kind != KINDS[0]:
+    for number, kind in enumerate(KINDS):
+        if number:
             show()
         entries = registered(kind).items()
         rows = [(name, entry.source, _summary(entry.part)) for name, entry in entries]

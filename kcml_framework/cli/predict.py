@@ -4,13 +4,7 @@ from pathlib import Path
 
 import click
 
-from kcml_framework.cli.models import (
-    Model,
-    k_option,
-    reference_option,
-    row_names,
-    target_option,
-)
+from kcml_framework.cli.models import Model, k_option, reference_option, row_names, target_option
 from kcml_framework.cli.options import label_option, reading_options
 from kcml_framework.cli.paths import INPUT
 from kcml_framework.cli.results import check_result, give_result, output_option

@@ -6,10 +6,7 @@ from typing import Any
 import click
 import numpy as np
 
-from kcml_framework.cli.models import (
-    Model,
-    row_names,
-)
+from kcml_framework.cli.models import Model, row_names
 from kcml_framework.cli.options import reading_options
 from kcml_framework.cli.paths import INPUT
 from kcml_framework.cli.results import check_result, give_result, output_option

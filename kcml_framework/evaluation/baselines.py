@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import eigh
 
-from kcml_framework.learning.closed_form import ClosedForm
+from kcml_framework.learning.learner import ClosedForm
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.task import Task
 from kcml_framework.support.arrays import Matrix, class_means, row_blocks, scatter_of

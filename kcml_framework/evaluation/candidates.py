@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from kcml_framework.compute.native import SharedSearches
 from kcml_framework.evaluation.scoring import depends_on_k, fold_scores
-from kcml_framework.learning.learner import Learner
-from kcml_framework.learning.offers import Aim, Candidate
-from kcml_framework.model.backend import SharedSearches
+from kcml_framework.learning.learner import Aim, Candidate, Learner
 from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.folds import Fold

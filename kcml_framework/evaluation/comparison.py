@@ -13,18 +13,17 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing, indexable
 
 from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
-from kcml_framework.evaluation.jobs import run_jobs
 from kcml_framework.evaluation.scoring import SCORINGS, fold_scores
-from kcml_framework.learning.validation import check_rows
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.model.solution import Solution
-from kcml_framework.registry import name_of, resolve
+from kcml_framework.registry import name_of, resolve, run_jobs
 from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.reading import supervision_for
 from kcml_framework.support.arrays import untensored
 from kcml_framework.support.checks import check_choice, check_count
 from kcml_framework.support.progress import log, verbosity
+from kcml_framework.support.validation import check_rows
 from kcml_framework.support.warning import collected_warnings
 
 #: The rows that every comparison starts with.

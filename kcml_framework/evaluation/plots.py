@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from kcml_framework.learning.decision import STATISTICS
-from kcml_framework.learning.metric import Metric
 from kcml_framework.learning.transformer import MetricTransformer
-from kcml_framework.learning.validation import check_rows
+from kcml_framework.metric.decision import STATISTICS
+from kcml_framework.metric.metric import Metric
 from kcml_framework.model.constraint_checks import check_pair_labels
 from kcml_framework.model.solution import Solution
 from kcml_framework.supervision.labels import check_labels
 from kcml_framework.support.arrays import Matrix, Vector
+from kcml_framework.support.validation import check_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -13,8 +13,8 @@ import numpy as np
 from scipy.stats import rankdata
 
 from kcml_framework.evaluation.candidates import Course, Entry, try_entries
-from kcml_framework.evaluation.jobs import run_jobs
 from kcml_framework.evaluation.scoring import as_reported, depends_on_k
+from kcml_framework.registry import run_jobs
 from kcml_framework.supervision.base import Rating
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold
 from kcml_framework.support.progress import log

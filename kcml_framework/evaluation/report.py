@@ -11,9 +11,8 @@ from numpy.typing import ArrayLike
 
 from kcml_framework.evaluation import plots
 from kcml_framework.evaluation.page import html_list, html_picture, html_table, write_page
-from kcml_framework.learning.metric import Metric
 from kcml_framework.learning.transformer import MetricTransformer
-from kcml_framework.learning.validation import check_rows
+from kcml_framework.metric.metric import Metric
 from kcml_framework.supervision.base import Supervision, shuffled
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.given import Given, sides
@@ -21,6 +20,7 @@ from kcml_framework.supervision.labels import check_labels
 from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import Indices, Matrix, Vector
 from kcml_framework.support.files import PathLike
+from kcml_framework.support.validation import check_rows
 
 HEADINGS = ("method", "error", "spread", "fit time", "converged", "gap")
 

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from kcml_framework.learning.validation import check_rows, check_search, finite_blocks
-from kcml_framework.model.backend import nearest_neighbors
+from kcml_framework.model.backends import nearest_neighbors
 from kcml_framework.model.constraint_checks import check_pair_labels
 from kcml_framework.supervision.classes import vote
 from kcml_framework.supervision.labels import check_labels
+from kcml_framework.supervision.search import check_search
 from kcml_framework.support.arrays import (
     Indices,
     Mask,
@@ -23,6 +23,7 @@ from kcml_framework.support.arrays import (
     untensored,
 )
 from kcml_framework.support.checks import check_count, check_number
+from kcml_framework.support.validation import check_rows, finite_blocks
 
 _BLOCK_ENTRIES = 2**22
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
+from kcml_framework.compute.geometry import squared_distances
 from kcml_framework.evaluation.scores import crossing_rate, precisions_at_r
-from kcml_framework.model.geometry import squared_distances
 from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.folds import Fold

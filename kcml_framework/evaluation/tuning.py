@@ -23,24 +23,22 @@ from kcml_framework.evaluation.candidates import (
 from kcml_framework.evaluation.holdout import USUAL_KS
 from kcml_framework.evaluation.race import MANY_CASES, Race, tuning_folds
 from kcml_framework.evaluation.scoring import SCORINGS
-from kcml_framework.learning.gain import NoGainWarning
-from kcml_framework.learning.learner import Learner
-from kcml_framework.learning.metric import Metric
-from kcml_framework.learning.offers import Aim
+from kcml_framework.learning.learner import Aim, Learner
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.scaling import silenced
 from kcml_framework.learning.transformer import MetricTransformer
-from kcml_framework.learning.validation import stack_search
+from kcml_framework.metric.metric import Metric
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.matches import Matches
 from kcml_framework.supervision.reading import supervision_for
+from kcml_framework.supervision.search import stack_search
 from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import Labels, Matrix, held
 from kcml_framework.support.checks import check_choice, check_count, check_number
 from kcml_framework.support.progress import log, verbosity
-from kcml_framework.support.warning import collected_warnings, warn
+from kcml_framework.support.warning import NoGainWarning, collected_warnings, warn
 
 _SCALES = ("standard", "global")
 

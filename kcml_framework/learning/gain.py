@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from kcml_framework.learning.metric import Metric
 from kcml_framework.learning.task import Task
+from kcml_framework.metric.metric import Metric
 from kcml_framework.model.space import DiagonalSpace, FullSpace, Point
-from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision, rated_rows
 from kcml_framework.support.arrays import (
     Matrix,
@@ -17,7 +16,7 @@ from kcml_framework.support.arrays import (
     principal_directions,
     unit_rows,
 )
-from kcml_framework.support.warning import collected_warnings, warn
+from kcml_framework.support.warning import NoGainWarning, collected_warnings, warn
 
 # A positive part this much smaller than M itself is rounding.
 _ROUNDING = 1e-9
@@ -26,10 +25,6 @@ _CLEAR = 1e-3
 # Fits that ruined the neighbourhoods kept less than this share of this many rows' nearest ten.
 _LEAST_KEPT = 0.35
 _COMPARED_ROWS, _COMPARED_NEIGHBORS = 200, 10
-
-
-class NoGainWarning(UserWarning):
-    """The learned metric serves its own supervision worse than the starting one, or is zero."""
 
 
 def is_zero(point: Point) -> bool:
@@ -116,21 +111,5 @@ def warn_of_loss(
     warn(
         f"The learned metric is worse than none: its {known.measure} {where} is "
         f"{learned.value:.3f}, against {start.value:.3f} under the starting distance. {remedy}",
-        NoGainWarning,
-    )
-
-
-def warn_of_zero(X: Matrix, how: str = "") -> None:
-    """Say that the fit on these rows ended at M = 0, and what would give a learned metric."""
-    if not np.ptp(X, axis=0).any():
-        warn("The fit ended at M = 0. No feature varies. Give rows that differ.", NoGainWarning)
-        return
-    warn(
-        f"The fit ended at M = 0{how}, which measures nothing. Unless scale=None, the starting "
-        "distance is kept in its place. Raise C if the regularizer outweighs the loss. If in every "
-        "direction the rows that should be near are farther apart than those that should be far, "
-        "no C does any good. Then check that the constraints are not reversed, or use a method "
-        f"that stays near the given distance, such as {advised('pairs')} or "
-        f"{advised('cautious')}.",
         NoGainWarning,
     )

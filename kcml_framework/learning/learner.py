@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, replace
 from functools import partial
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
+from kcml_framework.compute.device_rows import resident
+from kcml_framework.compute.tensors import within_device_memory
 from kcml_framework.learning import scaling as scales
-from kcml_framework.learning.decision import Rule
 from kcml_framework.learning.gain import (
     is_zero,
     rate_metric,
@@ -21,10 +22,7 @@ from kcml_framework.learning.gain import (
     starting_point,
     warn_of_loss,
     warn_of_overfitting,
-    warn_of_zero,
 )
-from kcml_framework.learning.metric import Metric
-from kcml_framework.learning.offers import Aim, Candidate
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.preparing import (
     finished,
@@ -35,33 +33,57 @@ from kcml_framework.learning.preparing import (
 )
 from kcml_framework.learning.task import Task
 from kcml_framework.learning.transformer import MetricTransformer
-from kcml_framework.learning.validation import stack_search
-from kcml_framework.model.backend import Backend, backend_for
-from kcml_framework.model.constraints import (
-    Constraints,
-    Doublets,
-    Unlisted,
-    fixed_part,
-)
+from kcml_framework.metric.decision import Rule
+from kcml_framework.metric.metric import Metric
+from kcml_framework.model.backends import Backend, backend_for
+from kcml_framework.model.constraints import Constraints, Doublets, Unlisted, fixed_part
 from kcml_framework.model.miner import Miner
+from kcml_framework.model.part import checked
 from kcml_framework.model.solution import Solution
 from kcml_framework.model.space import Point
 from kcml_framework.model.span import Span
+from kcml_framework.solving.solve import warn_of_zero
 from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.doubts import doubtful_rows
 from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.reading import not_taken, supervision_of
+from kcml_framework.supervision.search import stack_search
 from kcml_framework.support.arrays import Indices, Matrix
 from kcml_framework.support.checks import check_choice, check_count, check_number
-from kcml_framework.support.device_rows import resident
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.progress import log, verbosity
-from kcml_framework.support.resources import resources
-from kcml_framework.support.tensors import within_device_memory
+from kcml_framework.support.threads import threads
 from kcml_framework.support.warning import warn
 
 _USUAL_CS = (0.1, 1.0, 10.0)
+
+
+class Aim(NamedTuple):
+    """What the tuner is after, for a learner to choose its candidates by."""
+
+    #: ``"classes"``, ``"partial"``, ``"target"``, ``"constraints"`` or ``"matches"``.
+    kind: str
+    scoring: str
+    n_rows: int
+    n_columns: int
+
+    @property
+    def votes(self) -> bool:
+        """Whether the nearest rows are to name a class."""
+        return self.scoring == "accuracy" and self.kind != "constraints"
+
+    @property
+    def verifies(self) -> bool:
+        """Whether one threshold is to part similar pairs from the others."""
+        return self.scoring in ("roc_auc", "eer")
+
+
+class Candidate(NamedTuple):
+    """Settings that a learner offers the tuner, and the values of C to try with them."""
+
+    settings: dict[str, Any]
+    Cs: Sequence[float] = ()
 
 
 @parameters
@@ -224,7 +246,7 @@ class Learner(MetricTransformer, ABC):
     def working(self) -> Iterator[None]:
         """Check the parameters, and run the block with this learner's threads and verbosity."""
         self.validate()
-        with resources(self.n_jobs), verbosity(self.verbose), within_device_memory():
+        with threads(self.n_jobs), verbosity(self.verbose), within_device_memory():
             yield
 
     def prepare(
@@ -367,3 +389,18 @@ class Learner(MetricTransformer, ABC):
             supervision=known,
             given=(X, known),
         )
+
+
+@parameters
+class ClosedForm(Learner):
+    """The base of a learner whose map is a formula. A subclass gives :meth:`factor`."""
+
+    @abstractmethod
+    def factor(self, task: Task) -> Matrix:
+        """Return L, with a column for each of ``task.X``. ``task.known()`` is the supervision."""
+
+    def optimise(self, task: Task, start: Solution | None) -> Solution:
+        L = np.asarray(self.factor(task))
+        L = checked(self, "factor", L, (len(L), task.X.shape[1]))
+        point = Point.of_factor(L)
+        return Solution.at(point, 0.0, None, np.nan, None, True, solver="closed form", n_iter=1)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from kcml_framework.learning.solving import solve
 from kcml_framework.learning.task import Task
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Solution
 from kcml_framework.model.space import Point
+from kcml_framework.solving.solve import solve
 from kcml_framework.supervision.base import Rating
 from kcml_framework.support.arrays import (
     Matrix,

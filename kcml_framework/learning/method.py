@@ -12,17 +12,11 @@ from sklearn.utils import check_random_state
 
 from kcml_framework.learning.learner import Learner
 from kcml_framework.learning.low_rank import better_start, solve_at_rank
-from kcml_framework.learning.metric import Metric
 from kcml_framework.learning.parameters import parameters
-from kcml_framework.learning.solving import solve
 from kcml_framework.learning.task import Task
+from kcml_framework.metric.metric import Metric
 from kcml_framework.model.constraint_checks import check_amounts
-from kcml_framework.model.constraints import (
-    Constraints,
-    Doublets,
-    Unlisted,
-    fixed_part,
-)
+from kcml_framework.model.constraints import Constraints, Doublets, Unlisted, fixed_part
 from kcml_framework.model.loss import Loss
 from kcml_framework.model.miner import Miner
 from kcml_framework.model.part import Part, UnsupportedError
@@ -39,6 +33,7 @@ from kcml_framework.model.space import (
     Space,
 )
 from kcml_framework.registry import advised, resolve
+from kcml_framework.solving.solve import solve
 from kcml_framework.support.arrays import Matrix, Vector, fingerprint
 from kcml_framework.support.checks import check_choice, check_number
 from kcml_framework.support.progress import log

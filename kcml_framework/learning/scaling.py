@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from kcml_framework.model.backend import Backend
+from kcml_framework.model.backends import Backend
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.base import Rating
 from kcml_framework.supervision.given import term_distances

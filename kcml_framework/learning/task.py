@@ -4,17 +4,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from kcml_framework.learning.decision import Rule, fit_decision, pair_statistics
-from kcml_framework.learning.metric import Metric, ordered
+from kcml_framework.compute.geometry import squared_distances
 from kcml_framework.learning.scaling import Scaling
-from kcml_framework.model.backend import Backend, backend_for
-from kcml_framework.model.constraints import (
-    Constraints,
-    Doublets,
-    Unlisted,
-    fixed_part,
-)
-from kcml_framework.model.geometry import squared_distances
+from kcml_framework.metric.decision import Rule, fit_decision, pair_statistics
+from kcml_framework.metric.metric import Metric, ordered
+from kcml_framework.model.backends import Backend, backend_for
+from kcml_framework.model.constraints import Constraints, Doublets, Unlisted, fixed_part
 from kcml_framework.model.space import DiagonalSpace, Point, dense, point_of
 from kcml_framework.model.span import Span, basis_of
 from kcml_framework.registry import advised

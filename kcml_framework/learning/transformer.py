@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from kcml_framework.learning.metric import Metric
-from kcml_framework.learning.validation import LENIENT, dense_finite
+from kcml_framework.compute.device_rows import DeviceRows, mapped_where_given
+from kcml_framework.metric.metric import Metric
 from kcml_framework.registry import name_of
 from kcml_framework.support.arrays import Matrix, Vector, untensored
-from kcml_framework.support.device_rows import DeviceRows, mapped_where_given
+from kcml_framework.support.validation import LENIENT, dense_finite
 
 _version = functools.cache(version)
 

@@ -9,26 +9,21 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import roc_auc_score
 
-from kcml_framework.learning.decision import Decision, best_threshold, check_calibration
 from kcml_framework.learning.learner import Learner
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.transformer import MetricTransformer
-from kcml_framework.learning.validation import check_rows, check_tuples, distinct_rows
+from kcml_framework.metric.decision import Decision, best_threshold, check_calibration
 from kcml_framework.model.constraint_checks import (
     check_amounts,
     check_pair_labels,
     check_row_numbers,
 )
-from kcml_framework.model.constraints import (
-    Constraints,
-    Doublets,
-    Quadruplets,
-    Triplets,
-)
+from kcml_framework.model.constraints import Constraints, Doublets, Quadruplets, Triplets
 from kcml_framework.registry import advised, preset, resolve
 from kcml_framework.supervision.given import Given
 from kcml_framework.support.arrays import Indices, Labels, Mask, Matrix, Vector, untensored
 from kcml_framework.support.checks import check_choice, check_number
+from kcml_framework.support.validation import check_rows, check_tuples, distinct_rows
 
 
 class _TupleLearner(MetricTransformer):

@@ -18,12 +18,7 @@ from kcml_framework.model.problem import Problem
 from kcml_framework.model.regularizer import PSDMode, Regularizer, Sum
 from kcml_framework.model.solution import Answer, Solution, Stage
 from kcml_framework.model.space import FullSpace, Point
-from kcml_framework.support.arrays import (
-    Matrix,
-    Vector,
-    positive_part,
-    symmetric_part,
-)
+from kcml_framework.support.arrays import Matrix, Vector, positive_part, symmetric_part
 
 # An objective below this fraction of the problem's least natural size counts as zero.
 _GAP_FLOOR = 1e-9

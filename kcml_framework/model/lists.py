@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.model.backend import Backend
+from kcml_framework.model.backends import Backend
 from kcml_framework.model.constraints import Constraints, Triplets, Unlisted
 from kcml_framework.model.space import Point
 from kcml_framework.support.arrays import Indices, Matrix, untensored

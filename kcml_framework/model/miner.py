@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from kcml_framework.model.backend import Backend, backend_for
+from kcml_framework.model.backends import Backend, backend_for
 from kcml_framework.model.constraints import Constraints, Unlisted
 from kcml_framework.model.part import Part
 from kcml_framework.support.arrays import Indices, Matrix

@@ -2,21 +2,18 @@
 
 import copy
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 from scipy import sparse
 
-from kcml_framework.model.backend import Backend, backend_for, pair_geometry
+from kcml_framework.model.backends import Backend, backend_for, host, pair_geometry
 from kcml_framework.model.constraints import Constraints
-from kcml_framework.model.geometry import inner_products
+from kcml_framework.model.geometry import Geometry
 from kcml_framework.model.lists import Lists
 from kcml_framework.model.space import FullSpace, Space
-from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks, other_rows
-from kcml_framework.support.device_rows import DeviceRows
-from kcml_framework.support.jit import kernel
-from kcml_framework.support.resources import parallel_run
+from kcml_framework.support.arrays import Indices, Matrix, Vector, other_rows
 
-_ENTRIES_PER_TASK = 2**19
 # Rows of this size leave their products far inside the range of float32.
 _SINGLE_RANGE = 1e6
 
@@ -54,7 +51,8 @@ class ConstraintOperator:
     def _lay_out(self, constraints: Constraints, backend: Backend) -> None:
         X = self.X
         ends, coefficients = constraints.terms()
-        self.pairs, terms = _distinct(np.ascontiguousarray(ends, np.int64).reshape(-1, 2), len(X))
+        all_pairs = np.ascontiguousarray(ends, np.int64).reshape(-1, 2)
+        self.pairs, terms = host().distinct_pairs(all_pairs, len(X))
         self.terms = terms.reshape(ends.shape[:2])
         self.coefficients = np.array(coefficients, np.float64, order="C")
         self.G = sparse.csr_array(
@@ -128,23 +126,7 @@ class ConstraintOperator:
     @cached_property
     def squared_norms(self) -> Vector:
         """``‖A_k‖²``. It is 0 for a constraint that no M can affect."""
-        if isinstance(self.X, DeviceRows):
-            ends = [
-                (self.pairs[terms], signs)
-                for terms, signs in zip(self.terms.T, self.coefficients.T, strict=True)
-            ]
-            parts = (
-                a * b * inner_products(self.X, one, two) ** 2 for one, a in ends for two, b in ends
-            )
-            return np.maximum(sum(parts), np.zeros(self.n_scores))
-        norms = np.empty(len(self.terms))
-        parallel_run(
-            lambda block: _norms_kernel(
-                self.X, self.pairs, self.terms[block], self.coefficients[block], norms[block]
-            ),
-            blocks(len(norms), _ENTRIES_PER_TASK // self.X.shape[1]),
-        )
-        return norms
+        return host().squared_norms(self.X, self.pairs, self.terms, self.coefficients)
 
     def differences(self, pairs: Indices | slice = slice(None)) -> Matrix:
         """Return ``x_i - x_j`` for the chosen pairs."""
@@ -158,7 +140,7 @@ class ConstraintOperator:
         """
         if len(self.space.shape) == 1:
             return self.diagonal_features(block)
-        return _features_kernel(
+        return host().triangle_features(
             self.host_rows, self.pairs, self.terms[block], self.coefficients[block]
         )
 
@@ -182,7 +164,8 @@ class ListOperator(ConstraintOperator):
         everything = indices.shape == (n_rows, n_rows) and np.array_equal(
             indices, np.column_stack([np.arange(n_rows), other_rows(n_rows)])
         )
-        self.geometry = backend.list_geometry(self.space, self.X, indices) or (
+        # A space that gives its own geometry is the only one to call it.
+        self.geometry = cast(Geometry, backend.list_geometry(self.space, self.X, indices)) or (
             backend.geometry_of_all_pairs(self.X)
             if everything
             else pair_geometry(self.X, self.pairs, backend)
@@ -216,72 +199,3 @@ def operator_of(
     """Return the operator that suits this kind of constraint."""
     kind = ListOperator if isinstance(constraints, Lists) else ConstraintOperator
     return kind(X, constraints, space, backend)
-
-
-@kernel
-def _distinct(ends: Indices, n_rows: int) -> tuple[Indices, Indices]:
-    """Return the distinct pairs, by their lower row, and each given pair's place among them."""
-    starts = np.zeros(n_rows + 1, np.int64)
-    for given in range(len(ends)):
-        starts[min(ends[given, 0], ends[given, 1]) + 1] += 1
-    places, by_row = np.cumsum(starts), np.empty(len(ends), np.int64)
-    for given in range(len(ends)):
-        row = min(ends[given, 0], ends[given, 1])
-        by_row[places[row]] = given
-        places[row] += 1
-    pairs, numbers = np.empty_like(ends), np.empty(len(ends), np.int64)
-    latest, count = np.full(n_rows, -1), 0
-    for at in by_row:
-        low, high = min(ends[at, 0], ends[at, 1]), max(ends[at, 0], ends[at, 1])
-        if latest[high] < 0 or pairs[latest[high], 0] != low:
-            pairs[count, 0], pairs[count, 1], latest[high] = low, high, count
-            count += 1
-        numbers[at] = latest[high]
-    return pairs[:count].copy(), numbers
-
-
-@kernel
-def _norms_kernel(
-    X: Matrix, pairs: Indices, terms: Indices, coefficients: Matrix, norms: Vector
-) -> None:
-    for constraint in range(len(terms)):
-        total = 0.0
-        for term in range(terms.shape[1]):
-            first, second = (
-                X[pairs[terms[constraint, term], 0]],
-                X[pairs[terms[constraint, term], 1]],
-            )
-            for other in range(term + 1):
-                pair = terms[constraint, other]
-                third, fourth = X[pairs[pair, 0]], X[pairs[pair, 1]]
-                product = 0.0
-                for feature in range(len(first)):
-                    product += (np.float64(first[feature]) - second[feature]) * (
-                        np.float64(third[feature]) - fourth[feature]
-                    )
-                weight = coefficients[constraint, term] * coefficients[constraint, other]
-                total += (1 if other == term else 2) * weight * product**2
-        norms[constraint] = max(total, 0.0)
-
-
-@kernel
-def _features_kernel(X: Matrix, pairs: Indices, terms: Indices, coefficients: Matrix) -> Matrix:
-    size = X.shape[1]
-    features = np.zeros((len(terms), size * (size + 1) // 2))
-    difference = np.empty(size)
-    for constraint in range(len(terms)):
-        for term in range(terms.shape[1]):
-            pair = terms[constraint, term]
-            for feature in range(size):
-                difference[feature] = (
-                    np.float64(X[pairs[pair, 0], feature]) - X[pairs[pair, 1], feature]
-                )
-            place = 0
-            for row in range(size):
-                weight = coefficients[constraint, term] * difference[row]
-                entries, rest = features[constraint, place : place + size - row], difference[row:]
-                entries[0] += weight * rest[0]
-                for column in range(1, size - row):
-                    entries[column] += 2 * weight * rest[column]
-                place += size - row
-    return features

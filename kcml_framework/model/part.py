@@ -26,6 +26,12 @@ def optional(method: Method) -> Method:
     return method
 
 
+def portable(method: Method) -> Method:
+    """Mark a loss's method as written with :func:`namespace`, so that it may run on a device."""
+    method.is_portable = True  # type: ignore[attr-defined]
+    return method
+
+
 class Part(BaseEstimator):
     """A small estimator, so that ``clone``, ``repr``, pickling and nested parameters work."""
 

@@ -3,13 +3,12 @@
 import copy
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
-from kcml_framework.model.backend import Backend, backend_for
+from kcml_framework.model.backends import Backend, backend_for, host
 from kcml_framework.model.constraints import BYTES_PER_CONSTRAINT, Constraints, Unlisted
-from kcml_framework.model.geometry import squared_distances
 from kcml_framework.model.lists import BYTES_PER_CANDIDATE, LazyLists
 from kcml_framework.model.loss import ListLoss, Loss
 from kcml_framework.model.operator import operator_of
@@ -25,6 +24,10 @@ from kcml_framework.support.memory import require_memory
 
 # The size of a typical distance is needed only roughly.
 _SAMPLE_ROWS = 512
+
+
+class _Progress(Protocol):
+    n_iter: int
 
 
 class Problem:
@@ -57,7 +60,7 @@ class Problem:
     """
 
     #: The latest :class:`Monitor` of this problem, through which an error names its iteration.
-    monitor: Any = None
+    monitor: _Progress | None = None
 
     def __init__(
         self,
@@ -119,7 +122,7 @@ class Problem:
     def sized(self, M: Matrix, distance: float) -> Point:
         """Return the multiple of M that gives the typical fixed pair this squared distance."""
         pairs = (self.lazy.fixed if self.lazy else self.constraints).terms()[0].reshape(-1, 2)
-        distances = squared_distances(Point(self.space, M).map(self.X), pairs)
+        distances = host().squared_distances(Point(self.space, M).map(self.X), pairs)
         typical = float(np.median(distances[distances > 0])) if distances.any() else 1.0
         return Point(self.space, self.space.scaled(M, distance / typical))
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, TypeAlias
 
-from kcml_framework.model.backend import Backend, backend_for
+from kcml_framework.model.backends import Backend, backend_for
 from kcml_framework.model.constraints import Constraints, Unlisted
 from kcml_framework.model.part import Part, optional
 from kcml_framework.model.quadratic import Quadratic

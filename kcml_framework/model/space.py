@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from kcml_framework.model.geometry import Geometry
+from kcml_framework.model.geometry import Geometry, ListGeometry
 from kcml_framework.model.span import Span
 from kcml_framework.support.arrays import (
     Indices,
@@ -89,8 +89,12 @@ class Space(ABC):
         """Return the rows along the directions that the weights, or M's diagonal, act on."""
         return rows
 
-    def list_geometry(self, X: Matrix, lists: Indices) -> Any:
+    def list_geometry(self, X: Matrix, lists: Indices) -> ListGeometry | None:
         """Return a geometry of its own for these lists, or None if the backend's will do."""
+        return None
+
+    def device_geometry(self, X: Matrix, lists: Indices, device: str) -> ListGeometry | None:
+        """Like :meth:`list_geometry`, on a PyTorch device. With None, that one runs on the host."""
         return None
 
     def map(self, M: Matrix, X: Matrix) -> Matrix:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from kcml_framework.model.backend import Backend
+from kcml_framework.model.backends import Backend
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.utils import check_random_state
 
-from kcml_framework.model.backend import Backend, backend_for, class_neighbors
+from kcml_framework.model.backends import Backend, backend_for, class_neighbors
 from kcml_framework.model.constraints import Doublets
 from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision, rated_rows

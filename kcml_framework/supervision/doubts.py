@@ -9,7 +9,7 @@ rows agree. So the evidence is the rate of dissent in the purest neighbourhoods.
 import numpy as np
 from scipy.special import betaincinv
 
-from kcml_framework.model.backend import Backend
+from kcml_framework.model.backends import Backend
 from kcml_framework.supervision.base import rated_rows, shuffled
 from kcml_framework.supervision.classes import vote
 from kcml_framework.support.arrays import Indices, Mask, Matrix

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kcml_framework.model.backend import Backend, backend_for
+from kcml_framework.model.backends import Backend, backend_for
 from kcml_framework.model.constraint_checks import check_amounts, check_row_numbers
 from kcml_framework.model.constraints import Constraints, Doublets
 from kcml_framework.supervision.base import Rating, shuffled

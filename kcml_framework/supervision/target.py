@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.model.backend import Backend, backend_for
+from kcml_framework.model.backends import Backend, backend_for
 from kcml_framework.model.constraints import Doublets
 from kcml_framework.supervision.base import Rating, Supervision, rated_rows
 from kcml_framework.supervision.classes import Classes

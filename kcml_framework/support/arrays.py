@@ -2,14 +2,14 @@
 
 import hashlib
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kcml_framework.support.device_rows import DeviceRows, as_rows
+from kcml_framework.support.checks import import_extra
 from kcml_framework.support.linalg import eigh, svd
-from kcml_framework.support.resources import parallel_map, parallel_run
+from kcml_framework.support.threads import parallel_map, parallel_run
 
 Vector: TypeAlias = NDArray[np.floating[Any]]
 Matrix: TypeAlias = NDArray[np.floating[Any]]
@@ -25,6 +25,28 @@ _EXACT_SIZE = 256
 # Rows in float32 are widened this many entries at a time, or as many rows as make a good product.
 _BLOCK_ENTRIES = 2**18
 _PRODUCT_ROWS = 256
+
+
+class ResidentRows:
+    """The base of a table that stays on a device, and stands in for a NumPy array."""
+
+    ndim = 2
+    size: int
+    dtype: np.dtype[Any]
+
+
+def as_rows(X: Any, dtype: Any = None) -> Any:
+    """Like ``numpy.asarray``, but rows that are on a device stay there."""
+    if isinstance(X, ResidentRows):
+        return cast(Matrix, X).astype(dtype or X.dtype, copy=False)
+    return np.asarray(X, dtype)
+
+
+def namespace(array: Any) -> Any:
+    """Return the module whose array API functions take this array: NumPy, or a device's."""
+    if isinstance(array, np.ndarray):
+        return np
+    return import_extra("array_api_compat", "gpu", "A device").array_namespace(array)
 
 
 def untensored(values: Any) -> Any:
@@ -53,7 +75,7 @@ def held(X: Any) -> Matrix:
 def kept(X: Any) -> Matrix:
     """Like :func:`held`, but rows that are on a device stay there."""
     rows: Matrix = as_rows(X, precision_of(as_rows(X)))
-    return rows if isinstance(rows, DeviceRows) else held(rows)
+    return rows if isinstance(rows, ResidentRows) else held(rows)
 
 
 def empty_beside(X: Matrix, shape: tuple[int, ...], dtype: Any) -> Matrix:

@@ -1,6 +1,7 @@
-"""Checks of parameter values, with one wording for every error."""
+"""Checks of parameter values and of optional libraries, with one wording for every error."""
 
 import difflib
+import importlib
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
@@ -33,3 +34,15 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     listed = ", ".join(map(repr, choices))
     raise ValueError(f"Unknown {name} {value!r}.{hint} Choose from: {listed}.")
+
+
+def import_extra(module: str, extra: str, purpose: str) -> Any:
+    """Import ``module``, or name the command that installs it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"{purpose} needs {module}, which is not installed. "
+            f'In a clone of KCML, run: pip install ".[{extra}]"',
+            name=module,
+        ) from error

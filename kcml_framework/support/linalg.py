@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kcml_framework.support.resources import limit_blas
+from kcml_framework.support.threads import limit_blas
 
 # Rows × columns × the lesser of the two: below this, a decomposition takes a fraction of a second.
 _QUICK_WORK = 3e8

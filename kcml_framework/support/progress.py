@@ -15,6 +15,16 @@ _VERBOSITY: ContextVar[int] = ContextVar("kcml_verbosity", default=0)
 _DISPLAY: ContextVar[Any] = ContextVar("kcml_display", default=None)
 
 
+@contextmanager
+def set_within(variable: ContextVar[Item], value: Item) -> Iterator[Item]:
+    """Give a context variable this value until the block ends."""
+    token = variable.set(value)
+    try:
+        yield value
+    finally:
+        variable.reset(token)
+
+
 def log(message: str, detail: int = 1) -> None:
     """Log to ``kcml`` (INFO for detail 1, else DEBUG), and print if ``verbose >= detail``."""
     logger.log(logging.INFO if detail == 1 else logging.DEBUG, "%s", message)
@@ -25,12 +35,8 @@ def log(message: str, detail: int = 1) -> None:
 @contextmanager
 def verbosity(verbose: int) -> Iterator[None]:
     """Within the block, print log messages up to this detail, and show bars if it is not 0."""
-    token = _VERBOSITY.set(int(verbose))
-    try:
-        with progress_bars(bool(verbose)):
-            yield
-    finally:
-        _VERBOSITY.reset(token)
+    with set_within(_VERBOSITY, int(verbose)), progress_bars(bool(verbose)):
+        yield
 
 
 @contextmanager
@@ -49,12 +55,9 @@ def progress_bars(wanted: bool = True) -> Iterator[None]:
         bars.TimeElapsedColumn(),
     )
     console = Console(stderr=True)
-    with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
-        token = _DISPLAY.set(display)
-        try:
-            yield
-        finally:
-            _DISPLAY.reset(token)
+    display = bars.Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    with display, set_within(_DISPLAY, display):
+        yield
 
 
 @contextmanager

@@ -6,14 +6,20 @@ leave one's setting behind for good.
 
 import inspect
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from typing import cast
+
+from kcml_framework.support.progress import set_within
 
 # KCML and its plugins, and the libraries that call them on the user's behalf.
 _GO_BETWEENS = ("kcml_", "sklearn.", "joblib.", "contextlib")
 
 _COLLECTED: ContextVar[list[Warning] | None] = ContextVar("kcml_warnings", default=None)
+
+
+class NoGainWarning(UserWarning):
+    """The learned metric serves its own supervision worse than the starting one, or is zero."""
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
@@ -27,12 +33,6 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-@contextmanager
-def collected_warnings() -> Iterator[list[Warning]]:
+def collected_warnings() -> AbstractContextManager[list[Warning]]:
     """Within the block, and in this thread alone, list what :func:`warn` is given instead."""
-    collected: list[Warning] = []
-    token = _COLLECTED.set(collected)
-    try:
-        yield collected
-    finally:
-        _COLLECTED.reset(token)
+    return set_within(cast(ContextVar[list[Warning]], _COLLECTED), [])

@@ -9,15 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.tables.cells import (
-    GAP_WORDS,
-    Row,
-    Text,
-    folded,
-    is_word,
-    marks_shown,
-    tidy,
-)
+from kcml_framework.tables.cells import GAP_WORDS, Row, Text, folded, is_word, marks_shown, tidy
 from kcml_framework.tables.errors import TableError, counted, listed, quoted, require_room
 from kcml_framework.tables.header import Layout
 from kcml_framework.tables.lines import Lines

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.support.files import PathLike
-from kcml_framework.support.resources import parallel_map
+from kcml_framework.support.threads import parallel_map
 from kcml_framework.tables import kinds
 from kcml_framework.tables.cells import Text, is_number
 from kcml_framework.tables.dataset import Dataset, assemble, category_codes, read_labels, spellings

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.learning.solving import solve
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Answer
 from kcml_framework.model.solver import Solver
 from kcml_framework.model.space import DiagonalSpace, FullSpace
 from kcml_framework.registry import preset, resolve
+from kcml_framework.solving.solve import solve
 from kcml_framework.testing._shared import (
     N_FEATURES,
     STEP,

@@ -11,9 +11,9 @@ from sklearn.base import clone
 
 from cases import blobs, search
 from kcml_framework import Loss, MetricLearner, MetricLearnerCV, TooLargeError
+from kcml_framework.compute import cluster, shards
+from kcml_framework.compute import workers as crew
 from kcml_framework.extend import backend_for
-from kcml_framework.model import cluster, shards
-from kcml_framework.support import crew
 from kcml_plugins.methods import LMNN, NCA, DoubletSVM, SearchAdapter, TripletSVM
 
 pytestmark = pytest.mark.extras

@@ -8,9 +8,9 @@ from scipy import sparse
 
 from cases import ALL_RECIPES, EVERY_METHOD, REFERENCE, blobs, fit_reference, search, small_wine
 from kcml_framework import Loss, MetricLearner, TooLargeError
+from kcml_framework.compute import tensors
+from kcml_framework.compute.device_rows import DeviceRows
 from kcml_framework.extend import Site, backend_for
-from kcml_framework.support import tensors
-from kcml_framework.support.device_rows import DeviceRows
 from kcml_plugins.losses import Logistic
 from kcml_plugins.methods import (
     LMNN,
@@ -187,8 +187,8 @@ def test_a_loss_that_knows_only_numpy_works_through_the_host(loss, in_steps):
 def test_no_native_search_or_product_is_used(method, monkeypatch):
     expected = method().fit(*small_wine()).solution_.objective
     for name in ("search_classes", "search_queries", "search_radii"):
-        monkeypatch.delattr(f"kcml_framework.neighbors.kernels.{name}")
-    monkeypatch.delattr("kcml_framework.model.backend.NativeGeometry")
+        monkeypatch.delattr(f"kcml_framework.compute.neighbors.kernels.{name}")
+    monkeypatch.delattr("kcml_framework.compute.native.NativeGeometry")
     found = method(device="cpu").fit(*small_wine()).solution_.objective
     assert found == pytest.approx(expected, rel=1e-3)
 

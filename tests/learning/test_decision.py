@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score, fbeta_score
 
-from kcml_framework.learning.decision import best_threshold, fit_decision
+from kcml_framework.metric.decision import best_threshold, fit_decision
 
 
 def rates(accepted, similar, weights):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kcml_framework import ConstraintOperator, Triplets
-from kcml_framework.model import backend
+from kcml_framework.compute import native
 from kcml_plugins.methods import KLR, LSML, PCML, DoubletSVM, TripletSVM
 
 pytestmark = pytest.mark.filterwarnings("ignore::kcml_framework.NoGainWarning")
@@ -54,9 +54,9 @@ def test_pairs_that_differ_everywhere_keep_the_dense_products():
 )
 def test_a_fit_ends_at_the_optimum_of_the_dense_products(learner, monkeypatch):
     (X, y), answers = one_hot_table(), []
-    differ_sparsely = backend.differ_sparsely
+    differ_sparsely = native.differ_sparsely
     monkeypatch.setattr(
-        backend,
+        native,
         "differ_sparsely",
         lambda *given: answers.append(differ_sparsely(*given)) or answers[-1],
     )
@@ -65,5 +65,5 @@ def test_a_fit_ends_at_the_optimum_of_the_dense_products(learner, monkeypatch):
     assert all(answers)
     assert one.converged
     np.testing.assert_array_equal(one.M, three.M)
-    monkeypatch.setattr(backend, "differ_sparsely", lambda *given: False)
+    monkeypatch.setattr(native, "differ_sparsely", lambda *given: False)
     assert one.objective == pytest.approx(learner.fit(X, y).solution_.objective, rel=learner.tol)

@@ -2,13 +2,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from kcml_framework.tables import (
-    ReadOptions,
-    TableError,
-    read_pairs,
-    read_training,
-    read_triplets,
-)
+from kcml_framework.tables import ReadOptions, TableError, read_pairs, read_training, read_triplets
 
 NUMBERED = "id,size,kind\n1,5,x\n2,7,y\n3,4,x\n4,9,y\n"
 

@@ -2,14 +2,7 @@
 
 import numpy as np
 
-from kcml_framework.extend import (
-    Constraints,
-    Indices,
-    Matrix,
-    eigh,
-    parallel_map,
-    unit_rows,
-)
+from kcml_framework.extend import Constraints, Indices, Matrix, eigh, parallel_map, unit_rows
 
 # A region has this many rows of each of the classes that come nearest to its centre.
 _REGION_SIZES = (10, 20)

@@ -1,13 +1,6 @@
 """Semi-supervised metric learning, by Laplacian regularization."""
 
-from kcml_framework.extend import (
-    Aim,
-    Candidate,
-    Recipe,
-    check_count,
-    check_number,
-    parameters,
-)
+from kcml_framework.extend import Aim, Candidate, Recipe, check_count, check_number, parameters
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods._nearest import NearestMethod
 from kcml_plugins.miners import NearestTriplets

@@ -6,21 +6,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import (
-    Binding,
-    Doublets,
-    Mask,
-    Matrix,
-    check_number,
-    distinct_rows,
-)
+from kcml_framework.extend import Binding, Doublets, Mask, Matrix, check_number, distinct_rows
 from kcml_plugins import methods
 from kcml_plugins.bounds import PercentileBounds
 from kcml_plugins.metric_learn._arguments import DEPRECATED, TOL, prior_of
 from kcml_plugins.metric_learn._base import Adapter, FromLabels, estimator
-from kcml_plugins.metric_learn.base_metric import (
-    _PairsClassifierMixin,
-)
+from kcml_plugins.metric_learn.base_metric import _PairsClassifierMixin
 
 # This γ stands for an infinite one: bounds that can be met are then met to several digits.
 _HARD = 1e6

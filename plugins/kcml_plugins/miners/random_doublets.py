@@ -2,14 +2,7 @@
 
 import numpy as np
 
-from kcml_framework.extend import (
-    Doublets,
-    Indices,
-    Matrix,
-    Miner,
-    check_count,
-    draw_pairs,
-)
+from kcml_framework.extend import Doublets, Indices, Matrix, Miner, check_count, draw_pairs
 
 
 class RandomDoublets(Miner):

@@ -19,8 +19,8 @@ from kcml_framework import (
     search_scores,
     true_accept_rate,
 )
+from kcml_framework.compute import cosine
 from kcml_framework.extend import Matches, unit_rows
-from kcml_framework.model import cosine
 from kcml_plugins.methods import ITML, SearchAdapter, TripletSVM
 from kcml_plugins.miners import MatchLists
 from kcml_plugins.regularizers import Frobenius

@@ -1,0 +1,87 @@
+"""The products over every ordered pair of rows, where matrix products beat visiting each pair."""
+
+import numpy as np
+
+from kcml_framework.compute.jit import kernel
+from kcml_framework.model.geometry import Geometry
+from kcml_framework.support.arrays import Matrix, Vector, blocks, symmetric_part
+from kcml_framework.support.threads import parallel_map, parallel_run
+
+# A block of products stays in the second-level cache.
+_BLOCK_ENTRIES = 2**17
+
+
+class AllPairsGeometry(Geometry):
+    """The pairs (i, j) for each row i and then each other row j, in order."""
+
+    def __init__(self, X: Matrix) -> None:
+        self._X = X - X.mean(axis=0, dtype=np.float64)
+        self._blocks = blocks(len(X), _BLOCK_ENTRIES // len(X))
+
+    def distances(self, M: Matrix) -> Vector:
+        return self._products(self._X, self._X @ M)
+
+    def factor_distances(self, L: Matrix) -> Vector:
+        mapped = self._X @ L.T
+        return self._products(mapped, mapped)
+
+    def diagonal_distances(self, diagonal: Vector) -> Vector:
+        return self._products(self._X, self._X * diagonal)
+
+    def scatter(self, weights: Vector) -> Matrix:
+        return symmetric_part(self._X.T @ self._pulls(self._X, weights))
+
+    def factor_scatter(self, L: Matrix, weights: Vector) -> Matrix:
+        return np.asarray(self._pulls(self._X @ L.T, weights).T @ self._X)
+
+    def diagonal_scatter(self, weights: Vector) -> Vector:
+        return np.asarray(np.einsum("ij,ij->j", self._X, self._pulls(self._X, weights)))
+
+    def _products(self, left: Matrix, right: Matrix) -> Vector:
+        norms, products = np.einsum("ij,ij->i", left, right), np.empty((len(left), len(left) - 1))
+        parallel_run(
+            lambda rows: _from_gram(left[rows] @ right.T, norms, rows.start, products[rows]),
+            self._blocks,
+        )
+        return products.ravel()
+
+    def _pulls(self, mapped: Matrix, weights: Vector) -> Matrix:
+        """Return (the weighted graph's Laplacian) @ mapped."""
+        table = np.ascontiguousarray(weights, np.float64).reshape(len(mapped), -1)
+        # A column of ones gives each row's total weight in the same product.
+        padded = np.column_stack([mapped, np.ones(len(mapped))])
+
+        def share(rows: slice) -> Matrix:
+            square = _with_diagonal(table[rows], rows.start)
+            sums: Matrix = square.T @ padded[rows]
+            sums[rows] += square @ padded
+            return sums
+
+        sums = np.sum(list(parallel_map(share, self._blocks)), axis=0)
+        return np.asarray(sums[:, -1:] * mapped - sums[:, :-1])
+
+
+@kernel
+def _from_gram(gram: Matrix, norms: Vector, top: int, products: Matrix) -> None:
+    for place in range(len(gram)):
+        row, own, out = top + place, gram[place], products[place]
+        # Loops that count from 0 over slices are the ones that vectorise.
+        norm, later, later_norms, rest = norms[row], own[row + 1 :], norms[row + 1 :], out[row:]
+        for other in range(row):
+            out[other] = norm + norms[other] - 2 * own[other]
+        for other in range(len(rest)):
+            rest[other] = norm + later_norms[other] - 2 * later[other]
+
+
+@kernel
+def _with_diagonal(table: Matrix, top: int) -> Matrix:
+    square = np.empty((len(table), table.shape[1] + 1))
+    for place in range(len(table)):
+        row, own, out = top + place, table[place], square[place]
+        later, rest = own[row:], out[row + 1 :]
+        for other in range(row):
+            out[other] = own[other]
+        out[row] = 0.0
+        for other in range(len(rest)):
+            rest[other] = later[other]
+    return square

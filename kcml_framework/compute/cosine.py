@@ -1,0 +1,276 @@
+"""The space of a map that is followed by scaling to unit length, as for a cosine index.
+
+A pair's "distance" is ``(1 - cosine) / temperature``, which is no quadratic form, so the problem is
+not convex. The work is in float32, as an index's is: it is twice as fast, and holds half as much.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from kcml_framework.compute.device import OnDevice
+from kcml_framework.compute.device_rows import DeviceRows
+from kcml_framework.compute.geometry import adjacency
+from kcml_framework.compute.jit import kernel
+from kcml_framework.compute.tensors import to_host
+from kcml_framework.model.geometry import ListGeometry
+from kcml_framework.model.space import LowRankSpace
+from kcml_framework.support.arrays import Indices, Matrix, Vector, as_rows, blocks, unit_rows
+from kcml_framework.support.threads import parallel_map, parallel_run
+
+# Enough rows for a good matrix product, and few enough to be scaled while still in the cache.
+_BLOCK_ROWS = 1024
+# The curvature is needed only roughly.
+_SAMPLE_ROWS = 2000
+
+
+class _Units:
+    """The rows that were mapped last. There is one copy for a whole fit, as it can be large."""
+
+    X: Matrix | None = None
+    L: Matrix
+    rows: Matrix
+    #: 1 / the length that each mapped row had, or 0.
+    shrinks: Vector
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Send none of it with the space."""
+        return _Units, ()
+
+
+@dataclass(frozen=True, eq=False)
+class CosineSpace(LowRankSpace):
+    """Factors L that map a row x to the direction of ``L (x - centre)``."""
+
+    centre: Vector
+    temperature: float
+    #: The rows from this one on are only scaled, and not mapped.
+    n_mapped: int
+    _units: _Units = field(default_factory=_Units, repr=False)
+
+    quadratic = False
+
+    def rows(self, X: Matrix) -> Matrix:
+        rows: Matrix = as_rows(X, np.float32)
+        return rows if isinstance(rows, DeviceRows) else np.ascontiguousarray(rows)
+
+    def list_geometry(self, X: Matrix, lists: Indices) -> ListGeometry:
+        return _HostCosines(self, X, lists)
+
+    def device_geometry(self, X: Matrix, lists: Indices, device: str) -> ListGeometry:
+        return _DeviceCosines(self, X, lists, device)
+
+    def distances(self, geometry: Any, M: Matrix) -> Vector:
+        distances: Vector = geometry.distances(M)
+        return distances
+
+    def pull_back(self, geometry: Any, weights: Vector, M: Matrix | None) -> Matrix:
+        gradient: Matrix = geometry.gradient(M, weights)
+        return gradient
+
+    def map(self, M: Matrix, X: Matrix) -> Matrix:
+        """Return unit rows, which the next call may overwrite."""
+        if not isinstance(X, DeviceRows):
+            return self.units(X, M, self.n_mapped).rows
+        mapped = X[: self.n_mapped] @ M.T.astype(np.float32) - (M @ self.centre).astype(np.float32)
+        rest = [X[self.n_mapped :]] if self.n_mapped < len(X) else []
+        return unit_rows(np.concatenate([mapped, *rest]))
+
+    def scatters(self, X: Matrix, L: Matrix) -> tuple[Matrix, Matrix]:
+        """Return A and B such that a change D of L moves a cosine by about √tr(DᵀADB)."""
+        inputs = _sample(X[: self.n_mapped]) - self.centre.astype(np.float32)
+        mapped = inputs @ L.T.astype(np.float32)
+        lengths = np.linalg.norm(mapped.astype(np.float64), axis=1, keepdims=True)
+        inputs /= np.where(lengths > 0, lengths, 1)
+        both = self.n_mapped == len(X)
+        partners = unit_rows(mapped if both else _sample(X[self.n_mapped :]))
+        partners -= partners.mean(axis=0)
+        A, B = (np.asarray(rows.T @ rows, np.float64) / len(rows) for rows in (partners, inputs))
+        return A * (1 + both), B
+
+    def units(self, X: Matrix, L: Matrix, n_mapped: int) -> _Units:
+        """Map the first ``n_mapped`` rows and scale them all, unless that was just done."""
+        units, changed = self._units, n_mapped
+        if units.X is not X:
+            vars(units).clear()
+            units.rows, changed = np.empty((len(X), len(L)), np.float32), len(X)
+            units.shrinks = np.empty(len(X), np.float32)
+        elif np.array_equal(units.L, L):
+            return units
+        factor, shift = np.array(L.T, np.float32, order="C"), (L @ self.centre).astype(np.float32)
+
+        def fill(block: slice) -> None:
+            if mapped := block.start < n_mapped:
+                np.matmul(X[block], factor, out=units.rows[block])
+            else:
+                units.rows[block] = X[block]
+            _to_unit_length(units.rows[block], shift * mapped, units.shrinks[block])
+
+        rest = blocks(changed - n_mapped, _BLOCK_ROWS)
+        rest = [slice(n_mapped + block.start, n_mapped + block.stop) for block in rest]
+        parallel_run(fill, blocks(n_mapped, _BLOCK_ROWS) + rest)
+        units.X, units.L = X, L.copy()
+        return units
+
+
+def _sample(X: Matrix) -> Matrix:
+    return np.asarray(X[:: -(-len(X) // _SAMPLE_ROWS)])
+
+
+class _HostCosines:
+    """The distance of each anchor from each of its candidates, and the gradient in L."""
+
+    def __init__(self, space: CosineSpace, X: Matrix, lists: Indices) -> None:
+        self._space, self._n_mapped = space, space.n_mapped
+        listed = np.bincount(lists.ravel(), minlength=len(X)) > 0
+        if listed.mean() < 0.5:
+            X, lists = X[listed], (np.cumsum(listed) - 1)[lists]
+            self._n_mapped = int(listed[: space.n_mapped].sum())
+        self._X, self._lists = X, lists
+        anchors = np.repeat(lists[:, 0], lists.shape[1] - 1)
+        starts, partners, numbers = adjacency(
+            np.column_stack([anchors, lists[:, 1:].ravel()]), len(X)
+        )
+        narrow: Any = np.int32 if lists.size < 2**31 and len(X) < 2**31 else np.int64
+        self._adjacency: tuple[Indices, Indices, Indices] = (
+            starts,
+            partners.astype(narrow),
+            numbers.astype(narrow),
+        )
+        self._last: tuple[Matrix, Vector] | None = None
+
+    def distances(self, L: Matrix) -> Vector:
+        if self._last is None or not np.array_equal(self._last[0], L):
+            rows, lists = self._space.units(self._X, L, self._n_mapped).rows, self._lists
+            cosines = np.empty((len(lists), lists.shape[1] - 1))
+            parallel_run(
+                lambda block: _cosines(rows, lists[block], cosines[block]),
+                blocks(len(lists), _BLOCK_ROWS),
+            )
+            self._last = L.copy(), (1 - cosines.ravel()) / self._space.temperature
+        return self._last[1]
+
+    def gradient(self, L: Matrix, weights: Vector) -> Matrix:
+        units = self._space.units(self._X, L, self._n_mapped)
+        amounts = np.asarray(weights, np.float32)
+
+        def share(block: slice) -> tuple[Matrix, Vector]:
+            (starts, partners, numbers), top = self._adjacency, block.start
+            starts = starts[top : block.stop + 1]
+            turns = _turns(units.rows, units.shrinks, starts, partners, numbers, amounts, top)
+            return turns.T @ self._X[block], turns.sum(axis=0)
+
+        total, sums = np.zeros(L.shape), np.zeros(len(L))
+        for part, turned in parallel_map(share, blocks(self._n_mapped, _BLOCK_ROWS)):
+            total += part
+            sums += turned
+        return (np.outer(sums, self._space.centre) - total) / self._space.temperature
+
+
+@kernel
+def _to_unit_length(rows: Matrix, shift: Vector, shrinks: Vector) -> None:
+    for number in range(len(rows)):
+        row, total = rows[number], 0.0
+        for feature in range(len(row)):
+            row[feature] -= shift[feature]
+            total += np.float64(row[feature]) ** 2
+        shrink = shrinks[number] = np.float32(1 / np.sqrt(total) if total > 0 else 0.0)
+        for feature in range(len(row)):
+            row[feature] *= shrink
+
+
+@kernel
+def _cosines(rows: Matrix, lists: Indices, cosines: Matrix) -> None:
+    last = cosines.shape[1] - 1
+    for number in range(len(lists)):
+        own, others, out = rows[lists[number, 0]], lists[number, 1:], cosines[number]
+        # Four candidates at a time wait for memory together. The last may be done again.
+        for at in range(0, last + 1, 4):
+            slots = (at, min(at + 1, last), min(at + 2, last), min(at + 3, last))
+            first, second = rows[others[slots[0]]], rows[others[slots[1]]]
+            third, fourth = rows[others[slots[2]]], rows[others[slots[3]]]
+            one = two = three = four = np.float32(0)
+            for feature in range(len(own)):
+                value = own[feature]
+                one += value * first[feature]
+                two += value * second[feature]
+                three += value * third[feature]
+                four += value * fourth[feature]
+            out[slots[0]], out[slots[1]], out[slots[2]], out[slots[3]] = one, two, three, four
+
+
+@kernel
+def _turns(
+    rows: Matrix,
+    shrinks: Vector,
+    starts: Indices,
+    partners: Indices,
+    numbers: Indices,
+    weights: Vector,
+    top: int,
+) -> Matrix:
+    """Return the gradient of the weighted cosines in these mapped rows, before their scaling."""
+    turns = np.zeros((len(starts) - 1, rows.shape[1]), np.float32)
+    for place in range(len(turns)):
+        own, turn, stop = rows[top + place], turns[place], starts[place + 1]
+        for at in range(starts[place], stop, 4):
+            slots = (at, min(at + 1, stop - 1), min(at + 2, stop - 1), min(at + 3, stop - 1))
+            first, second = rows[partners[slots[0]]], rows[partners[slots[1]]]
+            third, fourth = rows[partners[slots[2]]], rows[partners[slots[3]]]
+            one = weights[numbers[slots[0]]]
+            two = weights[numbers[slots[1]]] * np.float32(at + 1 < stop)
+            three = weights[numbers[slots[2]]] * np.float32(at + 2 < stop)
+            four = weights[numbers[slots[3]]] * np.float32(at + 3 < stop)
+            for feature in range(len(own)):
+                turn[feature] += (
+                    one * first[feature]
+                    + two * second[feature]
+                    + three * third[feature]
+                    + four * fourth[feature]
+                )
+        # A change along the row itself is undone by the scaling.
+        along, shrink = np.float32(0), shrinks[top + place]
+        for feature in range(len(own)):
+            along += turn[feature] * own[feature]
+        for feature in range(len(own)):
+            turn[feature] = (turn[feature] - along * own[feature]) * shrink
+    return turns
+
+
+class _DeviceCosines(OnDevice):
+    """The distances of a :class:`CosineSpace` over lists, and their gradient."""
+
+    def __init__(self, space: CosineSpace, X: Matrix, lists: Indices, device: str) -> None:
+        anchors = np.repeat(lists[:, 0], lists.shape[1] - 1)
+        super().__init__(X, np.column_stack([anchors, lists[:, 1:].ravel()]), device, np.float32)
+        self._space, self._centre = space, self._sent(space.centre)
+
+    def distances(self, L: Matrix) -> Vector:
+        units, cosines = self._units(L)[0], self._X.new_empty(len(self._first))
+        for block, first, second in self._ends():
+            cosines[block] = (units[first] * units[second]).sum(dim=1)
+        return self._delivered((1 - cosines) / self._space.temperature)
+
+    def gradient(self, L: Matrix, weights: Vector) -> Matrix:
+        (units, shrinks), amounts, count = self._units(L), self._sent(weights), self._space.n_mapped
+        turns = units.new_zeros(units.shape)
+        for block, first, second in self._ends():
+            turns.index_add_(0, first, units[second] * amounts[block, None])
+            turns.index_add_(0, second, units[first] * amounts[block, None])
+        # A change along the row itself is undone by the scaling.
+        turns = ((turns - (turns * units).sum(dim=1, keepdim=True) * units) * shrinks)[:count]
+        total = turns.sum(dim=0)[:, None] * self._centre - turns.T @ self._X[:count]
+        return to_host(total / self._space.temperature, np.float64)
+
+    def _units(self, L: Matrix) -> tuple[Any, Any]:
+        """Return the mapped rows at unit length, and 1 / the length that each had, or 0."""
+        import torch
+
+        count, factor = self._space.n_mapped, self._sent(L)
+        rows = self._X[:count] @ factor.T - factor @ self._centre
+        rows = rows if count == len(self._X) else torch.cat([rows, self._X[count:]])
+        # The squares of a float32 row can leave its range.
+        lengths = torch.linalg.vector_norm(rows, dim=1, keepdim=True, dtype=torch.float64)
+        shrinks = self._sent(torch.where(lengths > 0, 1 / lengths, 0.0))
+        return rows * shrinks, shrinks

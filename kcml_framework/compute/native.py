@@ -1,0 +1,50 @@
+"""The backend of compiled loops and BLAS on this machine's threads."""
+
+import numpy as np
+
+from kcml_framework.compute.all_pairs import AllPairsGeometry
+from kcml_framework.compute.geometry import NativeGeometry
+from kcml_framework.compute.sparse_pairs import SparseGeometry, differ_sparsely
+from kcml_framework.model.backends import Backend
+from kcml_framework.model.geometry import Geometry
+from kcml_framework.support.arrays import Indices, Matrix, fingerprint, held
+
+
+class NativeBackend(Backend):
+    """Compiled loops and BLAS, on this machine's threads."""
+
+    on_host = True
+
+    def geometry(self, X: Matrix, pairs: Indices) -> Geometry:
+        X = held(X)
+        return (SparseGeometry if differ_sparsely(X, pairs) else NativeGeometry)(X, pairs)
+
+    def geometry_of_all_pairs(self, X: Matrix) -> Geometry:
+        return AllPairsGeometry(held(X))
+
+
+class SharedSearches(NativeBackend):
+    """Searches the same rows only once, for at least this many neighbours, for several fits."""
+
+    def __init__(self, n_similar: int, n_dissimilar: int) -> None:
+        self._least = (int(n_similar), int(n_dissimilar))
+        self._searches: dict[bytes, tuple[Indices, Indices]] = {}
+        self._nearest: dict[bytes, Indices] = {}
+
+    def class_neighbors(
+        self, X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int
+    ) -> tuple[Indices, Indices]:
+        key = fingerprint(X, labels)
+        known = self._searches.get(key)
+        if known is None or known[0].shape[1] < n_similar or known[1].shape[1] < n_dissimilar:
+            sizes = np.maximum((n_similar, n_dissimilar), np.minimum(self._least, len(X))).tolist()
+            known = self._searches[key] = super().class_neighbors(X, labels, *sizes)
+        return known[0][:, :n_similar], known[1][:, :n_dissimilar]
+
+    def nearest_neighbors(
+        self, queries: Matrix, X: Matrix, k: int, excluded: Indices | None = None
+    ) -> Indices:
+        key = fingerprint(queries, X, np.array([k]), *([] if excluded is None else [excluded]))
+        if key not in self._nearest:
+            self._nearest[key] = super().nearest_neighbors(queries, X, k, excluded)
+        return self._nearest[key]

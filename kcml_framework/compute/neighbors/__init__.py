@@ -1,0 +1,1 @@
+"""Exact, blocked neighbour search, in memory that grows linearly with the rows."""

@@ -1,0 +1,163 @@
+"""The searches on a PyTorch device, with the same results as on the CPU.
+
+Each block of queries is screened against all rows by one float32 matrix product. The best few
+candidates are then measured from their differences, in float64. A query whose list the screen
+cannot vouch for, because of ties or rounding, is searched again in float64, with more candidates.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from kcml_framework.compute.device_rows import DeviceRows
+from kcml_framework.compute.neighbors.kernels import DROPPED_BITS
+from kcml_framework.compute.neighbors.radius import joined_up_to
+from kcml_framework.compute.tensors import block_entries, require_on_device, to_device, to_host
+from kcml_framework.support.arrays import Indices, Matrix, Vector, as_rows, blocks, unit_rows
+from kcml_framework.support.memory import require_memory
+
+_SPARE_CANDIDATES = 4
+# Wider than the float64 rounding of a screen, and than the gap that still counts as a tie.
+_ROUNDING = 1e-10
+# Covers products that underflow in float32.
+_UNDERFLOW = 1e-36
+_CENTRE_SAMPLE = 128
+# The rows, and a centred copy in each type.
+_BYTES_PER_ENTRY = 24
+
+
+def class_neighbors(
+    X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int, device: str
+) -> tuple[Indices, Indices]:
+    """See :func:`kcml_framework.class_neighbors`."""
+    rows, classes = _sent(X, device), to_device(labels, device, np.int64)
+    numbers = to_device(np.arange(len(X)), device)
+
+    def not_similar(queries: Any) -> Any:
+        return (classes[queries, None] != classes) | (queries[:, None] == numbers)
+
+    return (
+        _search(rows, rows, n_similar, not_similar),
+        _search(rows, rows, n_dissimilar, lambda queries: classes[queries, None] == classes),
+    )
+
+
+def nearest_neighbors(
+    queries: Matrix, X: Matrix, k: int, excluded: Indices | None, device: str
+) -> Indices:
+    """See :func:`kcml_framework.nearest_neighbors`."""
+    skipped = to_device(np.full(len(queries), -1) if excluded is None else excluded, device)
+    asked, rows = _sent(queries, device), _sent(X, device)
+    numbers = to_device(np.arange(len(X)), device)
+    return _search(asked, rows, k, lambda block: skipped[block, None] == numbers)
+
+
+def nearest_by_cosine(queries: Matrix, documents: Matrix, k: int, device: str) -> Indices:
+    """Return each query's k best documents, best first, by cosines in float32."""
+    asked, rows = (
+        to_device(unit_rows(DeviceRows(_sent(each, device))), device, np.float32)  # type: ignore[arg-type]
+        for each in (queries, documents)
+    )
+    found = np.empty((len(asked), min(k, len(rows))), np.int64)
+    for block in blocks(len(asked), block_entries(device) // len(rows)):
+        cosines = asked[block] @ rows.T
+        best = cosines.topk(found.shape[1], sorted=False).indices.sort(dim=1).values
+        order = cosines.gather(1, best).sort(dim=1, descending=True, stable=True).indices
+        found[block] = to_host(best.gather(1, order))
+    return found
+
+
+def close_pairs(
+    X: Matrix, labels: Indices, radii: Vector, limit: float, signs: Vector | None, device: str
+) -> Indices | None:
+    """See :func:`kcml_framework.close_pairs`."""
+    classes, screen = to_device(labels, device, np.int64), _Screen(_sent(X, device))
+    rows, norms = screen.of(screen.rows, signs)
+    weights = to_device(np.ones(X.shape[1]) if signs is None else signs, device).to(rows.dtype)
+    bars = to_device(radii, device, np.float64) * screen.factor**2 - norms
+
+    def pieces() -> Iterator[Indices]:
+        for block in blocks(len(X), block_entries(device) // len(X)):
+            screened = norms.to(rows.dtype).addmm(rows[block] * weights, rows.T, alpha=-2)
+            close = screened <= bars[block, None].to(rows.dtype)
+            pairs = to_host((close & (classes[block, None] != classes)).nonzero())
+            yield pairs + np.array([block.start, 0])
+
+    return joined_up_to(limit, pieces())
+
+
+def _sent(X: Matrix, device: str) -> Any:
+    X = as_rows(X)
+    require_on_device(_BYTES_PER_ENTRY * X.size, f"Searching {len(X):,} rows", device)
+    return to_device(X, device, np.result_type(X.dtype, np.float32))
+
+
+class _Screen:
+    """A frame in which ``norm + norm - 2 * product`` never exceeds the true squared distance."""
+
+    def __init__(self, rows: Any, queries: Any = None) -> None:
+        import torch
+
+        self.rows = rows
+        self._centre = rows[:: max(len(rows) // _CENTRE_SAMPLE, 1)].median(dim=0).values.double()
+        ends = (
+            end for X in (rows, queries) if X is not None and len(X) for end in X.aminmax(dim=0)
+        )
+        reach = max(float((end - self._centre).abs().max()) for end in ends)
+        #: A power of two that brings every centred value within [-1, 1].
+        self.factor = float(np.ldexp(1.0, -np.frexp(reach)[1]))
+        # A program may have let float32 products round to fewer bits, which no bound here allows.
+        probe = torch.full((64, 64), 1 + 2.0**-20, dtype=torch.float32, device=rows.device)
+        self.single = bool((probe @ torch.eye(64).to(probe) == probe).all())
+
+    def of(self, X: Any, signs: Vector | None = None) -> tuple[Any, Any]:
+        """Return the rows in the frame, and their squared lengths less the worst rounding."""
+        size, dtype = X.shape[1], np.float32 if self.single else np.float64
+        rounding = max((size + 16) * float(np.finfo(dtype).eps), _ROUNDING)
+        weights = to_device((np.ones(size) if signs is None else signs) - rounding, X.device)
+        rows, norms = (
+            to_device(X[:0], X.device, dtype).new_empty(X.shape),
+            weights.new_empty(len(X)),
+        )
+        for block in blocks(len(X), block_entries(X.device) // size):
+            rows[block] = part = (X[block] - self._centre) * self.factor
+            norms[block] = part.square() @ weights - _UNDERFLOW * self.single
+        return rows, norms
+
+
+def _search(queries: Any, rows: Any, k: int, barred: Callable[[Any], Any]) -> Indices:
+    require_memory(
+        8 * len(queries) * k, f"Listing {len(queries) * k:,} neighbours", "Ask for fewer."
+    )
+    neighbors, screen = np.full((len(queries), k), -1), _Screen(rows, queries)
+    open_queries, count = np.arange(len(queries) if k else 0), k + _SPARE_CANDIDATES
+    while len(open_queries):
+        (framed, norms), count = screen.of(rows), min(count, len(rows))
+        norms, settled = norms.to(framed.dtype), np.empty(len(open_queries), bool)
+        size = block_entries(rows.device) // max(len(rows), count * rows.shape[1])
+        for block in blocks(len(open_queries), size):
+            numbers = to_device(open_queries[block], rows.device)
+            own, own_norms = screen.of(queries[numbers])
+            screened = norms.addmm(own, framed.T, alpha=-2).masked_fill_(barred(numbers), np.inf)
+            floors, candidates = screened.topk(count, largest=False)
+            distances = (queries[numbers, None].double() - rows[candidates]).square().sum(dim=2)
+            distances, nearest = _rank(
+                distances.masked_fill_(floors.isinf(), np.inf), candidates, k
+            )
+            neighbors[open_queries[block], : nearest.shape[1]] = to_host(nearest)
+            floor = floors[:, -1] + own_norms
+            sure = (floor > distances[:, -1] * screen.factor * screen.factor) | floor.isinf()
+            settled[block] = to_host(sure) | (count == len(rows))
+        open_queries, count, screen.single = open_queries[~settled], 4 * count, False
+    return neighbors
+
+
+def _rank(distances: Any, candidates: Any, k: int) -> tuple[Any, Any]:
+    """Keep the best ``k``, under the CPU search's rule for ties."""
+    bits = distances.view(candidates.dtype) + (1 << (DROPPED_BITS - 1))
+    distances = (bits >> DROPPED_BITS << DROPPED_BITS).view(distances.dtype)
+    candidates, by_row = candidates.sort(dim=1)
+    distances, by_distance = distances.gather(1, by_row).sort(dim=1, stable=True)
+    candidates = candidates.gather(1, by_distance).masked_fill_(distances.isinf(), -1)
+    return distances[:, :k], candidates[:, :k]

@@ -1,0 +1,57 @@
+"""The rows of other classes that lie within a radius of each row."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from kcml_framework.compute.neighbors import kernels
+from kcml_framework.compute.neighbors.screen import WHOLE, Share, frame, make_screen, sort_by_class
+from kcml_framework.support.arrays import Indices, Matrix, Vector, held
+from kcml_framework.support.progress import report_progress
+from kcml_framework.support.threads import parallel_map, threads
+
+# Room for this many pairs a row is nearly always enough; a tile that needs more is searched again.
+_PAIRS_PER_ROW = 128
+
+
+def close_pairs(
+    X: Matrix,
+    labels: Indices,
+    radii: Vector,
+    limit: float,
+    signs: Vector | None = None,
+    share: Share = WHOLE,
+) -> Indices | None:
+    """See :func:`kcml_framework.close_pairs`."""
+    signs = np.ones(X.shape[1]) if signs is None else signs
+    with threads():
+        return joined_up_to(limit, _close_pairs(held(X), labels, radii, signs, share))
+
+
+def joined_up_to(limit: float, pieces: Iterable[Indices | None]) -> Indices | None:
+    """Join lists of pairs; or return None as soon as there are too many, here or in a piece."""
+    found: list[Indices] = [np.zeros((0, 2), np.int64)]
+    total = 0
+    for pairs in pieces:
+        if pairs is None or (total := total + len(pairs)) > limit:
+            return None
+        found.append(pairs)
+    return np.concatenate(found)
+
+
+def _close_pairs(
+    X: Matrix, labels: Indices, radii: Vector, signs: Vector, share: Share
+) -> Iterator[Indices]:
+    order, class_ends = sort_by_class(labels)
+    screen = make_screen(X, order, *frame(X), signs)
+    signed = screen.rows if (signs > 0).all() else screen.rows * signs.astype(np.float32)
+    with np.errstate(over="ignore"):
+        bars = (screen.halves - screen.unit * radii[order]).astype(np.float32)
+
+    def search(top: int, room: int = _PAIRS_PER_ROW * kernels.TILE_ROWS) -> Indices:
+        pairs = np.empty((room, 2), np.int64)
+        count = kernels.search_radii(screen, signed, class_ends, bars, top, pairs)
+        return order[pairs[:count]] if count <= room else search(top, count)
+
+    tops = range(0, len(X), kernels.TILE_ROWS)[share.number :: share.among]
+    return report_progress("Finding impostors", parallel_map(search, tops), len(tops))

@@ -1,0 +1,139 @@
+"""The k nearest rows: of each class for every row, or of any class for given queries."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kcml_framework.compute.neighbors import kernels
+from kcml_framework.compute.neighbors.screen import WHOLE, Share, frame, make_screen, sort_by_class
+from kcml_framework.support.arrays import Indices, Matrix, blocks, first_copies, held
+from kcml_framework.support.memory import require_memory
+from kcml_framework.support.progress import report_progress
+from kcml_framework.support.threads import parallel_run, thread_count, threads
+
+# A pair of bands is some milliseconds of work: enough to hide the hand-over between threads, and
+# little enough for Ctrl-C to be heard.
+_BAND_ROWS = 2304
+# Queries are shared evenly among the threads, in blocks that still make a good product.
+_FEWEST_QUERIES = 64
+# Spare copies of rows are set aside if that leaves at most this share of the rows.
+_WORTH_COPYING = 0.9
+
+
+class Found(NamedTuple):
+    """Each row's nearest rows, nearest first, and their squared distances."""
+
+    distances: Matrix
+    rows: Indices
+
+    @classmethod
+    def merged(cls, shares: Sequence["Found"]) -> "Found":
+        """Return the nearest of those that several shares of a search found."""
+        distances, rows = (np.hstack(arrays) for arrays in zip(*shares, strict=True))
+        return cls.ordered(distances, rows, shares[0].rows.shape[1])
+
+    @classmethod
+    def ordered(cls, distances: Matrix, rows: Indices, count: int | None = None) -> "Found":
+        """Return the nearest ``count`` of each list, or all of it, in order."""
+        best = np.lexsort([rows, distances])[:, :count]
+        return cls(np.take_along_axis(distances, best, 1), np.take_along_axis(rows, best, 1))
+
+
+def class_neighbors(
+    X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int
+) -> tuple[Indices, Indices]:
+    """See :func:`kcml_framework.class_neighbors`."""
+    X, labels = held(X), np.ascontiguousarray(labels, np.int64)
+    sizes = (n_similar, n_dissimilar)
+    _require_lists(X, len(X) * sum(sizes))
+    # Ties go to the lower number, so a row's later copies are in no list, and all have the same.
+    kept, places = _early_copies(X, labels, max(sizes) + 1)
+    if len(kept) > _WORTH_COPYING * len(X):
+        similar, dissimilar = (found.rows for found in search_classes(X, labels, sizes))
+        return similar, dissimilar
+    similar, dissimilar = (found.rows for found in search_classes(X[kept], labels[kept], sizes))
+    numbers = np.append(kept, -1)
+    return numbers[similar[places]], numbers[dissimilar[places]]
+
+
+def _early_copies(X: Matrix, labels: Indices, count: int) -> tuple[Indices, Indices]:
+    """Keep this many copies of a labelled row. Return them, and where each row's stand-in is."""
+    keys = first_copies(X) + len(X) * labels
+    order = np.argsort(keys, kind="stable")
+    starts = np.searchsorted(keys[order], keys[order])
+    stand_ins = np.empty_like(order)
+    stand_ins[order] = order[np.minimum(np.arange(len(X)), starts + count - 1)]
+    kept, places = np.unique(stand_ins, return_inverse=True)
+    return kept, places
+
+
+def nearest_neighbors(
+    queries: Matrix, X: Matrix, k: int, excluded: Indices | None = None
+) -> Indices:
+    """See :func:`kcml_framework.nearest_neighbors`."""
+    queries, X = held(queries), held(X)
+    skipped = np.full(len(queries), -1) if excluded is None else np.array(excluded, np.int64)
+    _require_lists(X, len(queries) * k)
+    centre, factor = frame(X, queries)
+    distances, neighbors = np.full((len(queries), k), np.inf), np.full((len(queries), k), -1)
+
+    def search(block: slice) -> None:
+        own = make_screen(queries, np.arange(block.start, block.stop), centre, factor)
+        kernels.search_queries(
+            queries[block], own, X, screen, skipped[block], distances[block], neighbors[block]
+        )
+        neighbors[block] = Found.ordered(distances[block], neighbors[block]).rows
+
+    with threads():
+        screen = make_screen(X, np.arange(len(X)), centre, factor)
+        turns = -(-len(queries) // (kernels.tile_rows(X.shape[1]) * thread_count())) or 1
+        size = max(-(-len(queries) // (turns * thread_count())), _FEWEST_QUERIES)
+        parallel_run(search, blocks(len(queries), size))
+    return neighbors
+
+
+def search_classes(
+    X: Matrix, labels: Indices, sizes: tuple[int, int], share: Share = WHOLE
+) -> list[Found]:
+    """Return each row's nearest of its own class and of others, among a share of all pairs."""
+    X, n_rows = held(X), len(X)
+    order, class_ends = sort_by_class(labels)
+    bars = np.full((2, n_rows), -np.inf, np.float32)
+    neighbors = (np.full((n_rows, sizes[0]), -1), np.full((n_rows, sizes[1]), -1))
+    distances = (np.full(neighbors[0].shape, np.inf), np.full(neighbors[1].shape, np.inf))
+
+    def search(area: tuple[int, int, int, int]) -> None:
+        kernels.search_classes(X, order, class_ends, screen, bars, distances, neighbors, area)
+
+    with threads():
+        screen, rounds = make_screen(X, order, *frame(X)), _rounds(n_rows, share)
+        for areas in report_progress("Finding neighbours", rounds, len(rounds)):
+            parallel_run(search, areas)
+    places = np.argsort(order)
+    return [Found.ordered(distances[kind][places], neighbors[kind][places]) for kind in (0, 1)]
+
+
+def _rounds(n_rows: int, share: Share) -> list[list[tuple[int, int, int, int]]]:
+    """Pair every band of rows with every other, so that no two pairs of a round share a band."""
+    # All shares must cut the rows alike, whatever threads their machines have.
+    step = 2 * (thread_count() if share == WHOLE else share.among)
+    n_bands = 1 if n_rows <= _BAND_ROWS // 2 else -(-n_rows // (_BAND_ROWS * step)) * step
+    edges = [n_rows * band // n_bands for band in range(n_bands + 1)]
+    rounds = []
+    for total in range(share.number, n_bands, share.among):
+        pairs = [(band, (total - band) % n_bands) for band in range(n_bands)]
+        # A band paired with itself is half the work, so it goes last to even out the threads.
+        pairs.sort(key=lambda pair: pair[0] == pair[1])
+        rounds.append(
+            [(edges[a], edges[a + 1], edges[b], edges[b + 1]) for a, b in pairs if a <= b]
+        )
+    return rounds
+
+
+def _require_lists(X: Matrix, n_entries: int) -> None:
+    require_memory(
+        4 * X.size + 24 * n_entries,
+        f"Finding {n_entries:,} neighbours among {len(X):,} rows",
+        "Ask for fewer neighbours, or use fewer rows.",
+    )

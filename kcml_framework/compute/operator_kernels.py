@@ -1,0 +1,95 @@
+"""The compiled loops behind a ``ConstraintOperator``. The arguments are its attributes."""
+
+import numpy as np
+
+from kcml_framework.compute.device_rows import DeviceRows
+from kcml_framework.compute.geometry import inner_products
+from kcml_framework.compute.jit import kernel
+from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks
+from kcml_framework.support.threads import parallel_run
+
+_ENTRIES_PER_TASK = 2**19
+
+
+def squared_norms(X: Matrix, pairs: Indices, terms: Indices, coefficients: Matrix) -> Vector:
+    """Return ``‖A_k‖²`` for each constraint."""
+    if isinstance(X, DeviceRows):
+        ends = [(pairs[each], signs) for each, signs in zip(terms.T, coefficients.T, strict=True)]
+        parts = (a * b * inner_products(X, one, two) ** 2 for one, a in ends for two, b in ends)
+        return np.maximum(sum(parts), np.zeros(len(terms)))
+    norms = np.empty(len(terms))
+    parallel_run(
+        lambda block: _norms_kernel(X, pairs, terms[block], coefficients[block], norms[block]),
+        blocks(len(norms), _ENTRIES_PER_TASK // X.shape[1]),
+    )
+    return norms
+
+
+@kernel
+def distinct_pairs(ends: Indices, n_rows: int) -> tuple[Indices, Indices]:
+    """Return the distinct pairs, by their lower row, and each given pair's place among them."""
+    starts = np.zeros(n_rows + 1, np.int64)
+    for given in range(len(ends)):
+        starts[min(ends[given, 0], ends[given, 1]) + 1] += 1
+    places, by_row = np.cumsum(starts), np.empty(len(ends), np.int64)
+    for given in range(len(ends)):
+        row = min(ends[given, 0], ends[given, 1])
+        by_row[places[row]] = given
+        places[row] += 1
+    pairs, numbers = np.empty_like(ends), np.empty(len(ends), np.int64)
+    latest, count = np.full(n_rows, -1), 0
+    for at in by_row:
+        low, high = min(ends[at, 0], ends[at, 1]), max(ends[at, 0], ends[at, 1])
+        if latest[high] < 0 or pairs[latest[high], 0] != low:
+            pairs[count, 0], pairs[count, 1], latest[high] = low, high, count
+            count += 1
+        numbers[at] = latest[high]
+    return pairs[:count].copy(), numbers
+
+
+@kernel
+def _norms_kernel(
+    X: Matrix, pairs: Indices, terms: Indices, coefficients: Matrix, norms: Vector
+) -> None:
+    for constraint in range(len(terms)):
+        total = 0.0
+        for term in range(terms.shape[1]):
+            first, second = (
+                X[pairs[terms[constraint, term], 0]],
+                X[pairs[terms[constraint, term], 1]],
+            )
+            for other in range(term + 1):
+                pair = terms[constraint, other]
+                third, fourth = X[pairs[pair, 0]], X[pairs[pair, 1]]
+                product = 0.0
+                for feature in range(len(first)):
+                    product += (np.float64(first[feature]) - second[feature]) * (
+                        np.float64(third[feature]) - fourth[feature]
+                    )
+                weight = coefficients[constraint, term] * coefficients[constraint, other]
+                total += (1 if other == term else 2) * weight * product**2
+        norms[constraint] = max(total, 0.0)
+
+
+@kernel
+def triangle_features(X: Matrix, pairs: Indices, terms: Indices, coefficients: Matrix) -> Matrix:
+    """Return, for each constraint, the row whose product with M's upper triangle is its score."""
+    size = X.shape[1]
+    features = np.zeros((len(terms), size * (size + 1) // 2))
+    difference = np.empty(size)
+    for constraint in range(len(terms)):
+        for term in range(terms.shape[1]):
+            pair = terms[constraint, term]
+            for feature in range(size):
+                difference[feature] = (
+                    np.float64(X[pairs[pair, 0], feature]) - X[pairs[pair, 1], feature]
+                )
+            place = 0
+            for row in range(size):
+                weight = coefficients[constraint, term] * difference[row]
+                entries, rest = features[constraint, place : place + size - row], difference[row:]
+                entries[0] += weight * rest[0]
+                for column in range(1, size - row):
+                    entries[column] += 2 * weight * rest[column]
+                place += size - row
+    return features

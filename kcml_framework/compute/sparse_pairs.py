@@ -1,0 +1,134 @@
+"""The products over pairs that differ in few features, as neighbours in a one-hot table do.
+
+A pair that differs in k features costs k², whatever the width of the table.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from kcml_framework.compute.geometry import NativeGeometry
+from kcml_framework.compute.jit import kernel
+from kcml_framework.model.geometry import Geometry, SparseDifferences
+from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks, symmetric_part
+from kcml_framework.support.threads import parallel_map, parallel_run
+
+# Meeting an entry of M takes about as long as this many multiplications of a dense product in
+# float32, and as gathering one feature of a pair does there. A pair costs this many entries more.
+_SLOWNESS = 16
+_HANDLING = 36
+# At most this many evenly spaced pairs are looked at, to choose.
+_SAMPLE = 512
+_TASK_PAIRS = 2**14
+# A factor this many times as wide as it is high is not worth multiplying out.
+_THIN = 4
+
+
+def differ_sparsely(X: Matrix, pairs: Indices) -> bool:
+    """Say whether visiting the features in which the pairs differ beats the dense products."""
+    size, rows_a_pair = X.shape[1], min(len(X) / max(len(pairs), 1), 1)
+    allowance = size**2 * rows_a_pair / _SLOWNESS + size - _HANDLING
+    if allowance <= 0 or not len(pairs):
+        return False
+    counts = _counts(X, np.ascontiguousarray(pairs[:: -(-len(pairs) // _SAMPLE)]))
+    return bool(np.mean(counts**2) <= allowance)
+
+
+class SparseGeometry(NativeGeometry):
+    """The products with a whole M from each pair's non-zero differences, always in float64."""
+
+    @cached_property
+    def sparse_differences(self) -> SparseDifferences:  # type: ignore[override]
+        starts = np.append(0, np.cumsum(_counts(self._X, self._pairs)))
+        return SparseDifferences(starts, *_differences(self._X, self._pairs, starts))
+
+    def rough(self, X: Matrix) -> Geometry:
+        return self
+
+    def factor_distances(self, L: Matrix) -> Vector:
+        if L.shape[1] > _THIN * len(L):
+            return super().factor_distances(L)
+        return np.maximum(self._distances(L.T @ L), 0.0)
+
+    def _distances(self, M: Matrix) -> Vector:
+        distances, differences = np.empty(len(self._pairs)), self.sparse_differences
+        M = np.ascontiguousarray(symmetric_part(M), np.float64)
+        parallel_run(
+            lambda block: _distances_kernel(differences, M, block.start, distances[block]),
+            blocks(len(distances), _TASK_PAIRS),
+        )
+        return distances
+
+    def _scatter(self, weights: Vector) -> Matrix:
+        amounts, size = np.ascontiguousarray(weights, np.float64), self._X.shape[1]
+        differences = self.sparse_differences
+        shares = parallel_map(
+            lambda block: _scatter_kernel(differences, amounts[block], block.start, size),
+            blocks(len(amounts), max(_TASK_PAIRS, size**2 // 4)),
+        )
+        lower = sum(shares, np.zeros((size, size)))
+        return np.asarray(lower + np.tril(lower, -1).T)
+
+
+@kernel
+def sparse_distance(M: Matrix, features: Indices, values: Vector) -> float:
+    """Return ``z @ M @ z`` from M's lower triangle, where z has these values in rising features."""
+    total = 0.0
+    for one in range(len(features)):
+        row = M[features[one]]
+        product = row[features[one]] * values[one] / 2
+        for other in range(one):
+            product += row[features[other]] * values[other]
+        total += product * values[one]
+    return 2 * total
+
+
+@kernel
+def add_sparse_outer(M: Matrix, features: Indices, values: Vector, weight: float) -> None:
+    """Add ``weight * outer(z, z)`` to M's lower triangle, for z as in :func:`sparse_distance`."""
+    for one in range(len(features)):
+        row, amount = M[features[one]], weight * values[one]
+        for other in range(one + 1):
+            row[features[other]] += amount * values[other]
+
+
+@kernel
+def _counts(X: Matrix, pairs: Indices) -> Indices:
+    counts = np.zeros(len(pairs), np.int64)
+    for pair in range(len(pairs)):
+        first, second, count = X[pairs[pair, 0]], X[pairs[pair, 1]], 0
+        for feature in range(len(first)):
+            count += int(first[feature] != second[feature])
+        counts[pair] = count
+    return counts
+
+
+@kernel
+def _differences(X: Matrix, pairs: Indices, starts: Indices) -> tuple[Indices, Vector]:
+    features, values, place = np.empty(starts[-1], np.uint32), np.empty(starts[-1]), 0
+    for pair in range(len(pairs)):
+        first, second = X[pairs[pair, 0]], X[pairs[pair, 1]]
+        for feature in range(len(first)):
+            if first[feature] != second[feature]:
+                features[place] = feature
+                values[place] = np.float64(first[feature]) - second[feature]
+                place += 1
+    return features, values
+
+
+@kernel
+def _distances_kernel(pairs: SparseDifferences, M: Matrix, top: int, distances: Vector) -> None:
+    starts, features, values = pairs
+    for place in range(len(distances)):
+        start, stop = starts[top + place], starts[top + place + 1]
+        distances[place] = sparse_distance(M, features[start:stop], values[start:stop])
+
+
+@kernel
+def _scatter_kernel(pairs: SparseDifferences, weights: Vector, top: int, size: int) -> Matrix:
+    (starts, features, values), lower = pairs, np.zeros((size, size))
+    for place in range(len(weights)):
+        if weights[place] != 0.0:
+            start, stop = starts[top + place], starts[top + place + 1]
+            add_sparse_outer(lower, features[start:stop], values[start:stop], weights[place])
+    return lower

@@ -1,0 +1,83 @@
+"""Moving arrays to and from a PyTorch device, within its memory."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kcml_framework.support.arrays import namespace
+from kcml_framework.support.checks import import_extra
+from kcml_framework.support.memory import TooLargeError, require_memory
+
+# A temporary block has at most this many entries, which fill a GPU or stay in a CPU's cache...
+_GPU_ENTRIES = 2**27
+_CPU_ENTRIES = 2**22
+# ...and all the temporaries of one block take up to this many bytes an entry.
+_BYTES_PER_ENTRY = 64
+_REMEDY = "Use fewer rows or dimensions, free the device of other work, or use device=None."
+
+
+def check_device(device: str) -> None:
+    """Refuse a device that PyTorch cannot use."""
+    torch = import_extra("torch", "gpu", f"device={device!r}")
+    try:
+        namespace(torch.zeros(1, dtype=torch.float64, device=device).cpu())
+    except (RuntimeError, AssertionError, TypeError) as error:
+        raise ValueError(
+            f"PyTorch cannot use device={device!r}: {error}. Use device=None for the CPU."
+        ) from error
+
+
+def to_device(array: Any, device: Any, dtype: Any = None) -> Any:
+    """Return an array, a tensor or :class:`DeviceRows` as a tensor there, in a NumPy ``dtype``."""
+    import torch
+
+    kind, array = dtype and getattr(torch, np.dtype(dtype).name), getattr(array, "tensor", array)
+    if isinstance(array, torch.Tensor):
+        return array.to(device, kind)
+    return torch.from_numpy(np.array(array, dtype, order="C")).to(device)
+
+
+def to_host(tensor: Any, dtype: Any = None) -> NDArray[Any]:
+    """Return a tensor as a NumPy array. Every array that leaves a device does so here."""
+    return np.asarray(tensor.cpu().numpy(), dtype)
+
+
+def free_bytes(device: Any) -> float | None:
+    """Return the memory that a GPU has left, or None if the device is no GPU."""
+    if not str(device).startswith("cuda"):
+        return None
+    import torch
+
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return float(torch.cuda.mem_get_info(device)[0] + cached)
+
+
+def block_entries(device: Any) -> int:
+    """Return the size of a temporary block."""
+    free = free_bytes(device)
+    return _CPU_ENTRIES if free is None else min(_GPU_ENTRIES, int(free) // _BYTES_PER_ENTRY)
+
+
+def require_on_device(n_bytes: float, what: str, device: Any) -> None:
+    """Raise :class:`TooLargeError` unless ``n_bytes`` fit on the device."""
+    if (free := free_bytes(device)) is None:
+        require_memory(n_bytes, what, _REMEDY)
+    elif n_bytes > free:
+        raise TooLargeError(
+            f"{what} needs about {n_bytes / 1e9:,.3g} GB on {device}, and {free / 1e9:,.3g} GB is "
+            f"available. {_REMEDY}"
+        )
+
+
+@contextmanager
+def within_device_memory() -> Iterator[None]:
+    """Report a device that runs out in spite of the estimates, as when another program fills it."""
+    try:
+        yield
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":
+            raise
+        raise TooLargeError(f"The device ran out of memory. {_REMEDY}") from error

@@ -1,0 +1,94 @@
+"""Where a solver's steps are computed.
+
+In one step, M goes in, and the loss with its gradient comes out. The scores and multipliers between
+them are as many as the constraints, and stay at the site: this machine, a device, or the workers
+of a cluster. What the loss needs to know of each constraint is sent once, for many steps.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+from kcml_framework.support.arrays import Matrix, Vector
+
+
+class Operator(Protocol):
+    """What a step needs of a :class:`ConstraintOperator`."""
+
+    def scores(self, M: Matrix, bias: Vector | None = None) -> Vector: ...
+    def factor_scores(self, L: Matrix, bias: Vector | None = None) -> Vector: ...
+    def adjoint(self, multipliers: Vector, at: Matrix | None = None) -> Matrix: ...
+    def bias_adjoint(self, multipliers: Vector) -> Vector: ...
+    def rough(self) -> "Operator": ...
+
+
+class HasOperator(Protocol):
+    """A :class:`Problem` whose constraints are listed."""
+
+    @property
+    def operator(self) -> Operator: ...
+
+
+class ScoreLoss(Protocol):
+    """A sum over constraints, such as :class:`SummedLoss`."""
+
+    @property
+    def portable(self) -> bool:
+        """Whether it works on a device's arrays."""
+
+    def moved(self, move: Callable[[Any], Any]) -> "ScoreLoss":
+        """Return it with ``move`` applied to each array that has a row for each constraint."""
+
+    def __call__(self, scores: Vector) -> tuple[float, Vector]:
+        """Return the value and the multipliers α."""
+
+
+class Forces(NamedTuple):
+    """The loss at a point, with ``Σ α A`` and, for each bias, ``Σ α h``."""
+
+    loss: float
+    H: Matrix
+    on_biases: Vector
+    #: The scores and α, if they were computed on this machine.
+    scores: Vector | None = None
+    dual: Vector | None = None
+
+
+#: A loss of this size means that the point lies outside its domain.
+HUGE = 1e100
+
+
+class Site:
+    """This machine, through an operator. A backend may give a subclass that works elsewhere."""
+
+    def __init__(self, operator: Operator, rough: bool = False) -> None:
+        #: For what a solver needs between its steps.
+        self.operator = operator
+        #: Whether the steps are in float32.
+        self.rough = rough
+
+    def load(self, loss: ScoreLoss) -> None:
+        """Take the loss for the coming steps."""
+        self._loss = loss
+
+    def forces(self, M: Matrix, L: Matrix | None, bias: Vector) -> Forces | None:
+        """Evaluate the loss at M, whose factor L may be known; None outside its domain."""
+        operator = self.operator
+        scores = operator.scores(M, bias) if L is None else operator.factor_scores(L, bias)
+        return forces_at(operator, self._loss, M, scores)
+
+    def send(self, array: Vector) -> Any:
+        """Put an array where the solver's own vectors should be."""
+        return array
+
+    def fetch(self, array: Any) -> Vector:
+        """Undo :meth:`send`."""
+        values: Vector = array
+        return values
+
+
+def forces_at(operator: Operator, loss: ScoreLoss, M: Matrix, scores: Vector) -> Forces | None:
+    """Evaluate the loss on this machine, given the scores at M."""
+    value, dual = loss(scores)
+    if not value < HUGE:
+        return None
+    return Forces(value, operator.adjoint(dual, M), operator.bias_adjoint(dual), scores, dual)

@@ -1,0 +1,94 @@
+"""Choosing a solver, running it once or round after round, and adding up its work."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+from kcml_framework.model.certificate import certify
+from kcml_framework.model.part import PartError, UnsupportedError
+from kcml_framework.model.problem import Problem
+from kcml_framework.model.solution import Answer, Solution, Stage, Step
+from kcml_framework.model.solver import Solver
+from kcml_framework.registry import name_of, registered, resolve
+from kcml_framework.support.progress import log
+
+
+class Stepper:
+    """Chooses a solver for each problem, scores the answer, and adds up the work."""
+
+    solver: Solver
+
+    def __init__(self, wanted: str | Solver) -> None:
+        self._wanted, self._started = wanted, time.perf_counter()
+        self.name, self.n_iter = "", 0
+        self._stages: tuple[Stage, ...] = ()
+        self._history: list[Step] = []
+
+    def solve(
+        self, problem: Problem, start: Answer | None, tol: float, max_iter: int
+    ) -> tuple[Answer, Solution]:
+        """Return the solver's answer as a start for the next round, and as a solution."""
+        self.solver = choose_solver(problem, self._wanted)
+        self.name = name_of("solver", self.solver)
+        log(f"Solving over {problem.constraints!r} with {self.name!r}")
+        try:
+            answer = self.solver.solve(problem, start, tol, max_iter)
+        except PartError as error:
+            done = self.n_iter + (problem.monitor.n_iter if problem.monitor else 0)
+            raise PartError(f"{error} This was after iteration {done} of {self.name!r}.") from None
+        finally:
+            problem.monitor = None
+        solution = certify(problem, answer, self.name, tol)
+        self.n_iter += solution.n_iter
+        self._stages += solution.stages
+        return replace(answer, M=solution.point.values, dual=solution.dual), solution
+
+    def note(self, objective: float, gap: float | None) -> None:
+        """Add a check of the whole problem to the history."""
+        self._history.append(Step(self.n_iter, time.perf_counter() - self._started, objective, gap))
+
+    def whole(self, solution: Solution, **changes: Any) -> Solution:
+        """Return the last round's solution with the account of all rounds."""
+        account = {"n_iter": self.n_iter, "history": tuple(self._history), "stages": self._stages}
+        return solution.but(**account, **changes)
+
+
+def choose_solver(problem: Problem, wanted: str | Solver = "auto") -> Solver:
+    """Return the solver asked for or, for ``"auto"``, the willing one of the highest priority.
+
+    If the constraints are too many to list, the choice is made on a sample of them.
+    """
+    problem = problem.sample()
+    if wanted != "auto":
+        solver: Solver = resolve("solver", wanted)
+        if reason := solver.objection(problem):
+            raise UnsupportedError(
+                f"Solver {name_of('solver', solver)!r} cannot solve this problem: {reason}. "
+                f"Solvers that can: {_listed(_verdicts(problem))}."
+            )
+        return solver
+    verdicts = _verdicts(problem)
+    rated = {
+        solver: priority
+        for solver, reason in verdicts.items()
+        if reason is None and (priority := solver.priority(problem)) is not None
+    }
+    if not rated:
+        reasons = (f"{name_of('solver', s)!r}: {why}" for s, why in verdicts.items() if why)
+        raise UnsupportedError(
+            f"solver='auto' found no solver for this problem ({'; '.join(reasons)}). "
+            f"Solvers that can, when named: {_listed(verdicts)}."
+        )
+    solver = max(rated, key=rated.__getitem__)
+    solver.may_hand_over = True
+    return solver
+
+
+def _verdicts(problem: Problem) -> dict[Solver, str | None]:
+    solvers = (entry.part() for entry in registered("solver").values())
+    return {solver: solver.objection(problem) for solver in solvers}
+
+
+def _listed(verdicts: dict[Solver, str | None]) -> str:
+    willing = (solver for solver, reason in verdicts.items() if reason is None)
+    return ", ".join(repr(name_of("solver", solver)) for solver in willing) or "none"

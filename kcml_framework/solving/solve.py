@@ -1,0 +1,125 @@
+"""Solving a problem: choose a solver, score its answer, and warn of what fell short."""
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from kcml_framework.model.certificate import is_separable
+from kcml_framework.model.constraints import LazyConstraints
+from kcml_framework.model.problem import Problem
+from kcml_framework.model.solution import Answer, Solution
+from kcml_framework.model.solver import Solver
+from kcml_framework.model.space import Point
+from kcml_framework.registry import advised
+from kcml_framework.solving.resampling import solve_by_listing
+from kcml_framework.solving.run import Stepper
+from kcml_framework.solving.working_set import solve_lazily
+from kcml_framework.support.arrays import Matrix
+from kcml_framework.support.progress import log, progress
+from kcml_framework.support.threads import threads
+from kcml_framework.support.warning import NoGainWarning, warn
+
+
+def solve(
+    problem: Problem,
+    solver: str | Solver = "auto",
+    start: Solution | Point | None = None,
+    tol: float = 1e-3,
+    max_iter: int = 20_000,
+) -> Solution:
+    """Minimise ``problem`` until the gap is within ``tol``, or warn that it is not.
+
+    ``start`` is the solution of a similar problem, or any M over the same features.
+    """
+    with threads(), progress("Solving"):
+        first = _first_answer(problem, start)
+        stepper = Stepper(solver)
+        if problem.lazy is None:
+            solution = stepper.solve(problem, first, tol, max_iter)[1]
+        else:
+            exact = problem.convex and isinstance(problem.lazy, LazyConstraints)
+            loop = solve_lazily if exact else solve_by_listing
+            problem, solution = loop(problem, stepper, first, tol, max_iter)
+        solution = solution.but(n_inert=problem.n_inert)
+        if solution.n_inert:
+            log(f"{solution.n_inert:,} constraints have a score that no M can change")
+        return _reviewed(problem, solution, stepper.solver, tol, max_iter)
+
+
+def _first_answer(problem: Problem, start: Solution | Point | None) -> Answer | None:
+    point = start.point if isinstance(start, Solution) else start
+    if point is None or point.space.n_features != problem.n_features:
+        return None
+    M = point.moved_to(problem.space).values
+    if problem.lazy is not None:
+        return Answer(M)
+    operator = problem.operator
+    if isinstance(start, Solution) and point.space == problem.space:
+        fits = start.dual is not None and len(start.dual) == operator.n_scores
+        return Answer(M, np.resize(start.bias, operator.n_biases), start.dual if fits else None)
+    if not operator.n_biases:
+        return Answer(M)
+    typical = np.median(problem.space.distances(operator.geometry, M))
+    return Answer(M, np.full(operator.n_biases, -typical))
+
+
+def _reviewed(
+    problem: Problem, solution: Solution, solver: Solver, tol: float, max_iter: int
+) -> Solution:
+    M, bias = solution.point.values, np.resize(solution.bias, problem.operator.n_biases)
+    unproven = solution.gap is None or problem.regularizer.ignores_diagonal()
+    if unproven and is_separable(problem, M, problem.operator.scores(M, bias)):
+        warn(
+            "The constraints are separable, so the objective has no minimum: it keeps falling as "
+            "M grows. This M separates them, but its size is arbitrary. "
+            f"{problem.regularizer.remedy}",
+            ConvergenceWarning,
+        )
+        return solution.but(converged=False)
+    if not solution.converged:
+        warn_unconverged(solution, tol, max_iter, solver)
+        return solution
+    if not problem.space.quadratic:
+        return solution
+    at_zero = problem.objective(0 * M, scores=problem.operator.bias_scores(bias))
+    if M.any() and at_zero <= solution.objective:
+        warn_of_zero(problem.X, " in all but rounding")
+        return solution.but(collapsed=True)
+    return solution
+
+
+def warn_unconverged(
+    solution: Solution, tol: float, max_iter: int, solver: Solver | None = None
+) -> None:
+    """Say how far from converged the solution is, and what its solver advises."""
+    state = (
+        "before its stationarity test passed"
+        if solution.gap is None
+        else f"with a proven gap of {solution.gap:.2g}, above tol={tol:g}"
+    )
+    exhausted = solution.n_iter >= max_iter
+    remedy = solver.remedy(exhausted) if solver else f"Raise {'max_iter or ' * exhausted}tol."
+    cause = (
+        "It had stopped making progress, as happens when tol is below the rounding of the "
+        "objective, or when some rows lie far out beside the rest. "
+    ) * (not exhausted)
+    warn(
+        f"Solver {solution.solver!r} stopped after {solution.n_iter} iterations {state}. "
+        f"{cause}{remedy}",
+        ConvergenceWarning,
+    )
+
+
+def warn_of_zero(X: Matrix, how: str = "") -> None:
+    """Say that the fit on these rows ended at M = 0, and what would give a learned metric."""
+    if not np.ptp(X, axis=0).any():
+        warn("The fit ended at M = 0. No feature varies. Give rows that differ.", NoGainWarning)
+        return
+    warn(
+        f"The fit ended at M = 0{how}, which measures nothing. Unless scale=None, the starting "
+        "distance is kept in its place. Raise C if the regularizer outweighs the loss. If in every "
+        "direction the rows that should be near are farther apart than those that should be far, "
+        "no C does any good. Then check that the constraints are not reversed, or use a method "
+        f"that stays near the given distance, such as {advised('pairs')} or "
+        f"{advised('cautious')}.",
+        NoGainWarning,
+    )

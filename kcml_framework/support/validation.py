@@ -1,0 +1,113 @@
+"""Checking a user's rows, tuples and embeddings."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+from kcml_framework.support.arrays import (
+    Indices,
+    Matrix,
+    ResidentRows,
+    as_rows,
+    blocks,
+    first_copies,
+    untensored,
+)
+from kcml_framework.support.memory import require_memory
+
+_BLOCK_ENTRIES = 2**22
+
+#: What scikit-learn's validation should let through, for :func:`dense_finite` to finish.
+LENIENT: dict[str, Any] = {
+    "accept_sparse": "csr",
+    "dtype": [np.float64, np.float32],
+    "ensure_all_finite": False,
+}
+
+
+def check_rows(X: Any) -> Matrix:
+    """Return X as a dense, finite array of float32 or float64."""
+    rows = X if isinstance(X, ResidentRows) else check_array(untensored(X), **LENIENT)
+    return dense_finite(rows, getattr(X, "columns", None))
+
+
+def dense_finite(X: Any, names: Any = None) -> Matrix:
+    """Make a sparse X dense, and refuse NaN or infinity, saying where it is."""
+    if sparse.issparse(X):
+        require_memory(
+            24 * X.shape[0] * X.shape[1],
+            f"Making a sparse {X.shape[0]:,} × {X.shape[1]:,} matrix dense",
+            "Use fewer dimensions, for example with TruncatedSVD.",
+        )
+        X = X.toarray()
+    finite = np.isfinite(X)
+    if not finite.all():
+        row, column = np.argwhere(~finite)[0]
+        what = "NaN" if np.isnan(X[row, column]) else "infinity"
+        name = "" if names is None else f" ({names[column]!r})"
+        raise ValueError(
+            f"X contains {what} at row {row}, column {column}{name}; {(~finite).sum():,} values "
+            "in all are not finite. Drop those rows or fill them, for example with SimpleImputer."
+        )
+    rows: Matrix = as_rows(X)
+    return rows
+
+
+def check_tuples(tuples: Any, width: int, n_features: int | None = None) -> Matrix:
+    """Return pairs or triplets of points as a finite float64 array of shape (N, width, d)."""
+    points = np.asarray(untensored(tuples), np.float64)
+    if points.ndim != 3 or points.shape[1] != width or n_features not in (None, points.shape[2]):
+        raise ValueError(
+            f"Expected points in an array of shape (N, {width}, {n_features or 'd'}), got shape "
+            f"{points.shape}. If these are row numbers, pass X[indices]."
+        )
+    if not points.size:
+        raise ValueError(f"There are no points: the array has shape {points.shape}.")
+    if not np.isfinite(points).all():
+        number, point, column = np.argwhere(~np.isfinite(points))[0]
+        raise ValueError(
+            f"Tuple {number} has NaN or infinity at point {point}, column {column}. "
+            "Drop it or fill the value."
+        )
+    return points
+
+
+def distinct_rows(points: Matrix) -> tuple[Matrix, Indices]:
+    """List each point of some tuples once, and return the tuples as numbers of those rows."""
+    rows = points.reshape(-1, points.shape[2])
+    first, places = np.unique(first_copies(rows), return_inverse=True)
+    rows, again = np.unique(rows[first], axis=0, return_inverse=True)
+    return rows, again.ravel()[places].reshape(points.shape[:2])
+
+
+def embedding_table(X: Any, name: str) -> Any:
+    """Return rows of numbers, unconverted if they are an array: it may be huge, or on disk."""
+    X = untensored(X)
+    if (
+        isinstance(X, np.ndarray | ResidentRows)
+        and X.ndim == 2
+        and X.size
+        and X.dtype.kind in "fiu"
+    ):
+        return X
+    try:
+        return check_rows(X)
+    except ValueError as error:
+        raise ValueError(f"The {name} must be a table with a row for each. {error}") from None
+
+
+def finite_blocks(X: Any, name: str, dtype: Any) -> Iterator[tuple[slice, Matrix]]:
+    """Yield the rows a block at a time in this type, and refuse NaN or infinity."""
+    for block in blocks(len(X), _BLOCK_ENTRIES // X.shape[1]):
+        with np.errstate(over="ignore"):
+            rows = as_rows(X[block], dtype)
+        if not (finite := np.isfinite(rows)).all():
+            row, column = np.argwhere(~finite)[0]
+            raise ValueError(
+                f"Row {block.start + row} of the {name} has {X[block.start + row, column]} in "
+                f"column {column}, which is not a finite {rows.dtype}. Drop it or embed it again."
+            )
+        yield block, rows
