@@ -78,7 +78,7 @@ from kcml_framework.tables.errors import counted
 )
 @click.option(
     "--structure",
-    type=click.Choice(STRUCTURES),
+    type=click.Choice(list(STRUCTURES)),
     help="The shape of M: diagonal weighs the features, and low_rank needs --n-components.",
 )
 @click.option("--n-components", type=int, help="Keep only this many directions.")

@@ -14,9 +14,12 @@ from kcml_framework.compute.device_rows import DeviceRows
 from kcml_framework.compute.geometry import adjacency
 from kcml_framework.compute.jit import kernel
 from kcml_framework.compute.tensors import to_host
+from kcml_framework.model.curvature import FINITE_STEP, CurvatureModel, Objective, ScalarCurvature
 from kcml_framework.model.geometry import ListGeometry
+from kcml_framework.model.preconditioners import FLAT, KroneckerPreconditioner, Preconditioner
 from kcml_framework.model.space import LowRankSpace
 from kcml_framework.support.arrays import Indices, Matrix, Vector, as_rows, blocks, unit_rows
+from kcml_framework.support.memory import require_memory
 from kcml_framework.support.threads import parallel_map, parallel_run
 
 # Enough rows for a good matrix product, and few enough to be scaled while still in the cache.
@@ -48,12 +51,30 @@ class CosineSpace(LowRankSpace):
     #: The rows from this one on are only scaled, and not mapped.
     n_mapped: int
     _units: _Units = field(default_factory=_Units, repr=False)
+    #: The factor to start from; by default, the identity.
+    first: Matrix | None = None
+    #: ``"query"`` if the rows that are not mapped are documents, as :class:`Metric` records it.
+    side: str = "both"
 
     quadratic = False
 
     def rows(self, X: Matrix) -> Matrix:
+        require_memory(
+            5 * len(X) * self.rank,
+            f"Mapping {len(X):,} queries and documents",
+            "Give the matched documents and a sample of the others, or lower n_components.",
+        )
         rows: Matrix = as_rows(X, np.float32)
         return rows if isinstance(rows, DeviceRows) else np.ascontiguousarray(rows)
+
+    def start(self) -> Matrix:
+        return self.identity() if self.first is None else self.first
+
+    def curvature(self, objective: Objective) -> CurvatureModel:
+        return _CosineCurvature(self, objective)
+
+    def metric_fields(self) -> dict[str, Any]:
+        return {"centre": self.centre, "normalize": True, "side": self.side}
 
     def list_geometry(self, X: Matrix, lists: Indices) -> ListGeometry:
         return _HostCosines(self, X, lists)
@@ -112,6 +133,21 @@ class CosineSpace(LowRankSpace):
         parallel_run(fill, blocks(n_mapped, _BLOCK_ROWS) + rest)
         units.X, units.L = X, L.copy()
         return units
+
+
+class _CosineCurvature(ScalarCurvature):
+    """The penalty holds L near its start, so steps may be whitened in spite of the cosines."""
+
+    _space: CosineSpace
+
+    def preconditioner(self, M: Matrix, gradient: Matrix) -> Preconditioner:
+        A, B = self._space.scatters(self._objective.X, M)
+        change = self._penalty.gradient_change(M, FINITE_STEP * M)
+        stiffness = np.vdot(change, M) / np.vdot(M, M) / FINITE_STEP
+        # While no candidate dominates its list, a softmax's curvature is the variance of the
+        # scores.
+        weight = float(self._objective.costs.sum()) / self._space.temperature**2
+        return KroneckerPreconditioner(M, weight * A, B, max(float(stiffness), FLAT))
 
 
 def _sample(X: Matrix) -> Matrix:

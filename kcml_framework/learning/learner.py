@@ -40,8 +40,7 @@ from kcml_framework.model.constraints import Constraints, Doublets, Unlisted, fi
 from kcml_framework.model.miner import Miner
 from kcml_framework.model.part import checked
 from kcml_framework.model.solution import Solution
-from kcml_framework.model.space import Point
-from kcml_framework.model.span import Span
+from kcml_framework.model.space import FullSpace, Point, Space
 from kcml_framework.solving.solve import warn_of_zero
 from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.classes import Classes
@@ -309,13 +308,19 @@ class Learner(MetricTransformer, ABC):
 
     def ratings(self, task: Task, X: Matrix, known: Supervision) -> tuple[Rating, Rating]:
         """Rate the starting metric and the learned one, on the rows as the user gave them."""
-        start = rate_start(task, X, known, self.n_components, self.normalize)
-        return start, rate_metric(task, X, known, self.metric_)
+        metric, first = self.metric_, self.solution_.point.space.start()
+        if self._space_type().quadratic:
+            start = rate_start(task, X, known, self.n_components, self.normalize)
+        elif first is not None and len(first) < X.shape[1]:
+            start = known.rate(known.mapped(replace(metric, components=first), X))
+        else:
+            start = known.rate(X)
+        return start, rate_metric(task, X, known, metric)
 
     def in_own_coordinates(self, task: Task) -> Task:
         """Return the task in the span of its rows, if this learner asks for that."""
         outside = self.outside_span() if task.wide or self.always_in_span() else None
-        return task if outside is None else task.in_span(*outside)
+        return task if outside is None else task.in_span(*outside, self._space_type())
 
     def adopt(self, task: Task, solution: Solution) -> Self:
         """Keep a solution of the task as this learner's result."""
@@ -330,8 +335,7 @@ class Learner(MetricTransformer, ABC):
         elif self.n_components is not None:
             point = self.keep_directions(task, solution)
         metric, self.doubtful_ = self.make_metric(plain, point, solution), task.doubtful
-        if task.basis is not None and not task.wide:
-            solution = solution.but(M=replace(solution.point, span=Span(task.basis, task.outside)))
+        solution = solution.but(M=task.reported(solution.point))
         self.solution_, self.n_iter_, self.scale_ = solution, solution.n_iter, task.scaling.kind
         facts = ("solver", "objective", "gap", "converged", "n_iter")
         self.set_metric(
@@ -364,30 +368,31 @@ class Learner(MetricTransformer, ABC):
         added = {"doubtful_": np.zeros(0, np.int64)} if "metric_" in state else {}
         super().__setstate__(added | state)
 
+    def _space_type(self) -> type[Space]:
+        return FullSpace
+
     def _scaled(self, X: Matrix, known: Supervision) -> Task:
         """Return a task of the rows with their features scaled, and no constraints yet."""
-        if (self.n_components or 0) > X.shape[1]:
+        size, backend = X.shape[1], backend_for(self.device)
+        if (self.n_components or 0) > size:
             raise ValueError(
-                f"n_components={self.n_components} is more than n_features={X.shape[1]}. "
+                f"n_components={self.n_components} is more than n_features={size}. "
                 "Lower it, or leave it None."
             )
-        require_memory(
-            24 * X.size,
-            f"Fitting {len(X):,} rows of {X.shape[1]:,} features",
-            "Use fewer rows, or fewer dimensions, for example with PCA.",
-        )
-        backend = backend_for(self.device)
-        scaling = scales.feature_scaling(X, self.scale, partial(known.rate, backend=backend))
+        if self._space_type().quadratic:
+            require_memory(
+                24 * X.size,
+                f"Fitting {len(X):,} rows of {size:,} features",
+                "Use fewer rows, or fewer dimensions, for example with PCA.",
+            )
+            scaling = scales.feature_scaling(X, self.scale, partial(known.rate, backend=backend))
+            rows, mean, given = scaling.apply(X), scaling.mean(X), (X, known)
+        else:
+            scaling = scales.Scaling(np.zeros(size), np.ones(size), None)
+            rows, mean, given = X, scaling.centre, known.rated_part(X)
         nothing = Doublets([], [])
         return Task(
-            scaling.apply(X),
-            nothing,
-            None,
-            scaling,
-            scaling.mean(X),
-            backend=backend,
-            supervision=known,
-            given=(X, known),
+            rows, nothing, None, scaling, mean, backend=backend, supervision=known, given=given
         )
 
 

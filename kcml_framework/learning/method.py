@@ -24,14 +24,7 @@ from kcml_framework.model.problem import Problem, check_settings
 from kcml_framework.model.regularizer import Binding, PSDMode, Regularizer
 from kcml_framework.model.solution import Solution
 from kcml_framework.model.solver import Solver
-from kcml_framework.model.space import (
-    STRUCTURES,
-    DiagonalSpace,
-    FullSpace,
-    LowRankSpace,
-    Point,
-    Space,
-)
+from kcml_framework.model.space import STRUCTURES, LowRankSpace, Point, Space
 from kcml_framework.registry import advised, resolve
 from kcml_framework.solving.solve import solve
 from kcml_framework.support.arrays import Matrix, Vector, fingerprint
@@ -58,6 +51,9 @@ class Recipe:
     bounds: tuple[float, float] | BoundRule | None = None
     #: Whether C weighs the constraints' mean loss, in place of their sum.
     mean: bool = False
+    #: The kind of space that M lives in; by default, the one that ``structure`` names. If it needs
+    #: more than the number of features, :meth:`Method.space_of` makes it.
+    space: type[Space] | None = None
 
 
 @parameters
@@ -150,9 +146,15 @@ class Method(Learner):
             "max_iter": self.max_iter,
         }
         first = start or self._warm_start(task) or self.first_guess(task)
-        if self.structure == "low_rank":
+        if self._space_type() is LowRankSpace:
             return solve_at_rank(self.make_problem, task, first, self._mining(task), **settings)
-        return solve(self.make_problem(task), start=first, **settings)
+        problem = self.make_problem(task)
+        if (own := problem.space.start()) is not None:
+            first = Point(problem.space, own)
+        solution = solve(problem, start=first, **settings)
+        # Such a space may cache all the mapped rows, which a copy leaves behind.
+        light = problem.space.quadratic
+        return solution if light else solution.but(M=copy.deepcopy(solution.point), dual=None)
 
     def first_guess(self, task: Task) -> Point | None:
         """Return the M to start from, in the task's coordinates; None leaves it to the solver."""
@@ -160,7 +162,9 @@ class Method(Learner):
 
     def keep_directions(self, task: Task, solution: Solution) -> Point:
         assert self.n_components is not None
-        if self.structure == "diagonal" or self.n_components >= task.X.shape[1]:
+        if self.structure == "diagonal" or self.recipe().space:
+            return solution.point
+        if self.n_components >= task.X.shape[1]:
             return solution.point
         if self.structure == "low_rank":
             if self.scale is None or self.first_guess(task):
@@ -190,8 +194,6 @@ class Method(Learner):
         return bool(penalty(1.0) == penalty(2.0) == 0)
 
     def outside_span(self) -> tuple[float, float] | None:
-        if self.structure != "full":
-            return None
         recipe = self.recipe()
         penalty: Any = resolve("regularizer", recipe.regularizer).outside_span
         if penalty(1.0) is None or not getattr(recipe.bounds, "isotropic", True):
@@ -227,10 +229,13 @@ class Method(Learner):
                 check_number("Each of the bounds", bound, zero=True)
 
     def space(self, n_features: int) -> Space:
-        """Return the space that ``structure`` names."""
-        if self.structure == "low_rank":
+        """Return the space that the recipe or else ``structure`` names, for so many features."""
+        if (kind := self._space_type()) is LowRankSpace:
             return LowRankSpace(n_features, min(self.n_components or n_features, n_features))
-        return (DiagonalSpace if self.structure == "diagonal" else FullSpace)(n_features)
+        return kind(n_features)
+
+    def _space_type(self) -> type[Space]:
+        return self.recipe().space or STRUCTURES[self.structure]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Release 0.1.0 made no second fit at a low rank.

@@ -3,7 +3,7 @@
 import inspect
 import re
 from dataclasses import dataclass
-from typing import TypeVar, dataclass_transform
+from typing import ClassVar, TypeVar, dataclass_transform
 
 Estimator = TypeVar("Estimator")
 
@@ -17,9 +17,13 @@ def parameters(cls: type[Estimator]) -> type[Estimator]:
     """Write an estimator's ``__init__`` from its annotated fields and those it inherits.
 
     Its docstring gains the Parameters and Attributes that its bases describe and, if it has none of
-    its own, their Examples under its own name.
+    its own, their Examples under its own name. A class attribute ``fixed_parameters`` gives the
+    values of inherited parameters that the estimator does not take.
     """
     cls._own_docstring = cls.__doc__ or ""  # type: ignore[attr-defined]
+    for name, value in vars(cls).get("fixed_parameters", {}).items():
+        cls.__annotations__[name] = ClassVar
+        setattr(cls, name, value)
     dataclass(eq=False, repr=False)(cls)
     documented = [base for base in cls.__mro__ if base.__module__.split(".")[0] != "sklearn"]
     lineage = {base: _sections(base) for base in documented[:-1]}

@@ -10,8 +10,8 @@ from kcml_framework.metric.decision import Rule, fit_decision, pair_statistics
 from kcml_framework.metric.metric import Metric, ordered
 from kcml_framework.model.backends import Backend, backend_for
 from kcml_framework.model.constraints import Constraints, Doublets, Unlisted, fixed_part
-from kcml_framework.model.space import DiagonalSpace, Point, dense, point_of
-from kcml_framework.model.span import Span, basis_of
+from kcml_framework.model.space import DiagonalSpace, FullSpace, Point, Space, dense, point_of
+from kcml_framework.model.span import Span
 from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.given import Given
@@ -76,18 +76,26 @@ class Task:
         rows = kept.map(self.X)
         return unit_rows(centred(rows)) if normalize else rows
 
-    def in_span(self, multiple: float, penalty: float) -> "Task":
-        """Return the task in the span of its rows; each dimension left out costs ``penalty``."""
-        basis = None if self.basis is not None else basis_of(self.X)
+    def in_span(self, multiple: float, penalty: float, space: type[Space] = FullSpace) -> "Task":
+        """Return the task in the span of its rows, if that kind of space can solve there.
+
+        Outside the span M is this ``multiple`` of the identity, at ``penalty`` for each dimension.
+        """
+        basis = None if self.basis is not None else space.span_basis(self.X)
         if basis is None:
             return self
-        return replace(
-            self,
-            X=Span(basis).coordinates(self.X),
-            basis=basis,
-            outside=multiple,
-            outside_penalty=penalty * (self.X.shape[1] - len(basis)),
-        )
+        X, penalty = Span(basis).coordinates(self.X), penalty * (self.X.shape[1] - len(basis))
+        return replace(self, X=X, basis=basis, outside=multiple, outside_penalty=penalty)
+
+    def expand(self, rows: Matrix) -> Matrix:
+        """Bring rows from these coordinates to those of the scaled features."""
+        return rows if self.basis is None else rows @ self.basis
+
+    def reported(self, point: Point) -> Point:
+        """Return the point whose ``matrix`` is over the scaled features, unless they are wide."""
+        if self.basis is None or self.wide:
+            return point
+        return replace(point, span=Span(self.basis, self.outside))
 
     @property
     def wide(self) -> bool:
@@ -115,6 +123,8 @@ class Task:
     ) -> Metric:
         """Project and truncate M, set a threshold, and return to the user's units."""
         point, factors = point_of(M), self.scaling.factors
+        if not point.space.quadratic:
+            return Metric(point.values, factors, **point.space.metric_fields())
         if n_components is not None:
             point = point.truncated(self.X, n_components)
         rows, weights = point.space.split(point.values)
@@ -127,7 +137,7 @@ class Task:
         if rule == "raw":
             negative = dense(point.space.factors(point.values)[1])
             negative = negative[negative.any(axis=1)]
-            metric = replace(metric, negative=self._spread(negative) * factors)
+            metric = replace(metric, negative=self.expand(negative) * factors)
         pairs = self.constraints
         if not (self.decides and isinstance(pairs, Doublets) and np.ptp(pairs.signs)):
             return metric
@@ -149,15 +159,11 @@ class Task:
         # A prior keeps its weight on a constant feature, which must not use up a component.
         rows, directions = ordered(rows * (factors > 0) if self.basis is None else rows)
         if self.outside and n_components is None:
-            span = fix_signs(self._spread(directions))
+            span = fix_signs(self.expand(directions))
             rows = np.linalg.norm(rows, axis=1, keepdims=True) * span
             return replace(metric, components=rows * factors, outside=self.outside, span=span)
         # A direction in which the rows never vary has no weight, but keeps its place in the output.
         lacking = 0 if self.wide or len(rows) < self.X.shape[1] else len(factors) - len(rows)
         lacking = lacking if n_components is None else n_components - len(rows)
-        rows = np.pad(fix_signs(self._spread(rows)), ((0, lacking), (0, 0)))
+        rows = np.pad(fix_signs(self.expand(rows)), ((0, lacking), (0, 0)))
         return replace(metric, components=rows * factors)
-
-    def _spread(self, rows: Matrix) -> Matrix:
-        """Bring rows from these coordinates to those of the scaled features."""
-        return rows if self.basis is None else rows @ self.basis

@@ -26,6 +26,13 @@ class BasisSpace(Space):
     def shape(self) -> tuple[int, ...]:
         return (len(self.basis),)
 
+    @classmethod
+    def span_basis(cls, X: Matrix) -> Matrix | None:
+        return FullSpace.span_basis(X)
+
+    def slopes(self, G: Matrix) -> Vector:
+        return np.asarray(np.einsum("kf,kf->k", self.basis @ G, self.basis))
+
     def identity(self) -> Vector:
         return np.full(len(self.basis), self.n_features / len(self.basis))
 
@@ -36,7 +43,7 @@ class BasisSpace(Space):
         return geometry.distances(self.matrix(M))
 
     def pull_back(self, geometry: Geometry, weights: Vector, M: Vector | None) -> Vector:
-        return np.asarray(np.einsum("kf,kf->k", self.basis @ geometry.scatter(weights), self.basis))
+        return self.slopes(geometry.scatter(weights))
 
     def projected(self, M: Vector) -> Vector:
         return np.maximum(M, 0.0)

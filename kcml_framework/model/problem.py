@@ -138,9 +138,11 @@ class Problem:
         return self.space.linear and self.loss.convex
 
     @property
-    def rugged(self) -> bool:
-        """Whether the objective would not be convex even in M itself."""
+    def nonconvex(self) -> bool:
+        """Whether the objective would not be convex even in M itself, whatever its rank."""
         return not (self.loss.convex and self.space.quadratic)
+
+    rugged = nonconvex
 
     @property
     def over_lists(self) -> bool:

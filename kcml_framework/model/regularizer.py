@@ -79,9 +79,9 @@ class Regularizer(Part, ABC):
     def restricted(self, space: Space, data: Binding) -> "Regularizer | None":
         """Return the same penalty as a function of a diagonal, or of a low-rank factor.
 
-        What is returned takes the space's parameters wherever this class takes M. With None, the
-        core forms M and uses :meth:`bind`. It does so too for a subclass that only inherits this
-        method, since it may have changed the penalty.
+        What is returned takes the space's parameters wherever this class takes M. Return None for a
+        space that you do not know: the core then forms M and uses :meth:`bind`. It does so too for
+        a subclass that only inherits this method, since it may have changed the penalty.
         """
         return None
 

@@ -27,12 +27,13 @@ def bound_in(space: Space, regularizer: Regularizer, data: Binding) -> Regulariz
         return regularizer.bind(data)
     if isinstance(regularizer, Sum):
         return Sum(*(bound_in(space, side, data) for side in (regularizer.left, regularizer.right)))
-    if isinstance(space, BasisSpace):
-        return _on_basis(space, regularizer.bind(data))
-    if "restricted" in vars(type(regularizer)) and (own := regularizer.restricted(space, data)):
+    overridden = "restricted" in vars(type(regularizer)) and not isinstance(space, BasisSpace)
+    if overridden and (own := regularizer.restricted(space, data)):
         return own
     FullSpace(space.n_features).require_memory(f"{regularizer!r}, which needs all of M,")
     whole = regularizer.bind(data)
+    if space.linear and not isinstance(space, DiagonalSpace):
+        return _on_weights(space, whole)
     if not isinstance(space, DiagonalSpace):
         if whole.needs_positive_definite():
             raise UnsupportedError(
@@ -45,11 +46,11 @@ def bound_in(space: Space, regularizer: Regularizer, data: Binding) -> Regulariz
     return _OnDiagonal(whole, space.n_features)
 
 
-def _on_basis(space: BasisSpace, whole: Regularizer) -> Regularizer:
+def _on_weights(space: Space, whole: Regularizer) -> Regularizer:
     form = whole.quadratic(space.n_features) if whole.offers("quadratic") else None
-    if form is None or form.curvature:
+    if form is None or form.curvature or len(space.shape) > 1:
         raise UnsupportedError(f"Weights on a basis need a linear regularizer, and got {whole!r}.")
-    slopes = np.einsum("kf,kf->k", space.basis @ form.linear, space.basis)
+    slopes = space.slopes(form.linear)
     return DiagonalQuadratic(whole, Quadratic(0.0, 0 * slopes, slopes, form.constant))
 
 

@@ -15,6 +15,8 @@ class Solver(Part, ABC):
     may_hand_over = False
     #: The structures of M that it can work in. It is never shown a problem in another.
     structures: ClassVar[tuple[str, ...]] = ("full",)
+    #: Whether it asks a space only for what every :class:`Space` gives, and so takes any.
+    takes_any_space: ClassVar[bool] = False
     #: Whether it can work with a loss over lists, and with one that is not convex.
     takes_lists: ClassVar[bool] = False
     takes_non_convex: ClassVar[bool] = False
@@ -28,8 +30,8 @@ class Solver(Part, ABC):
         """Minimise to a relative gap of ``tol``. ``start``, if given, solved a similar problem."""
 
     def objection(self, problem: Problem) -> str | None:
-        """Say why the three class attributes above, or else :meth:`refusal`, rule a problem out."""
-        if problem.space.structure not in self.structures:
+        """Say why the class attributes above, or else :meth:`refusal`, rule a problem out."""
+        if not (self.takes_any_space or problem.space.structure in self.structures):
             known = " or ".join(map(repr, self.structures))
             return f"it needs structure={known}, and got {problem.space.structure!r}"
         if problem.over_lists and not self.takes_lists:

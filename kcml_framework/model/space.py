@@ -11,8 +11,16 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
+from kcml_framework.model.curvature import (
+    CurvatureModel,
+    LowRankCurvature,
+    MatrixCurvature,
+    Objective,
+    ScalarCurvature,
+    WeightCurvature,
+)
 from kcml_framework.model.geometry import Geometry, ListGeometry
-from kcml_framework.model.span import Span
+from kcml_framework.model.span import Span, basis_of
 from kcml_framework.support.arrays import (
     Indices,
     Matrix,
@@ -25,8 +33,6 @@ from kcml_framework.support.arrays import (
 )
 from kcml_framework.support.linalg import eigh
 from kcml_framework.support.memory import require_memory
-
-STRUCTURES = ("full", "diagonal", "low_rank")
 
 # A little above the native solvers' measured peak, in arrays of the parameters' size.
 _COPIES_HELD = 64
@@ -44,7 +50,8 @@ class Space(ABC):
     structure: ClassVar[str]
     #: Whether M is linear in the parameters, which keeps a convex problem convex.
     linear: ClassVar[bool] = True
-    #: Whether a distance is a quadratic form in the difference of two rows.
+    #: Whether a distance is a quadratic form in the difference of two rows. If not, a fit takes the
+    #: rows as they are, unscaled, and the parameters are the map L.
     quadratic: ClassVar[bool] = True
 
     @property
@@ -80,6 +87,34 @@ class Space(ABC):
     @abstractmethod
     def from_factors(self, L: Any, N: Any) -> Matrix:
         """Return the parameters of ``L.T @ L - N.T @ N``, or of a matrix in the space near it."""
+
+    @classmethod
+    def span_basis(cls, X: Matrix) -> Matrix | None:
+        """Return orthonormal rows within which this kind of space can solve for X, losing nothing.
+
+        None keeps the features as they are. A space that is tied to their axes must answer so.
+        """
+        return None
+
+    def curvature(self, objective: Objective) -> CurvatureModel:
+        """Return the model of the objective's curvature that preconditions L-BFGS here."""
+        if objective.nonconvex and objective.constrained:
+            return ScalarCurvature(self, objective)
+        if not self.linear:
+            return LowRankCurvature(self, objective)
+        return (WeightCurvature if len(self.shape) == 1 else MatrixCurvature)(self, objective)
+
+    def start(self) -> Matrix | None:
+        """Return the parameters from which every fit in this space begins, if there are such."""
+        return None
+
+    def metric_fields(self) -> dict[str, Any]:
+        """Return the ``centre`` and other fields of a ``Metric``, if the space is not quadratic."""
+        raise NotImplementedError
+
+    def slopes(self, G: Matrix) -> Vector:
+        """Return the gradient of ``<G, M>`` in the parameters, in a linear space of weights."""
+        return np.array([np.vdot(G, self.matrix(unit)) for unit in np.eye(self.n_unknowns)])
 
     def rows(self, X: Matrix) -> Matrix:
         """Return the rows as the products need them."""
@@ -153,6 +188,10 @@ class FullSpace(Space):
     @property
     def n_unknowns(self) -> int:
         return self.n_features * (self.n_features + 1) // 2
+
+    @classmethod
+    def span_basis(cls, X: Matrix) -> Matrix | None:
+        return basis_of(X)
 
     def identity(self) -> Matrix:
         return np.eye(self.n_features)
@@ -264,6 +303,10 @@ class LowRankSpace(Space):
             return np.pad(dense(L), ((0, self.rank - L.shape[0]), (0, 0)))
         longest = np.argsort(-np.asarray((L * L).sum(axis=1)), kind="stable")
         return dense(L[longest[: self.rank]])
+
+
+#: The space that each value of a learner's ``structure`` names.
+STRUCTURES = {kind.structure: kind for kind in (FullSpace, DiagonalSpace, LowRankSpace)}
 
 
 @dataclass(frozen=True, eq=False)

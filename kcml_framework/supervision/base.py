@@ -139,6 +139,10 @@ class Supervision(ABC):
         """
         return None
 
+    def rated_part(self, X: Matrix) -> tuple[Matrix, "Supervision"]:
+        """Return the rows that :meth:`rate` looks at, and what is known about them."""
+        return X, self
+
     def trivial_score(self) -> float | None:
         """Return what a guess that ignores the rows gets in :meth:`held_out`, if that is known."""
         return None

@@ -150,8 +150,11 @@ class Matches(Given):
             self._with_matches(self.asked[shuffled(self.size)[:_RATED_QUERIES]]), others
         )
 
+    def rated_part(self, X: Matrix) -> tuple[Matrix, "Matches"]:
+        return X[rows := self.rated_rows()], self.among(rows)
+
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
-        known, X = self.among(rows := self.rated_rows()), X[rows]
+        X, known = self.rated_part(X)
         merits = known.merits(*known.parted(X), known.asked, DEPTH, backend)
         return Rating.of(merits[self.scorings[0]])
 

@@ -1,6 +1,6 @@
 import pytest
 
-from kcml_framework.registry import discovery
+from kcml_framework import registry as discovery
 
 
 @pytest.fixture(autouse=True)

@@ -108,7 +108,7 @@ class LFDA(ShrunkMethod):
         if point is not solution.point:
             return metric
         # The same distances, with the directions in the order of λ.
-        rows = point.values if task.basis is None else point.values @ task.basis
+        rows = task.expand(point.values)
         rows = np.pad(fix_signs(rows), ((0, len(metric.components) - len(rows)), (0, 0)))
         return replace(metric, components=rows * task.scaling.factors)
 

@@ -22,7 +22,6 @@ from kcml_framework.extend import (
     Rating,
     Recipe,
     Solution,
-    Span,
     Supervision,
     Task,
     Vector,
@@ -173,8 +172,7 @@ class MultiTaskMetric(NearestMethod):
         self.task_matrices_, self.task_metrics_ = {}, {}
         for number, name in enumerate(pairs.names):
             point = Point(space, shared + own[number] / np.sqrt(self.mu))
-            span = None if task.basis is None or task.wide else Span(task.basis)
-            self.task_matrices_[name] = replace(point, span=span).matrix()
+            self.task_matrices_[name] = task.reported(point).matrix()
             part = replace(task, constraints=pairs[pairs.tasks == number])
             metric = part.metric(point, self.n_components, normalize=self.normalize)
             self.task_metrics_[name] = replace(

@@ -9,9 +9,7 @@ from sklearn.utils import check_random_state
 from kcml_framework.extend import (
     BasisSpace,
     Matrix,
-    Point,
     Recipe,
-    Solution,
     Space,
     Task,
     check_choice,
@@ -72,7 +70,8 @@ class SCML(NearestMethod):
 
     def recipe(self) -> Recipe:
         miner = NearestTriplets(self.n_similar, self.n_dissimilar)
-        return Recipe(Trace(self.sparsity), Hinge(), miner, mean=True)
+        space = None if self.structure == "diagonal" else BasisSpace
+        return Recipe(Trace(self.sparsity), Hinge(), miner, mean=True, space=space)
 
     def validate(self) -> None:
         check_number("sparsity", self.sparsity)
@@ -84,9 +83,6 @@ class SCML(NearestMethod):
 
     def outside_span(self) -> tuple[float, float] | None:
         return super().outside_span() if isinstance(self.basis, str) else None
-
-    def keep_directions(self, task: Task, solution: Solution) -> Point:
-        return solution.point
 
     def space_of(self, task: Task) -> Space:
         if self.structure == "diagonal":

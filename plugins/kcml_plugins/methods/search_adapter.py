@@ -1,40 +1,28 @@
 """A linear adapter for frozen embeddings, learned from queries and their documents."""
 
-from dataclasses import KW_ONLY, replace
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
 
 from kcml_framework.extend import (
     Aim,
     Binding,
     Candidate,
     CosineSpace,
-    Learner,
     Matches,
     Matrix,
-    Metric,
-    Point,
-    Problem,
-    Rating,
+    Method,
+    Recipe,
     Regularizer,
-    Scaling,
-    Solution,
     Space,
-    Supervision,
     Task,
     Vector,
-    backend_for,
     check_choice,
     check_number,
     parameters,
     principal_directions,
-    rate_metric,
-    require_memory,
-    solve,
-    supervision_of,
 )
 from kcml_plugins.losses import Softmax
 from kcml_plugins.miners import MatchLists
@@ -47,7 +35,7 @@ _TEMPERATURES = (0.035, 0.06, 0.1)
 
 
 @parameters
-class SearchAdapter(Learner):
+class SearchAdapter(Method):
     """Map embeddings so that each query's relevant documents come first in a cosine search.
 
     It minimises ``‖L - L₀‖² / 2 + C Σ softmax loss`` over the queries, where a document's score is
@@ -95,10 +83,11 @@ class SearchAdapter(Learner):
     approximate: bool | str = "auto"
     tol: float = 0.15
 
-    # A cosine has no unit, and matches have no classes to vote on.
-    scale: ClassVar[None] = None  # type: ignore[misc]
-    clean: ClassVar[bool] = False  # type: ignore[misc]
-    normalize: ClassVar[bool] = True  # type: ignore[misc]
+    # A cosine has no unit, matches have no classes to vote on, and each fit starts from L₀.
+    fixed_parameters: ClassVar[dict[str, Any]] = {
+        **{"scale": None, "clean": False, "normalize": True},
+        **{"solver": "auto", "structure": "full", "warm_start": False},
+    }
 
     def fit(
         self,
@@ -115,8 +104,22 @@ class SearchAdapter(Learner):
         """
         return self.fit_search(queries, documents, matches, relevance)
 
-    def make_miner(self) -> MatchLists:
-        return MatchLists(self.n_candidates, self.approximate)
+    def recipe(self) -> Recipe:
+        miner = MatchLists(self.n_candidates, self.approximate)
+        return Recipe(NearStart(), Softmax(), miner, space=CosineSpace)
+
+    def space_of(self, task: Task) -> Space:
+        X, matches, both = task.X, cast(Matches, task.supervision), self.side == "both"
+        rank, size = self.n_components or X.shape[1], X.shape[1]
+        if rank < size and not both:
+            raise ValueError(
+                f'side="query" leaves the documents in {size} dimensions, so the queries must stay '
+                'there too. Leave n_components out, or use side="both".'
+            )
+        centre, n_mapped = (_centre(X), len(X)) if both else (np.zeros(size), matches.n_queries)
+        temperature = self.temperature or _USUAL_TEMPERATURES[self.side]
+        first = _principal_map(X, rank) if rank < size else None
+        return CosineSpace(size, rank, centre, temperature, n_mapped, first=first, side=self.side)
 
     def takes(self) -> tuple[str, ...]:
         return ("matches",)
@@ -124,7 +127,6 @@ class SearchAdapter(Learner):
     def validate(self) -> None:
         super().validate()
         check_choice("side", self.side, ("both", "query"))
-        check_number("C", self.C)
         if self.temperature is not None:
             check_number("temperature", self.temperature)
 
@@ -133,57 +135,6 @@ class SearchAdapter(Learner):
 
     def candidates(self, aim: Aim) -> list[Candidate]:
         return [Candidate({"temperature": each}, self.C_values()) for each in _TEMPERATURES]
-
-    def prepare(self, X: Matrix, y: Any, **unused: Any) -> Task:
-        known, size = supervision_of(X, y, self.takes()), X.shape[1]
-        assert isinstance(known, Matches)
-        if (rank := self.n_components or size) > size:
-            raise ValueError(f"n_components={rank} is more than n_features={size}. Lower it.")
-        if rank < size and self.side == "query":
-            raise ValueError(
-                f'side="query" leaves the documents in {size} dimensions, so the queries must stay '
-                'there too. Leave n_components out, or use side="both".'
-            )
-        require_memory(
-            5 * len(X) * rank,
-            f"Mapping {len(X):,} queries and documents",
-            "Give the matched documents and a sample of the others, or lower n_components.",
-        )
-        backend, rated = backend_for(self.device), known.rated_rows()
-        lists = self.make_miner().on(backend).mine(X, known, check_random_state(self.random_state))
-        centre = _centre(X) if self.side == "both" else np.zeros(size)
-        plain, given = Scaling(centre, np.ones(size), None), (X[rated], known.among(rated))
-        return Task(X, lists, None, plain, centre, backend=backend, supervision=known, given=given)
-
-    def optimise(self, task: Task, start: Solution | None) -> Solution:
-        first, known = self._first_map(task), task.known()
-        assert isinstance(known, Matches)
-        n_mapped = known.n_rows if self.side == "both" else known.n_queries
-        temperature = self.temperature or _USUAL_TEMPERATURES[self.side]
-        space = CosineSpace(first.shape[1], len(first), task.mean, temperature, n_mapped)
-        parts = (task.X, task.constraints, _NearFactor(first), Softmax(), self.C)
-        problem = Problem(*parts, space=space, backend=task.backend)
-        solution = solve(problem, "auto", Point(space, first), self.tol, self.max_iter)
-        # The space holds the mapped corpus, and the multipliers are as many as the candidates.
-        return solution.but(M=Point.of_factor(solution.point.values), dual=None)
-
-    def make_metric(self, task: Task, point: Point, solution: Solution) -> Metric:
-        return Metric(point.values, task.scaling.factors, task.mean, normalize=True, side=self.side)
-
-    def ratings(self, task: Task, X: Matrix, known: Supervision) -> tuple[Rating, Rating]:
-        start = X
-        if self.metric_.n_outputs < X.shape[1]:
-            start = known.mapped(replace(self.metric_, components=self._first_map(task)), X)
-        return known.rate(start), rate_metric(task, X, known, self.metric_)
-
-    def _first_map(self, task: Task) -> Matrix:
-        size = task.X.shape[1]
-        if (rank := self.n_components or size) == size:
-            return np.eye(size)
-        leading = principal_directions(task.X, rank)
-        # Where there are fewer rows than that, any other directions complete them.
-        spare = np.random.default_rng(0).normal(size=(rank - len(leading), size))
-        return np.linalg.qr(np.vstack([leading, spare]).T)[0].T
 
 
 def _centre(X: Matrix) -> Vector:
@@ -194,20 +145,25 @@ def _centre(X: Matrix) -> Vector:
     return np.asarray(mean * max(1 - noise / (mean @ mean), 0.0) if mean.any() else mean)
 
 
-class _NearFactor(Regularizer):
-    """``‖L - first‖² / 2``. It is a function of the factor, and of no M."""
+def _principal_map(X: Matrix, rank: int) -> Matrix:
+    leading = principal_directions(X, rank)
+    # Where there are fewer rows than that, any other directions complete them.
+    spare = np.random.default_rng(0).normal(size=(rank - len(leading), X.shape[1]))
+    return np.linalg.qr(np.vstack([leading, spare]).T)[0].T
 
-    def __init__(self, first: Matrix) -> None:
-        self.first = first
+
+class NearStart(Regularizer):
+    """``‖L - L₀‖² / 2``, where L₀ is the space's start. It is a function of L, not of M."""
+
+    start_: Matrix
 
     def value(self, M: Matrix) -> float:
-        return float(np.sum((M - self.first) ** 2) / 2)
+        return float(np.sum((M - self.start_) ** 2) / 2)
 
     def gradient(self, M: Matrix) -> Matrix:
-        return M - self.first
+        return M - self.start_
 
     def restricted(self, space: Space, data: Binding) -> Regularizer:
-        return self
-
-    def __repr__(self, *limits: Any, **named_limits: Any) -> str:
-        return "the pull towards the first map"
+        bound = NearStart()
+        bound.start_ = cast(Matrix, space.start())
+        return bound

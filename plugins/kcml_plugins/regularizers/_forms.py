@@ -21,13 +21,14 @@ def isotropic(
     curvature: float = 0.0,
     centre: float = 0.0,
     slope: float = 0.0,
-) -> Regularizer:
+) -> Regularizer | None:
     """Return ``curvature / 2 * ‖M - centre I‖² + slope * trace(M)`` in the space."""
     if isinstance(space, DiagonalSpace):
         ones = np.ones(space.n_features)
         return DiagonalQuadratic(source, Quadratic(curvature, centre * ones, slope * ones))
     constant = curvature / 2 * centre**2 * space.n_features
-    return _IsotropicOnFactor(source, curvature, slope - curvature * centre, constant)
+    slope -= curvature * centre
+    return None if space.linear else _IsotropicOnFactor(source, curvature, slope, constant)
 
 
 def linear_on_diagonal(source: Regularizer, slopes: Vector) -> Regularizer:

@@ -67,9 +67,9 @@ class Scatter(Linear):
     def outside_span(self, multiple: float) -> float:
         return 0.0
 
-    def _in_space(self, space: Space, data: Binding) -> Regularizer:
+    def _in_space(self, space: Space, data: Binding) -> Regularizer | None:
         pairs, weights = self.pairs(data)
         geometry = pair_geometry(data.X, pairs, data.backend)
         if isinstance(space, DiagonalSpace):
             return linear_on_diagonal(self, geometry.diagonal_scatter(self.weight * weights))
-        return PairsOnFactor(self, geometry, self.weight * weights)
+        return None if space.linear else PairsOnFactor(self, geometry, self.weight * weights)

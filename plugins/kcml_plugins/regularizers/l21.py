@@ -40,8 +40,10 @@ class L21(Weighted):
 
         return self.weight * cp.sum(cp.norm(M, 2, axis=1))
 
-    def restricted(self, space: Space, data: Binding) -> Regularizer:
-        return _OnDiagonal(self) if isinstance(space, DiagonalSpace) else _OnFactor(self)
+    def restricted(self, space: Space, data: Binding) -> Regularizer | None:
+        if isinstance(space, DiagonalSpace):
+            return _OnDiagonal(self)
+        return None if space.linear else _OnFactor(self)
 
 
 class _OnDiagonal(Restricted):

@@ -45,5 +45,5 @@ class Laplacian(Scatter):
         edges = neighbor_pairs(neighbors)
         return edges, np.full(len(edges), total / len(edges) if self.relative else 1.0)
 
-    def restricted(self, space: Space, data: Binding) -> Regularizer:
+    def restricted(self, space: Space, data: Binding) -> Regularizer | None:
         return self._in_space(space, data)

@@ -76,7 +76,7 @@ class LogDet(WithPrior):
     def needs_positive_definite(self) -> bool:
         return True
 
-    def restricted(self, space: Space, data: Binding) -> Regularizer:
+    def restricted(self, space: Space, data: Binding) -> Regularizer | None:
         inverse, log_det = None, 0.0
         if not is_isotropic(self.prior):
             prior = prior_matrix(self.prior, data)
@@ -85,7 +85,7 @@ class LogDet(WithPrior):
             return _OnDiagonal(
                 self, space.identity() if inverse is None else np.diag(inverse), log_det
             )
-        return _OnFactor(self, inverse)
+        return None if space.linear else _OnFactor(self, inverse)
 
     def _root(self, n_features: int) -> Matrix:
         return np.linalg.cholesky(self.centre(n_features))

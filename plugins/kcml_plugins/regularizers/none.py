@@ -18,5 +18,5 @@ class NoRegularizer(Linear):
     def outside_span(self, multiple: float) -> float:
         return 0.0
 
-    def restricted(self, space: Space, data: Binding) -> Regularizer:
+    def restricted(self, space: Space, data: Binding) -> Regularizer | None:
         return isotropic(self, space)

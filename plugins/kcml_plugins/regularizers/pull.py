@@ -43,5 +43,5 @@ class Pull(Scatter):
         pairs = np.column_stack(np.divmod(np.unique(similar @ [n_rows, 1]), n_rows))
         return pairs, np.ones(len(pairs))
 
-    def restricted(self, space: Space, data: Binding) -> Regularizer:
+    def restricted(self, space: Space, data: Binding) -> Regularizer | None:
         return self._in_space(space, data)

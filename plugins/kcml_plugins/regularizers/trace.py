@@ -16,5 +16,5 @@ class Trace(Linear):
     def outside_span(self, multiple: float) -> float:
         return self.weight * multiple
 
-    def restricted(self, space: Space, data: Binding) -> Regularizer:
+    def restricted(self, space: Space, data: Binding) -> Regularizer | None:
         return isotropic(self, space, slope=self.weight)

@@ -22,9 +22,12 @@ import numpy as np
 from kcml_framework.extend import (
     HUGE,
     Answer,
+    CurvatureModel,
     Forces,
     Matrix,
     Monitor,
+    Objective,
+    Preconditioner,
     Problem,
     Site,
     Vector,
@@ -35,10 +38,8 @@ from kcml_framework.extend import (
     stationary_divisor,
 )
 from kcml_plugins.solvers import _handover
-from kcml_plugins.solvers._charts import Chart
 from kcml_plugins.solvers._descent import Descent, Sample, descend
 from kcml_plugins.solvers._smoothing import SmoothLoss, SmoothPenalty
-from kcml_plugins.solvers._terrain import Terrain, terrain_of
 
 # The first smoothing width, in typical targets, and the factor by which it narrows.
 _FIRST_WIDTH = 0.5
@@ -132,29 +133,33 @@ class _Rounds:
         self._loss = SmoothLoss(problem, start.dual if start else None, width * self._unit)
         self._penalty, self._softness = SmoothPenalty(problem), 1.0
         self._steps, self._calm_rounds = float(_FIRST_STEPS), 0
-        self._terrain = terrain_of(problem, self._penalty)
-        self._M, self._bias, self._scores = _first_point(problem, self._terrain, start, self._unit)
+        pairs = problem.X, self._operator.geometry, self._operator.n_pairs, problem.costs
+        facts = problem.constrained, problem.nonconvex, problem.quadratic, problem.penalty
+        self._curvature = problem.space.curvature(Objective(*pairs, *facts, self._penalty))
+        self._M, self._bias, self._scores = _first_point(
+            problem, self._curvature, start, self._unit
+        )
         self.work, self.separated, self._thrift = 0.0, False, 1.0
         heavy = _handover.product_work(problem) > _ROUGH_WORK and monitor.tol >= _ROUGH_TOL
         self._site = problem.backend.site(problem, rough=heavy or self._operator.on_device)
-        if not (self._terrain.surveys or self._loss.kinked):
+        if not (self._curvature.needs_measuring or self._loss.kinked):
             # A new round would only lose what L-BFGS has learned of the curvature.
             self._steps = float(_MOST_STEPS)
 
     def run(self) -> None:
         """Run one round."""
         bias_scales: Vector = np.zeros(0)
-        if self._terrain.surveys or self._operator.n_biases:
+        if self._curvature.needs_measuring or self._operator.n_biases:
             weights, bias_scales = self._loss_curvature()
-            self._terrain.survey(self._M, weights, self._softness)
+            self._curvature.measure(self._M, weights, self._softness)
         first = self._evaluate(self._M, None, self._bias, self._scores)
         if first is None:
             self._monitor.n_iter += 1
             return
         point, gain = self._step_in_cone(first)
-        chart = self._terrain.chart(point.M, point.gradient)
-        point = point._replace(L=chart.point(chart.origin)[1])
-        end, n_steps, spent = self._descend(chart, point, bias_scales)
+        preconditioner = self._curvature.preconditioner(point.M, point.gradient)
+        point = point._replace(L=preconditioner.point(preconditioner.origin)[1])
+        end, n_steps, spent = self._descend(preconditioner, point, bias_scales)
         self._monitor.n_iter += max(n_steps, 1)
         point, trusted = self._exactly(end.details, point, first.value)
         self._M, self._bias, self._scores = point.M, point.bias, point.scores
@@ -162,7 +167,7 @@ class _Rounds:
         calm_before = self._calm_rounds
         if self._problem.convex:
             self._review(point, progress + gain + float(end.gradient @ end.gradient) / 2, spent)
-        elif not self._problem.rugged:
+        elif not self._problem.nonconvex:
             self._review(point, progress / max(n_steps / _FIRST_STEPS, 1), spent=True)
         else:
             self._review(point, 0.0 if spent else np.inf, spent)
@@ -224,7 +229,7 @@ class _Rounds:
 
     def _step_in_cone(self, point: _Point) -> tuple[_Point, float]:
         """Take a projected step in M, since a factor that has lost rank cannot regain it."""
-        step = self._terrain.projected_step(point.M, point.gradient)
+        step = self._curvature.projected_step(point.M, point.gradient)
         if step is None:
             return point, 0.0
         change, gain = step
@@ -238,10 +243,12 @@ class _Rounds:
                 return self._evaluate(M, None, point.bias, scores) or point, gain
         return point, gain
 
-    def _descend(self, chart: Chart, first: _Point, bias_scales: Vector) -> Descent[_Point]:
+    def _descend(
+        self, preconditioner: Preconditioner, first: _Point, bias_scales: Vector
+    ) -> Descent[_Point]:
         """Run L-BFGS, with its vectors at the site. Return its end as the host's chart has it."""
-        monitor, site, size = self._monitor, self._site, len(chart.origin)
-        there = chart.moved(site.send)
+        monitor, site, size = self._monitor, self._site, len(preconditioner.origin)
+        there = preconditioner.moved(site.send)
         xp = namespace(there.origin)
         site.load(self._loss)
 
@@ -256,7 +263,7 @@ class _Rounds:
             point = self._evaluate(site.fetch(M), None if L is None else site.fetch(L), bias)
             return point and sample(position, L, point)
 
-        origin = site.send(np.concatenate([chart.origin, 0 * bias_scales]))
+        origin = site.send(np.concatenate([preconditioner.origin, 0 * bias_scales]))
         start = sample(origin, None if first.L is None else site.send(first.L), first)
         allowed = min(int(self._steps), monitor.max_iter - monitor.n_iter)
         least_gain = self._least_gain(first)
@@ -264,7 +271,7 @@ class _Rounds:
         if xp is np or descent.end is start:
             return descent
         # A device's rounding must leave M neither unsymmetric nor apart from its factor.
-        M, L = chart.point(site.fetch(descent.end.position[:size]))
+        M, L = preconditioner.point(site.fetch(descent.end.position[:size]))
         return descent._replace(
             end=descent.end._replace(details=descent.end.details._replace(M=M, L=L))
         )
@@ -273,7 +280,7 @@ class _Rounds:
         """Return the gain below which a step is not worth its cost. A proof needs every step."""
         problem, monitor = self._problem, self._monitor
         enough = monitor.tol * stationary_divisor(problem, point.value)
-        if problem.rugged:
+        if problem.nonconvex:
             # Such a loss can go on gaining in bursts long after the gains mean anything.
             return enough
         smooth = problem.over_lists and problem.convex and not self._penalty.kinked
@@ -292,7 +299,7 @@ class _Rounds:
             point.M, point.bias, point.dual, point.scores, H=point.forces.H, subgradient=subgradient
         )
         for sparse in sparse_versions:
-            sparse = self._terrain.into_cone(sparse) if problem.constrained else sparse
+            sparse = self._curvature.into_cone(sparse) if problem.constrained else sparse
             monitor.offer(sparse, point.bias, point.dual)
         penalty_error = abs(problem.penalty(point.M) - point.penalty) if penalty.kinked else 0.0
         loss_error = abs(objective - problem.offset - problem.penalty(point.M) - point.forces.loss)
@@ -301,7 +308,7 @@ class _Rounds:
         slope = 0.0
         if bound is None and (penalty.kinked or self._loss.kinked):
             # A narrowly rounded kink has a huge curvature, which makes any slope look spent.
-            slope = _LINEAR_SHARE * self._terrain.linear_gain(point.M, point.gradient)
+            slope = _LINEAR_SHARE * self._curvature.linear_gain(point.M, point.gradient)
         calm = max(unfinished + penalty_error + loss_error, slope) <= enough
         if spent and not calm:
             self._thrift *= _TIGHTENING
@@ -325,7 +332,7 @@ class _Rounds:
 
 
 def _first_point(
-    problem: Problem, terrain: Terrain, start: Answer | None, unit: float
+    problem: Problem, curvature: CurvatureModel, start: Answer | None, unit: float
 ) -> tuple[Matrix, Vector, Vector]:
     """Return the given start if it is usable, else the best multiple of a likely shape."""
     operator, space = problem.operator, problem.space
@@ -336,7 +343,7 @@ def _first_point(
         if problem.objective(M, scores=scores) < HUGE:
             return M, bias, scores
     best = None
-    for shape in terrain.shapes():
+    for shape in curvature.initial_shapes():
         distances = np.maximum(space.distances(operator.geometry, shape), 0.0)
         typical = float(np.median(distances[distances > 0])) if distances.any() else unit
         bias = np.full(operator.n_biases, -typical)

@@ -119,7 +119,7 @@ class SmoothPenalty:
         self._smooth = [term for term in terms if term.offers("gradient")]
         self.kinked = [term for term in terms if not term.offers("gradient")]
         self.centres: list[Matrix] = [np.zeros(problem.space.shape) for _ in self.kinked]
-        self.step = 1.0
+        self.step, self.has_kinks = 1.0, bool(self.kinked)
 
     def __call__(self, M: Matrix) -> tuple[float, Matrix]:
         """Return the value and the gradient; the latter means nothing if the former is infinite."""

@@ -1,7 +1,7 @@
-"""Coordinates for M in which the Hessian is near the identity, so that L-BFGS needs few steps.
+"""Preconditioners: coordinates for M in which the Hessian is near the identity.
 
 The Hessian of the summed loss is about ``D ↦ S D S``, where S is the pairs' scatter weighted by the
-loss's curvature; that of the regularizer is about ``D ↦ K D K``. The charts whiten by K + S.
+loss's curvature; that of the regularizer is about ``D ↦ K D K``. Most of these whiten by K + S.
 """
 
 import copy
@@ -11,18 +11,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from kcml_framework.extend import (
+from kcml_framework.support.arrays import (
     Mask,
     Matrix,
-    Space,
     Vector,
-    eigh,
     namespace,
-    parallel_map,
     psd_factor,
-    svd,
     symmetric_part,
 )
+from kcml_framework.support.linalg import eigh, svd
+from kcml_framework.support.threads import parallel_map
 
 # Directions this flat, relative to the features' own spreads, are ones in which no pair differs.
 FLAT = 1e-11
@@ -41,21 +39,21 @@ def whitening(scatter: Matrix) -> tuple[Matrix, Matrix]:
     return vectors / roots / sizes[:, None], (vectors * roots * sizes[:, None]).T
 
 
-class Chart(ABC):
+class Preconditioner(ABC):
     """A map from a flat vector to M, centred on the current point."""
 
     origin: Vector
 
     @abstractmethod
     def point(self, position: Vector) -> tuple[Matrix, Matrix | None]:
-        """Return M, and its factor L if the chart has one."""
+        """Return M, and its factor L if these coordinates have one."""
 
     @abstractmethod
     def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
-        """Turn a gradient in M into one in the chart's coordinates."""
+        """Turn a gradient in M into one in these coordinates."""
 
     def moved(self, send: Callable[[Any], Any]) -> Self:
-        """Return the chart for positions that are where ``send`` puts an array."""
+        """Return a copy with ``send`` applied to each array, for positions on a device."""
         other = copy.copy(self)
         vars(other).update({name: _moved(value, send) for name, value in vars(self).items()})
         return other
@@ -71,7 +69,7 @@ def _flat(array: Matrix) -> Vector:
     return array.reshape(-1)
 
 
-class SymmetricChart(Chart):
+class SymmetricPreconditioner(Preconditioner):
     """All symmetric matrices, in the basis that makes both K and S diagonal."""
 
     def __init__(self, M: Matrix, K: Matrix, S: Matrix) -> None:
@@ -91,7 +89,7 @@ class SymmetricChart(Chart):
         return _flat(self._basis.T @ gradient @ self._basis * self._scales)
 
 
-class FactorChart(Chart):
+class FactorPreconditioner(Preconditioner):
     """PSD matrices as ``L.T @ L``, with L whitened and each entry scaled by its own curvature."""
 
     def __init__(self, M: Matrix, K: Matrix, S: Matrix, gradient: Matrix) -> None:
@@ -112,7 +110,7 @@ class FactorChart(Chart):
         return _flat(2 * (L @ gradient @ self._basis) * self._scales)
 
 
-class WeightChart(Chart):
+class WeightPreconditioner(Preconditioner):
     """The entries of a diagonal M, each scaled by its curvature."""
 
     def __init__(self, M: Vector, sizes: Vector) -> None:
@@ -125,7 +123,7 @@ class WeightChart(Chart):
         return gradient / self._sizes
 
 
-class RootChart(Chart):
+class RootPreconditioner(Preconditioner):
     """The entries of a diagonal M as squares, so that none is negative."""
 
     def __init__(self, M: Vector, sizes: Vector, gradient: Vector) -> None:
@@ -140,11 +138,11 @@ class RootChart(Chart):
         return _flat(2 * self._squares * position * gradient)
 
 
-class PlainChart(Chart):
+class ScalarPreconditioner(Preconditioner):
     """A factor of M, or the roots of its diagonal, scaled so that a first step is a short one."""
 
-    def __init__(self, root: Matrix, space: Space, gradient: Matrix) -> None:
-        self._shape, self._linear, self._scale = root.shape, space.linear, 1.0
+    def __init__(self, root: Matrix, linear: bool, gradient: Matrix) -> None:
+        self._shape, self._linear, self._scale = root.shape, linear, 1.0
         slopes = self.pull_back(gradient, root.ravel(), root).reshape(-1, root.shape[-1])
         # A feature on which nothing acts, such as a constant one, must not lengthen the step.
         acted_on = np.abs(slopes).max(axis=0) > FLAT * np.abs(slopes).max()
@@ -165,7 +163,7 @@ class PlainChart(Chart):
         return _flat(self._scale * gradient)
 
 
-class ProductChart(Chart):
+class KroneckerPreconditioner(Preconditioner):
     """Changes of a factor whose Hessian is about ``D ↦ A D B + stiffness D``."""
 
     def __init__(self, L: Matrix, A: Matrix, B: Matrix, stiffness: float) -> None:
@@ -186,7 +184,7 @@ class ProductChart(Chart):
         return namespace(array).asarray(array, dtype=self._left.dtype)
 
 
-class LowRankChart(Chart):
+class LowRankPreconditioner(Preconditioner):
     """Changes of a factor with few rows. ``whiten`` is only known in its leading directions.
 
     Only the ``varying`` features move: weight on a constant one would use up a row of the factor.

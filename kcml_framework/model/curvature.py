@@ -1,0 +1,285 @@
+"""Models of the objective's curvature, from which L-BFGS gets its preconditioner.
+
+S and K are as ``preconditioners`` defines them. Each space chooses the model that it can afford:
+matrices in the full space, their diagonals for weights, and at a low rank a sketch of S with one
+number for K.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+from kcml_framework.model.geometry import Geometry
+from kcml_framework.model.preconditioners import (
+    FLAT,
+    FactorPreconditioner,
+    LowRankPreconditioner,
+    PartialWhitening,
+    Preconditioner,
+    RootPreconditioner,
+    ScalarPreconditioner,
+    SymmetricPreconditioner,
+    WeightPreconditioner,
+    whitening,
+)
+from kcml_framework.model.quadratic import Quadratic
+from kcml_framework.support.arrays import (
+    Mask,
+    Matrix,
+    Vector,
+    positive_part,
+    psd_factor,
+    symmetric_part,
+)
+from kcml_framework.support.linalg import eigh, svd
+
+# Finite differences of the penalty use this step, relative to M.
+FINITE_STEP = 1e-3
+# The sketch of S has as many rows as the factor, and at least this many.
+_SKETCH_ROWS = 64
+
+
+class Parameterisation(Protocol):
+    """What a curvature model needs of a :class:`Space`."""
+
+    linear: ClassVar[bool]
+
+    def identity(self) -> Matrix: ...
+    def projected(self, M: Matrix) -> Matrix: ...
+    def factor(self, M: Matrix) -> Matrix: ...
+    def scaled(self, M: Matrix, multiple: float) -> Matrix: ...
+    def pull_back(self, geometry: Geometry, weights: Vector, M: Matrix | None) -> Matrix: ...
+
+
+class SmoothedPenalty(Protocol):
+    """The regularizer as L-BFGS sees it, with each kink smoothed by a prox of this ``step``."""
+
+    step: float
+    has_kinks: bool
+
+    def gradient_change(self, M: Matrix, move: Matrix) -> Matrix: ...
+    def smooth_change(self, M: Matrix, move: Matrix) -> Matrix: ...
+
+
+class Objective(NamedTuple):
+    """What a curvature model is told of a :class:`Problem`, under that class's names."""
+
+    X: Matrix
+    geometry: Geometry
+    n_pairs: int
+    costs: Vector
+    constrained: bool
+    nonconvex: bool
+    quadratic: Quadratic | None
+    penalty: Callable[[Matrix], float]
+    smoothed: SmoothedPenalty
+
+
+class CurvatureModel(ABC):
+    """An estimate of the Hessian about one point. :meth:`measure` makes it anew."""
+
+    def __init__(self, space: Parameterisation, objective: Objective) -> None:
+        self._space, self._objective = space, objective
+        self._geometry, self._penalty = objective.geometry, objective.smoothed
+
+    @property
+    def needs_measuring(self) -> bool:
+        """Whether :meth:`measure` has anything to measure."""
+        return True
+
+    @abstractmethod
+    def measure(self, M: Matrix, weights: Vector, softness: float) -> None:
+        """Estimate S from the pairs' weights, smooth the penalty to suit it, and find K."""
+
+    @abstractmethod
+    def preconditioner(self, M: Matrix, gradient: Matrix) -> Preconditioner:
+        """Return coordinates about M in which the Hessian is near the identity."""
+
+    def projected_step(self, M: Matrix, gradient: Matrix) -> tuple[Matrix, float] | None:
+        """Return the change of a Newton-like step projected on the cone, and its predicted gain.
+
+        Unlike a step on the factor, it can raise the rank; it is zero only at the optimum.
+        """
+        return None
+
+    def linear_gain(self, M: Matrix, gradient: Matrix) -> float:
+        """Return what a move as long as M would gain, were the objective linear; 0 if not convex.
+
+        By convexity no such move gains more. Lengths are those of the pairs' whitened coordinates.
+        """
+        return 0.0
+
+    def initial_shapes(self) -> list[Matrix]:
+        """Return some matrices M, each of which is a likely start at the right size."""
+        return [self._space.identity()]
+
+    def into_cone(self, M: Matrix) -> Matrix:
+        """Return a PSD matrix near M that has the same rows of zeros."""
+        return self._space.projected(M)
+
+    def _set_smoothing(self, diagonal: Vector, softness: float) -> None:
+        self._penalty.step = softness / (float(np.mean(diagonal)) ** 2 or 1.0)
+
+
+class _LinearCurvature(CurvatureModel):
+    """A space in which M is linear, so that a step can be taken in M itself."""
+
+    _S: Matrix
+    _K: Matrix
+
+    @abstractmethod
+    def _whitened(
+        self, by: Matrix, M: Matrix, gradient: Matrix
+    ) -> tuple[Matrix, Matrix, Callable[[Matrix], Matrix]]:
+        """Return M and the gradient in coordinates that whiten ``by``, and the way back."""
+
+    def projected_step(self, M: Matrix, gradient: Matrix) -> tuple[Matrix, float] | None:
+        if not self._objective.constrained:
+            return None
+        point, slope, back = self._whitened(self._K + self._S, M, gradient)
+        change = positive_part(symmetric_part(point - slope)) - point
+        return back(change), float(-np.vdot(slope, change) - np.vdot(change, change) / 2)
+
+    def linear_gain(self, M: Matrix, gradient: Matrix) -> float:
+        point, slope, _ = self._whitened(self._S, M, gradient)
+        if not self._objective.constrained:
+            return float(np.linalg.norm(slope) * np.linalg.norm(point))
+        downhill = positive_part(-symmetric_part(slope))
+        return float(np.linalg.norm(downhill) * np.linalg.norm(point) + abs(np.vdot(slope, point)))
+
+
+class MatrixCurvature(_LinearCurvature):
+    """S and K as d × d matrices."""
+
+    def measure(self, M: Matrix, weights: Vector, softness: float) -> None:
+        self._S, identity = self._geometry.scatter(weights), np.eye(len(M))
+        if quadratic := self._objective.quadratic:
+            self._K = identity * float(np.sqrt(quadratic.curvature))
+            return
+        # The Hessian applied to the identity is K².
+        sizes = np.abs(np.linalg.eigvalsh(M))
+        nudge = FINITE_STEP * max(sizes.min(), 1e-12 * sizes.max()) or FINITE_STEP**2
+        smooth = np.diag(self._penalty.smooth_change(M, nudge * identity)) / nudge
+        self._set_smoothing(np.diag(self._S) + np.sqrt(np.maximum(smooth, 0.0)), softness)
+        square = self._penalty.gradient_change(M, nudge * identity) / nudge
+        _, roots, directions = svd(psd_factor(square))
+        self._K = directions.T * roots @ directions
+
+    def preconditioner(self, M: Matrix, gradient: Matrix) -> Preconditioner:
+        if self._objective.constrained:
+            return FactorPreconditioner(M, self._K, self._S, gradient)
+        return SymmetricPreconditioner(M, self._K, self._S)
+
+    def initial_shapes(self) -> list[Matrix]:
+        whiten, _ = whitening(self._geometry.scatter(np.ones(self._objective.n_pairs)))
+        return [np.eye(len(whiten)), whiten @ whiten.T]
+
+    def into_cone(self, M: Matrix) -> Matrix:
+        return np.asarray(M - min(np.linalg.eigvalsh(M)[0], 0.0) * np.diag(M.any(axis=0)))
+
+    def _whitened(
+        self, by: Matrix, M: Matrix, gradient: Matrix
+    ) -> tuple[Matrix, Matrix, Callable[[Matrix], Matrix]]:
+        whiten, inverse = whitening(by)
+        return (
+            inverse @ M @ inverse.T,
+            whiten.T @ gradient @ whiten,
+            lambda change: symmetric_part(whiten @ change @ whiten.T),
+        )
+
+
+class WeightCurvature(_LinearCurvature):
+    """S and K as one number for each weight."""
+
+    def measure(self, M: Vector, weights: Vector, softness: float) -> None:
+        self._S = self._space.pull_back(self._geometry, weights, M)
+        self._set_smoothing(self._S, softness)
+        nudges = FINITE_STEP * _positive(np.abs(M))
+        self._K = np.sqrt(np.maximum(self._penalty.gradient_change(M, nudges) / nudges, 0.0))
+
+    def preconditioner(self, M: Vector, gradient: Vector) -> Preconditioner:
+        sizes = _positive(self._K + self._S)
+        return (
+            RootPreconditioner(M, sizes, gradient)
+            if self._objective.constrained
+            else WeightPreconditioner(M, sizes)
+        )
+
+    def initial_shapes(self) -> list[Vector]:
+        ones = np.ones(self._objective.n_pairs)
+        spreads = self._space.pull_back(self._geometry, ones, None)
+        return [np.ones(len(spreads)), 1 / _positive(spreads)]
+
+    def _whitened(
+        self, by: Vector, M: Vector, gradient: Vector
+    ) -> tuple[Vector, Vector, Callable[[Vector], Vector]]:
+        sizes = _positive(by)
+        return M * sizes, gradient / sizes, lambda change: change / sizes
+
+
+class LowRankCurvature(CurvatureModel):
+    """A sketch of S in its leading directions, and one number for K."""
+
+    _whiten: PartialWhitening | None = None
+
+    def measure(self, M: Matrix, weights: Vector, softness: float) -> None:
+        K, (rank, size) = self._penalty_root(M), M.shape
+        sizes = np.sqrt(_positive(self._geometry.diagonal_scatter(weights) + K))
+        # Nyström's approximation. Probing along the last round's directions sharpens them.
+        if self._whiten is None:
+            count = min(max(rank, _SKETCH_ROWS), size)
+            probes = np.linalg.qr(np.random.default_rng(0).normal(size=(size, count)))[0].T
+        else:
+            probes = self._whiten.directions
+        images = (
+            self._geometry.factor_scatter(probes / sizes, weights) + K * probes / sizes
+        ) / sizes
+        values, vectors = eigh(symmetric_part(images @ probes.T))
+        _, roots, directions = svd((vectors / np.sqrt(np.maximum(values, FLAT))).T @ images)
+        roots = np.where(roots**2 > FLAT, roots, max(roots[0], 1.0))
+        self._whiten = PartialWhitening(sizes, directions, roots, float(roots.min()))
+
+    def preconditioner(self, M: Matrix, gradient: Matrix) -> Preconditioner:
+        assert self._whiten is not None
+        return LowRankPreconditioner(M, self._whiten, gradient, self._varying)
+
+    @cached_property
+    def _varying(self) -> Mask:
+        return np.asarray(self._objective.X.max(axis=0) > self._objective.X.min(axis=0))
+
+    def _penalty_root(self, L: Matrix) -> float:
+        """Return K, from the penalty's second difference along M itself."""
+        step, space = np.sqrt(FINITE_STEP), self._space
+        less, same, more = (
+            self._objective.penalty(space.scaled(L, 1 + k * step)) for k in (-1, 0, 1)
+        )
+        square = (less - 2 * same + more) / step**2 / (np.sum((L @ L.T) ** 2) or 1.0)
+        return float(np.sqrt(square)) if 0 < square < np.inf else 0.0
+
+
+class ScalarCurvature(CurvatureModel):
+    """No whitening, for a loss that is not convex.
+
+    Whitened steps would leap along directions in which few pairs differ, to a far minimum that fits
+    the training rows alone. Plain ones stay near the start.
+    """
+
+    @property
+    def needs_measuring(self) -> bool:
+        return self._penalty.has_kinks
+
+    def measure(self, M: Matrix, weights: Vector, softness: float) -> None:
+        self._set_smoothing(self._geometry.diagonal_scatter(weights), softness)
+
+    def preconditioner(self, M: Matrix, gradient: Matrix) -> Preconditioner:
+        space = self._space
+        root = np.sqrt(space.projected(M)) if M.ndim == 1 else space.factor(M)
+        return ScalarPreconditioner(root, space.linear, gradient)
+
+
+def _positive(sizes: Vector) -> Vector:
+    """Give a feature in which no pair differs the largest size, so that it stays where it is."""
+    return np.where(sizes > 0, sizes, max(sizes.max(), 0.0) or 1.0)
