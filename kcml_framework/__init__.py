@@ -23,9 +23,8 @@ from kcml_framework.evaluation.scores import (
 )
 from kcml_framework.evaluation.tuning import MetricLearnerCV
 from kcml_framework.hooks import hookimpl
-from kcml_framework.learning.learner import Learner
+from kcml_framework.learning.learner import DoubtfulLabelWarning, Learner
 from kcml_framework.learning.method import Method, MetricLearner, Recipe
-from kcml_framework.learning.preparing import DoubtfulLabelWarning, SmallClassWarning
 from kcml_framework.learning.tuples import PairClassifier, QuadrupletClassifier, TripletClassifier
 from kcml_framework.metric.decision import Decision
 from kcml_framework.metric.file import ModelFileError
@@ -43,6 +42,7 @@ from kcml_framework.model.solution import Solution
 from kcml_framework.model.solver import Solver
 from kcml_framework.moved import MovedModules
 from kcml_framework.registry import PluginWarning, register, registered, unregister
+from kcml_framework.supervision.classes import SmallClassWarning
 from kcml_framework.support.memory import TooLargeError
 from kcml_framework.support.warning import NoGainWarning
 

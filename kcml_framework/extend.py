@@ -8,11 +8,10 @@ from kcml_framework.compute.native import NativeBackend
 from kcml_framework.compute.sparse_pairs import add_sparse_outer, sparse_distance
 from kcml_framework.hooks import hookimpl
 from kcml_framework.learning.gain import rate_metric, rate_start
-from kcml_framework.learning.learner import Aim, Candidate, ClosedForm, Learner
+from kcml_framework.learning.learner import Candidate, ClosedForm, Learner
 from kcml_framework.learning.low_rank import starting_points
 from kcml_framework.learning.method import BoundRule, Method, Recipe
 from kcml_framework.learning.parameters import parameters
-from kcml_framework.learning.preparing import warn_of_small_classes
 from kcml_framework.learning.scaling import Scaling
 from kcml_framework.learning.task import Task
 from kcml_framework.learning.transformer import MetricTransformer
@@ -43,6 +42,7 @@ from kcml_framework.model.constraints import (
     Triplets,
     Unlisted,
     fixed_part,
+    sides,
 )
 from kcml_framework.model.curvature import CurvatureModel, Objective
 from kcml_framework.model.geometry import Geometry, ListGeometry, SparseDifferences
@@ -73,10 +73,10 @@ from kcml_framework.model.summed import SummedLoss, weighted_sum
 from kcml_framework.registry import name_of, register, registered, resolve, unregister
 from kcml_framework.solving.run import choose_solver
 from kcml_framework.solving.solve import solve, warn_unconverged
-from kcml_framework.supervision.base import Rating, Supervision
-from kcml_framework.supervision.classes import Classes, draw_pairs
+from kcml_framework.supervision.base import Aim, Rating, Supervision
+from kcml_framework.supervision.classes import Classes, draw_pairs, warn_of_small_classes
 from kcml_framework.supervision.folds import Fold, make_folds
-from kcml_framework.supervision.given import Given, sides
+from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.labels import check_labels
 from kcml_framework.supervision.matches import Matches
 from kcml_framework.supervision.reading import supervision_of

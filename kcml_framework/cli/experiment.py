@@ -8,7 +8,6 @@ import numpy as np
 
 from kcml_framework.cli.tuples import TupleOptions
 from kcml_framework.evaluation.report import write_report
-from kcml_framework.evaluation.scoring import SCORINGS
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.model.constraints import Constraints, Doublets
 from kcml_framework.registry import resolve
@@ -16,6 +15,7 @@ from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.reading import supervision_for
+from kcml_framework.supervision.scoring import SCORINGS
 from kcml_framework.supervision.target import Target
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.warning import collected_warnings

@@ -27,7 +27,7 @@ from kcml_framework.metric.metric import Metric
 from kcml_framework.model.space import STRUCTURES
 from kcml_framework.supervision.base import Supervision, kinds_taken
 from kcml_framework.supervision.given import Given
-from kcml_framework.supervision.labels import MeasurementsError
+from kcml_framework.supervision.measurements import MeasurementsError
 from kcml_framework.supervision.reading import supervision_of
 from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import Matrix

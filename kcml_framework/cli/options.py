@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import click
 from click.core import ParameterSource
 
-from kcml_framework.evaluation.scoring import SCORINGS
 from kcml_framework.registry import preset
+from kcml_framework.supervision.scoring import SCORINGS
 from kcml_framework.tables import ReadOptions
 from kcml_framework.tables.dates import ORDERS
 

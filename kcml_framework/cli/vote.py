@@ -10,7 +10,7 @@ import numpy as np
 from kcml_framework.cli.models import Model, tell_notes
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.copies import copies_of
-from kcml_framework.supervision.labels import MeasurementsError
+from kcml_framework.supervision.measurements import MeasurementsError
 from kcml_framework.supervision.reading import supervision_of
 from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import Indices, Labels, Matrix

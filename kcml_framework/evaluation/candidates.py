@@ -10,10 +10,9 @@ import numpy as np
 from sklearn.base import clone
 
 from kcml_framework.compute.native import SharedSearches
-from kcml_framework.evaluation.scoring import depends_on_k, fold_scores
-from kcml_framework.learning.learner import Aim, Candidate, Learner
+from kcml_framework.learning.learner import Candidate, Learner
 from kcml_framework.registry import preset, resolve
-from kcml_framework.supervision.base import Rating, Supervision
+from kcml_framework.supervision.base import Aim, Rating, Supervision
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.support.arrays import Matrix
 from kcml_framework.support.warning import collected_warnings
@@ -109,16 +108,21 @@ def given_learners(methods: Sequence[Any] | None) -> list[Learner]:
 
 
 def families(
-    learners: Sequence[Learner], Cs: Sequence[float] | None, n_neighbors: Any, aim: Aim
+    learners: Sequence[Learner],
+    Cs: Sequence[float] | None,
+    n_neighbors: Any,
+    aim: Aim,
+    kinds: set[str],
 ) -> list[Family]:
-    """Return the families of these learners or, given none, those that the plugins offer."""
+    """Return the families of these learners or, given none, those that the plugins offer.
+
+    An offer counts only if its learner takes one of these ``kinds`` of supervision.
+    """
     offers = [
         (learner, Candidate(_own_settings(learner, learners), learner.C_values()))
         for learner in learners
     ]
     for learner in () if learners else given_learners(preset("tuning")):
-        # Labels serve where only some are known, and slices of a target stand in for them.
-        kinds = {aim.kind, "classes"} if aim.kind in ("partial", "target") else {aim.kind}
         if kinds & set(learner.takes()):
             offers += [(learner, candidate) for candidate in learner.candidates(aim)]
     found = []
@@ -184,9 +188,9 @@ def _try_family(
                     seconds = time.perf_counter() - started
                 assert task is not None
                 mapped = known.mapped(learner.adopt(task, solution).metric_, X)
-                scores = fold_scores(known, mapped, fold, ks, scoring)
+                scores = known.scores(mapped, fold, ks, scoring)
                 predictions = scores
-                if not depends_on_k(known, scoring) and known.predicts:
+                if not known.depends_on_k(scoring) and known.predicts:
                     predictions = known.held_out(mapped, fold, ks)
             trials.append(Trial(scores, predictions, seconds, solution.converged))
         except (ValueError, MemoryError) as error:

@@ -13,13 +13,13 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing, indexable
 
 from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
-from kcml_framework.evaluation.scoring import SCORINGS, fold_scores
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.model.solution import Solution
 from kcml_framework.registry import name_of, resolve, run_jobs
 from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.folds import Fold
-from kcml_framework.supervision.reading import supervision_for
+from kcml_framework.supervision.reading import scoring_for, supervision_for
+from kcml_framework.supervision.scoring import SCORINGS
 from kcml_framework.support.arrays import untensored
 from kcml_framework.support.checks import check_choice, check_count
 from kcml_framework.support.progress import log, verbosity
@@ -95,7 +95,7 @@ def compare(
     check_count("k", k)
     check_choice("scoring", scoring, SCORINGS)
     rows = check_rows(X) if preprocessor is None else indexable(untensored(X))[0]
-    chosen = _named(methods)
+    chosen, scoring = _named(methods), scoring_for(y, scoring)
     n_rows = rows.shape[0] if hasattr(rows, "shape") else len(rows)
     known = supervision_for(list(chosen.values()), y, n_rows, scoring)
     if preprocessor is None:
@@ -103,7 +103,7 @@ def compare(
     folds = known.folds(cv, rows, groups, random_state, scoring)
     baselines = (Euclidean(scale=None), Euclidean(scale="standard"), LinearDiscriminant())
     named = dict(zip(BASELINES, baselines, strict=True)) | chosen
-    if known.kind == "constraints":
+    if not known.predicts:
         del named[BASELINES[-1]]
     warm_up = len(folds) < _FOLDS_THAT_HIDE_LOADING
     jobs = [
@@ -151,7 +151,7 @@ def _try_method(
             if preprocessor is not None:
                 # Only labels or a target can supervise a preprocessor, and only their rows.
                 numbers, y = known.among(fold.train).arguments(cast(Any, fold.train), ())
-                y = None if isinstance(y, Constraints) else y
+                y = y if known.predicts else None
                 X = clone(preprocessor).fit(_safe_indexing(X, numbers), y).transform(X)
                 X = check_rows(X) if sparse.issparse(X) else np.asarray(X)
             if warm_up:
@@ -162,7 +162,7 @@ def _try_method(
             started = time.perf_counter()
             fitted = known.among(fold.train).fit(clone(method), X[fold.train])
             seconds = time.perf_counter() - started
-            score = fold_scores(known, check_rows(fitted.transform(X)), fold, [k], scoring)[0]
+            score = known.scores(check_rows(fitted.transform(X)), fold, [k], scoring)[0]
         except Exception as error:  # One method's failure must not lose the others' results.
             return _Outcome(failure=f"{type(error).__name__}: {error}")
     inside = list(_estimators_in(fitted))

@@ -13,10 +13,10 @@ import numpy as np
 from scipy.stats import rankdata
 
 from kcml_framework.evaluation.candidates import Course, Entry, try_entries
-from kcml_framework.evaluation.scoring import as_reported, depends_on_k
 from kcml_framework.registry import run_jobs
 from kcml_framework.supervision.base import Rating
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold
+from kcml_framework.supervision.scoring import as_reported
 from kcml_framework.support.progress import log
 
 # The key of the trial on a part of the first fold's training rows.
@@ -107,7 +107,7 @@ class Race:
 
     def lines(self, entry: Entry) -> list[Line]:
         """Return an entry's line for each k or, if k does not count, for the best in k-NN."""
-        if depends_on_k(self.course.known, self.course.scoring):
+        if self.course.known.depends_on_k(self.course.scoring):
             return [Line(entry, place) for place in range(len(self.course.ks))]
         trials = [entry.trials[key] for key in _keys(entry)]
         sums = np.sum([[rating.value for rating in trial.predictions] for trial in trials], axis=0)

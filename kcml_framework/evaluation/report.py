@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,10 @@ from kcml_framework.evaluation import plots
 from kcml_framework.evaluation.page import html_list, html_picture, html_table, write_page
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.metric import Metric
+from kcml_framework.model.constraints import sides
 from kcml_framework.supervision.base import Supervision, shuffled
-from kcml_framework.supervision.classes import Classes
-from kcml_framework.supervision.given import Given, sides
 from kcml_framework.supervision.labels import check_labels
-from kcml_framework.supervision.target import Target
-from kcml_framework.support.arrays import Indices, Matrix, Vector
+from kcml_framework.support.arrays import Indices, Matrix
 from kcml_framework.support.files import PathLike
 from kcml_framework.support.validation import check_rows
 
@@ -108,31 +105,19 @@ def write_model_report(
 ) -> None:
     """Write these lines about a fit, and picture its metric on the rows that it was fitted on."""
     parts = [f"<p>{escape(line)}</p>" for line in lines[1:]]
-    if isinstance(known, Given):
-        pairs, similar, _ = sides(
-            known.constraints[shuffled(known.size)[: 2 * _PAIRS_OF_EACH_KIND]]
-        )
-        parts += [
-            _matrix_picture(metric, None),
-            _pair_picture(metric, X[pairs], similar, "The given pairs."),
-        ]
+    if (groups := known.row_groups()) is not None:
+        parts += _metric_pictures(metric, X, groups, None, "training")
     else:
-        assert isinstance(known, Classes | Target)
-        y = _fifths(known.values) if isinstance(known, Target) else known.names[known.labels]
-        parts += _metric_pictures(metric, X, y, None, "training")
+        given = known.pairs(np.random.RandomState(0))
+        pairs, similar, _ = sides(given[shuffled(len(given))[: 2 * _PAIRS_OF_EACH_KIND]])
+        parts += [_matrix_picture(metric, None)]
+        parts += [_pair_picture(metric, X[pairs], similar, "The given pairs.")]
     write_page(
         path,
         title,
         lines[0],
         [*parts, "<h2>How the table was read</h2>" * bool(notes), html_list(notes)],
     )
-
-
-def _fifths(values: Vector) -> Any:
-    """Name the range that each value is in, so that a target can be pictured as classes are."""
-    edges = np.unique(np.quantile(values, np.linspace(0, 1, 6)))
-    names = [f"{n}: {low:.4g} to {high:.4g}" for n, (low, high) in enumerate(pairwise(edges), 1)]
-    return np.array(names)[np.searchsorted(edges[1:-1], values)]
 
 
 def _metric_pictures(

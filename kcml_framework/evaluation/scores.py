@@ -10,22 +10,11 @@ from kcml_framework.model.backends import nearest_neighbors
 from kcml_framework.model.constraint_checks import check_pair_labels
 from kcml_framework.supervision.classes import vote
 from kcml_framework.supervision.labels import check_labels
+from kcml_framework.supervision.scoring import Retrieval, crossing_rate
 from kcml_framework.supervision.search import check_search
-from kcml_framework.support.arrays import (
-    Indices,
-    Mask,
-    Matrix,
-    Vector,
-    blocks,
-    by_blocks,
-    held,
-    row_blocks,
-    untensored,
-)
+from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector, held, untensored
 from kcml_framework.support.checks import check_count, check_number
 from kcml_framework.support.validation import check_rows, finite_blocks
-
-_BLOCK_ENTRIES = 2**22
 
 
 def knn_error(
@@ -49,12 +38,6 @@ def pair_roc_auc(distances: ArrayLike, similar: ArrayLike) -> float:
 def equal_error_rate(distances: ArrayLike, similar: ArrayLike) -> float:
     """Return the rate at which false accepts and false rejects are equally common."""
     return crossing_rate(*_verification(distances, similar))
-
-
-def crossing_rate(similar: Mask, scores: Vector, weights: Vector | None = None) -> float:
-    """Return the equal error rate of weighted pairs, whose scores are higher for similar ones."""
-    accepts, hits, _ = roc_curve(similar, scores, sample_weight=weights)
-    return float(np.interp(0.0, accepts + hits - 1, accepts))
 
 
 def true_accept_rate(distances: ArrayLike, similar: ArrayLike, false_accept_rate: float) -> float:
@@ -127,40 +110,7 @@ def map_at_r(
     R is the number of rows of its class that there are to find. Queries are as in
     :func:`recall_at_k`.
     """
-    return float(precisions_at_r(X, y, gallery, gallery_labels).mean())
-
-
-def precisions_at_r(
-    X: ArrayLike,
-    y: ArrayLike,
-    gallery: ArrayLike | None = None,
-    gallery_labels: ArrayLike | None = None,
-) -> Vector:
-    """Return the terms of :func:`map_at_r`: one for each query that has something to find."""
-    queries, truth, rows, labels, own, counts = _retrieval(X, y, gallery, gallery_labels)
-    # R can be thousands, where one partition of each row beats keeping a sorted list.
-    centre = np.median(rows, axis=0).astype(np.float64)
-    halves = by_blocks(lambda part: np.square(part - centre).sum(axis=1) / 2, rows, np.float64)
-    precisions, ranks = np.empty(len(queries)), np.arange(1, counts.max() + 1)
-    for block in blocks(len(queries), _BLOCK_ENTRIES // len(rows)):
-        asked = queries[block] - centre
-        distances = halves - np.hstack([asked @ (rows[b] - centre).T for b in row_blocks(rows)])
-        if own is not None:
-            distances[np.arange(len(distances)), own[block]] = np.inf
-        nearest = _smallest(distances, len(ranks))
-        hits = (labels[nearest] == truth[block, None]) & (ranks <= counts[block, None])
-        precisions[block] = (hits * hits.cumsum(axis=1) / ranks).sum(axis=1) / counts[block]
-    return precisions
-
-
-def _smallest(values: Matrix, count: int) -> Indices:
-    """Return the columns of each row's smallest values, in order; ties go to the lower column."""
-    edges = np.partition(values, count - 1, axis=1)[:, count - 1 : count]
-    inside, tied = values < edges, values == edges
-    inside |= tied & (tied.cumsum(axis=1) <= count - inside.sum(axis=1, keepdims=True))
-    columns = np.nonzero(inside)[1].reshape(len(values), count)
-    order = np.argsort(np.take_along_axis(values, columns, axis=1), axis=1, kind="stable")
-    return np.take_along_axis(columns, order, axis=1)
+    return float(_retrieval(X, y, gallery, gallery_labels).precisions_at_r().mean())
 
 
 def _numbered(
@@ -185,16 +135,12 @@ def _numbered(
 
 def _retrieval(
     X: ArrayLike, y: ArrayLike, gallery: ArrayLike | None, gallery_labels: ArrayLike | None
-) -> tuple[Matrix, Indices, Matrix, Indices, Indices | None, Indices]:
+) -> Retrieval:
     if (gallery is None) != (gallery_labels is None):
         raise ValueError("gallery and gallery_labels go together. Give both, or neither.")
-    searched = (X, y) if gallery is None else (gallery, gallery_labels)
-    queries, truth, rows, labels = _numbered(X, y, *searched)
-    counts = np.append(np.bincount(labels), 0)[truth] - (gallery is None)
-    kept = np.flatnonzero(counts > 0)
-    if not len(kept):
-        raise ValueError("Every row is alone in its class, so there is nothing to retrieve.")
-    return queries[kept], truth[kept], rows, labels, kept if gallery is None else None, counts[kept]
+    if gallery is not None:
+        return Retrieval.of(*_numbered(X, y, gallery, gallery_labels))
+    return Retrieval.of(*2 * _numbered(X, y, X, y)[:2])
 
 
 def _verification(distances: ArrayLike, similar: ArrayLike) -> tuple[Mask, Vector]:

@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import RegressorTags, check_random_state
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
 from kcml_framework.evaluation.candidates import (
@@ -22,19 +23,24 @@ from kcml_framework.evaluation.candidates import (
 )
 from kcml_framework.evaluation.holdout import USUAL_KS
 from kcml_framework.evaluation.race import MANY_CASES, Race, tuning_folds
-from kcml_framework.evaluation.scoring import SCORINGS
-from kcml_framework.learning.learner import Aim, Learner
+from kcml_framework.learning.learner import Learner
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.scaling import silenced
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.metric import Metric
 from kcml_framework.model.constraints import Constraints
+from kcml_framework.supervision.base import Aim, Supervision
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.matches import Matches
-from kcml_framework.supervision.reading import supervision_for
+from kcml_framework.supervision.reading import (
+    is_regression,
+    is_search,
+    scoring_for,
+    supervision_for,
+)
+from kcml_framework.supervision.scoring import SCORINGS
 from kcml_framework.supervision.search import stack_search
-from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import Labels, Matrix, held
 from kcml_framework.support.checks import check_choice, check_count, check_number
 from kcml_framework.support.progress import log, verbosity
@@ -148,19 +154,16 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         """
         self.validate()
         deadline, learners = time.time() + (self.time_limit or np.inf), given_learners(self.methods)
-        searching = isinstance(y, Matches)
-        adapting = any(learner.takes()[0] == "matches" for learner in learners)
-        if not searching and (adapting or self.scoring in Matches.scorings):
+        if is_search(learners, y, self.scoring):
             return self.fit_search(X, y, groups=groups)
-        rows = self.check_rows(X)
-        scoring = Matches.scorings[0] if searching and self.scoring == "accuracy" else self.scoring
+        rows, scoring = self.check_rows(X), scoring_for(y, self.scoring)
         known = supervision_for(learners, y, len(rows), scoring, self.unlabelled)
         known.refuse_measurements(rows)
         with verbosity(self.verbose):
-            rows = silenced(rows, known.rate) if self.scales is None and not searching else rows
+            rows = silenced(rows, known.rate) if self.scales is None and known.scalable else rows
             course = Course(rows, known, list(self.ks), scoring, deadline)
             best = self._choose(self._race(learners, course, groups))
-            self._refit(best.set_params(verbose=self.verbose), course, y)
+            self._refit(best.set_params(verbose=self.verbose), course)
         return self
 
     def fit_constraints(
@@ -193,20 +196,16 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
 
         A tied vote goes to the nearest, and a target's neighbours weigh 1 / distance.
         """
-        asked = self._asked(X)
-        assert isinstance(self._known, Classes | Target)
-        return self._known.predict(*asked)
+        return self._voters().predict(*self._asked(X))
 
-    @available_if(lambda self: self.scoring not in Target.scorings)  # type: ignore[untyped-decorator]
+    @available_if(lambda self: not is_regression(self.scoring))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: ArrayLike) -> Matrix:
         """Return each of ``classes_``' share of each row's k nearest training rows."""
-        asked = self._asked(X)
-        assert isinstance(self._known, Classes)
-        return self._known.chances(*asked)
+        return self._voters().chances(*self._asked(X))
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy of :meth:`predict` or, for a numeric target, its R²."""
-        kind = RegressorMixin if self.scoring in Target.scorings else ClassifierMixin
+        kind = RegressorMixin if is_regression(self.scoring) else ClassifierMixin
         return float(kind.score(self, X, y, sample_weight))
 
     def validate(self) -> None:
@@ -230,14 +229,14 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     def _race(self, learners: list[Learner], course: Course, groups: Any) -> Race:
         (X, known, *_), random = course, check_random_state(self.random_state)
         aim = Aim(known.kind, course.scoring, known.size, X.shape[1])
-        learned = families(learners, self.Cs, self.n_neighbors, aim)
+        learned = families(
+            learners, self.Cs, self.n_neighbors, aim, {known.kind, *known.converts_to}
+        )
         scales = _SCALES if self.scales is None else self.scales
-        usual = aim.verifies or aim.kind == "constraints"
+        usual = aim.verifies or known.tries_cosine
         cosine = usual if self.try_cosine is None else self.try_cosine
         normalizing = (False, True) if cosine and not self.normalize else (bool(self.normalize),)
-        # A search starts from the plain cosine, and its learners bring their own scaling.
-        own = aim.kind == "matches"
-        if own:
+        if own := not known.scalable:
             scales, normalizing = [None], (bool(self.normalize),)
         for entry in entries_of(learned, () if own else scales):
             entry.learner().validate()
@@ -293,24 +292,21 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         )
         return lines[self.best_index_].entry.learner()
 
-    def _refit(self, best: Learner, course: Course, y: Any) -> None:
+    def _refit(self, best: Learner, course: Course) -> None:
         X, known, _, scoring, *_ = course
-        # Where they mean the same to it, the user's own labels let a warning name a class.
-        plain = known.kind == "classes" and "partial" not in best.takes()
         with collected_warnings() as said:
-            self.best_estimator_ = best.fit(X, y) if plain else known.fit(best, X)
+            self.best_estimator_ = known.final_fit(best, X)
         for warning in said:
             # Held-out rows, under the user's own scoring, are the better judge of a gain.
             if not isinstance(warning, NoGainWarning):
                 warn(str(warning), type(warning))
-        self.solution_, self.doubtful_, metric = best.solution_, best.doubtful_, best.metric_
+        self.solution_, metric = best.solution_, best.metric_
+        self.doubtful_ = known.rows_given(best.takes())[best.doubtful_]
         self._chose_cosine = best.normalize and not self.normalize
         self.__dict__.pop("classes_", None)
-        if isinstance(known, Classes):
+        if known.names is not None:
             self.classes_ = known.names
-            if "partial" not in best.takes():
-                self.doubtful_ = known.known[self.doubtful_]
-        self._known = None if isinstance(known, Given) else known
+        self._known = known if known.predicts else None
         self._rows = X[:0] if self._known is None else metric.transform(held(X))
         tuning = {"chosen": self.best_params_, "scoring": scoring, "score": self.best_score_}
         tuning |= {"start": self.baseline_score_, "n_tried": len(self.cv_results_["params"])}
@@ -318,14 +314,19 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
             tuning["spread"] = self.cv_results_["std_test_score"][self.best_index_]
         self.set_metric(metric, **metric.provenance | {"supervision": known.kind}, tuning=tuning)
 
-    def _asked(self, X: ArrayLike) -> tuple[Matrix, Matrix, int]:
-        """Return the mapped queries, the rows that they search, and k."""
-        queries = self.fitted_metric().transform(held(self.check_rows(X, reset=False)))
+    def _voters(self) -> Supervision:
+        """Return the labels or the target of the training rows."""
+        check_is_fitted(self)
         if self._known is None:
             raise ValueError(
                 "This was fitted on constraints or matches, so it has no labels to predict from. "
                 "To judge tuples, use PairClassifier(MetricLearnerCV()) or its like."
             )
+        return self._known
+
+    def _asked(self, X: ArrayLike) -> tuple[Matrix, Matrix, int]:
+        """Return the mapped queries, the rows that they search, and k."""
+        queries = self.metric_.transform(held(self.check_rows(X, reset=False)))
         return queries, self._rows, self.best_params_["k"]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -339,7 +340,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        if self.scoring in Target.scorings:
+        if is_regression(self.scoring):
             tags.estimator_type, tags.classifier_tags = "regressor", None
             tags.regressor_tags = RegressorTags()
         return tags

@@ -71,7 +71,7 @@ def warn_of_overfitting(
 
     That takes a second fit, so it is made only if the metric changes most rows' neighbours.
     """
-    if (parts := task.known().split()) is None or _neighbors_kept(task, point) >= _LEAST_KEPT:
+    if (parts := task.supervision.split()) is None or _neighbors_kept(task, point) >= _LEAST_KEPT:
         return
     most, rest = parts
     try:
@@ -100,7 +100,7 @@ def warn_of_loss(
     task: Task, start: Rating, learned: Rating, where: str = "on the training data"
 ) -> None:
     """Give both figures, and what to do about them."""
-    known = task.known()
+    known = task.supervision
     remedy = (
         f"{known.tuner} chooses among methods and settings on held-out rows, and keeps the "
         "starting metric if none beats it."

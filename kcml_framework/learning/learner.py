@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, replace
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self, cast
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,13 +24,6 @@ from kcml_framework.learning.gain import (
     warn_of_overfitting,
 )
 from kcml_framework.learning.parameters import parameters
-from kcml_framework.learning.preparing import (
-    finished,
-    labelled_first,
-    tell_of_doubts,
-    warn_of_small_classes,
-    without_rows,
-)
 from kcml_framework.learning.task import Task
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.decision import Rule
@@ -42,8 +35,7 @@ from kcml_framework.model.part import checked
 from kcml_framework.model.solution import Solution
 from kcml_framework.model.space import FullSpace, Point, Space
 from kcml_framework.solving.solve import warn_of_zero
-from kcml_framework.supervision.base import Rating, Supervision
-from kcml_framework.supervision.classes import Classes
+from kcml_framework.supervision.base import Aim, Rating, Supervision
 from kcml_framework.supervision.doubts import doubtful_rows
 from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.reading import not_taken, supervision_of
@@ -58,24 +50,8 @@ from kcml_framework.support.warning import warn
 _USUAL_CS = (0.1, 1.0, 10.0)
 
 
-class Aim(NamedTuple):
-    """What the tuner is after, for a learner to choose its candidates by."""
-
-    #: ``"classes"``, ``"partial"``, ``"target"``, ``"constraints"`` or ``"matches"``.
-    kind: str
-    scoring: str
-    n_rows: int
-    n_columns: int
-
-    @property
-    def votes(self) -> bool:
-        """Whether the nearest rows are to name a class."""
-        return self.scoring == "accuracy" and self.kind != "constraints"
-
-    @property
-    def verifies(self) -> bool:
-        """Whether one threshold is to part similar pairs from the others."""
-        return self.scoring in ("roc_auc", "eer")
+class DoubtfulLabelWarning(UserWarning):
+    """Some labels look wrong, and their rows were left out of the learning."""
 
 
 class Candidate(NamedTuple):
@@ -252,20 +228,16 @@ class Learner(MetricTransformer, ABC):
         self, X: Matrix, y: Any, *, miner: Miner | None = None, unlabelled: Matrix | None = None
     ) -> Task:
         """Scale checked rows and mine them. ``unlabelled`` rows are placed after the others."""
-        known, miner = supervision_of(X, y, self.takes()), miner or self.make_miner()
-        if isinstance(known, Classes):
-            warn_of_small_classes(known, *(miner.neighbors_wanted() if miner else (1, 1)))
-            numbers, (X, known) = known.known, labelled_first(X, known, unlabelled)
-            task = self._scaled(X, known)
-            doubtful = self.doubt(task.X[: len(numbers)], known.for_miner(), task.backend, miner)
-            tell_of_doubts(len(doubtful), len(numbers), asked=self.clean != "auto")
-            task = without_rows(task, doubtful, numbers)
-            known = cast(Classes, task.known())
+        given, miner = supervision_of(X, y, self.takes()), miner or self.make_miner()
+        wanted = miner.neighbors_wanted() if miner else (1, 1)
+        task = self._scaled(*given.arranged(X, unlabelled, wanted))
+        if (classes := task.supervision.class_numbers()) is not None:
+            doubtful = self.doubt(task.X[: len(classes)], classes, task.backend, miner)
+            _tell_of_doubts(len(doubtful), len(classes), asked=self.clean != "auto")
+            task = task.without(doubtful, given.rows_given(())[doubtful])
             miner = miner and miner.without(doubtful)
-        else:
-            task = self._scaled(X, known)
-        labels: Any = known.for_miner()
-        random = check_random_state(self.random_state)
+        known = task.supervision
+        labels, random = known.for_miner(), check_random_state(self.random_state)
         mined: Constraints | Unlisted
         if miner is None:
             mined = known.pairs(random)
@@ -275,7 +247,7 @@ class Learner(MetricTransformer, ABC):
                 mined = Given.of(mined, len(labels), f"{miner!r}.mine returned").constraints
         kind = task.scaling.kind
         log(f"Mined {fixed_part(mined)!r} from {len(labels):,} rows, with scale={kind!r}")
-        return finished(task, mined, labels if isinstance(known, Classes) else None)
+        return task.with_constraints(mined, known.class_numbers())
 
     def doubt(self, X: Matrix, y: Indices, backend: Backend, miner: Miner | None) -> Indices:
         """Return the labelled rows to leave out. Each is judged among those it is mined with."""
@@ -291,7 +263,7 @@ class Learner(MetricTransformer, ABC):
         if given.kind not in self.takes():
             raise not_taken(self, given.kind)
         given = given.completed() if self.completes_pairs else given
-        return finished(self._scaled(X, given), given.constraints, None)
+        return self._scaled(X, given).with_constraints(given.constraints, None)
 
     def fit_task(self, task: Task, start: Solution | None = None) -> Self:
         """Finish a fit from a prepared task, starting from its solution at another C, if given."""
@@ -341,7 +313,7 @@ class Learner(MetricTransformer, ABC):
         self.set_metric(
             metric,
             n_rows=len(task.X) + len(task.doubtful),
-            supervision=task.known().kind,
+            supervision=task.supervision.kind,
             scale=self.scale_,
             **({"n_doubtful": len(task.doubtful)} if len(task.doubtful) else {}),
             **{name: getattr(solution, name) for name in facts},
@@ -402,10 +374,23 @@ class ClosedForm(Learner):
 
     @abstractmethod
     def factor(self, task: Task) -> Matrix:
-        """Return L, with a column for each of ``task.X``. ``task.known()`` is the supervision."""
+        """Return L, with a column for each of ``task.X``."""
 
     def optimise(self, task: Task, start: Solution | None) -> Solution:
         L = np.asarray(self.factor(task))
         L = checked(self, "factor", L, (len(L), task.X.shape[1]))
         point = Point.of_factor(L)
         return Solution.at(point, 0.0, None, np.nan, None, True, solver="closed form", n_iter=1)
+
+
+def _tell_of_doubts(n_doubtful: int, n_rows: int, asked: bool) -> None:
+    """Say how many rows were left out: in a warning, unless the user asked for it."""
+    message = (
+        f"Some labels look wrong: {n_doubtful:,} of {n_rows:,} rows are outvoted by their "
+        "neighbours, and were left out of the learning. doubtful_ lists them. To keep them, use "
+        "clean=False."
+    )
+    if n_doubtful and asked:
+        log(message)
+    elif n_doubtful:
+        warn(message, DoubtfulLabelWarning)

@@ -90,7 +90,7 @@ def _best_start(task: Task, point: Point | None, rank: int) -> Point:
 
 
 def _is_cramped(task: Task, rating: Rating) -> bool:
-    return task.known().rate(task.X, task.backend).beats(rating)
+    return task.supervision.rate(task.X, task.backend).beats(rating)
 
 
 def starting_points(task: Task, rank: int) -> list[Point]:
@@ -101,7 +101,7 @@ def starting_points(task: Task, rank: int) -> list[Point]:
     spreads = scores.max(axis=0) - scores.min(axis=0)
     count = max(int(np.sum(spreads > _NO_SPREAD * spreads.max())), 1)
     scores = scores[:, :count]
-    residuals = task.known().residuals(scores)
+    residuals = task.supervision.residuals(scores)
     within = scatter_of(residuals) / max(len(residuals), 1)
     total = scatter_of(centred(scores)) / max(len(scores) - 1, 1)
     floor = np.trace(within) or np.trace(total) or 1.0

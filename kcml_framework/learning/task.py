@@ -1,11 +1,12 @@
 """Scaled rows with their constraints, and the way back from a solution to a metric."""
 
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 
 import numpy as np
 
 from kcml_framework.compute.geometry import squared_distances
-from kcml_framework.learning.scaling import Scaling
+from kcml_framework.learning.scaling import Scaling, with_global_factor
 from kcml_framework.metric.decision import Rule, fit_decision, pair_statistics
 from kcml_framework.metric.metric import Metric, ordered
 from kcml_framework.model.backends import Backend, backend_for
@@ -44,14 +45,18 @@ class Task:
     outside: float = 0.0
     outside_penalty: float = 0.0
     backend: Backend = field(default_factory=backend_for)
-    #: What is known about the rows of X.
-    supervision: Supervision | None = None
+    #: What is known about the rows of X; by default, the constraints.
+    supervision: Supervision = None  # type: ignore[assignment]
     #: All the rows in the user's units, and what is known about them, to judge the result by.
     given: tuple[Matrix, Supervision] | None = None
     #: Whether the metric is to have a threshold for pairs, where the constraints allow one.
     decides: bool = True
     #: The user's numbers of the rows that were left out of X, because their labels are in doubt.
     doubtful: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def __post_init__(self) -> None:
+        if self.supervision is None:
+            vars(self)["supervision"] = Given(fixed_part(self.constraints), len(self.X))
 
     def labels(self, learner: object) -> Indices:
         """Return the class numbers, for a learner that cannot do without them."""
@@ -63,12 +68,25 @@ class Task:
         return self.y
 
     def known(self) -> Supervision:
-        """Return the supervision or, for a task that was made without one, its constraints."""
-        return self.supervision or Given(fixed_part(self.constraints), len(self.X))
+        """Return ``supervision``."""
+        return self.supervision
+
+    def without(self, rows: Indices, doubtful: Indices) -> "Task":
+        """Leave rows out of a task that is not mined yet. The user numbers them ``doubtful``."""
+        if not len(rows):
+            return self
+        kept = np.delete(np.arange(len(self.X)), rows)
+        X = self.backend.derive(self.X, itemgetter(kept))
+        return replace(self, X=X, supervision=self.supervision.among(kept), doubtful=doubtful)
+
+    def with_constraints(self, constraints: Constraints | Unlisted, y: Indices | None) -> "Task":
+        """Give the task its constraints, and rescale X by the global factor that they set."""
+        scaling = with_global_factor(self.scaling, self.X, fixed_part(constraints), self.backend)
+        return replace(self, constraints=constraints, y=y, scaling=scaling)
 
     def rate(self, point: Point) -> Rating:
         """Rate how well an M serves the supervision."""
-        return self.known().rate(point.map(self.X), self.backend)
+        return self.supervision.rate(point.map(self.X), self.backend)
 
     def mapped(self, point: Point, n_components: int | None, normalize: bool) -> Matrix:
         """Return the rows as the metric of this M would map them, up to a rotation and a shift."""

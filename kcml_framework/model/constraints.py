@@ -273,3 +273,10 @@ def is_complete(found: Constraints) -> bool:
 def fixed_part(constraints: Constraints | Unlisted) -> Constraints:
     """Return those of the constraints that do not depend on M: all, if they are listed."""
     return constraints.fixed if isinstance(constraints, Unlisted) else constraints
+
+
+def sides(constraints: Constraints) -> tuple[Indices, Mask, Vector]:
+    """Return every pair in the constraints, whether it should be near, and its weight."""
+    pairs, signs = constraints.terms()
+    weights = np.broadcast_to(constraints.weights[:, None], signs.shape)
+    return pairs.reshape(-1, 2), signs.ravel() < 0, weights.ravel()

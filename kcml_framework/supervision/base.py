@@ -5,11 +5,14 @@ from collections.abc import Collection, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
+from kcml_framework.compute.geometry import squared_distances
 from kcml_framework.model.backends import Backend
-from kcml_framework.model.constraints import Constraints
+from kcml_framework.model.constraints import Constraints, sides
 from kcml_framework.supervision.folds import Fold
-from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector
+from kcml_framework.supervision.scoring import SCORINGS, crossing_rate
+from kcml_framework.support.arrays import Indices, Labels, Mask, Matrix, Vector
 
 #: Leave-one-out accuracy on this many rows has a standard error of at most 1.1 points.
 RATED_ROWS = 2000
@@ -67,8 +70,32 @@ class Rating(NamedTuple):
         return gain > _EVIDENCE * error
 
 
+class Aim(NamedTuple):
+    """What the tuner is after, for a learner to choose its candidates by."""
+
+    #: ``"classes"``, ``"partial"``, ``"target"``, ``"constraints"`` or ``"matches"``.
+    kind: str
+    scoring: str
+    n_rows: int
+    n_columns: int
+
+    @property
+    def votes(self) -> bool:
+        """Whether the nearest rows are to name a class."""
+        return self.scoring == "accuracy" and self.kind != "constraints"
+
+    @property
+    def verifies(self) -> bool:
+        """Whether one threshold is to part similar pairs from the others."""
+        return self.scoring in ("roc_auc", "eer")
+
+
 class Supervision(ABC):
-    """What is known about the rows of an X. Its methods take those rows, mapped in any way."""
+    """What is known about the rows of an X. Its methods take those rows, mapped in any way.
+
+    A plugin brings a new kind as a subclass. An instance is then given as ``y`` to a learner whose
+    miner ``takes`` that ``kind``, to the tuner or to ``compare``.
+    """
 
     #: What :meth:`rate` measures, in words.
     measure: ClassVar[str]
@@ -76,11 +103,19 @@ class Supervision(ABC):
     scorings: ClassVar[tuple[str, ...]]
     #: Whether the nearest rows predict something about a row, so that their number k counts.
     predicts: ClassVar[bool] = True
-    #: The guess that :meth:`trivial_score` scores, in words.
+    #: The name of that prediction's score, and of the guess that :meth:`trivial_score` scores.
+    score_name: ClassVar[str] = "score"
     trivial_guess: ClassVar[str] = ""
+    #: Other kinds that :meth:`arguments` can make of this, for a learner that takes only those.
+    converts_to: ClassVar[tuple[str, ...]] = ()
+    #: Whether the tuner may scale the features, and whether it tries unit rows by default.
+    scalable: ClassVar[bool] = True
+    tries_cosine: ClassVar[bool] = False
+    #: The names of the classes, if there are any.
+    names: Labels | None = None
     n_rows: int
     #: The call that tunes on this kind.
-    tuner: ClassVar[str]
+    tuner: ClassVar[str] = "MetricLearnerCV()"
 
     @property
     @abstractmethod
@@ -128,9 +163,72 @@ class Supervision(ABC):
     def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> list[Rating]:
         """Score Euclidean distance on the fold's test rows, for each number of neighbours."""
 
-    @abstractmethod
+    def scores(self, X: Matrix, fold: Fold, ks: Sequence[int], scoring: str) -> list[Rating]:
+        """Like :meth:`held_out`, by any of ``scorings``. ``"eer"`` is given as 1 less the rate."""
+        if scoring == self.scorings[0]:
+            return self.held_out(X, fold, ks)
+        pairs, similar, weights = sides(self.tested(fold))
+        closeness, value = -squared_distances(X, pairs), 0.5
+        if similar.any() and not similar.all():
+            value = (
+                1 - crossing_rate(similar, closeness, weights)
+                if scoring == "eer"
+                else float(roc_auc_score(similar, closeness, sample_weight=weights))
+            )
+        return [Rating(value, self.n_tested(fold))] * len(ks)
+
+    def depends_on_k(self, scoring: str) -> bool:
+        """Say whether the scoring is that of a prediction from k neighbours."""
+        return scoring == self.scorings[0] and self.predicts
+
     def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Any]:
         """Return what to pass to a learner that takes these kinds."""
+        return X, self
+
+    def for_miner(self) -> Any:
+        """Return what a miner takes as its ``y``. Its length is the number of rows to mine."""
+        return self
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def class_numbers(self) -> Indices | None:
+        """Return the class of each row that has one, or None if there are no classes."""
+        return None
+
+    def arranged(
+        self, X: Matrix, unlabelled: Matrix | None, neighbors: tuple[int, int]
+    ) -> tuple[Matrix, "Supervision"]:
+        """Order the rows for a miner, and warn if it would lack the ``neighbors`` it wants."""
+        return X, self
+
+    def rows_given(self, takes: Collection[str]) -> Indices:
+        """Return the numbers of the rows that :meth:`arguments` passes on."""
+        return np.arange(self.n_rows)
+
+    def row_groups(self) -> Labels | None:
+        """Return a name for each row by which to colour it in a picture, if there is one."""
+        return None
+
+    def describe(self) -> str:
+        """Say in a few words what this is."""
+        return self.kind
+
+    def error_name(self, scoring: str, k: int) -> str:
+        """Name 1 less the score."""
+        name = SCORINGS.get(scoring, f"1 - {scoring}")
+        return f"{k}-NN {name}" if self.depends_on_k(scoring) else name
+
+    def check_folds(self, n_folds: int) -> None:  # noqa: B027
+        """Refuse a number of folds that the user named, if it is more than can be drawn."""
+
+    def predict(self, queries: Matrix, X: Matrix, k: int) -> Labels:
+        """Predict each query from its k nearest of these rows, if this kind ``predicts``."""
+        raise NotImplementedError
+
+    def chances(self, queries: Matrix, X: Matrix, k: int) -> Matrix:
+        """Return the share of those k rows that each of ``names`` has."""
+        raise NotImplementedError
 
     def split(self) -> "tuple[Supervision, Supervision] | None":
         """Return most of this and the rest, over the same rows, where :meth:`rate` can be fooled.
@@ -157,6 +255,10 @@ class Supervision(ABC):
     def fit(self, learner: Any, X: Matrix) -> Any:
         """Fit a learner, or any scikit-learn transformer, to this."""
         return learner.fit(*self.arguments(X, kinds_taken(learner)))
+
+    def final_fit(self, learner: Any, X: Matrix) -> Any:
+        """Like :meth:`fit`, for the fit whose warnings the user reads, in the user's own terms."""
+        return self.fit(learner, X)
 
     def prepare(self, learner: Any, X: Matrix) -> Any:
         """Return the task that the learner makes of this."""

@@ -1,44 +1,51 @@
 """Class labels, for all of the rows or for some."""
 
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 from sklearn.utils import check_random_state
 
-from kcml_framework.model.backends import Backend, backend_for, class_neighbors
+from kcml_framework.model.backends import Backend, backend_for
 from kcml_framework.model.constraints import Doublets
 from kcml_framework.registry import advised
-from kcml_framework.supervision.base import Rating, Supervision, rated_rows
+from kcml_framework.supervision.base import Rating, Supervision, kinds_taken, rated_rows
 from kcml_framework.supervision.copies import copies_to_hold_out, nearest_others
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold, make_folds
 from kcml_framework.supervision.labels import (
     UNLABELLED,
     check_classes,
     check_labels,
-    continuous_target,
     unlabelled_marks,
 )
-from kcml_framework.support.arrays import Indices, Labels, Matrix, class_means, row_blocks
+from kcml_framework.supervision.measurements import refuse_ordered
+from kcml_framework.supervision.scoring import Retrieval
+from kcml_framework.support.arrays import Indices, Labels, Matrix, class_means, held, row_blocks
 from kcml_framework.support.checks import check_count
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.warning import warn
+
+# Retrieval is scored among at most this many held-out rows, since its cost grows with the square.
+_RETRIEVAL_ROWS = 5000
+# They are taken in runs of this many classmates, so that small classes have something to find.
+_RUN = 8
+_CLASSES_NAMED = 10
+# From classes this small, a penalty towards zero learns to discard most directions.
+_TINY_CLASS = 2
 
 # By default, as many pairs as the nearest miners give, and enough for small tables too.
 _PAIRS_PER_ROW = 4
 _PAIRS_AT_LEAST = 2000
 # No class gives more similar pairs than one of about this many times the median size would.
 _LARGE_CLASS = 2
-# Whole numbers may be a measurement if there are this many distinct ones, they leave this share of
-# their range unused, and this share of them occur once...
-_MANY_VALUES = 20
-_UNUSED_SHARE = 0.1
-_SINGLE_SHARE = 0.1
-# ...and are taken for one if neighbouring rows' values agree by this many standard errors.
-_ORDER_EVIDENCE = 4.0
 # Added to the votes of the class that wins, so that the largest chance is the prediction's.
 _TIE_BREAK = 1e-9
+
+
+class SmallClassWarning(UserWarning):
+    """A class has fewer rows than the neighbours asked for."""
 
 
 class Classes(Supervision):
@@ -46,12 +53,12 @@ class Classes(Supervision):
 
     measure = "leave-one-out 1-NN accuracy"
     scorings = ("accuracy", "map_at_r", "roc_auc", "eer")
-    trivial_guess = "Always naming the largest class"
-    tuner = "MetricLearnerCV()"
+    score_name, trivial_guess = "accuracy", "Always naming the largest class"
+    converts_to = ("classes",)
+    names: Labels
 
     def __init__(self, labels: Indices, names: Labels | None = None) -> None:
-        self.labels, self.known = labels, np.flatnonzero(labels >= 0)
-        self.n_rows = len(labels)
+        self.labels, self.n_rows = labels, len(labels)
         self.names = np.arange(labels.max() + 1) if names is None else names
 
     @classmethod
@@ -68,40 +75,68 @@ class Classes(Supervision):
         check_classes(names, numbers[~hidden])
         return cls(np.where(hidden, UNLABELLED, numbers), names)
 
+    @cached_property
+    def labelled(self) -> Indices:
+        """The numbers of the rows that have a class."""
+        return np.flatnonzero(self.labels >= 0)
+
+    known = property(lambda self: self.labelled)
+
     @property
     def kind(self) -> str:
-        return "classes" if len(self.known) == len(self.labels) else "partial"
+        return "classes" if len(self.labelled) == len(self.labels) else "partial"
 
     @property
     def size(self) -> int:
-        return len(self.known)
+        return len(self.labelled)
 
     def for_miner(self) -> Indices:
         """Return the classes of the rows that have one."""
-        return self.labels[self.known]
+        return self.labels[self.labelled]
+
+    def class_numbers(self) -> Indices:
+        return self.for_miner()
+
+    def arranged(
+        self, X: Matrix, unlabelled: Matrix | None, neighbors: tuple[int, int]
+    ) -> tuple[Matrix, "Classes"]:
+        """Put the labelled rows first, then the others, and then the extra ``unlabelled`` ones."""
+        warn_of_small_classes(self, *neighbors)
+        labels, extra = self.for_miner(), X[:0] if unlabelled is None else unlabelled
+        # Number the classes as they first appear, so that their spelling cannot steer a miner.
+        order = np.argsort(np.unique(labels, return_index=True)[1])
+        if self.kind == "partial" or unlabelled is not None:
+            X = np.concatenate([X[self.labelled], X[self.labels < 0], extra])
+        labels = np.append(np.argsort(order)[labels], np.full(len(X) - len(labels), UNLABELLED))
+        return X, Classes(labels, self.names[order])
+
+    def rows_given(self, takes: Collection[str]) -> Indices:
+        return super().rows_given(takes) if "partial" in takes else self.labelled
+
+    def final_fit(self, learner: Any, X: Matrix) -> Any:
+        if self.kind == "classes" and "partial" not in kinds_taken(learner):
+            return learner.fit(X, self.row_groups())
+        return self.fit(learner, X)
+
+    def row_groups(self) -> Labels:
+        return self.names[self.labels]
+
+    def describe(self) -> str:
+        return f"{len(self.names):,} classes"
 
     def refuse_measurements(self, X: Matrix) -> None:
-        """Refuse labels that are a measurement in whole numbers."""
-        names, sizes = self.names, np.bincount(self.labels[self.known])
-        if (
-            names.dtype.kind not in "iuf"
-            or len(names) < _MANY_VALUES
-            or len(names) > (1 - _UNUSED_SHARE) * (float(names[-1]) - float(names[0]) + 1)
-            or np.mean(sizes == 1) < _SINGLE_SHARE
-        ):
-            return
-        rows = self.known[rated_rows(len(self.known))]
-        labels = self.labels[rows]
-        nearest = class_neighbors(rankdata(X[rows], axis=0), labels, 0, 1)[1][:, 0]
-        ranks = rankdata(labels) - (len(rows) + 1) / 2
-        if ranks @ ranks[nearest] * np.sqrt(len(rows)) > _ORDER_EVIDENCE * (ranks @ ranks):
-            raise continuous_target(
-                f"it has {len(names):,} values in {len(self.known):,} rows, and rows that are near "
-                "each other have values that are near"
+        refuse_ordered(self.names, self.labels, X, self.labelled[rated_rows(self.size)])
+
+    def check_folds(self, n_folds: int) -> None:
+        if n_folds > self.most_folds(None):
+            raise ValueError(
+                f"{n_folds} folds need a class of at least {n_folds} rows, and the largest has "
+                f"{np.bincount(self.for_miner()).max()}. Lower --folds, or check that --label "
+                "names the column of classes."
             )
 
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
-        (X, y), rows = self._labelled(X), rated_rows(len(self.known))
+        (X, y), rows = self._labelled(X), rated_rows(len(self.labelled))
         nearest = backend_for(backend).nearest_neighbors(X[rows], X, 1, excluded=rows)[:, 0]
         return Rating.of(y[nearest] == y[rows])
 
@@ -110,7 +145,7 @@ class Classes(Supervision):
         return np.asarray(X - class_means(X, y).astype(X.dtype)[y])[np.bincount(y)[y] > 1]
 
     def pairs(self, random: np.random.RandomState) -> Doublets:
-        return draw_pairs(self.labels[self.known], None, random).renumbered(self.known)
+        return draw_pairs(self.labels[self.labelled], None, random).renumbered(self.labelled)
 
     def folds(self, cv: Any, X: Any, groups: Any, random: Any, scoring: str = "") -> list[Fold]:
         """Split the rows. Classes too small to be both learned and scored are held out whole."""
@@ -162,7 +197,7 @@ class Classes(Supervision):
         y = self.labels
         rows, own = fold.train[y[fold.train] >= 0], None
         if fold.searches_all:
-            rows, own = self.known, np.searchsorted(self.known, fold.test)
+            rows, own = self.labelled, np.searchsorted(self.labelled, fold.test)
         elif not np.isin(y[fold.test], y[rows]).any():
             rows, own = fold.test, np.arange(len(fold.test))
         neighbors = nearest_others(X[fold.test], X[rows], max(ks), own, fold.copies_among(rows))
@@ -171,6 +206,16 @@ class Classes(Supervision):
             fold.copies_among(fold.test),
         )
         return [Rating.of(vote(labels[:, :k]) == y[fold.test], copies) for k in ks]
+
+    def scores(self, X: Matrix, fold: Fold, ks: Sequence[int], scoring: str) -> list[Rating]:
+        if scoring != "map_at_r":
+            return super().scores(X, fold, ks, scoring)
+        test = fold.distinct_test
+        rows = test[self.labels[test].argsort(kind="stable")]
+        step = -(-len(rows) // _RETRIEVAL_ROWS)
+        rows = test if step == 1 else rows[np.arange(len(rows)) // _RUN % step == 0]
+        retrieval = Retrieval.of(*2 * (held(X[rows]), self.labels[rows]))
+        return [Rating.of(retrieval.precisions_at_r())] * len(ks)
 
     def trivial_score(self) -> float:
         return float(np.bincount(self.for_miner()).max() / self.size)
@@ -244,7 +289,7 @@ class Classes(Supervision):
         ]
 
     def _labelled(self, X: Matrix) -> tuple[Matrix, Indices]:
-        return (X if self.kind == "classes" else X[self.known]), self.labels[self.known]
+        return (X if self.kind == "classes" else X[self.labelled]), self.labels[self.labelled]
 
 
 def _held_together(scoring: str) -> int:
@@ -291,3 +336,21 @@ def draw_pairs(y: Indices, n_pairs: int | None, random: np.random.RandomState) -
     anchors, picks = draw(total - total // 2, len(y) - sizes)
     dissimilar = np.column_stack([anchors, picks + sizes[anchors] * (picks >= starts[anchors])])
     return Doublets(order[np.concatenate([similar, dissimilar])], np.arange(total) < total // 2)
+
+
+def warn_of_small_classes(known: Classes, n_similar: int, n_dissimilar: int) -> None:
+    """Name the classes that cannot give each row this many neighbours."""
+    sizes = np.bincount(known.for_miner())
+    small = known.names[(sizes <= n_similar) | (sizes.sum() - sizes < n_dissimilar)].tolist()
+    if small:
+        more = f" and {len(small) - _CLASSES_NAMED} more" if len(small) > _CLASSES_NAMED else ""
+        mostly = bool(np.median(sizes) <= _TINY_CLASS)
+        advice = (
+            f" With such classes, {advised('pairs')} and {known.tuner} are the safest." * mostly
+        )
+        warn(
+            f"Classes {small[:_CLASSES_NAMED]}{more} have too few rows for {n_similar} neighbours "
+            f"inside the class and {n_dissimilar} outside it; those there are will be used."
+            f"{advice}",
+            SmallClassWarning,
+        )

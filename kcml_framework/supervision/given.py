@@ -15,7 +15,7 @@ from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision, shuffled
 from kcml_framework.supervision.copies import copies_to_hold_out
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold, make_folds
-from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector
+from kcml_framework.support.arrays import Indices, Matrix
 
 # Ratings use at most about this many pairs of rows.
 _RATED_PAIRS = 200_000
@@ -35,7 +35,7 @@ class Given(Supervision):
     measure = "agreement with the constraints"
     scorings = ("accuracy", "roc_auc", "eer")
     tuner = "MetricLearnerCV().fit_constraints"
-    predicts = False
+    predicts, tries_cosine = False, True
 
     def __init__(self, constraints: Constraints, n_rows: int) -> None:
         self.constraints, self.n_rows = constraints, n_rows
@@ -66,6 +66,15 @@ class Given(Supervision):
     @property
     def size(self) -> int:
         return len(self.constraints)
+
+    def describe(self) -> str:
+        name = type(self.constraints).__name__.lower().replace("doublets", "pairs")
+        return f"{self.size:,} {name}"
+
+    def error_name(self, scoring: str, k: int) -> str:
+        return (
+            "share in the wrong order" if scoring == "accuracy" else super().error_name(scoring, k)
+        )
 
     def completed(self) -> "Given":
         """Return these constraints, with random pairs as dissimilar if all are similar pairs.
@@ -184,13 +193,6 @@ class Given(Supervision):
         heads = self.constraints.indices[:, 0]
         tangled = np.bincount(groups[heads]).max() > max(_LARGEST_GROUP * len(heads), 1)
         return rows if tangled else groups
-
-
-def sides(constraints: Constraints) -> tuple[Indices, Mask, Vector]:
-    """Return every pair in the constraints, whether it should be near, and its weight."""
-    pairs, signs = constraints.terms()
-    weights = np.broadcast_to(constraints.weights[:, None], signs.shape)
-    return pairs.reshape(-1, 2), signs.ravel() < 0, weights.ravel()
 
 
 def term_distances(X: Matrix, constraints: Constraints) -> Matrix:

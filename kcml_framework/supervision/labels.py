@@ -7,14 +7,11 @@ import numpy as np
 from sklearn.utils import column_or_1d
 
 from kcml_framework.registry import advised
+from kcml_framework.supervision.measurements import refuse_all_distinct, refuse_fractions
 from kcml_framework.support.arrays import Indices, Labels, Mask, Vector, untensored
 
 #: The label of a row that has none.
 UNLABELLED = -1
-
-
-class MeasurementsError(ValueError):
-    """Labels that should be classes look like a numeric target."""
 
 
 def check_labels(y: Any, n_rows: int) -> tuple[Labels, Indices]:
@@ -25,8 +22,7 @@ def check_labels(y: Any, n_rows: int) -> tuple[Labels, Indices]:
     if labels.dtype.kind == "f":
         if not np.isfinite(labels).all():
             raise _missing_label(int(np.argmin(np.isfinite(labels))), "NaN or infinity")
-        if (fractional := labels != np.round(labels)).any():
-            raise continuous_target(f"it holds {labels[fractional][0]}")
+        refuse_fractions(labels)
     classes, numbers = np.unique(labels, return_inverse=True)
     return classes, numbers
 
@@ -38,11 +34,7 @@ def check_classes(classes: Labels, numbers: Indices) -> None:
             f"y has only one class ({classes.tolist()[0]!r}). A metric is learned by telling "
             "classes apart, so give rows of at least two."
         )
-    if len(classes) == len(numbers):
-        raise (MeasurementsError if classes.dtype.kind in "iuf" else ValueError)(
-            "Every row is in a class of its own, so no two rows are similar. y looks continuous "
-            f"or like an ID: give class labels, or for a numeric target use {advised('target')}."
-        )
+    refuse_all_distinct(classes, len(numbers))
 
 
 def check_target(y: Any, n_rows: int) -> Vector:
@@ -64,15 +56,6 @@ def unlabelled_marks(y: Any, n_rows: int, mark: Any = UNLABELLED) -> Mask:
     """Say which labels are the mark, which NumPy turns into text if the other labels are text."""
     spellings = {str(mark), *([str(float(mark))] if isinstance(mark, Real) else [])}
     return np.array([str(label) in spellings for label in _column(y, n_rows).tolist()])
-
-
-def continuous_target(evidence: str) -> ValueError:
-    """Return the error for numbers given in place of classes."""
-    return MeasurementsError(
-        f"Unknown label type: y looks continuous ({evidence}), and class labels are needed. For a "
-        f'numeric target use {advised("target")}, or scoring="r2" to tune or compare. Bin it for '
-        "other methods or, if these do name classes, pass y.astype(str)."
-    )
 
 
 def _column(y: Any, n_rows: int) -> Labels:

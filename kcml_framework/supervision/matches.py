@@ -32,6 +32,8 @@ class Matches(Given):
     measure = f"nDCG@{DEPTH}"
     scorings = ("ndcg", "mrr", "recall")
     tuner = "MetricLearnerCV().fit_search"
+    # A search starts from the plain cosine, and its learners bring their own scaling.
+    scalable = tries_cosine = False
 
     def __init__(self, pairs: Indices, relevance: Vector, n_queries: int, n_documents: int) -> None:
         order = np.lexsort(pairs.T[::-1])
@@ -96,13 +98,6 @@ class Matches(Given):
     @property
     def size(self) -> int:
         return len(self.asked)
-
-    def __len__(self) -> int:
-        return self.n_rows
-
-    def for_miner(self) -> "Matches":
-        """Return what a miner of matches takes as its ``y``: this."""
-        return self
 
     def grades(self, queries: Indices, documents: Indices) -> Matrix:
         """Return the relevance to each query of each document in its row."""
@@ -211,7 +206,10 @@ class Matches(Given):
         return self.merits(*self.parted(X), np.unique(self.tested(fold).indices[:, 0]), DEPTH)
 
     def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> list[Rating]:
-        return [Rating.of(self.searched(X, fold)[self.scorings[0]])] * len(ks)
+        return self.scores(X, fold, ks, self.scorings[0])
+
+    def scores(self, X: Matrix, fold: Fold, ks: Sequence[int], scoring: str) -> list[Rating]:
+        return [Rating.of(self.searched(X, fold)[scoring])] * len(ks)
 
     def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Any]:
         return X, self

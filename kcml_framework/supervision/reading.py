@@ -10,6 +10,7 @@ from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.labels import UNLABELLED, unlabelled_marks
 from kcml_framework.supervision.matches import Matches
+from kcml_framework.supervision.measurements import MeasurementsError
 from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import Matrix
 from kcml_framework.support.warning import warn
@@ -24,27 +25,63 @@ _CALLS = {
 }
 
 
-def supervision_of(X: Matrix, y: Any, takes: Collection[str]) -> Classes | Target | Matches:
-    """Check y, as a target or as labels; matches are checked already."""
-    if isinstance(y, Matches):
-        if y.kind not in takes:
+def supervision_of(X: Matrix, y: Any, takes: Collection[str]) -> Supervision:
+    """Check y as a target or as labels, whichever is taken; or return a ``Supervision`` given."""
+    if isinstance(y, Supervision):
+        if y.kind not in set(takes) - {"constraints"}:
             raise ValueError(
-                "This method does not learn from queries and documents. Use "
-                f"{advised('search')}, or give it a miner that takes matches."
+                f"This method does not learn from {_described(y.kind)[0]}. Use "
+                f"{advised('search') if y.kind == 'matches' else 'another'}, or give it a miner "
+                f"that takes {y.kind}."
             )
-        return y
-    if "matches" in takes and "classes" not in takes:
-        raise ValueError("This learns from queries and documents. Use fit_search in place of fit.")
+        return _of_length(y, len(X))
     if "target" in takes:
         return Target.of(y, len(X))
+    if takes and not {"classes", "partial"} & set(takes):
+        taken, call = _described(min(takes, key="constraints".__eq__))
+        raise ValueError(f"This learns from {taken}. Use {call} in place of fit(X, y).")
     classes = Classes.of(y, len(X), UNLABELLED if "partial" in takes else None)
     classes.refuse_measurements(X)
     return classes
 
 
+def classes_or_target(X: Matrix, y: Any, takes: Collection[str]) -> Supervision:
+    """Like :func:`supervision_of`, but labels that look like measurements become a target."""
+    try:
+        return supervision_of(X, y, takes)
+    except MeasurementsError:
+        return Target.of(y, len(X))
+
+
+def is_regression(scoring: str | None, learner: object = None) -> bool:
+    """Say whether this scoring, or this learner, takes ``y`` as a numeric target."""
+    return scoring in Target.scorings or "target" in kinds_taken(learner)
+
+
+def is_search(learners: Sequence[Any], y: Any, scoring: str) -> bool:
+    """Say whether X and y are meant as queries and documents, row for row."""
+    adapting = any(learner.takes()[0] == "matches" for learner in learners)
+    return not isinstance(y, Supervision) and (adapting or scoring in Matches.scorings)
+
+
+def scoring_for(y: Any, scoring: str) -> str:
+    """Return the scoring to use. For a ``Supervision``, the default stands for its own first."""
+    return y.scorings[0] if isinstance(y, Supervision) and scoring == "accuracy" else scoring
+
+
+def _described(kind: str) -> tuple[str, str]:
+    return _CALLS.get(kind, (kind, "a Supervision of that kind as y"))
+
+
+def _of_length(supervision: Supervision, n_rows: int) -> Supervision:
+    if supervision.n_rows != n_rows:
+        raise ValueError(f"X has {n_rows} rows but y describes {supervision.n_rows}.")
+    return supervision
+
+
 def not_taken(learner: Any, kind: str) -> ValueError:
     """Return the error for supervision that a learner does not take, with what would work."""
-    taken, call = _CALLS[learner.takes()[0]]
+    taken, call = _described(learner.takes()[0])
     purpose = {"constraints": "pairs", "matches": "search"}.get(kind, kind)
     return ValueError(
         f"{type(learner).__name__} learns from {taken}, not from {_CALLS[kind][0]}. Use {call}, "
@@ -57,8 +94,8 @@ def supervision_for(
 ) -> Supervision:
     """Check what several learners are to be scored on: constraints, a target, or labels."""
     known: Supervision
-    if isinstance(y, Matches):
-        known = y
+    if isinstance(y, Supervision):
+        known = _of_length(y, n_rows)
     elif isinstance(y, Constraints):
         known = Given.of(y, n_rows)
     elif scoring in Target.scorings:

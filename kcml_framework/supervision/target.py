@@ -1,6 +1,7 @@
 """A number for each row."""
 
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.copies import copies_to_hold_out, nearest_others
 from kcml_framework.supervision.folds import Fold, make_folds
 from kcml_framework.supervision.labels import check_target
-from kcml_framework.support.arrays import Indices, Matrix, Vector
+from kcml_framework.support.arrays import Indices, Labels, Matrix, Vector
 
 # One neighbour's value is too noisy a prediction to rate a distance by.
 _RATED_NEIGHBORS = 5
@@ -25,7 +26,8 @@ class Target(Supervision):
 
     measure = "leave-one-out 5-NN R²"
     scorings = ("r2",)
-    trivial_guess = "Always giving the mean"
+    score_name, trivial_guess = "R²", "Always giving the mean"
+    converts_to = ("classes",)
     tuner = 'MetricLearnerCV(scoring="r2")'
 
     def __init__(self, values: Vector) -> None:
@@ -54,6 +56,15 @@ class Target(Supervision):
         """Return the values with a mean of 0 and a variance of 1."""
         centred = self.values - self.values.mean()
         return np.asarray(centred / (centred.std() or 1.0))
+
+    def row_groups(self) -> Labels:
+        """Name the quintile of the target that each row is in."""
+        edges = np.unique(np.quantile(self.values, np.linspace(0, 1, 6)))
+        names = [f"{n}: {a:.4g} to {b:.4g}" for n, (a, b) in enumerate(pairwise(edges), 1)]
+        return np.array(names)[np.searchsorted(edges[1:-1], self.values)]
+
+    def describe(self) -> str:
+        return "a numeric target"
 
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
         y, rows, k = self.for_miner(), rated_rows(len(X)), min(_RATED_NEIGHBORS, len(X) - 1)

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from kcml_framework.supervision.measurements import mostly_distinct
+from kcml_framework.support.arrays import Labels
 from kcml_framework.tables.cells import Text, folded, is_gap, is_number, is_numeric_gap, tidy
 from kcml_framework.tables.dates import DATE
 from kcml_framework.tables.table import Table, default_name
@@ -14,7 +16,7 @@ from kcml_framework.tables.table import Table, default_name
 # Enough values to show a column's kind.
 _SAMPLE_VALUES = 500
 # In fewer rows, a real measurement could well count 1, 2, 3, and real categories be all different.
-SHORTEST_RUNNING_NUMBER, _FEWEST_UNIQUE = 10, 3
+_SHORTEST_RUNNING_NUMBER, _FEWEST_UNIQUE = 10, 3
 # With fewer rows, whole numbers may well all differ by chance.
 _FEWEST_TO_SUSPECT = 30
 # At most this many different words, or this share of the values, are taken for slips.
@@ -91,5 +93,11 @@ def is_running_number(table: Table, column: int, values: Any) -> bool:
         return len(np.unique(values)) == len(values)
     if values.min() in (0, 1) and np.ptp(values) == len(values) - 1 and never_repeats(values):
         return True
-    counts_up = len(values) >= SHORTEST_RUNNING_NUMBER and bool((np.diff(values) == 1).all())
+    counts_up = len(values) >= _SHORTEST_RUNNING_NUMBER and bool((np.diff(values) == 1).all())
     return counts_up and (column == 0 or values[0] <= 1)
+
+
+def are_measurements(labels: Labels) -> bool:
+    """Whether labels that were read as text are numbers, and mostly differ."""
+    as_text = labels.dtype.kind == "U"
+    return as_text and mostly_distinct(labels) and all(map(is_number, np.unique(labels)))

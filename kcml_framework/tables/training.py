@@ -8,7 +8,7 @@ import numpy as np
 from kcml_framework.support.files import PathLike
 from kcml_framework.support.threads import parallel_map
 from kcml_framework.tables import kinds
-from kcml_framework.tables.cells import Text, is_number
+from kcml_framework.tables.cells import Text
 from kcml_framework.tables.dataset import Dataset, assemble, category_codes, read_labels, spellings
 from kcml_framework.tables.encoding import REMEMBERED, Column, Encoding
 from kcml_framework.tables.errors import MOST_LISTED, TableError, counted, listed, quoted
@@ -99,12 +99,11 @@ class _Survey:
             y, self.kept, self.exact = read_labels(text, self.missing, named, table.notes)
             if words := sorted(set(text.among(~self.kept).cells()) - {""}):
                 hint = f" To keep {listed(words)} as a class, use --missing ''."
-            classes = np.unique(y).tolist() if y.dtype.kind == "U" and not named else []
-            many = 2 * len(classes) > len(y) > kinds.SHORTEST_RUNNING_NUMBER
-            self.numeric = many and all(map(is_number, classes))
+            self.numeric = not named and kinds.are_measurements(y)
             if self.numeric and numeric is not None:
+                some = listed(np.unique(y).tolist())
                 raise TableError(
-                    f"{table.source}: the labels are measurements ({listed(classes)}). Choose "
+                    f"{table.source}: the labels are measurements ({some}). Choose "
                     "another --label, or use --target in `fit` or --scoring r2 in `compare`."
                 )
         if self.numeric:

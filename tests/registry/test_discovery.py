@@ -11,10 +11,11 @@ from kcml_framework import (
     name_of,
     register,
     registered,
+    registry,
     resolve,
     unregister,
 )
-from kcml_framework.registry import carrying_plugins, discovery
+from kcml_framework.registry import carrying_plugins
 from kcml_plugins.losses import Hinge, HuberHinge
 
 SOURCE = """
@@ -109,7 +110,7 @@ def test_registering_again_replaces_and_unregistering_removes():
 def test_parts_registered_by_hand_travel_with_a_job(monkeypatch):
     register(Offer({"mine": HuberHinge}))
     job = pickle.dumps(carrying_plugins(resolve))
-    monkeypatch.setattr(discovery, "_REGISTRY", discovery._Registry())
+    monkeypatch.setattr(registry, "_REGISTRY", registry._Registry())
     assert type(pickle.loads(job)("loss", "mine")) is HuberHinge
 
 

@@ -23,7 +23,7 @@ class RCA(InverseMethod):
     def terms(self, task: Task) -> list[tuple[float, Scatter]]:
         if task.y is None:
             return [(2.0, self.pair_scatter(task, similar=True))]
-        residuals = task.known().residuals(task.X)
+        residuals = task.supervision.residuals(task.X)
         # A row that is alone in its class counts in the mean, with a residual of zero.
         scatter = self.scatter(task, residuals, np.ones(len(residuals)))
         return [(len(task.y) / len(residuals), scatter)]

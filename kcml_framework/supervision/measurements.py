@@ -1,0 +1,73 @@
+"""Deciding that labels which were given as classes are measurements, and so a numeric target."""
+
+import numpy as np
+from scipy.stats import rankdata
+
+from kcml_framework.model.backends import class_neighbors
+from kcml_framework.registry import advised
+from kcml_framework.support.arrays import Indices, Labels, Matrix
+
+# With more rows than this, labels that mostly differ are no accident.
+_FEW_ROWS = 10
+# Whole numbers may be a measurement if there are this many distinct ones, they leave this share of
+# their range unused, and this share of them occur once...
+_MANY_VALUES = 20
+_UNUSED_SHARE = 0.1
+_SINGLE_SHARE = 0.1
+# ...and are taken for one if neighbouring rows' values agree by this many standard errors.
+_ORDER_EVIDENCE = 4.0
+
+
+class MeasurementsError(ValueError):
+    """Labels that should be classes look like a numeric target."""
+
+
+def mostly_distinct(labels: Labels) -> bool:
+    """Say whether labels that spell numbers have too many different values to be classes."""
+    return 2 * len(np.unique(labels)) > len(labels) > _FEW_ROWS
+
+
+def refuse_fractions(labels: Labels) -> None:
+    """Refuse numbers that are not all whole."""
+    if (fractional := labels != np.round(labels)).any():
+        raise _continuous(f"it holds {labels[fractional][0]}")
+
+
+def refuse_all_distinct(names: Labels, n_rows: int) -> None:
+    """Refuse labels that differ in every row."""
+    if len(names) == n_rows:
+        raise (MeasurementsError if names.dtype.kind in "iuf" else ValueError)(
+            "Every row is in a class of its own, so no two rows are similar. y looks continuous "
+            f"or like an ID: give class labels, or for a numeric target use {advised('target')}."
+        )
+
+
+def refuse_ordered(names: Labels, labels: Indices, X: Matrix, sample: Indices) -> None:
+    """Refuse many uneven whole numbers, if rows that are near have values that are near.
+
+    ``labels`` gives each row's place in ``names``. Nearness is judged on the ``sample`` of rows.
+    """
+    sizes = np.bincount(labels[labels >= 0])
+    if (
+        names.dtype.kind not in "iuf"
+        or len(names) < _MANY_VALUES
+        or len(names) > (1 - _UNUSED_SHARE) * (float(names[-1]) - float(names[0]) + 1)
+        or np.mean(sizes == 1) < _SINGLE_SHARE
+    ):
+        return
+    nearest = class_neighbors(rankdata(X[sample], axis=0), labels[sample], 0, 1)[1][:, 0]
+    ranks = rankdata(labels[sample]) - (len(sample) + 1) / 2
+    if ranks @ ranks[nearest] * np.sqrt(len(sample)) > _ORDER_EVIDENCE * (ranks @ ranks):
+        raise _continuous(
+            f"it has {len(names):,} values in {sizes.sum():,} rows, and rows that are near "
+            "each other have values that are near"
+        )
+
+
+def _continuous(evidence: str) -> ValueError:
+    """Return the error for numbers given in place of classes."""
+    return MeasurementsError(
+        f"Unknown label type: y looks continuous ({evidence}), and class labels are needed. For a "
+        f'numeric target use {advised("target")}, or scoring="r2" to tune or compare. Bin it for '
+        "other methods or, if these do name classes, pass y.astype(str)."
+    )
