@@ -9,8 +9,12 @@ from typing import Any
 
 from kcml_framework import extend
 from kcml_framework.compute.host import HOST
+from kcml_framework.evaluation.adapting import adapt_embeddings
 from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
 from kcml_framework.evaluation.comparison import compare
+from kcml_framework.evaluation.experiment import compare_table
+from kcml_framework.evaluation.fitting import fit_table
+from kcml_framework.evaluation.report import describe
 from kcml_framework.evaluation.scores import (
     SearchScores,
     equal_error_rate,
@@ -29,6 +33,9 @@ from kcml_framework.learning.tuples import PairClassifier, QuadrupletClassifier,
 from kcml_framework.metric.decision import Decision
 from kcml_framework.metric.file import ModelFileError
 from kcml_framework.metric.metric import Metric
+from kcml_framework.metric.neighbors import find_neighbors
+from kcml_framework.metric.tables import score_pairs, transform_table
+from kcml_framework.metric.votes import explain_table, predict_table
 from kcml_framework.model.backends import HOSTS
 from kcml_framework.model.constraints import Doublets, Quadruplets, Triplets
 from kcml_framework.model.kernels import doublet_kernel, triplet_kernel
@@ -44,7 +51,10 @@ from kcml_framework.moved import MovedModules
 from kcml_framework.registry import PluginWarning, register, registered, unregister
 from kcml_framework.supervision.classes import SmallClassWarning
 from kcml_framework.support.memory import TooLargeError
-from kcml_framework.support.warning import NoGainWarning
+from kcml_framework.support.messages import NoGainWarning, Note
+from kcml_framework.tables.constraints import TupleFile
+from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.writing import TableResult
 
 __all__ = [
     "Decision",
@@ -63,32 +73,45 @@ __all__ = [
     "Miner",
     "ModelFileError",
     "NoGainWarning",
+    "Note",
     "PairClassifier",
     "PluginWarning",
     "QuadrupletClassifier",
     "Quadruplets",
+    "ReadOptions",
     "Recipe",
     "Regularizer",
     "SearchScores",
     "SmallClassWarning",
     "Solution",
     "Solver",
+    "TableResult",
     "TooLargeError",
     "TripletClassifier",
     "Triplets",
+    "TupleFile",
     "UnboundedError",
     "UnsupportedError",
+    "adapt_embeddings",
     "compare",
+    "compare_table",
+    "describe",
     "doublet_kernel",
     "equal_error_rate",
+    "explain_table",
+    "find_neighbors",
+    "fit_table",
     "hookimpl",
     "knn_error",
     "map_at_r",
     "pair_roc_auc",
+    "predict_table",
     "recall_at_k",
     "register",
     "registered",
+    "score_pairs",
     "search_scores",
+    "transform_table",
     "triplet_kernel",
     "true_accept_rate",
     "unregister",

@@ -106,9 +106,9 @@ from kcml_framework.support.arrays import (
 from kcml_framework.support.checks import check_choice, check_count, check_number, import_extra
 from kcml_framework.support.linalg import eigh, svd
 from kcml_framework.support.memory import TooLargeError, memory_shortfall, require_memory
+from kcml_framework.support.messages import Note, Setting, note_of, warn
 from kcml_framework.support.progress import log, report_progress
 from kcml_framework.support.threads import parallel_map, parallel_run, thread_count
 from kcml_framework.support.validation import check_rows, check_tuples, distinct_rows
-from kcml_framework.support.warning import warn
 
 __all__ = [name for name in dir() if name[0] != "_"]

@@ -17,8 +17,8 @@ from kcml_framework.model.miner import Miner
 from kcml_framework.model.regularizer import Regularizer
 from kcml_framework.model.solver import Solver
 from kcml_framework.support.checks import check_choice
+from kcml_framework.support.messages import Setting, warn
 from kcml_framework.support.progress import report_progress
-from kcml_framework.support.warning import warn
 
 Result = TypeVar("Result")
 
@@ -163,9 +163,10 @@ def preset(purpose: str) -> list[Any]:
     return offered
 
 
-def advised(purpose: str) -> str:
-    """Return the class name of the first method offered for a purpose, to put in a message."""
-    return type(resolve("method", preset(purpose)[0])).__name__
+def advised(purpose: str) -> Setting:
+    """Return the first method offered for a purpose, to put in a message."""
+    name = preset(purpose)[0]
+    return Setting("method", name, type(resolve("method", name)).__name__)
 
 
 def name_of(kind: str, part: object) -> str:

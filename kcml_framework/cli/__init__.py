@@ -3,17 +3,17 @@
 import click
 
 from kcml_framework.cli.adapt import adapt_command
+from kcml_framework.cli.apply import (
+    explain_command,
+    neighbors_command,
+    predict_command,
+    score_command,
+    transform_command,
+)
 from kcml_framework.cli.compare import compare_command
-from kcml_framework.cli.explain import explain_command
-from kcml_framework.cli.export import export_command
+from kcml_framework.cli.describe import export_command, inspect_command, plugins_command
 from kcml_framework.cli.failures import PlainGroup
 from kcml_framework.cli.fit import fit_command
-from kcml_framework.cli.inspect import inspect_command
-from kcml_framework.cli.neighbors import neighbors_command
-from kcml_framework.cli.plugins import plugins_command
-from kcml_framework.cli.predict import predict_command
-from kcml_framework.cli.score import score_command
-from kcml_framework.cli.transform import transform_command
 
 __all__ = ["main"]
 

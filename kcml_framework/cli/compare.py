@@ -1,12 +1,13 @@
 """``kcml compare``."""
 
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
-from kcml_framework.cli.experiment import DEFAULT_FOLDS, Experiment
 from kcml_framework.cli.options import (
+    INPUT,
+    OUTPUT,
     READING,
     PresetOption,
     jobs_option,
@@ -15,18 +16,14 @@ from kcml_framework.cli.options import (
     reading_options,
     refuse,
     scoring_option,
+    tuple_options,
 )
-from kcml_framework.cli.paths import INPUT, OUTPUT, check_output
-from kcml_framework.cli.spelling import in_flags
-from kcml_framework.cli.terminal import show, show_json, show_table, tell
-from kcml_framework.cli.tuples import TupleOptions, tuple_options
-from kcml_framework.evaluation.comparison import compare
+from kcml_framework.cli.output import check_output
+from kcml_framework.cli.terminal import in_flags, show, show_json, show_table, tell
+from kcml_framework.evaluation.experiment import compare_table
 from kcml_framework.evaluation.report import HEADINGS, table_cells, table_remarks
-from kcml_framework.registry import preset, registered, resolve
-from kcml_framework.supervision.base import kinds_taken
-from kcml_framework.supervision.target import Target
-from kcml_framework.support.checks import check_choice
-from kcml_framework.tables import ReadOptions
+from kcml_framework.supervision.folds import USUAL_FOLDS
+from kcml_framework.supervision.reading import is_regression
 
 
 @click.command("compare")
@@ -47,7 +44,7 @@ from kcml_framework.tables import ReadOptions
 @click.option(
     "--folds",
     type=click.IntRange(2),
-    help=f"Cross-validate all rows in this many folds. By default {DEFAULT_FOLDS}, or the "
+    help=f"Cross-validate all rows in this many folds. By default {USUAL_FOLDS}, or the "
     "official split of an .npz with n_train.",
 )
 @click.option("--pca", type=click.IntRange(1), metavar="N", help="First reduce to N dimensions.")
@@ -56,80 +53,32 @@ from kcml_framework.tables import ReadOptions
 @click.option("--report", type=OUTPUT, help="Also write the table and pictures to an .html page.")
 @reading_options(training=True)
 def compare_command(
-    *,
-    data: Path | None,
-    label: str | None,
-    tuples: TupleOptions,
-    scoring: str | None,
-    methods: tuple[str, ...],
-    k: int,
-    folds: int | None,
-    pca: int | None,
-    n_jobs: int | None,
-    as_json: bool,
-    report: Path | None,
-    reading: ReadOptions,
+    *, methods: tuple[str, ...], as_json: bool, report: Path | None, **given: Any
 ) -> None:
     """Compare methods by their error on held-out rows.
 
     Euclidean distance and linear discriminant analysis (but for tuples) are included. Without
     DATA, it runs on the wine data that comes with scikit-learn.
     """
-    if data is None:
+    if given["data"] is None:
         refuse(("label", "pairs", "triplets", *READING), "without a DATA file")
-    scoring = scoring or "accuracy"
-    kind = "constraints" if tuples.path else "target" if scoring in Target.scorings else "classes"
-    if kind != "classes":
+    given["scoring"] = given["scoring"] or "accuracy"
+    if given["tuples"].path or is_regression(given["scoring"]):
         refuse(["report"], "without class labels, which its pictures need")
-    usual = "demo" if data is None else "compare" if kind == "classes" else f"compare_{kind}"
-    names = _method_names(methods or preset(usual), kind)
-    if report:
-        check_output(report, [".html", ".htm"], data)
-    experiment = Experiment.prepare(data, label, reading, folds, pca, tuples, scoring)
-    if k > (fewest := min(len(fold.train) for fold in experiment.folds)):
-        raise ValueError(f"--k {k} is more than the {fewest} rows to train on. Lower it.")
-    tell(*experiment.notes())
-
-    table = compare(
-        {name: name for name in names},
-        experiment.dataset.X_with_gaps,
-        experiment.y,
-        k=k,
-        scoring=scoring,
-        cv=experiment.folds,
-        preprocessor=experiment.make_preprocessor(),
-        n_jobs=n_jobs,
-    )
-    if as_json:
-        rows, features = experiment.dataset.X.shape
-        setting = {"data": experiment.name, "n_rows": rows, "n_features": features, "pca": pca}
-        results = table.reset_index().to_dict("records")
-        show_json(
-            setting
-            | {"k": k, "scoring": scoring, "n_folds": len(experiment.folds), "results": results}
-        )
-    else:
-        show(experiment.summary(k))
-        show()
-        show_table(HEADINGS, table_cells(table), right=range(1, len(HEADINGS)))
-    tell(*(in_flags(" ".join(remark.split())) for remark in table_remarks(table)))
-    if report:
-        experiment.write_report(report, table, names, k)
-        tell(f"Wrote {report}.")
-    if all(table.loc[names, "failure"]):
-        raise ValueError("Every method failed, for the reasons above.")
-
-
-def _method_names(given: Sequence[str], kind: str) -> list[str]:
-    names = list(dict.fromkeys(name.strip() for each in given for name in each.split(",")))
-    known = list(registered("method"))
-    if names == ["all"]:
-        takes = {name: kinds_taken(resolve("method", name)) for name in known}
-        if kind == "classes":
-            return [name for name in known if kind in takes[name] or not takes[name]]
-        return [name for name in known if kind in takes[name]]
-    if "all" in names:
+    names = list(dict.fromkeys(name.strip() for each in methods for name in each.split(",")))
+    if "all" in names and len(names) > 1:
         raise click.UsageError("--method all already includes the others. Give it alone.")
-    for name in names:
-        check_choice("method", name, sorted(known))
-    return names
+    if report:
+        check_output(report, [".html", ".htm"], given["data"])
+    result = compare_table(methods=names, **given)
+    if as_json:
+        show_json(result.facts | {"results": result.table.reset_index().to_dict("records")})
+    else:
+        show(result.summary, "")
+        show_table(HEADINGS, table_cells(result.table), right=range(1, len(HEADINGS)))
+    tell(*(" ".join(in_flags(remark).split()) for remark in table_remarks(result.table)))
+    if report:
+        result.write_report(report)
+        tell(f"Wrote {report}.")
+    if not result.methods:
+        raise ValueError("Every method failed, for the reasons above.")

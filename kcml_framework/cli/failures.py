@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
-from kcml_framework.cli.spelling import in_flags
-from kcml_framework.cli.terminal import printable, tell
-from kcml_framework.support.progress import progress_bars
-from kcml_framework.tables import TableError
+from kcml_framework.cli.terminal import in_flags, printable, tell
+from kcml_framework.support.memory import TooLargeError
+from kcml_framework.support.messages import LISTENER
+from kcml_framework.support.progress import progress_bars, set_within
 
 # The statuses that a shell reports for SIGINT and SIGPIPE.
 INTERRUPTED, PIPE_CLOSED = 130, 141
@@ -22,7 +22,7 @@ class PlainGroup(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with warnings.catch_warnings(), progress_bars():
+            with warnings.catch_warnings(), progress_bars(), set_within(LISTENER, tell):
                 warnings.showwarning = _WarningPrinter()
                 return super().invoke(ctx)
         except KeyboardInterrupt:
@@ -43,21 +43,20 @@ class _WarningPrinter:
         self.shown: set[str] = set()
 
     def __call__(self, message: Warning | str, *place: Any, **named: Any) -> None:
-        text = " ".join(str(message).split())
+        text = " ".join(in_flags(message).split())
         if text not in self.shown:
             self.shown.add(text)
-            tell(f"Warning: {in_flags(text)}")
+            tell(f"Warning: {text}")
 
 
 def _explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     # NumPy's own MemoryError gives a size but no remedy.
-    if isinstance(error, MemoryError) and not type(error).__module__.startswith("kcml"):
+    if isinstance(error, MemoryError) and not isinstance(error, TooLargeError):
         detail = f" ({error})" if str(error) else ""
         return f"The memory ran out{detail}. Use fewer rows or fewer columns."
-    # The reader's errors quote the file, and name flags already.
-    return str(error) if isinstance(error, TableError) else in_flags(str(error))
+    return in_flags(error)
 
 
 def _discard_output() -> None:

@@ -1,14 +1,13 @@
 """``kcml fit``."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from kcml_framework.cli.learners import make_learner
-from kcml_framework.cli.models import row_names, target_option
 from kcml_framework.cli.options import (
+    INPUT,
+    OUTPUT,
     PresetOption,
     device_option,
     jobs_option,
@@ -16,23 +15,19 @@ from kcml_framework.cli.options import (
     reading_options,
     refuse,
     scoring_option,
+    target_option,
+    tuple_options,
 )
-from kcml_framework.cli.paths import INPUT, OUTPUT, check_output
-from kcml_framework.cli.results import check_result, give_result
-from kcml_framework.cli.summary import context_lines, fit_lines, held_out_lines
-from kcml_framework.cli.terminal import show, tell
-from kcml_framework.cli.tuples import TupleOptions, tuple_options
-from kcml_framework.evaluation.report import write_model_report
-from kcml_framework.metric.metric import Metric
+from kcml_framework.cli.output import check_output, check_result, give_result
+from kcml_framework.cli.terminal import show
+from kcml_framework.evaluation.fitting import fit_table
+from kcml_framework.evaluation.tuning import MetricLearnerCV
+from kcml_framework.learning.method import MetricLearner
 from kcml_framework.model.space import STRUCTURES
-from kcml_framework.supervision.base import Supervision, kinds_taken
-from kcml_framework.supervision.given import Given
-from kcml_framework.supervision.measurements import MeasurementsError
-from kcml_framework.supervision.reading import supervision_of
-from kcml_framework.supervision.target import Target
-from kcml_framework.support.arrays import Matrix
-from kcml_framework.tables import Dataset, ReadOptions, read_training
-from kcml_framework.tables.errors import counted
+from kcml_framework.registry import preset, resolve
+from kcml_framework.supervision.base import kinds_taken
+
+_PARTS = ("regularizer", "loss", "miner", "psd")
 
 
 @click.command("fit")
@@ -94,16 +89,10 @@ def fit_command(
     *,
     data: Path,
     output: Path,
-    label: str | None,
-    target: str | None,
     doubtful: Path | None,
     report: Path | None,
-    hold_out: bool,
-    tuples: TupleOptions,
     method: str | None,
     tune: bool,
-    verbose: int,
-    reading: ReadOptions,
     **settings: Any,
 ) -> None:
     """Learn a metric from a table, and save it.
@@ -112,79 +101,65 @@ def fit_command(
     of DATA. Beside those, --label only keeps its column out of the features. It prints the score of
     held-out rows under the starting distance and under the learned one.
     """
-    if listing := tuples.path:
+    job = {
+        name: settings.pop(name) for name in ("label", "target", "tuples", "hold_out", "options")
+    }
+    if listing := job["tuples"].path:
         refuse(["miner", "clean", "doubtful", "target"], "with pairs or triplets, only with labels")
-    if target:
-        refuse(["label", "clean", "doubtful"], "with --target, only with classes")
-    settings |= {"verbose": verbose or None}
-    learner = make_learner(method, tune, "target" if target else tuples.purpose, settings)
+    if job["target"]:
+        refuse(["clean", "doubtful"], "with --target, only with classes")
     check_output(output, [".npz"], data, listing)
     check_result(doubtful, data)
     if report:
         check_output(report, [".html", ".htm"], data)
-    numeric = (
-        bool(target) or settings["scoring"] in Target.scorings or "target" in kinds_taken(learner)
-    )
-    # Unless classes are asked for, labels that are measurements are taken as a target.
-    open_minded = not (numeric or listing or method or doubtful) and not any(
-        settings[name] is not None for name in ("scoring", "clean", "loss")
-    )
-    dataset = read_training(
+    settings["verbose"] = settings["verbose"] or None
+    for_classes = (method, doubtful, *(settings[name] for name in ("scoring", "clean", "loss")))
+    result = fit_table(
         data,
-        label or target,
-        reading,
-        need_label=not listing,
-        numeric=None if open_minded else numeric,
+        learner=lambda purpose: _make_learner(method, tune, purpose, settings),
+        guess_target=all(each is None for each in for_classes),
+        **job,
     )
-    X, y, known = _supervision(dataset, tuples, learner, open_minded)
-    if isinstance(known, Target) and not numeric:
-        dataset.notes.append("The labels look like measurements, so they are a numeric target.")
-        learner = make_learner(method, tune, "target", settings)
-    tell(*dataset.notes)
-    fitted = (
-        known.fit(learner, X)
-        if y is None or (isinstance(known, Target) and not tune)
-        else learner.fit(X, y)
-    )
-    if not isinstance(metric := getattr(fitted, "metric_", None), Metric):
-        raise ValueError(f"{learner!r} gives no metric_ to save. Choose another --method.")
-    made = metric.provenance | {"data": data.name, "supervision": known.kind}
-    made["rows_digest"] = dataset.rows_digest()
-    lines = fit_lines(made, metric.n_features)
-    if hold_out and not tune:
-        lines += held_out_lines(fitted, X, known, made)
-    if "held_out" in made or tune:
-        lines += context_lines(X, known, made)
-    names, encoding = tuple(dataset.feature_names), dataset.encoding.to_dict()
-    metric = replace(metric, feature_names=names, encoding=encoding, provenance=made)
-    metric.save(output)
-    for line in (*lines, f"Wrote {output}."):
-        show(line)
+    result.metric.save(output)
+    show(*result.summary, f"Wrote {output}.")
     if doubtful:
-        rows = getattr(learner, "doubtful_", [])
-        heading, numbers = row_names(dataset)
-        give_result(doubtful, [(heading, numbers[rows]), (dataset.label_name, y[rows])])
+        give_result(doubtful, result.doubtful())
     if report:
-        write_model_report(
-            report, metric, X, known, f"{output.name}, from {data.name}", lines, dataset.notes
-        )
+        result.write_report(report, f"{output.name}, from {data.name}")
         show(f"Wrote {report}.")
 
 
-def _supervision(
-    dataset: Dataset, tuples: TupleOptions, learner: Any, open_minded: bool
-) -> tuple[Matrix, Any, Supervision]:
-    """Return the rows to learn from, their labels if they are used, and what is known of them."""
-    if (constraints := tuples.read(dataset)) is not None:
-        return dataset.X, None, Given.of(constraints, len(dataset.X))
-    assert dataset.y is not None
-    X, y = dataset.X[: dataset.n_train or None], dataset.y[: dataset.n_train or None]
-    if len(X) < len(dataset.X):
-        dataset.notes.append(f"Left out the file's {counted(len(dataset.X) - len(X), 'test row')}.")
-    if not dataset.numeric:
-        try:
-            return X, y, supervision_of(X, y, kinds_taken(learner))
-        except MeasurementsError:
-            if not open_minded:
-                raise
-    return X, y, Target.of(y, len(X))
+def _make_learner(method: str | None, tune: bool, purpose: str, settings: dict[str, Any]) -> Any:
+    """Return a checked learner. ``settings`` are its parameters, with None for those not given."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    if given.get("scale") == "none":
+        given["scale"] = None
+    # Some solvers take no prior, so a named one gets the paper's method for tuples.
+    published = purpose in ("pairs", "triplets") and given.get("solver", "auto") != "auto"
+    default = preset("published_" * published + purpose)[0]
+    learner: Any
+    if tune:
+        given = {"scoring": "r2"} | given if purpose == "target" else given
+        refuse(("method", *_PARTS), "with --tune, which chooses the method itself")
+        learner, subject = MetricLearnerCV(), "--tune"
+    elif method is None and given.keys() & _PARTS:
+        if not {"regularizer", "loss"} <= given.keys():
+            raise click.UsageError(
+                "A method made of parts needs both --regularizer and --loss. "
+                "`kcml plugins` lists them."
+            )
+        learner, subject = MetricLearner(), "--regularizer and --loss"
+    else:
+        refuse(_PARTS, "with --method, which brings its own parts")
+        learner, subject = resolve("method", method or default), f"the method {method or default!r}"
+    if "matches" in kinds_taken(learner) and "classes" not in kinds_taken(learner):
+        raise ValueError(f"{subject.capitalize()} would learn from queries. Use `kcml adapt`.")
+    if purpose in ("pairs", "triplets") and not hasattr(learner, "fit_constraints"):
+        raise ValueError(f"The method {method!r} learns from labels only. Use {default}.")
+    if not tune:
+        refuse(["scoring", "time_limit"], "without --tune")
+    refuse(given.keys() - learner.get_params().keys(), f"with {subject}, which has no such setting")
+    learner.set_params(**given)
+    if hasattr(learner, "validate"):
+        learner.validate()
+    return learner

@@ -2,18 +2,24 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import click
 from click.core import ParameterSource
 
+from kcml_framework.metric.tables import USUAL_K
 from kcml_framework.registry import preset
 from kcml_framework.supervision.scoring import SCORINGS
 from kcml_framework.tables import ReadOptions
+from kcml_framework.tables.constraints import TupleFile
 from kcml_framework.tables.dates import ORDERS
+from kcml_framework.tables.writing import COLUMN_SUFFIXES
 
+INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT = click.Path(dir_okay=False, readable=False, writable=True, path_type=Path)
 Command: TypeAlias = Callable[..., None]
 
 READING = tuple(field.name for field in fields(ReadOptions))
@@ -29,6 +35,34 @@ scoring_option = click.option(
     help="What to measure on held-out rows; by default k-NN accuracy. r2 takes --label as a "
     "number. roc_auc and eer score how well distance tells pairs of one class from pairs of two, "
     "and not the predictions.",
+)
+k_option = click.option(
+    "--k",
+    type=click.IntRange(1),
+    help=f"The neighbours that vote; by default the model's, or {USUAL_K}.",
+)
+target_option = click.option(
+    "--target", metavar="COLUMN", help="Like --label, for a column of numbers to predict."
+)
+output_option = click.option(
+    "-o",
+    "--output",
+    type=OUTPUT,
+    help=f"One of {', '.join(COLUMN_SUFFIXES)}. Without it, the result is printed.",
+)
+_FOR_TUPLES = (
+    click.option("--triplets", type=INPUT, help="Use lines of anchor, near row and far row."),
+    click.option("--pairs", type=INPUT, help="Use lines of two rows and same or different."),
+    click.option(
+        "--rows-by",
+        type=click.Choice(["number", "id"]),
+        help="Whether pairs or triplets name rows by number, counted from 0, or by the ID column.",
+    ),
+    click.option(
+        "--constraints-header/--no-constraints-header",
+        default=None,
+        help="Whether the pairs or triplets start with a header.",
+    ),
 )
 device_option = click.option("--device", help="A PyTorch device, such as cuda.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
@@ -70,20 +104,46 @@ _FOR_TRAINING = (
 
 
 def reading_options(*, training: bool) -> Callable[[Command], Command]:
-    """Add the table reader's options, and pass them to the command as one, ``reading``."""
+    """Add the table reader's options, and pass them to the command as one, ``options``."""
+    return _as_one("options", ReadOptions, _FOR_EVERY_TABLE + (_FOR_TRAINING if training else ()))
 
+
+def tuple_options(triplets: bool = True) -> Callable[[Command], Command]:
+    """Add the options for a file of pairs or triplets, and pass them as one, ``tuples``."""
+    return _as_one("tuples", TupleFile, _FOR_TUPLES if triplets else _FOR_TUPLES[1:])
+
+
+def _as_one(
+    name: str, record: type, options: Sequence[Callable[[Command], Command]]
+) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def gathered(**values: Any) -> None:
-            reading = ReadOptions(**{name: values.pop(name) for name in READING if name in values})
-            command(reading=reading, **values)
+            own = values.keys() & {each.name for each in fields(record)}
+            _refuse_conflicts(values)
+            value = record(**{each: values.pop(each) for each in own})
+            command(**values, **{name: value})
 
         decorated: Command = gathered
-        for option in reversed(_FOR_EVERY_TABLE + (_FOR_TRAINING if training else ())):
+        for option in reversed(options):
             decorated = option(decorated)
         return decorated
 
     return decorate
+
+
+def _refuse_conflicts(values: dict[str, Any]) -> None:
+    if values.get("pairs"):
+        refuse(["triplets"], "with --pairs; give one or the other")
+    elif "pairs" in values and not values.get("triplets"):
+        refuse(["rows_by", "constraints_header"], "without --pairs or --triplets")
+    if values.get("target"):
+        refuse(["label"], "with --target; give one or the other")
+
+
+def reference_option(meaning: str) -> Callable[[Command], Command]:
+    """Add ``--reference``, the table among whose rows neighbours are sought."""
+    return click.option("--reference", type=INPUT, help=meaning)
 
 
 def jobs_option(meaning: str) -> Callable[[Command], Command]:

@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from kcml_framework.support.messages import Setting, note_of
+
 # Wide enough that rich never cuts a name or a number short; a narrow terminal wraps the line.
 _UNLIMITED_WIDTH = 10_000
 
@@ -17,16 +19,33 @@ def printable(text: object) -> str:
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
 
 
-def show(line: str = "") -> None:
-    """Print a line of the result."""
-    _write(printable(line))
+def in_flags(message: str | BaseException) -> str:
+    """Return a message with each parameter that it names spelled as its flag."""
+    return note_of(message).spelled(_flag)
+
+
+def _flag(setting: Setting) -> str:
+    commands = getattr(click.get_current_context().find_root().command, "commands", {}).values()
+    options = (each for command in commands for each in command.params if each.name == setting.name)
+    if not isinstance(option := next(options, None), click.Option):
+        return {"X": "the table", "y": "the label column"}.get(setting.name, str(setting))
+    flag, value = option.opts[-1], setting.value.strip("\"'").replace("None", "none")
+    if not option.is_flag:
+        return f"{flag} {value}".strip()
+    return next(iter(option.secondary_opts), f"no {flag}") if value == "False" else flag
+
+
+def show(*lines: str) -> None:
+    """Print lines of the result."""
+    for line in lines:
+        _write(printable(in_flags(line)))
 
 
 def tell(*remarks: str) -> None:
     """Print remarks that are not part of the result."""
     for remark in remarks:
         # Unlike click.echo, print follows the redirection that keeps text above a progress bar.
-        print(printable(remark), file=sys.stderr)
+        print(printable(in_flags(remark)), file=sys.stderr)
 
 
 def show_table(

@@ -20,6 +20,7 @@ from kcml_framework.model.preconditioners import FLAT, KroneckerPreconditioner, 
 from kcml_framework.model.space import LowRankSpace
 from kcml_framework.support.arrays import Indices, Matrix, Vector, as_rows, blocks, unit_rows
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.messages import Note
 from kcml_framework.support.threads import parallel_map, parallel_run
 
 # Enough rows for a good matrix product, and few enough to be scaled while still in the cache.
@@ -62,7 +63,7 @@ class CosineSpace(LowRankSpace):
         require_memory(
             5 * len(X) * self.rank,
             f"Mapping {len(X):,} queries and documents",
-            "Give the matched documents and a sample of the others, or lower n_components.",
+            Note("Give the matched documents and a sample of the others, or lower {n_components}."),
         )
         rows: Matrix = as_rows(X, np.float32)
         return rows if isinstance(rows, DeviceRows) else np.ascontiguousarray(rows)

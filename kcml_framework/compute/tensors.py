@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from kcml_framework.support.arrays import namespace
 from kcml_framework.support.checks import import_extra
 from kcml_framework.support.memory import TooLargeError, require_memory
+from kcml_framework.support.messages import Note
 
 # A temporary block has at most this many entries, which fill a GPU or stay in a CPU's cache...
 _GPU_ENTRIES = 2**27
@@ -26,7 +27,7 @@ def check_device(device: str) -> None:
         namespace(torch.zeros(1, dtype=torch.float64, device=device).cpu())
     except (RuntimeError, AssertionError, TypeError) as error:
         raise ValueError(
-            f"PyTorch cannot use device={device!r}: {error}. Use device=None for the CPU."
+            Note("PyTorch cannot use {device:{!r}}: {}. Leave it out, for the CPU.", device, error)
         ) from error
 
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from kcml_framework.support.checks import import_extra
+from kcml_framework.support.messages import Note
 from kcml_framework.support.progress import log
 from kcml_framework.support.threads import threads
 
@@ -55,8 +56,10 @@ class Crew:
             self._client = distributed.get_client()
         except ValueError:
             raise ValueError(
-                'device="dask" needs a cluster, and this process is connected to none. Create a '
-                "dask.distributed.Client first."
+                Note(
+                    '{device:"dask"} needs a cluster, and this process is connected to none. '
+                    "Create a dask.distributed.Client first."
+                )
             ) from None
         self._hands: dict[str, _Hand] = {}
         #: The size of all that has gone to the workers, and come back.

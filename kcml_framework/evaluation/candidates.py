@@ -15,7 +15,7 @@ from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import Aim, Rating, Supervision
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.support.arrays import Matrix
-from kcml_framework.support.warning import collected_warnings
+from kcml_framework.support.messages import collected_warnings, note_of
 
 # Ranking candidates needs no tighter gap than this; the winner is refitted at its own tol.
 _SEARCH_TOL = 1e-2
@@ -194,7 +194,7 @@ def _try_family(
                     predictions = known.held_out(mapped, fold, ks)
             trials.append(Trial(scores, predictions, seconds, solution.converged))
         except (ValueError, MemoryError) as error:
-            trials.append(Trial(failure=str(error)))
+            trials.append(Trial(failure=note_of(error)))
     return trials
 
 

@@ -22,9 +22,9 @@ from kcml_framework.supervision.reading import scoring_for, supervision_for
 from kcml_framework.supervision.scoring import SCORINGS
 from kcml_framework.support.arrays import untensored
 from kcml_framework.support.checks import check_choice, check_count
+from kcml_framework.support.messages import Note, collected_warnings, note_of
 from kcml_framework.support.progress import log, verbosity
 from kcml_framework.support.validation import check_rows
-from kcml_framework.support.warning import collected_warnings
 
 #: The rows that every comparison starts with.
 BASELINES = ("euclidean", "euclidean (standardised)", "lda")
@@ -118,7 +118,13 @@ def compare(
             summaries[name] = _summarise([next(outcomes) for _ in folds])
             log(f"{name}: error {summaries[name]['error']:.2%} {summaries[name]['failure']}")
         list(outcomes)
-    return pd.DataFrame.from_dict(summaries, orient="index").rename_axis("method")
+    table = pd.DataFrame.from_dict(summaries, orient="index").rename_axis("method")
+    for column in ("warning", "failure"):
+        # A column of objects keeps each note's fields, and one of text would not.
+        table[column] = pd.Series(
+            [each[column] for each in summaries.values()], table.index, object
+        )
+    return table
 
 
 def _named(methods: Any) -> dict[str, Any]:
@@ -164,7 +170,7 @@ def _try_method(
             seconds = time.perf_counter() - started
             score = known.scores(check_rows(fitted.transform(X)), fold, [k], scoring)[0]
         except Exception as error:  # One method's failure must not lose the others' results.
-            return _Outcome(failure=f"{type(error).__name__}: {error}")
+            return _Outcome(failure=Note("{}: {}", type(error).__name__, note_of(error)))
     inside = list(_estimators_in(fitted))
     solutions = [
         each.solution_ for each in inside if isinstance(getattr(each, "solution_", None), Solution)
@@ -175,7 +181,7 @@ def _try_method(
         seconds,
         all(each.converged for each in solutions) if solutions else None,
         float(np.max(gaps)) if gaps else np.nan,
-        str(caught[0]) if caught else "",
+        note_of(caught[0]) if caught else "",
         chosen="; ".join(_winner(each) for each in inside if hasattr(each, "best_params_")),
     )
 

@@ -9,7 +9,7 @@ from kcml_framework.evaluation.baselines import Euclidean
 from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold
 from kcml_framework.support.arrays import Matrix
-from kcml_framework.support.warning import collected_warnings
+from kcml_framework.support.messages import collected_warnings
 
 #: The numbers of neighbours that are tried.
 USUAL_KS = (1, 3, 5, 9, 15, 25)

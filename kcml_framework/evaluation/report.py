@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 from html import escape
 from typing import Any
 
@@ -17,6 +18,7 @@ from kcml_framework.supervision.base import Supervision, shuffled
 from kcml_framework.supervision.labels import check_labels
 from kcml_framework.support.arrays import Indices, Matrix
 from kcml_framework.support.files import PathLike
+from kcml_framework.support.messages import Note
 from kcml_framework.support.validation import check_rows
 
 HEADINGS = ("method", "error", "spread", "fit time", "converged", "gap")
@@ -46,11 +48,13 @@ def table_remarks(table: Any) -> list[str]:
     methods: dict[str, list[str]] = {}
     for row in table.itertuples():
         if row.failure or row.warning:
-            remark = f"failed: {row.failure}" if row.failure else f"warned: {row.warning}"
+            remark = Note(
+                "{}: {}", "failed" if row.failure else "warned", row.failure or row.warning
+            )
             methods.setdefault(remark, []).append(str(row.Index))
         if chosen := getattr(row, "chosen", ""):
             methods.setdefault(f"chose {chosen}", []).append(str(row.Index))
-    return [f"{', '.join(names)} {remark}" for remark, names in methods.items()]
+    return [Note("{} {}", ", ".join(names), remark) for remark, names in methods.items()]
 
 
 def write_report(
@@ -156,3 +160,17 @@ def _random_pairs(labels: Indices) -> Indices:
     mates = [random.choice(np.flatnonzero(labels == labels[anchor])) for anchor in anchors]
     pairs = np.column_stack([np.tile(anchors, 2), np.concatenate([mates, strangers])])
     return np.asarray(np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]]), axis=0))
+
+
+def describe(model: Metric | PathLike) -> dict[str, Any]:
+    """X"""
+    metric = model if isinstance(model, Metric) else Metric.load(model)
+    weights, names = metric.scaled_diagonal(), plots.names_of_features(metric)
+    shares = weights / (weights.sum() or 1.0)
+    order = np.argsort(-shares, kind="stable")
+    plain = ("provenance", "n_features", "n_outputs", "rank", "normalize", "side")
+    return {name: getattr(metric, name) for name in plain} | {
+        "decision": metric.decision and asdict(metric.decision),
+        "features": [{"name": names[n], "share": float(shares[n])} for n in order],
+        "encoding": metric.encoding,
+    }

@@ -43,8 +43,8 @@ from kcml_framework.supervision.scoring import SCORINGS
 from kcml_framework.supervision.search import stack_search
 from kcml_framework.support.arrays import Labels, Matrix, held
 from kcml_framework.support.checks import check_choice, check_count, check_number
+from kcml_framework.support.messages import NoGainWarning, Note, collected_warnings, note_of, warn
 from kcml_framework.support.progress import log, verbosity
-from kcml_framework.support.warning import NoGainWarning, collected_warnings, warn
 
 _SCALES = ("standard", "global")
 
@@ -269,7 +269,9 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         """Fill in the results, and return the winner."""
         trials = (trial for entry in race.entries for trial in entry.trials.values())
         if failures := [trial.failure for trial in trials if trial.failure]:
-            message = f"{len(failures)} fits failed and were passed over. The first: {failures[0]}"
+            message = Note(
+                "{} fits failed and were passed over. The first: {}", len(failures), failures[0]
+            )
             warn(message, FitFailedWarning)
         lines, columns, self.best_index_ = race.results()
         own = {entry: entry.settings() for entry in race.entries}
@@ -299,7 +301,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         for warning in said:
             # Held-out rows, under the user's own scoring, are the better judge of a gain.
             if not isinstance(warning, NoGainWarning):
-                warn(str(warning), type(warning))
+                warn(note_of(warning), type(warning))
         self.solution_, metric = best.solution_, best.metric_
         self.doubtful_ = known.rows_given(best.takes())[best.doubtful_]
         self._chose_cosine = best.normalize and not self.normalize

@@ -16,7 +16,7 @@ from kcml_framework.support.arrays import (
     principal_directions,
     unit_rows,
 )
-from kcml_framework.support.warning import NoGainWarning, collected_warnings, warn
+from kcml_framework.support.messages import NoGainWarning, Note, collected_warnings, warn
 
 # A positive part this much smaller than M itself is rounding.
 _ROUNDING = 1e-9
@@ -101,15 +101,14 @@ def warn_of_loss(
 ) -> None:
     """Give both figures, and what to do about them."""
     known = task.supervision
-    remedy = (
-        f"{known.tuner} chooses among methods and settings on held-out rows, and keeps the "
-        "starting metric if none beats it."
-    )
+    cleaning = ""
     if task.y is not None and not len(task.doubtful):
-        scale = ' with scale="auto"' if task.scaling.kind is None else ""
-        remedy += f" If some labels may be wrong, try clean=True{scale}."
-    warn(
-        f"The learned metric is worse than none: its {known.measure} {where} is "
-        f"{learned.value:.3f}, against {start.value:.3f} under the starting distance. {remedy}",
-        NoGainWarning,
+        scale = Note(' with {scale:"auto"}') if task.scaling.kind is None else ""
+        cleaning = Note(" If some labels may be wrong, try {clean:True}{}.", scale)
+    message = Note(
+        "The learned metric is worse than none: its {} {} is {:.3f}, against {:.3f} under the "
+        "starting distance. {} chooses among methods and settings on held-out rows, and keeps the "
+        "starting metric if none beats it.{}",
+        *(known.measure, where, learned.value, start.value, known.tuning(), cleaning),
     )
+    warn(message, NoGainWarning)

@@ -43,9 +43,9 @@ from kcml_framework.supervision.search import stack_search
 from kcml_framework.support.arrays import Indices, Matrix
 from kcml_framework.support.checks import check_choice, check_count, check_number
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.messages import Note, Setting, warn
 from kcml_framework.support.progress import log, verbosity
 from kcml_framework.support.threads import threads
-from kcml_framework.support.warning import warn
 
 _USUAL_CS = (0.1, 1.0, 10.0)
 
@@ -253,7 +253,7 @@ class Learner(MetricTransformer, ABC):
         """Return the labelled rows to leave out. Each is judged among those it is mined with."""
         if self.scale is None:
             if self.clean not in ("auto", False):
-                warn("clean=True has no effect with scale=None, which takes the rows as given.")
+                warn(Note("{clean:True} has no effect with {scale:None}, which changes no row."))
             return np.zeros(0, np.int64)
         return doubtful_rows(X, y, self.clean, backend, None if miner is None else miner.row_groups)
 
@@ -348,8 +348,11 @@ class Learner(MetricTransformer, ABC):
         size, backend = X.shape[1], backend_for(self.device)
         if (self.n_components or 0) > size:
             raise ValueError(
-                f"n_components={self.n_components} is more than n_features={size}. "
-                "Lower it, or leave it None."
+                Note(
+                    "{n_components:{}} is more than n_features={}. Lower it, or leave it None.",
+                    self.n_components,
+                    size,
+                )
             )
         if self._space_type().quadratic:
             require_memory(
@@ -385,10 +388,12 @@ class ClosedForm(Learner):
 
 def _tell_of_doubts(n_doubtful: int, n_rows: int, asked: bool) -> None:
     """Say how many rows were left out: in a warning, unless the user asked for it."""
-    message = (
-        f"Some labels look wrong: {n_doubtful:,} of {n_rows:,} rows are outvoted by their "
-        "neighbours, and were left out of the learning. doubtful_ lists them. To keep them, use "
-        "clean=False."
+    message = Note(
+        "Some labels look wrong: {:,} of {:,} rows are outvoted by their neighbours, and "
+        "were left out of the learning. {} lists them. To keep them, use {clean:False}.",
+        n_doubtful,
+        n_rows,
+        Setting("doubtful", "FILE", "doubtful_"),
     )
     if n_doubtful and asked:
         log(message)

@@ -29,6 +29,7 @@ from kcml_framework.registry import advised, resolve
 from kcml_framework.solving.solve import solve
 from kcml_framework.support.arrays import Matrix, Vector, fingerprint
 from kcml_framework.support.checks import check_choice, check_number
+from kcml_framework.support.messages import Note
 from kcml_framework.support.progress import log
 
 #: Gives each doublet a bound, from the scaled data.
@@ -112,9 +113,12 @@ class Method(Learner):
             and (constraints.similar.all() or not constraints.similar.any())
         ):
             raise ValueError(
-                "The pairs are all of one class, so no threshold between similar and dissimilar "
-                "can be learned. Give pairs of both kinds, or give them bounds. Similar pairs "
-                f"alone are enough for {advised('pairs')} and for PairClassifier."
+                Note(
+                    "The pairs are all of one class, so no threshold between similar and "
+                    "dissimilar can be learned. Give pairs of both kinds, or give them bounds. "
+                    "Similar pairs alone are enough for {} and for PairClassifier.",
+                    advised("pairs"),
+                )
             )
         return Problem(
             task.X,
@@ -211,7 +215,9 @@ class Method(Learner):
         check_choice("structure", self.structure, STRUCTURES)
         check_choice("warm_start", self.warm_start, (False, True))
         if self.structure == "low_rank" and self.n_components is None:
-            raise ValueError('structure="low_rank" needs a rank. Give it as n_components.')
+            raise ValueError(
+                Note('{structure:"low_rank"} needs a rank. Give it as {n_components}.')
+            )
         recipe = self.recipe()
         regularizer, loss = resolve("regularizer", recipe.regularizer), resolve("loss", recipe.loss)
         check_settings(regularizer, loss, self.C, recipe.margin, recipe.psd)
@@ -267,8 +273,12 @@ class Method(Learner):
             return pairs
         if not isinstance(pairs, Doublets):
             raise ValueError(
-                f"{type(self).__name__} sets a bound for each pair, so it needs doublets, and got "
-                f"triplets. Give pairs, or use a method for triplets such as {advised('triplets')}."
+                Note(
+                    "{} sets a bound for each pair, so it needs doublets, and got triplets. "
+                    "Give pairs, or use a method for triplets such as {}.",
+                    type(self).__name__,
+                    advised("triplets"),
+                )
             )
         if pairs.bounds is not None:
             return pairs

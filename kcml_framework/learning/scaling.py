@@ -19,7 +19,7 @@ from kcml_framework.support.arrays import (
     by_blocks,
     precision_of,
 )
-from kcml_framework.support.warning import warn
+from kcml_framework.support.messages import Note, warn
 
 SCALES = ("auto", "standard", "global", None)
 
@@ -101,9 +101,11 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
     faint = _faint_columns(centre, spreads)
     if scale == "standard" and faint.any():
         warn(
-            f"Columns {np.flatnonzero(faint).tolist()} are nearly constant, and standardising "
-            "blows their variation up to that of the others. If it is only noise, drop them or "
-            'use scale="auto".',
+            Note(
+                "Columns {} are nearly constant, and standardising blows their variation up to "
+                'that of the others. If it is only noise, drop them or use {scale:"auto"}.',
+                np.flatnonzero(faint).tolist(),
+            ),
         )
     if scale != "auto":
         return standard if scale == "standard" else as_given
@@ -116,8 +118,11 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
         return replace(as_given, rating=ratings[1])
     if dead.any():
         warn(
-            f"Columns {np.flatnonzero(dead).tolist()} are nearly constant and do not help, so they "
-            'get no weight. To have them standardised like the others, use scale="standard".'
+            Note(
+                "Columns {} are nearly constant and do not help, so they get no weight. To have "
+                'them standardised like the others, use {scale:"standard"}.',
+                np.flatnonzero(dead).tolist(),
+            )
         )
     return replace(standard, rating=ratings[0])
 
@@ -204,10 +209,16 @@ def _tame_wild_cells(
         return None
     rows, columns = np.nonzero(wild)
     warn(
-        f"{len(rows)} of X's values lie more than {_WILD_SPREADS:g} deviations from the rest of "
-        f"their column; the first is {X[rows[0], columns[0]]:g} at row {rows[0]}, column "
-        f"{columns[0]}. For learning they are moved to the edge of the rest. Mend them if they "
-        "are slips, or use scale=None to keep them.",
+        Note(
+            "{} of {X}'s values lie more than {:g} deviations from the rest of their column; the first "
+            "is {:g} at row {}, column {}. For learning they are moved to the edge of the rest. "
+            "Mend them if they are slips, or use {scale:None} to keep them.",
+            len(rows),
+            _WILD_SPREADS,
+            X[rows[0], columns[0]],
+            rows[0],
+            columns[0],
+        ),
     )
     return rows, columns, np.clip(X[rows, columns], *tails[:, columns])
 

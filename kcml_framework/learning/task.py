@@ -25,6 +25,7 @@ from kcml_framework.support.arrays import (
     mapped_rows,
     unit_rows,
 )
+from kcml_framework.support.messages import Note, Setting
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +63,13 @@ class Task:
         """Return the class numbers, for a learner that cannot do without them."""
         if self.y is None:
             raise ValueError(
-                f"{type(learner).__name__} learns from class labels, not from pairs or triplets. "
-                f"Use fit(X, y), or a method such as {advised('pairs')}."
+                Note(
+                    "{} learns from class labels, not from pairs or triplets. Use {}, or a "
+                    "method such as {}.",
+                    type(learner).__name__,
+                    Setting("label", python="fit(X, y)"),
+                    advised("pairs"),
+                )
             )
         return self.y
 

@@ -1,5 +1,7 @@
 """A map in the forms that other programs run."""
 
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -61,3 +63,14 @@ def _single(values: Matrix) -> Matrix:
     if np.abs(values).max() > np.finfo(np.float32).max:
         raise ValueError("The map has entries too large for float32. Rescale the data, and refit.")
     return np.ascontiguousarray(values, np.float32)
+
+
+def write_dense(folder: Path, W: Matrix, b: Vector) -> None:
+    """Write :func:`dense_module` to a new folder."""
+    if folder.exists():
+        raise ValueError(f"Cannot write {folder}: it exists. Remove it, or choose another name.")
+    module = dense_module(W, b)
+    with tempfile.TemporaryDirectory(dir=folder.resolve().parent) as scratch:
+        (whole := Path(scratch, "module")).mkdir()
+        module.save(str(whole))
+        whole.rename(folder)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from kcml_framework.compute.device_rows import mapped_where_given
 from kcml_framework.metric.decision import Decision, Rule, pair_statistics
-from kcml_framework.metric.export import dense_module, write_onnx
+from kcml_framework.metric.export import dense_module, write_dense, write_onnx
 from kcml_framework.metric.file import read_fields, write_fields
 from kcml_framework.model.space import dense
 from kcml_framework.support.arrays import (
@@ -26,15 +27,14 @@ from kcml_framework.support.arrays import (
 from kcml_framework.support.files import PathLike
 from kcml_framework.support.linalg import svd
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.messages import note_of, warn
 from kcml_framework.support.validation import (
     check_rows,
     check_tuples,
     embedding_table,
     finite_blocks,
 )
-from kcml_framework.support.warning import warn
 from kcml_framework.tables import Encoding, ReadOptions, read_for_model
-from kcml_framework.tables.matching import UNSEEN
 
 # A direction this much shorter than the longest has an eigenvalue that is only rounding.
 _RANK_TOLERANCE = 1e-6
@@ -141,6 +141,15 @@ class Metric:
         If the metric normalises, follow it with that library's ``Normalize``.
         """
         return dense_module(*self.to_affine())
+
+    def export(self, path: PathLike) -> None:
+        """X"""
+        if (suffix := Path(path).suffix.lower()) == ".onnx":
+            self.to_onnx(path)
+        elif suffix:
+            raise ValueError(f"Cannot write {path}: end its name with .onnx, or name a new folder.")
+        else:
+            write_dense(Path(path), *self.to_affine())
 
     def pair_distance(self, pairs: ArrayLike) -> Vector:
         """Return the distance, not squared, of each pair in an array of shape (N, 2, d).
@@ -285,7 +294,7 @@ class Metric:
         encoding = Encoding.from_dict(self.encoding) if self.encoding else None
         if encoding and not (ready and _is_encoded(X, encoding, named)):
             dataset = read_for_model(X, encoding, ReadOptions())
-            for note in (note for note in dataset.notes if note.startswith(UNSEEN)):
+            for note in (note for note in dataset.notes if note_of(note).kind == "unseen"):
                 warn(note)
             return dataset.X
         if named and self.feature_names is not None and not ready:

@@ -1,12 +1,21 @@
 """Listing each row's nearest rows, with their distances."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kcml_framework.compute.geometry import squared_distances
+from kcml_framework.metric.metric import Metric
+from kcml_framework.metric.tables import USUAL_K, ModelTables
 from kcml_framework.model.backends import nearest_neighbors
-from kcml_framework.support.arrays import Indices, Matrix, Vector
+from kcml_framework.support.arrays import Indices, Matrix
+from kcml_framework.support.files import PathLike
+from kcml_framework.support.messages import Note
+from kcml_framework.tables.errors import counted
+from kcml_framework.tables.formats import TableLike
+from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.writing import TableResult
 
 # A matrix product may round two equal rows apart by this share of their length.
 _ROUNDING = 1e-13
@@ -14,22 +23,13 @@ _ROUNDING = 1e-13
 _GROWTH = 8
 
 
-class Neighbors(NamedTuple):
-    """An entry for each query and neighbour, in order of the query and then of the distance."""
-
-    queries: Indices
-    #: 0 for a query's nearest.
-    ranks: Indices
-    rows: Indices
-    distances: Vector
-
-
-def list_neighbors(
+def _nearest(
     queries: Matrix, rows: Matrix, k: int | None, within: float | None, own: Indices | None = None
-) -> Neighbors:
-    """Return each query's ``k`` nearest rows, or all; of those, the ones ``within`` a distance.
+) -> list[NDArray[Any]]:
+    """List each query's ``k`` nearest rows, or all; of those, the ones ``within`` a distance.
 
-    ``own`` names, for each query, a row to pass over.
+    Return the query, the rank from 0, the row and the distance of each, in order. ``own`` names,
+    for each query, a row to pass over.
     """
     stacked, lengths = np.vstack([queries, rows]), np.linalg.norm(queries, axis=1)
     waiting, count, parts = np.arange(len(queries)), k or _GROWTH, []
@@ -49,4 +49,31 @@ def list_neighbors(
         count *= _GROWTH
     columns = [np.concatenate(each) for each in zip(*parts, strict=True)]
     order = np.argsort(columns[0], kind="stable")
-    return Neighbors(*(each[order] for each in columns))
+    return [each[order] for each in columns]
+
+
+def find_neighbors(
+    model: Metric | PathLike,
+    data: TableLike,
+    reference: TableLike | None = None,
+    *,
+    k: int | None = None,
+    within: float | None = None,
+    label: str | None = None,
+    options: ReadOptions | None = None,
+) -> TableResult:
+    """X"""
+    asked, searched = (tables := ModelTables(model, options, label)).read_both(data, reference)
+    if asked is searched and tables.metric.side != "both":
+        raise ValueError(Note("The model maps queries to search documents. Give {reference}."))
+    queries, rows = tables.metric.transform(asked.X), tables.documents(searched.X)
+    own = np.arange(len(rows)) if asked is searched else None
+    most = k or (USUAL_K if within is None else None)
+    first, rank, second, distances = _nearest(queries, rows, most, within, own)
+    (heading, names), others = asked.row_names(), searched.row_names()[1]
+    columns = [(heading, names[first]), ("rank", rank + 1), ("neighbor", others[second])]
+    columns += [("distance", distances), *((name, y[first]) for name, y in asked.label_column())]
+    columns += [(f"neighbor_{name}", y[second]) for name, y in searched.label_column()]
+    twins = len(np.unique(first[distances == 0]))
+    summary = f"{twins} of {counted(len(queries), 'row')} have a neighbour at no distance."
+    return TableResult(columns, [summary], tables.notes)

@@ -18,6 +18,7 @@ from kcml_framework.model.constraint_checks import (
 from kcml_framework.model.space import Point
 from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.messages import Note
 
 # A little above the native solvers' measured peak.
 BYTES_PER_CONSTRAINT = 240
@@ -258,7 +259,7 @@ class LazyConstraints(Unlisted):
             require_memory(
                 BYTES_PER_CONSTRAINT * size // 2,
                 f"Listing the {size // 2:,} or so triplets that are still violated",
-                "Raise max_iter, or use fewer rows.",
+                Note("Raise {max_iter}, or use fewer rows."),
             )
         yield found
 

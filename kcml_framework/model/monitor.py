@@ -10,6 +10,7 @@ from kcml_framework.model.certificate import Bound, gap_divisor, lower_bound, re
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Answer, Stage, Step
 from kcml_framework.support.arrays import Matrix, Vector
+from kcml_framework.support.messages import Note
 from kcml_framework.support.progress import advance, log
 
 # An objective this many starting objectives below zero is taken to have no floor.
@@ -27,11 +28,17 @@ class UnboundedError(ValueError):
     @classmethod
     def of(cls, problem: Problem) -> "UnboundedError":
         """Return the error for this problem, with the remedy."""
-        mode = "" if problem.constrained else 'Use psd="constrain", or raise C. '
+        mode = "" if problem.constrained else Note('Use {psd:"constrain"}, or raise {C}. ')
         return cls(
-            f"The problem has no minimum: with {problem.regularizer!r}, {problem.loss!r} and "
-            f"psd={problem.psd!r}, the objective is unbounded below on this data. {mode}"
-            f"{problem.regularizer.remedy}"
+            Note(
+                "The problem has no minimum: with {!r}, {!r} and {psd:{!r}}, the objective is "
+                "unbounded below on this data. {}{}",
+                problem.regularizer,
+                problem.loss,
+                problem.psd,
+                mode,
+                problem.regularizer.remedy,
+            )
         )
 
 

@@ -16,6 +16,7 @@ from kcml_framework.model.regularizer import (
 )
 from kcml_framework.model.space import DiagonalSpace, FullSpace, Space
 from kcml_framework.support.arrays import Matrix, Vector, symmetric_part
+from kcml_framework.support.messages import Note
 
 # A prox over so short a step, relative to M, gives a subgradient.
 _SHORT_STEP = 1e-7
@@ -37,8 +38,11 @@ def bound_in(space: Space, regularizer: Regularizer, data: Binding) -> Regulariz
     if not isinstance(space, DiagonalSpace):
         if whole.needs_positive_definite():
             raise UnsupportedError(
-                f"{regularizer!r} is infinite wherever M is singular, as it is at a low rank. "
-                'Use structure="full", or another regularizer.'
+                Note(
+                    "{!r} is infinite wherever M is singular, as it is at a low rank. Use "
+                    '{structure:"full"}, or another regularizer.',
+                    regularizer,
+                )
             )
         return _OnFactor(whole)
     if whole.offers("quadratic"):

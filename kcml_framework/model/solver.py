@@ -6,6 +6,7 @@ from typing import ClassVar
 from kcml_framework.model.part import Part
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Answer
+from kcml_framework.support.messages import Note
 
 
 class Solver(Part, ABC):
@@ -33,7 +34,7 @@ class Solver(Part, ABC):
         """Say why the class attributes above, or else :meth:`refusal`, rule a problem out."""
         if not (self.takes_any_space or problem.space.structure in self.structures):
             known = " or ".join(map(repr, self.structures))
-            return f"it needs structure={known}, and got {problem.space.structure!r}"
+            return Note("it needs {structure:{}}, and got {!r}", known, problem.space.structure)
         if problem.over_lists and not self.takes_lists:
             return f"it needs a loss on single scores, and {problem.loss!r} sees whole lists"
         if not (problem.loss.convex or self.takes_non_convex):
@@ -49,5 +50,10 @@ class Solver(Part, ABC):
 
     def remedy(self, exhausted: bool) -> str:
         """Say what to change after a fit that fell short, having used up ``max_iter`` or not."""
-        other = "" if self.may_hand_over else ', use solver="auto"'
-        return f"Raise {'max_iter or ' if exhausted else ''}tol{other}, or lower C."
+        other = "" if self.may_hand_over else Note(', use {solver:"auto"}')
+        return Note("Raise {}{}, or lower {C}.", limits_to_raise(exhausted), other)
+
+
+def limits_to_raise(exhausted: bool) -> Note:
+    """Name the parameters that stopped a solver, which has used up ``max_iter`` or not."""
+    return Note("{max_iter} or {tol}" if exhausted else "{tol}")

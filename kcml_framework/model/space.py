@@ -33,6 +33,7 @@ from kcml_framework.support.arrays import (
 )
 from kcml_framework.support.linalg import eigh
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.messages import Note
 
 # A little above the native solvers' measured peak, in arrays of the parameters' size.
 _COPIES_HELD = 64
@@ -172,7 +173,10 @@ class Space(ABC):
         require_memory(
             8 * _COPIES_HELD * int(np.prod(self.shape)),
             f"Learning a {' × '.join(f'{size:,}' for size in self.shape)} array with {purpose}",
-            'Use fewer dimensions, for example with PCA, or structure="low_rank" or "diagonal".',
+            Note(
+                'Use fewer dimensions, for example with PCA, or {structure:"low_rank"} or '
+                '"diagonal".'
+            ),
         )
 
 

@@ -7,16 +7,16 @@ from kcml_framework.model.certificate import is_separable
 from kcml_framework.model.constraints import LazyConstraints
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Answer, Solution
-from kcml_framework.model.solver import Solver
+from kcml_framework.model.solver import Solver, limits_to_raise
 from kcml_framework.model.space import Point
 from kcml_framework.registry import advised
 from kcml_framework.solving.resampling import solve_by_listing
 from kcml_framework.solving.run import Stepper
 from kcml_framework.solving.working_set import solve_lazily
 from kcml_framework.support.arrays import Matrix
+from kcml_framework.support.messages import NoGainWarning, Note, warn
 from kcml_framework.support.progress import log, progress
 from kcml_framework.support.threads import threads
-from kcml_framework.support.warning import NoGainWarning, warn
 
 
 def solve(
@@ -91,22 +91,17 @@ def warn_unconverged(
     solution: Solution, tol: float, max_iter: int, solver: Solver | None = None
 ) -> None:
     """Say how far from converged the solution is, and what its solver advises."""
-    state = (
-        "before its stationarity test passed"
-        if solution.gap is None
-        else f"with a proven gap of {solution.gap:.2g}, above tol={tol:g}"
-    )
-    exhausted = solution.n_iter >= max_iter
-    remedy = solver.remedy(exhausted) if solver else f"Raise {'max_iter or ' * exhausted}tol."
-    cause = (
-        "It had stopped making progress, as happens when tol is below the rounding of the "
-        "objective, or when some rows lie far out beside the rest. "
-    ) * (not exhausted)
-    warn(
-        f"Solver {solution.solver!r} stopped after {solution.n_iter} iterations {state}. "
-        f"{cause}{remedy}",
-        ConvergenceWarning,
-    )
+    exhausted, state, cause = solution.n_iter >= max_iter, "before its stationarity test passed", ""
+    if solution.gap is not None:
+        state = Note("with a proven gap of {:.2g}, above {tol:{:g}}", solution.gap, tol)
+    if not exhausted:
+        cause = Note(
+            "It had stopped making progress, as happens when {tol} is below the rounding of the "
+            "objective, or when some rows lie far out beside the rest. "
+        )
+    remedy = solver.remedy(exhausted) if solver else Note("Raise {}.", limits_to_raise(exhausted))
+    template = "Solver {!r} stopped after {} iterations {}. {}{}"
+    warn(Note(template, solution.solver, solution.n_iter, state, cause, remedy), ConvergenceWarning)
 
 
 def warn_of_zero(X: Matrix, how: str = "") -> None:
@@ -115,11 +110,16 @@ def warn_of_zero(X: Matrix, how: str = "") -> None:
         warn("The fit ended at M = 0. No feature varies. Give rows that differ.", NoGainWarning)
         return
     warn(
-        f"The fit ended at M = 0{how}, which measures nothing. Unless scale=None, the starting "
-        "distance is kept in its place. Raise C if the regularizer outweighs the loss. If in every "
-        "direction the rows that should be near are farther apart than those that should be far, "
-        "no C does any good. Then check that the constraints are not reversed, or use a method "
-        f"that stays near the given distance, such as {advised('pairs')} or "
-        f"{advised('cautious')}.",
+        Note(
+            "The fit ended at M = 0{}, which measures nothing. Unless {scale:None}, the "
+            "starting distance is kept in its place. Raise {C} if the regularizer outweighs the "
+            "loss. If in every direction the rows that should be near are farther apart than "
+            "those that should be far, no {C} does any good. Then check that the constraints "
+            "are not reversed, or use a method that stays near the given distance, such as {} "
+            "or {}.",
+            how,
+            advised("pairs"),
+            advised("cautious"),
+        ),
         NoGainWarning,
     )

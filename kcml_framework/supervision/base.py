@@ -13,6 +13,7 @@ from kcml_framework.model.constraints import Constraints, sides
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.scoring import SCORINGS, crossing_rate
 from kcml_framework.support.arrays import Indices, Labels, Mask, Matrix, Vector
+from kcml_framework.support.messages import Setting
 
 #: Leave-one-out accuracy on this many rows has a standard error of at most 1.1 points.
 RATED_ROWS = 2000
@@ -213,6 +214,10 @@ class Supervision(ABC):
     def describe(self) -> str:
         """Say in a few words what this is."""
         return self.kind
+
+    def tuning(self) -> Setting:
+        """Return ``tuner``, to put in a message."""
+        return Setting("tune", python=self.tuner)
 
     def error_name(self, scoring: str, k: int) -> str:
         """Name 1 less the score."""

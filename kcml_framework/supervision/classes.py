@@ -25,7 +25,7 @@ from kcml_framework.supervision.scoring import Retrieval
 from kcml_framework.support.arrays import Indices, Labels, Matrix, class_means, held, row_blocks
 from kcml_framework.support.checks import check_count
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.warning import warn
+from kcml_framework.support.messages import Note, warn
 
 # Retrieval is scored among at most this many held-out rows, since its cost grows with the square.
 _RETRIEVAL_ROWS = 5000
@@ -129,11 +129,11 @@ class Classes(Supervision):
 
     def check_folds(self, n_folds: int) -> None:
         if n_folds > self.most_folds(None):
-            raise ValueError(
-                f"{n_folds} folds need a class of at least {n_folds} rows, and the largest has "
-                f"{np.bincount(self.for_miner()).max()}. Lower --folds, or check that --label "
-                "names the column of classes."
+            template = (
+                "{} folds need a class of at least as many rows, and the largest has {}. Lower "
+                "{folds}, or check that {label} names the column of classes."
             )
+            raise ValueError(Note(template, n_folds, np.bincount(self.for_miner()).max()))
 
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
         (X, y), rows = self._labelled(X), rated_rows(len(self.labelled))
@@ -166,11 +166,12 @@ class Classes(Supervision):
                 )
             sizes = (np.bincount(self.labels[rows] + 1)[1:].max(initial=0) for rows in fold)
             if next(sizes) < 2 or next(sizes) < _held_together(scoring):
-                raise ValueError(
+                template = (
                     "There are too few rows to cross-validate: a fold has no two rows of one class "
                     "to learn from, or none to score. Give more rows, or make one cautious fit "
-                    f"with {advised('pairs')}."
+                    "with {}."
                 )
+                raise ValueError(Note(template, advised("pairs")))
         return folds
 
     def most_folds(self, groups: Any, scoring: str = "") -> int:
@@ -256,8 +257,10 @@ class Classes(Supervision):
             raise ValueError("This method learns from queries and documents, not from classes.")
         if "target" in takes:
             raise ValueError(
-                "This method learns from a numeric target, and here y is taken as class labels. "
-                'Use scoring="r2".'
+                Note(
+                    "This method learns from a numeric target, and here {y} is taken as class "
+                    'labels. Use {scoring:"r2"}.'
+                )
             )
         return (X, self.labels) if "partial" in takes else self._labelled(X)
 
@@ -344,13 +347,19 @@ def warn_of_small_classes(known: Classes, n_similar: int, n_dissimilar: int) -> 
     small = known.names[(sizes <= n_similar) | (sizes.sum() - sizes < n_dissimilar)].tolist()
     if small:
         more = f" and {len(small) - _CLASSES_NAMED} more" if len(small) > _CLASSES_NAMED else ""
-        mostly = bool(np.median(sizes) <= _TINY_CLASS)
-        advice = (
-            f" With such classes, {advised('pairs')} and {known.tuner} are the safest." * mostly
-        )
+        advice = ""
+        if np.median(sizes) <= _TINY_CLASS:
+            safest = advised("pairs"), known.tuning()
+            advice = Note(" With such classes, {} and {} are the safest.", *safest)
         warn(
-            f"Classes {small[:_CLASSES_NAMED]}{more} have too few rows for {n_similar} neighbours "
-            f"inside the class and {n_dissimilar} outside it; those there are will be used."
-            f"{advice}",
+            Note(
+                "Classes {}{} have too few rows for {} neighbours inside the class and {} "
+                "outside it; those there are will be used.{}",
+                small[:_CLASSES_NAMED],
+                more,
+                n_similar,
+                n_dissimilar,
+                advice,
+            ),
             SmallClassWarning,
         )

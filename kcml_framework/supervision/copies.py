@@ -9,7 +9,7 @@ from scipy import sparse
 from kcml_framework.model.backends import nearest_neighbors
 from kcml_framework.supervision.folds import USUAL_FOLDS
 from kcml_framework.support.arrays import Indices, Matrix, first_copies
-from kcml_framework.support.warning import warn
+from kcml_framework.support.messages import warn
 
 # Stands in for a gap, since NaN does not equal itself.
 _GAP = -0.5772156649

@@ -16,6 +16,7 @@ from kcml_framework.supervision.base import Rating, Supervision, shuffled
 from kcml_framework.supervision.copies import copies_to_hold_out
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold, make_folds
 from kcml_framework.support.arrays import Indices, Matrix
+from kcml_framework.support.messages import Note
 
 # Ratings use at most about this many pairs of rows.
 _RATED_PAIRS = 200_000
@@ -119,8 +120,13 @@ class Given(Supervision):
         groups, n_folds = self._groups(copies), int(USUAL_FOLDS if cv is None else cv)
         if (most := self.most_folds(None)) < n_folds or (most := self.most_folds(groups)) < 2:
             raise ValueError(
-                f"The constraints can be split into {most} independent parts at most, which is "
-                f"too few for {n_folds} folds. Give more, or fit {advised('pairs')}."
+                Note(
+                    "The constraints can be split into {} independent parts at most, which is "
+                    "too few for {} folds. Give more, or fit {}.",
+                    most,
+                    n_folds,
+                    advised("pairs"),
+                )
             )
         # Rows that head no constraint would leave a fold with nothing to test.
         rows, everything = np.flatnonzero(np.isin(groups, groups[heads])), np.arange(self.n_rows)

@@ -9,6 +9,7 @@ from sklearn.utils import column_or_1d
 from kcml_framework.registry import advised
 from kcml_framework.supervision.measurements import refuse_all_distinct, refuse_fractions
 from kcml_framework.support.arrays import Indices, Labels, Mask, Vector, untensored
+from kcml_framework.support.messages import Note
 
 #: The label of a row that has none.
 UNLABELLED = -1
@@ -31,8 +32,11 @@ def check_classes(classes: Labels, numbers: Indices) -> None:
     """Refuse labels from which no constraint can be made."""
     if len(classes) < 2:
         raise ValueError(
-            f"y has only one class ({classes.tolist()[0]!r}). A metric is learned by telling "
-            "classes apart, so give rows of at least two."
+            Note(
+                "{y} has only one class ({!r}). A metric is learned by telling classes apart, "
+                "so give rows of at least two.",
+                classes.tolist()[0],
+            )
         )
     refuse_all_distinct(classes, len(numbers))
 
@@ -44,8 +48,12 @@ def check_target(y: Any, n_rows: int) -> Vector:
         numbers = values.astype(np.float64)
     except (TypeError, ValueError):
         raise ValueError(
-            f"y must be a number for each row, and holds {values.tolist()[0]!r}. For class labels "
-            f"use a method such as {advised('classes')}."
+            Note(
+                "{y} must be a number for each row, and holds {!r}. For class labels use a "
+                "method such as {}.",
+                values.tolist()[0],
+                advised("classes"),
+            )
         ) from None
     if not np.isfinite(numbers).all():
         raise _missing_label(int(np.argmin(np.isfinite(numbers))), "NaN or infinity")
@@ -98,4 +106,6 @@ def _plain_labels(labels: Labels) -> Labels:
 
 
 def _missing_label(row: int, what: str) -> ValueError:
-    return ValueError(f"y contains {what} at row {row}. Drop the rows that have no label.")
+    return ValueError(
+        Note("{y} contains {} at row {}. Drop the rows that have no label.", what, row)
+    )

@@ -6,6 +6,9 @@ from scipy.stats import rankdata
 from kcml_framework.model.backends import class_neighbors
 from kcml_framework.registry import advised
 from kcml_framework.support.arrays import Indices, Labels, Matrix
+from kcml_framework.support.messages import Note, Setting
+
+TAKEN_AS_TARGET = "The labels look like measurements, so they are a numeric target."
 
 # With more rows than this, labels that mostly differ are no accident.
 _FEW_ROWS = 10
@@ -37,8 +40,11 @@ def refuse_all_distinct(names: Labels, n_rows: int) -> None:
     """Refuse labels that differ in every row."""
     if len(names) == n_rows:
         raise (MeasurementsError if names.dtype.kind in "iuf" else ValueError)(
-            "Every row is in a class of its own, so no two rows are similar. y looks continuous "
-            f"or like an ID: give class labels, or for a numeric target use {advised('target')}."
+            Note(
+                "Every row is in a class of its own, so no two rows are similar. {y} looks "
+                "continuous or like an ID: give class labels, or for a numeric target use {}.",
+                advised("target"),
+            )
         )
 
 
@@ -67,7 +73,12 @@ def refuse_ordered(names: Labels, labels: Indices, X: Matrix, sample: Indices) -
 def _continuous(evidence: str) -> ValueError:
     """Return the error for numbers given in place of classes."""
     return MeasurementsError(
-        f"Unknown label type: y looks continuous ({evidence}), and class labels are needed. For a "
-        f'numeric target use {advised("target")}, or scoring="r2" to tune or compare. Bin it for '
-        "other methods or, if these do name classes, pass y.astype(str)."
+        Note(
+            "Unknown label type: {y} looks continuous ({}), and class labels are needed. For a "
+            'numeric target use {}, or {scoring:"r2"} to tune or compare. Bin it for other '
+            "methods or, if these do name classes, pass {}.",
+            evidence,
+            advised("target"),
+            Setting("categorical", "COLUMN", "y.astype(str)"),
+        )
     )

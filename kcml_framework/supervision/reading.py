@@ -13,7 +13,7 @@ from kcml_framework.supervision.matches import Matches
 from kcml_framework.supervision.measurements import MeasurementsError
 from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import Matrix
-from kcml_framework.support.warning import warn
+from kcml_framework.support.messages import Note, warn
 
 # Each kind of supervision in words, and the call that takes it.
 _CALLS = {
@@ -84,8 +84,14 @@ def not_taken(learner: Any, kind: str) -> ValueError:
     taken, call = _described(learner.takes()[0])
     purpose = {"constraints": "pairs", "matches": "search"}.get(kind, kind)
     return ValueError(
-        f"{type(learner).__name__} learns from {taken}, not from {_CALLS[kind][0]}. Use {call}, "
-        f"or a method such as {advised(purpose)}."
+        Note(
+            "{} learns from {}, not from {}. Use {}, or a method such as {}.",
+            type(learner).__name__,
+            taken,
+            _CALLS[kind][0],
+            call,
+            advised(purpose),
+        )
     )
 
 
@@ -104,7 +110,12 @@ def supervision_for(
         known = _classes_for(learners, y, n_rows) if mark is None else Classes.of(y, n_rows, mark)
     if scoring not in known.scorings:
         raise ValueError(
-            f"scoring={scoring!r} does not go with {known.kind}. Use one of {known.scorings}."
+            Note(
+                "{scoring:{!r}} does not go with {}. Use one of {}.",
+                scoring,
+                known.kind,
+                known.scorings,
+            )
         )
     if mark is not None and not isinstance(known, Classes):
         raise ValueError("unlabelled marks rows that have no class, and goes only with classes.")

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.metrics import roc_curve
 
 from kcml_framework.support.arrays import (
+    LARGE_BLOCK,
     Indices,
     Mask,
     Matrix,
@@ -23,7 +24,6 @@ SCORINGS = {
     "roc_auc": "1 - ROC AUC",
     "eer": "equal error rate",
 }
-_BLOCK_ENTRIES = 2**22
 
 
 def as_reported(scores: Matrix, scoring: str) -> Matrix:
@@ -66,7 +66,7 @@ class Retrieval(NamedTuple):
         centre = np.median(rows, axis=0).astype(np.float64)
         halves = by_blocks(lambda part: np.square(part - centre).sum(axis=1) / 2, rows, np.float64)
         precisions, ranks = np.empty(len(queries)), np.arange(1, counts.max() + 1)
-        for block in blocks(len(queries), _BLOCK_ENTRIES // len(rows)):
+        for block in blocks(len(queries), LARGE_BLOCK // len(rows)):
             asked = queries[block] - centre
             distances = halves - np.hstack([asked @ (rows[b] - centre).T for b in row_blocks(rows)])
             if own is not None:

@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.supervision.matches import Matches
-from kcml_framework.support.arrays import Matrix, blocks, empty_beside
+from kcml_framework.support.arrays import LARGE_BLOCK, Matrix, blocks, empty_beside
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.validation import embedding_table, finite_blocks
-
-_BLOCK_ENTRIES = 2**22
 
 
 def check_search(
@@ -54,6 +52,6 @@ def stack_search(
     if len(kept) < len(documents):
         # Each row moves up, so a block overwrites no row that is still to be moved.
         stacked = known.parted(X)[1]
-        for block in blocks(len(kept), _BLOCK_ENTRIES // X.shape[1]):
+        for block in blocks(len(kept), LARGE_BLOCK // X.shape[1]):
             stacked[block] = stacked[kept[block]]
     return X[: known.n_rows], known

@@ -14,6 +14,7 @@ from kcml_framework.supervision.copies import copies_to_hold_out, nearest_others
 from kcml_framework.supervision.folds import Fold, make_folds
 from kcml_framework.supervision.labels import check_target
 from kcml_framework.support.arrays import Indices, Labels, Matrix, Vector
+from kcml_framework.support.messages import Note
 
 # One neighbour's value is too noisy a prediction to rate a distance by.
 _RATED_NEIGHBORS = 5
@@ -39,8 +40,13 @@ class Target(Supervision):
         values = check_target(y, n_rows)
         if values.min() == values.max():
             raise ValueError(
-                f"y has one value ({values[0]:g}) in {n_rows} sample{'s' * (n_rows > 1)}, so there "
-                "is nothing to learn. Give a target that varies."
+                Note(
+                    "{y} has one value ({:g}) in {} sample{}, so there is nothing to learn. "
+                    "Give a target that varies.",
+                    values[0],
+                    n_rows,
+                    "s" * (n_rows > 1),
+                )
             )
         return cls(values)
 

@@ -11,6 +11,9 @@ from kcml_framework.support.checks import import_extra
 from kcml_framework.support.linalg import eigh, svd
 from kcml_framework.support.threads import parallel_map, parallel_run
 
+#: Entries in a block that is converted or copied only to bound the memory that this takes.
+LARGE_BLOCK = 2**22
+
 Vector: TypeAlias = NDArray[np.floating[Any]]
 Matrix: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.integer[Any]]

@@ -7,13 +7,15 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
+from kcml_framework.support.messages import Note, Setting
+
 
 def check_number(name: str, value: Any, *, zero: bool = False, negative: bool = False) -> None:
     """Require a finite number that is positive, unless ``zero`` or ``negative`` allow more."""
     finite = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
     if not finite or not (negative or float(value) > 0 or (zero and value == 0)):
         limit = "" if negative else " of at least 0" if zero else " above 0"
-        raise ValueError(f"{name} must be a finite number{limit}, got {value!r}.")
+        raise _must_be(name, f"a finite number{limit}", value)
 
 
 def check_count(name: str, value: Any, *, least: int = 1, optional: bool = False) -> None:
@@ -22,7 +24,7 @@ def check_count(name: str, value: Any, *, least: int = 1, optional: bool = False
         return
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         also = " or None" if optional else ""
-        raise ValueError(f"{name} must be a whole number of at least {least}{also}, got {value!r}.")
+        raise _must_be(name, f"a whole number of at least {least}{also}", value)
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
@@ -46,3 +48,7 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
             f'In a clone of KCML, run: pip install ".[{extra}]"',
             name=module,
         ) from error
+
+
+def _must_be(name: str, wanted: str, value: object) -> ValueError:
+    return ValueError(Note("{} must be {}, got {!r}.", Setting(name), wanted, value))

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from kcml_framework.support.messages import Note
+
 LIMIT_VARIABLE = "KCML_MEMORY_LIMIT_GB"
 _GB = 1e9
 # Asking the system takes longer than allocating this much.
@@ -31,7 +33,7 @@ def memory_shortfall(n_bytes: float, what: str) -> str | None:
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
     """Raise :class:`TooLargeError`, with the size and the way out, unless ``n_bytes`` fit."""
     if reason := memory_shortfall(n_bytes, what):
-        raise TooLargeError(f"{reason}. {remedy}")
+        raise TooLargeError(Note("{}. {}", reason, remedy))
 
 
 def _parse(setting: str) -> float:

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from kcml_framework.support.arrays import (
+    LARGE_BLOCK,
     Indices,
     Matrix,
     ResidentRows,
@@ -17,8 +18,6 @@ from kcml_framework.support.arrays import (
     untensored,
 )
 from kcml_framework.support.memory import require_memory
-
-_BLOCK_ENTRIES = 2**22
 
 #: What scikit-learn's validation should let through, for :func:`dense_finite` to finish.
 LENIENT: dict[str, Any] = {
@@ -101,7 +100,7 @@ def embedding_table(X: Any, name: str) -> Any:
 
 def finite_blocks(X: Any, name: str, dtype: Any) -> Iterator[tuple[slice, Matrix]]:
     """Yield the rows a block at a time in this type, and refuse NaN or infinity."""
-    for block in blocks(len(X), _BLOCK_ENTRIES // X.shape[1]):
+    for block in blocks(len(X), LARGE_BLOCK // X.shape[1]):
         with np.errstate(over="ignore"):
             rows = as_rows(X[block], dtype)
         if not (finite := np.isfinite(rows)).all():

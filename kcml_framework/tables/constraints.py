@@ -1,11 +1,13 @@
 """Reading files of pairs and triplets. What is decided is added to the data's notes."""
 
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from kcml_framework.model.constraints import Constraints, Doublets, Triplets
 from kcml_framework.support.files import PathLike
 from kcml_framework.tables.cells import Row, category_key, is_number, to_number
 from kcml_framework.tables.dataset import Dataset
@@ -52,6 +54,37 @@ def read_triplets(
     positions, names = listing.positions(listing.rows[header:], 3), list(map(category_key, first))
     reordered = header and set(names) == set(_TRIPLET)
     return positions[:, [names.index(name) for name in _TRIPLET]] if reordered else positions
+
+
+@dataclass(frozen=True)
+class TupleFile:
+    """A file of pairs or of triplets, and how to read it.
+
+    ``rows_by`` is ``"number"`` or ``"id"``, and ``constraints_header`` says whether the first line
+    holds names. Each is needed only where the file leaves it open.
+    """
+
+    pairs: PathLike | None = None
+    triplets: PathLike | None = None
+    rows_by: str | None = None
+    constraints_header: bool | None = None
+
+    @property
+    def path(self) -> PathLike | None:
+        """The file."""
+        return self.pairs or self.triplets
+
+    @property
+    def purpose(self) -> str:
+        """The preset of the method that suits them."""
+        return "pairs" if self.pairs else "triplets" if self.triplets else "classes"
+
+    def read(self, dataset: Dataset) -> Constraints | None:
+        """Return the constraints on these rows."""
+        how = (dataset, self.constraints_header, self.rows_by)
+        if self.pairs:
+            return Doublets(*read_pairs(self.pairs, *how))
+        return Triplets(read_triplets(self.triplets, *how)) if self.triplets else None
 
 
 class _Listing:

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kcml_framework.support.arrays import Labels
+from kcml_framework.support.messages import Note
 from kcml_framework.tables.cells import Text, category_key, is_gap, tidy, to_number
 from kcml_framework.tables.encoding import Column, Encoding
 from kcml_framework.tables.errors import counted, listed, quoted, require_room
@@ -75,6 +77,16 @@ class Dataset:
         """A heading for ``ids``."""
         return self.headings.get("id") or self.encoding.name_of("id") or "id"
 
+    def row_names(self) -> tuple[str, Labels]:
+        """Return a heading, and a name for each row: its ID, or else its number counted from 0."""
+        if self.ids is None:
+            return "row", np.flatnonzero(self.kept)
+        return self.id_name, np.array(self.ids, object)
+
+    def label_column(self) -> list[tuple[str, Labels]]:
+        """Return the heading and the labels as one column, or no column if there are none."""
+        return [] if self.y is None else [(self.label_name, self.y)]
+
 
 def category_codes(text: Text, column: Column, missing: Sequence[str]) -> Any:
     """Return each row's place among the column's categories, or NaN if it is none of them."""
@@ -102,11 +114,9 @@ def assemble(blocks: list[Any], encoding: Encoding, table: Table) -> tuple[Any, 
             fill = "shares of the categories" if column.categories else f"median, {fills[-1]:g}"
             if "" not in column.categories:
                 notes.append(f"Filled {count} in {quoted(column.name)} with the training {fill}.")
-    table.notes += notes[:_MOST_NOTES]
-    if len(notes) > _MOST_NOTES:
-        table.notes.append(
-            f"Filled the gaps in {len(notes) - _MOST_NOTES:,} more columns likewise."
-        )
+    if (rest := len(notes) - _MOST_NOTES) > 0:
+        notes[_MOST_NOTES:] = [f"Filled the gaps in {rest:,} more columns likewise."]
+    table.notes += [Note("{}", note, kind="filled") for note in notes]
     gaps = np.isnan(with_gaps)
     return np.where(gaps, fills, with_gaps) if gaps.any() else with_gaps, with_gaps
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kcml_framework.support.files import PathLike
 from kcml_framework.tables import kinds
 from kcml_framework.tables.cells import name_key, tidy
 from kcml_framework.tables.encoding import Column, Encoding
@@ -40,14 +41,17 @@ class Embeddings(NamedTuple):
 
 
 def read_embeddings(
-    path: Path, ids: Path | None = None, column: str | None = None, id_column: str | None = None
+    path: PathLike,
+    ids: PathLike | None = None,
+    column: str | None = None,
+    id_column: str | None = None,
 ) -> Embeddings:
     """Map an .npy file into memory, or read any other table.
 
     ``ids`` is a file with a line for each row. ``column`` and ``id_column`` name a table's vectors
     and IDs, where it has several columns that could be those.
     """
-    if path.suffix.lower() == ".npy":
+    if (path := Path(path)).suffix.lower() == ".npy":
         if column or id_column:
             raise TableError(f"{path} is one array, so no column of it can be named.")
         found = Embeddings(path, _mapped_array(path), None, [], None)
@@ -55,7 +59,7 @@ def read_embeddings(
         found = _table_embeddings(path, column, id_column)
     if ids is None:
         return found
-    names = [tidy(line) for line in ids.read_text("utf-8-sig").rstrip().splitlines()]
+    names = [tidy(line) for line in Path(ids).read_text("utf-8-sig").rstrip().splitlines()]
     if len(names) != len(found.X):
         raise TableError(
             f"{ids} has {counted(len(names), 'line')}, but {path} has "

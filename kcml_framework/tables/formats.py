@@ -2,13 +2,14 @@
 
 import hashlib
 import io
+import os
 import re
 import zipfile
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from kcml_framework.support.files import PathLike
 from kcml_framework.tables import libraries
@@ -16,10 +17,14 @@ from kcml_framework.tables.arff import arff_table
 from kcml_framework.tables.cells import Row
 from kcml_framework.tables.delimited import delimited_table
 from kcml_framework.tables.errors import FORMATS, TableError, require_room
+from kcml_framework.tables.frames import frame_table
 from kcml_framework.tables.lines import Lines, opened
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
 from kcml_framework.tables.workbook import refuse_unsaved_formulas, sheet_text
+
+#: The path of a file, or a pandas or polars DataFrame.
+TableLike: TypeAlias = Any
 
 READERS: dict[str, Callable[[Any, str, ReadOptions], Table]] = {
     **libraries.READERS,
@@ -103,3 +108,16 @@ class Source:
             text = sheet_text(self._content, self.name, options, notes).encode()
             lines = Lines(text, self.name, replace(options, delimiter=",", encoding="utf-8"))
         return kind, lines
+
+
+def open_table(data: TableLike, options: ReadOptions) -> tuple[Table, str]:
+    """Return the table of a file or a DataFrame, and the file's digest."""
+    source = Source(data) if isinstance(data, str | os.PathLike) else data
+    if isinstance(source, Source):
+        return source.table(options), source.digest
+    return frame_table(data, "The DataFrame", options), ""
+
+
+def table_name(data: TableLike) -> str:
+    """Return the name by which results refer to a file or a DataFrame."""
+    return Path(data).name if isinstance(data, str | os.PathLike) else "DataFrame"

@@ -1,29 +1,28 @@
 """Reading a new table the way a model's training table was read. Every row is kept."""
 
+import os
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from kcml_framework.support.messages import Note
 from kcml_framework.tables.cells import is_gap
 from kcml_framework.tables.dataset import Dataset, assemble, category_codes, read_labels
 from kcml_framework.tables.encoding import Column, Encoding
 from kcml_framework.tables.errors import TableError, counted, listed, quoted
-from kcml_framework.tables.formats import Source
-from kcml_framework.tables.frames import frame_table
+from kcml_framework.tables.formats import Source, TableLike, open_table
 from kcml_framework.tables.kinds import is_named_id, kind_of
 from kcml_framework.tables.numeric import date_order, read_days, read_numbers
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
 
-#: How the note on categories that the fit never saw begins.
-UNSEEN = "Treated as gaps the categories that the fit never saw"
 # The roles that a file matched by position may lack.
 _ABSENT = ((), ("label",), ("id",), ("label", "id"), ("label", "id", "ignored"))
 
 
 def read_for_model(
-    path: Any,
+    path: TableLike,
     encoding: Encoding,
     options: ReadOptions,
     label: str | None = None,
@@ -33,16 +32,10 @@ def read_for_model(
     expected = tuple(column.name for column in encoding.features if encoding.named)
     options = replace(options, expected=expected, usual_decimal=encoding.reading.get("decimal"))
     options = replace(options, missing=options.missing or encoding.missing)
-    digest = ""
-    if hasattr(path, "columns"):
-        table = frame_table(path, "The DataFrame", options)
-    else:
-        if (digest := (source := Source(path)).digest) == encoding.digest:
-            unset = [
-                key for key in encoding.reading if vars(options)[key] is vars(ReadOptions)[key]
-            ]
-            options = replace(options, **{key: encoding.reading[key] for key in unset})
-        table = source.table(options)
+    if isinstance(path, str | os.PathLike) and (path := Source(path)).digest == encoding.digest:
+        unset = [key for key in encoding.reading if vars(options)[key] is vars(ReadOptions)[key]]
+        options = replace(options, **{key: encoding.reading[key] for key in unset})
+    table, digest = open_table(path, options)
     place = table.find_label(label)
     free = sorted(set(range(len(table.names))) - table.find_all(options.drop, "--drop") - {place})
     match = _by_name if encoding.named and table.has_header else _by_position
@@ -141,7 +134,9 @@ def _block(table: Table, index: int, column: Column, options: ReadOptions) -> An
         unknown = np.isnan(block) & ~text.each(lambda cell: is_gap(cell, options.missing))
         if unknown.any():
             place = f"first in {table.where(unknown.argmax(), index)}"
-            table.notes.append(f"{UNSEEN}, {place}: {listed(text.among(unknown).values)}.")
+            template = "Treated as gaps the categories that the fit never saw, {}: {}."
+            values = listed(text.among(unknown).values)
+            table.notes.append(Note(template, place, values, kind="unseen"))
     elif column.role == "date":
         block = read_days(
             table, index, options, date_order(table, index, options, column.date_order)

@@ -1,10 +1,9 @@
 """Reading the file that matches queries to documents."""
 
-from pathlib import Path
-
 import numpy as np
 
 from kcml_framework.support.arrays import Indices, Vector
+from kcml_framework.support.files import PathLike
 from kcml_framework.tables.cells import Row, is_number, tidy
 from kcml_framework.tables.embeddings import Embeddings
 from kcml_framework.tables.errors import TableError, counted, quoted
@@ -14,7 +13,9 @@ from kcml_framework.tables.formats import Source
 _LAYOUTS = {2: (0, 1), 3: (0, 1), 4: (0, 2)}
 
 
-def read_matches(path: Path, queries: Embeddings, documents: Embeddings) -> tuple[Indices, Vector]:
+def read_matches(
+    path: PathLike, queries: Embeddings, documents: Embeddings
+) -> tuple[Indices, Vector]:
     """Read lines of a query, a document and perhaps a relevance, as BEIR has them, or TREC qrels.
 
     A relevance below zero, which TREC gives to spam, counts as none.

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.support.files import PathLike
 from kcml_framework.support.threads import parallel_map
 from kcml_framework.tables import kinds
 from kcml_framework.tables.cells import Text
 from kcml_framework.tables.dataset import Dataset, assemble, category_codes, read_labels, spellings
 from kcml_framework.tables.encoding import REMEMBERED, Column, Encoding
 from kcml_framework.tables.errors import MOST_LISTED, TableError, counted, listed, quoted
-from kcml_framework.tables.formats import Source
+from kcml_framework.tables.formats import TableLike, open_table
 from kcml_framework.tables.numeric import date_order, read_days, read_numbers
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
@@ -24,7 +23,7 @@ _REMEDY = ". Or treat the column as text with --categorical, or leave it out wit
 
 
 def read_training(
-    path: PathLike,
+    path: TableLike,
     label: str | None,
     options: ReadOptions,
     *,
@@ -32,7 +31,7 @@ def read_training(
     numeric: bool | None = False,
 ) -> Dataset:
     """Read a table to fit on. ``label`` is a target if ``numeric`` or, if None, if it looks so."""
-    table = (source := Source(path)).table(options)
+    table, digest = open_table(path, options)
     place, survey = table.find_label(label), _Survey(table, options)
     if (y := survey.labels(place, numeric)) is None and need_label:
         known = f" Its columns are {listed(table.names)}." if table.has_header else ""
@@ -55,7 +54,7 @@ def read_training(
         columns[index] = replace(columns[index], fill=(median,))
     used = vars(options) | {"decimal": options.decimal or ("," if table.marks == {","} else None)}
     reading = {name: used[name] for name in REMEMBERED if used[name] is not None}
-    encoding = Encoding(tuple(columns), table.has_header, options.missing, reading, source.digest)
+    encoding = Encoding(tuple(columns), table.has_header, options.missing, reading, digest)
     if not encoding.features:
         raise TableError(
             f"{table.source} has no column left to learn from. Name the separator with "
@@ -65,7 +64,7 @@ def read_training(
     n_train = int(kept[: table.n_train].sum())
     notes = list(dict.fromkeys(table.notes))
     return Dataset(
-        X, gaps, y, n_train, encoding, survey.ids, notes, kept, survey.numeric, digest=source.digest
+        X, gaps, y, n_train, encoding, survey.ids, notes, kept, survey.numeric, digest=digest
     )
 
 

@@ -42,6 +42,48 @@ class _Output:
                 yield [column[index] for column in leading] + numbers.tolist()
 
 
+@dataclass(frozen=True, eq=False)
+class TableResult:
+    """What was computed for the rows of a table."""
+
+    #: The heading and the cells of each column.
+    columns: list[tuple[str, NDArray[Any]]]
+    #: Sentences that sum it up.
+    summary: Sequence[str] = ()
+    #: What was decided in reading the tables.
+    notes: Sequence[str] = ()
+    #: The accuracy or the R², if the table had labels to score by.
+    score: float | None = None
+
+    def __len__(self) -> int:
+        return len(self.columns[0][1])
+
+    def to_frame(self) -> Any:
+        """Return the columns as a pandas DataFrame."""
+        import pandas as pd
+
+        return pd.DataFrame(self._named())
+
+    def write(self, path: PathLike | None = None) -> None:
+        """Write the columns to a .csv, .tsv or .xlsx file, or else print them as CSV.
+
+        Parameters
+        ----------
+        path : str or path, default=None
+            The file, which is replaced at once if it exists.
+        """
+        nothing = np.empty((len(self), 0))
+        if path is None:
+            rows = _Output(nothing, [], self._named()).rows()
+            csv.writer(sys.stdout, lineterminator="\n").writerows(map(_inert, row) for row in rows)
+        else:
+            write_table(path, nothing, [], self._named())
+
+    def _named(self) -> dict[str, NDArray[Any]]:
+        names, cells = zip(*self.columns, strict=True)
+        return dict(zip(distinct_names(names), cells, strict=True))
+
+
 def write_table(
     path: PathLike,
     values: ArrayLike,
@@ -71,18 +113,6 @@ def write_table(
     except OSError as error:
         message = f"Cannot write {path}: {error.strerror}." if error.strerror else str(error)
         raise TableError(message) from error
-
-
-def write_columns(path: PathLike | None, columns: Sequence[tuple[str, ArrayLike]]) -> None:
-    """Write named columns of any type to a .csv, .tsv or .xlsx file, or else print them as CSV."""
-    names = distinct_names([name for name, _ in columns])
-    named = dict(zip(names, (np.asarray(cells) for _, cells in columns), strict=True))
-    nothing = np.empty((len(named[names[0]]), 0))
-    if path is None:
-        rows = _Output(nothing, [], named).rows()
-        csv.writer(sys.stdout, lineterminator="\n").writerows(map(_inert, row) for row in rows)
-    else:
-        write_table(path, nothing, [], named)
 
 
 def _inert(cell: Any) -> Any:

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from kcml_framework import Metric
-from kcml_framework.cli import predict
+from kcml_framework.metric import votes
 from kcml_plugins.methods import TripletSVM
 
 
@@ -74,7 +74,7 @@ def test_many_classes_take_no_more_memory_than_was_asked_for(kcml, monkeypatch):
     np.savez("table.npz", X=X, y=np.arange(1200) // 2)
     kcml("predict model.npz table.npz --k 1 -o out.csv")
     asked = []
-    monkeypatch.setattr(predict, "require_memory", lambda size, *words: asked.append(size))
+    monkeypatch.setattr(votes, "require_memory", lambda size, *words: asked.append(size))
     tracemalloc.start()
     kcml("predict model.npz table.npz -o out.csv")
     peak = tracemalloc.get_traced_memory()[1]

@@ -7,7 +7,7 @@ import numba
 import pytest
 
 SOURCE = """
-from kcml_framework.support.jit import kernel
+from kcml_framework.compute.jit import kernel
 
 @kernel
 def inner(x):

@@ -15,6 +15,7 @@ from kcml_framework.extend import (
     Learner,
     Matrix,
     Miner,
+    Note,
     Solution,
     Task,
     Vector,
@@ -80,8 +81,10 @@ class KernelClassifierMetric(Learner):
             or getattr(constraints, "bounds", None) is not None
         ):
             raise ValueError(
-                "A kernel classifier needs listed triplets, or doublets without bounds. "
-                'Use miner="nearest_doublets" or "nearest_triplets".'
+                Note(
+                    "A kernel classifier needs listed triplets, or doublets without bounds. Use "
+                    '{miner:"nearest_doublets"} or "nearest_triplets".'
+                )
             )
         operator, count = (
             ConstraintOperator(task.X, constraints, backend=task.backend),

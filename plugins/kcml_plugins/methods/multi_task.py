@@ -17,6 +17,7 @@ from kcml_framework.extend import (
     Indices,
     Matrix,
     Metric,
+    Note,
     Point,
     Problem,
     Rating,
@@ -85,8 +86,11 @@ class MultiTaskMetric(NearestMethod):
         check_number("mu", self.mu)
         if self.structure == "low_rank":
             raise ValueError(
-                "MultiTaskMetric adds a shared M to each task's own, and the sum has no fixed "
-                'rank. Use structure="full" with n_components, which truncates each sum.'
+                Note(
+                    "MultiTaskMetric adds a shared M to each task's own, and the sum has no "
+                    'fixed rank. Use {structure:"full"} with {n_components}, which truncates '
+                    "each sum."
+                )
             )
 
     def fit(self, X: ArrayLike, y: ArrayLike, tasks: ArrayLike | None = None) -> Self:

@@ -11,7 +11,9 @@ from kcml_framework.extend import (
     Binding,
     FullSpace,
     Method,
+    Note,
     Recipe,
+    Setting,
     Solution,
     Task,
     UnboundedError,
@@ -109,8 +111,10 @@ class SDML(Method):
         """Explain that the weight of this name is too large, and give one that is not."""
         # Rounded to the nearest, the limit could be a little above the true one.
         limit = float(Context(prec=3, rounding=ROUND_DOWN).create_decimal(limit))
-        return (
-            f"SDML has no minimum at {name}={value:g}: in some direction the dissimilar pairs "
-            "outweigh the similar ones and the prior together, so stretching it gains without "
-            f"limit. Any {name} below {limit:.3g} has one; try {name}={limit / 2:.2g}."
+        given, half = Setting(name, f"{value:g}"), Setting(name, f"{limit / 2:.2g}")
+        return Note(
+            "SDML has no minimum at {}: in some direction the dissimilar pairs outweigh the "
+            "similar ones and the prior together, so stretching it gains without limit. Any {} "
+            "below {:.3g} has one; try {}.",
+            *(given, Setting(name), limit, half),
         )

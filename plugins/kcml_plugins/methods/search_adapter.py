@@ -14,6 +14,7 @@ from kcml_framework.extend import (
     Matches,
     Matrix,
     Method,
+    Note,
     Recipe,
     Regularizer,
     Space,
@@ -113,8 +114,11 @@ class SearchAdapter(Method):
         rank, size = self.n_components or X.shape[1], X.shape[1]
         if rank < size and not both:
             raise ValueError(
-                f'side="query" leaves the documents in {size} dimensions, so the queries must stay '
-                'there too. Leave n_components out, or use side="both".'
+                Note(
+                    '{side:"query"} leaves the documents in {} dimensions, so the queries must '
+                    'stay there too. Leave {n_components} out, or use {side:"both"}.',
+                    size,
+                )
             )
         centre, n_mapped = (_centre(X), len(X)) if both else (np.zeros(size), matches.n_queries)
         temperature = self.temperature or _USUAL_TEMPERATURES[self.side]
@@ -123,6 +127,10 @@ class SearchAdapter(Method):
 
     def takes(self) -> tuple[str, ...]:
         return ("matches",)
+
+    def prepare(self, X: Matrix, y: Any, **unused: Any) -> Task:
+        # Release 0.2.0 took any keyword here, and ignored it.
+        return super().prepare(X, y)
 
     def validate(self) -> None:
         super().validate()

@@ -12,6 +12,7 @@ from scipy import sparse
 from kcml_framework.extend import (
     Answer,
     Monitor,
+    Note,
     Problem,
     Solver,
     UnboundedError,
@@ -66,14 +67,18 @@ class Cvxpy(Solver):
                     break
         if not monitor.n_iter:
             raise ValueError(
-                f"cvxpy found no solution ({'; '.join(statuses)}). "
-                'Use scale="standard", a smaller C, or solver="auto".'
+                Note(
+                    'cvxpy found no solution ({}). Use {scale:"standard"}, a smaller {C}, or '
+                    '{solver:"auto"}.',
+                    "; ".join(statuses),
+                )
             )
         return monitor.answer()
 
     def remedy(self, exhausted: bool) -> str:
-        return (
-            'It ignores max_iter and is as accurate as it can be: raise tol, or use solver="auto".'
+        return Note(
+            "It ignores {max_iter} and is as accurate as it can be: raise {tol}, or use "
+            '{solver:"auto"}.'
         )
 
 
@@ -115,8 +120,12 @@ class _Program:
         self.problem: Any = cp.Problem(cp.Minimize(objective), conditions)
         if not self.problem.is_dcp():
             raise ValueError(
-                f"cvxpy cannot see that the expressions of {regularizer!r} and {problem.loss!r} "
-                'are convex. Rewrite them by its rules, or use solver="auto".'
+                Note(
+                    "cvxpy cannot see that the expressions of {!r} and {!r} are convex. Rewrite "
+                    'them by its rules, or use {solver:"auto"}.',
+                    regularizer,
+                    problem.loss,
+                )
             )
 
     def run(self, backend: str, settings: dict[str, float]) -> tuple[str, int]:

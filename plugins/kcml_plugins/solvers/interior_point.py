@@ -14,6 +14,7 @@ import numpy as np
 from kcml_framework.extend import (
     Answer,
     Monitor,
+    Note,
     Problem,
     Solver,
     Vector,
@@ -65,7 +66,7 @@ class InteriorPoint(Solver):
         if not quadratic.curvature and (
             quadratic.linear.any() != problem.constrained or (boxed and not problem.constrained)
         ):
-            return "it needs a Frobenius term, or a linear one with psd='constrain'"
+            return Note("it needs a Frobenius term, or a linear one with {psd:'constrain'}")
         unknowns = problem.space.n_unknowns
         if unknowns > _MOST_UNKNOWNS or problem.n_features > _MOST_WEIGHTS:
             return (

@@ -7,7 +7,15 @@ own tolerance is tightened until the proven gap is within ``tol``.
 
 import numpy as np
 
-from kcml_framework.extend import Answer, Monitor, Problem, Solver, memory_shortfall, signed_kernel
+from kcml_framework.extend import (
+    Answer,
+    Monitor,
+    Note,
+    Problem,
+    Solver,
+    memory_shortfall,
+    signed_kernel,
+)
 from kcml_plugins.solvers import _needs
 
 # LibSVM's time grows with the square of the constraints: this many take several minutes.
@@ -27,7 +35,7 @@ class LibSVM(Solver):
         if _needs.box(problem) or problem.loss.box() != (1, 0):
             return f"it needs the hinge loss, and got {problem.loss!r}"
         if problem.constrained:
-            return "it cannot keep M PSD, so it needs psd='project'"
+            return Note("it cannot keep M PSD, so it needs {psd:'project'}")
         if problem.targets.min() <= 0 or np.ptp(problem.targets) > 0:
             return "it needs one positive margin for all constraints, not a bound for each"
         if operator.n_biases == 0:

@@ -1,18 +1,19 @@
-"""``kcml inspect``."""
+"""The commands that describe a model or the plugins, and the one that exports a model."""
 
-from dataclasses import asdict
+import re
 from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 
-from kcml_framework.cli.options import json_option
-from kcml_framework.cli.paths import INPUT
-from kcml_framework.cli.terminal import show, show_json, show_table
-from kcml_framework.evaluation.plots import feature_weights, names_of_features
+from kcml_framework.cli.options import INPUT, json_option
+from kcml_framework.cli.output import check_output
+from kcml_framework.cli.terminal import show, show_json, show_table, tell
+from kcml_framework.evaluation.plots import names_of_features
+from kcml_framework.evaluation.report import describe
 from kcml_framework.metric.decision import STATISTICS
 from kcml_framework.metric.metric import Metric
+from kcml_framework.registry import KINDS, registered
 
 _FEATURES_SHOWN = 10
 
@@ -27,27 +28,13 @@ def inspect_command(model: Path, as_json: bool) -> None:
     of the diagonal of M, in the scaled space.
     """
     metric = Metric.load(model)
-    shares = _shares(metric)
     if as_json:
-        show_json(
-            {
-                "provenance": metric.provenance,
-                "n_features": metric.n_features,
-                "n_outputs": metric.n_outputs,
-                "rank": metric.rank,
-                "normalize": metric.normalize,
-                "side": metric.side,
-                "decision": metric.decision and asdict(metric.decision),
-                "features": [{"name": name, "share": share} for name, share in shares],
-                "encoding": metric.encoding,
-            }
-        )
+        show_json(describe(metric))
         return
     show_table(("", ""), _facts(metric))
-    show()
-    names = names_of_features(metric)
-    rest = f" and {len(names) - _FEATURES_SHOWN:,} more, which --json lists"
-    show(f"Features: {', '.join(names[:_FEATURES_SHOWN])}{rest * (len(names) > _FEATURES_SHOWN)}.")
+    names, rest = names_of_features(metric), metric.n_features - _FEATURES_SHOWN
+    more = f" and {rest:,} more, which --json lists" if rest > 0 else ""
+    show("", f"Features: {', '.join(names[:_FEATURES_SHOWN])}{more}.")
     show("`kcml explain` measures which of them matter.")
 
 
@@ -92,7 +79,40 @@ def _text(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def _shares(metric: Metric) -> list[tuple[str, float]]:
-    weights, names = feature_weights(metric), names_of_features(metric)
-    shares = weights / (weights.sum() or 1.0)
-    return [(names[place], float(shares[place])) for place in np.argsort(-shares, kind="stable")]
+@click.command("export")
+@click.argument("model", type=INPUT)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(readable=False, path_type=Path),
+    required=True,
+    help="An .onnx file, or a new folder for a sentence-transformers Dense module.",
+)
+def export_command(model: Path, output: Path) -> None:
+    """Write a model's map in a form that another program runs."""
+    check_output(output, [output.suffix.lower()], model)
+    metric = Metric.load(model)
+    metric.export(output)
+    if metric.normalize and not output.suffix:
+        tell("Follow it with a Normalize module, or score by cosine.")
+    if metric.side == "query":
+        tell("This maps queries only. Leave the documents as they are.")
+    if metric.encoding is not None:
+        tell("It takes the model's features, which `kcml inspect` lists, and not the raw table.")
+    show(f"Wrote {output}, from {metric.n_features:,} columns to {metric.n_outputs:,}.")
+
+
+@click.command("plugins")
+def plugins_command() -> None:
+    """List the installed methods and their parts."""
+    for number, kind in enumerate(KINDS):
+        if number:
+            show("")
+        entries = registered(kind).items()
+        rows = [(name, entry.source, _summary(entry.part)) for name, entry in entries]
+        show_table((kind, "from", ""), rows)
+
+
+def _summary(part: type) -> str:
+    paragraph = (part.__doc__ or "").strip().partition("\n\n")[0]
+    return " ".join(re.sub(r":\w+:(?=`)|`~?", "", paragraph).split())

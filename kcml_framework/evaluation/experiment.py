@@ -1,0 +1,167 @@
+"""Comparing methods on a table: its folds, and what is fitted before each method."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kcml_framework.evaluation.comparison import BASELINES, compare
+from kcml_framework.evaluation.report import write_report
+from kcml_framework.learning.transformer import MetricTransformer
+from kcml_framework.registry import preset, registered, resolve
+from kcml_framework.supervision.base import Supervision, kinds_taken
+from kcml_framework.supervision.folds import USUAL_FOLDS, Fold
+from kcml_framework.supervision.reading import is_regression, supervision_for
+from kcml_framework.support.arrays import Matrix
+from kcml_framework.support.checks import check_choice
+from kcml_framework.support.files import PathLike
+from kcml_framework.support.messages import Note, announce, collected_warnings, note_of
+from kcml_framework.support.progress import report_progress
+from kcml_framework.tables.constraints import TupleFile
+from kcml_framework.tables.dataset import Dataset
+from kcml_framework.tables.encoding import Encoding
+from kcml_framework.tables.formats import TableLike, table_name
+from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.training import read_training
+
+
+@dataclass(frozen=True, eq=False)
+class ComparedTable:
+    """What :func:`compare_table` gives."""
+
+    #: The DataFrame of :func:`compare`.
+    table: Any
+    #: A sentence on what was measured, and on what.
+    summary: str
+    #: What was decided in reading the table.
+    notes: list[str]
+    #: The data's name and size, and the settings.
+    facts: dict[str, Any]
+    dataset: Dataset
+    first_fold: Fold
+
+    @property
+    def methods(self) -> list[str]:
+        """The names of the methods that ran without failing, less the baselines."""
+        return [
+            name for name in self.table.index[self.table["failure"] == ""] if name not in BASELINES
+        ]
+
+    def write_report(self, path: PathLike) -> None:
+        """Fit the methods on the first fold again, and picture them on its held-out rows.
+
+        Parameters
+        ----------
+        path : str or path
+            The HTML file. The pictures need class labels.
+        """
+        X, y, (train, test) = self.dataset.X_with_gaps, np.asarray(self.dataset.y), self.first_fold
+        if (preprocessor := _preprocessor(X, self.facts["pca"])) is not None:
+            X = preprocessor.fit(X[train]).transform(X)
+        fitted = {}
+        # The table already holds the warnings of these same fits.
+        with collected_warnings():
+            for name in report_progress("Fitting for the report", self.methods, len(self.methods)):
+                if isinstance(learner := resolve("method", name), MetricTransformer):
+                    fitted[name] = learner.fit(X[train], y[train])
+        components = [f"PC {number + 1}" for number in range(self.facts["pca"] or 0)]
+        write_report(
+            *(path, self.table, fitted, X[test], y[test]),
+            feature_names=components or self.dataset.feature_names,
+            title=f"Metric learning on {self.facts['data']}",
+            summary=self.summary,
+            notes=self.notes,
+        )
+
+
+def compare_table(
+    data: TableLike | None = None,
+    label: str | None = None,
+    *,
+    tuples: TupleFile | None = None,
+    methods: Sequence[str] = (),
+    scoring: str = "accuracy",
+    k: int = 1,
+    folds: int | None = None,
+    pca: int | None = None,
+    n_jobs: int | None = None,
+    options: ReadOptions | None = None,
+) -> ComparedTable:
+    """X"""
+    tuples, numeric = tuples or TupleFile(), is_regression(scoring)
+    kind = "constraints" if tuples.path else "target" if numeric else "classes"
+    usual = "demo" if data is None else "compare" if kind == "classes" else f"compare_{kind}"
+    names = _method_names(methods or preset(usual), kind)
+    if data is None:
+        dataset = _wine()
+    else:
+        options = options or ReadOptions()
+        dataset = read_training(data, label, options, need_label=not tuples.path, numeric=numeric)
+    X, y = dataset.X_with_gaps, tuples.read(dataset) or np.asarray(dataset.y)
+    supervision = supervision_for([], y, len(X), scoring)
+    splits = _split(dataset, supervision, folds, scoring)
+    fewest = min(len(fold.train) for fold in splits)
+    if pca and pca > (most := min(X.shape[1], fewest)):
+        raise ValueError(Note("{pca:{}} is more than this data has. Give at most {}.", pca, most))
+    if k > fewest:
+        raise ValueError(Note("{k:{}} is more than the {} rows to train on. Lower it.", k, fewest))
+    notes = [note for note in dataset.notes if note_of(note).kind != "filled"]
+    if gaps := np.isnan(X).any(axis=1).sum():
+        notes.append(
+            f"Filled the gaps in {gaps} of the rows with the medians of each training part."
+        )
+    announce(*notes)
+
+    settings = {"k": k, "scoring": scoring, "cv": splits, "preprocessor": _preprocessor(X, pca)}
+    table = compare({name: name for name in names}, X, y, n_jobs=n_jobs, **settings)
+    name, reduced = "wine" if data is None else table_name(data), f" (PCA to {pca})" if pca else ""
+    official = f"on the file's {len(splits[0].test):,} test rows"
+    summary = (
+        f"{name}: {len(X):,} rows, {X.shape[1]:,} features{reduced}, {supervision.describe()}; "
+        f"{supervision.error_name(scoring, k)} "
+        f"{official if len(splits) == 1 else f'over {len(splits)} folds'}."
+    )
+    facts = {"data": name, "n_rows": len(X), "n_features": X.shape[1], "pca": pca, "k": k}
+    facts |= {"scoring": scoring, "n_folds": len(splits)}
+    return ComparedTable(table, summary, notes, facts, dataset, splits[0])
+
+
+def _method_names(given: Sequence[str], kind: str) -> list[str]:
+    if list(given) == ["all"]:
+        takes = {name: kinds_taken(resolve("method", name)) for name in registered("method")}
+        return [name for name in takes if kind in (takes[name] or {"classes"})]
+    for name in given:
+        check_choice("method", name, sorted(registered("method")))
+    return list(given)
+
+
+def _preprocessor(X: Matrix, pca: int | None) -> Any:
+    """Return the filling of gaps and the PCA, which must see training rows only; or None."""
+    from sklearn.decomposition import PCA
+    from sklearn.impute import SimpleImputer
+    from sklearn.pipeline import make_pipeline
+
+    steps = (
+        [SimpleImputer(strategy="median", keep_empty_features=True)] if np.isnan(X).any() else []
+    )
+    steps += [PCA(pca, random_state=0)] if pca else []
+    return make_pipeline(*steps) if steps else None
+
+
+def _split(dataset: Dataset, known: Supervision, n_folds: int | None, scoring: str) -> list[Fold]:
+    if n_folds is None and 0 < dataset.n_train < known.n_rows and known.predicts:
+        return [Fold(np.arange(dataset.n_train), np.arange(dataset.n_train, known.n_rows))]
+    n_folds = n_folds or max(min(USUAL_FOLDS, known.most_folds(None, scoring)), 2)
+    known.check_folds(n_folds)
+    return known.folds(n_folds, dataset.X, None, 0, scoring)
+
+
+def _wine() -> Dataset:
+    from sklearn.datasets import load_wine
+
+    wine = load_wine()
+    encoding, kept = Encoding.numeric(wine.feature_names), np.ones(len(wine.data), dtype=np.bool_)
+    return Dataset(
+        wine.data, wine.data, wine.target_names[wine.target], 0, encoding, None, [], kept
+    )

@@ -1,0 +1,177 @@
+"""From a table to a metric that takes such tables, with its score on held-out rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from kcml_framework.evaluation.holdout import before_and_after
+from kcml_framework.evaluation.report import write_model_report
+from kcml_framework.metric.metric import Metric
+from kcml_framework.registry import preset, resolve
+from kcml_framework.supervision.base import Supervision, kinds_taken
+from kcml_framework.supervision.copies import copies_to_hold_out
+from kcml_framework.supervision.given import Given
+from kcml_framework.supervision.measurements import TAKEN_AS_TARGET
+from kcml_framework.supervision.reading import classes_or_target, is_regression, supervision_of
+from kcml_framework.support.arrays import Matrix
+from kcml_framework.support.files import PathLike
+from kcml_framework.support.messages import Note, announce, collected_warnings, note_of
+from kcml_framework.tables.constraints import TupleFile
+from kcml_framework.tables.dataset import Dataset
+from kcml_framework.tables.errors import counted
+from kcml_framework.tables.formats import TableLike, table_name
+from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.training import read_training
+from kcml_framework.tables.writing import TableResult
+
+
+@dataclass(frozen=True, eq=False)
+class FittedTable:
+    """What :func:`fit_table` gives."""
+
+    #: The metric, with the table's encoding and the k that served best. It is ready to save.
+    metric: Metric
+    #: The fitted estimator.
+    learner: Any
+    #: Sentences on the fit and on its held-out score.
+    summary: list[str]
+    #: The table as it was read, with the notes on what was decided.
+    dataset: Dataset
+    #: What is known about the rows that were learned from, which are the table's first.
+    supervision: Supervision
+
+    def doubtful(self) -> TableResult:
+        """Return the name and the label of each row that was left out as wrongly labelled."""
+        rows, dataset = getattr(self.learner, "doubtful_", []), self.dataset
+        columns = (dataset.row_names(), *dataset.label_column())
+        return TableResult([(heading, cells[rows]) for heading, cells in columns])
+
+    def write_report(self, path: PathLike, title: str = "Metric learning") -> None:
+        """Write the summary, and pictures of the metric, into one page.
+
+        Parameters
+        ----------
+        path : str or path
+            The HTML file.
+        title : str, default="Metric learning"
+            The page's heading.
+        """
+        X, notes = self.dataset.X[: self.supervision.n_rows], self.dataset.notes
+        write_model_report(path, self.metric, X, self.supervision, title, self.summary, notes)
+
+
+def fit_table(
+    data: TableLike,
+    label: str | None = None,
+    *,
+    target: str | None = None,
+    tuples: TupleFile | None = None,
+    learner: Any = None,
+    guess_target: bool | None = None,
+    hold_out: bool = True,
+    options: ReadOptions | None = None,
+) -> FittedTable:
+    """X"""
+
+    def made_for(purpose: str) -> Any:
+        if callable(learner):
+            return learner(purpose)
+        return resolve("method", preset(purpose)[0] if learner is None else learner)
+
+    tuples = tuples or TupleFile()
+    estimator = made_for("target" if target else tuples.purpose)
+    numeric = bool(target) or is_regression(getattr(estimator, "scoring", None), estimator)
+    guessing = (learner is None if guess_target is None else guess_target) and not numeric
+    dataset = read_training(
+        *(data, label or target, options or ReadOptions()),
+        need_label=not tuples.path,
+        numeric=None if guessing and not tuples.path else numeric,
+    )
+    supervision = _supervision(dataset, tuples, estimator, guessing)
+    if not numeric and is_regression(supervision.scorings[0]):
+        dataset.notes.append(TAKEN_AS_TARGET)
+        estimator = made_for("target")
+    announce(*dataset.notes)
+
+    fitted = supervision.final_fit(estimator, X := dataset.X[: supervision.n_rows])
+    if not isinstance(metric := getattr(fitted, "metric_", None), Metric):
+        raise ValueError(Note("{!r} gives no metric_ to save. Choose another method.", estimator))
+    made = metric.provenance | {"data": table_name(data), "supervision": supervision.kind}
+    made["rows_digest"] = dataset.rows_digest()
+    lines = _fit_lines(made, metric.n_features)
+    if hold_out and "tuning" not in made:
+        lines += _held_out_lines(fitted, X, supervision, made)
+    if made.keys() & {"held_out", "tuning"}:
+        lines += _context_lines(X, supervision, made)
+    names, encoding = tuple(dataset.feature_names), dataset.encoding.to_dict()
+    metric = replace(metric, feature_names=names, encoding=encoding, provenance=made)
+    return FittedTable(metric, fitted, lines, dataset, supervision)
+
+
+def _supervision(dataset: Dataset, tuples: TupleFile, learner: Any, guessing: bool) -> Supervision:
+    """Return what is known of the rows to learn from: all, or a file's official training part."""
+    if (constraints := tuples.read(dataset)) is not None:
+        return Given.of(constraints, len(dataset.X))
+    X, y = dataset.X[: dataset.n_train or None], np.asarray(dataset.y)[: dataset.n_train or None]
+    if len(X) < len(dataset.X):
+        dataset.notes.append(f"Left out the file's {counted(len(dataset.X) - len(X), 'test row')}.")
+    takes = {"target"} if dataset.numeric else kinds_taken(learner)
+    return (classes_or_target if guessing else supervision_of)(X, y, takes)
+
+
+def _fit_lines(made: dict[str, Any], n_features: int) -> list[str]:
+    rows = f"{counted(made['n_rows'], 'row')} of " if "n_rows" in made else ""
+    state = "" if made.get("converged", True) else ", without converging"
+    gap = "" if made.get("gap") is None else f" (gap {made['gap']:.1e})"
+    size = f"{rows}{counted(n_features, 'feature')}"
+    lines = [f"Fitted {made.get('method', 'a metric')} on {size}{state}{gap}."]
+    if tuning := made.get("tuning"):
+        chosen = ", ".join(f"{name}={value}" for name, value in tuning["chosen"].items())
+        kept = ", and nothing beat it" if tuning["score"] == tuning["start"] else ""
+        spread = f" (± {tuning['spread']:.2%} from fold to fold)" if "spread" in tuning else ""
+        lines.append(
+            f"Chose {chosen}; its cross-validated {tuning['scoring']} is {tuning['score']:.2%}"
+            f"{spread}. That is the best of {tuning['n_tried']:,} settings, so it is flattered: "
+            "expect less on new rows."
+        )
+        lines.append(f"The starting distance scores {tuning['start']:.2%}{kept}.")
+    return lines
+
+
+def _context_lines(X: Matrix, known: Supervision, made: dict[str, Any]) -> list[str]:
+    """Return what a reader needs beside the held-out scores, to judge them."""
+    lines, scoring = [], made.get("tuning", {}).get("scoring", known.scorings[0])
+    if (trivial := known.trivial_score()) is not None and scoring == known.scorings[0]:
+        lines.append(f"{known.trivial_guess} scores {trivial:.2%}.")
+    with collected_warnings():
+        copies = copies_to_hold_out(X, None)
+    if copies is not None:
+        distinct = f"{len(np.unique(copies)):,} of the {len(X):,} rows are distinct"
+        lines.append(f"Only {distinct}; each was held out together with its copies.")
+    return lines
+
+
+def _held_out_lines(learner: Any, X: Matrix, known: Supervision, made: dict[str, Any]) -> list[str]:
+    """Return the lines on held-out rows, and add their figures to the record."""
+    try:
+        before, after, k, count = before_and_after(learner, X, known)
+    except (ValueError, MemoryError) as fault:
+        announce(Note("No rows could be held out. {}", note_of(fault)))
+        return []
+    made["held_out"], measure = {"before": before.value, "after": after.value}, known.measure
+    if known.predicts:
+        made["k"], measure = k, f"k-NN {known.score_name}"
+    gain, error = after.over(before)
+    cases = counted(count, "held-out row" if known.predicts else "held-out constraint")
+    with_k = f", with k={k}" if known.predicts else ""
+    lines = [
+        f"On {cases}, the {measure} went from {before.value:.2%} to {after.value:.2%} "
+        f"({100 * gain:+.1f} ± {100 * error:.1f} points){with_k}."
+    ]
+    if not after.beats(before):
+        verdict = "That is a loss" if before.beats(after) else "That is within the noise"
+        lines.append(
+            Note("{}. {} tries other methods, and keeps the best.", verdict, known.tuning())
+        )
+    return lines

@@ -1,0 +1,196 @@
+"""Reading tables as a metric's own was read, and mapping or scoring their rows."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from kcml_framework.metric.metric import Metric
+from kcml_framework.supervision.measurements import TAKEN_AS_TARGET, MeasurementsError
+from kcml_framework.supervision.reading import supervision_of
+from kcml_framework.support.arrays import LARGE_BLOCK, Matrix, blocks, unit_rows
+from kcml_framework.support.files import PathLike
+from kcml_framework.support.messages import Note, announce
+from kcml_framework.tables.cells import is_number, to_number
+from kcml_framework.tables.constraints import read_pairs
+from kcml_framework.tables.dataset import Dataset
+from kcml_framework.tables.encoding import Encoding
+from kcml_framework.tables.errors import NoSuchColumnError, counted
+from kcml_framework.tables.formats import TableLike, table_name
+from kcml_framework.tables.matching import read_for_model
+from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.writing import TableResult, write_table
+
+#: For a metric that records no k of its own.
+USUAL_K = 5
+
+
+class ModelTables:
+    """A metric, and the options with which one call reads its tables."""
+
+    def __init__(
+        self,
+        model: Metric | PathLike,
+        options: ReadOptions | None,
+        label: str | None = None,
+        target: str | None = None,
+    ) -> None:
+        if label and target:
+            raise ValueError(Note("Give {label} or {target}, and not both."))
+        self.metric = metric = model if isinstance(model, Metric) else Metric.load(model)
+        self._options, self._label = options or ReadOptions(), label or target
+        plain = Encoding.numeric(metric.feature_names or metric.n_features)
+        self.encoding = plain if metric.encoding is None else Encoding.from_dict(metric.encoding)
+        self._for_target = metric.provenance.get("supervision") == "target"
+        #: Whether the labels are numbers to predict.
+        self.numeric = bool(target) or (self._for_target and not label)
+        self.notes: list[str] = []
+
+    def read(self, data: TableLike, documents: bool = False) -> Dataset:
+        """Read one table, as the metric's own was read or as its ``documents`` were."""
+        dataset = self._read(data, documents)
+        self._note(dataset.notes)
+        return dataset
+
+    def read_both(
+        self, data: TableLike, reference: TableLike | None, labelled: bool = False
+    ) -> tuple[Dataset, Dataset]:
+        """Read the rows that search and the rows that are searched, which may be the same."""
+        files = all(isinstance(each, str | os.PathLike) for each in (data, reference))
+        alone = reference is None or reference is data or (files and Path(data).samefile(reference))
+        source = data if alone else reference
+        searched = self._read(source, not alone, labelled)
+        if labelled and self._for_target and not self.numeric and _are_measurements(searched):
+            self.numeric = True
+            searched = self._read(source, not alone, labelled)
+            searched.notes.append(TAKEN_AS_TARGET)
+        if alone:
+            self._note(searched.notes)
+            return searched, searched
+        asked = self._read(data)
+        for table, dataset in ((data, asked), (source, searched)):
+            self._note([f"{table_name(table)}: {note}" for note in dataset.notes])
+        return asked, searched
+
+    def caveats(self, dataset: Dataset) -> list[str]:
+        """Return what to say beside a score on these rows, if the metric was fitted on them."""
+        made = self.metric.provenance
+        same_file = dataset.digest and dataset.digest == self.encoding.digest
+        if not (same_file or made.get("rows_digest") == dataset.rows_digest()):
+            return []
+        after = (made.get("held_out") or {}).get("after")
+        fair = f"Held-out rows scored {after:.2%} in the fit" if after else "Score new rows"
+        return [
+            f"The metric has seen these rows in training, which may flatter that score. {fair}."
+        ]
+
+    def documents(self, X: Matrix) -> Matrix:
+        """Map the rows that are searched."""
+        return self.metric.transform(X) if self.metric.side == "both" else unit_rows(X)
+
+    def _read(self, data: TableLike, documents: bool = False, labelled: bool = False) -> Dataset:
+        own = self.metric.provenance.get("documents_encoding") if documents else None
+        encoding = Encoding.from_dict(own) if own else self.encoding
+        try:
+            dataset = read_for_model(data, encoding, self._options, self._label, self.numeric)
+        except NoSuchColumnError:
+            if labelled:
+                raise
+            return read_for_model(data, encoding, self._options, None, self.numeric)
+        if labelled and dataset.labelled.sum() < 2:
+            raise no_labels(data, Note("predict from. Give a table that has them as {reference}"))
+        return dataset
+
+    def _note(self, notes: list[str]) -> None:
+        self.notes += notes
+        announce(*notes)
+
+
+def no_labels(data: TableLike, purpose: str) -> ValueError:
+    """Return the error for a table that needs labels for this purpose."""
+    template = "{} has no labels to {}. Name their column with {label} or {target}."
+    return ValueError(Note(template, table_name(data), purpose))
+
+
+def _are_measurements(dataset: Dataset) -> bool:
+    """Say whether a fit would take these labels for a numeric target."""
+    assert dataset.y is not None
+    X, y = dataset.X[dataset.labelled], dataset.y[dataset.labelled].astype(str)
+    if not all(map(is_number, np.unique(y))):
+        return False
+    try:
+        supervision_of(X, [to_number(each, ".") or to_number(each, ",") for each in y], ())
+    except ValueError as error:
+        return isinstance(error, MeasurementsError)
+    return False
+
+
+def transform_table(
+    model: Metric | PathLike,
+    data: TableLike,
+    output: PathLike,
+    *,
+    normalize: bool | None = None,
+    rows: str | None = None,
+    options: ReadOptions | None = None,
+) -> Matrix:
+    """X"""
+    tables = ModelTables(model, options)
+    if tables.metric.side == "query" and rows != "queries":
+        template = (
+            "The model maps queries only, and documents stay as they are. If {} holds queries, "
+            'say so with {rows:"queries"}.'
+        )
+        raise ValueError(Note(template, table_name(data)))
+    dataset = tables.read(data, documents=rows == "documents")
+    mapped = tables.metric.transform(dataset.X, normalize)
+    ids = [] if dataset.ids is None else [dataset.row_names()]
+    names = [f"component_{number + 1}" for number in range(mapped.shape[1])]
+    write_table(output, mapped, names, dict(ids + dataset.label_column()))
+    return mapped
+
+
+def score_pairs(
+    model: Metric | PathLike,
+    data: TableLike,
+    pairs: PathLike,
+    *,
+    rows_by: str | None = None,
+    constraints_header: bool | None = None,
+    options: ReadOptions | None = None,
+) -> TableResult:
+    """X"""
+    tables = ModelTables(model, options)
+    dataset, metric, decision = tables.read(data), tables.metric, tables.metric.decision
+    ends, similar = read_pairs(pairs, dataset, constraints_header, rows_by, need_verdicts=False)
+    announce(*dataset.notes[len(tables.notes) :])
+    parts = blocks(len(ends), LARGE_BLOCK // metric.n_features)
+    distances, statistics = (
+        np.concatenate([measure(dataset.X[ends[part]]) for part in parts])
+        for measure in (metric.pair_distance, metric.pair_statistic)
+    )
+    first, second = dataset.row_names()[1][ends.T]
+    columns = [("first", first), ("second", second), ("distance", distances)]
+    scores, summary, accuracy = [], [], None
+    if decision:
+        alike = statistics <= decision.threshold
+        columns.append(("probability", decision.probability(statistics)))
+        columns.append(("decision", np.where(alike, "same", "different")))
+        if len(similar):
+            accuracy = float(np.mean(alike == similar))
+            scores.append(f"accuracy {accuracy:.2%}")
+        summary.append(
+            f"The decision is 'same' at a probability of {decision.cut:.4g} or "
+            f"{'more' if decision.slope < 0 else 'less'}, where the model's threshold lies."
+        )
+    else:
+        announce("The model has no threshold, so there are only distances. Fit on pairs for one.")
+    if len(similar):
+        columns.append(("given", np.where(similar, "same", "different")))
+    if 0 < similar.sum() < len(similar):
+        scores.append(f"ROC AUC {roc_auc_score(similar, -statistics):.2%}")
+    if scores:
+        line = f"On {counted(len(ends), 'pair')}: {', '.join(scores)}."
+        summary[:0] = [line, *tables.caveats(dataset)]
+    return TableResult(columns, summary, dataset.notes, accuracy)
