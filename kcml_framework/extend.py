@@ -1,5 +1,7 @@
 """Everything that a plugin is written with. The built-in plugins import nothing else."""
 
+from typing import TypeAlias
+
 from kcml_framework.compute.cosine import CosineSpace
 from kcml_framework.compute.geometry import squared_distances
 from kcml_framework.compute.host import resources
@@ -42,7 +44,7 @@ from kcml_framework.model.constraints import (
     Triplets,
     Unlisted,
     fixed_part,
-    sides,
+    labelled_pairs,
 )
 from kcml_framework.model.curvature import CurvatureModel, Objective
 from kcml_framework.model.geometry import Geometry, ListGeometry, SparseDifferences
@@ -68,7 +70,7 @@ from kcml_framework.model.solution import Answer, Solution, Stage, Step
 from kcml_framework.model.solver import Solver
 from kcml_framework.model.space import DiagonalSpace, FullSpace, LowRankSpace, Point, Space, dense
 from kcml_framework.model.span import Span
-from kcml_framework.model.steps import HUGE, Forces, ScoreLoss, Site, forces_at
+from kcml_framework.model.steps import HUGE, LossGradient, ScoreLoss, StepEvaluator, loss_gradient
 from kcml_framework.model.summed import SummedLoss, weighted_sum
 from kcml_framework.registry import name_of, register, registered, resolve, unregister
 from kcml_framework.solving.run import choose_solver
@@ -81,17 +83,15 @@ from kcml_framework.supervision.labels import check_labels
 from kcml_framework.supervision.matches import Matches
 from kcml_framework.supervision.reading import supervision_of
 from kcml_framework.supervision.target import Target
+from kcml_framework.support import tolerances
 from kcml_framework.support.arrays import (
-    Indices,
-    Mask,
-    Matrix,
-    Vector,
     blocks,
     centred,
     class_means,
+    contiguous_rows,
     first_copies,
     fix_signs,
-    held,
+    is_symmetric,
     mapped_rows,
     namespace,
     neighbor_pairs,
@@ -103,12 +103,58 @@ from kcml_framework.support.arrays import (
     symmetric_part,
     unit_rows,
 )
-from kcml_framework.support.checks import check_choice, check_count, check_number, import_extra
+from kcml_framework.support.checks import (
+    check_choice,
+    check_count,
+    check_number,
+    estimators_in,
+    import_extra,
+)
 from kcml_framework.support.linalg import eigh, svd
 from kcml_framework.support.memory import TooLargeError, memory_shortfall, require_memory
-from kcml_framework.support.messages import Note, Setting, note_of, warn
+from kcml_framework.support.messages import Note, Setting, note_of, value_error, warn
 from kcml_framework.support.progress import log, report_progress
 from kcml_framework.support.threads import parallel_map, parallel_run, thread_count
+from kcml_framework.support.types import Indices, Mask, Matrix, Seed, Vector
 from kcml_framework.support.validation import check_rows, check_tuples, distinct_rows
 
-__all__ = [name for name in dir() if name[0] != "_"]
+# The names that release 0.2.0 gave to these.
+Site: TypeAlias = StepEvaluator
+Forces: TypeAlias = LossGradient
+forces_at, sides, held = loss_gradient, labelled_pairs, contiguous_rows
+
+# fmt: off
+__all__ = [
+    "Answer", "Backend", "Binding", "Box", "BoxLoss", "Candidate", "ClosedForm", "Constraints",
+    "Doublets", "Fold", "Indices", "Learner", "ListLoss", "Lists", "Loss", "Matrix", "Method",
+    "Miner", "Monitor", "Note", "Point", "Problem", "Quadruplets", "Rating", "Recipe",
+    "Regularizer", "Solution", "Solver", "Space", "Supervision", "Task", "Triplets", "Vector",
+    "check_choice", "check_count", "check_number", "hookimpl", "make_folds", "parameters",
+    "portable", "require_memory", "warn",
+]
+#: The names above are enough for most plugins. The rest serve new solvers, spaces and backends.
+ESSENTIALS = tuple(__all__)
+__all__ += [  # noqa: RUF022
+    "Aim", "BYTES_PER_CANDIDATE", "BasisSpace", "BoundRule", "Classes", "ConstraintOperator",
+    "CosineSpace", "CountedTriplets", "CurvatureModel", "DiagonalQuadratic", "DiagonalSpace",
+    "Forces", "FullSpace", "Geometry", "Given", "HUGE", "LazyConstraints", "LazyLists",
+    "ListGeometry", "LossGradient", "LowRankSpace", "Mask", "Matches", "Metric",
+    "MetricTransformer", "NativeBackend", "Objective", "PSDMode", "PairLists", "Part",
+    "Preconditioner", "Quadratic", "QuadraticRegularizer", "Restricted", "Scaling", "ScoreLoss",
+    "Seed", "Setting", "Site", "Span", "SparseDifferences", "Stage", "Step", "StepEvaluator", "Sum",
+    "SummedLoss", "Target", "TargetLists", "TooLargeError", "UnboundedError", "Unlisted",
+    "UnsupportedError", "add_sparse_outer", "backend_for", "best_threshold", "blocks", "centred",
+    "check_calibration", "check_labels", "check_pair_labels", "check_rows", "check_tuples",
+    "checked", "choose_solver", "class_means", "class_neighbors", "close_pairs", "contiguous_rows",
+    "dense", "distinct_rows", "draw_pairs", "eigh", "estimators_in", "first_copies", "fix_signs",
+    "fixed_part", "forces_at", "gap_divisor", "held", "import_extra", "is_separable",
+    "is_symmetric", "kernel", "labelled_pairs", "log", "loss_gradient", "lower_bound",
+    "mapped_rows", "memory_shortfall", "name_of", "namespace", "nearest_neighbors",
+    "neighbor_pairs", "note_of", "other_rows", "pair_geometry", "parallel_map", "parallel_run",
+    "positive_part", "principal_directions", "psd_factor", "rate_metric", "rate_start", "register",
+    "registered", "report_progress", "resolve", "resources", "scatter_of", "sides", "signed_kernel",
+    "solve", "sparse_distance", "squared_distances", "starting_points", "stationary_divisor",
+    "supervision_of", "svd", "symmetric_part", "thread_count", "tolerances", "uncompiled",
+    "unit_rows", "unregister", "value_error", "warn_of_small_classes", "warn_unconverged",
+    "weighted_sum",
+]

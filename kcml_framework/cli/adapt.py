@@ -6,13 +6,14 @@ from typing import Any
 import click
 import numpy as np
 
-from kcml_framework.cli.options import INPUT, OUTPUT, device_option, jobs_option, refuse
+from kcml_framework.cli import options
+from kcml_framework.cli.options import INPUT, OUTPUT, refuse
 from kcml_framework.cli.output import check_output
 from kcml_framework.cli.terminal import show, show_table
 from kcml_framework.evaluation.adapting import adapt_embeddings
 from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.matches import DEPTH
-from kcml_framework.tables.errors import counted
+from kcml_framework.support.messages import counted
 
 _NAMES = {"ndcg": "nDCG", "mrr": "MRR", "recall": "recall"}
 
@@ -43,8 +44,8 @@ _NAMES = {"ndcg": "nDCG", "mrr": "MRR", "recall": "recall"}
 @click.option("--n-components", type=int, help="Map to this many dimensions.")
 @click.option("-C", "C", type=float, help="The weight of the loss; smaller moves the map less.")
 @click.option("--temperature", type=float, help="The unit of the cosines in the softmax.")
-@device_option
-@jobs_option("Threads to use.")
+@options.device
+@options.jobs("Threads to use.")
 @click.option("-v", "--verbose", count=True, help="Print each stage.")
 def adapt_command(*, output: Path, **given: Any) -> None:
     """Adapt embeddings for search, from queries and the documents that match them.

@@ -5,38 +5,29 @@ from typing import Any
 
 import click
 
-from kcml_framework.cli.options import (
-    INPUT,
-    OUTPUT,
-    k_option,
-    label_option,
-    output_option,
-    reading_options,
-    reference_option,
-    target_option,
-    tuple_options,
-)
+from kcml_framework.cli import options
+from kcml_framework.cli.options import INPUT, OUTPUT
 from kcml_framework.cli.output import check_output, check_result, give_result
 from kcml_framework.cli.terminal import show, show_table
 from kcml_framework.metric.neighbors import find_neighbors
 from kcml_framework.metric.tables import USUAL_K, score_pairs, transform_table
 from kcml_framework.metric.votes import explain_table, predict_table
+from kcml_framework.support.messages import counted
 from kcml_framework.tables.constraints import TupleFile
-from kcml_framework.tables.errors import counted
 from kcml_framework.tables.writing import SUFFIXES
 
 
 @click.command("predict")
 @click.argument("model", type=INPUT)
 @click.argument("data", type=INPUT)
-@reference_option(
+@options.reference(
     "The labelled rows to predict from, such as the training table. By default, DATA's others."
 )
-@output_option
-@label_option
-@target_option
-@k_option
-@reading_options(training=False)
+@options.output
+@options.label
+@options.target
+@options.k
+@options.reading(training=False)
 def predict_command(*, output: Path | None, **given: Any) -> None:
     """Predict each row's class or number from its nearest labelled rows.
 
@@ -51,8 +42,8 @@ def predict_command(*, output: Path | None, **given: Any) -> None:
 @click.command("neighbors")
 @click.argument("model", type=INPUT)
 @click.argument("data", type=INPUT)
-@reference_option("The rows to search. By default, the other rows of DATA.")
-@output_option
+@options.reference("The rows to search. By default, the other rows of DATA.")
+@options.output
 @click.option(
     "--k",
     type=click.IntRange(1),
@@ -64,8 +55,8 @@ def predict_command(*, output: Path | None, **given: Any) -> None:
     metavar="DISTANCE",
     help="List only neighbours this near; 0 finds duplicates.",
 )
-@label_option
-@reading_options(training=False)
+@options.label
+@options.reading(training=False)
 def neighbors_command(*, output: Path | None, **given: Any) -> None:
     """List each row's nearest rows, with their distances.
 
@@ -79,9 +70,9 @@ def neighbors_command(*, output: Path | None, **given: Any) -> None:
 @click.command("score")
 @click.argument("model", type=INPUT)
 @click.argument("data", type=INPUT)
-@tuple_options(triplets=False)
-@output_option
-@reading_options(training=False)
+@options.tuples(triplets=False)
+@options.output
+@options.reading(training=False)
 def score_command(*, tuples: TupleFile, output: Path | None, **given: Any) -> None:
     """Give the distance of each of the --pairs of rows of DATA, and judge whether they are alike.
 
@@ -98,11 +89,11 @@ def score_command(*, tuples: TupleFile, output: Path | None, **given: Any) -> No
 @click.command("explain")
 @click.argument("model", type=INPUT)
 @click.argument("data", type=INPUT)
-@reference_option("The labelled rows to predict from. By default, the other rows of DATA.")
-@output_option
-@label_option
-@target_option
-@k_option
+@options.reference("The labelled rows to predict from. By default, the other rows of DATA.")
+@options.output
+@options.label
+@options.target
+@options.k
 @click.option(
     "--repeats",
     type=click.IntRange(2),
@@ -110,7 +101,7 @@ def score_command(*, tuples: TupleFile, output: Path | None, **given: Any) -> No
     show_default=True,
     help="Shuffles of each column.",
 )
-@reading_options(training=False)
+@options.reading(training=False)
 def explain_command(*, output: Path | None, **given: Any) -> None:
     """Measure how much each column matters, most important first.
 
@@ -143,7 +134,7 @@ def explain_command(*, output: Path | None, **given: Any) -> None:
     type=click.Choice(["queries", "documents"]),
     help="What DATA holds. A model that maps only queries needs to be told.",
 )
-@reading_options(training=False)
+@options.reading(training=False)
 def transform_command(*, model: Path, data: Path, output: Path, **given: Any) -> None:
     """Map the rows of a table through a model.
 

@@ -5,19 +5,8 @@ from typing import Any
 
 import click
 
-from kcml_framework.cli.options import (
-    INPUT,
-    OUTPUT,
-    READING,
-    PresetOption,
-    jobs_option,
-    json_option,
-    label_option,
-    reading_options,
-    refuse,
-    scoring_option,
-    tuple_options,
-)
+from kcml_framework.cli import options
+from kcml_framework.cli.options import INPUT, OUTPUT, refuse
 from kcml_framework.cli.output import check_output
 from kcml_framework.cli.terminal import in_flags, show, show_json, show_table, tell
 from kcml_framework.evaluation.experiment import compare_table
@@ -28,15 +17,15 @@ from kcml_framework.supervision.reading import is_regression
 
 @click.command("compare")
 @click.argument("data", type=INPUT, required=False)
-@label_option
-@tuple_options()
-@scoring_option
+@options.label
+@options.tuples()
+@options.scoring
 @click.option(
     "--method",
     "methods",
     metavar="NAME",
     multiple=True,
-    cls=PresetOption,
+    cls=options.PresetOption,
     help="A method, several joined by commas, or all. Repeatable. By default for a file: "
     "{compare}.",
 )
@@ -48,10 +37,10 @@ from kcml_framework.supervision.reading import is_regression
     "official split of an .npz with n_train.",
 )
 @click.option("--pca", type=click.IntRange(1), metavar="N", help="First reduce to N dimensions.")
-@jobs_option("Fits to run at once; -1 for one on each core.")
-@json_option
+@options.jobs("Fits to run at once; -1 for one on each core.")
+@options.json
 @click.option("--report", type=OUTPUT, help="Also write the table and pictures to an .html page.")
-@reading_options(training=True)
+@options.reading(training=True)
 def compare_command(
     *, methods: tuple[str, ...], as_json: bool, report: Path | None, **given: Any
 ) -> None:
@@ -61,7 +50,7 @@ def compare_command(
     DATA, it runs on the wine data that comes with scikit-learn.
     """
     if given["data"] is None:
-        refuse(("label", "pairs", "triplets", *READING), "without a DATA file")
+        refuse(("label", "pairs", "triplets", *options.READING), "without a DATA file")
     given["scoring"] = given["scoring"] or "accuracy"
     if given["tuples"].path or is_regression(given["scoring"]):
         refuse(["report"], "without class labels, which its pictures need")

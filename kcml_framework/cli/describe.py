@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from kcml_framework.cli.options import INPUT, json_option
+from kcml_framework.cli import options
+from kcml_framework.cli.options import INPUT
 from kcml_framework.cli.output import check_output
 from kcml_framework.cli.terminal import show, show_json, show_table, tell
 from kcml_framework.evaluation.plots import names_of_features
@@ -20,7 +21,7 @@ _FEATURES_SHOWN = 10
 
 @click.command("inspect")
 @click.argument("model", type=INPUT)
-@json_option
+@options.json
 def inspect_command(model: Path, as_json: bool) -> None:
     """Show how a model was made, and which features it takes.
 

@@ -5,19 +5,8 @@ from typing import Any
 
 import click
 
-from kcml_framework.cli.options import (
-    INPUT,
-    OUTPUT,
-    PresetOption,
-    device_option,
-    jobs_option,
-    label_option,
-    reading_options,
-    refuse,
-    scoring_option,
-    target_option,
-    tuple_options,
-)
+from kcml_framework.cli import options
+from kcml_framework.cli.options import INPUT, OUTPUT, refuse
 from kcml_framework.cli.output import check_output, check_result, give_result
 from kcml_framework.cli.terminal import show
 from kcml_framework.evaluation.fitting import fit_table
@@ -33,13 +22,13 @@ _PARTS = ("regularizer", "loss", "miner", "psd")
 @click.command("fit")
 @click.argument("data", type=INPUT)
 @click.option("-o", "--output", type=OUTPUT, required=True, help="The model to write, an .npz.")
-@label_option
-@target_option
-@tuple_options()
+@options.label
+@options.target
+@options.tuples()
 @click.option(
     "--method",
     metavar="NAME",
-    cls=PresetOption,
+    cls=options.PresetOption,
     help="By default {classes}; {target} for a target, and {pairs} for tuples.",
 )
 @click.option("--regularizer", metavar="NAME", help="With --loss, compose a method of your own.")
@@ -51,7 +40,7 @@ _PARTS = ("regularizer", "loss", "miner", "psd")
     help="Whether a composed method keeps M positive while solving, or projects it afterwards.",
 )
 @click.option("--tune", is_flag=True, help="Choose the method and settings by cross-validation.")
-@scoring_option
+@options.scoring
 @click.option("--time-limit", type=float, metavar="SECONDS", help="When --tune stops trying.")
 @click.option(
     "--clean/--no-clean",
@@ -81,10 +70,10 @@ _PARTS = ("regularizer", "loss", "miner", "psd")
 @click.option("--solver", metavar="NAME", help="By default, the fastest that can do the job.")
 @click.option("--tol", type=float, help="Stop when proven within this fraction of the optimum.")
 @click.option("--max-iter", type=int, help="The most passes over the constraints.")
-@device_option
-@jobs_option("Threads, or with --tune, folds to run at once.")
+@options.device
+@options.jobs("Threads, or with --tune, folds to run at once.")
 @click.option("-v", "--verbose", count=True, help="Print each stage; twice, each check of the gap.")
-@reading_options(training=True)
+@options.reading(training=True)
 def fit_command(
     *,
     data: Path,
@@ -136,7 +125,7 @@ def _make_learner(method: str | None, tune: bool, purpose: str, settings: dict[s
         given["scale"] = None
     # Some solvers take no prior, so a named one gets the paper's method for tuples.
     published = purpose in ("pairs", "triplets") and given.get("solver", "auto") != "auto"
-    default = preset("published_" * published + purpose)[0]
+    default = preset(f"published_{purpose}" if published else purpose)[0]
     learner: Any
     if tune:
         given = {"scoring": "r2"} | given if purpose == "target" else given

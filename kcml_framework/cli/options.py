@@ -24,27 +24,27 @@ Command: TypeAlias = Callable[..., None]
 
 READING = tuple(field.name for field in fields(ReadOptions))
 
-label_option = click.option(
+label = click.option(
     "--label",
     metavar="COLUMN",
     help="The column of labels: a name, a number counted from 1, first or last.",
 )
-scoring_option = click.option(
+scoring = click.option(
     "--scoring",
     type=click.Choice(list(SCORINGS)),
     help="What to measure on held-out rows; by default k-NN accuracy. r2 takes --label as a "
     "number. roc_auc and eer score how well distance tells pairs of one class from pairs of two, "
     "and not the predictions.",
 )
-k_option = click.option(
+k = click.option(
     "--k",
     type=click.IntRange(1),
     help=f"The neighbours that vote; by default the model's, or {USUAL_K}.",
 )
-target_option = click.option(
+target = click.option(
     "--target", metavar="COLUMN", help="Like --label, for a column of numbers to predict."
 )
-output_option = click.option(
+output = click.option(
     "-o",
     "--output",
     type=OUTPUT,
@@ -64,8 +64,8 @@ _FOR_TUPLES = (
         help="Whether the pairs or triplets start with a header.",
     ),
 )
-device_option = click.option("--device", help="A PyTorch device, such as cuda.")
-json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
+device = click.option("--device", help="A PyTorch device, such as cuda.")
+json = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 
 
 class PresetOption(click.Option):
@@ -103,12 +103,12 @@ _FOR_TRAINING = (
 )
 
 
-def reading_options(*, training: bool) -> Callable[[Command], Command]:
+def reading(*, training: bool) -> Callable[[Command], Command]:
     """Add the table reader's options, and pass them to the command as one, ``options``."""
     return _as_one("options", ReadOptions, _FOR_EVERY_TABLE + (_FOR_TRAINING if training else ()))
 
 
-def tuple_options(triplets: bool = True) -> Callable[[Command], Command]:
+def tuples(triplets: bool = True) -> Callable[[Command], Command]:
     """Add the options for a file of pairs or triplets, and pass them as one, ``tuples``."""
     return _as_one("tuples", TupleFile, _FOR_TUPLES if triplets else _FOR_TUPLES[1:])
 
@@ -141,12 +141,12 @@ def _refuse_conflicts(values: dict[str, Any]) -> None:
         refuse(["label"], "with --target; give one or the other")
 
 
-def reference_option(meaning: str) -> Callable[[Command], Command]:
+def reference(meaning: str) -> Callable[[Command], Command]:
     """Add ``--reference``, the table among whose rows neighbours are sought."""
     return click.option("--reference", type=INPUT, help=meaning)
 
 
-def jobs_option(meaning: str) -> Callable[[Command], Command]:
+def jobs(meaning: str) -> Callable[[Command], Command]:
     """Add ``--jobs``, which the command receives as ``n_jobs``."""
 
     def check(context: click.Context, parameter: click.Parameter, value: int | None) -> int | None:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kcml_framework.cli.terminal import show, tell
-from kcml_framework.support.files import PathLike
-from kcml_framework.tables.errors import counted
+from kcml_framework.support.messages import counted
+from kcml_framework.support.types import PathLike
 from kcml_framework.tables.writing import COLUMN_SUFFIXES, TableResult
 
 

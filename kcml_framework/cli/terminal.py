@@ -1,13 +1,13 @@
 """Printing results to standard output and remarks to standard error, always as plain text."""
 
 import json
-import math
 import sys
 from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 import click
 
+from kcml_framework.support.files import as_json
 from kcml_framework.support.messages import Setting, note_of
 
 # Wide enough that rich never cuts a name or a number short; a narrow terminal wraps the line.
@@ -69,17 +69,9 @@ def show_table(
 
 def show_json(document: Any) -> None:
     """Print a document as strict JSON, with null for numbers that are not finite."""
-    _write(json.dumps(_finite(document), indent=2, allow_nan=False))
+    _write(json.dumps(as_json(document), indent=2, allow_nan=False))
 
 
 def _write(text: str) -> None:
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -4,8 +4,9 @@ import numpy as np
 
 from kcml_framework.compute.jit import kernel
 from kcml_framework.model.geometry import Geometry
-from kcml_framework.support.arrays import Matrix, Vector, blocks, symmetric_part
+from kcml_framework.support.arrays import blocks, symmetric_part
 from kcml_framework.support.threads import parallel_map, parallel_run
+from kcml_framework.support.types import Matrix, Vector
 
 # A block of products stays in the second-level cache.
 _BLOCK_ENTRIES = 2**17

@@ -16,21 +16,15 @@ from kcml_framework.compute.neighbors.cosine import nearest_by_cosine
 from kcml_framework.compute.neighbors.radius import close_pairs, joined_up_to
 from kcml_framework.compute.neighbors.screen import Share
 from kcml_framework.compute.neighbors.search import Found, nearest_neighbors, search_classes
-from kcml_framework.compute.workers import Crew, Job, Kept
+from kcml_framework.compute.workers import CachedJob, Job, WorkerPool
 from kcml_framework.model.backends import Backend
 from kcml_framework.model.geometry import Geometry, ListGeometry
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.space import Space
-from kcml_framework.model.steps import HasOperator, Site
-from kcml_framework.support.arrays import (
-    Indices,
-    Matrix,
-    Vector,
-    blocks,
-    fingerprint,
-    principal_directions,
-)
+from kcml_framework.model.steps import HasOperator, StepEvaluator
+from kcml_framework.support.arrays import blocks, fingerprint, principal_directions
 from kcml_framework.support.memory import TooLargeError
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 # A search for this few rows, as every rating is, takes less time here than the sending of its rows.
 _FEW_ROWS = 4096
@@ -50,7 +44,7 @@ class ClusterBackend(Backend):
     """
 
     def __init__(self) -> None:
-        self.crew = Crew()
+        self.workers = WorkerPool()
         self._sent: dict[Any, _Rows] = {}
         self._derived: dict[Any, _Rows] = {}
 
@@ -62,10 +56,10 @@ class ClusterBackend(Backend):
             return space.list_geometry(X, lists)
         return shards.ShardedLists(*self._cut(X, lists), space, lists)
 
-    def site(self, problem: HasOperator, rough: bool) -> Site:
+    def site(self, problem: HasOperator, rough: bool) -> StepEvaluator:
         assert isinstance(problem, Problem)
         cut = self._cut(problem.X, problem.constraints.indices)
-        return shards.ShardedSite(*cut, problem, rough)
+        return shards.ShardedEvaluator(*cut, problem, rough)
 
     def derive(self, X: Matrix, change: Callable[[Matrix], Matrix]) -> Matrix:
         source = self._rows(X)
@@ -105,8 +99,10 @@ class ClusterBackend(Backend):
         return str, ("dask",)
 
     def _in_shares(self, search: Callable[..., Any], X: Matrix, *arguments: Any) -> list[Any]:
-        rows, count = self._rows(X).job, self.crew.muster()
-        return self.crew.run([Job(search, rows, *arguments, Share(n, count)) for n in range(count)])
+        rows, count = self._rows(X).job, self.workers.refresh()
+        return self.workers.run(
+            [Job(search, rows, *arguments, Share(n, count)) for n in range(count)]
+        )
 
     def _by_queries(
         self, search: Callable[..., Indices], queries: Matrix, X: Matrix, k: int, own: Any
@@ -114,17 +110,13 @@ class ClusterBackend(Backend):
         if len(queries) <= _FEW_ROWS:
             return search(queries, X, k, *([] if own is None else [own]))
         asked, rows = self._rows(queries).job, self._rows(X).job
+        parts = blocks(len(queries), -(-len(queries) // self.workers.refresh()))
+        passed_over = [[] if own is None else [own[part]] for part in parts]
         jobs = [
-            Job(
-                search,
-                Job(itemgetter(block), asked),
-                rows,
-                k,
-                *([] if own is None else [own[block]]),
-            )
-            for block in blocks(len(queries), -(-len(queries) // self.crew.muster()))
+            Job(search, Job(itemgetter(part), asked), rows, k, *skipped)
+            for part, skipped in zip(parts, passed_over, strict=True)
         ]
-        return np.concatenate(self.crew.run(jobs))
+        return np.concatenate(self.workers.run(jobs))
 
     def _rows(self, X: Matrix) -> "_Rows":
         """Return how a worker comes by these rows. They are known by their contents."""
@@ -134,10 +126,10 @@ class ClusterBackend(Backend):
                 return _remember(known, key, known[key], most)
         # The caller may change X, and a worker that joins later must get it as it is now.
         X = np.array(X, order="C")
-        rows = _Rows(Kept.value(X))
+        rows = _Rows(CachedJob.value(X))
         if len(X) <= _FEW_ROWS:
             return rows
-        if (needed := _COPIES_HELD * X.nbytes) > (limit := self.crew.least_memory()):
+        if (needed := _COPIES_HELD * X.nbytes) > (limit := self.workers.least_memory()):
             raise TooLargeError(
                 f"Every worker holds all {len(X):,} rows, which with their copies need about "
                 f"{needed / 1e9:,.3g} GB, and one has only {limit / 1e9:,.3g} GB. Use fewer, "
@@ -145,14 +137,14 @@ class ClusterBackend(Backend):
             )
         return _remember(self._sent, key, rows, _MOST_SENT)
 
-    def _cut(self, X: Matrix, indices: Indices) -> tuple[Crew, Job, list[Indices]]:
+    def _cut(self, X: Matrix, indices: Indices) -> tuple[WorkerPool, Job, list[Indices]]:
         """Share out what starts at these rows so that each part touches few rows of the others."""
         rows = self._rows(X)
         if rows.places is None:
             rows.places = X @ principal_directions(X, 1)[0].astype(X.dtype)
-        order = np.argsort(_drawn_together(rows.places, indices)[indices[:, 0]], kind="stable")
-        parts = np.array_split(order, max(min(self.crew.muster(), len(order)), 1))
-        return self.crew, rows.job, [np.sort(part) for part in parts]
+        order = np.argsort(_smoothed_over_links(rows.places, indices)[indices[:, 0]], kind="stable")
+        parts = np.array_split(order, max(min(self.workers.refresh(), len(order)), 1))
+        return self.workers, rows.job, [np.sort(part) for part in parts]
 
 
 class _Rows:
@@ -162,7 +154,7 @@ class _Rows:
         self.places: Vector | None = None
 
 
-def _drawn_together(places: Vector, indices: Indices) -> Vector:
+def _smoothed_over_links(places: Vector, indices: Indices) -> Vector:
     """Move each row, again and again, to the mean place of those it is compared with."""
     ends = np.repeat(indices[:, 0], indices.shape[1] - 1), indices[:, 1:].ravel()
     links = sparse.coo_array((np.ones(len(ends[0])), ends), shape=(len(places),) * 2).tocsr()

@@ -18,10 +18,11 @@ from kcml_framework.model.curvature import FINITE_STEP, CurvatureModel, Objectiv
 from kcml_framework.model.geometry import ListGeometry
 from kcml_framework.model.preconditioners import FLAT, KroneckerPreconditioner, Preconditioner
 from kcml_framework.model.space import LowRankSpace
-from kcml_framework.support.arrays import Indices, Matrix, Vector, as_rows, blocks, unit_rows
+from kcml_framework.support.arrays import as_rows, blocks, unit_rows
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import Note
 from kcml_framework.support.threads import parallel_map, parallel_run
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 # Enough rows for a good matrix product, and few enough to be scaled while still in the cache.
 _BLOCK_ROWS = 1024
@@ -29,18 +30,18 @@ _BLOCK_ROWS = 1024
 _SAMPLE_ROWS = 2000
 
 
-class _Units:
+class _UnitRows:
     """The rows that were mapped last. There is one copy for a whole fit, as it can be large."""
 
     X: Matrix | None = None
     L: Matrix
     rows: Matrix
     #: 1 / the length that each mapped row had, or 0.
-    shrinks: Vector
+    inverse_lengths: Vector
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Send none of it with the space."""
-        return _Units, ()
+        return _UnitRows, ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,7 @@ class CosineSpace(LowRankSpace):
     temperature: float
     #: The rows from this one on are only scaled, and not mapped.
     n_mapped: int
-    _units: _Units = field(default_factory=_Units, repr=False)
+    _units: _UnitRows = field(default_factory=_UnitRows, repr=False)
     #: The factor to start from; by default, the identity.
     first: Matrix | None = None
     #: ``"query"`` if the rows that are not mapped are documents, as :class:`Metric` records it.
@@ -111,13 +112,13 @@ class CosineSpace(LowRankSpace):
         A, B = (np.asarray(rows.T @ rows, np.float64) / len(rows) for rows in (partners, inputs))
         return A * (1 + both), B
 
-    def units(self, X: Matrix, L: Matrix, n_mapped: int) -> _Units:
+    def units(self, X: Matrix, L: Matrix, n_mapped: int) -> _UnitRows:
         """Map the first ``n_mapped`` rows and scale them all, unless that was just done."""
         units, changed = self._units, n_mapped
         if units.X is not X:
             vars(units).clear()
             units.rows, changed = np.empty((len(X), len(L)), np.float32), len(X)
-            units.shrinks = np.empty(len(X), np.float32)
+            units.inverse_lengths = np.empty(len(X), np.float32)
         elif np.array_equal(units.L, L):
             return units
         factor, shift = np.array(L.T, np.float32, order="C"), (L @ self.centre).astype(np.float32)
@@ -127,7 +128,7 @@ class CosineSpace(LowRankSpace):
                 np.matmul(X[block], factor, out=units.rows[block])
             else:
                 units.rows[block] = X[block]
-            _to_unit_length(units.rows[block], shift * mapped, units.shrinks[block])
+            _to_unit_length(units.rows[block], shift * mapped, units.inverse_lengths[block])
 
         rest = blocks(changed - n_mapped, _BLOCK_ROWS)
         rest = [slice(n_mapped + block.start, n_mapped + block.stop) for block in rest]
@@ -170,11 +171,7 @@ class _HostCosines:
             np.column_stack([anchors, lists[:, 1:].ravel()]), len(X)
         )
         narrow: Any = np.int32 if lists.size < 2**31 and len(X) < 2**31 else np.int64
-        self._adjacency: tuple[Indices, Indices, Indices] = (
-            starts,
-            partners.astype(narrow),
-            numbers.astype(narrow),
-        )
+        self._adjacency = starts, partners.astype(narrow), numbers.astype(narrow)
         self._last: tuple[Matrix, Vector] | None = None
 
     def distances(self, L: Matrix) -> Vector:
@@ -195,26 +192,28 @@ class _HostCosines:
         def share(block: slice) -> tuple[Matrix, Vector]:
             (starts, partners, numbers), top = self._adjacency, block.start
             starts = starts[top : block.stop + 1]
-            turns = _turns(units.rows, units.shrinks, starts, partners, numbers, amounts, top)
-            return turns.T @ self._X[block], turns.sum(axis=0)
+            gradients = _row_gradients(
+                units.rows, units.inverse_lengths, starts, partners, numbers, amounts, top
+            )
+            return gradients.T @ self._X[block], gradients.sum(axis=0)
 
         total, sums = np.zeros(L.shape), np.zeros(len(L))
-        for part, turned in parallel_map(share, blocks(self._n_mapped, _BLOCK_ROWS)):
+        for part, summed in parallel_map(share, blocks(self._n_mapped, _BLOCK_ROWS)):
             total += part
-            sums += turned
+            sums += summed
         return (np.outer(sums, self._space.centre) - total) / self._space.temperature
 
 
 @kernel
-def _to_unit_length(rows: Matrix, shift: Vector, shrinks: Vector) -> None:
+def _to_unit_length(rows: Matrix, shift: Vector, inverse_lengths: Vector) -> None:
     for number in range(len(rows)):
         row, total = rows[number], 0.0
         for feature in range(len(row)):
             row[feature] -= shift[feature]
             total += np.float64(row[feature]) ** 2
-        shrink = shrinks[number] = np.float32(1 / np.sqrt(total) if total > 0 else 0.0)
+        inverse = inverse_lengths[number] = np.float32(1 / np.sqrt(total) if total > 0 else 0.0)
         for feature in range(len(row)):
-            row[feature] *= shrink
+            row[feature] *= inverse
 
 
 @kernel
@@ -238,9 +237,9 @@ def _cosines(rows: Matrix, lists: Indices, cosines: Matrix) -> None:
 
 
 @kernel
-def _turns(
+def _row_gradients(
     rows: Matrix,
-    shrinks: Vector,
+    inverse_lengths: Vector,
     starts: Indices,
     partners: Indices,
     numbers: Indices,
@@ -248,9 +247,9 @@ def _turns(
     top: int,
 ) -> Matrix:
     """Return the gradient of the weighted cosines in these mapped rows, before their scaling."""
-    turns = np.zeros((len(starts) - 1, rows.shape[1]), np.float32)
-    for place in range(len(turns)):
-        own, turn, stop = rows[top + place], turns[place], starts[place + 1]
+    gradients = np.zeros((len(starts) - 1, rows.shape[1]), np.float32)
+    for place in range(len(gradients)):
+        own, gradient, stop = rows[top + place], gradients[place], starts[place + 1]
         for at in range(starts[place], stop, 4):
             slots = (at, min(at + 1, stop - 1), min(at + 2, stop - 1), min(at + 3, stop - 1))
             first, second = rows[partners[slots[0]]], rows[partners[slots[1]]]
@@ -260,19 +259,19 @@ def _turns(
             three = weights[numbers[slots[2]]] * np.float32(at + 2 < stop)
             four = weights[numbers[slots[3]]] * np.float32(at + 3 < stop)
             for feature in range(len(own)):
-                turn[feature] += (
+                gradient[feature] += (
                     one * first[feature]
                     + two * second[feature]
                     + three * third[feature]
                     + four * fourth[feature]
                 )
         # A change along the row itself is undone by the scaling.
-        along, shrink = np.float32(0), shrinks[top + place]
+        along, inverse = np.float32(0), inverse_lengths[top + place]
         for feature in range(len(own)):
-            along += turn[feature] * own[feature]
+            along += gradient[feature] * own[feature]
         for feature in range(len(own)):
-            turn[feature] = (turn[feature] - along * own[feature]) * shrink
-    return turns
+            gradient[feature] = (gradient[feature] - along * own[feature]) * inverse
+    return gradients
 
 
 class _DeviceCosines(OnDevice):
@@ -290,14 +289,17 @@ class _DeviceCosines(OnDevice):
         return self._delivered((1 - cosines) / self._space.temperature)
 
     def gradient(self, L: Matrix, weights: Vector) -> Matrix:
-        (units, shrinks), amounts, count = self._units(L), self._sent(weights), self._space.n_mapped
-        turns = units.new_zeros(units.shape)
+        units, inverse_lengths = self._units(L)
+        amounts, count = self._sent(weights), self._space.n_mapped
+        gradients = units.new_zeros(units.shape)
         for block, first, second in self._ends():
-            turns.index_add_(0, first, units[second] * amounts[block, None])
-            turns.index_add_(0, second, units[first] * amounts[block, None])
+            gradients.index_add_(0, first, units[second] * amounts[block, None])
+            gradients.index_add_(0, second, units[first] * amounts[block, None])
         # A change along the row itself is undone by the scaling.
-        turns = ((turns - (turns * units).sum(dim=1, keepdim=True) * units) * shrinks)[:count]
-        total = turns.sum(dim=0)[:, None] * self._centre - turns.T @ self._X[:count]
+        gradients = (
+            (gradients - (gradients * units).sum(dim=1, keepdim=True) * units) * inverse_lengths
+        )[:count]
+        total = gradients.sum(dim=0)[:, None] * self._centre - gradients.T @ self._X[:count]
         return to_host(total / self._space.temperature, np.float64)
 
     def _units(self, L: Matrix) -> tuple[Any, Any]:
@@ -309,5 +311,5 @@ class _DeviceCosines(OnDevice):
         rows = rows if count == len(self._X) else torch.cat([rows, self._X[count:]])
         # The squares of a float32 row can leave its range.
         lengths = torch.linalg.vector_norm(rows, dim=1, keepdim=True, dtype=torch.float64)
-        shrinks = self._sent(torch.where(lengths > 0, 1 / lengths, 0.0))
-        return rows * shrinks, shrinks
+        inverse_lengths = self._sent(torch.where(lengths > 0, 1 / lengths, 0.0))
+        return rows * inverse_lengths, inverse_lengths

@@ -18,8 +18,9 @@ from kcml_framework.model.backends import Backend
 from kcml_framework.model.geometry import Geometry, ListGeometry
 from kcml_framework.model.operator import ConstraintOperator
 from kcml_framework.model.space import Space
-from kcml_framework.model.steps import HUGE, Forces, HasOperator, ScoreLoss, Site
-from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks, symmetric_part
+from kcml_framework.model.steps import HUGE, HasOperator, LossGradient, ScoreLoss, StepEvaluator
+from kcml_framework.support.arrays import blocks, symmetric_part
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 # The rows in two types, their map and its gradient; and the numbers that go with each pair.
 _BYTES_PER_ENTRY = 32
@@ -30,12 +31,9 @@ class OnDevice:
     """Rows and pairs that stay on a device. Matrices come from the host, and go back to it."""
 
     def __init__(self, X: Matrix, pairs: Indices, device: str, dtype: Any = np.float64) -> None:
-        require_on_device(
-            _BYTES_PER_ENTRY * X.size * np.dtype(dtype).itemsize // 8
-            + _BYTES_PER_PAIR * len(pairs),
-            f"Solving over {len(pairs):,} pairs of {len(X):,} rows",
-            device,
-        )
+        size = _BYTES_PER_ENTRY * X.size * np.dtype(dtype).itemsize // 8
+        work = f"Solving over {len(pairs):,} pairs of {len(X):,} rows"
+        require_on_device(size + _BYTES_PER_PAIR * len(pairs), work, device)
         self.device, self.dtype, self._resident = device, dtype, False
         self._X = self._sent(X)
         self._first, self._second = (to_device(each, device, np.int64) for each in pairs.T)
@@ -103,7 +101,7 @@ class DeviceGeometry(OnDevice, Geometry):
         return self._delivered(products)
 
 
-class DeviceSite(Site):
+class DeviceEvaluator(StepEvaluator):
     """Steps whose scores, loss and multipliers stay on the device, as do the solver's vectors.
 
     A loss that knows only NumPy is fetched its scores.
@@ -123,7 +121,7 @@ class DeviceSite(Site):
     def load(self, loss: ScoreLoss) -> None:
         super().load(loss.moved(self.send) if loss.portable else loss)
 
-    def forces(self, M: Matrix, L: Matrix | None, bias: Vector) -> Forces | None:
+    def forces(self, M: Matrix, L: Matrix | None, bias: Vector) -> LossGradient | None:
         geometry, space = self._geometry, self._space
         distances = space.distances(geometry, M) if L is None else geometry.factor_distances(L)
         scores = (self._coefficients * distances[self._terms]).sum(dim=1)
@@ -142,7 +140,7 @@ class DeviceSite(Site):
                 totals.index_add_(0, self._groups, (dual * self._signs).double())
             )
         H = space.pull_back(geometry, weights, M)
-        return Forces(value, H, on_biases) if np.isfinite(H).all() else None
+        return LossGradient(value, H, on_biases) if np.isfinite(H).all() else None
 
     def send(self, array: Vector) -> Any:
         return to_device(array, self._geometry.device, self._dtype)
@@ -166,10 +164,10 @@ class TorchBackend(Backend):
     def list_geometry(self, space: Space, X: Matrix, lists: Indices) -> ListGeometry | None:
         return space.device_geometry(X, lists, self.device) or space.list_geometry(X, lists)
 
-    def site(self, problem: HasOperator, rough: bool) -> Site:
+    def site(self, problem: HasOperator, rough: bool) -> StepEvaluator:
         operator = problem.operator
         if isinstance(operator, ConstraintOperator) and isinstance(operator.geometry, OnDevice):
-            return DeviceSite(operator, rough)
+            return DeviceEvaluator(operator, rough)
         return super().site(problem, rough)
 
     def class_neighbors(

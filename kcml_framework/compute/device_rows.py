@@ -128,7 +128,7 @@ def resident(X: Any, device: Any) -> Any:
     return DeviceRows(tensor.float() if tensor.element_size() < 4 else tensor)
 
 
-def mapped_where_given(transform: Callable[[Any], Any], X: Any, device: Any = None) -> Any:
+def mapped_on_device(transform: Callable[[Any], Any], X: Any, device: Any = None) -> Any:
     """Return ``transform(X)``: a tensor, if X is one on a GPU or on this device."""
     rows = resident(resident(X, device), "cuda")
     return transform(X) if rows is X else transform(rows).tensor

@@ -15,8 +15,9 @@ from kcml_framework.compute.device_rows import DeviceRows
 from kcml_framework.compute.jit import kernel
 from kcml_framework.compute.tensors import block_entries
 from kcml_framework.model.geometry import Geometry
-from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks, held, symmetric_part
+from kcml_framework.support.arrays import blocks, contiguous_rows, symmetric_part
 from kcml_framework.support.threads import parallel_map, parallel_run
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 # Waking a thread pays only for half a millisecond of work: this many entries of X gathered, or
 # this many multiplications, of which gathering an entry costs about 16.
@@ -32,7 +33,7 @@ def squared_distances(X: Matrix, pairs: Indices) -> Vector:
     """Return the squared Euclidean distance of each pair of rows."""
     if isinstance(X, DeviceRows):
         return inner_products(X, pairs, pairs)
-    X, products = held(X), np.zeros(len(pairs))
+    X, products = contiguous_rows(X), np.zeros(len(pairs))
     return _add_products(products, X, 0, X, np.ascontiguousarray(pairs, np.int64), np.float64(0))
 
 
@@ -62,7 +63,7 @@ def _add_products(
     return products
 
 
-class _Memo:
+class _LastResult:
     """The last result of a product. The proof of an answer often asks for it a second time."""
 
     _known: tuple[Matrix, Matrix] | None = None
@@ -86,7 +87,7 @@ class NativeGeometry(Geometry):
         self._row_blocks = blocks(len(X), max(_TASK_ROWS, _TASK_PRODUCTS // row_cost))
         self._pair_blocks = blocks(len(pairs), _TASK_ENTRIES // size)
         self._last_mapped: tuple[Matrix, Matrix] | None = None
-        self._last_distances, self._last_scatter = _Memo(), _Memo()
+        self._last_distances, self._last_scatter = _LastResult(), _LastResult()
         self._zero: Any = np.float64(0)
         self._widest = -(-size * X.itemsize // 8)
         self._strips = blocks(size, min(-(-size // max(size // _STRIP, 1)), self._widest))
@@ -94,7 +95,8 @@ class NativeGeometry(Geometry):
     def rough(self, X: Matrix) -> Geometry:
         other = copy.copy(self)
         other._X = X if X.shape == self._X.shape else self._X.astype(np.float32)
-        other._zero, other._last_distances, other._last_scatter = np.float32(0), _Memo(), _Memo()
+        other._zero = np.float32(0)
+        other._last_distances, other._last_scatter = _LastResult(), _LastResult()
         other._adjacency, other._last_mapped = self._adjacency, None
         other._widest = self._X.shape[1]
         return other
@@ -178,12 +180,11 @@ class NativeGeometry(Geometry):
         """Multiply the last columns of X, as many as the matrix has rows, by it."""
         matrix, X = matrix.astype(self._zero.dtype, copy=False), self._X[:, -len(matrix) :]
         product = np.empty((len(X), matrix.shape[1]), matrix.dtype)
-        parallel_run(
-            lambda block: np.matmul(
-                X[block].astype(matrix.dtype, copy=False), matrix, out=product[block]
-            ),
-            self._row_blocks,
-        )
+
+        def multiply(block: slice) -> None:
+            np.matmul(X[block].astype(matrix.dtype, copy=False), matrix, out=product[block])
+
+        parallel_run(multiply, self._row_blocks)
         return product
 
 

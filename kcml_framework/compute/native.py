@@ -7,7 +7,8 @@ from kcml_framework.compute.geometry import NativeGeometry
 from kcml_framework.compute.sparse_pairs import SparseGeometry, differ_sparsely
 from kcml_framework.model.backends import Backend
 from kcml_framework.model.geometry import Geometry
-from kcml_framework.support.arrays import Indices, Matrix, fingerprint, held
+from kcml_framework.support.arrays import contiguous_rows, fingerprint
+from kcml_framework.support.types import Indices, Matrix
 
 
 class NativeBackend(Backend):
@@ -16,11 +17,11 @@ class NativeBackend(Backend):
     on_host = True
 
     def geometry(self, X: Matrix, pairs: Indices) -> Geometry:
-        X = held(X)
+        X = contiguous_rows(X)
         return (SparseGeometry if differ_sparsely(X, pairs) else NativeGeometry)(X, pairs)
 
     def geometry_of_all_pairs(self, X: Matrix) -> Geometry:
-        return AllPairsGeometry(held(X))
+        return AllPairsGeometry(contiguous_rows(X))
 
 
 class SharedSearches(NativeBackend):

@@ -5,8 +5,9 @@ import numpy as np
 from kcml_framework.compute.device_rows import DeviceRows
 from kcml_framework.compute.geometry import inner_products
 from kcml_framework.compute.jit import kernel
-from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks
+from kcml_framework.support.arrays import blocks
 from kcml_framework.support.threads import parallel_run
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 _ENTRIES_PER_TASK = 2**19
 

@@ -10,8 +10,9 @@ import numpy as np
 from kcml_framework.compute.geometry import NativeGeometry
 from kcml_framework.compute.jit import kernel
 from kcml_framework.model.geometry import Geometry, SparseDifferences
-from kcml_framework.support.arrays import Indices, Matrix, Vector, blocks, symmetric_part
+from kcml_framework.support.arrays import blocks, symmetric_part
 from kcml_framework.support.threads import parallel_map, parallel_run
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 # Meeting an entry of M takes about as long as this many multiplications of a dense product in
 # float32, and as gathering one feature of a pair does there. A pair costs this many entries more.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kcml_framework.support.arrays import namespace
 from kcml_framework.support.checks import import_extra
 from kcml_framework.support.memory import TooLargeError, require_memory
-from kcml_framework.support.messages import Note
+from kcml_framework.support.messages import value_error
 
 # A temporary block has at most this many entries, which fill a GPU or stay in a CPU's cache...
 _GPU_ENTRIES = 2**27
@@ -26,8 +26,8 @@ def check_device(device: str) -> None:
     try:
         namespace(torch.zeros(1, dtype=torch.float64, device=device).cpu())
     except (RuntimeError, AssertionError, TypeError) as error:
-        raise ValueError(
-            Note("PyTorch cannot use {device:{!r}}: {}. Leave it out, for the CPU.", device, error)
+        raise value_error(
+            "PyTorch cannot use {device:{!r}}: {}. Leave it out, for the CPU.", device, error
         ) from error
 
 

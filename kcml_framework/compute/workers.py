@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from kcml_framework.support.checks import import_extra
-from kcml_framework.support.messages import Note
+from kcml_framework.support.messages import value_error
 from kcml_framework.support.progress import log
 from kcml_framework.support.threads import threads
 
@@ -33,7 +33,7 @@ class Job:
         self.function, self.arguments = function, arguments
 
 
-class Kept(Job):
+class CachedJob(Job):
     """A job that each worker does once, and whose result it keeps while this object lives."""
 
     def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
@@ -42,12 +42,12 @@ class Kept(Job):
         _ALIVE[self.key] = self
 
     @classmethod
-    def value(cls, value: Any) -> "Kept":
+    def value(cls, value: Any) -> "CachedJob":
         """Return a value that is sent to each worker once."""
         return cls(_itself, value)
 
 
-class Crew:
+class WorkerPool:
     """The workers of the current client."""
 
     def __init__(self) -> None:
@@ -55,17 +55,15 @@ class Crew:
         try:
             self._client = distributed.get_client()
         except ValueError:
-            raise ValueError(
-                Note(
-                    '{device:"dask"} needs a cluster, and this process is connected to none. '
-                    "Create a dask.distributed.Client first."
-                )
+            raise value_error(
+                '{device:"dask"} needs a cluster, and this process is connected to none. '
+                "Create a dask.distributed.Client first."
             ) from None
-        self._hands: dict[str, _Hand] = {}
+        self._handles: dict[str, _WorkerHandle] = {}
         #: The size of all that has gone to the workers, and come back.
         self.bytes_moved = 0
 
-    def muster(self) -> int:
+    def refresh(self) -> int:
         """Take on the workers that have come, drop those that have gone, and count them."""
         if not (threads := self._client.nthreads()):
             try:
@@ -75,12 +73,13 @@ class Crew:
                     f"The Dask cluster has had no worker for {_WAIT_FOR_WORKERS} seconds. Start "
                     "some, or use device=None."
                 ) from None
-            return self.muster()
-        self._hands = {
-            address: self._hands.get(address) or _Hand(self._client, address, threads[address])
+            return self.refresh()
+        self._handles = {
+            address: self._handles.get(address)
+            or _WorkerHandle(self._client, address, threads[address])
             for address in sorted(threads)
         }
-        return len(self._hands)
+        return len(self._handles)
 
     def least_memory(self) -> float:
         """Return the memory limit, in bytes, of the worker that has least."""
@@ -91,30 +90,32 @@ class Crew:
         """Do the jobs side by side, the n-th on the n-th worker, and return their results."""
         results: dict[int, Any] = {}
         for _ in range(_MOST_LOSSES + 1):
-            hands = list(self._hands.values())
-            todo = [(at, hands[at % len(hands)]) for at in range(len(jobs)) if at not in results]
-            replies = [hand.ask(jobs[at]) for at, hand in todo]
-            for (at, hand), (size, reply) in zip(todo, replies, strict=True):
-                if (answer := hand.await_reply(reply)) is None:
-                    log(f"The worker at {hand.address} was lost. Another takes over its share")
-                    self._hands.pop(hand.address, None)
+            handles = list(self._handles.values())
+            todo = [
+                (at, handles[at % len(handles)]) for at in range(len(jobs)) if at not in results
+            ]
+            replies = [handle.ask(jobs[at]) for at, handle in todo]
+            for (at, handle), (size, reply) in zip(todo, replies, strict=True):
+                if (answer := handle.await_reply(reply)) is None:
+                    log(f"The worker at {handle.address} was lost. Another takes over its share")
+                    self._handles.pop(handle.address, None)
                     continue
                 self.bytes_moved += size + len(answer)
                 results[at], failure = pickle.loads(answer)
                 if failure is not None:
-                    self._hands.clear()
-                    self.muster()
+                    self._handles.clear()
+                    self.refresh()
                     raise failure
             if len(results) == len(jobs):
                 return [results[at] for at in range(len(jobs))]
-            self.muster()
+            self.refresh()
         raise RuntimeError(
             f"Workers were lost {_MOST_LOSSES + 1} times over on the same piece of work. They may "
             "be running out of memory, or lack KCML or a plugin; their logs say which."
         )
 
 
-class _Order(NamedTuple):
+class _Request(NamedTuple):
     """A job as it travels. It has no function if the worker has its result."""
 
     key: int | None
@@ -122,12 +123,14 @@ class _Order(NamedTuple):
     arguments: tuple[Any, ...] = ()
 
 
-class _Hand:
+class _WorkerHandle:
     """This side of one worker's actor."""
 
     def __init__(self, client: Any, address: str, n_threads: int) -> None:
         self._client, self.address = client, address
-        self._hired = client.submit(_Actor, n_threads, actor=True, workers=[address], pure=False)
+        self._submitted = client.submit(
+            _Actor, n_threads, actor=True, workers=[address], pure=False
+        )
         self._actor: Any = None
         self._known: set[int] = set()
 
@@ -138,7 +141,7 @@ class _Hand:
         stale = {key for key in self._known if key not in _ALIVE}
         self._known -= stale
         message = cloudpickle.dumps((self._order(job), stale))
-        self._actor = self._actor or self.await_reply(self._hired)
+        self._actor = self._actor or self.await_reply(self._submitted)
         try:
             return len(message), self._actor and self._actor.do(message)
         except RuntimeError:  # Dask knows already that the worker is gone.
@@ -160,9 +163,9 @@ class _Hand:
         if not isinstance(job, Job):
             return job
         if job.key in self._known:
-            return _Order(job.key)
+            return _Request(job.key)
         self._known |= set() if job.key is None else {job.key}
-        return _Order(job.key, job.function, tuple(map(self._order, job.arguments)))
+        return _Request(job.key, job.function, tuple(map(self._order, job.arguments)))
 
 
 class _Actor:
@@ -184,7 +187,7 @@ class _Actor:
             return bytes(cloudpickle.dumps((None, error)))
 
     def _result(self, order: Any) -> Any:
-        if not isinstance(order, _Order):
+        if not isinstance(order, _Request):
             return order
         if order.function is None:
             return self._kept[order.key or 0]

@@ -11,9 +11,8 @@ from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import Rating
 from kcml_framework.supervision.matches import DEPTH, Matches
 from kcml_framework.supervision.search import stack_search
-from kcml_framework.support.arrays import Matrix
-from kcml_framework.support.files import PathLike
 from kcml_framework.support.messages import Note, announce
+from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.tables.embeddings import aligned, read_embeddings
 from kcml_framework.tables.formats import table_name
 from kcml_framework.tables.search import read_matches

@@ -6,7 +6,8 @@ from scipy.linalg import eigh
 from kcml_framework.learning.learner import ClosedForm
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.task import Task
-from kcml_framework.support.arrays import Matrix, class_means, row_blocks, scatter_of
+from kcml_framework.support.arrays import class_means, row_blocks, scatter_of
+from kcml_framework.support.types import Matrix
 
 # Added to the within-class correlations, so that dependent columns do not get infinite weight.
 _RIDGE = 1e-4

@@ -14,21 +14,13 @@ from kcml_framework.learning.learner import Candidate, Learner
 from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import Aim, Rating, Supervision
 from kcml_framework.supervision.folds import Fold
-from kcml_framework.support.arrays import Matrix
 from kcml_framework.support.messages import collected_warnings, note_of
+from kcml_framework.support.types import Matrix
 
 # Ranking candidates needs no tighter gap than this; the winner is refitted at its own tol.
 _SEARCH_TOL = 1e-2
-_REPORTED = (
-    "C",
-    "scale",
-    "n_similar",
-    "n_dissimilar",
-    "n_neighbors",
-    "loss",
-    "similar",
-    "temperature",
-)
+_NEIGHBOR_COUNTS = ("n_similar", "n_dissimilar", "n_neighbors")
+_REPORTED = ("C", "scale", "loss", "similar", "temperature", *_NEIGHBOR_COUNTS)
 
 
 class Trial(NamedTuple):
@@ -52,7 +44,7 @@ class Family(NamedTuple):
 
 
 @dataclass(eq=False)
-class Entry:
+class Configuration:
     """One member of a family, and its trial on each fold so far."""
 
     family: Family
@@ -69,10 +61,8 @@ class Entry:
 
     def settings(self) -> dict[str, Any]:
         """Return the method's name, and what must be set to make this learner of it."""
-        learner, shown = (
-            self.learner(),
-            (*_REPORTED, *self.family.marks, *["normalize"] * self.normalize),
-        )
+        learner, shown = self.learner(), {*_REPORTED, *self.family.marks}
+        shown |= {"normalize"} if self.normalize else set()
         values = learner.get_params()
         return {
             "method": learner.method_name(),
@@ -85,11 +75,11 @@ class Entry:
         return next((trial.failure for trial in self.trials.values() if trial.failure), "")
 
 
-class Course(NamedTuple):
+class TuningData(NamedTuple):
     """Everything that a trial needs, but the entries and the fold."""
 
     X: Matrix
-    known: Supervision
+    supervision: Supervision
     ks: Sequence[int]
     scoring: str
     #: No fit starts after this time.
@@ -136,9 +126,9 @@ def families(
     return found
 
 
-def entries_of(
+def configurations_of(
     group: Sequence[Family], scales: Sequence[str | None] = (), normalizing: Sequence[bool] = ()
-) -> list[Entry]:
+) -> list[Configuration]:
     """Return every member of these families, in each way given or else as they are."""
     scaled = [
         family._replace(learner=clone(family.learner).set_params(scale=scale))
@@ -146,32 +136,34 @@ def entries_of(
         for family in group
     ]
     return [
-        Entry(family, C, flag)
+        Configuration(family, C, flag)
         for family in scaled or group
         for C in family.Cs
         for flag in normalizing or [family.learner.normalize]
     ]
 
 
-def try_entries(entries: list[Entry], course: Course, fold: Fold) -> list[Trial | None]:
+def try_configurations(
+    configs: list[Configuration], data: TuningData, fold: Fold
+) -> list[Trial | None]:
     """Fit and score each entry, or give None if time is up. One neighbour search serves all."""
-    miners = [entry.family.learner.make_miner() for entry in entries]
+    miners = [config.family.learner.make_miner() for config in configs]
     needs = [miner.neighbors_wanted() if miner else (1, 1) for miner in miners]
     searches = SharedSearches(*np.max(needs, axis=0))
     # What matters about the data is said once, by the final fit.
     with collected_warnings():
-        members = (list(group) for _, group in groupby(entries, lambda entry: id(entry.family)))
-        return [trial for group in members for trial in _try_family(group, course, fold, searches)]
+        members = (list(group) for _, group in groupby(configs, lambda config: id(config.family)))
+        return [trial for group in members for trial in _try_family(group, data, fold, searches)]
 
 
 def _try_family(
-    entries: list[Entry], course: Course, fold: Fold, searches: SharedSearches
+    configs: list[Configuration], data: TuningData, fold: Fold, searches: SharedSearches
 ) -> list[Trial | None]:
-    X, known, ks, scoring, deadline, max_iter = course
+    X, supervision, ks, scoring, deadline, max_iter = data
     trials: list[Trial | None] = []
     task, solution, solved = None, None, None
-    for entry in entries:
-        learner = entry.learner()
+    for config in configs:
+        learner = config.learner()
         learner.tol, learner.device = max(learner.tol, _SEARCH_TOL), learner.device or searches
         learner.max_iter = int(min(learner.max_iter, max_iter))
         if time.time() > deadline:
@@ -179,19 +171,19 @@ def _try_family(
             continue
         try:
             with learner.working():
-                if solution is None or solved != entry.C:
+                if solution is None or solved != config.C:
                     started = time.perf_counter()
                     if task is None:
-                        task = known.among(fold.train).prepare(learner, X[fold.train])
+                        task = supervision.among(fold.train).prepare(learner, X[fold.train])
                         task = replace(learner.in_own_coordinates(task), decides=False)
-                    solution, solved = learner.optimise(task, solution), entry.C
+                    solution, solved = learner.optimise(task, solution), config.C
                     seconds = time.perf_counter() - started
                 assert task is not None
-                mapped = known.mapped(learner.adopt(task, solution).metric_, X)
-                scores = known.scores(mapped, fold, ks, scoring)
+                mapped = supervision.mapped(learner.adopt(task, solution).metric_, X)
+                scores = supervision.scores(mapped, fold, ks, scoring)
                 predictions = scores
-                if not known.depends_on_k(scoring) and known.predicts:
-                    predictions = known.held_out(mapped, fold, ks)
+                if not supervision.depends_on_k(scoring) and supervision.predicts:
+                    predictions = supervision.held_out(mapped, fold, ks)
             trials.append(Trial(scores, predictions, seconds, solution.converged))
         except (ValueError, MemoryError) as error:
             trials.append(Trial(failure=note_of(error)))
@@ -201,11 +193,8 @@ def _try_family(
 def _own_settings(learner: Learner, learners: Sequence[Learner]) -> dict[str, Any]:
     """Return the parameters in which the learners of this one's method are not all alike."""
     alike = [each.get_params(deep=False) for each in learners if type(each) is type(learner)]
-    return {
-        name: value
-        for name, value in learner.get_params(deep=False).items()
-        if any(_differ(value, other[name]) for other in alike)
-    }
+    own = learner.get_params(deep=False)
+    return {name: own[name] for name in own if any(_differ(own[name], o[name]) for o in alike)}
 
 
 def _differ(first: Any, second: Any) -> bool:
@@ -222,9 +211,6 @@ def _neighbor_settings(learner: Learner, count: Any) -> dict[str, Any]:
     if np.shape(count) not in ((), (2,)):
         raise ValueError(f"Each of n_neighbors must be a number or a pair, got {count!r}.")
     similar, dissimilar = count if np.ndim(count) else (count, count)
-    wanted = {"n_similar": similar, "n_dissimilar": dissimilar, "n_neighbors": similar}
-    return {
-        name: wanted[last]
-        for name in learner.get_params()
-        if (last := name.removeprefix("miner__")) in wanted
-    }
+    wanted = dict(zip(_NEIGHBOR_COUNTS, (similar, dissimilar, similar), strict=True))
+    names = {name: name.removeprefix("miner__") for name in learner.get_params()}
+    return {name: wanted[last] for name, last in names.items() if last in wanted}

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple, cast
 
@@ -20,8 +20,8 @@ from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.reading import scoring_for, supervision_for
 from kcml_framework.supervision.scoring import SCORINGS
-from kcml_framework.support.arrays import untensored
-from kcml_framework.support.checks import check_choice, check_count
+from kcml_framework.support.arrays import from_tensor
+from kcml_framework.support.checks import check_choice, check_count, estimators_in
 from kcml_framework.support.messages import Note, collected_warnings, note_of
 from kcml_framework.support.progress import log, verbosity
 from kcml_framework.support.validation import check_rows
@@ -94,23 +94,20 @@ def compare(
 
     check_count("k", k)
     check_choice("scoring", scoring, SCORINGS)
-    rows = check_rows(X) if preprocessor is None else indexable(untensored(X))[0]
+    rows = check_rows(X) if preprocessor is None else indexable(from_tensor(X))[0]
     chosen, scoring = _named(methods), scoring_for(y, scoring)
     n_rows = rows.shape[0] if hasattr(rows, "shape") else len(rows)
-    known = supervision_for(list(chosen.values()), y, n_rows, scoring)
+    supervision = supervision_for(list(chosen.values()), y, n_rows, scoring)
     if preprocessor is None:
-        known.refuse_measurements(rows)
-    folds = known.folds(cv, rows, groups, random_state, scoring)
+        supervision.refuse_measurements(rows)
+    folds = supervision.folds(cv, rows, groups, random_state, scoring)
     baselines = (Euclidean(scale=None), Euclidean(scale="standard"), LinearDiscriminant())
     named = dict(zip(BASELINES, baselines, strict=True)) | chosen
-    if not known.predicts:
+    if not supervision.predicts:
         del named[BASELINES[-1]]
     warm_up = len(folds) < _FOLDS_THAT_HIDE_LOADING
-    jobs = [
-        (method, preprocessor, rows, known, fold, k, scoring, warm_up)
-        for method in named.values()
-        for fold in folds
-    ]
+    shared = (preprocessor, rows, supervision, k, scoring, warm_up)
+    jobs = [(method, fold, *shared) for method in named.values() for fold in folds]
     summaries = {}
     with verbosity(verbose):
         outcomes = run_jobs("Comparing methods", _try_method, jobs, n_jobs)
@@ -144,10 +141,10 @@ def _named(methods: Any) -> dict[str, Any]:
 
 def _try_method(
     method: Any,
+    fold: Fold,
     preprocessor: Any,
     X: Any,
-    known: Supervision,
-    fold: Fold,
+    supervision: Supervision,
     k: int,
     scoring: str,
     warm_up: bool,
@@ -156,22 +153,22 @@ def _try_method(
         try:
             if preprocessor is not None:
                 # Only labels or a target can supervise a preprocessor, and only their rows.
-                numbers, y = known.among(fold.train).arguments(cast(Any, fold.train), ())
-                y = y if known.predicts else None
+                numbers, y = supervision.among(fold.train).arguments(cast(Any, fold.train), ())
+                y = y if supervision.predicts else None
                 X = clone(preprocessor).fit(_safe_indexing(X, numbers), y).transform(X)
                 X = check_rows(X) if sparse.issparse(X) else np.asarray(X)
             if warm_up:
                 few = fold.train[:: -(-len(fold.train) // _WARM_UP_ROWS)]
                 with suppress(Exception):
-                    known.among(few).fit(clone(method), X[few, : _WARM_UP_ROWS // 10])
+                    supervision.among(few).fit(clone(method), X[few, : _WARM_UP_ROWS // 10])
                 caught.clear()
             started = time.perf_counter()
-            fitted = known.among(fold.train).fit(clone(method), X[fold.train])
+            fitted = supervision.among(fold.train).fit(clone(method), X[fold.train])
             seconds = time.perf_counter() - started
-            score = known.scores(check_rows(fitted.transform(X)), fold, [k], scoring)[0]
+            score = supervision.scores(check_rows(fitted.transform(X)), fold, [k], scoring)[0]
         except Exception as error:  # One method's failure must not lose the others' results.
             return _Outcome(failure=Note("{}: {}", type(error).__name__, note_of(error)))
-    inside = list(_estimators_in(fitted))
+    inside = estimators_in(fitted)
     solutions = [
         each.solution_ for each in inside if isinstance(getattr(each, "solution_", None), Solution)
     ]
@@ -184,16 +181,6 @@ def _try_method(
         note_of(caught[0]) if caught else "",
         chosen="; ".join(_winner(each) for each in inside if hasattr(each, "best_params_")),
     )
-
-
-def _estimators_in(value: Any) -> Iterator[Any]:
-    """Yield a fitted estimator, and those that it holds, such as a pipeline's steps."""
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from _estimators_in(item)
-    elif hasattr(value, "fit") and not isinstance(value, type):
-        yield value
-        yield from _estimators_in(list(getattr(value, "__dict__", {}).values()))
 
 
 def _winner(search: Any) -> str:

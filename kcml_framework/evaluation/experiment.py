@@ -13,11 +13,10 @@ from kcml_framework.registry import preset, registered, resolve
 from kcml_framework.supervision.base import Supervision, kinds_taken
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold
 from kcml_framework.supervision.reading import is_regression, supervision_for
-from kcml_framework.support.arrays import Matrix
 from kcml_framework.support.checks import check_choice
-from kcml_framework.support.files import PathLike
-from kcml_framework.support.messages import Note, announce, collected_warnings, note_of
+from kcml_framework.support.messages import announce, collected_warnings, note_of, value_error
 from kcml_framework.support.progress import report_progress
+from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.tables.constraints import TupleFile
 from kcml_framework.tables.dataset import Dataset
 from kcml_framework.tables.encoding import Encoding
@@ -103,9 +102,9 @@ def compare_table(
     splits = _split(dataset, supervision, folds, scoring)
     fewest = min(len(fold.train) for fold in splits)
     if pca and pca > (most := min(X.shape[1], fewest)):
-        raise ValueError(Note("{pca:{}} is more than this data has. Give at most {}.", pca, most))
+        raise value_error("{pca:{}} is more than this data has. Give at most {}.", pca, most)
     if k > fewest:
-        raise ValueError(Note("{k:{}} is more than the {} rows to train on. Lower it.", k, fewest))
+        raise value_error("{k:{}} is more than the {} rows to train on. Lower it.", k, fewest)
     notes = [note for note in dataset.notes if note_of(note).kind != "filled"]
     if gaps := np.isnan(X).any(axis=1).sum():
         notes.append(
@@ -149,12 +148,14 @@ def _preprocessor(X: Matrix, pca: int | None) -> Any:
     return make_pipeline(*steps) if steps else None
 
 
-def _split(dataset: Dataset, known: Supervision, n_folds: int | None, scoring: str) -> list[Fold]:
-    if n_folds is None and 0 < dataset.n_train < known.n_rows and known.predicts:
-        return [Fold(np.arange(dataset.n_train), np.arange(dataset.n_train, known.n_rows))]
-    n_folds = n_folds or max(min(USUAL_FOLDS, known.most_folds(None, scoring)), 2)
-    known.check_folds(n_folds)
-    return known.folds(n_folds, dataset.X, None, 0, scoring)
+def _split(
+    dataset: Dataset, supervision: Supervision, n_folds: int | None, scoring: str
+) -> list[Fold]:
+    if n_folds is None and 0 < dataset.n_train < supervision.n_rows and supervision.predicts:
+        return [Fold(np.arange(dataset.n_train), np.arange(dataset.n_train, supervision.n_rows))]
+    n_folds = n_folds or max(min(USUAL_FOLDS, supervision.most_folds(None, scoring)), 2)
+    supervision.check_folds(n_folds)
+    return supervision.folds(n_folds, dataset.X, None, 0, scoring)
 
 
 def _wine() -> Dataset:

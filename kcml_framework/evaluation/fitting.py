@@ -14,12 +14,17 @@ from kcml_framework.supervision.copies import copies_to_hold_out
 from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.measurements import TAKEN_AS_TARGET
 from kcml_framework.supervision.reading import classes_or_target, is_regression, supervision_of
-from kcml_framework.support.arrays import Matrix
-from kcml_framework.support.files import PathLike
-from kcml_framework.support.messages import Note, announce, collected_warnings, note_of
+from kcml_framework.support.messages import (
+    Note,
+    announce,
+    collected_warnings,
+    counted,
+    note_of,
+    value_error,
+)
+from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.tables.constraints import TupleFile
 from kcml_framework.tables.dataset import Dataset
-from kcml_framework.tables.errors import counted
 from kcml_framework.tables.formats import TableLike, table_name
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.training import read_training
@@ -96,7 +101,7 @@ def fit_table(
 
     fitted = supervision.final_fit(estimator, X := dataset.X[: supervision.n_rows])
     if not isinstance(metric := getattr(fitted, "metric_", None), Metric):
-        raise ValueError(Note("{!r} gives no metric_ to save. Choose another method.", estimator))
+        raise value_error("{!r} gives no metric_ to save. Choose another method.", estimator)
     made = metric.provenance | {"data": table_name(data), "supervision": supervision.kind}
     made["rows_digest"] = dataset.rows_digest()
     lines = _fit_lines(made, metric.n_features)
@@ -139,11 +144,11 @@ def _fit_lines(made: dict[str, Any], n_features: int) -> list[str]:
     return lines
 
 
-def _context_lines(X: Matrix, known: Supervision, made: dict[str, Any]) -> list[str]:
+def _context_lines(X: Matrix, supervision: Supervision, made: dict[str, Any]) -> list[str]:
     """Return what a reader needs beside the held-out scores, to judge them."""
-    lines, scoring = [], made.get("tuning", {}).get("scoring", known.scorings[0])
-    if (trivial := known.trivial_score()) is not None and scoring == known.scorings[0]:
-        lines.append(f"{known.trivial_guess} scores {trivial:.2%}.")
+    lines, scoring = [], made.get("tuning", {}).get("scoring", supervision.scorings[0])
+    if (trivial := supervision.trivial_score()) is not None and scoring == supervision.scorings[0]:
+        lines.append(f"{supervision.trivial_guess} scores {trivial:.2%}.")
     with collected_warnings():
         copies = copies_to_hold_out(X, None)
     if copies is not None:
@@ -152,19 +157,21 @@ def _context_lines(X: Matrix, known: Supervision, made: dict[str, Any]) -> list[
     return lines
 
 
-def _held_out_lines(learner: Any, X: Matrix, known: Supervision, made: dict[str, Any]) -> list[str]:
+def _held_out_lines(
+    learner: Any, X: Matrix, supervision: Supervision, made: dict[str, Any]
+) -> list[str]:
     """Return the lines on held-out rows, and add their figures to the record."""
     try:
-        before, after, k, count = before_and_after(learner, X, known)
+        before, after, k, count = before_and_after(learner, X, supervision)
     except (ValueError, MemoryError) as fault:
         announce(Note("No rows could be held out. {}", note_of(fault)))
         return []
-    made["held_out"], measure = {"before": before.value, "after": after.value}, known.measure
-    if known.predicts:
-        made["k"], measure = k, f"k-NN {known.score_name}"
+    made["held_out"], measure = {"before": before.value, "after": after.value}, supervision.measure
+    if supervision.predicts:
+        made["k"], measure = k, f"k-NN {supervision.score_name}"
     gain, error = after.over(before)
-    cases = counted(count, "held-out row" if known.predicts else "held-out constraint")
-    with_k = f", with k={k}" if known.predicts else ""
+    cases = counted(count, "held-out row" if supervision.predicts else "held-out constraint")
+    with_k = f", with k={k}" if supervision.predicts else ""
     lines = [
         f"On {cases}, the {measure} went from {before.value:.2%} to {after.value:.2%} "
         f"({100 * gain:+.1f} ± {100 * error:.1f} points){with_k}."
@@ -172,6 +179,6 @@ def _held_out_lines(learner: Any, X: Matrix, known: Supervision, made: dict[str,
     if not after.beats(before):
         verdict = "That is a loss" if before.beats(after) else "That is within the noise"
         lines.append(
-            Note("{}. {} tries other methods, and keeps the best.", verdict, known.tuning())
+            Note("{}. {} tries other methods, and keeps the best.", verdict, supervision.tuning())
         )
     return lines

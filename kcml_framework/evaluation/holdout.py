@@ -8,8 +8,8 @@ from sklearn.base import clone
 from kcml_framework.evaluation.baselines import Euclidean
 from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold
-from kcml_framework.support.arrays import Matrix
 from kcml_framework.support.messages import collected_warnings
+from kcml_framework.support.types import Matrix
 
 #: The numbers of neighbours that are tried.
 USUAL_KS = (1, 3, 5, 9, 15, 25)
@@ -26,24 +26,28 @@ class HeldOut(NamedTuple):
     n_cases: int
 
 
-def held_out_fits(X: Matrix, known: Supervision) -> Iterator[tuple[Fold, Callable[[Any], Matrix]]]:
+def held_out_fits(
+    X: Matrix, supervision: Supervision
+) -> Iterator[tuple[Fold, Callable[[Any], Matrix]]]:
     """Yield as many folds as are needed, each with what maps all rows by a fit to the others."""
     count = 0.0
-    for fold in known.folds(max(min(USUAL_FOLDS, known.most_folds(None)), 2), X, None, 0):
+    for fold in supervision.folds(
+        max(min(USUAL_FOLDS, supervision.most_folds(None)), 2), X, None, 0
+    ):
 
         def mapped(learner: Any, fold: Fold = fold) -> Matrix:
             # The fit on all rows says what there is to say.
             with collected_warnings():
-                fitted = known.among(fold.train).fit(clone(learner), X[fold.train])
-            return known.mapped(fitted.metric_, X)
+                fitted = supervision.among(fold.train).fit(clone(learner), X[fold.train])
+            return supervision.mapped(fitted.metric_, X)
 
         yield fold, mapped
-        if (count := count + known.n_tested(fold)) >= _ENOUGH_CASES:
+        if (count := count + supervision.n_tested(fold)) >= _ENOUGH_CASES:
             return
 
 
 def before_and_after(
-    learner: Any, X: Matrix, known: Supervision, ks: Sequence[int] = USUAL_KS
+    learner: Any, X: Matrix, supervision: Supervision, ks: Sequence[int] = USUAL_KS
 ) -> HeldOut:
     """Hold out a fifth of the cases, or more fifths in turn if they are few.
 
@@ -54,9 +58,9 @@ def before_and_after(
     shared = ("scale", "n_components", "normalize", "n_jobs")
     start = Euclidean(**{name: getattr(learner, name) for name in shared if hasattr(learner, name)})
     folds, count = [], 0.0
-    for fold, mapped in held_out_fits(X, known):
-        folds.append([known.held_out(mapped(each), fold, ks) for each in (start, learner)])
-        count += known.n_tested(fold)
+    for fold, mapped in held_out_fits(X, supervision):
+        folds.append([supervision.held_out(mapped(each), fold, ks) for each in (start, learner)])
+        count += supervision.n_tested(fold)
     before, after = (
         [Rating.pooled(parts) for parts in zip(*side, strict=True)]
         for side in zip(*folds, strict=True)

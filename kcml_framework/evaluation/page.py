@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from html import escape
 from typing import Any
 
-from kcml_framework.support.files import PathLike, replacing
+from kcml_framework.support.files import replacing
+from kcml_framework.support.types import PathLike
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff;
@@ -56,24 +57,18 @@ def html_picture(
     columns: int = 1,
 ) -> str:
     # A bare Figure, unlike pyplot, never looks for a display.
+    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     figure, image = Figure(size, layout="constrained"), io.BytesIO()
     draw(figure.subplots(1, columns))
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), rc_context({"svg.fonttype": "none"}):
         # In SVG the text is drawn by the browser, which has fonts that matplotlib lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        _save_svg(figure, image)
+        figure.savefig(image, format="svg", metadata={"Date": None})
     source = "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
     name = escape(" and ".join(ax.get_title() for ax in figure.axes[:columns]))
     return (
         f'<figure><img alt="{name}" width="{100 * size[0]:.0f}" src="{source}">'
         f"<figcaption>{escape(caption)}</figcaption></figure>"
     )
-
-
-def _save_svg(figure: Any, image: io.BytesIO) -> None:
-    from matplotlib import rc_context
-
-    with rc_context({"svg.fonttype": "none"}):
-        figure.savefig(image, format="svg", metadata={"Date": None})

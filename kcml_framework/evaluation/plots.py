@@ -13,7 +13,7 @@ from kcml_framework.metric.metric import Metric
 from kcml_framework.model.constraint_checks import check_pair_labels
 from kcml_framework.model.solution import Solution
 from kcml_framework.supervision.labels import check_labels
-from kcml_framework.support.arrays import Matrix, Vector
+from kcml_framework.support.types import Matrix, Vector
 from kcml_framework.support.validation import check_rows
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def plot_before_after(
     for axes, rows, title in ((left, before, "As given"), (right, after, "Under the metric")):
         radii = np.linalg.norm(rows[shown] - np.median(rows[shown], axis=0), axis=1)
         near = shown[radii <= _reach(radii)]
-        title += f" (less {len(shown) - len(near)} far rows)" * (len(near) < len(shown))
+        title += f" (less {len(shown) - len(near)} far rows)" if len(near) < len(shown) else ""
         points = _principal_plane(rows[near])
         groups = [points[numbers[near] == number] for number in present]
         handles = [
@@ -116,9 +116,7 @@ def plot_pair_distances(
     values = metric.pair_statistic(pairs)
     alike = check_pair_labels(similar, len(values))
     reach = max(_reach(np.abs(values)), metric.decision.threshold if metric.decision else 0.0)
-    title = "Distances of pairs" + "; the last bar holds all longer ones" * bool(
-        values.max() > reach
-    )
+    overflow = "; the last bar holds all longer ones" if values.max() > reach else ""
     values = np.minimum(values, reach)
     edges = np.histogram_bin_edges(values, int(np.clip(np.sqrt(len(values)), 10, 50))).tolist()
     ax = ax or _new_figure(6.5, 4).subplots()
@@ -129,7 +127,7 @@ def plot_pair_distances(
     if metric.decision:
         ax.axvline(metric.decision.threshold, color="0.2", linestyle="--", label="threshold")
     measure = STATISTICS[metric.decision.rule if metric.decision else "distance"]
-    _describe(ax, title, measure, "share of the pairs of each kind")
+    _describe(ax, f"Distances of pairs{overflow}", measure, "share of the pairs of each kind")
     ax.legend(frameon=False)
     return ax
 

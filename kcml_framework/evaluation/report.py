@@ -13,12 +13,11 @@ from kcml_framework.evaluation import plots
 from kcml_framework.evaluation.page import html_list, html_picture, html_table, write_page
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.metric import Metric
-from kcml_framework.model.constraints import sides
+from kcml_framework.model.constraints import labelled_pairs
 from kcml_framework.supervision.base import Supervision, shuffled
 from kcml_framework.supervision.labels import check_labels
-from kcml_framework.support.arrays import Indices, Matrix
-from kcml_framework.support.files import PathLike
 from kcml_framework.support.messages import Note
+from kcml_framework.support.types import Indices, Matrix, PathLike
 from kcml_framework.support.validation import check_rows
 
 HEADINGS = ("method", "error", "spread", "fit time", "converged", "gap")
@@ -28,19 +27,16 @@ _PAIRS_OF_EACH_KIND = 1000
 
 def table_cells(table: Any) -> list[list[str]]:
     """Return the rows of :func:`compare`'s table as text, under :data:`HEADINGS`."""
-    return [
-        [str(row.Index), "failed", "", "", "", ""]
-        if row.failure
-        else [
-            str(row.Index),
-            f"{row.error:.2%}",
-            "" if math.isnan(row.error_std) else f"± {row.error_std:.2%}",
-            f"{row.fit_seconds:.3f} s",
-            {True: "yes", False: "no"}.get(row.converged, "unknown"),
-            "" if math.isnan(row.gap) else f"{row.gap:.1e}",
-        ]
-        for row in table.itertuples()
-    ]
+    return [[str(row.Index), *_cells(row)] for row in table.itertuples()]
+
+
+def _cells(row: Any) -> list[str]:
+    if row.failure:
+        return ["failed", "", "", "", ""]
+    spread = "" if math.isnan(row.error_std) else f"± {row.error_std:.2%}"
+    converged = {True: "yes", False: "no"}.get(row.converged, "unknown")
+    gap = "" if math.isnan(row.gap) else f"{row.gap:.1e}"
+    return [f"{row.error:.2%}", spread, f"{row.fit_seconds:.3f} s", converged, gap]
 
 
 def table_remarks(table: Any) -> list[str]:
@@ -87,14 +83,10 @@ def write_report(
     ]
     if fitted:
         best = table.loc[list(fitted), "error"].idxmin()
-        parts += [
-            html_picture(
-                lambda ax: plots.plot_convergence(solved, ax),
-                "The gap bounds how far the objective is above its optimum, during one fit.",
-            ),
-            f"<h2>What {escape(str(best))} learned</h2>",
-            *_metric_pictures(fitted[best].metric_, check_rows(X), y, feature_names, "held-out"),
-        ]
+        caption = "The gap bounds how far the objective is above its optimum, during one fit."
+        parts.append(html_picture(lambda ax: plots.plot_convergence(solved, ax), caption))
+        parts.append(f"<h2>What {escape(str(best))} learned</h2>")
+        parts += _metric_pictures(fitted[best].metric_, check_rows(X), y, feature_names, "held-out")
     write_page(path, title, summary, parts)
 
 
@@ -102,26 +94,22 @@ def write_model_report(
     path: PathLike,
     metric: Metric,
     X: Matrix,
-    known: Supervision,
+    supervision: Supervision,
     title: str,
     lines: Sequence[str],
     notes: Sequence[str],
 ) -> None:
     """Write these lines about a fit, and picture its metric on the rows that it was fitted on."""
     parts = [f"<p>{escape(line)}</p>" for line in lines[1:]]
-    if (groups := known.row_groups()) is not None:
+    if (groups := supervision.row_groups()) is not None:
         parts += _metric_pictures(metric, X, groups, None, "training")
     else:
-        given = known.pairs(np.random.RandomState(0))
-        pairs, similar, _ = sides(given[shuffled(len(given))[: 2 * _PAIRS_OF_EACH_KIND]])
+        given = supervision.pairs(np.random.RandomState(0))
+        pairs, similar, _ = labelled_pairs(given[shuffled(len(given))[: 2 * _PAIRS_OF_EACH_KIND]])
         parts += [_matrix_picture(metric, None)]
         parts += [_pair_picture(metric, X[pairs], similar, "The given pairs.")]
-    write_page(
-        path,
-        title,
-        lines[0],
-        [*parts, "<h2>How the table was read</h2>" * bool(notes), html_list(notes)],
-    )
+    parts += ["<h2>How the table was read</h2>", html_list(notes)] if notes else []
+    write_page(path, title, lines[0], parts)
 
 
 def _metric_pictures(

@@ -12,8 +12,9 @@ from kcml_framework.supervision.classes import vote
 from kcml_framework.supervision.labels import check_labels
 from kcml_framework.supervision.scoring import Retrieval, crossing_rate
 from kcml_framework.supervision.search import check_search
-from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector, held, untensored
+from kcml_framework.support.arrays import contiguous_rows, from_tensor
 from kcml_framework.support.checks import check_count, check_number
+from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 from kcml_framework.support.validation import check_rows, finite_blocks
 
 
@@ -73,11 +74,11 @@ def search_scores(
     ``relevance`` grades each match. The scores are trec_eval's, but ties go to the lower number.
     """
     check_count("k", k)
-    asked, rows, known = check_search(queries, documents, matches, relevance)
+    asked, rows, judged = check_search(queries, documents, matches, relevance)
     for name, table in (("queries", asked), ("documents", rows)):
         for _ in finite_blocks(table, name, np.result_type(table.dtype, np.float32)):
             pass
-    merits = known.merits(asked, rows, known.asked, k)
+    merits = judged.merits(asked, rows, judged.asked, k)
     return SearchScores(**{name: float(values.mean()) for name, values in merits.items()})
 
 
@@ -117,7 +118,7 @@ def _numbered(
     X: ArrayLike, y: ArrayLike, gallery: ArrayLike, gallery_labels: ArrayLike | None
 ) -> tuple[Matrix, Indices, Matrix, Indices]:
     """Check queries and gallery, and number their classes alike."""
-    queries, rows = held(check_rows(X)), held(check_rows(gallery))
+    queries, rows = contiguous_rows(check_rows(X)), contiguous_rows(check_rows(gallery))
     if queries.shape[1] != rows.shape[1]:
         raise ValueError(
             f"The queries have {queries.shape[1]} columns and the rows they search {rows.shape[1]}."
@@ -144,7 +145,7 @@ def _retrieval(
 
 
 def _verification(distances: ArrayLike, similar: ArrayLike) -> tuple[Mask, Vector]:
-    values = np.asarray(untensored(distances), np.float64)
+    values = np.asarray(from_tensor(distances), np.float64)
     mask = check_pair_labels(similar, len(values))
     if mask.all() or not mask.any():
         raise ValueError("The pairs are all of one class. Give similar and dissimilar ones.")

@@ -15,17 +15,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
 from kcml_framework.evaluation.candidates import (
-    Course,
     Family,
-    entries_of,
+    TuningData,
+    configurations_of,
     families,
     given_learners,
 )
+from kcml_framework.evaluation.halving import MANY_CASES, SuccessiveHalving, tuning_folds
 from kcml_framework.evaluation.holdout import USUAL_KS
-from kcml_framework.evaluation.race import MANY_CASES, Race, tuning_folds
 from kcml_framework.learning.learner import Learner
 from kcml_framework.learning.parameters import parameters
-from kcml_framework.learning.scaling import silenced
+from kcml_framework.learning.scaling import without_useless_columns
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.metric import Metric
 from kcml_framework.model.constraints import Constraints
@@ -41,10 +41,11 @@ from kcml_framework.supervision.reading import (
 )
 from kcml_framework.supervision.scoring import SCORINGS
 from kcml_framework.supervision.search import stack_search
-from kcml_framework.support.arrays import Labels, Matrix, held
+from kcml_framework.support.arrays import contiguous_rows
 from kcml_framework.support.checks import check_choice, check_count, check_number
 from kcml_framework.support.messages import NoGainWarning, Note, collected_warnings, note_of, warn
 from kcml_framework.support.progress import log, verbosity
+from kcml_framework.support.types import Labels, Matrix
 
 _SCALES = ("standard", "global")
 
@@ -157,13 +158,14 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         if is_search(learners, y, self.scoring):
             return self.fit_search(X, y, groups=groups)
         rows, scoring = self.check_rows(X), scoring_for(y, self.scoring)
-        known = supervision_for(learners, y, len(rows), scoring, self.unlabelled)
-        known.refuse_measurements(rows)
+        supervision = supervision_for(learners, y, len(rows), scoring, self.unlabelled)
+        supervision.refuse_measurements(rows)
         with verbosity(self.verbose):
-            rows = silenced(rows, known.rate) if self.scales is None and known.scalable else rows
-            course = Course(rows, known, list(self.ks), scoring, deadline)
-            best = self._choose(self._race(learners, course, groups))
-            self._refit(best.set_params(verbose=self.verbose), course)
+            if self.scales is None and supervision.scalable:
+                rows = without_useless_columns(rows, supervision.rate)
+            data = TuningData(rows, supervision, list(self.ks), scoring, deadline)
+            best = self._choose(self._search(learners, data, groups))
+            self._refit(best.set_params(verbose=self.verbose), data)
         return self
 
     def fit_constraints(
@@ -188,8 +190,8 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
 
         A held-out query searches all documents, and its own are left out of the training.
         """
-        X, known = stack_search(queries, documents, matches, relevance)
-        return self.fit(X, cast(Any, known), groups)
+        X, supervision = stack_search(queries, documents, matches, relevance)
+        return self.fit(X, cast(Any, supervision), groups)
 
     def predict(self, X: ArrayLike) -> Labels:
         """Predict each row's class or target from its k nearest training rows.
@@ -226,95 +228,98 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     def normalizes(self, metric: Metric) -> bool:
         return bool(self.normalize) or self._chose_cosine
 
-    def _race(self, learners: list[Learner], course: Course, groups: Any) -> Race:
-        (X, known, *_), random = course, check_random_state(self.random_state)
-        aim = Aim(known.kind, course.scoring, known.size, X.shape[1])
+    def _search(self, learners: list[Learner], data: TuningData, groups: Any) -> SuccessiveHalving:
+        (X, supervision, *_), random = data, check_random_state(self.random_state)
+        aim = Aim(supervision.kind, data.scoring, supervision.size, X.shape[1])
         learned = families(
-            learners, self.Cs, self.n_neighbors, aim, {known.kind, *known.converts_to}
+            learners, self.Cs, self.n_neighbors, aim, {supervision.kind, *supervision.converts_to}
         )
         scales = _SCALES if self.scales is None else self.scales
-        usual = aim.verifies or known.tries_cosine
+        usual = aim.verifies or supervision.tries_cosine
         cosine = usual if self.try_cosine is None else self.try_cosine
         normalizing = (False, True) if cosine and not self.normalize else (bool(self.normalize),)
-        if own := not known.scalable:
+        if own := not supervision.scalable:
             scales, normalizing = [None], (bool(self.normalize),)
-        for entry in entries_of(learned, () if own else scales):
-            entry.learner().validate()
-        race = Race(course, tuning_folds(course, self.cv, groups, random), self.n_jobs)
-        plain = entries_of([Family(Euclidean())], scales, normalizing)
-        race.run_all(plain, timed=False)
+        for config in configurations_of(learned, () if own else scales):
+            config.learner().validate()
+        search = SuccessiveHalving(data, tuning_folds(data, self.cv, groups, random), self.n_jobs)
+        plain = configurations_of([Family(Euclidean())], scales, normalizing)
+        search.run_all(plain, timed=False)
         starts = [
-            race.best_line(e) for e in plain if not e.failure and e.normalize == normalizing[0]
+            search.best_line(e) for e in plain if not e.failure and e.normalize == normalizing[0]
         ]
         if not starts:
             raise ValueError(f"No candidate could be scored on every fold: {plain[0].failure}")
-        every = list(range(len(race.folds)))
-        race.start = max(starts, key=lambda line: round(line.mean(every), 12))
+        every = list(range(len(search.folds)))
+        search.start = max(starts, key=lambda line: round(line.mean(every), 12))
         if self.scales is None:
-            top = race.start.mean(every)
-            allowance = np.sqrt(max(top * (1 - top), 0.0) / known.size)
+            top = search.start.mean(every)
+            allowance = np.sqrt(max(top * (1 - top), 0.0) / supervision.size)
             close = [line for line in starts if line.mean(every) >= top - allowance]
-            close = close if known.size <= MANY_CASES else [race.start]
-            scales = [line.entry.family.learner.scale for line in close]
-        if known.predicts and not learners:
-            race.run_all(entries_of([Family(LinearDiscriminant())], scales[:1], normalizing))
-        entries = entries_of(learned) if own else entries_of(learned, scales, normalizing)
+            close = close if supervision.size <= MANY_CASES else [search.start]
+            scales = [line.config.family.learner.scale for line in close]
+        if supervision.predicts and not learners:
+            search.run_all(
+                configurations_of([Family(LinearDiscriminant())], scales[:1], normalizing)
+            )
+        configs = (
+            configurations_of(learned) if own else configurations_of(learned, scales, normalizing)
+        )
         if learners:
-            race.run_all(entries)
+            search.run_all(configs)
         else:
-            race.run_dropping(entries, random)
-        return race
+            search.run_dropping(configs, random)
+        return search
 
-    def _choose(self, race: Race) -> Learner:
+    def _choose(self, search: SuccessiveHalving) -> Learner:
         """Fill in the results, and return the winner."""
-        trials = (trial for entry in race.entries for trial in entry.trials.values())
+        trials = (trial for config in search.configs for trial in config.trials.values())
         if failures := [trial.failure for trial in trials if trial.failure]:
             message = Note(
                 "{} fits failed and were passed over. The first: {}", len(failures), failures[0]
             )
             warn(message, FitFailedWarning)
-        lines, columns, self.best_index_ = race.results()
-        own = {entry: entry.settings() for entry in race.entries}
-        voting = race.course.known.predicts
-        settings = [own[entry] | ({"k": int(self.ks[k])} if voting else {}) for entry, k in lines]
-        self.cv_results_ = {
-            "params": settings,
-            **{
-                f"param_{name}": np.array([each.get(name) for each in settings], object)
-                for name in dict.fromkeys(name for each in settings for name in each)
-            },
-            **columns,
-        }
+        lines, columns, self.best_index_ = search.results()
+        own = {config: config.settings() for config in search.configs}
+        voting = search.data.supervision.predicts
+        settings = [own[config] | ({"k": int(self.ks[k])} if voting else {}) for config, k in lines]
+        self.cv_results_: dict[str, Any] = {"params": settings}
+        for name in dict.fromkeys(name for each in settings for name in each):
+            self.cv_results_[f"param_{name}"] = np.array([s.get(name) for s in settings], object)
+        self.cv_results_ |= columns
         self.best_params_, means = settings[self.best_index_], columns["mean_test_score"]
         self.best_score_ = float(means[self.best_index_])
-        self.baseline_score_ = float(means[lines.index(race.start)])
+        self.baseline_score_ = float(means[lines.index(search.start)])
         log(
             f"Chose {self.best_params_}, which scored {self.best_score_:.4f}; the starting metric "
             f"scored {self.baseline_score_:.4f}"
         )
-        return lines[self.best_index_].entry.learner()
+        return lines[self.best_index_].config.learner()
 
-    def _refit(self, best: Learner, course: Course) -> None:
-        X, known, _, scoring, *_ = course
+    def _refit(self, best: Learner, data: TuningData) -> None:
+        X, supervision, _, scoring, *_ = data
         with collected_warnings() as said:
-            self.best_estimator_ = known.final_fit(best, X)
+            self.best_estimator_ = supervision.final_fit(best, X)
         for warning in said:
             # Held-out rows, under the user's own scoring, are the better judge of a gain.
             if not isinstance(warning, NoGainWarning):
                 warn(note_of(warning), type(warning))
         self.solution_, metric = best.solution_, best.metric_
-        self.doubtful_ = known.rows_given(best.takes())[best.doubtful_]
+        self.doubtful_ = supervision.rows_given(best.takes())[best.doubtful_]
         self._chose_cosine = best.normalize and not self.normalize
         self.__dict__.pop("classes_", None)
-        if known.names is not None:
-            self.classes_ = known.names
-        self._known = known if known.predicts else None
-        self._rows = X[:0] if self._known is None else metric.transform(held(X))
+        if supervision.names is not None:
+            self.classes_ = supervision.names
+        # Released pickles hold the supervision under this name.
+        self._known = supervision if supervision.predicts else None
+        self._rows = X[:0] if self._known is None else metric.transform(contiguous_rows(X))
         tuning = {"chosen": self.best_params_, "scoring": scoring, "score": self.best_score_}
         tuning |= {"start": self.baseline_score_, "n_tried": len(self.cv_results_["params"])}
         if self.cv_results_["n_folds"][self.best_index_] > 1:
             tuning["spread"] = self.cv_results_["std_test_score"][self.best_index_]
-        self.set_metric(metric, **metric.provenance | {"supervision": known.kind}, tuning=tuning)
+        self.set_metric(
+            metric, **metric.provenance | {"supervision": supervision.kind}, tuning=tuning
+        )
 
     def _voters(self) -> Supervision:
         """Return the labels or the target of the training rows."""
@@ -328,7 +333,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
 
     def _asked(self, X: ArrayLike) -> tuple[Matrix, Matrix, int]:
         """Return the mapped queries, the rows that they search, and k."""
-        queries = self.metric_.transform(held(self.check_rows(X, reset=False)))
+        queries = self.metric_.transform(contiguous_rows(self.check_rows(X, reset=False)))
         return queries, self._rows, self.best_params_["k"]
 
     def __setstate__(self, state: dict[str, Any]) -> None:

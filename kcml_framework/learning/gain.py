@@ -9,17 +9,11 @@ from kcml_framework.learning.task import Task
 from kcml_framework.metric.metric import Metric
 from kcml_framework.model.space import DiagonalSpace, FullSpace, Point
 from kcml_framework.supervision.base import Rating, Supervision, rated_rows
-from kcml_framework.support.arrays import (
-    Matrix,
-    centred,
-    mapped_rows,
-    principal_directions,
-    unit_rows,
-)
+from kcml_framework.support.arrays import centred, mapped_rows, principal_directions, unit_rows
 from kcml_framework.support.messages import NoGainWarning, Note, collected_warnings, warn
+from kcml_framework.support.tolerances import NEGLIGIBLE
+from kcml_framework.support.types import Matrix
 
-# A positive part this much smaller than M itself is rounding.
-_ROUNDING = 1e-9
 # A diagonal entry of this relative size shows a positive part without a decomposition.
 _CLEAR = 1e-3
 # Fits that ruined the neighbourhoods kept less than this share of this many rows' nearest ten.
@@ -33,7 +27,7 @@ def is_zero(point: Point) -> bool:
     if isinstance(point.space, FullSpace) and np.diag(M).max() > _CLEAR * np.abs(M).max():
         return False
     positive, negative = (abs(part).sum() for part in point.space.factors(point.values))
-    return bool(positive**2 <= _ROUNDING * negative**2)
+    return bool(positive**2 <= NEGLIGIBLE * negative**2)
 
 
 def starting_point(task: Task, like: Point, n_components: int | None) -> Point:
@@ -100,7 +94,7 @@ def warn_of_loss(
     task: Task, start: Rating, learned: Rating, where: str = "on the training data"
 ) -> None:
     """Give both figures, and what to do about them."""
-    known = task.supervision
+    supervision = task.supervision
     cleaning = ""
     if task.y is not None and not len(task.doubtful):
         scale = Note(' with {scale:"auto"}') if task.scaling.kind is None else ""
@@ -109,6 +103,6 @@ def warn_of_loss(
         "The learned metric is worse than none: its {} {} is {:.3f}, against {:.3f} under the "
         "starting distance. {} chooses among methods and settings on held-out rows, and keeps the "
         "starting metric if none beats it.{}",
-        *(known.measure, where, learned.value, start.value, known.tuning(), cleaning),
+        *(supervision.measure, where, learned.value, start.value, supervision.tuning(), cleaning),
     )
     warn(message, NoGainWarning)

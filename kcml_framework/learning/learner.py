@@ -26,7 +26,7 @@ from kcml_framework.learning.gain import (
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.task import Task
 from kcml_framework.learning.transformer import MetricTransformer
-from kcml_framework.metric.decision import Rule
+from kcml_framework.metric.decision import DecisionRule
 from kcml_framework.metric.metric import Metric
 from kcml_framework.model.backends import Backend, backend_for
 from kcml_framework.model.constraints import Constraints, Doublets, Unlisted, fixed_part
@@ -40,12 +40,12 @@ from kcml_framework.supervision.doubts import doubtful_rows
 from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.reading import not_taken, supervision_of
 from kcml_framework.supervision.search import stack_search
-from kcml_framework.support.arrays import Indices, Matrix
 from kcml_framework.support.checks import check_choice, check_count, check_number
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.messages import Note, Setting, warn
+from kcml_framework.support.messages import Note, Setting, value_error, warn
 from kcml_framework.support.progress import log, verbosity
 from kcml_framework.support.threads import threads
+from kcml_framework.support.types import Indices, Matrix
 
 _USUAL_CS = (0.1, 1.0, 10.0)
 
@@ -126,7 +126,7 @@ class Learner(MetricTransformer, ABC):
     verbose: int = 0
 
     #: The statistic that decides whether a pair is similar.
-    decision_rule: ClassVar[Rule] = "distance"
+    decision_rule: ClassVar[DecisionRule] = "distance"
     #: Whether, given similar pairs alone, it takes random pairs of the rows as dissimilar.
     completes_pairs: ClassVar[bool] = False
 
@@ -213,9 +213,9 @@ class Learner(MetricTransformer, ABC):
         """
         with self.working():
             queries, documents = (resident(X, self._torch_device()) for X in (queries, documents))
-            X, known = stack_search(queries, documents, matches, relevance)
+            X, supervision = stack_search(queries, documents, matches, relevance)
             self.check_rows(X[:1])
-            return self.fit_task(self.prepare(X, known))
+            return self.fit_task(self.prepare(X, supervision))
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -236,18 +236,18 @@ class Learner(MetricTransformer, ABC):
             _tell_of_doubts(len(doubtful), len(classes), asked=self.clean != "auto")
             task = task.without(doubtful, given.rows_given(())[doubtful])
             miner = miner and miner.without(doubtful)
-        known = task.supervision
-        labels, random = known.for_miner(), check_random_state(self.random_state)
+        supervision = task.supervision
+        labels, random = supervision.for_miner(), check_random_state(self.random_state)
         mined: Constraints | Unlisted
         if miner is None:
-            mined = known.pairs(random)
+            mined = supervision.pairs(random)
         else:
             mined = miner.on(task.backend).mine(task.X[: len(labels)], labels, random)
             if not isinstance(mined, Unlisted):
                 mined = Given.of(mined, len(labels), f"{miner!r}.mine returned").constraints
         kind = task.scaling.kind
         log(f"Mined {fixed_part(mined)!r} from {len(labels):,} rows, with scale={kind!r}")
-        return task.with_constraints(mined, known.class_numbers())
+        return task.with_constraints(mined, supervision.class_numbers())
 
     def doubt(self, X: Matrix, y: Indices, backend: Backend, miner: Miner | None) -> Indices:
         """Return the labelled rows to leave out. Each is judged among those it is mined with."""
@@ -309,15 +309,11 @@ class Learner(MetricTransformer, ABC):
         metric, self.doubtful_ = self.make_metric(plain, point, solution), task.doubtful
         solution = solution.but(M=task.reported(solution.point))
         self.solution_, self.n_iter_, self.scale_ = solution, solution.n_iter, task.scaling.kind
-        facts = ("solver", "objective", "gap", "converged", "n_iter")
-        self.set_metric(
-            metric,
-            n_rows=len(task.X) + len(task.doubtful),
-            supervision=task.supervision.kind,
-            scale=self.scale_,
-            **({"n_doubtful": len(task.doubtful)} if len(task.doubtful) else {}),
-            **{name: getattr(solution, name) for name in facts},
-        )
+        left_out, kind = len(task.doubtful), task.supervision.kind
+        facts: dict[str, object] = {"n_rows": len(task.X) + left_out, "supervision": kind}
+        facts |= {"scale": self.scale_} | ({"n_doubtful": left_out} if left_out else {})
+        proof = ("solver", "objective", "gap", "converged", "n_iter")
+        self.set_metric(metric, **facts, **{name: getattr(solution, name) for name in proof})
         return self
 
     def make_metric(self, task: Task, point: Point, solution: Solution) -> Metric:
@@ -343,16 +339,13 @@ class Learner(MetricTransformer, ABC):
     def _space_type(self) -> type[Space]:
         return FullSpace
 
-    def _scaled(self, X: Matrix, known: Supervision) -> Task:
+    def _scaled(self, X: Matrix, supervision: Supervision) -> Task:
         """Return a task of the rows with their features scaled, and no constraints yet."""
         size, backend = X.shape[1], backend_for(self.device)
         if (self.n_components or 0) > size:
-            raise ValueError(
-                Note(
-                    "{n_components:{}} is more than n_features={}. Lower it, or leave it None.",
-                    self.n_components,
-                    size,
-                )
+            raise value_error(
+                "{n_components:{}} is more than n_features={}. Lower it, or leave it None.",
+                *(self.n_components, size),
             )
         if self._space_type().quadratic:
             require_memory(
@@ -360,15 +353,15 @@ class Learner(MetricTransformer, ABC):
                 f"Fitting {len(X):,} rows of {size:,} features",
                 "Use fewer rows, or fewer dimensions, for example with PCA.",
             )
-            scaling = scales.feature_scaling(X, self.scale, partial(known.rate, backend=backend))
-            rows, mean, given = scaling.apply(X), scaling.mean(X), (X, known)
+            scaling = scales.feature_scaling(
+                X, self.scale, partial(supervision.rate, backend=backend)
+            )
+            rows, mean, given = scaling.apply(X), scaling.mean(X), (X, supervision)
         else:
             scaling = scales.Scaling(np.zeros(size), np.ones(size), None)
-            rows, mean, given = X, scaling.centre, known.rated_part(X)
-        nothing = Doublets([], [])
-        return Task(
-            rows, nothing, None, scaling, mean, backend=backend, supervision=known, given=given
-        )
+            rows, mean, given = X, scaling.centre, supervision.rated_part(X)
+        task = Task(rows, Doublets([], []), None, scaling, mean, backend=backend)
+        return replace(task, supervision=supervision, given=given)
 
 
 @parameters
@@ -391,9 +384,7 @@ def _tell_of_doubts(n_doubtful: int, n_rows: int, asked: bool) -> None:
     message = Note(
         "Some labels look wrong: {:,} of {:,} rows are outvoted by their neighbours, and "
         "were left out of the learning. {} lists them. To keep them, use {clean:False}.",
-        n_doubtful,
-        n_rows,
-        Setting("doubtful", "FILE", "doubtful_"),
+        *(n_doubtful, n_rows, Setting("doubtful", "FILE", "doubtful_")),
     )
     if n_doubtful and asked:
         log(message)

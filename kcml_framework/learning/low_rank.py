@@ -14,20 +14,14 @@ from kcml_framework.model.solution import Solution
 from kcml_framework.model.space import Point
 from kcml_framework.solving.solve import solve
 from kcml_framework.supervision.base import Rating
-from kcml_framework.support.arrays import (
-    Matrix,
-    centred,
-    mapped_rows,
-    principal_directions,
-    scatter_of,
-)
+from kcml_framework.support.arrays import centred, mapped_rows, principal_directions, scatter_of
+from kcml_framework.support.tolerances import FACTOR_ROUNDING
+from kcml_framework.support.types import Matrix
 
 # Starts are sought among at least this many principal directions.
 _DIRECTIONS = 256
 # The share of the within-class scatter that is replaced by a multiple of the identity.
 _SHRINKAGE = 0.01
-# A spread this small beside the largest is rounding.
-_NO_SPREAD = 1e-10
 # The rows are mined again this many times, if the rank has a clear cost.
 _MINING_ROUNDS = 4
 
@@ -50,7 +44,7 @@ def solve_at_rank(
     if mine is None or not isinstance(task.constraints, Constraints):
         return best
     rating, constraints = task.rate(best.point), task.constraints
-    for _ in range(_MINING_ROUNDS if _is_cramped(task, rating) else 0):
+    for _ in range(_MINING_ROUNDS if _loses_accuracy(task, rating) else 0):
         found = mine(solution.point.map(task.X))
         if np.array_equal(found.indices, task.constraints.indices):
             break
@@ -79,7 +73,7 @@ def better_start(task: Task, whole: Point | None, fitted: Point, mined: bool) ->
     """
     start = _best_start(task, whole, fitted.space.shape[0])
     rating, at_start = task.rate(fitted), task.rate(start)
-    if mined and _is_cramped(task, rating):
+    if mined and _loses_accuracy(task, rating):
         return None if rating.beats(at_start) else start
     return start if at_start.value > rating.value else None
 
@@ -89,7 +83,7 @@ def _best_start(task: Task, point: Point | None, rank: int) -> Point:
     return max(starts + starting_points(task, rank), key=lambda each: task.rate(each).value)
 
 
-def _is_cramped(task: Task, rating: Rating) -> bool:
+def _loses_accuracy(task: Task, rating: Rating) -> bool:
     return task.supervision.rate(task.X, task.backend).beats(rating)
 
 
@@ -99,7 +93,7 @@ def starting_points(task: Task, rank: int) -> list[Point]:
     scores = mapped_rows(task.X, basis)
     # Directions in which no row varies, such as a constant feature's, must not be whitened.
     spreads = scores.max(axis=0) - scores.min(axis=0)
-    count = max(int(np.sum(spreads > _NO_SPREAD * spreads.max())), 1)
+    count = max(int(np.sum(spreads > FACTOR_ROUNDING * spreads.max())), 1)
     scores = scores[:, :count]
     residuals = task.supervision.residuals(scores)
     within = scatter_of(residuals) / max(len(residuals), 1)

@@ -27,10 +27,11 @@ from kcml_framework.model.solver import Solver
 from kcml_framework.model.space import STRUCTURES, LowRankSpace, Point, Space
 from kcml_framework.registry import advised, resolve
 from kcml_framework.solving.solve import solve
-from kcml_framework.support.arrays import Matrix, Vector, fingerprint
+from kcml_framework.support.arrays import fingerprint
 from kcml_framework.support.checks import check_choice, check_number
-from kcml_framework.support.messages import Note
+from kcml_framework.support.messages import value_error
 from kcml_framework.support.progress import log
+from kcml_framework.support.types import Matrix, Vector
 
 #: Gives each doublet a bound, from the scaled data.
 BoundRule: TypeAlias = Callable[[Binding, np.random.RandomState], Vector]
@@ -107,27 +108,17 @@ class Method(Learner):
         """Return the problem that the recipe poses on this task."""
         recipe = self.recipe()
         constraints = self._with_bounds(task, recipe.bounds)
-        if (
-            isinstance(constraints, Doublets)
-            and constraints.bounds is None
-            and (constraints.similar.all() or not constraints.similar.any())
-        ):
-            raise ValueError(
-                Note(
-                    "The pairs are all of one class, so no threshold between similar and "
-                    "dissimilar can be learned. Give pairs of both kinds, or give them bounds. "
-                    "Similar pairs alone are enough for {} and for PairClassifier.",
-                    advised("pairs"),
-                )
+        biased = constraints if isinstance(constraints, Doublets) else None
+        if biased is not None and biased.bounds is None and not np.ptp(biased.signs):
+            raise value_error(
+                "The pairs are all of one class, so no threshold between similar and "
+                "dissimilar can be learned. Give pairs of both kinds, or give them bounds. "
+                "Similar pairs alone are enough for {} and for PairClassifier.",
+                advised("pairs"),
             )
+        parts = resolve("regularizer", recipe.regularizer), resolve("loss", recipe.loss)
         return Problem(
-            task.X,
-            constraints,
-            resolve("regularizer", recipe.regularizer),
-            resolve("loss", recipe.loss),
-            self.loss_weight(task),
-            recipe.margin,
-            recipe.psd,
+            *(task.X, constraints, *parts, self.loss_weight(task), recipe.margin, recipe.psd),
             convert=task.scaling.convert,
             offset=task.outside_penalty,
             space=self.space_of(task),
@@ -144,11 +135,7 @@ class Method(Learner):
         return self.space(task.X.shape[1])
 
     def optimise(self, task: Task, start: Solution | None) -> Solution:
-        settings: dict[str, Any] = {
-            "solver": self.solver,
-            "tol": self.tol,
-            "max_iter": self.max_iter,
-        }
+        settings = {name: getattr(self, name) for name in ("solver", "tol", "max_iter")}
         first = start or self._warm_start(task) or self.first_guess(task)
         if self._space_type() is LowRankSpace:
             return solve_at_rank(self.make_problem, task, first, self._mining(task), **settings)
@@ -215,9 +202,7 @@ class Method(Learner):
         check_choice("structure", self.structure, STRUCTURES)
         check_choice("warm_start", self.warm_start, (False, True))
         if self.structure == "low_rank" and self.n_components is None:
-            raise ValueError(
-                Note('{structure:"low_rank"} needs a rank. Give it as {n_components}.')
-            )
+            raise value_error('{structure:"low_rank"} needs a rank. Give it as {n_components}.')
         recipe = self.recipe()
         regularizer, loss = resolve("regularizer", recipe.regularizer), resolve("loss", recipe.loss)
         check_settings(regularizer, loss, self.C, recipe.margin, recipe.psd)
@@ -272,13 +257,10 @@ class Method(Learner):
         if bounds is None:
             return pairs
         if not isinstance(pairs, Doublets):
-            raise ValueError(
-                Note(
-                    "{} sets a bound for each pair, so it needs doublets, and got triplets. "
-                    "Give pairs, or use a method for triplets such as {}.",
-                    type(self).__name__,
-                    advised("triplets"),
-                )
+            raise value_error(
+                "{} sets a bound for each pair, so it needs doublets, and got triplets. "
+                "Give pairs, or use a method for triplets such as {}.",
+                *(type(self).__name__, advised("triplets")),
             )
         if pairs.bounds is not None:
             return pairs

@@ -10,16 +10,10 @@ from kcml_framework.model.backends import Backend
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.base import Rating
 from kcml_framework.supervision.given import term_distances
-from kcml_framework.support.arrays import (
-    Indices,
-    Mask,
-    Matrix,
-    Vector,
-    blocks,
-    by_blocks,
-    precision_of,
-)
+from kcml_framework.support.arrays import blocks, by_blocks, precision_of
 from kcml_framework.support.messages import Note, warn
+from kcml_framework.support.tolerances import DOMAIN_ROUNDING, LAST_BITS
+from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
 SCALES = ("auto", "standard", "global", None)
 
@@ -29,17 +23,15 @@ _TAIL = 0.01
 _QUANTILE_ROWS = 8192
 # On a near-tie, features whose spreads are within this factor are taken to share a unit.
 _SAME_UNIT = 10.0
-# Values that differ by less than this, relative to their size, differ by rounding alone.
-_ROUNDING = 16 * float(np.finfo(np.float64).eps)
 # A column is faint if its spread is below this fraction of the typical column's...
-_FAINT = 1e-4
+_NEAR_CONSTANT = 1e-4
 # ...or below that fraction of its own size and this fraction of the typical spread.
-_BLOWN_UP = 1e-3
+_NEAR_CONSTANT_IF_FLAT = 1e-3
 # A faint column counts if it clearly helps. Each is tried on its own, up to this many.
 _MOST_TRIALS = 8
 # A cell this many spreads from its column's median is a slip or a code for "missing". Left as it
 # is, it would outweigh all other rows, and the only way to fit it is to switch its feature off.
-_WILD_SPREADS = 1e3
+_OUTLIER_SPREADS = 1e3
 _BLOCK_ENTRIES = 2**18
 
 #: Rates Euclidean distance among scaled rows.
@@ -95,43 +87,43 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
         return Scaling(centre, varying * 1.0, scale and "global")
     # A power of two keeps squares within range and leaves tied distances exactly tied.
     common = np.ldexp(1.0, -np.frexp(np.median(spreads[varying]))[1])
-    tamed = _tame_wild_cells(X, centre, spreads, tails)
-    as_given = Scaling(centre, varying * common, "global", tamed)
-    standard = replace(_standard(centre, spreads), tamed=tamed)
-    faint = _faint_columns(centre, spreads)
-    if scale == "standard" and faint.any():
-        warn(
-            Note(
-                "Columns {} are nearly constant, and standardising blows their variation up to "
-                'that of the others. If it is only noise, drop them or use {scale:"auto"}.',
-                np.flatnonzero(faint).tolist(),
-            ),
+    clipped = _clipped_outliers(X, centre, spreads, tails)
+    as_given = Scaling(centre, varying * common, "global", clipped)
+    standard = replace(_standard(centre, spreads), tamed=clipped)
+    near_constant = _near_constant_columns(centre, spreads)
+    if scale == "standard" and near_constant.any():
+        message = Note(
+            "Columns {} are nearly constant, and standardising blows their variation up to "
+            'that of the others. If it is only noise, drop them or use {scale:"auto"}.',
+            np.flatnonzero(near_constant).tolist(),
         )
+        warn(message)
     if scale != "auto":
         return standard if scale == "standard" else as_given
-    standard, dead = _without_dead(X, standard, faint, rate)
-    as_given = as_given.without(dead)
+    standard, useless = _without_useless(X, standard, near_constant, rate)
+    as_given = as_given.without(useless)
     ratings = standard.rating or rate(standard.apply(X)), rate(as_given.apply(X))
     gain, error = ratings[0].over(ratings[1], least_error=True)
-    alike = np.ptp(np.log(spreads[varying & ~dead])) <= np.log(_SAME_UNIT)
+    alike = np.ptp(np.log(spreads[varying & ~useless])) <= np.log(_SAME_UNIT)
     if gain < -error or (gain <= error and alike):
         return replace(as_given, rating=ratings[1])
-    if dead.any():
-        warn(
-            Note(
-                "Columns {} are nearly constant and do not help, so they get no weight. To have "
-                'them standardised like the others, use {scale:"standard"}.',
-                np.flatnonzero(dead).tolist(),
-            )
+    if useless.any():
+        message = Note(
+            "Columns {} are nearly constant and do not help, so they get no weight. To have "
+            'them standardised like the others, use {scale:"standard"}.',
+            np.flatnonzero(useless).tolist(),
         )
+        warn(message)
     return replace(standard, rating=ratings[0])
 
 
-def silenced(X: Matrix, rate: Rater) -> Matrix:
+def without_useless_columns(X: Matrix, rate: Rater) -> Matrix:
     """Return X with the columns made constant to which ``scale="auto"`` would give no weight."""
     centre, spreads, _ = _describe_columns(X)
-    _, dead = _without_dead(X, _standard(centre, spreads), _faint_columns(centre, spreads), rate)
-    return np.where(dead, centre.astype(X.dtype), X) if dead.any() else X
+    _, useless = _without_useless(
+        X, _standard(centre, spreads), _near_constant_columns(centre, spreads), rate
+    )
+    return np.where(useless, centre.astype(X.dtype), X) if useless.any() else X
 
 
 def with_global_factor(
@@ -163,7 +155,7 @@ def _weighted_median(values: Vector, weights: Vector) -> float:
         return float(np.median(values))
     order = np.argsort(values)
     shares = np.cumsum(weights[order]) / weights.sum()
-    middle = np.searchsorted(shares, [0.5 - 1e-12, 0.5 + 1e-12])
+    middle = np.searchsorted(shares, [0.5 - DOMAIN_ROUNDING, 0.5 + DOMAIN_ROUNDING])
     return float(values[order[middle]].mean())
 
 
@@ -193,61 +185,62 @@ def _describe_columns(X: Matrix) -> tuple[Vector, Vector, Matrix]:
     return centre, deviations * np.where(np.isfinite(width), width, 0.0), limits
 
 
-def _tame_wild_cells(
+def _clipped_outliers(
     X: Matrix, centre: Vector, spreads: Vector, tails: Matrix
 ) -> tuple[Indices, Indices, Vector] | None:
-    reach = np.where(spreads > 0, _WILD_SPREADS * spreads, np.inf)
+    reach = np.where(spreads > 0, _OUTLIER_SPREADS * spreads, np.inf)
     low, high = np.minimum(centre - reach, tails[0]), np.maximum(centre + reach, tails[1])
-    wild = (low > X) | (high < X)
+    outlier = (low > X) | (high < X)
     # A column that is nearly all one value, as a pixel at the border is, has a tiny spread that
     # says nothing of how large its other values usually are.
-    for column in np.flatnonzero(wild.any(axis=0)):
+    for column in np.flatnonzero(outlier.any(axis=0)):
         offsets = np.abs(X[:, column] - centre[column])
-        usual = np.median(offsets[(offsets > 0) & ~wild[:, column]])
-        wild[:, column] &= offsets > _WILD_SPREADS * usual
-    if not wild.any():
+        usual = np.median(offsets[(offsets > 0) & ~outlier[:, column]])
+        outlier[:, column] &= offsets > _OUTLIER_SPREADS * usual
+    if not outlier.any():
         return None
-    rows, columns = np.nonzero(wild)
-    warn(
-        Note(
-            "{} of {X}'s values lie more than {:g} deviations from the rest of their column; the first "
-            "is {:g} at row {}, column {}. For learning they are moved to the edge of the rest. "
-            "Mend them if they are slips, or use {scale:None} to keep them.",
-            len(rows),
-            _WILD_SPREADS,
-            X[rows[0], columns[0]],
-            rows[0],
-            columns[0],
-        ),
+    rows, columns = np.nonzero(outlier)
+    message = Note(
+        "{} of {X}'s values lie more than {:g} deviations from the rest of their column; the "
+        "first is {:g} at row {}, column {}. For learning they are moved to the edge of the "
+        "rest. Mend them if they are slips, or use {scale:None} to keep them.",
+        *(len(rows), _OUTLIER_SPREADS, X[rows[0], columns[0]], rows[0], columns[0]),
     )
+    warn(message)
     return rows, columns, np.clip(X[rows, columns], *tails[:, columns])
 
 
 def _varies(limits: Matrix) -> Vector:
-    return np.asarray(limits[1] - limits[0] > _ROUNDING * np.abs(limits).max(axis=0))
+    return np.asarray(limits[1] - limits[0] > LAST_BITS * np.abs(limits).max(axis=0))
 
 
-def _faint_columns(centre: Vector, spreads: Vector) -> Mask:
+def _near_constant_columns(centre: Vector, spreads: Vector) -> Mask:
     varying = spreads > 0
-    flat = varying & (spreads < _FAINT * np.abs(centre))
+    flat = varying & (spreads < _NEAR_CONSTANT * np.abs(centre))
     others = spreads[varying & ~flat]
     typical = np.median(others) if len(others) else 0.0
-    return np.asarray(varying & (spreads < np.where(flat, _BLOWN_UP, _FAINT) * typical))
+    return np.asarray(
+        varying & (spreads < np.where(flat, _NEAR_CONSTANT_IF_FLAT, _NEAR_CONSTANT) * typical)
+    )
 
 
-def _without_dead(X: Matrix, standard: Scaling, faint: Mask, rate: Rater) -> tuple[Scaling, Mask]:
+def _without_useless(
+    X: Matrix, standard: Scaling, near_constant: Mask, rate: Rater
+) -> tuple[Scaling, Mask]:
     """Drop, and return, the faint columns that bring nothing, together or one by one."""
-    if not faint.any():
-        return standard, faint
-    without, dead = rate(standard.without(faint).apply(X)), faint.copy()
+    if not near_constant.any():
+        return standard, near_constant
+    without, useless = rate(standard.without(near_constant).apply(X)), near_constant.copy()
 
     def helps(columns: Indices) -> bool:
-        others = faint & ~np.isin(np.arange(len(faint)), columns)
+        others = near_constant & ~np.isin(np.arange(len(near_constant)), columns)
         return rate(standard.without(others).apply(X)).beats(without)
 
-    columns = np.flatnonzero(faint)
+    columns = np.flatnonzero(near_constant)
     for group in np.array_split(columns, min(len(columns), _MOST_TRIALS)):
-        dead[group] = not helps(group)
-    only_together = len(columns) > 1 and dead.sum() == len(columns) and helps(columns)
-    dead &= not only_together
-    return replace(standard.without(dead), rating=without if dead[faint].all() else None), dead
+        useless[group] = not helps(group)
+    only_together = len(columns) > 1 and useless.sum() == len(columns) and helps(columns)
+    useless &= not only_together
+    return replace(
+        standard.without(useless), rating=without if useless[near_constant].all() else None
+    ), useless

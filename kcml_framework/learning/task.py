@@ -7,7 +7,7 @@ import numpy as np
 
 from kcml_framework.compute.geometry import squared_distances
 from kcml_framework.learning.scaling import Scaling, with_global_factor
-from kcml_framework.metric.decision import Rule, fit_decision, pair_statistics
+from kcml_framework.metric.decision import DecisionRule, fit_decision, pair_statistics
 from kcml_framework.metric.metric import Metric, ordered
 from kcml_framework.model.backends import Backend, backend_for
 from kcml_framework.model.constraints import Constraints, Doublets, Unlisted, fixed_part
@@ -16,16 +16,9 @@ from kcml_framework.model.span import Span
 from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.given import Given
-from kcml_framework.support.arrays import (
-    Indices,
-    Matrix,
-    Vector,
-    centred,
-    fix_signs,
-    mapped_rows,
-    unit_rows,
-)
-from kcml_framework.support.messages import Note, Setting
+from kcml_framework.support.arrays import centred, fix_signs, mapped_rows, unit_rows
+from kcml_framework.support.messages import Setting, value_error
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,14 +55,10 @@ class Task:
     def labels(self, learner: object) -> Indices:
         """Return the class numbers, for a learner that cannot do without them."""
         if self.y is None:
-            raise ValueError(
-                Note(
-                    "{} learns from class labels, not from pairs or triplets. Use {}, or a "
-                    "method such as {}.",
-                    type(learner).__name__,
-                    Setting("label", python="fit(X, y)"),
-                    advised("pairs"),
-                )
+            raise value_error(
+                "{} learns from class labels, not from pairs or triplets. Use {}, or a "
+                "method such as {}.",
+                *(type(learner).__name__, Setting("label", python="fit(X, y)"), advised("pairs")),
             )
         return self.y
 
@@ -141,7 +130,7 @@ class Task:
         self,
         M: Matrix | Point,
         n_components: int | None = None,
-        rule: Rule = "distance",
+        rule: DecisionRule = "distance",
         *,
         normalize: bool = False,
     ) -> Metric:

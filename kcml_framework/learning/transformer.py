@@ -1,21 +1,21 @@
 """The scikit-learn face of anything that ends with a :class:`Metric`."""
 
 import functools
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from kcml_framework.compute.device_rows import DeviceRows, mapped_where_given
+from kcml_framework.compute.device_rows import DeviceRows, mapped_on_device
 from kcml_framework.metric.metric import Metric
 from kcml_framework.registry import name_of
-from kcml_framework.support.arrays import Matrix, Vector, untensored
+from kcml_framework.support.arrays import from_tensor
+from kcml_framework.support.files import as_json
+from kcml_framework.support.types import Matrix, Vector
 from kcml_framework.support.validation import LENIENT, dense_finite
 
 _version = functools.cache(version)
@@ -93,24 +93,20 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             # A fit that fails must not leave the old metric under the new columns' names.
             del self.metric_
         stays = isinstance(X, DeviceRows)
-        rows = validate_data(self, untensored(X), reset=reset, skip_check_array=stays, **LENIENT)
+        rows = validate_data(self, from_tensor(X), reset=reset, skip_check_array=stays, **LENIENT)
         return dense_finite(rows, getattr(self, "feature_names_in_", None))
 
     def set_metric(self, metric: Metric, **facts: Any) -> None:
         """Keep the metric, with the feature names and a record of how it was made."""
         names = getattr(self, "feature_names_in_", None)
-        record = {
-            "kcml": _version("kcml"),
-            "method": self.method_name(),
-            "parameters": self.get_params(deep=False),
-            **facts,
-        }
+        record = {"kcml": _version("kcml"), "method": self.method_name()}
+        record |= {"parameters": self.get_params(deep=False), **facts}
         self.n_features_in_ = metric.n_features
         self.metric_ = replace(
             metric,
             feature_names=None if names is None else tuple(names),
             normalize=self.normalizes(metric),
-            provenance=_plain(record),
+            provenance=as_json(record),
         )
 
     def normalizes(self, metric: Metric) -> bool:
@@ -123,7 +119,7 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         return getattr(device, "device", device)
 
     def _placed(self, transform: Callable[[Any], Matrix], X: ArrayLike) -> Matrix:
-        mapped: Matrix = mapped_where_given(transform, X, self._torch_device())
+        mapped: Matrix = mapped_on_device(transform, X, self._torch_device())
         return mapped
 
     def _as_set(self) -> Metric:
@@ -149,20 +145,3 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _plain(value: Any) -> Any:
-    """Reduce a value to what JSON holds."""
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, np.ndarray):
-        return f"array of shape {value.shape}"
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if value is None or isinstance(value, str | int):
-        return value
-    return " ".join(repr(value).split())

@@ -21,8 +21,9 @@ from kcml_framework.model.constraint_checks import (
 from kcml_framework.model.constraints import Constraints, Doublets, Quadruplets, Triplets
 from kcml_framework.registry import advised, preset, resolve
 from kcml_framework.supervision.given import Given
-from kcml_framework.support.arrays import Indices, Labels, Mask, Matrix, Vector, untensored
+from kcml_framework.support.arrays import from_tensor
 from kcml_framework.support.checks import check_choice, check_number
+from kcml_framework.support.types import Indices, Labels, Mask, Matrix, Vector
 from kcml_framework.support.validation import check_rows, check_tuples, distinct_rows
 
 
@@ -353,7 +354,7 @@ class QuadrupletClassifier(_OrderClassifier):
 
 
 def _plain(y: Any) -> Labels:
-    labels = np.asarray(untensored(y))
+    labels = np.asarray(from_tensor(y))
     return np.array(labels.tolist()) if labels.dtype == object else labels
 
 

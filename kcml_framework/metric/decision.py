@@ -8,20 +8,19 @@ from typing import Literal
 import numpy as np
 from scipy.special import expit
 
-from kcml_framework.support.arrays import Mask, Vector
 from kcml_framework.support.checks import check_choice, check_number
+from kcml_framework.support.tolerances import DOMAIN_ROUNDING, NEGLIGIBLE
+from kcml_framework.support.types import Mask, Vector
 
-Rule = Literal["distance", "change", "raw"]
+DecisionRule = Literal["distance", "change", "raw"]
 #: What each rule compares with its threshold.
-STATISTICS: dict[Rule, str] = {
+STATISTICS: dict[DecisionRule, str] = {
     "distance": "learned distance",
     "change": "learned distance / original distance",
     "raw": "squared distance before projection",
 }
 STRATEGIES = ("accuracy", "f_beta", "false_accept_rate", "max_tpr", "max_tnr")
 
-# Values nearer than this, relative to their size, are tied: no threshold goes between them.
-_TIE = 1e-9
 # Two parameters are known well enough from this many pairs.
 _PROBABILITY_PAIRS = 20_000
 # A mild penalty on the standardised slope, so that separable pairs give finite probabilities.
@@ -40,7 +39,7 @@ class Decision:
     ``"raw"`` it is the squared distance under M before projection, which may be negative.
     """
 
-    rule: Rule
+    rule: DecisionRule
     threshold: float
     slope: float
     intercept: float
@@ -55,7 +54,7 @@ class Decision:
         return np.asarray(expit(self.slope * statistics + self.intercept))
 
 
-def pair_statistics(rule: Rule, lengths: Callable[[str], Vector]) -> Vector:
+def pair_statistics(rule: DecisionRule, lengths: Callable[[str], Vector]) -> Vector:
     """Return each pair's statistic, from its "learned", "original" or "negative" length."""
     learned = lengths("learned")
     if rule == "change":
@@ -65,7 +64,9 @@ def pair_statistics(rule: Rule, lengths: Callable[[str], Vector]) -> Vector:
     return learned**2 - lengths("negative") ** 2 if rule == "raw" else learned
 
 
-def fit_decision(rule: Rule, statistics: Vector, similar: Mask, weights: Vector) -> Decision:
+def fit_decision(
+    rule: DecisionRule, statistics: Vector, similar: Mask, weights: Vector
+) -> Decision:
     """Set the threshold for the best accuracy, and fit the probabilities by logistic regression."""
     from sklearn.linear_model import LogisticRegression
 
@@ -118,8 +119,8 @@ def best_threshold(
         raise ValueError("A threshold needs both similar and dissimilar pairs; give some of each.")
     order = np.argsort(statistics)
     values = statistics[order]
-    ends = np.flatnonzero(np.append(np.diff(values) > _TIE * np.abs(values[1:]), True))
-    room = _TIE * float(np.abs(values).max()) or _TIE
+    ends = np.flatnonzero(np.append(np.diff(values) > NEGLIGIBLE * np.abs(values[1:]), True))
+    room = NEGLIGIBLE * float(np.abs(values).max()) or NEGLIGIBLE
     middles = (values[ends[:-1]] + values[ends[:-1] + 1]) / 2
     thresholds = np.concatenate([[values[0] - room], middles, [values[-1] + room]])
     true = np.append(0.0, np.cumsum((weights * similar)[order])[ends])
@@ -131,9 +132,9 @@ def best_threshold(
         f_scores = true / np.where(true > 0, beta**2 * positives + true + false, 1.0)
         merit = np.where(f_scores == f_scores.max(), true, -np.inf)
     elif strategy == "max_tnr":
-        fewest = false[np.argmax(true / positives >= (min_rate or 0) - 1e-12)]
+        fewest = false[np.argmax(true / positives >= (min_rate or 0) - DOMAIN_ROUNDING)]
         merit = np.where(false <= fewest, true, -np.inf)
     else:
         allowed = 1 - (min_rate or 0) if max_rate is None else max_rate
-        merit = np.where(false / negatives <= allowed + 1e-12, true, -np.inf)
+        merit = np.where(false / negatives <= allowed + DOMAIN_ROUNDING, true, -np.inf)
     return float(thresholds[np.argmax(merit)])

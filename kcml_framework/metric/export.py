@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.support.arrays import Matrix, Vector
 from kcml_framework.support.checks import import_extra
-from kcml_framework.support.files import PathLike, replacing
+from kcml_framework.support.files import replacing
+from kcml_framework.support.types import Matrix, PathLike, Vector
 
 # The oldest versions that have these operators as they are now, so that old runtimes read the file.
 _OPSET = 13

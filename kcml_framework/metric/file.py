@@ -14,9 +14,10 @@ from typing import Any, get_args
 
 import numpy as np
 
-from kcml_framework.metric.decision import Decision, Rule
-from kcml_framework.support.files import PathLike, replacing
+from kcml_framework.metric.decision import Decision, DecisionRule
+from kcml_framework.support.files import replacing
 from kcml_framework.support.memory import TooLargeError, require_memory
+from kcml_framework.support.types import PathLike
 
 FORMAT = "kcml-metric"
 VERSION = 2
@@ -160,7 +161,7 @@ def _checked(fields: dict[str, Any]) -> dict[str, Any]:
     if fields["decision"] is not None:
         fields["decision"] = Decision(**fields["decision"])
         rule, *numbers = astuple(fields["decision"])
-        if rule not in get_args(Rule) or not all(map(math.isfinite, numbers)):
+        if rule not in get_args(DecisionRule) or not all(map(math.isfinite, numbers)):
             raise ValueError("the decision has an unknown rule, or a number that is not finite")
     return fields
 

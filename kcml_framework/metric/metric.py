@@ -8,26 +8,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.compute.device_rows import mapped_where_given
-from kcml_framework.metric.decision import Decision, Rule, pair_statistics
+from kcml_framework.compute.device_rows import mapped_on_device
+from kcml_framework.metric.decision import Decision, DecisionRule, pair_statistics
 from kcml_framework.metric.export import dense_module, write_dense, write_onnx
 from kcml_framework.metric.file import read_fields, write_fields
 from kcml_framework.model.space import dense
 from kcml_framework.support.arrays import (
-    Indices,
-    Matrix,
-    Vector,
     by_blocks,
     empty_beside,
     fix_signs,
+    from_tensor,
+    is_symmetric,
     psd_factor,
     unit_rows,
-    untensored,
 )
-from kcml_framework.support.files import PathLike
 from kcml_framework.support.linalg import svd
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import note_of, warn
+from kcml_framework.support.types import Indices, Matrix, PathLike, Vector
 from kcml_framework.support.validation import (
     check_rows,
     check_tuples,
@@ -76,10 +74,7 @@ class Metric:
     def from_matrix(cls, M: ArrayLike, n_components: int | None = None) -> "Metric":
         """Return the metric of a symmetric matrix, with its negative eigenvalues set to zero."""
         matrix = check_rows(M).astype(np.float64)
-        if (
-            matrix.shape != matrix.T.shape
-            or abs(matrix - matrix.T).max() > 1e-8 * abs(matrix).max()
-        ):
+        if not is_symmetric(matrix):
             raise ValueError(f"M must be square and symmetric; this {matrix.shape} one is not.")
         components = fix_signs(ordered(psd_factor(matrix))[0][:n_components])
         return cls(components, np.ones(len(matrix)), np.zeros(len(matrix)))
@@ -161,11 +156,11 @@ class Metric:
 
     def distance(self, first: ArrayLike, second: ArrayLike, squared: bool = False) -> float:
         """Return the distance between two points."""
-        points = [np.ravel(dense(untensored(point))) for point in (first, second)]
+        points = [np.ravel(dense(from_tensor(point))) for point in (first, second)]
         distance = float(self.pair_distance([points])[0])
         return distance**2 if squared else distance
 
-    def pair_statistic(self, pairs: ArrayLike, rule: Rule | None = None) -> Vector:
+    def pair_statistic(self, pairs: ArrayLike, rule: DecisionRule | None = None) -> Vector:
         """Return what the decision rule compares with its threshold, for each pair."""
         points = check_tuples(pairs, 2, self.n_features)
         differences = points[:, 0] - points[:, 1]
@@ -266,7 +261,7 @@ class Metric:
         return np.asarray(self.components / np.where(self.scaling != 0, self.scaling, 1.0))
 
     def _placed(self, transform: Callable[[Any], Matrix], X: ArrayLike) -> Matrix:
-        mapped: Matrix = mapped_where_given(transform, self._features(X))
+        mapped: Matrix = mapped_on_device(transform, self._features(X))
         return mapped
 
     def _in_blocks(self, X: ArrayLike, name: str, normalize: bool) -> Matrix:

@@ -9,16 +9,13 @@ from kcml_framework.compute.geometry import squared_distances
 from kcml_framework.metric.metric import Metric
 from kcml_framework.metric.tables import USUAL_K, ModelTables
 from kcml_framework.model.backends import nearest_neighbors
-from kcml_framework.support.arrays import Indices, Matrix
-from kcml_framework.support.files import PathLike
-from kcml_framework.support.messages import Note
-from kcml_framework.tables.errors import counted
+from kcml_framework.support.messages import counted, value_error
+from kcml_framework.support.tolerances import SUM_ROUNDING
+from kcml_framework.support.types import Indices, Matrix, PathLike
 from kcml_framework.tables.formats import TableLike
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.writing import TableResult
 
-# A matrix product may round two equal rows apart by this share of their length.
-_ROUNDING = 1e-13
 # A search within a radius asks for this many neighbours, and for so many times more where all are.
 _GROWTH = 8
 
@@ -40,7 +37,7 @@ def _nearest(
         first, second = waiting[places], nearest[places, ranks]
         pairs = np.column_stack([first, len(queries) + second])
         distances = np.sqrt(squared_distances(stacked, pairs))
-        distances[distances < _ROUNDING * lengths[first]] = 0.0
+        distances[distances < SUM_ROUNDING * lengths[first]] = 0.0
         near = distances <= (np.inf if within is None else within)
         may_have_more = k is None and count < len(rows)
         waiting = first[near & (ranks == count - 1) & may_have_more]
@@ -65,7 +62,7 @@ def find_neighbors(
     """X"""
     asked, searched = (tables := ModelTables(model, options, label)).read_both(data, reference)
     if asked is searched and tables.metric.side != "both":
-        raise ValueError(Note("The model maps queries to search documents. Give {reference}."))
+        raise value_error("The model maps queries to search documents. Give {reference}.")
     queries, rows = tables.metric.transform(asked.X), tables.documents(searched.X)
     own = np.arange(len(rows)) if asked is searched else None
     most = k or (USUAL_K if within is None else None)

@@ -9,14 +9,14 @@ from sklearn.metrics import roc_auc_score
 from kcml_framework.metric.metric import Metric
 from kcml_framework.supervision.measurements import TAKEN_AS_TARGET, MeasurementsError
 from kcml_framework.supervision.reading import supervision_of
-from kcml_framework.support.arrays import LARGE_BLOCK, Matrix, blocks, unit_rows
-from kcml_framework.support.files import PathLike
-from kcml_framework.support.messages import Note, announce
+from kcml_framework.support.arrays import LARGE_BLOCK, blocks, unit_rows
+from kcml_framework.support.messages import Note, announce, counted, value_error
+from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.tables.cells import is_number, to_number
 from kcml_framework.tables.constraints import read_pairs
 from kcml_framework.tables.dataset import Dataset
 from kcml_framework.tables.encoding import Encoding
-from kcml_framework.tables.errors import NoSuchColumnError, counted
+from kcml_framework.tables.errors import NoSuchColumnError
 from kcml_framework.tables.formats import TableLike, table_name
 from kcml_framework.tables.matching import read_for_model
 from kcml_framework.tables.options import ReadOptions
@@ -37,7 +37,7 @@ class ModelTables:
         target: str | None = None,
     ) -> None:
         if label and target:
-            raise ValueError(Note("Give {label} or {target}, and not both."))
+            raise value_error("Give {label} or {target}, and not both.")
         self.metric = metric = model if isinstance(model, Metric) else Metric.load(model)
         self._options, self._label = options or ReadOptions(), label or target
         plain = Encoding.numeric(metric.feature_names or metric.n_features)
@@ -110,7 +110,7 @@ class ModelTables:
 def no_labels(data: TableLike, purpose: str) -> ValueError:
     """Return the error for a table that needs labels for this purpose."""
     template = "{} has no labels to {}. Name their column with {label} or {target}."
-    return ValueError(Note(template, table_name(data), purpose))
+    return value_error(template, table_name(data), purpose)
 
 
 def _are_measurements(dataset: Dataset) -> bool:
@@ -138,11 +138,11 @@ def transform_table(
     """X"""
     tables = ModelTables(model, options)
     if tables.metric.side == "query" and rows != "queries":
-        template = (
+        raise value_error(
             "The model maps queries only, and documents stay as they are. If {} holds queries, "
-            'say so with {rows:"queries"}.'
+            'say so with {rows:"queries"}.',
+            table_name(data),
         )
-        raise ValueError(Note(template, table_name(data)))
     dataset = tables.read(data, documents=rows == "documents")
     mapped = tables.metric.transform(dataset.X, normalize)
     ids = [] if dataset.ids is None else [dataset.row_names()]

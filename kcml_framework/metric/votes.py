@@ -12,14 +12,12 @@ from kcml_framework.supervision.base import shuffled
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.copies import copies_of
 from kcml_framework.supervision.target import Target
-from kcml_framework.support.arrays import Indices, Labels, Mask, Matrix, Vector
 from kcml_framework.support.checks import check_count
-from kcml_framework.support.files import PathLike
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.messages import Note
+from kcml_framework.support.messages import counted, value_error
 from kcml_framework.support.progress import advance, progress
+from kcml_framework.support.types import Indices, Labels, Mask, Matrix, PathLike, Vector
 from kcml_framework.tables.cells import category_key
-from kcml_framework.tables.errors import counted
 from kcml_framework.tables.formats import TableLike
 from kcml_framework.tables.kinds import are_measurements
 from kcml_framework.tables.options import ReadOptions
@@ -77,11 +75,11 @@ def _classes(y: Labels) -> Classes:
     names, numbers = np.unique(y, return_inverse=True)
     whole = all(each.lstrip("+-").isdecimal() for each in names.astype(str))
     if not whole and are_measurements(y.astype(str)):
-        template = (
+        raise value_error(
             "The reference's labels look like measurements: its {:,} rows have {:,} of them. To "
-            "predict numbers, name their column with {target}."
+            "predict numbers, name their column with {target}.",
+            *(len(y), len(names)),
         )
-        raise ValueError(Note(template, len(y), len(names)))
     return Classes(numbers, names)
 
 

@@ -12,8 +12,9 @@ import numpy as np
 
 from kcml_framework.model.geometry import Geometry, ListGeometry
 from kcml_framework.model.space import Space
-from kcml_framework.model.steps import HasOperator, Site
-from kcml_framework.support.arrays import Indices, Matrix, Vector, kept, other_rows
+from kcml_framework.model.steps import HasOperator, StepEvaluator
+from kcml_framework.support.arrays import contiguous_or_resident, other_rows
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 
 class Backend(ABC):
@@ -40,10 +41,10 @@ class Backend(ABC):
         """Return the space's own geometry of these lists, or None if that of pairs will do."""
         return space.list_geometry(X, lists)
 
-    def site(self, problem: HasOperator, rough: bool) -> Site:
+    def site(self, problem: HasOperator, rough: bool) -> StepEvaluator:
         """Return where to compute a solver's steps; in float32, if ``rough`` and that is safe."""
         operator = problem.operator.rough() if rough else problem.operator
-        return Site(operator, operator is not problem.operator)
+        return StepEvaluator(operator, operator is not problem.operator)
 
     def derive(self, X: Matrix, change: Callable[[Matrix], Matrix]) -> Matrix:
         """Return ``change(X)``, which may work in place and must be picklable.
@@ -115,7 +116,7 @@ def pair_geometry(X: Matrix, pairs: Indices, backend: Backend | None = None) -> 
     if pairs.size < len(X):
         used, places = np.unique(pairs, return_inverse=True)
         X, pairs = X[used], places.reshape(pairs.shape)
-    X, pairs = kept(X), np.ascontiguousarray(pairs, np.int64)
+    X, pairs = contiguous_or_resident(X), np.ascontiguousarray(pairs, np.int64)
     return backend_for(backend).geometry(X, pairs)
 
 

@@ -8,11 +8,10 @@ keeps them in the domain of the loss's conjugate.
 import numpy as np
 
 from kcml_framework.model.problem import Problem
-from kcml_framework.support.arrays import Matrix, Vector
 from kcml_framework.support.memory import memory_shortfall
+from kcml_framework.support.tolerances import SUM_ROUNDING
+from kcml_framework.support.types import Matrix, Vector
 
-# A net force this much smaller than the forces that make it up is the rounding of their sum.
-_ROUNDING = 1e-13
 _MOST_STEPS = 40
 _MOST_HALVINGS = 40
 # Easing one weight can strain another, so it goes well past the mark, and is repeated.
@@ -32,7 +31,7 @@ def balance_biases(problem: Problem, dual: Vector) -> Vector:
     return balanced
 
 
-def ease_weights(problem: Problem, dual: Vector, H: Vector) -> tuple[Vector, Vector]:
+def shrink_towards_slopes(problem: Problem, dual: Vector, H: Vector) -> tuple[Vector, Vector]:
     """Bring the force H on each of M's weights under a linear penalty's slope, where that is cheap.
 
     H is a small difference of large forces. Beside a slight slope its error can be huge, so that a
@@ -102,13 +101,13 @@ def _least_shares(forces: Matrix, masses: Vector, excess: Vector) -> Vector | No
     ridge = _RIDGE * (1 / masses @ forces**2).max(initial=0.0) * np.eye(len(excess))
     for _ in range(_MOST_STEPS):
         missing = excess - shares @ forces
-        if np.abs(missing).max() <= _ROUNDING:
+        if np.abs(missing).max() <= SUM_ROUNDING:
             return shares
         free = (wishes >= 0) & (wishes <= 1)
         step = np.linalg.solve(forces[free].T / masses[free] @ forces[free] + ridge, missing)
         for length in 0.5 ** np.arange(_MOST_HALVINGS):
             trial = at(prices + length * step)
-            if trial[2] >= value - _ROUNDING * abs(value):
+            if trial[2] >= value - SUM_ROUNDING * abs(value):
                 break
         prices, (wishes, shares, value) = prices + length * step, trial
     return None

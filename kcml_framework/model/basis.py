@@ -7,7 +7,8 @@ import numpy as np
 
 from kcml_framework.model.geometry import Geometry
 from kcml_framework.model.space import FullSpace, Space, dense
-from kcml_framework.support.arrays import Matrix, Vector, psd_factor
+from kcml_framework.support.arrays import psd_factor
+from kcml_framework.support.types import Matrix, Vector
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,13 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcml_framework.model.balancing import balance_biases, balance_diagonal, ease_weights
+from kcml_framework.model.balancing import balance_biases, balance_diagonal, shrink_towards_slopes
 from kcml_framework.model.part import checked
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.regularizer import PSDMode, Regularizer, Sum
 from kcml_framework.model.solution import Answer, Solution, Stage
 from kcml_framework.model.space import FullSpace, Point
-from kcml_framework.support.arrays import Matrix, Vector, positive_part, symmetric_part
+from kcml_framework.support.arrays import positive_part, symmetric_part
+from kcml_framework.support.types import Matrix, Vector
 
 # An objective below this fraction of the problem's least natural size counts as zero.
 _GAP_FLOOR = 1e-9
@@ -57,7 +58,7 @@ def lower_bound(
     H = problem.operator.adjoint(dual) if H is None else H
     linear = problem.quadratic is not None and not problem.quadratic.curvature
     if linear and H.ndim == 1 and not (problem.operator.n_biases or problem.over_lists):
-        dual, H = ease_weights(problem, dual, H)
+        dual, H = shrink_towards_slopes(problem, dual, H)
     if parts:
         assert subgradient is not None
         bound, subgradient = _shared_bound(problem, *parts, H, subgradient)

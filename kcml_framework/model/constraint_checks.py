@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.support.arrays import Indices, Mask, Vector, untensored
+from kcml_framework.support.arrays import from_tensor
+from kcml_framework.support.types import Indices, Mask, Vector
 
 
 def check_pair_labels(labels: ArrayLike, n_pairs: int) -> Mask:
     """Turn +1/-1 or booleans into a mask of the similar pairs, and refuse anything else."""
-    values = np.asarray(untensored(labels))
+    values = np.asarray(from_tensor(labels))
     if values.dtype == object:
         values = np.array(values.tolist())
     _check_length("pair labels", values, n_pairs)
@@ -29,7 +30,7 @@ def check_pair_labels(labels: ArrayLike, n_pairs: int) -> Mask:
 def check_amounts(name: str, values: ArrayLike, length: int) -> Vector:
     """Return one finite, non-negative number for each constraint, or say which is not."""
     try:
-        numbers = np.array(untensored(values), dtype=np.float64)
+        numbers = np.array(from_tensor(values), dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"The {name} must be one number for each constraint ({error}).") from None
     _check_length(name, numbers, length)
@@ -63,7 +64,7 @@ def check_range(indices: Indices, n_rows: float) -> None:
 def check_row_numbers(indices: ArrayLike, width: int, n_rows: float = np.inf) -> Indices:
     """Return an (N, width) array of row numbers, or say which is not one."""
     try:
-        values = np.asarray(untensored(indices))
+        values = np.asarray(from_tensor(indices))
     except ValueError:
         raise ValueError(
             f"Constraints must be row numbers in an array of shape (N, {width}), but they differ "

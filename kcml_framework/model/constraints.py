@@ -16,9 +16,9 @@ from kcml_framework.model.constraint_checks import (
     check_row_numbers,
 )
 from kcml_framework.model.space import Point
-from kcml_framework.support.arrays import Indices, Mask, Matrix, Vector
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import Note
+from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
 # A little above the native solvers' measured peak.
 BYTES_PER_CONSTRAINT = 240
@@ -276,7 +276,7 @@ def fixed_part(constraints: Constraints | Unlisted) -> Constraints:
     return constraints.fixed if isinstance(constraints, Unlisted) else constraints
 
 
-def sides(constraints: Constraints) -> tuple[Indices, Mask, Vector]:
+def labelled_pairs(constraints: Constraints) -> tuple[Indices, Mask, Vector]:
     """Return every pair in the constraints, whether it should be near, and its weight."""
     pairs, signs = constraints.terms()
     weights = np.broadcast_to(constraints.weights[:, None], signs.shape)

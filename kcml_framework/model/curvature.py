@@ -26,15 +26,9 @@ from kcml_framework.model.preconditioners import (
     whitening,
 )
 from kcml_framework.model.quadratic import Quadratic
-from kcml_framework.support.arrays import (
-    Mask,
-    Matrix,
-    Vector,
-    positive_part,
-    psd_factor,
-    symmetric_part,
-)
+from kcml_framework.support.arrays import positive_part, psd_factor, symmetric_part
 from kcml_framework.support.linalg import eigh, svd
+from kcml_framework.support.types import Mask, Matrix, Vector
 
 # Finite differences of the penalty use this step, relative to M.
 FINITE_STEP = 1e-3
@@ -202,11 +196,9 @@ class WeightCurvature(_LinearCurvature):
 
     def preconditioner(self, M: Vector, gradient: Vector) -> Preconditioner:
         sizes = _positive(self._K + self._S)
-        return (
-            RootPreconditioner(M, sizes, gradient)
-            if self._objective.constrained
-            else WeightPreconditioner(M, sizes)
-        )
+        if self._objective.constrained:
+            return RootPreconditioner(M, sizes, gradient)
+        return WeightPreconditioner(M, sizes)
 
     def initial_shapes(self) -> list[Vector]:
         ones = np.ones(self._objective.n_pairs)

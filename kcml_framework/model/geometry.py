@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple, Protocol
 
-from kcml_framework.support.arrays import Indices, Matrix, Vector
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 
 class SparseDifferences(NamedTuple):

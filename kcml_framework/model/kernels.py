@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.support.arrays import Matrix, blocks, untensored
+from kcml_framework.support.arrays import blocks, from_tensor
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.types import Matrix
 
 _BLOCK_ENTRIES = 2**21
 
@@ -46,7 +47,7 @@ def signed_kernel(left: Matrix, left_signs: Matrix, right: Matrix, right_signs: 
 def _tuple_kernel(tuples: ArrayLike, others: ArrayLike | None, signs: list[float]) -> Matrix:
     sides = []
     for side in (tuples, tuples if others is None else others):
-        points = np.asarray(untensored(side), np.float64)
+        points = np.asarray(from_tensor(side), np.float64)
         if points.ndim != 3 or points.shape[1] != len(signs) + 1:
             raise ValueError(
                 f"Expected points of shape (N, {len(signs) + 1}, d), got shape {points.shape}."

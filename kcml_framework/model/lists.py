@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from kcml_framework.model.backends import Backend
 from kcml_framework.model.constraints import Constraints, Triplets, Unlisted
 from kcml_framework.model.space import Point
-from kcml_framework.support.arrays import Indices, Matrix, untensored
+from kcml_framework.support.arrays import from_tensor
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.types import Indices, Matrix
 
 #: What a fit holds for each candidate of each list.
 BYTES_PER_CANDIDATE = 150
@@ -45,7 +46,7 @@ class Lists(Constraints):
         weights: ArrayLike | None = None,
     ) -> None:
         try:
-            width = max(np.shape(untensored(indices))[-1], 2)
+            width = max(np.shape(from_tensor(indices))[-1], 2)
         except (ValueError, IndexError):
             raise ValueError("Lists must be row numbers in an array of shape (N, 1 + K).") from None
         super().__init__(indices, width, weights)
@@ -111,7 +112,7 @@ class Lists(Constraints):
         return np.asarray(values / totals)
 
     def _table(self, name: str, values: Any) -> Matrix:
-        table, shape = np.asarray(untensored(values), np.float64), self.indices[:, 1:].shape
+        table, shape = np.asarray(from_tensor(values), np.float64), self.indices[:, 1:].shape
         if table.shape != shape or not np.isfinite(table).all():
             raise ValueError(
                 f"The {name} must be a finite number for each candidate, in shape {shape}; got "

@@ -8,7 +8,7 @@ import numpy as np
 from kcml_framework.model.constraints import Constraints, Triplets, Unlisted
 from kcml_framework.model.lists import LazyLists, Lists
 from kcml_framework.model.part import Part, UnsupportedError, optional
-from kcml_framework.support.arrays import Matrix, Vector
+from kcml_framework.support.types import Matrix, Vector
 
 
 class Box(NamedTuple):

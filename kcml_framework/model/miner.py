@@ -9,7 +9,7 @@ import numpy as np
 from kcml_framework.model.backends import Backend, backend_for
 from kcml_framework.model.constraints import Constraints, Unlisted
 from kcml_framework.model.part import Part
-from kcml_framework.support.arrays import Indices, Matrix
+from kcml_framework.support.types import Indices, Matrix
 
 
 class Miner(Part, ABC):

@@ -9,12 +9,12 @@ import numpy as np
 from kcml_framework.model.certificate import Bound, gap_divisor, lower_bound, relative_gap
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Answer, Stage, Step
-from kcml_framework.support.arrays import Matrix, Vector
 from kcml_framework.support.messages import Note
 from kcml_framework.support.progress import advance, log
+from kcml_framework.support.types import Matrix, Vector
 
 # An objective this many starting objectives below zero is taken to have no floor.
-_BOTTOMLESS = 1e7
+_UNBOUNDED = 1e7
 # Stop a little inside tol, so that the core's own sums agree in spite of rounding.
 _INSIDE_TOL = 0.99
 # After this many iterations, doubling them must close this share of the gap, or of tol.
@@ -33,11 +33,7 @@ class UnboundedError(ValueError):
             Note(
                 "The problem has no minimum: with {!r}, {!r} and {psd:{!r}}, the objective is "
                 "unbounded below on this data. {}{}",
-                problem.regularizer,
-                problem.loss,
-                problem.psd,
-                mode,
-                problem.regularizer.remedy,
+                *(problem.regularizer, problem.loss, problem.psd, mode, problem.regularizer.remedy),
             )
         )
 
@@ -57,7 +53,7 @@ class Monitor:
         self.stationary = False
         #: The solvers that were handed over to. :meth:`hand_over` adds to it.
         self.tried: set[str] = set()
-        self._turns: list[tuple[str, int]] = []
+        self._handovers: list[tuple[str, int]] = []
         self._best = Answer(problem.space.identity(), np.zeros(problem.operator.n_biases))
         self._history: list[Step] = []
         self._started = time.perf_counter()
@@ -69,7 +65,7 @@ class Monitor:
         problem, identity = self.problem, self.problem.space.identity()
         # A pull towards the identity is zero there, so its size shows only at another multiple.
         penalties = (problem.penalty(problem.space.scaled(identity, k)) for k in (1, 2))
-        return -_BOTTOMLESS * (problem.reference + max(map(abs, penalties)))
+        return -_UNBOUNDED * (problem.reference + max(map(abs, penalties)))
 
     @property
     def gap(self) -> float | None:
@@ -91,7 +87,7 @@ class Monitor:
     @property
     def stalled(self) -> bool:
         """Whether the present solver has gone on for long, and its last half brought nothing."""
-        since = self._turns[-1][1] if self._turns else 0
+        since = self._handovers[-1][1] if self._handovers else 0
         if self.n_iter - since < _PATIENCE:
             return False
         middle = bisect(self._history, (since + self.n_iter) / 2, key=lambda step: step.n_iter)
@@ -130,7 +126,7 @@ class Monitor:
         self._history.append(Step(self.n_iter, seconds, objective, proven))
         if gap is not None and self.tol < gap < 1:
             advance(np.log(gap) / np.log(self.tol))
-        proof = "" if gap is None else f", gap {'about ' * (proven is None)}{gap:.2g}"
+        proof = "" if gap is None else f", gap {'about ' if proven is None else ''}{gap:.2g}"
         log(f"iteration {self.n_iter}: objective {objective:.8g}{proof}", detail=2)
 
     def offer(self, M: Matrix, bias: Vector, dual: Vector, scores: Vector | None = None) -> float:
@@ -146,19 +142,13 @@ class Monitor:
         """Record that the iterations from here on are this solver's."""
         log(f"Handing over to {solver!r} after {self.n_iter} iterations", detail=2)
         self.tried.add(solver)
-        self._turns.append((solver, self.n_iter))
+        self._handovers.append((solver, self.n_iter))
 
     def answer(self) -> Answer:
         """Return the best point, with the multipliers that proved the best bound."""
         bound, best = self.bound, self._best
-        counts = np.diff([*(start for _, start in self._turns), self.n_iter]).tolist()
-        return Answer(
-            best.M,
-            best.bias,
-            best.dual if bound is None else bound.dual,
-            None if bound is None else bound.subgradient,
-            self.stationary,
-            self.n_iter,
-            tuple(self._history),
-            tuple(Stage(name, count) for (name, _), count in zip(self._turns, counts, strict=True)),
-        )
+        counts = np.diff([*(start for _, start in self._handovers), self.n_iter]).tolist()
+        dual, subgradient = (best.dual, None) if bound is None else (bound.dual, bound.subgradient)
+        relief = tuple(map(Stage, (name for name, _ in self._handovers), counts))
+        progress = self.stationary, self.n_iter, tuple(self._history), relief
+        return Answer(best.M, best.bias, dual, subgradient, *progress)

@@ -12,10 +12,11 @@ from kcml_framework.model.constraints import Constraints
 from kcml_framework.model.geometry import Geometry
 from kcml_framework.model.lists import Lists
 from kcml_framework.model.space import FullSpace, Space
-from kcml_framework.support.arrays import Indices, Matrix, Vector, other_rows
+from kcml_framework.support.arrays import other_rows
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 # Rows of this size leave their products far inside the range of float32.
-_SINGLE_RANGE = 1e6
+_FLOAT32_RANGE = 1e6
 
 
 class ConstraintOperator:
@@ -74,7 +75,7 @@ class ConstraintOperator:
     @property
     def fits_float32(self) -> bool:
         """Whether the rows' products lie well inside the range of float32."""
-        return bool(1 / _SINGLE_RANGE < max(self.X.max(), -self.X.min()) < _SINGLE_RANGE)
+        return bool(1 / _FLOAT32_RANGE < max(self.X.max(), -self.X.min()) < _FLOAT32_RANGE)
 
     def rough(self) -> "ConstraintOperator":
         """Return the operator in float32, for speed; or this one, if that is out of range."""

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from kcml_framework.support.arrays import Matrix
+from kcml_framework.support.types import Matrix
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

@@ -11,16 +11,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from kcml_framework.support.arrays import (
-    Mask,
-    Matrix,
-    Vector,
-    namespace,
-    psd_factor,
-    symmetric_part,
-)
+from kcml_framework.support.arrays import namespace, psd_factor, symmetric_part
 from kcml_framework.support.linalg import eigh, svd
 from kcml_framework.support.threads import parallel_map
+from kcml_framework.support.types import Mask, Matrix, Vector
 
 # Directions this flat, relative to the features' own spreads, are ones in which no pair differs.
 FLAT = 1e-11

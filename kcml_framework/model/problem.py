@@ -18,9 +18,9 @@ from kcml_framework.model.regularizer import Binding, PSDMode, Regularizer
 from kcml_framework.model.restriction import bound_in
 from kcml_framework.model.space import FullSpace, Point, Space
 from kcml_framework.model.summed import SummedLoss
-from kcml_framework.support.arrays import Matrix, Vector
 from kcml_framework.support.checks import check_choice, check_number
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.types import Matrix, Vector
 
 # The size of a typical distance is needed only roughly.
 _SAMPLE_ROWS = 512
@@ -194,12 +194,9 @@ class Problem:
     def _list(self, constraints: Constraints) -> None:
         constraints.check_rows(len(self.X))
         width = constraints.indices.shape[1] - 1
-        require_memory(
-            len(constraints)
-            * (BYTES_PER_CANDIDATE * width if self.over_lists else BYTES_PER_CONSTRAINT),
-            f"Solving over {len(constraints):,} constraints",
-            "Mine fewer neighbours, or use fewer rows.",
-        )
+        each = BYTES_PER_CANDIDATE * width if self.over_lists else BYTES_PER_CONSTRAINT
+        work = f"Solving over {len(constraints):,} constraints"
+        require_memory(len(constraints) * each, work, "Mine fewer neighbours, or use fewer rows.")
         if not constraints.weights.all():
             constraints = constraints[constraints.weights > 0]
         self.constraints = constraints
@@ -208,7 +205,7 @@ class Problem:
         self.costs = self.C * constraints.weights
         self.offset = self._given_offset + self.C * self.loss.constant(constraints)
         self.summed = SummedLoss(self.loss, self.targets, self.costs, self.shifts)
-        self._drop_hopeless()
+        self._drop_infinite()
 
     @property
     def n_inert(self) -> int:
@@ -216,17 +213,17 @@ class Problem:
         counted = self.operator.n_biases == 0 and not self.over_lists
         return self._n_dropped + int(np.sum(self.operator.squared_norms == 0)) if counted else 0
 
-    def _drop_hopeless(self) -> None:
+    def _drop_infinite(self) -> None:
         """A constant loss stays in the objective, unless it is infinite and would hide the rest."""
         self._n_dropped = 0
         if self.operator.n_biases or self.over_lists:
             return
         with np.errstate(all="ignore"):
             losses = self.loss.value(np.zeros(len(self.costs)), self.targets)
-        hopeless = np.isinf(checked(self.loss, "value", losses, self.costs.shape))
-        if hopeless.any() and (hopeless := hopeless & (self.operator.squared_norms == 0)).any():
-            self._list(self.constraints[~hopeless])
-            self._n_dropped = int(hopeless.sum())
+        infinite = np.isinf(checked(self.loss, "value", losses, self.costs.shape))
+        if infinite.any() and (infinite := infinite & (self.operator.squared_norms == 0)).any():
+            self._list(self.constraints[~infinite])
+            self._n_dropped = int(infinite.sum())
 
 
 def check_settings(regularizer: Regularizer, loss: Loss, C: float, margin: float, psd: str) -> None:

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.support.arrays import Matrix, positive_part
+from kcml_framework.support.arrays import positive_part
 from kcml_framework.support.linalg import eigh
+from kcml_framework.support.types import Matrix
 
 # A direction in which P, scaled to a unit diagonal, is no larger than this is one in which it is
 # zero but for the rounding of its own sums.
 _DEPENDENT = 1e-14
 # The constraints' other pairs must agree: H may exceed P there by no more than this factor.
 _EXCESS = 1e3
-_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
@@ -72,12 +72,8 @@ class Quadratic:
         share = other.curvature / curvature if curvature else 0.0
         apart = other.centre - self.centre
         spread = self.curvature * share / 2 * float(np.vdot(apart, apart))
-        return Quadratic(
-            curvature,
-            self.centre + share * apart,
-            self.linear + other.linear,
-            self.constant + other.constant + spread,
-        )
+        linear, constant = self.linear + other.linear, self.constant + other.constant + spread
+        return Quadratic(curvature, self.centre + share * apart, linear, constant)
 
 
 def _largest_ratio(H: Matrix, P: Matrix) -> float:
@@ -89,7 +85,7 @@ def _largest_ratio(H: Matrix, P: Matrix) -> float:
     sizes = np.where(sizes > 0, sizes, 1.0)
     values, vectors = eigh(P / sizes / sizes[:, None])
     rotated = vectors.T @ (H / sizes / sizes[:, None]) @ vectors
-    roots = np.sqrt(np.maximum(values, _ROUNDING))
+    roots = np.sqrt(np.maximum(values, _DEPENDENT))
     allowance = _EXCESS * min(np.abs(rotated).max(), 1.0) * roots
     unseen = (np.abs(rotated).max(axis=0) <= allowance) & (np.diag(rotated) <= allowance * roots)
     roots[(values < _DEPENDENT) & unseen] = np.inf

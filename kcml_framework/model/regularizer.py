@@ -10,7 +10,7 @@ from kcml_framework.model.constraints import Constraints, Unlisted
 from kcml_framework.model.part import Part, optional
 from kcml_framework.model.quadratic import Quadratic
 from kcml_framework.model.space import Space
-from kcml_framework.support.arrays import Matrix
+from kcml_framework.support.types import Matrix
 
 PSDMode: TypeAlias = Literal["constrain", "project"]
 

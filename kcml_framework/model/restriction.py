@@ -15,8 +15,9 @@ from kcml_framework.model.regularizer import (
     Sum,
 )
 from kcml_framework.model.space import DiagonalSpace, FullSpace, Space
-from kcml_framework.support.arrays import Matrix, Vector, symmetric_part
+from kcml_framework.support.arrays import symmetric_part
 from kcml_framework.support.messages import Note
+from kcml_framework.support.types import Matrix, Vector
 
 # A prox over so short a step, relative to M, gives a subgradient.
 _SHORT_STEP = 1e-7

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 
 from kcml_framework.model.space import Point, point_of
-from kcml_framework.support.arrays import Matrix, Vector
+from kcml_framework.support.types import Matrix, Vector
 
 
 class Step(NamedTuple):
@@ -45,7 +45,7 @@ class Answer:
     relief: tuple[Stage, ...] = ()
 
 
-class _FormedOnRequest:
+class _LazyMatrix:
     """A field that is given a matrix or a point, and gives back the dense matrix."""
 
     def __get__(self, solution: "Solution | None", owner: type) -> Matrix:
@@ -66,7 +66,7 @@ class Solution:
     #: The dense matrix, formed when it is asked for. :attr:`point` holds it in its own space.
     M: Matrix
     if not TYPE_CHECKING:  # To a type checker, this would look like a default.
-        M = _FormedOnRequest()
+        M = _LazyMatrix()
     #: The b of the doublets' scores; 0 where there is none, an array where there are several.
     bias: float | Vector
     #: The multipliers α: a feasible dual point, if there is a gap.

@@ -22,10 +22,7 @@ from kcml_framework.model.curvature import (
 from kcml_framework.model.geometry import Geometry, ListGeometry
 from kcml_framework.model.span import Span, basis_of
 from kcml_framework.support.arrays import (
-    Indices,
-    Matrix,
-    Vector,
-    kept,
+    contiguous_or_resident,
     mapped_rows,
     psd_factor,
     scatter_of,
@@ -34,11 +31,11 @@ from kcml_framework.support.arrays import (
 from kcml_framework.support.linalg import eigh
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import Note
+from kcml_framework.support.tolerances import FACTOR_ROUNDING
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 # A little above the native solvers' measured peak, in arrays of the parameters' size.
 _COPIES_HELD = 64
-# A negative part this much smaller than M is rounding.
-_ROUNDING = 1e-10
 
 
 @dataclass(frozen=True)
@@ -119,7 +116,7 @@ class Space(ABC):
 
     def rows(self, X: Matrix) -> Matrix:
         """Return the rows as the products need them."""
-        return kept(X)
+        return contiguous_or_resident(X)
 
     def along_axes(self, rows: Matrix) -> Matrix:
         """Return the rows along the directions that the weights, or M's diagonal, act on."""
@@ -219,7 +216,7 @@ class FullSpace(Space):
     def factors(self, M: Matrix) -> tuple[Matrix, Matrix]:
         L = psd_factor(M)
         rest = L.T @ L - M
-        definite = np.abs(rest).max() <= _ROUNDING * np.abs(M).max()
+        definite = np.abs(rest).max() <= FACTOR_ROUNDING * np.abs(M).max()
         return L, L[:0] if definite else psd_factor(rest)
 
     def from_factors(self, L: Any, N: Any) -> Matrix:

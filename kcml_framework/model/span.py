@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.support.arrays import Matrix, blocks, fix_signs, mapped_rows, symmetric_part
+from kcml_framework.support.arrays import blocks, fix_signs, mapped_rows, symmetric_part
 from kcml_framework.support.linalg import eigh, svd
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.tolerances import SUM_ROUNDING
+from kcml_framework.support.types import Matrix
 
 # Columns that depend on each other this closely, relative to their spreads, do so but for the
 # rounding of float32 or of seven printed digits.
 _DEPENDENT = 3e-7
-# Singular values below this fraction of the largest are the rounding of float64.
-_ROUNDING = 1e-13
 # Columns that come this near to depending on each other are solved along their principal axes. A
 # huge weight on their difference then costs the rest of M no accuracy.
 _NEARLY_DEPENDENT = 1e-4
@@ -36,11 +36,8 @@ class Span:
     def coordinates(self, X: Matrix) -> Matrix:
         """Return the rows along the basis. Equal rows stay exactly equal."""
         # A matrix product alone does not promise that.
-        _, first, copies = np.unique(
-            np.ascontiguousarray(X).view(f"V{X[0].nbytes}").ravel(),
-            return_index=True,
-            return_inverse=True,
-        )
+        keys = np.ascontiguousarray(X).view(f"V{X[0].nbytes}").ravel()
+        _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
         return np.asarray(mapped_rows(X[first], self.basis)[copies])
 
     def matrix(self, inside: Matrix) -> Matrix:
@@ -67,7 +64,7 @@ def basis_of(X: Matrix) -> Matrix | None:
         rows = np.concatenate([rows, X[block] - X[0].astype(np.float64)])
     _, sizes, directions = svd(rows)
     if_independent = np.sqrt(directions**2 @ np.einsum("ij,ij->j", rows, rows))
-    varying = (sizes > _DEPENDENT * if_independent) & (sizes > _ROUNDING * sizes[0])
+    varying = (sizes > _DEPENDENT * if_independent) & (sizes > SUM_ROUNDING * sizes[0])
     return fix_signs(directions[varying] if varying.any() else directions[:1])
 
 

@@ -8,7 +8,7 @@ of a cluster. What the loss needs to know of each constraint is sent once, for m
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-from kcml_framework.support.arrays import Matrix, Vector
+from kcml_framework.support.types import Matrix, Vector
 
 
 class Operator(Protocol):
@@ -42,7 +42,7 @@ class ScoreLoss(Protocol):
         """Return the value and the multipliers α."""
 
 
-class Forces(NamedTuple):
+class LossGradient(NamedTuple):
     """The loss at a point, with ``Σ α A`` and, for each bias, ``Σ α h``."""
 
     loss: float
@@ -57,7 +57,7 @@ class Forces(NamedTuple):
 HUGE = 1e100
 
 
-class Site:
+class StepEvaluator:
     """This machine, through an operator. A backend may give a subclass that works elsewhere."""
 
     def __init__(self, operator: Operator, rough: bool = False) -> None:
@@ -70,11 +70,11 @@ class Site:
         """Take the loss for the coming steps."""
         self._loss = loss
 
-    def forces(self, M: Matrix, L: Matrix | None, bias: Vector) -> Forces | None:
+    def forces(self, M: Matrix, L: Matrix | None, bias: Vector) -> LossGradient | None:
         """Evaluate the loss at M, whose factor L may be known; None outside its domain."""
         operator = self.operator
         scores = operator.scores(M, bias) if L is None else operator.factor_scores(L, bias)
-        return forces_at(operator, self._loss, M, scores)
+        return loss_gradient(operator, self._loss, M, scores)
 
     def send(self, array: Vector) -> Any:
         """Put an array where the solver's own vectors should be."""
@@ -86,9 +86,11 @@ class Site:
         return values
 
 
-def forces_at(operator: Operator, loss: ScoreLoss, M: Matrix, scores: Vector) -> Forces | None:
+def loss_gradient(
+    operator: Operator, loss: ScoreLoss, M: Matrix, scores: Vector
+) -> LossGradient | None:
     """Evaluate the loss on this machine, given the scores at M."""
     value, dual = loss(scores)
     if not value < HUGE:
         return None
-    return Forces(value, operator.adjoint(dual, M), operator.bias_adjoint(dual), scores, dual)
+    return LossGradient(value, operator.adjoint(dual, M), operator.bias_adjoint(dual), scores, dual)

@@ -9,8 +9,9 @@ import numpy as np
 
 from kcml_framework.model.loss import ListLoss, Loss
 from kcml_framework.model.part import checked
-from kcml_framework.support.arrays import Matrix, Vector, blocks, namespace
+from kcml_framework.support.arrays import blocks, namespace
 from kcml_framework.support.threads import parallel_map
+from kcml_framework.support.types import Matrix, Vector
 
 # A list loss works through this many scores at a time, so that they stay in the cache.
 _SCORES_PER_TASK = 2**15

@@ -14,7 +14,7 @@ from kcml_framework.support.messages import Note
 from kcml_framework.support.progress import log
 
 
-class Stepper:
+class SolverRun:
     """Chooses a solver for each problem, scores the answer, and adds up the work."""
 
     solver: Solver
@@ -66,18 +66,13 @@ def choose_solver(problem: Problem, wanted: str | Solver = "auto") -> Solver:
             raise UnsupportedError(
                 Note(
                     "Solver {!r} cannot solve this problem: {}. Solvers that can: {}.",
-                    name_of("solver", solver),
-                    reason,
-                    _listed(_verdicts(problem)),
+                    *(name_of("solver", solver), reason, _listed(_verdicts(problem))),
                 )
             )
         return solver
     verdicts = _verdicts(problem)
-    rated = {
-        solver: priority
-        for solver, reason in verdicts.items()
-        if reason is None and (priority := solver.priority(problem)) is not None
-    }
+    willing = {each: each.priority(problem) for each in verdicts if verdicts[each] is None}
+    rated = {each: priority for each, priority in willing.items() if priority is not None}
     if not rated:
         reasons = (f"{name_of('solver', s)!r}: {why}" for s, why in verdicts.items() if why)
         raise UnsupportedError(

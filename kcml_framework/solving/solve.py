@@ -10,13 +10,13 @@ from kcml_framework.model.solution import Answer, Solution
 from kcml_framework.model.solver import Solver, limits_to_raise
 from kcml_framework.model.space import Point
 from kcml_framework.registry import advised
-from kcml_framework.solving.resampling import solve_by_listing
-from kcml_framework.solving.run import Stepper
-from kcml_framework.solving.working_set import solve_lazily
-from kcml_framework.support.arrays import Matrix
+from kcml_framework.solving.resampling import solve_by_resampling
+from kcml_framework.solving.run import SolverRun
+from kcml_framework.solving.working_set import solve_by_working_set
 from kcml_framework.support.messages import NoGainWarning, Note, warn
 from kcml_framework.support.progress import log, progress
 from kcml_framework.support.threads import threads
+from kcml_framework.support.types import Matrix
 
 
 def solve(
@@ -32,17 +32,17 @@ def solve(
     """
     with threads(), progress("Solving"):
         first = _first_answer(problem, start)
-        stepper = Stepper(solver)
+        run = SolverRun(solver)
         if problem.lazy is None:
-            solution = stepper.solve(problem, first, tol, max_iter)[1]
+            solution = run.solve(problem, first, tol, max_iter)[1]
         else:
             exact = problem.convex and isinstance(problem.lazy, LazyConstraints)
-            loop = solve_lazily if exact else solve_by_listing
-            problem, solution = loop(problem, stepper, first, tol, max_iter)
+            loop = solve_by_working_set if exact else solve_by_resampling
+            problem, solution = loop(problem, run, first, tol, max_iter)
         solution = solution.but(n_inert=problem.n_inert)
         if solution.n_inert:
             log(f"{solution.n_inert:,} constraints have a score that no M can change")
-        return _reviewed(problem, solution, stepper.solver, tol, max_iter)
+        return _with_warnings(problem, solution, run.solver, tol, max_iter)
 
 
 def _first_answer(problem: Problem, start: Solution | Point | None) -> Answer | None:
@@ -62,7 +62,7 @@ def _first_answer(problem: Problem, start: Solution | Point | None) -> Answer | 
     return Answer(M, np.full(operator.n_biases, -typical))
 
 
-def _reviewed(
+def _with_warnings(
     problem: Problem, solution: Solution, solver: Solver, tol: float, max_iter: int
 ) -> Solution:
     M, bias = solution.point.values, np.resize(solution.bias, problem.operator.n_biases)
@@ -109,17 +109,13 @@ def warn_of_zero(X: Matrix, how: str = "") -> None:
     if not np.ptp(X, axis=0).any():
         warn("The fit ended at M = 0. No feature varies. Give rows that differ.", NoGainWarning)
         return
-    warn(
-        Note(
-            "The fit ended at M = 0{}, which measures nothing. Unless {scale:None}, the "
-            "starting distance is kept in its place. Raise {C} if the regularizer outweighs the "
-            "loss. If in every direction the rows that should be near are farther apart than "
-            "those that should be far, no {C} does any good. Then check that the constraints "
-            "are not reversed, or use a method that stays near the given distance, such as {} "
-            "or {}.",
-            how,
-            advised("pairs"),
-            advised("cautious"),
-        ),
-        NoGainWarning,
+    message = Note(
+        "The fit ended at M = 0{}, which measures nothing. Unless {scale:None}, the "
+        "starting distance is kept in its place. Raise {C} if the regularizer outweighs the "
+        "loss. If in every direction the rows that should be near are farther apart than "
+        "those that should be far, no {C} does any good. Then check that the constraints "
+        "are not reversed, or use a method that stays near the given distance, such as {} "
+        "or {}.",
+        *(how, advised("pairs"), advised("cautious")),
     )
+    warn(message, NoGainWarning)

@@ -18,9 +18,9 @@ from kcml_framework.model.constraints import CountedTriplets, LazyConstraints, T
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Answer, Solution
 from kcml_framework.model.space import Point
-from kcml_framework.solving.run import Stepper
-from kcml_framework.support.arrays import Indices, Matrix, Vector
+from kcml_framework.solving.run import SolverRun
 from kcml_framework.support.progress import log
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 # The first sample has this many triplets for each row, and the first solve this many iterations.
 # Both grow each round, so that a poor metric is never polished.
@@ -49,8 +49,8 @@ _PRUNING_ROUNDS = 6
 _MOST_SHRINKS = 40
 
 
-def solve_lazily(
-    problem: Problem, stepper: Stepper, start: Answer | None, tol: float, max_iter: int
+def solve_by_working_set(
+    problem: Problem, run: SolverRun, start: Answer | None, tol: float, max_iter: int
 ) -> tuple[Problem, Solution]:
     """Return the problem over the final working set, and the whole problem's solution."""
     search = Search(problem)
@@ -59,13 +59,13 @@ def solve_lazily(
     reached, round_tol, n_merges, allowed = np.inf, max(tol, _LOOSEST_TOL), 0, 0
     size, violated = search.first_size, np.inf
     for number in count():
-        growth, exhausted = _GROWTH ** min(number, _GROWING_ROUNDS), stepper.n_iter >= max_iter
+        growth, exhausted = _GROWTH ** min(number, _GROWING_ROUNDS), run.n_iter >= max_iter
         found, M = search.find(answer.M, size, number, needed=working is None)
         complete, dual = is_complete(found), None
         if exhausted and not complete:
             current = problem.restricted(working or CountedTriplets.of(found))
             answer = replace(answer, M=M, dual=answer.dual if working else None)
-            return current, _unfinished(current, stepper, answer, search.objective(M, size), tol)
+            return current, _unfinished(current, run, answer, search.objective(M, size), tol)
         if complete or working is not None:
             n_merges += 1
             working, dual = _merge(working, answer.dual, found, n_merges <= _PRUNING_ROUNDS)
@@ -78,37 +78,37 @@ def solve_lazily(
             size = max(size, len(found))
         else:
             size = int(size * (_LEAP if violated > _SETTLING * last else _GROWTH))
-        if complete and stepper.name:
-            solution = certify(current, answer, stepper.name, tol)
+        if complete and run.name:
+            solution = certify(current, answer, run.name, tol)
             missed = (solution.objective - reached) / gap_divisor(current, solution.objective)
-            stepper.note(solution.objective, solution.gap)
+            run.note(solution.objective, solution.gap)
             log(f"Over all triplets: {solution!r}", detail=2)
             settled = solution.gap is not None or (round_tol <= tol and missed <= _SETTLED * tol)
             converged = solution.converged and settled
             # A solver that stops short with iterations to spare, on an unchanged set, is stuck.
             stuck = round_tol <= tol and missed <= _UNCHANGED and answer.n_iter < allowed
             if converged or exhausted or stuck:
-                return current, stepper.whole(solution, converged=converged)
+                return current, run.whole(solution, converged=converged)
             round_tol = max(_TIGHTEST * tol, min(round_tol, abs(missed)) / _TIGHTENING)
             if n_merges > 1 and missed < _LOOSEST_TOL:
                 budget = max_iter
-        allowed = min(budget, max_iter - stepper.n_iter)
-        answer, outcome = stepper.solve(current, answer, round_tol, allowed)
+        allowed = min(budget, max_iter - run.n_iter)
+        answer, outcome = run.solve(current, answer, round_tol, allowed)
         reached = outcome.objective
     raise AssertionError("count() never ends")
 
 
 def _unfinished(
-    part: Problem, stepper: Stepper, answer: Answer, objective: float, tol: float
+    part: Problem, run: SolverRun, answer: Answer, objective: float, tol: float
 ) -> Solution:
     """Return the solution with the whole problem's objective, and the bound that a part proves."""
-    solution = certify(part, answer, stepper.name, tol)
+    solution = certify(part, answer, run.name, tol)
     gap = solution.gap
     if gap is not None:
         bound = solution.objective - gap * gap_divisor(part, solution.objective)
         gap = relative_gap(part, objective, bound)
-    stepper.note(objective, gap)
-    return stepper.whole(solution, objective=objective, gap=gap, converged=False)
+    run.note(objective, gap)
+    return run.whole(solution, objective=objective, gap=gap, converged=False)
 
 
 class Search:

@@ -9,11 +9,11 @@ from sklearn.metrics import roc_auc_score
 
 from kcml_framework.compute.geometry import squared_distances
 from kcml_framework.model.backends import Backend
-from kcml_framework.model.constraints import Constraints, sides
+from kcml_framework.model.constraints import Constraints, labelled_pairs
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.scoring import SCORINGS, crossing_rate
-from kcml_framework.support.arrays import Indices, Labels, Mask, Matrix, Vector
 from kcml_framework.support.messages import Setting
+from kcml_framework.support.types import Indices, Labels, Mask, Matrix, Vector
 
 #: Leave-one-out accuracy on this many rows has a standard error of at most 1.1 points.
 RATED_ROWS = 2000
@@ -168,14 +168,12 @@ class Supervision(ABC):
         """Like :meth:`held_out`, by any of ``scorings``. ``"eer"`` is given as 1 less the rate."""
         if scoring == self.scorings[0]:
             return self.held_out(X, fold, ks)
-        pairs, similar, weights = sides(self.tested(fold))
+        pairs, similar, weights = labelled_pairs(self.tested(fold))
         closeness, value = -squared_distances(X, pairs), 0.5
-        if similar.any() and not similar.all():
-            value = (
-                1 - crossing_rate(similar, closeness, weights)
-                if scoring == "eer"
-                else float(roc_auc_score(similar, closeness, sample_weight=weights))
-            )
+        if 0 < similar.sum() < len(similar) and scoring == "eer":
+            value = 1 - crossing_rate(similar, closeness, weights)
+        elif 0 < similar.sum() < len(similar):
+            value = float(roc_auc_score(similar, closeness, sample_weight=weights))
         return [Rating(value, self.n_tested(fold))] * len(ks)
 
     def depends_on_k(self, scoring: str) -> bool:

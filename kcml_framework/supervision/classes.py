@@ -22,10 +22,11 @@ from kcml_framework.supervision.labels import (
 )
 from kcml_framework.supervision.measurements import refuse_ordered
 from kcml_framework.supervision.scoring import Retrieval
-from kcml_framework.support.arrays import Indices, Labels, Matrix, class_means, held, row_blocks
+from kcml_framework.support.arrays import class_means, contiguous_rows, row_blocks
 from kcml_framework.support.checks import check_count
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.messages import Note, warn
+from kcml_framework.support.messages import Note, value_error, warn
+from kcml_framework.support.types import Indices, Labels, Matrix
 
 # Retrieval is scored among at most this many held-out rows, since its cost grows with the square.
 _RETRIEVAL_ROWS = 5000
@@ -129,11 +130,11 @@ class Classes(Supervision):
 
     def check_folds(self, n_folds: int) -> None:
         if n_folds > self.most_folds(None):
-            template = (
+            raise value_error(
                 "{} folds need a class of at least as many rows, and the largest has {}. Lower "
-                "{folds}, or check that {label} names the column of classes."
+                "{folds}, or check that {label} names the column of classes.",
+                *(n_folds, np.bincount(self.for_miner()).max()),
             )
-            raise ValueError(Note(template, n_folds, np.bincount(self.for_miner()).max()))
 
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
         (X, y), rows = self._labelled(X), rated_rows(len(self.labelled))
@@ -166,12 +167,12 @@ class Classes(Supervision):
                 )
             sizes = (np.bincount(self.labels[rows] + 1)[1:].max(initial=0) for rows in fold)
             if next(sizes) < 2 or next(sizes) < _held_together(scoring):
-                template = (
+                raise value_error(
                     "There are too few rows to cross-validate: a fold has no two rows of one class "
                     "to learn from, or none to score. Give more rows, or make one cautious fit "
-                    "with {}."
+                    "with {}.",
+                    advised("pairs"),
                 )
-                raise ValueError(Note(template, advised("pairs")))
         return folds
 
     def most_folds(self, groups: Any, scoring: str = "") -> int:
@@ -202,10 +203,8 @@ class Classes(Supervision):
         elif not np.isin(y[fold.test], y[rows]).any():
             rows, own = fold.test, np.arange(len(fold.test))
         neighbors = nearest_others(X[fold.test], X[rows], max(ks), own, fold.copies_among(rows))
-        labels, copies = (
-            np.where(neighbors >= 0, y[rows][neighbors], -1),
-            fold.copies_among(fold.test),
-        )
+        labels = np.where(neighbors >= 0, y[rows][neighbors], -1)
+        copies = fold.copies_among(fold.test)
         return [Rating.of(vote(labels[:, :k]) == y[fold.test], copies) for k in ks]
 
     def scores(self, X: Matrix, fold: Fold, ks: Sequence[int], scoring: str) -> list[Rating]:
@@ -215,7 +214,7 @@ class Classes(Supervision):
         rows = test[self.labels[test].argsort(kind="stable")]
         step = -(-len(rows) // _RETRIEVAL_ROWS)
         rows = test if step == 1 else rows[np.arange(len(rows)) // _RUN % step == 0]
-        retrieval = Retrieval.of(*2 * (held(X[rows]), self.labels[rows]))
+        retrieval = Retrieval.of(*2 * (contiguous_rows(X[rows]), self.labels[rows]))
         return [Rating.of(retrieval.precisions_at_r())] * len(ks)
 
     def trivial_score(self) -> float:
@@ -234,7 +233,7 @@ class Classes(Supervision):
         ``own`` names, for each query, one labelled row to pass over, or -1. The rows that have its
         number in ``copies`` are passed over too.
         """
-        return self.names[vote(self._ballots(queries, X, k, own, copies))]
+        return self.names[vote(self._neighbor_labels(queries, X, k, own, copies))]
 
     def chances(
         self,
@@ -245,7 +244,7 @@ class Classes(Supervision):
         copies: Indices | None = None,
     ) -> Matrix:
         """Return each class's share of those k votes."""
-        labels, rows = self._ballots(queries, X, k, own, copies), np.arange(len(queries))
+        labels, rows = self._neighbor_labels(queries, X, k, own, copies), np.arange(len(queries))
         votes = np.zeros((len(queries), len(self.names)))
         np.add.at(votes, (rows[:, None], labels), 1.0)
         votes[rows, vote(labels)] += _TIE_BREAK
@@ -256,15 +255,13 @@ class Classes(Supervision):
         if set(takes) == {"matches"}:
             raise ValueError("This method learns from queries and documents, not from classes.")
         if "target" in takes:
-            raise ValueError(
-                Note(
-                    "This method learns from a numeric target, and here {y} is taken as class "
-                    'labels. Use {scoring:"r2"}.'
-                )
+            raise value_error(
+                "This method learns from a numeric target, and here {y} is taken as class "
+                'labels. Use {scoring:"r2"}.'
             )
         return (X, self.labels) if "partial" in takes else self._labelled(X)
 
-    def _ballots(
+    def _neighbor_labels(
         self, queries: Matrix, X: Matrix, k: int, own: Indices | None, copies: Indices | None
     ) -> Indices:
         X, y = self._labelled(X)
@@ -351,15 +348,9 @@ def warn_of_small_classes(known: Classes, n_similar: int, n_dissimilar: int) -> 
         if np.median(sizes) <= _TINY_CLASS:
             safest = advised("pairs"), known.tuning()
             advice = Note(" With such classes, {} and {} are the safest.", *safest)
-        warn(
-            Note(
-                "Classes {}{} have too few rows for {} neighbours inside the class and {} "
-                "outside it; those there are will be used.{}",
-                small[:_CLASSES_NAMED],
-                more,
-                n_similar,
-                n_dissimilar,
-                advice,
-            ),
-            SmallClassWarning,
+        message = Note(
+            "Classes {}{} have too few rows for {} neighbours inside the class and {} "
+            "outside it; those there are will be used.{}",
+            *(small[:_CLASSES_NAMED], more, n_similar, n_dissimilar, advice),
         )
+        warn(message, SmallClassWarning)

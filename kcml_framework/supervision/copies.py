@@ -8,8 +8,9 @@ from scipy import sparse
 
 from kcml_framework.model.backends import nearest_neighbors
 from kcml_framework.supervision.folds import USUAL_FOLDS
-from kcml_framework.support.arrays import Indices, Matrix, first_copies
+from kcml_framework.support.arrays import first_copies
 from kcml_framework.support.messages import warn
+from kcml_framework.support.types import Indices, Matrix
 
 # Stands in for a gap, since NaN does not equal itself.
 _GAP = -0.5772156649

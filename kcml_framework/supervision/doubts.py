@@ -12,7 +12,7 @@ from scipy.special import betaincinv
 from kcml_framework.model.backends import Backend
 from kcml_framework.supervision.base import rated_rows, shuffled
 from kcml_framework.supervision.classes import vote
-from kcml_framework.support.arrays import Indices, Mask, Matrix
+from kcml_framework.support.types import Indices, Mask, Matrix
 
 _NEIGHBORS = 10
 # A row is doubtful if another class has more than this many times its own class's votes.
@@ -46,15 +46,15 @@ def doubtful_rows(
         return np.sort(np.concatenate(found))
     if not clean or len(y) <= _NEIGHBORS:
         return np.zeros(0, np.int64)
-    ballot = _Ballot(X, y, backend)
-    if clean == "auto" and not ballot.shows_wrong_labels():
+    voting = _NeighborVotes(X, y, backend)
+    if clean == "auto" and not voting.shows_wrong_labels():
         return np.zeros(0, np.int64)
-    own, most, _ = ballot.votes(np.arange(len(y)))
-    doubtful = ballot.judged & (_OUTVOTED * own < most)
+    own, most, _ = voting.votes(np.arange(len(y)))
+    doubtful = voting.judged & (_OUTVOTED * own < most)
     return np.flatnonzero(doubtful & (np.bincount(y, ~doubtful) >= 2)[y])
 
 
-class _Ballot:
+class _NeighborVotes:
     def __init__(self, X: Matrix, y: Indices, backend: Backend) -> None:
         self._X, self._y, self._backend = X, y, backend
         self._voters = np.sort(shuffled(len(y))[:_MOST_VOTERS])

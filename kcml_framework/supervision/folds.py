@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
 
-from kcml_framework.support.arrays import Indices, Labels
 from kcml_framework.support.checks import check_count
+from kcml_framework.support.types import Indices, Labels
 
 USUAL_FOLDS = 5
 

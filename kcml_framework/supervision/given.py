@@ -15,8 +15,8 @@ from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision, shuffled
 from kcml_framework.supervision.copies import copies_to_hold_out
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold, make_folds
-from kcml_framework.support.arrays import Indices, Matrix
-from kcml_framework.support.messages import Note
+from kcml_framework.support.messages import value_error
+from kcml_framework.support.types import Indices, Matrix
 
 # Ratings use at most about this many pairs of rows.
 _RATED_PAIRS = 200_000
@@ -119,14 +119,10 @@ class Given(Supervision):
             return make_folds(cv, X, np.zeros(self.n_rows), groups, random, copies=copies)
         groups, n_folds = self._groups(copies), int(USUAL_FOLDS if cv is None else cv)
         if (most := self.most_folds(None)) < n_folds or (most := self.most_folds(groups)) < 2:
-            raise ValueError(
-                Note(
-                    "The constraints can be split into {} independent parts at most, which is "
-                    "too few for {} folds. Give more, or fit {}.",
-                    most,
-                    n_folds,
-                    advised("pairs"),
-                )
+            raise value_error(
+                "The constraints can be split into {} independent parts at most, which is "
+                "too few for {} folds. Give more, or fit {}.",
+                *(most, n_folds, advised("pairs")),
             )
         # Rows that head no constraint would leave a fold with nothing to test.
         rows, everything = np.flatnonzero(np.isin(groups, groups[heads])), np.arange(self.n_rows)
@@ -140,9 +136,8 @@ class Given(Supervision):
         if self.size < _FEWEST_TO_SPLIT:
             return None
         held, kept = np.split(shuffled(self.size), [self.size // _HELD_ONE_IN])
-        return Given(self.constraints[kept], self.n_rows), Given(
-            self.constraints[held], self.n_rows
-        )
+        most, rest = (Given(self.constraints[each], self.n_rows) for each in (kept, held))
+        return most, rest
 
     def most_folds(self, groups: Any, scoring: str = "") -> int:
         groups = self._groups() if groups is None else np.asarray(groups)

@@ -8,8 +8,9 @@ from sklearn.utils import column_or_1d
 
 from kcml_framework.registry import advised
 from kcml_framework.supervision.measurements import refuse_all_distinct, refuse_fractions
-from kcml_framework.support.arrays import Indices, Labels, Mask, Vector, untensored
-from kcml_framework.support.messages import Note
+from kcml_framework.support.arrays import from_tensor
+from kcml_framework.support.messages import value_error
+from kcml_framework.support.types import Indices, Labels, Mask, Vector
 
 #: The label of a row that has none.
 UNLABELLED = -1
@@ -31,12 +32,10 @@ def check_labels(y: Any, n_rows: int) -> tuple[Labels, Indices]:
 def check_classes(classes: Labels, numbers: Indices) -> None:
     """Refuse labels from which no constraint can be made."""
     if len(classes) < 2:
-        raise ValueError(
-            Note(
-                "{y} has only one class ({!r}). A metric is learned by telling classes apart, "
-                "so give rows of at least two.",
-                classes.tolist()[0],
-            )
+        raise value_error(
+            "{y} has only one class ({!r}). A metric is learned by telling classes apart, "
+            "so give rows of at least two.",
+            classes.tolist()[0],
         )
     refuse_all_distinct(classes, len(numbers))
 
@@ -47,13 +46,10 @@ def check_target(y: Any, n_rows: int) -> Vector:
     try:
         numbers = values.astype(np.float64)
     except (TypeError, ValueError):
-        raise ValueError(
-            Note(
-                "{y} must be a number for each row, and holds {!r}. For class labels use a "
-                "method such as {}.",
-                values.tolist()[0],
-                advised("classes"),
-            )
+        raise value_error(
+            "{y} must be a number for each row, and holds {!r}. For class labels use a "
+            "method such as {}.",
+            *(values.tolist()[0], advised("classes")),
         ) from None
     if not np.isfinite(numbers).all():
         raise _missing_label(int(np.argmin(np.isfinite(numbers))), "NaN or infinity")
@@ -69,7 +65,7 @@ def unlabelled_marks(y: Any, n_rows: int, mark: Any = UNLABELLED) -> Mask:
 def _column(y: Any, n_rows: int) -> Labels:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    y = untensored(y)
+    y = from_tensor(y)
     # As an array of text, a list that mixes words with NaN would gain a class called "nan".
     y = np.array(y, object) if isinstance(y, list | tuple) else y
     shape: tuple[int, ...] = getattr(y, "shape", ())
@@ -106,6 +102,4 @@ def _plain_labels(labels: Labels) -> Labels:
 
 
 def _missing_label(row: int, what: str) -> ValueError:
-    return ValueError(
-        Note("{y} contains {} at row {}. Drop the rows that have no label.", what, row)
-    )
+    return value_error("{y} contains {} at row {}. Drop the rows that have no label.", what, row)

@@ -13,7 +13,8 @@ from kcml_framework.model.constraints import Constraints, Doublets
 from kcml_framework.supervision.base import Rating, shuffled
 from kcml_framework.supervision.folds import Fold, make_folds
 from kcml_framework.supervision.given import Given
-from kcml_framework.support.arrays import Indices, Matrix, Vector, first_copies
+from kcml_framework.support.arrays import first_copies
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 #: The scorings look at this many documents for each query.
 DEPTH = 10
@@ -149,8 +150,8 @@ class Matches(Given):
         return X[rows := self.rated_rows()], self.among(rows)
 
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
-        X, known = self.rated_part(X)
-        merits = known.merits(*known.parted(X), known.asked, DEPTH, backend)
+        X, judged = self.rated_part(X)
+        merits = judged.merits(*judged.parted(X), judged.asked, DEPTH, backend)
         return Rating.of(merits[self.scorings[0]])
 
     def parted(self, X: Matrix) -> tuple[Matrix, Matrix]:

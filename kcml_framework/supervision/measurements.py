@@ -5,8 +5,8 @@ from scipy.stats import rankdata
 
 from kcml_framework.model.backends import class_neighbors
 from kcml_framework.registry import advised
-from kcml_framework.support.arrays import Indices, Labels, Matrix
 from kcml_framework.support.messages import Note, Setting
+from kcml_framework.support.types import Indices, Labels, Matrix
 
 TAKEN_AS_TARGET = "The labels look like measurements, so they are a numeric target."
 
@@ -77,8 +77,6 @@ def _continuous(evidence: str) -> ValueError:
             "Unknown label type: {y} looks continuous ({}), and class labels are needed. For a "
             'numeric target use {}, or {scoring:"r2"} to tune or compare. Bin it for other '
             "methods or, if these do name classes, pass {}.",
-            evidence,
-            advised("target"),
-            Setting("categorical", "COLUMN", "y.astype(str)"),
+            *(evidence, advised("target"), Setting("categorical", "COLUMN", "y.astype(str)")),
         )
     )

@@ -12,8 +12,8 @@ from kcml_framework.supervision.labels import UNLABELLED, unlabelled_marks
 from kcml_framework.supervision.matches import Matches
 from kcml_framework.supervision.measurements import MeasurementsError
 from kcml_framework.supervision.target import Target
-from kcml_framework.support.arrays import Matrix
-from kcml_framework.support.messages import Note, warn
+from kcml_framework.support.messages import value_error, warn
+from kcml_framework.support.types import Matrix
 
 # Each kind of supervision in words, and the call that takes it.
 _CALLS = {
@@ -83,15 +83,9 @@ def not_taken(learner: Any, kind: str) -> ValueError:
     """Return the error for supervision that a learner does not take, with what would work."""
     taken, call = _described(learner.takes()[0])
     purpose = {"constraints": "pairs", "matches": "search"}.get(kind, kind)
-    return ValueError(
-        Note(
-            "{} learns from {}, not from {}. Use {}, or a method such as {}.",
-            type(learner).__name__,
-            taken,
-            _CALLS[kind][0],
-            call,
-            advised(purpose),
-        )
+    return value_error(
+        "{} learns from {}, not from {}. Use {}, or a method such as {}.",
+        *(type(learner).__name__, taken, _CALLS[kind][0], call, advised(purpose)),
     )
 
 
@@ -99,27 +93,25 @@ def supervision_for(
     learners: Sequence[Any], y: Any, n_rows: int, scoring: str, mark: Any = None
 ) -> Supervision:
     """Check what several learners are to be scored on: constraints, a target, or labels."""
-    known: Supervision
+    supervision: Supervision
     if isinstance(y, Supervision):
-        known = _of_length(y, n_rows)
+        supervision = _of_length(y, n_rows)
     elif isinstance(y, Constraints):
-        known = Given.of(y, n_rows)
+        supervision = Given.of(y, n_rows)
     elif scoring in Target.scorings:
-        known = Target.of(y, n_rows)
+        supervision = Target.of(y, n_rows)
     else:
-        known = _classes_for(learners, y, n_rows) if mark is None else Classes.of(y, n_rows, mark)
-    if scoring not in known.scorings:
-        raise ValueError(
-            Note(
-                "{scoring:{!r}} does not go with {}. Use one of {}.",
-                scoring,
-                known.kind,
-                known.scorings,
-            )
+        supervision = (
+            _classes_for(learners, y, n_rows) if mark is None else Classes.of(y, n_rows, mark)
         )
-    if mark is not None and not isinstance(known, Classes):
+    if scoring not in supervision.scorings:
+        raise value_error(
+            "{scoring:{!r}} does not go with {}. Use one of {}.",
+            *(scoring, supervision.kind, supervision.scorings),
+        )
+    if mark is not None and not isinstance(supervision, Classes):
         raise ValueError("unlabelled marks rows that have no class, and goes only with classes.")
-    return known
+    return supervision
 
 
 def _classes_for(learners: Sequence[Any], y: Any, n_rows: int) -> Classes:

@@ -5,16 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import roc_curve
 
-from kcml_framework.support.arrays import (
-    LARGE_BLOCK,
-    Indices,
-    Mask,
-    Matrix,
-    Vector,
-    blocks,
-    by_blocks,
-    row_blocks,
-)
+from kcml_framework.support.arrays import LARGE_BLOCK, blocks, by_blocks, row_blocks
+from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
 #: Each scoring, and the name of 1 less its score.
 SCORINGS = {

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.supervision.matches import Matches
-from kcml_framework.support.arrays import LARGE_BLOCK, Matrix, blocks, empty_beside
+from kcml_framework.support.arrays import LARGE_BLOCK, blocks, empty_beside
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.types import Matrix
 from kcml_framework.support.validation import embedding_table, finite_blocks
 
 
@@ -14,10 +15,8 @@ def check_search(
     queries: Any, documents: Any, matches: Any, relevance: Any
 ) -> tuple[Any, Any, Matches]:
     """Check the shapes of queries and documents, and their matches."""
-    queries, documents = (
-        embedding_table(queries, "queries"),
-        embedding_table(documents, "documents"),
-    )
+    queries = embedding_table(queries, "queries")
+    documents = embedding_table(documents, "documents")
     if queries.shape[1] != documents.shape[1]:
         raise ValueError(
             f"The queries have {queries.shape[1]} columns and the documents {documents.shape[1]}. "
@@ -33,8 +32,8 @@ def stack_search(
 
     Equal rows become one, so that a copy of a match is no negative and no copy is held out.
     """
-    queries, documents, known = check_search(queries, documents, matches, relevance)
-    shape = (known.n_rows, queries.shape[1])
+    queries, documents, judged = check_search(queries, documents, matches, relevance)
+    shape = (judged.n_rows, queries.shape[1])
     require_memory(
         4 * shape[0] * shape[1],
         f"Holding {shape[0]:,} queries and documents of {shape[1]:,} columns",
@@ -42,16 +41,16 @@ def stack_search(
     )
     X = empty_beside(documents, shape, np.float32)
     for name, given, part in zip(
-        ("queries", "documents"), (queries, documents), known.parted(X), strict=True
+        ("queries", "documents"), (queries, documents), judged.parted(X), strict=True
     ):
         for block, rows in finite_blocks(given, name, np.float32):
             part[block] = rows
-    kept, known = known.merged(X)
+    kept, judged = judged.merged(X)
     if len(kept) < 2:
         raise ValueError("There is only one document, so nothing can be ranked. Give more.")
     if len(kept) < len(documents):
         # Each row moves up, so a block overwrites no row that is still to be moved.
-        stacked = known.parted(X)[1]
+        stacked = judged.parted(X)[1]
         for block in blocks(len(kept), LARGE_BLOCK // X.shape[1]):
             stacked[block] = stacked[kept[block]]
-    return X[: known.n_rows], known
+    return X[: judged.n_rows], judged

@@ -13,8 +13,8 @@ from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.copies import copies_to_hold_out, nearest_others
 from kcml_framework.supervision.folds import Fold, make_folds
 from kcml_framework.supervision.labels import check_target
-from kcml_framework.support.arrays import Indices, Labels, Matrix, Vector
-from kcml_framework.support.messages import Note
+from kcml_framework.support.messages import counted, value_error
+from kcml_framework.support.types import Indices, Labels, Matrix, Vector
 
 # One neighbour's value is too noisy a prediction to rate a distance by.
 _RATED_NEIGHBORS = 5
@@ -39,14 +39,10 @@ class Target(Supervision):
         """Check a user's target."""
         values = check_target(y, n_rows)
         if values.min() == values.max():
-            raise ValueError(
-                Note(
-                    "{y} has one value ({:g}) in {} sample{}, so there is nothing to learn. "
-                    "Give a target that varies.",
-                    values[0],
-                    n_rows,
-                    "s" * (n_rows > 1),
-                )
+            raise value_error(
+                "{y} has one value ({:g}) in {}, so there is nothing to learn. Give a target that "
+                "varies.",
+                *(values[0], counted(n_rows, "sample")),
             )
         return cls(values)
 

@@ -1,8 +1,8 @@
-"""Names for arrays, and the few operations on them that several layers need."""
+"""The few operations on arrays that several layers need."""
 
 import hashlib
 from collections.abc import Callable
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,18 +10,13 @@ from numpy.typing import NDArray
 from kcml_framework.support.checks import import_extra
 from kcml_framework.support.linalg import eigh, svd
 from kcml_framework.support.threads import parallel_map, parallel_run
+from kcml_framework.support.tolerances import ASYMMETRY, SUM_ROUNDING
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 #: Entries in a block that is converted or copied only to bound the memory that this takes.
 LARGE_BLOCK = 2**22
 
-Vector: TypeAlias = NDArray[np.floating[Any]]
-Matrix: TypeAlias = NDArray[np.floating[Any]]
-Indices: TypeAlias = NDArray[np.integer[Any]]
-Mask: TypeAlias = NDArray[np.bool_]
-Labels: TypeAlias = NDArray[Any]
 
-# An eigenvalue of a matrix with a unit diagonal is known to about this much for each row.
-_ROUNDING = 1e-13
 # Principal directions are found from at most this many rows, and exactly up to this size.
 _PRINCIPAL_ROWS = 10_000
 _EXACT_SIZE = 256
@@ -52,10 +47,10 @@ def namespace(array: Any) -> Any:
     return import_extra("array_api_compat", "gpu", "A device").array_namespace(array)
 
 
-def untensored(values: Any) -> Any:
+def from_tensor(values: Any) -> Any:
     """Return a PyTorch tensor, or a list of them, as NumPy arrays; anything else as it is."""
     if isinstance(values, list | tuple) and len(values) and hasattr(values[0], "detach"):
-        return [untensored(value) for value in values]
+        return [from_tensor(value) for value in values]
     if not hasattr(values, "detach"):
         return values
     tensor = values.detach().cpu().to_dense()
@@ -69,16 +64,16 @@ def precision_of(X: Matrix) -> Any:
     return np.float32 if X.dtype == np.float32 and X.size > _BLOCK_ENTRIES else np.float64
 
 
-def held(X: Any) -> Matrix:
+def contiguous_rows(X: Any) -> Matrix:
     """Return rows as the kernels take them: contiguous, in the type of :func:`precision_of`."""
     X = np.asarray(X)
     return np.ascontiguousarray(X, precision_of(X))
 
 
-def kept(X: Any) -> Matrix:
-    """Like :func:`held`, but rows that are on a device stay there."""
+def contiguous_or_resident(X: Any) -> Matrix:
+    """Like :func:`contiguous_rows`, but rows that are on a device stay there."""
     rows: Matrix = as_rows(X, precision_of(as_rows(X)))
-    return rows if isinstance(rows, ResidentRows) else held(rows)
+    return rows if isinstance(rows, ResidentRows) else contiguous_rows(rows)
 
 
 def empty_beside(X: Matrix, shape: tuple[int, ...], dtype: Any) -> Matrix:
@@ -126,6 +121,11 @@ def symmetric_part(M: Matrix) -> Matrix:
     return (M + M.T) / 2
 
 
+def is_symmetric(M: Matrix) -> bool:
+    """Say whether a user's matrix is square, and symmetric but for rounding."""
+    return M.ndim == 2 and M.shape == M.T.shape and abs(M - M.T).max() <= ASYMMETRY * abs(M).max()
+
+
 def positive_part(M: Matrix) -> Matrix:
     """Return the nearest PSD matrix: symmetric ``M`` with its negative eigenvalues set to zero.
 
@@ -150,7 +150,7 @@ def psd_factor(M: Matrix) -> Matrix:
     sizes = np.sqrt(np.maximum(np.abs(np.diag(M)), 1e-60 * np.abs(M).max()))
     sizes = np.where(used, sizes, 1.0)
     values, vectors = eigh(M / sizes / sizes[:, None])
-    if values[0] < -_ROUNDING * len(M):
+    if values[0] < -SUM_ROUNDING * len(M):
         sizes = np.ones(len(M))
         values, vectors = eigh(M)
     factor: Matrix = (vectors * np.sqrt(np.maximum(values, 0.0))).T * (sizes * used)

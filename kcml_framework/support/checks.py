@@ -7,7 +7,7 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
-from kcml_framework.support.messages import Note, Setting
+from kcml_framework.support.messages import Setting, value_error
 
 
 def check_number(name: str, value: Any, *, zero: bool = False, negative: bool = False) -> None:
@@ -51,4 +51,17 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
 
 
 def _must_be(name: str, wanted: str, value: object) -> ValueError:
-    return ValueError(Note("{} must be {}, got {!r}.", Setting(name), wanted, value))
+    return value_error("{} must be {}, got {!r}.", Setting(name), wanted, value)
+
+
+def estimators_in(value: object) -> list[Any]:
+    """Return a fitted estimator, and those that it holds, such as a pipeline's steps."""
+    # Wrappers share no name for what they have fitted, so look through all their attributes.
+    waiting, found = [value], dict[int, Any]()
+    while waiting:
+        if isinstance(item := waiting.pop(), list | tuple | dict):
+            waiting += reversed(item.values() if isinstance(item, dict) else item)
+        elif hasattr(item, "fit") and not isinstance(item, type) and id(item) not in found:
+            found[id(item)] = item
+            waiting.append(getattr(item, "__dict__", None))
+    return list(found.values())

@@ -1,14 +1,17 @@
-"""Writing a file so that an interrupted run leaves the old one whole."""
+"""Writing a file so that an interrupted run leaves the old one whole, and values for JSON."""
 
+import math
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-PathLike = str | os.PathLike[str]
+import numpy as np
+
+from kcml_framework.support.types import PathLike
 
 
 @contextmanager
@@ -35,3 +38,20 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def as_json(value: Any) -> Any:
+    """Reduce a value to what strict JSON holds. A number that is not finite becomes None."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, dict):
+        return {str(key): as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_json(item) for item in value]
+    if isinstance(value, np.ndarray):
+        return f"array of shape {value.shape}"
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if value is None or isinstance(value, str | int):
+        return value
+    return " ".join(repr(value).split())

@@ -82,6 +82,11 @@ def note_of(message: str | BaseException) -> Note:
     return next((each for each in given if isinstance(each, Note)), Note("{}", message))
 
 
+def value_error(template: str, *values: object) -> ValueError:
+    """Return a ``ValueError`` whose message is this :class:`Note`."""
+    return ValueError(Note(template, *values))
+
+
 def announce(*notes: str) -> None:
     """Log these notes, or print them in a command, without waiting for the work to end."""
     for note in notes:
@@ -108,3 +113,8 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 def collected_warnings() -> AbstractContextManager[list[Warning]]:
     """Within the block, and in this thread alone, list what :func:`warn` is given instead."""
     return set_within(cast(ContextVar[list[Warning]], _COLLECTED), [])
+
+
+def counted(count: int, noun: str) -> str:
+    """Put a count before its noun: ``1 row``, ``2 rows``."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

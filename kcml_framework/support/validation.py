@@ -9,15 +9,14 @@ from sklearn.utils import check_array
 
 from kcml_framework.support.arrays import (
     LARGE_BLOCK,
-    Indices,
-    Matrix,
     ResidentRows,
     as_rows,
     blocks,
     first_copies,
-    untensored,
+    from_tensor,
 )
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.types import Indices, Matrix
 
 #: What scikit-learn's validation should let through, for :func:`dense_finite` to finish.
 LENIENT: dict[str, Any] = {
@@ -29,7 +28,7 @@ LENIENT: dict[str, Any] = {
 
 def check_rows(X: Any) -> Matrix:
     """Return X as a dense, finite array of float32 or float64."""
-    rows = X if isinstance(X, ResidentRows) else check_array(untensored(X), **LENIENT)
+    rows = X if isinstance(X, ResidentRows) else check_array(from_tensor(X), **LENIENT)
     return dense_finite(rows, getattr(X, "columns", None))
 
 
@@ -57,7 +56,7 @@ def dense_finite(X: Any, names: Any = None) -> Matrix:
 
 def check_tuples(tuples: Any, width: int, n_features: int | None = None) -> Matrix:
     """Return pairs or triplets of points as a finite float64 array of shape (N, width, d)."""
-    points = np.asarray(untensored(tuples), np.float64)
+    points = np.asarray(from_tensor(tuples), np.float64)
     if points.ndim != 3 or points.shape[1] != width or n_features not in (None, points.shape[2]):
         raise ValueError(
             f"Expected points in an array of shape (N, {width}, {n_features or 'd'}), got shape "
@@ -84,7 +83,7 @@ def distinct_rows(points: Matrix) -> tuple[Matrix, Indices]:
 
 def embedding_table(X: Any, name: str) -> Any:
     """Return rows of numbers, unconverted if they are an array: it may be huge, or on disk."""
-    X = untensored(X)
+    X = from_tensor(X)
     if (
         isinstance(X, np.ndarray | ResidentRows)
         and X.ndim == 2

@@ -10,13 +10,6 @@ from kcml_framework.tables.training import read_training
 from kcml_framework.tables.writing import write_table
 
 __all__ = [
-    "Dataset",
-    "Encoding",
-    "ReadOptions",
-    "TableError",
-    "read_for_model",
-    "read_pairs",
-    "read_training",
-    "read_triplets",
-    "write_table",
-]
+    "Dataset", "Encoding", "ReadOptions", "TableError", "read_for_model", "read_pairs",
+    "read_training", "read_triplets", "write_table",
+]  # fmt: skip

@@ -7,8 +7,9 @@ from typing import NamedTuple, TextIO
 
 import numpy as np
 
+from kcml_framework.support.messages import counted
 from kcml_framework.tables.cells import Text, tidy
-from kcml_framework.tables.errors import CellError, counted, quoted
+from kcml_framework.tables.errors import CellError, quoted
 from kcml_framework.tables.frames import EXACT_BELOW
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Cells, RawColumn, Table

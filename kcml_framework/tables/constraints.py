@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.model.constraints import Constraints, Doublets, Triplets
-from kcml_framework.support.files import PathLike
+from kcml_framework.support.messages import counted
+from kcml_framework.support.types import PathLike
 from kcml_framework.tables.cells import Row, category_key, is_number, to_number
 from kcml_framework.tables.dataset import Dataset
-from kcml_framework.tables.errors import TableError, counted, quoted
+from kcml_framework.tables.errors import TableError, quoted
 from kcml_framework.tables.formats import Source
 
 _WORDS = {"same": True, "similar": True, "different": False, "dissimilar": False}
@@ -29,7 +30,7 @@ def read_pairs(
 ) -> tuple[Any, Any]:
     """Return pairs of positions in ``dataset.X`` and, if the file says, whether each is similar."""
     meaning = "two rows and whether they are similar"
-    listing = _Listing(path, dataset, rows_by, meaning, need_verdicts)
+    listing = _TupleLines(path, dataset, rows_by, meaning, need_verdicts)
     first = [category_key(cell) for cell in listing.rows[0].cells]
     # Above a verdict that could not be a heading, unknown IDs are a pair, which is to be refused.
     heading = first[-1] in _WORDS or first[-1] not in _VERDICTS
@@ -48,7 +49,7 @@ def read_triplets(
     path: PathLike, dataset: Dataset, header: bool | None = None, rows_by: str | None = None
 ) -> Any:
     """Return an anchor, a nearer row and a farther row for each line, as positions in ``X``."""
-    listing = _Listing(path, dataset, rows_by, "an anchor, a row like it and a row unlike it")
+    listing = _TupleLines(path, dataset, rows_by, "an anchor, a row like it and a row unlike it")
     first = listing.rows[0].cells
     header = listing.has_header(header, not any(map(listing.could_name_row, first)))
     positions, names = listing.positions(listing.rows[header:], 3), list(map(category_key, first))
@@ -87,7 +88,7 @@ class TupleFile:
         return Triplets(read_triplets(self.triplets, *how)) if self.triplets else None
 
 
-class _Listing:
+class _TupleLines:
     """A file's rows without its titles and comments, and the rows of the data that they name."""
 
     def __init__(

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kcml_framework.support.arrays import Labels
-from kcml_framework.support.messages import Note
+from kcml_framework.support.messages import Note, counted
+from kcml_framework.support.types import Labels
 from kcml_framework.tables.cells import Text, category_key, is_gap, tidy, to_number
 from kcml_framework.tables.encoding import Column, Encoding
-from kcml_framework.tables.errors import counted, listed, quoted, require_room
+from kcml_framework.tables.errors import listed, quoted, require_room
 from kcml_framework.tables.table import Table
 
 # At most 18 digits fit an int64. A leading zero marks a code, which stays text.

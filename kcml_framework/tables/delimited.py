@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from kcml_framework.support.messages import counted
 from kcml_framework.tables.cells import GAP_WORDS, Row, Text, folded, is_word, marks_shown, tidy
-from kcml_framework.tables.errors import TableError, counted, listed, quoted, require_room
+from kcml_framework.tables.errors import BYTES_PER_CELL, TableError, listed, quoted, require_room
 from kcml_framework.tables.header import Layout
 from kcml_framework.tables.lines import Lines
 from kcml_framework.tables.options import ReadOptions
@@ -19,8 +20,6 @@ from kcml_framework.tables.vectors import written_vectors
 
 # Enough rows to outvote titles and to show each column's kind; fewer, if they have many cells.
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 12, 200, 20_000
-# A number is held as parsed, in X, and in X with its gaps.
-_BYTES_PER_CELL = 24
 _TOTALS = ("total", "totals", "grand total", "sum")
 # A code, whose spelling would be lost in a number.
 _CODE = re.compile(r"\s*(0\d|\d{16})")
@@ -32,13 +31,15 @@ _SPLIT = "Correct it, name the separator with --delimiter, or leave out titles w
 def delimited_table(lines: Lines, size: int, options: ReadOptions, notes: list[str]) -> Table:
     """Read a text of about ``size`` characters."""
     if not (rows := list(islice(lines.rows(), _FEWEST_ROWS))):
-        raise TableError(f"{lines.name} has no rows{' after --skip-rows' * bool(lines.skipped)}.")
+        raise TableError(
+            f"{lines.name} has no rows{' after --skip-rows' if lines.skipped else ''}."
+        )
     count = min(max(_MOST_CELLS // len(rows[-1].cells), _FEWEST_ROWS), _MOST_ROWS)
     layout = Layout(rows := list(islice(lines.rows(), count)), lines.name, options)
     first, named = layout.first_row()
     header, rows, titles = rows[first], rows[first + named :], rows[:first]
     cells = [cell for row in rows for cell in row.cells]
-    require_room(_BYTES_PER_CELL * size * len(cells) / (len(",".join(cells)) + 1), lines.name)
+    require_room(BYTES_PER_CELL * size * len(cells) / (len(",".join(cells)) + 1), lines.name)
     if titles:
         notes.append(f"Skipped titles or comments: line {listed(row.line for row in titles)}.")
     if named and rows and layout.holds_units(first + 1):
@@ -115,11 +116,8 @@ class _Body:
         columns = [found[column] for column in range(self._width)]
         texts = [column for column in columns if isinstance(column, Text)]
         # A short line leaves the last column empty.
-        short = (
-            "" in columns[-1].values
-            if isinstance(columns[-1], Text)
-            else np.isnan(columns[-1]).any()
-        )
+        last = columns[-1]
+        short = "" in last.values if isinstance(last, Text) else np.isnan(last).any()
         odd = any(_ODD.search("\0".join(["", *text.values, ""])) for text in texts)
         count = len(texts[0].codes if texts else columns[0])
         if short or odd or not count:
@@ -180,13 +178,8 @@ class _Body:
                 )
             else:
                 list(islice(stream, self._start - 1))
-                frame = pd.read_csv(
-                    stream,
-                    usecols=columns,
-                    skiprows=self._others,
-                    nrows=len(self.numbers),
-                    **settings,
-                )
+                rows = {"skiprows": self._others, "nrows": len(self.numbers)}
+                frame = pd.read_csv(stream, usecols=columns, **rows, **settings)
         if columns and len(frame) != len(self.numbers):
             raise TableError(f"{lines.name}: a stray quotation mark joins lines. Remove it.")
         cells = {place: np.asarray(each) for place, each in frame.items()}

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcml_framework.support.files import PathLike
+from kcml_framework.support.messages import counted
+from kcml_framework.support.types import PathLike
 from kcml_framework.tables import kinds
 from kcml_framework.tables.cells import name_key, tidy
 from kcml_framework.tables.encoding import Column, Encoding
-from kcml_framework.tables.errors import TableError, counted, listed, quoted
+from kcml_framework.tables.errors import TableError, listed, quoted
 from kcml_framework.tables.formats import Source
 from kcml_framework.tables.numeric import read_numbers
 from kcml_framework.tables.options import ReadOptions

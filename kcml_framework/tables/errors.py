@@ -4,6 +4,9 @@ from collections.abc import Iterable
 
 from kcml_framework.support.memory import require_memory
 
+# A number is held as parsed, in X, and in X with its gaps.
+BYTES_PER_CELL = 24
+
 # Enough to recognise the values, few enough to keep a message to a line or two.
 MOST_LISTED = 8
 LONGEST_QUOTE = 60
@@ -36,11 +39,6 @@ def listed(values: Iterable[str | int]) -> str:
     items = [quoted(value) if isinstance(value, str) else str(value) for value in values]
     rest = f" and {len(items) - MOST_LISTED} more" if len(items) > MOST_LISTED else ""
     return ", ".join(items[:MOST_LISTED]) + rest
-
-
-def counted(count: int, noun: str) -> str:
-    """Put a count before its noun: ``1 row``, ``2 rows``."""
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def require_room(n_bytes: float, source: str) -> None:

@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from kcml_framework.support.files import PathLike
+from kcml_framework.support.types import PathLike
 from kcml_framework.tables import libraries
 from kcml_framework.tables.arff import arff_table
 from kcml_framework.tables.cells import Row
@@ -79,7 +79,7 @@ class Source:
         table = self.table(ReadOptions())
         columns = zip(*(table.text(n).cells() for n in range(len(table.names))), strict=True)
         rows = [Row(line, list(cells)) for line, cells in enumerate(columns, 1)]
-        return [Row(0, table.names)] * table.has_header + rows
+        return [Row(0, table.names), *rows] if table.has_header else rows
 
     def _kind(self, options: ReadOptions, notes: list[str]) -> tuple[str, Lines | None]:
         known, lines, size = (_SIGNATURES | _FOREIGN).items(), None, self._size

@@ -73,7 +73,7 @@ class Layout:
         return dashed and marks <= {"", "1", *_DASHES} and not recurring
 
     def _words_and_numbers(self, row: Row) -> tuple[int, int]:
-        cells = [""] * (len(row.cells) == self.width - 1) + row.cells + [""] * self.width
+        cells = ([""] if len(row.cells) == self.width - 1 else []) + row.cells + [""] * self.width
         judged = [(test, cells[column]) for column, test in self._typed.items()]
         return sum(self._is_word(*each) for each in judged), sum(
             test(cell) for test, cell in judged

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.supervision.measurements import mostly_distinct
-from kcml_framework.support.arrays import Labels
+from kcml_framework.support.types import Labels
 from kcml_framework.tables.cells import Text, folded, is_gap, is_number, is_numeric_gap, tidy
 from kcml_framework.tables.dates import DATE
 from kcml_framework.tables.table import Table, default_name

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.tables.errors import TableError, listed, require_room
+from kcml_framework.tables.errors import BYTES_PER_CELL, TableError, listed, require_room
 from kcml_framework.tables.frames import EXACT_BELOW, frame_table, from_arrow
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import RawColumn, Table
 
-_BYTES_PER_CELL = 24
 # The ".0" after a whole number that is too long for a float to hold exactly.
 _IDLE_POINT = re.compile(r"\.0(?<=\d{16}\.0)(?=\s*[,}])")
 
@@ -23,7 +22,7 @@ def _parquet(stream: Any, name: str, options: ReadOptions) -> Table:
     about = (file := ParquetFile(stream)).metadata
     groups = map(about.row_group, range(about.num_row_groups))
     count = sum(group.column(n).num_values for group in groups for n in range(about.num_columns))
-    require_room(_BYTES_PER_CELL * count, name)
+    require_room(BYTES_PER_CELL * count, name)
     return frame_table(from_arrow(file.read()), name, options)
 
 
@@ -51,7 +50,7 @@ def _libsvm(stream: Any, name: str, options: ReadOptions) -> Table:
         int(each[6:]) for each in options.expected if each[:6] == "index " and each[6:].isdigit()
     ]
     numbers = range(min([1, *own, X.indices.min()]), max([X.shape[1] - 1, *own]) + 1)
-    require_room(_BYTES_PER_CELL * len(y) * len(numbers), name)
+    require_room(BYTES_PER_CELL * len(y) * len(numbers), name)
     X.resize(len(y), numbers.stop)
     dense = X.T.toarray()
     columns = [RawColumn.of(f"index {number}", dense[number]) for number in numbers]

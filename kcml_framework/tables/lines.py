@@ -107,6 +107,6 @@ class Lines:
         marks = list("\t;|" if decimals else "\t;|,")
         # Spaces and commas occur inside cells, so they separate only where tabs or marks do not.
         everywhere = [mark for mark in marks if all(mark in line for line in lines)]
-        marks = ["\t"] if "\t" in everywhere else marks + [" "] * (not everywhere)
+        marks = ["\t"] if "\t" in everywhere else marks if everywhere else [*marks, " "]
         dialect = Detector().detect("".join(lines), delimiters=marks) if lines else None
         return (dialect and dialect.delimiter) or ","

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.support.messages import Note
+from kcml_framework.support.messages import Note, counted
 from kcml_framework.tables.cells import is_gap
 from kcml_framework.tables.dataset import Dataset, assemble, category_codes, read_labels
 from kcml_framework.tables.encoding import Column, Encoding
-from kcml_framework.tables.errors import TableError, counted, listed, quoted
+from kcml_framework.tables.errors import TableError, listed, quoted
 from kcml_framework.tables.formats import Source, TableLike, open_table
 from kcml_framework.tables.kinds import is_named_id, kind_of
 from kcml_framework.tables.numeric import date_order, read_days, read_numbers
@@ -93,7 +93,7 @@ def _by_name(table: Table, encoding: Encoding, free: list[int], options: ReadOpt
     loose = usable - {index for name, index in found.items() if name in spelled}
     places = {n: i for n, i in found.items() if i in loose or (n in spelled and i in usable)}
     if absent := [column.name for column in encoding.features if column.name not in places]:
-        skip = f" and --skip-rows {table.lines[0] - 1}" * (table.lines[0] > 1)
+        skip = f" and --skip-rows {table.lines[0] - 1}" if table.lines[0] > 1 else ""
         raise TableError(
             f"{table.source} lacks {counted(len(absent), 'column')} that the model needs: "
             f"{listed(absent)}. It has {listed(table.names[index] for index in free)}. Add or "

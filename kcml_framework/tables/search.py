@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from kcml_framework.support.arrays import Indices, Vector
-from kcml_framework.support.files import PathLike
+from kcml_framework.support.messages import counted
+from kcml_framework.support.types import Indices, PathLike, Vector
 from kcml_framework.tables.cells import Row, is_number, tidy
 from kcml_framework.tables.embeddings import Embeddings
-from kcml_framework.tables.errors import TableError, counted, quoted
+from kcml_framework.tables.errors import TableError, quoted
 from kcml_framework.tables.formats import Source
 
 # For each number of cells in a line: where the query and the document are. A relevance is last.

@@ -151,11 +151,8 @@ class Table:
     def find_all(self, references: Sequence[str], flag: str) -> set[int]:
         """The columns given by several references. A vector's name gives all its dimensions."""
         vectors = {name_key(name): places for name, places in self.vectors.items()}
-        return {
-            place
-            for reference in references
-            for place in vectors.get(name_key(reference)) or [self.find(reference, flag)]
-        }
+        found = (vectors.get(name_key(each)) or [self.find(each, flag)] for each in references)
+        return {place for places in found for place in places}
 
     def _row(self, row: int) -> str:
         return f"{self.source}, {'row' if self.separator is None else 'line'} {self.lines[row]}"
@@ -163,11 +160,8 @@ class Table:
     @cached_property
     def _places(self) -> dict[Callable[[str], str], dict[str, list[int]]]:
         """The columns by each form of their names, from the strictest to the loosest."""
-        forms: dict[Callable[[str], str], dict[str, list[int]]] = {
-            str: {},
-            folded: {},
-            name_key: {},
-        }
+        forms: dict[Callable[[str], str], dict[str, list[int]]]
+        forms = {str: {}, folded: {}, name_key: {}}
         for simplify, places in forms.items():
             for place, name in enumerate(self.names):
                 places.setdefault(simplify(name), []).append(place)

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from kcml_framework.support.messages import counted
 from kcml_framework.support.threads import parallel_map
 from kcml_framework.tables import kinds
 from kcml_framework.tables.cells import Text
 from kcml_framework.tables.dataset import Dataset, assemble, category_codes, read_labels, spellings
 from kcml_framework.tables.encoding import REMEMBERED, Column, Encoding
-from kcml_framework.tables.errors import MOST_LISTED, TableError, counted, listed, quoted
+from kcml_framework.tables.errors import MOST_LISTED, TableError, listed, quoted
 from kcml_framework.tables.formats import TableLike, open_table
 from kcml_framework.tables.numeric import date_order, read_days, read_numbers
 from kcml_framework.tables.options import ReadOptions
@@ -32,7 +33,7 @@ def read_training(
 ) -> Dataset:
     """Read a table to fit on. ``label`` is a target if ``numeric`` or, if None, if it looks so."""
     table, digest = open_table(path, options)
-    place, survey = table.find_label(label), _Survey(table, options)
+    place, survey = table.find_label(label), _ColumnRoles(table, options)
     if (y := survey.labels(place, numeric)) is None and need_label:
         known = f" Its columns are {listed(table.names)}." if table.has_header else ""
         raise TableError(
@@ -47,7 +48,7 @@ def read_training(
         except TableError as fault:
             faults[f"--drop {table.columns[index].vector or index + 1}"] = str(fault)
     if faults:
-        every = [f"To leave them all out: {' '.join(faults)}"] * (len(faults) > 1)
+        every = [f"To leave them all out: {' '.join(faults)}"] if len(faults) > 1 else []
         raise TableError("\n".join([*list(faults.values())[:MOST_LISTED], *every]))
     measured, each = survey.measured, parallel_map if len(table.lines) > _LONG else map
     for index, median in zip(measured, each(_median, list(measured.values())), strict=True):
@@ -74,7 +75,7 @@ def _median(values: Any) -> float:
     return float((given[: len(given) - half].max() + given[half]) / 2)
 
 
-class _Survey:
+class _ColumnRoles:
     """Decides each column's role, and gathers the labels, features and IDs."""
 
     def __init__(self, table: Table, options: ReadOptions) -> None:
@@ -180,7 +181,8 @@ class _Survey:
             )
         # A gap may mean "has none", so it is a category too, and is what an unknown one becomes.
         gapped = len(usual) < len(set(text.values))
-        encoded = Column(table.names[column], "category", ("",) * gapped + categories, exact=exact)
+        categories = ("", *categories) if gapped else categories
+        encoded = Column(table.names[column], "category", categories, exact=exact)
         self.blocks.append(codes := category_codes(text, encoded, self.missing))
         counts = np.bincount(codes.astype(np.int64))
         fill = np.eye(1, len(counts))[0] if gapped else counts / counts.sum()

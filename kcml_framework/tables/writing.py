@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kcml_framework.support.arrays import blocks
-from kcml_framework.support.files import PathLike, replacing
+from kcml_framework.support.files import replacing
+from kcml_framework.support.types import PathLike
 from kcml_framework.tables.errors import TableError
 from kcml_framework.tables.table import distinct_names
 

@@ -10,7 +10,7 @@ from kcml_framework.model.constraints import Constraints, Doublets, Triplets
 from kcml_framework.model.lists import Lists
 from kcml_framework.model.part import Part, checked
 from kcml_framework.model.regularizer import Regularizer
-from kcml_framework.support.arrays import Indices, Matrix
+from kcml_framework.support.types import Indices, Matrix
 
 # The step of finite differences, and the error that they and conic solvers are allowed.
 STEP = 1e-6

@@ -7,7 +7,7 @@ import numpy as np
 
 from kcml_framework.model.lists import Lists, PairLists
 from kcml_framework.model.loss import ListLoss, Loss
-from kcml_framework.support.arrays import Matrix, Vector
+from kcml_framework.support.types import Matrix, Vector
 from kcml_framework.testing._shared import (
     LOOSE,
     NUDGES,
@@ -33,11 +33,8 @@ def check_loss(loss: Loss) -> None:
     if isinstance(loss, ListLoss):
         _check_list_loss(loss)
         return
-    accepted = [
-        listed
-        for listed in constraint_sets().values()
-        if not isinstance(listed, Lists) and not loss.refusal(listed)
-    ]
+    single = (each for each in constraint_sets().values() if not isinstance(each, Lists))
+    accepted = [each for each in single if not loss.refusal(each)]
     require(loss, accepted, "it refuses triplets, doublets and bounded doublets alike")
     levels = np.unique(np.concatenate([listed.targets(1.0) for listed in accepted]))
     targets = np.repeat(levels, 41)

@@ -9,7 +9,7 @@ from kcml_framework.model.lists import LazyLists, TargetLists
 from kcml_framework.model.miner import Miner
 from kcml_framework.model.operator import ConstraintOperator
 from kcml_framework.supervision.matches import Matches
-from kcml_framework.support.arrays import Matrix
+from kcml_framework.support.types import Matrix
 from kcml_framework.testing._shared import N_FEATURES, check_estimator, require, sample_data
 
 

@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 
 from kcml_framework.model.regularizer import Binding, PSDMode, Regularizer
-from kcml_framework.support.arrays import Matrix, positive_part, symmetric_part
+from kcml_framework.support.arrays import positive_part, symmetric_part
+from kcml_framework.support.types import Matrix
 from kcml_framework.testing._shared import (
     LOOSE,
     N_FEATURES,

@@ -55,31 +55,20 @@ def _check_answer(solver: Solver, problem: Problem, answer: Any, optimum: float,
     require(solver, fits, f"M and bias must have the shapes {shapes} ({case})")
     equal(solver, f"M is not symmetric ({case})", answer.M, answer.M.T, TIGHT)
     if problem.constrained:
-        at_most(
-            solver,
-            f"M is not PSD ({case})",
-            0.0,
-            np.linalg.eigvalsh(problem.space.matrix(answer.M))[0],
-            STEP,
-        )
+        least = np.linalg.eigvalsh(problem.space.matrix(answer.M))[0]
+        at_most(solver, f"M is not PSD ({case})", 0.0, least, STEP)
     objective = problem.objective(answer.M, answer.bias)
     equal(solver, f"solve missed the optimum ({case})", objective, optimum, 10 * _SOLVER_TOL)
 
 
 def _problems() -> dict[str, Problem]:
-    X, sets = sample_data()[0], constraint_sets()
-    return {
-        f"{regularizer} and {loss} on {kind}, psd={psd!r}, structure={space.structure!r}": Problem(
-            X,
-            sets[kind],
-            resolve("regularizer", regularizer),
-            resolve("loss", loss),
-            psd=psd,
-            space=space,
-        )
-        for regularizer, loss, kind, psd in preset("solver_checks")
-        for space in (FullSpace(N_FEATURES), DiagonalSpace(N_FEATURES))
-    }
+    X, sets, problems = sample_data()[0], constraint_sets(), {}
+    for regularizer, loss, kind, psd in preset("solver_checks"):
+        for space in (FullSpace(N_FEATURES), DiagonalSpace(N_FEATURES)):
+            name = f"{regularizer} and {loss} on {kind}, psd={psd!r}, structure={space.structure!r}"
+            parts = resolve("regularizer", regularizer), resolve("loss", loss)
+            problems[name] = Problem(X, sets[kind], *parts, psd=psd, space=space)
+    return problems
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""The tuner and ``compare`` on every kind of supervision, and the tuner's race."""
+"""The tuner and ``compare`` on every kind of supervision, and the tuner's halving."""
 
 import itertools
 from types import SimpleNamespace
@@ -21,7 +21,7 @@ from kcml_framework import (
     equal_error_rate,
     pair_roc_auc,
 )
-from kcml_framework.evaluation import candidates, race, tuning
+from kcml_framework.evaluation import candidates, halving, tuning
 from kcml_plugins.methods import RCA, PriorSVM
 
 pytestmark = pytest.mark.filterwarnings("ignore::kcml_framework.SmallClassWarning")
@@ -192,7 +192,7 @@ def test_the_start_is_kept_when_nothing_beats_it():
 
 @pytest.mark.parametrize("kind", ["classes", "triplets"])
 def test_on_many_cases_most_candidates_see_only_a_part_of_them(monkeypatch, kind):
-    monkeypatch.setattr(race, "MANY_CASES", 50)
+    monkeypatch.setattr(halving, "MANY_CASES", 50)
     X, y = people(80, 2) if kind == "triplets" else people(8, 20)
     model = MetricLearnerCV(cv=3, scales=["global"])
     model.fit(X, y) if kind == "classes" else model.fit_constraints(X, constraints_of(kind))

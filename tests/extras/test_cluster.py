@@ -11,8 +11,7 @@ from sklearn.base import clone
 
 from cases import blobs, search
 from kcml_framework import Loss, MetricLearner, MetricLearnerCV, TooLargeError
-from kcml_framework.compute import cluster, shards
-from kcml_framework.compute import workers as crew
+from kcml_framework.compute import cluster, shards, workers
 from kcml_framework.extend import backend_for
 from kcml_plugins.methods import LMNN, NCA, DoubletSVM, SearchAdapter, TripletSVM
 
@@ -78,10 +77,10 @@ class TestOnACluster:
             "nearest_by_cosine": (Q, D, 4),
         }
         for name, arguments in searches.items():
-            before = backend.crew.bytes_moved
+            before = backend.workers.bytes_moved
             found, expected = (getattr(each, name)(*arguments) for each in (backend, backend_for()))
             np.testing.assert_equal(found, expected)
-            assert backend.crew.bytes_moved > before
+            assert backend.workers.bytes_moved > before
         arguments = (X, Y, np.full(len(X), 20.0))
         found, expected = (
             each.close_pairs(*arguments, np.inf) for each in (backend, backend_for())
@@ -98,7 +97,7 @@ class TestOnACluster:
         self, learner, data, backend, monkeypatch
     ):
         size, tables, steps = data[0].shape[1], [], []
-        order, forces = crew._Hand._order, shards.ShardedSite.forces
+        order, forces = workers._Hand._order, shards.ShardedEvaluator.forces
 
         def watched_order(hand, job):
             if isinstance(job, np.ndarray) and job.shape[1:] == (size,) and len(job) > size:
@@ -106,15 +105,15 @@ class TestOnACluster:
             return order(hand, job)
 
         def watched_forces(site, *point):
-            before, loaded = backend.crew.bytes_moved, site._losses
+            before, loaded = backend.workers.bytes_moved, site._losses
             found = forces(site, *point)
             if loaded is getattr(site, "seen", None):
-                steps.append(backend.crew.bytes_moved - before)
+                steps.append(backend.workers.bytes_moved - before)
             site.seen = loaded
             return found
 
-        monkeypatch.setattr(crew._Hand, "_order", watched_order)
-        monkeypatch.setattr(shards.ShardedSite, "forces", watched_forces)
+        monkeypatch.setattr(workers._Hand, "_order", watched_order)
+        monkeypatch.setattr(shards.ShardedEvaluator, "forces", watched_forces)
         learner.set_params(device=backend).fit(*data)
         assert len(tables) == len(set(tables)) == 2
         # To and from each of two workers: M, its factor and the gradient, and the names of jobs.
@@ -123,7 +122,7 @@ class TestOnACluster:
     @pytest.mark.parametrize(("method", "count"), [(TripletSVM, 1), (LMNN, 1), (TripletSVM, 2)])
     def test_killed_workers_cost_only_time(self, method, count, client, monkeypatch):
         expected = method().fit(X, Y).solution_.objective
-        workers, calls, forces = set(client.nthreads()), [], shards.ShardedSite.forces
+        workers, calls, forces = set(client.nthreads()), [], shards.ShardedEvaluator.forces
 
         def fatal(site, *point):
             calls.append(point)
@@ -131,7 +130,7 @@ class TestOnACluster:
                 kill(client, count)
             return forces(site, *point)
 
-        monkeypatch.setattr(shards.ShardedSite, "forces", fatal)
+        monkeypatch.setattr(shards.ShardedEvaluator, "forces", fatal)
         solution = method(device="dask").fit(X, Y).solution_
         assert len(workers - set(client.nthreads())) == count
         assert solution.converged and solution.objective == pytest.approx(expected, rel=1e-3)
@@ -144,8 +143,8 @@ class TestOnACluster:
                 os.kill(os.getpid(), signal.SIGKILL)
             return number + 1
 
-        backend.crew.muster()
-        assert backend.crew.run([crew.Job(die_once, 0), crew.Job(die_once, 1)]) == [1, 2]
+        backend.workers.muster()
+        assert backend.workers.run([workers.Job(die_once, 0), workers.Job(die_once, 1)]) == [1, 2]
         assert (tmp_path / "died").exists()
 
     def test_a_plugin_that_fails_on_a_worker_is_heard(self):
@@ -164,7 +163,7 @@ class TestOnACluster:
             MetricLearner(loss=Homesick(), device="dask").fit(*blobs())
 
     def test_rows_too_large_for_a_worker_are_refused(self, backend, monkeypatch):
-        monkeypatch.setattr(cluster, "_COPIES_HELD", backend.crew.least_memory() / X.nbytes + 1)
+        monkeypatch.setattr(cluster, "_COPIES_HELD", backend.workers.least_memory() / X.nbytes + 1)
         with pytest.raises(TooLargeError, match="Every worker holds all 5,000 rows"):
             TripletSVM(device="dask").fit(X, Y)
 

@@ -3,8 +3,9 @@
 import numpy as np
 
 from kcml_framework.compute.jit import kernel
-from kcml_framework.support.arrays import Indices, Matrix, blocks, unit_rows
+from kcml_framework.support.arrays import blocks, unit_rows
 from kcml_framework.support.threads import parallel_run, threads
+from kcml_framework.support.types import Indices, Matrix
 
 # A tile of products stays in the second-level cache until it has been scanned.
 _QUERIES = 256

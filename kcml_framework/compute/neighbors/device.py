@@ -13,16 +13,14 @@ import numpy as np
 from kcml_framework.compute.device_rows import DeviceRows
 from kcml_framework.compute.neighbors.kernels import DROPPED_BITS
 from kcml_framework.compute.neighbors.radius import joined_up_to
+from kcml_framework.compute.neighbors.screen import CENTRE_SAMPLE, UNDERFLOW
 from kcml_framework.compute.tensors import block_entries, require_on_device, to_device, to_host
-from kcml_framework.support.arrays import Indices, Matrix, Vector, as_rows, blocks, unit_rows
+from kcml_framework.support.arrays import as_rows, blocks, unit_rows
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.tolerances import FACTOR_ROUNDING
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 _SPARE_CANDIDATES = 4
-# Wider than the float64 rounding of a screen, and than the gap that still counts as a tie.
-_ROUNDING = 1e-10
-# Covers products that underflow in float32.
-_UNDERFLOW = 1e-36
-_CENTRE_SAMPLE = 128
 # The rows, and a centred copy in each type.
 _BYTES_PER_ENTRY = 24
 
@@ -100,7 +98,7 @@ class _Screen:
         import torch
 
         self.rows = rows
-        self._centre = rows[:: max(len(rows) // _CENTRE_SAMPLE, 1)].median(dim=0).values.double()
+        self._centre = rows[:: max(len(rows) // CENTRE_SAMPLE, 1)].median(dim=0).values.double()
         ends = (
             end for X in (rows, queries) if X is not None and len(X) for end in X.aminmax(dim=0)
         )
@@ -109,20 +107,19 @@ class _Screen:
         self.factor = float(np.ldexp(1.0, -np.frexp(reach)[1]))
         # A program may have let float32 products round to fewer bits, which no bound here allows.
         probe = torch.full((64, 64), 1 + 2.0**-20, dtype=torch.float32, device=rows.device)
-        self.single = bool((probe @ torch.eye(64).to(probe) == probe).all())
+        self.float32 = bool((probe @ torch.eye(64).to(probe) == probe).all())
 
     def of(self, X: Any, signs: Vector | None = None) -> tuple[Any, Any]:
         """Return the rows in the frame, and their squared lengths less the worst rounding."""
-        size, dtype = X.shape[1], np.float32 if self.single else np.float64
-        rounding = max((size + 16) * float(np.finfo(dtype).eps), _ROUNDING)
+        size, dtype = X.shape[1], np.float32 if self.float32 else np.float64
+        # The floor is wider than the gap between two distances that still count as tied.
+        rounding = max((size + 16) * float(np.finfo(dtype).eps), FACTOR_ROUNDING)
         weights = to_device((np.ones(size) if signs is None else signs) - rounding, X.device)
-        rows, norms = (
-            to_device(X[:0], X.device, dtype).new_empty(X.shape),
-            weights.new_empty(len(X)),
-        )
+        rows = to_device(X[:0], X.device, dtype).new_empty(X.shape)
+        norms = weights.new_empty(len(X))
         for block in blocks(len(X), block_entries(X.device) // size):
             rows[block] = part = (X[block] - self._centre) * self.factor
-            norms[block] = part.square() @ weights - _UNDERFLOW * self.single
+            norms[block] = part.square() @ weights - UNDERFLOW * self.float32
         return rows, norms
 
 
@@ -149,7 +146,7 @@ def _search(queries: Any, rows: Any, k: int, barred: Callable[[Any], Any]) -> In
             floor = floors[:, -1] + own_norms
             sure = (floor > distances[:, -1] * screen.factor * screen.factor) | floor.isinf()
             settled[block] = to_host(sure) | (count == len(rows))
-        open_queries, count, screen.single = open_queries[~settled], 4 * count, False
+        open_queries, count, screen.float32 = open_queries[~settled], 4 * count, False
     return neighbors
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from kcml_framework.compute.jit import kernel
 from kcml_framework.compute.neighbors.screen import Screen
-from kcml_framework.support.arrays import Indices, Matrix, Vector
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 # A tile of products, and the rows behind it, stay in the second-level cache. Long rows would not
 # anyway, and with them a taller tile makes the better product.

@@ -6,9 +6,10 @@ import numpy as np
 
 from kcml_framework.compute.neighbors import kernels
 from kcml_framework.compute.neighbors.screen import WHOLE, Share, frame, make_screen, sort_by_class
-from kcml_framework.support.arrays import Indices, Matrix, Vector, held
+from kcml_framework.support.arrays import contiguous_rows
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.threads import parallel_map, threads
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 # Room for this many pairs a row is nearly always enough; a tile that needs more is searched again.
 _PAIRS_PER_ROW = 128
@@ -25,7 +26,7 @@ def close_pairs(
     """See :func:`kcml_framework.close_pairs`."""
     signs = np.ones(X.shape[1]) if signs is None else signs
     with threads():
-        return joined_up_to(limit, _close_pairs(held(X), labels, radii, signs, share))
+        return joined_up_to(limit, _close_pairs(contiguous_rows(X), labels, radii, signs, share))
 
 
 def joined_up_to(limit: float, pieces: Iterable[Indices | None]) -> Indices | None:

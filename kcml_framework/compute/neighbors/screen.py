@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from kcml_framework.compute.jit import kernel
-from kcml_framework.support.arrays import Indices, Matrix, Vector, held, row_blocks
+from kcml_framework.support.arrays import contiguous_rows, row_blocks
 from kcml_framework.support.threads import parallel_run
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 # The centre only has to be near the bulk of the rows, so a sample gives it.
-_CENTRE_SAMPLE = 128
+CENTRE_SAMPLE = 128
 # Covers products that underflow in float32.
-_UNDERFLOW = 1e-36
+UNDERFLOW = 1e-36
 
 
 class Screen(NamedTuple):
@@ -36,7 +37,7 @@ WHOLE = Share(0, 1)
 def frame(*arrays: Matrix) -> tuple[Vector, float]:
     """Return a centre, and a power of two that brings every centred value within [-1, 1]."""
     first = arrays[0]
-    centre = np.median(first[:: max(len(first) // _CENTRE_SAMPLE, 1)], axis=0).astype(np.float64)
+    centre = np.median(first[:: max(len(first) // CENTRE_SAMPLE, 1)], axis=0).astype(np.float64)
     reach = max(
         float(np.maximum(X.max(axis=0) - centre, centre - X.min(axis=0)).max()) for X in arrays
     )
@@ -53,7 +54,7 @@ def make_screen(
     weights = (np.ones(n_features) if signs is None else signs) - rounding
     rows = np.empty((len(order), n_features), np.float32)
     halves = np.empty(len(order), np.float32)
-    X, centre = held(X), np.asarray(centre, np.float64)
+    X, centre = contiguous_rows(X), np.asarray(centre, np.float64)
     parallel_run(
         lambda block: _fill(X, order[block], centre, factor, weights, rows[block], halves[block]),
         row_blocks(rows),
@@ -76,7 +77,7 @@ def _fill(
         for feature in range(len(own)):
             value = out[feature] = (own[feature] - centre[feature]) * factor
             total += weights[feature] * value * value
-        halves[place] = total / 2 - _UNDERFLOW
+        halves[place] = total / 2 - UNDERFLOW
 
 
 def sort_by_class(labels: Indices) -> tuple[Indices, Indices]:

@@ -7,10 +7,11 @@ import numpy as np
 
 from kcml_framework.compute.neighbors import kernels
 from kcml_framework.compute.neighbors.screen import WHOLE, Share, frame, make_screen, sort_by_class
-from kcml_framework.support.arrays import Indices, Matrix, blocks, first_copies, held
+from kcml_framework.support.arrays import blocks, contiguous_rows, first_copies
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.threads import parallel_run, thread_count, threads
+from kcml_framework.support.types import Indices, Matrix
 
 # A pair of bands is some milliseconds of work: enough to hide the hand-over between threads, and
 # little enough for Ctrl-C to be heard.
@@ -44,7 +45,7 @@ def class_neighbors(
     X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int
 ) -> tuple[Indices, Indices]:
     """See :func:`kcml_framework.class_neighbors`."""
-    X, labels = held(X), np.ascontiguousarray(labels, np.int64)
+    X, labels = contiguous_rows(X), np.ascontiguousarray(labels, np.int64)
     sizes = (n_similar, n_dissimilar)
     _require_lists(X, len(X) * sum(sizes))
     # Ties go to the lower number, so a row's later copies are in no list, and all have the same.
@@ -72,7 +73,7 @@ def nearest_neighbors(
     queries: Matrix, X: Matrix, k: int, excluded: Indices | None = None
 ) -> Indices:
     """See :func:`kcml_framework.nearest_neighbors`."""
-    queries, X = held(queries), held(X)
+    queries, X = contiguous_rows(queries), contiguous_rows(X)
     skipped = np.full(len(queries), -1) if excluded is None else np.array(excluded, np.int64)
     _require_lists(X, len(queries) * k)
     centre, factor = frame(X, queries)
@@ -97,7 +98,7 @@ def search_classes(
     X: Matrix, labels: Indices, sizes: tuple[int, int], share: Share = WHOLE
 ) -> list[Found]:
     """Return each row's nearest of its own class and of others, among a share of all pairs."""
-    X, n_rows = held(X), len(X)
+    X, n_rows = contiguous_rows(X), len(X)
     order, class_ends = sort_by_class(labels)
     bars = np.full((2, n_rows), -np.inf, np.float32)
     neighbors = (np.full((n_rows, sizes[0]), -1), np.full((n_rows, sizes[1]), -1))

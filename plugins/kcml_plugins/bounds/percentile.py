@@ -36,13 +36,11 @@ class PercentileBounds(Part):
     def __call__(self, data: Binding, random: np.random.RandomState) -> Vector:
         assert isinstance(data.constraints, Doublets)
         pairs = random.randint(len(data.X), size=(_N_PAIRS, 2))
-        distances = (
-            squared_distances(data.X, pairs)
-            if self.isotropic
-            else pair_geometry(data.X, pairs, data.backend).distances(
-                prior_matrix(self.prior, data)
-            )
-        )
+        if self.isotropic:
+            distances = squared_distances(data.X, pairs)
+        else:
+            prior = prior_matrix(self.prior, data)
+            distances = pair_geometry(data.X, pairs, data.backend).distances(prior)
         positive = distances[distances > 0] if distances.any() else np.ones(1)
         upper, lower = np.percentile(positive, [self.similar, self.dissimilar])
         return np.where(data.constraints.similar, float(upper), float(lower))

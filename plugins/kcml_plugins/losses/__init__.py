@@ -14,16 +14,6 @@ from kcml_plugins.losses.softmax import Softmax
 from kcml_plugins.losses.squared_hinge import SquaredHinge
 
 __all__ = [
-    "Exponential",
-    "Hinge",
-    "HuberHinge",
-    "Linear",
-    "LogDetSlack",
-    "LogSpread",
-    "Logistic",
-    "NeighborError",
-    "RegressionError",
-    "RootHinge",
-    "Softmax",
-    "SquaredHinge",
-]
+    "Exponential", "Hinge", "HuberHinge", "Linear", "LogDetSlack", "LogSpread", "Logistic",
+    "NeighborError", "RegressionError", "RootHinge", "Softmax", "SquaredHinge",
+]  # fmt: skip

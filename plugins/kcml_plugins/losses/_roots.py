@@ -11,12 +11,11 @@ from kcml_framework.extend import (
     PairLists,
     Unlisted,
     namespace,
+    tolerances,
 )
 
 #: A root is infinitely steep at zero, so no slope is taken nearer than this share of a distance.
 SHORTEST = 1e-12
-# A squared distance this far below zero, relative to the largest in its list, is rounding.
-_ROUNDING = 1e-9
 
 
 class RootLoss(ListLoss):
@@ -38,5 +37,5 @@ class RootLoss(ListLoss):
 def roots(scores: Matrix) -> tuple[Matrix, Mask]:
     """Return the distances, and whether each list is free of negative squared ones."""
     xp = namespace(scores)
-    valid = xp.max(scores, axis=1) <= -_ROUNDING * xp.min(scores, axis=1)
+    valid = xp.max(scores, axis=1) <= -tolerances.NEGLIGIBLE * xp.min(scores, axis=1)
     return xp.sqrt((-scores).clip(0.0)), valid

@@ -4,10 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import Constraints, Loss, Unlisted, Vector, namespace, portable
-
-# A slope may miss -1 by this much through rounding alone.
-_ROUNDING = 1e-12
+from kcml_framework.extend import (
+    Constraints,
+    Loss,
+    Unlisted,
+    Vector,
+    namespace,
+    portable,
+    tolerances,
+)
 
 
 class Linear(Loss):
@@ -25,7 +30,7 @@ class Linear(Loss):
         return namespace(scores).full_like(scores, -1.0)
 
     def conjugate(self, slopes: Vector, targets: Vector) -> Vector:
-        return np.where(np.abs(slopes + 1) <= _ROUNDING, -targets, np.inf)
+        return np.where(np.abs(slopes + 1) <= tolerances.DOMAIN_ROUNDING, -targets, np.inf)
 
     def expression(self, scores: Any, targets: Vector) -> Any:
         return targets - scores

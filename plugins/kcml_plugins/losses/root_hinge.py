@@ -4,11 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import Constraints, Matrix, PairLists, Vector, namespace, portable
+from kcml_framework.extend import (
+    Constraints,
+    Matrix,
+    PairLists,
+    Vector,
+    namespace,
+    portable,
+    tolerances,
+)
 from kcml_plugins.losses._roots import SHORTEST, RootLoss, roots
-
-# Slopes may miss the edge of their domain by this much through rounding alone.
-_ROUNDING = 1e-12
 
 
 class RootHinge(RootLoss):
@@ -41,7 +46,7 @@ class RootHinge(RootLoss):
     def conjugate(self, slopes: Matrix, targets: Matrix) -> Vector:
         # The loss is of degree one, so this is 0 where (1 + far) (1 + near) >= 1.
         far, near = slopes.T
-        inside = (far >= 0) & (far + near + far * near >= -_ROUNDING * far)
+        inside = (far >= 0) & (far + near + far * near >= -tolerances.DOMAIN_ROUNDING * far)
         return np.where(inside, 0.0, np.inf)
 
     def expression(self, scores: Any, targets: Matrix) -> Any:

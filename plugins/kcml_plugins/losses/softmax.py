@@ -5,11 +5,16 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from kcml_framework.extend import Constraints, Matrix, Vector, check_choice, namespace, portable
+from kcml_framework.extend import (
+    Constraints,
+    Matrix,
+    Vector,
+    check_choice,
+    namespace,
+    portable,
+    tolerances,
+)
 from kcml_plugins.losses._choice import ChoiceLoss, choices
-
-# Probabilities may miss the simplex by this much through rounding alone.
-_ROUNDING = 1e-12
 
 
 class Softmax(ChoiceLoss):
@@ -33,7 +38,9 @@ class Softmax(ChoiceLoss):
 
     def conjugate(self, slopes: Matrix, targets: Matrix) -> Vector:
         chances = slopes + targets
-        inside = (chances.min(axis=1) >= -_ROUNDING) & (np.abs(slopes.sum(axis=1)) <= _ROUNDING)
+        inside = (chances.min(axis=1) >= -tolerances.DOMAIN_ROUNDING) & (
+            np.abs(slopes.sum(axis=1)) <= tolerances.DOMAIN_ROUNDING
+        )
         return np.where(inside, -entr(np.maximum(chances, 0.0)).sum(axis=1), np.inf)
 
     def expression(self, scores: Any, targets: Matrix) -> Any:

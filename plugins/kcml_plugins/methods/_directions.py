@@ -1,16 +1,24 @@
 """Directions for SCML to choose among. Each is good for some part of the data."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from kcml_framework.extend import Constraints, Indices, Matrix, eigh, parallel_map, unit_rows
+from kcml_framework.extend import (
+    Constraints,
+    Indices,
+    Matrix,
+    eigh,
+    parallel_map,
+    tolerances,
+    unit_rows,
+)
 
 # A region has this many rows of each of the classes that come nearest to its centre.
 _REGION_SIZES = (10, 20)
 _REGION_CLASSES = 10
 # So few rows make a poor scatter, so this share of its mean is added in every direction.
 _SHRINKAGE = 0.01
-# An eigenvalue this much smaller than the largest is rounding.
-_ROUNDING = 1e-9
 
 
 def local_discriminants(X: Matrix, y: Indices, count: int, random: np.random.RandomState) -> Matrix:
@@ -25,12 +33,8 @@ def local_discriminants(X: Matrix, y: Indices, count: int, random: np.random.Ran
             few = few[: _REGION_SIZES[-1]]
             nearest.append(few[np.argsort(distances[few])])
         nearest = sorted(nearest, key=lambda rows: distances[rows[0]])[:_REGION_CLASSES]
-        return np.concatenate(
-            [
-                _discriminants([X[rows[:size]].astype(np.float64) for rows in nearest])
-                for size in _REGION_SIZES
-            ]
-        )
+        regions: Iterable[list[Matrix]] = ([X[rows[:n]].astype(np.float64) for rows in nearest] for n in _REGION_SIZES)
+        return np.concatenate([_discriminants(region) for region in regions])
 
     each = len(_REGION_SIZES) * min(min(len(members), _REGION_CLASSES) - 1, X.shape[1])
     centres = random.permutation(len(X))[: -(-count // each)].tolist()
@@ -49,7 +53,7 @@ def helpful_directions(
         few = distinct[np.unique(random.randint(len(distinct), size=X.shape[1]))]
         differences = np.subtract(*X[pairs[few].reshape(-1, 2).T], dtype=np.float64)
         values, vectors = eigh(differences.T * signs[few].ravel() @ differences)
-        found.append(vectors.T[values > _ROUNDING * np.abs(values).max()])
+        found.append(vectors.T[values > tolerances.NEGLIGIBLE * np.abs(values).max()])
         if (total := total + len(found[-1])) >= count:
             break
     return np.concatenate(found)[:count]
@@ -60,7 +64,9 @@ def _discriminants(classes: list[Matrix]) -> Matrix:
     means = np.array([rows.mean(axis=0) for rows in classes])
     R, offsets = X - np.repeat(means, sizes, axis=0), means - X.mean(axis=0)
     offsets *= np.sqrt(sizes)[:, None]
-    ridge = _SHRINKAGE * np.sum(R**2) / min(R.shape) + _ROUNDING * np.sum(offsets**2) or 1.0
+    ridge = (
+        _SHRINKAGE * np.sum(R**2) / min(R.shape) + tolerances.NEGLIGIBLE * np.sum(offsets**2) or 1.0
+    )
     # Each class's offset through the inverse scatter, in the smaller of its two forms.
     if len(R) < R.shape[1]:
         inner = np.linalg.solve(R @ R.T + ridge * np.eye(len(R)), R @ offsets.T)
@@ -68,4 +74,4 @@ def _discriminants(classes: list[Matrix]) -> Matrix:
     else:
         through = np.linalg.solve(R.T @ R + ridge * np.eye(R.shape[1]), offsets.T).T
     values, vectors = eigh(through @ offsets.T)
-    return np.asarray(vectors.T[values > _ROUNDING * values[-1]][::-1] @ through)
+    return np.asarray(vectors.T[values > tolerances.NEGLIGIBLE * values[-1]][::-1] @ through)

@@ -16,14 +16,13 @@ from kcml_framework.extend import (
     Vector,
     eigh,
     fixed_part,
+    labelled_pairs,
     parameters,
     psd_factor,
     scatter_of,
-    sides,
+    tolerances,
 )
 
-# Unshrunk, a direction with less than this share of the largest variance has none, and no weight.
-_FLAT = 1e-12
 # Shrinkage never falls below this by itself, so that such a direction, which may part the classes
 # perfectly, gets a large weight and a finite one.
 _LEAST_SHRINKAGE = 1e-6
@@ -55,7 +54,9 @@ class Scatter:
         if self._level <= 0:
             return np.eye(len(self._values)), 1.0
         shrunk = (1 - share) * self._values + share * self._level
-        inverses = np.divide(1, shrunk, out=0 * shrunk, where=shrunk > _FLAT * shrunk.max())
+        inverses = np.divide(
+            1, shrunk, out=0 * shrunk, where=shrunk > tolerances.ZERO_EIGENVALUE * shrunk.max()
+        )
         return self._vectors * inverses @ self._vectors.T, 1 / (share * self._level) if share else 0
 
 
@@ -129,7 +130,7 @@ class InverseMethod(ShrunkMethod):
 
     def pair_scatter(self, task: Task, similar: bool) -> Scatter:
         """Return the scatter of the differences of the pairs of one kind."""
-        pairs, near, weights = sides(fixed_part(task.constraints))
+        pairs, near, weights = labelled_pairs(fixed_part(task.constraints))
         if not (chosen := near == similar).any():
             raise ValueError(
                 f"{type(self).__name__} needs {'similar' if similar else 'dissimilar'} pairs, and "

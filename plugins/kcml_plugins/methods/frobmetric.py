@@ -1,7 +1,7 @@
 """FrobMetric (Shen, Kim and Wang)."""
 
 from kcml_framework.extend import Aim, Candidate, Loss, Recipe, check_choice, parameters
-from kcml_plugins.methods._nearest import NearestMethod
+from kcml_plugins.methods._bases import NearestMethod
 from kcml_plugins.miners import MixedTriplets, NearestTriplets
 from kcml_plugins.regularizers import Frobenius
 

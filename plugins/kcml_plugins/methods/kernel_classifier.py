@@ -1,11 +1,10 @@
 """The paper's bridge: any kernel classifier on doublets or triplets is a metric learner."""
 
-from collections.abc import Iterator
 from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from kcml_framework.extend import (
@@ -15,15 +14,16 @@ from kcml_framework.extend import (
     Learner,
     Matrix,
     Miner,
-    Note,
     Solution,
     Task,
     Vector,
     blocks,
+    estimators_in,
     parameters,
     require_memory,
     resolve,
     signed_kernel,
+    value_error,
 )
 
 _PROBE_ROWS = 512
@@ -76,20 +76,14 @@ class KernelClassifierMetric(Learner):
 
     def optimise(self, task: Task, start: Solution | None) -> Solution:
         constraints = task.constraints
-        if (
-            not isinstance(constraints, Constraints)
-            or getattr(constraints, "bounds", None) is not None
-        ):
-            raise ValueError(
-                Note(
-                    "A kernel classifier needs listed triplets, or doublets without bounds. Use "
-                    '{miner:"nearest_doublets"} or "nearest_triplets".'
-                )
+        bounded = getattr(constraints, "bounds", None) is not None
+        if bounded or not isinstance(constraints, Constraints):
+            raise value_error(
+                "A kernel classifier needs listed triplets, or doublets without bounds. Use "
+                '{miner:"nearest_doublets"} or "nearest_triplets".'
             )
-        operator, count = (
-            ConstraintOperator(task.X, constraints, backend=task.backend),
-            len(constraints),
-        )
+        operator = ConstraintOperator(task.X, constraints, backend=task.backend)
+        count = len(constraints)
         mirrored = not isinstance(constraints, Doublets)
         require_memory(
             24 * (count * (1 + mirrored)) ** 2,
@@ -97,17 +91,19 @@ class KernelClassifierMetric(Learner):
             "Use fewer rows, or DoubletSVM or TripletSVM, which need no kernel matrix.",
         )
         labels = np.ones(count) if mirrored else operator.signs
-        differences, signs = (
-            operator.differences()[operator.terms],
-            operator.coefficients * labels[:, None],
-        )
+        differences = operator.differences()[operator.terms]
+        signs = operator.coefficients * labels[:, None]
         K, weights = signed_kernel(differences, signs, differences, signs), constraints.weights
         if mirrored:
             K, weights = np.kron([[1, -1], [-1, 1]], K), np.tile(weights / 2, 2)
         self.classifier_ = self._fit_classifier(K, np.append(labels, -labels)[: len(K)], weights)
         coefficients, bias = _expansion(self.classifier_, K)
         dual = coefficients[:count] - coefficients[count:] if mirrored else coefficients * labels
-        counts = list(_iterations(self.classifier_))
+        counts = [
+            (int(np.max(each.n_iter_)), getattr(each, "max_iter", None) or 0)
+            for each in estimators_in(self.classifier_)
+            if getattr(each, "n_iter_", None) is not None
+        ]
         return Solution(
             M=operator.adjoint(dual),
             bias=0.0 if mirrored else bias,
@@ -133,25 +129,6 @@ class KernelClassifierMetric(Learner):
         if np.ptp(weights) > 0:
             raise ValueError(f"{classifier!r} takes no sample_weight. Leave the weights out.")
         return classifier.fit(K, labels)
-
-
-def _iterations(fitted: Any) -> Iterator[tuple[int, int]]:
-    """Yield the iterations used and allowed (0 or less for no limit) by each estimator within."""
-    # Wrappers share no name for what they have fitted, so look through all their attributes.
-    waiting, seen = [fitted], set()
-    while waiting:
-        item = waiting.pop()
-        if id(item) in seen:
-            continue
-        seen.add(id(item))
-        if isinstance(item, list | tuple):
-            waiting.extend(item)
-        elif isinstance(item, dict):
-            waiting.extend(item.values())
-        elif isinstance(item, BaseEstimator):
-            waiting.extend(vars(item).values())
-            if (used := getattr(item, "n_iter_", None)) is not None:
-                yield int(np.max(used)), getattr(item, "max_iter", None) or 0
 
 
 def _expansion(classifier: Any, K: Matrix) -> tuple[Vector, float]:

@@ -20,14 +20,13 @@ from kcml_framework.extend import (
     parallel_map,
     parameters,
     squared_distances,
+    tolerances,
 )
 from kcml_plugins.methods._scatter import Shrunk, ShrunkMethod
 
 _EMBEDDINGS = ("weighted", "orthonormalized", "plain")
 # A block of affinities stays in the second-level cache.
 _BLOCK_ENTRIES = 2**17
-# With the features standardised, a direction of less variance than this has none.
-_FLAT = 1e-12
 # The least share of a direction's variance that is taken to lie within the classes, so that one
 # which parts them perfectly gets a large weight and a finite one.
 _LEAST_WITHIN = 1e-9
@@ -153,7 +152,8 @@ def _directions(between: Matrix, within: Matrix) -> tuple[Vector, Matrix]:
     total = between + within
     sizes = np.sqrt(np.where(np.diag(total) > 0, np.diag(total), np.inf))
     values, vectors = eigh(total / sizes / sizes[:, None])
-    whiten = vectors[:, values > _FLAT] / np.sqrt(values[values > _FLAT]) / sizes[:, None]
+    varying = values > tolerances.ZERO_EIGENVALUE
+    whiten = vectors[:, varying] / np.sqrt(values[varying]) / sizes[:, None]
     shares, rotation = eigh(whiten.T @ within @ whiten)
     shares, lacking = shares.clip(_LEAST_WITHIN, 1.0), len(total) - len(shares)
     rows = (whiten @ rotation / np.sqrt(shares)).T

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from kcml_framework.extend import Recipe, parameters
 from kcml_plugins.losses import Softmax
-from kcml_plugins.methods._listing import ListMethod
+from kcml_plugins.methods._bases import ListMethod
 from kcml_plugins.miners import ClassLists
 from kcml_plugins.regularizers import NoRegularizer
 

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from kcml_framework.extend import Aim, Candidate, Recipe, parameters
 from kcml_plugins.losses import RegressionError
-from kcml_plugins.methods._listing import LocalMethod
+from kcml_plugins.methods._bases import LocalMethod
 from kcml_plugins.miners import NeighborLists
 
 

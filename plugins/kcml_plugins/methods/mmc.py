@@ -13,8 +13,8 @@ from kcml_framework.extend import (
     Task,
     check_number,
     fixed_part,
+    labelled_pairs,
     parameters,
-    sides,
     squared_distances,
     warn,
 )
@@ -73,7 +73,7 @@ class MMC(Method):
 
     def optimise(self, task: Task, start: Solution | None) -> Solution:
         solution = super().optimise(task, start)
-        pairs, near, weights = sides(fixed_part(task.constraints))
+        pairs, near, weights = labelled_pairs(fixed_part(task.constraints))
         pulls = weights * squared_distances(solution.point.map(task.X), pairs)
         if self.ridge <= _SAFEGUARD and self.ridge * pulls[~near].sum() > pulls[near].sum():
             warn(

@@ -197,11 +197,7 @@ class _RowPairs(Doublets):
         """Return the closest pair of each similar pair of bags, and all of each dissimilar one."""
         closest = self.closest(mapped)
         near, far = closest[closest.similar], self[~self.similar]
-        return Doublets(
-            np.concatenate([near.indices, far.indices]),
-            np.concatenate([near.similar, far.similar]),
-            weights=np.concatenate([near.weights, far.weights]),
-        )
+        return near.joined(far)
 
 
 def _first(bags: Sequence[ArrayLike]) -> ArrayLike:

@@ -17,7 +17,6 @@ from kcml_framework.extend import (
     Indices,
     Matrix,
     Metric,
-    Note,
     Point,
     Problem,
     Rating,
@@ -33,9 +32,10 @@ from kcml_framework.extend import (
     rate_metric,
     rate_start,
     require_memory,
+    value_error,
 )
 from kcml_plugins.losses import Hinge
-from kcml_plugins.methods._nearest import NearestMethod
+from kcml_plugins.methods._bases import NearestMethod
 from kcml_plugins.miners import NearestDoublets
 from kcml_plugins.regularizers import Frobenius
 
@@ -85,12 +85,10 @@ class MultiTaskMetric(NearestMethod):
         super().validate()
         check_number("mu", self.mu)
         if self.structure == "low_rank":
-            raise ValueError(
-                Note(
-                    "MultiTaskMetric adds a shared M to each task's own, and the sum has no "
-                    'fixed rank. Use {structure:"full"} with {n_components}, which truncates '
-                    "each sum."
-                )
+            raise value_error(
+                "MultiTaskMetric adds a shared M to each task's own, and the sum has no "
+                'fixed rank. Use {structure:"full"} with {n_components}, which truncates '
+                "each sum."
             )
 
     def fit(self, X: ArrayLike, y: ArrayLike, tasks: ArrayLike | None = None) -> Self:

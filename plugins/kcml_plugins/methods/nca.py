@@ -6,7 +6,7 @@ import numpy as np
 
 from kcml_framework.extend import Aim, Candidate, Problem, Recipe, Task, parameters
 from kcml_plugins.losses import NeighborError
-from kcml_plugins.methods._listing import LocalMethod
+from kcml_plugins.methods._bases import LocalMethod
 from kcml_plugins.miners import ClassLists
 
 # The tuner's NCA is a quick one, held near its start and lenient to wrong labels. On more rows

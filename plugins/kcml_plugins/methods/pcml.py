@@ -2,7 +2,7 @@
 
 from kcml_framework.extend import Recipe, parameters
 from kcml_plugins.losses import Hinge
-from kcml_plugins.methods._nearest import NearestMethod
+from kcml_plugins.methods._bases import NearestMethod
 from kcml_plugins.miners import NearestDoublets
 from kcml_plugins.regularizers import Frobenius
 

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from kcml_framework.extend import Aim, Candidate, Recipe, parameters
 from kcml_plugins.losses import Hinge
-from kcml_plugins.methods._nearest import NearestMethod
+from kcml_plugins.methods._bases import NearestMethod
 from kcml_plugins.miners import NearestTriplets
 from kcml_plugins.regularizers import Frobenius
 from kcml_plugins.regularizers._prior import check_prior

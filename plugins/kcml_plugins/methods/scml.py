@@ -22,8 +22,8 @@ from kcml_framework.extend import (
     unit_rows,
 )
 from kcml_plugins.losses import Hinge
+from kcml_plugins.methods._bases import NearestMethod
 from kcml_plugins.methods._directions import helpful_directions, local_discriminants
-from kcml_plugins.methods._nearest import NearestMethod
 from kcml_plugins.miners import NearestTriplets
 from kcml_plugins.regularizers import Trace
 

@@ -20,10 +20,11 @@ from kcml_framework.extend import (
     check_choice,
     check_number,
     fixed_part,
+    labelled_pairs,
     pair_geometry,
     parameters,
     psd_factor,
-    sides,
+    tolerances,
 )
 from kcml_plugins.losses import Linear
 from kcml_plugins.miners import RandomDoublets
@@ -31,8 +32,6 @@ from kcml_plugins.regularizers import L1, LogDet
 from kcml_plugins.regularizers._prior import prior_matrix
 
 _SHARES = (0.5, 0.9, 0.99)
-# An eigenvalue this much smaller than the largest in size is the rounding of a zero.
-_NEGLIGIBLE = 1e-12
 
 
 @parameters
@@ -90,14 +89,14 @@ class SDML(Method):
         If any η will do, it is the one at which the pairs weigh as much as the prior.
         """
         FullSpace(task.X.shape[1]).require_memory("SDML")
-        pairs, near, weights = sides(fixed_part(task.constraints))
+        pairs, near, weights = labelled_pairs(fixed_part(task.constraints))
         gains = pair_geometry(task.X, pairs, task.backend).scatter(
             np.where(near, -weights, weights)
         )
         data = Binding(task.X, task.constraints, task.scaling.convert, task.backend)
         root = psd_factor(prior_matrix(self.prior, data))
         least, most = np.linalg.eigvalsh(root @ gains @ root.T)[[0, -1]]
-        return 1 / float(most if most > -_NEGLIGIBLE * least else -least or 1.0)
+        return 1 / float(most if most > -tolerances.ZERO_EIGENVALUE * least else -least or 1.0)
 
     def optimise(self, task: Task, start: Solution | None) -> Solution:
         try:

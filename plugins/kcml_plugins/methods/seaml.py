@@ -5,7 +5,7 @@ from collections.abc import Callable
 from kcml_framework.extend import Recipe, Vector, parameters
 from kcml_plugins.bounds import AdaptiveBounds
 from kcml_plugins.losses import Hinge
-from kcml_plugins.methods._nearest import NearestMethod
+from kcml_plugins.methods._bases import NearestMethod
 from kcml_plugins.miners import NearestDoublets
 from kcml_plugins.regularizers import Frobenius
 

@@ -14,7 +14,6 @@ from kcml_framework.extend import (
     Matches,
     Matrix,
     Method,
-    Note,
     Recipe,
     Regularizer,
     Space,
@@ -24,6 +23,7 @@ from kcml_framework.extend import (
     check_number,
     parameters,
     principal_directions,
+    value_error,
 )
 from kcml_plugins.losses import Softmax
 from kcml_plugins.miners import MatchLists
@@ -113,12 +113,10 @@ class SearchAdapter(Method):
         X, matches, both = task.X, cast(Matches, task.supervision), self.side == "both"
         rank, size = self.n_components or X.shape[1], X.shape[1]
         if rank < size and not both:
-            raise ValueError(
-                Note(
-                    '{side:"query"} leaves the documents in {} dimensions, so the queries must '
-                    'stay there too. Leave {n_components} out, or use {side:"both"}.',
-                    size,
-                )
+            raise value_error(
+                '{side:"query"} leaves the documents in {} dimensions, so the queries must '
+                'stay there too. Leave {n_components} out, or use {side:"both"}.',
+                size,
             )
         centre, n_mapped = (_centre(X), len(X)) if both else (np.zeros(size), matches.n_queries)
         temperature = self.temperature or _USUAL_TEMPERATURES[self.side]

@@ -21,28 +21,10 @@ from kcml_plugins.metric_learn.scml import SCML, SCML_Supervised
 from kcml_plugins.metric_learn.sdml import SDML, SDML_Supervised
 
 __all__ = [
-    "ITML",
-    "LFDA",
-    "LMNN",
-    "LSML",
-    "MLKR",
-    "MMC",
-    "NCA",
-    "RCA",
-    "SCML",
-    "SDML",
-    "Constraints",
-    "Covariance",
-    "ITML_Supervised",
-    "LSML_Supervised",
-    "MMC_Supervised",
-    "RCA_Supervised",
-    "SCML_Supervised",
-    "SDML_Supervised",
-    "base_metric",
-    "constraints",
-    "exceptions",
-]
+    "ITML", "LFDA", "LMNN", "LSML", "MLKR", "MMC", "NCA", "RCA", "SCML", "SDML", "Constraints",
+    "Covariance", "ITML_Supervised", "LSML_Supervised", "MMC_Supervised", "RCA_Supervised",
+    "SCML_Supervised", "SDML_Supervised", "base_metric", "constraints", "exceptions",
+]  # fmt: skip
 
 # Pickles of release 0.2.0 look for the estimators in these modules.
 for _old in ("_local", "_order", "_pairs", "_scatter"):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from kcml_framework.extend import Matrix, check_choice, check_count, check_rows, warn
+from kcml_framework.extend import Matrix, check_choice, check_count, check_rows, tolerances, warn
 from kcml_plugins import methods
 from kcml_plugins.metric_learn.exceptions import NonPSDError
 from kcml_plugins.regularizers._prior import check_prior
@@ -14,8 +14,6 @@ from kcml_plugins.regularizers._prior import check_prior
 DEPRECATED = "deprecated"
 #: The gap to solve to. metric-learn's own ``tol`` measures steps, and bounds no error.
 TOL = 1e-5
-# An eigenvalue this far below zero, relative to the largest, is rounding.
-_ROUNDING = 1e-10
 
 
 def is_given(value: Any) -> bool:
@@ -48,13 +46,13 @@ def prior_of(name: str, value: Any, X: Matrix, random_state: Any, definite: bool
         if M.shape != (size, size):
             raise ValueError(f"{name} must have shape {(size, size)}, and has {M.shape}.")
     check_prior(M, definite=False)
-    if not definite and np.linalg.eigvalsh(M)[0] < -_ROUNDING * np.abs(M).max():
+    if not definite and np.linalg.eigvalsh(M)[0] < -tolerances.FACTOR_ROUNDING * np.abs(M).max():
         raise NonPSDError(f"{name} must be positive semidefinite, and has a negative eigenvalue.")
     try:
         check_prior(M, definite)
     except ValueError as error:
         hint = ' The covariance of these points is singular, so use prior="identity".'
-        raise NonPSDError(f"{error}{hint * isinstance(value, str)}") from None
+        raise NonPSDError(f"{error}{hint if isinstance(value, str) else ''}") from None
     return M
 
 
@@ -71,7 +69,9 @@ def init_of(
                 f"shape {L.shape}."
             )
         return L
-    check_choice("init", init, ("auto", "pca", "identity", "random", *["lda"] * bool(n_classes)))
+    check_choice(
+        "init", init, ("auto", "pca", "identity", "random", *(["lda"] if n_classes else []))
+    )
     if init == "auto" and n_classes and shape[0] <= min(shape[1], n_classes - 1):
         return "lda"
     if init == "auto":

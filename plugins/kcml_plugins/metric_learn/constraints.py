@@ -66,8 +66,8 @@ class Constraints:
         check_count("k_impostor", k_impostor)
         points = check_rows(X)
         rows, classes = labelled(self.partial_labels, len(points))
-        known = Classes.of(self.partial_labels[rows], len(rows))
-        warn_of_small_classes(known, k_genuine, k_impostor)
+        supervision = Classes.of(self.partial_labels[rows], len(rows))
+        warn_of_small_classes(supervision, k_genuine, k_impostor)
         miner = NearestTriplets(k_genuine, k_impostor)
         return rows[miner.mine(points[rows], classes, check_random_state(0)).indices]
 

@@ -45,12 +45,9 @@ class LMNN(OnRows):
             )
         names = check_labels(y, len(rows))[0]
         init_of(self.init, rows, self.n_components, len(names), 0)
-        learner = methods.LMNN(
-            self.n_neighbors,
-            C=(1 - share) / (share or _LEAST_PULL),
-            n_components=self.n_components,
-            **self._common(),
-        )
+        C = (1 - share) / (share or _LEAST_PULL)
+        settings = self._common() | {"C": C, "n_components": self.n_components}
+        learner = methods.LMNN(self.n_neighbors, **settings)
         self._keep(learner.fit(rows, y))
         self.labels_ = np.arange(len(names))
         return self

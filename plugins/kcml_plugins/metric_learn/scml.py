@@ -22,14 +22,11 @@ class _SCML(Adapter):
         if isinstance(basis := self.basis, str):
             check_choice("basis", basis, names)
             basis = names[basis]
-        return methods.SCML(
-            *neighbors,
-            basis=basis,
-            n_basis=self.n_basis,
-            sparsity=self.beta,
-            random_state=self.random_state,
-            **self._common(),
-        )
+        settings: dict[str, Any] = self._common() | {
+            "sparsity": self.beta,
+            "random_state": self.random_state,
+        }
+        return methods.SCML(*neighbors, basis=basis, n_basis=self.n_basis, **settings)
 
 
 @estimator

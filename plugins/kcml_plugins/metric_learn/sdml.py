@@ -29,18 +29,14 @@ class _SDML(Adapter):
         check_number("balance_param", self.balance_param)
         check_number("sparsity_param", self.sparsity_param, zero=True)
         X, indices = distinct_rows(points)
-        prior, pairs = (
-            prior_of("prior", self.prior, X, self.random_state),
-            Doublets(indices, similar),
-        )
-        learner = methods.SDML(
-            prior,
-            self.sparsity_param,
-            C=self.balance_param,
-            relative=False,
-            tol=TOL,
-            **self._common(),
-        )
+        prior = prior_of("prior", self.prior, X, self.random_state)
+        pairs = Doublets(indices, similar)
+        settings: dict[str, Any] = self._common() | {
+            "C": self.balance_param,
+            "relative": False,
+            "tol": TOL,
+        }
+        learner = methods.SDML(prior, self.sparsity_param, **settings)
         try:
             return self._keep(learner.fit_constraints(X, pairs))
         except UnboundedError:

@@ -12,15 +12,7 @@ from kcml_plugins.miners.random_doublets import RandomDoublets
 from kcml_plugins.miners.random_quadruplets import RandomQuadruplets
 
 __all__ = [
-    "ApproximateDoublets",
-    "ApproximateTriplets",
-    "ClassLists",
-    "Impostors",
-    "MatchLists",
-    "MixedTriplets",
-    "NearestDoublets",
-    "NearestTriplets",
-    "NeighborLists",
-    "RandomDoublets",
+    "ApproximateDoublets", "ApproximateTriplets", "ClassLists", "Impostors", "MatchLists",
+    "MixedTriplets", "NearestDoublets", "NearestTriplets", "NeighborLists", "RandomDoublets",
     "RandomQuadruplets",
-]
+]  # fmt: skip

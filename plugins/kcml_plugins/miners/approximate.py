@@ -74,25 +74,23 @@ def approximately_by_cosine(queries: Matrix, documents: Matrix, k: int) -> Indic
     faiss.omp_set_num_threads(thread_count())
     n_cells = _count_cells(len(documents))
     # A byte for each entry ranks well enough to mine by, in a quarter of the memory.
-    index = _roughly(faiss.index_factory(size, f"IVF{n_cells},SQ8", faiss.METRIC_INNER_PRODUCT))
+    index = _quickly_trained(
+        faiss.index_factory(size, f"IVF{n_cells},SQ8", faiss.METRIC_INNER_PRODUCT)
+    )
     index.nprobe, step = _COSINE_PROBES, max(len(documents) // (_SAMPLE_PER_CELL * n_cells), 1)
     index.train(unit_rows(documents[::step]).astype(np.float32))
     for block in blocks(len(documents), _QUERIES_PER_CALL):
         index.add(unit_rows(documents[block]).astype(np.float32))
     parts = blocks(len(queries), _QUERIES_PER_CALL)
-    return np.concatenate(
-        [
-            index.search(queries[block].astype(np.float32), int(k))[1]
-            for block in report_progress("Searching", parts, len(parts))
-        ]
-    )
+    found = (index.search(queries[part].astype(np.float32), int(k))[1] for part in parts)
+    return np.concatenate(list(report_progress("Searching", found, len(parts))))
 
 
 def _count_cells(n_rows: int) -> int:
     return max(min(int(np.sqrt(n_rows)), n_rows // _SAMPLE_PER_CELL), 1)
 
 
-def _roughly(index: Any) -> Any:
+def _quickly_trained(index: Any) -> Any:
     index.cp.niter, index.cp.min_points_per_centroid = _CLUSTERING_ITERATIONS, 1
     index.cp.max_points_per_centroid = _SAMPLE_PER_CELL
     return index
@@ -110,7 +108,7 @@ class _Index:
         for block in blocks(len(X), _QUERIES_PER_CALL):
             self._rows[block] = (X[order[block]] - centre) / reach
         self._centres, n_cells = faiss.IndexFlatL2(X.shape[1]), _count_cells(len(X))
-        self._index = _roughly(faiss.IndexIVFFlat(self._centres, X.shape[1], n_cells))
+        self._index = _quickly_trained(faiss.IndexIVFFlat(self._centres, X.shape[1], n_cells))
         self._index.train(self._rows)
         self._index.add(self._rows)
         self._cells = self._centres.search(self._rows, 1)[1][:, 0]

@@ -56,8 +56,5 @@ class ClassCandidates(Candidates):
         )
         mates += start + (mates + start >= own)
         others += sizes[:, None] * (others >= start)
-        return Lists(
-            order[np.hstack([own, mates, others])],
-            np.hstack([mate_counts, 0 * counts]),
-            np.hstack([mate_counts, counts]),
-        )
+        relevance, counts = np.hstack([mate_counts, 0 * counts]), np.hstack([mate_counts, counts])
+        return Lists(order[np.hstack([own, mates, others])], relevance, counts)

@@ -70,43 +70,43 @@ class MatchCandidates(LazyLists):
     backend: Backend
 
     def __init__(
-        self, known: Matches, width: int, approximate: bool, backend: Backend, seed: int
+        self, matches: Matches, width: int, approximate: bool, backend: Backend, seed: int
     ) -> None:
-        self._known, self._width, self._seed, self.backend = known, width, seed, backend
+        self._matches, self._width, self._seed, self.backend = matches, width, seed, backend
         self._search = approximately_by_cosine if approximate else backend.nearest_by_cosine
 
     @property
     def fixed(self) -> Doublets:
-        assert isinstance(self._known.constraints, Doublets)
-        return self._known.constraints
+        assert isinstance(self._matches.constraints, Doublets)
+        return self._matches.constraints
 
     def whole(self) -> Lists | None:
-        if self._width < self._known.n_documents:
+        if self._width < self._matches.n_documents:
             return None
-        return self._lists(np.tile(np.arange(self._width), (self._known.size, 1)), None)
+        return self._lists(np.tile(np.arange(self._width), (self._matches.size, 1)), None)
 
     def near(self, mapped: Matrix, seed: int) -> Lists:
-        known, n_near = self._known, self._width - self._width // 2
+        matches, n_near = self._matches, self._width - self._width // 2
         random = np.random.RandomState([self._seed, seed])
         queries, documents = (
             self.backend.derive(mapped, itemgetter(rows))
-            for rows in (known.asked, slice(known.n_queries, None))
+            for rows in (matches.asked, slice(matches.n_queries, None))
         )
-        most = min(n_near // 2, int(np.bincount(known.matches[:, 0]).max()))
-        matched = known.best(most, random.rand(len(known.matches)))[0]
+        most = min(n_near // 2, int(np.bincount(matches.matches[:, 0]).max()))
+        matched = matches.best(most, random.rand(len(matches.matches)))[0]
         found = self._search(queries, documents, n_near)
         # An approximate search may find too few, which the first documents then make up for.
-        spare = np.broadcast_to(
-            np.arange(n_near * (found.min() < 0)), (len(found), n_near * (found.min() < 0))
-        )
+        spare = np.tile(np.arange(n_near if found.min() < 0 else 0), (len(found), 1))
         near = _first_distinct(np.hstack([matched, found, spare]), n_near)
-        sizes = np.full(known.size, known.n_documents)
+        sizes = np.full(matches.size, matches.n_documents)
         return self._lists(*near_and_sampled(near, sizes, self._width // 2, random))
 
     def _lists(self, documents: Indices, counts: Matrix | None) -> Lists:
-        known = self._known
-        relevance = known.grades(known.asked, documents) * (1 if counts is None else counts)
-        return Lists(np.column_stack([known.asked, known.n_queries + documents]), relevance, counts)
+        matches = self._matches
+        relevance = matches.grades(matches.asked, documents) * (1 if counts is None else counts)
+        return Lists(
+            np.column_stack([matches.asked, matches.n_queries + documents]), relevance, counts
+        )
 
 
 def _first_distinct(numbers: Indices, count: int) -> Indices:

@@ -6,13 +6,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Binding, Matrix, check_choice, eigh, scatter_of, symmetric_part
+from kcml_framework.extend import (
+    Binding,
+    Matrix,
+    check_choice,
+    eigh,
+    is_symmetric,
+    scatter_of,
+    symmetric_part,
+    tolerances,
+)
 from kcml_plugins.regularizers._weighted import Weighted
 
 # Keeps the inverse covariance finite when columns nearly depend on each other.
 _RIDGE = 1e-6
-# Below this ratio of its extreme eigenvalues, rounding swamps the divergence from a prior.
-_SINGULAR = 1e-12
 # Rounding in a narrower type moves an eigenvalue of 0 by up to this many of that type's epsilons.
 _ROUNDINGS = 2
 
@@ -23,8 +30,7 @@ def check_prior(prior: Any, definite: bool) -> None:
         check_choice("prior", prior, ("identity", "covariance", *([] if definite else [None])))
         return
     M = np.asarray(prior, np.float64)
-    square = M.ndim == 2 and M.shape == M.T.shape and M.size and np.isfinite(M).all()
-    if not square or np.abs(M - M.T).max() > 1e-8 * np.abs(M).max():
+    if not (M.size and np.isfinite(M).all() and is_symmetric(M)):
         raise ValueError(f"prior must be a finite, square, symmetric matrix; got shape {M.shape}.")
     if definite and not _is_definite(symmetric_part(M), np.asarray(prior).dtype):
         raise ValueError(
@@ -41,7 +47,7 @@ def _is_definite(M: Matrix, given_as: np.dtype[Any]) -> bool:
     lengths = np.sqrt(np.diag(M))
     values = np.linalg.eigvalsh(M / lengths / lengths[:, None])
     rounding = _ROUNDINGS * float(np.finfo(given_as).eps) if given_as.kind == "f" else 0.0
-    return bool(values[0] > max(_SINGULAR, rounding) * values[-1])
+    return bool(values[0] > max(tolerances.ZERO_EIGENVALUE, rounding) * values[-1])
 
 
 def prior_matrix(prior: Any, data: Binding) -> Matrix:
@@ -55,9 +61,8 @@ def prior_matrix(prior: Any, data: Binding) -> Matrix:
         deviations[deviations == 0] = 1.0
         values, vectors = eigh(covariance / deviations / deviations[:, None])
         # A direction in which the rows never vary weighs as much as one standardised feature.
-        inverse = (
-            vectors / np.where(values > _SINGULAR * len(values), values + _RIDGE, 1.0) @ vectors.T
-        )
+        varying = values > tolerances.ZERO_EIGENVALUE * len(values)
+        inverse = vectors / np.where(varying, values + _RIDGE, 1.0) @ vectors.T
         return symmetric_part(inverse / deviations / deviations[:, None])
     M = np.asarray(prior, np.float64)
     if len(M) != size:

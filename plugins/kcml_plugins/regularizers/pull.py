@@ -10,7 +10,7 @@ from kcml_framework.extend import (
     Vector,
     check_number,
     fixed_part,
-    sides,
+    labelled_pairs,
 )
 from kcml_plugins.regularizers._weighted import Scatter
 
@@ -37,7 +37,7 @@ class Pull(Scatter):
 
     def pairs(self, data: Binding) -> tuple[Indices, Vector]:
         if self.dissimilar is not None:
-            pairs, near, weights = sides(fixed_part(data.constraints))
+            pairs, near, weights = labelled_pairs(fixed_part(data.constraints))
             return pairs, np.where(near, weights, self.dissimilar * weights)
         similar, n_rows = data.constraints.similar_pairs(), len(data.X)
         pairs = np.column_stack(np.divmod(np.unique(similar @ [n_rows, 1]), n_rows))

@@ -11,15 +11,13 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from kcml_framework.extend import Matrix, Vector, kernel, uncompiled
+from kcml_framework.extend import Matrix, Vector, kernel, tolerances, uncompiled
 
 Details = TypeVar("Details")
 
 _MEMORY = 12
 _SUFFICIENT_DECREASE = 1e-4
 _CURVATURE = 0.9
-# Values this close are equal but for rounding, and the slope alone judges the step.
-_ROUNDING = 1e-13
 _MOST_TRIALS = 40
 _EXPANSION = 4.0
 # A step that promises less than this share of the least gain is not tried.
@@ -45,7 +43,7 @@ class Descent(NamedTuple, Generic[Details]):
     end: Sample[Details]
     n_steps: int
     #: Whether it stopped because the gains had become too small, and for no other reason.
-    spent: bool = False
+    exhausted: bool = False
 
 
 def descend(
@@ -54,13 +52,14 @@ def descend(
     n_steps: int,
     floor: float = -np.inf,
     least_gain: float = -np.inf,
-    rough: bool = False,
+    float32: bool = False,
 ) -> Descent[Details]:
     """Take up to ``n_steps`` steps, or stop below ``floor``.
 
     It is spent once a step that has a full memory to go by gains less than ``least_gain``, or any
     step promises far less. The function should be scaled so that its Hessian is near the identity.
-    If it is ``rough``, a line search that runs out of trials has met the rounding, and is the last.
+    If it is ``float32``, a line search that runs out of trials has met the rounding, and is the
+    last.
     """
     origin: Any = start.position
     shape, on_host = (2, min(_MEMORY, n_steps), len(origin)), isinstance(origin, np.ndarray)
@@ -70,15 +69,15 @@ def descend(
     for step in range(n_steps):
         direction = downhill(current.gradient, moves, changes, n_stored)
         if -float(current.gradient @ direction) <= _HOPELESS_SHARE * least_gain:
-            return Descent(current, step, spent=True)
+            return Descent(current, step, exhausted=True)
         following, settled = _line_search(function, current, direction, floor)
         if following is None:
             return Descent(current, step)
         move, change = following.position - current.position, following.gradient - current.gradient
-        spent = n_stored >= _MEMORY and current.value - following.value < least_gain
+        exhausted = n_stored >= _MEMORY and current.value - following.value < least_gain
         current = following
-        if current.value < floor or spent or (rough and not settled):
-            return Descent(current, step + 1, spent)
+        if current.value < floor or exhausted or (float32 and not settled):
+            return Descent(current, step + 1, exhausted)
         if float(move @ change) > 1e-10 * math.sqrt(move @ move) * math.sqrt(change @ change):
             moves[n_stored % len(moves)], changes[n_stored % len(moves)] = move, change
             n_stored += 1
@@ -101,17 +100,16 @@ def _line_search(
             high = length
         else:
             rise, new_slope = trial.value - origin.value, float(trial.gradient @ direction)
-            level = abs(rise) <= _ROUNDING * abs(origin.value) and new_slope <= -_CURVATURE * slope
+            # Where the values are equal but for rounding, the slope alone judges the step.
+            level = (
+                abs(rise) <= tolerances.SUM_ROUNDING * abs(origin.value)
+                and new_slope <= -_CURVATURE * slope
+            )
             if rise <= _SUFFICIENT_DECREASE * length * slope or level:
                 if new_slope >= _CURVATURE * slope or trial.value < floor:
                     return trial, True
-                low, low_value, low_slope, best, fraction = (
-                    length,
-                    trial.value,
-                    new_slope,
-                    trial,
-                    0.5,
-                )
+                low, low_value, low_slope = length, trial.value, new_slope
+                best, fraction = trial, 0.5
             else:
                 # The minimum of the parabola through the lower end, with its slope, and this point.
                 high, fall = length, -low_slope * (length - low)

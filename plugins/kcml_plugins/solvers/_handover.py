@@ -33,7 +33,7 @@ def product_work(problem: Problem) -> float:
     )
 
 
-def is_crawling(monitor: Monitor) -> bool:
+def is_slow(monitor: Monitor) -> bool:
     """Say whether the solver has had far more passes than a well-conditioned problem needs."""
     return monitor.n_iter >= _PATIENCE
 

@@ -23,19 +23,20 @@ from kcml_framework.extend import (
     HUGE,
     Answer,
     CurvatureModel,
-    Forces,
+    LossGradient,
     Matrix,
     Monitor,
     Objective,
     Preconditioner,
     Problem,
-    Site,
+    StepEvaluator,
     Vector,
-    forces_at,
     is_separable,
+    loss_gradient,
     lower_bound,
     namespace,
     stationary_divisor,
+    tolerances,
 )
 from kcml_plugins.solvers import _handover
 from kcml_plugins.solvers._descent import Descent, Sample, descend
@@ -70,18 +71,17 @@ _INSIDE_CONE = 0.99
 _SIGNS = 10_007
 # Steps are taken in float32 on a device, or if the products are this much work and tol is this
 # loose, for as long as the error is below this share of a round's gain.
-_ROUGH_WORK = 1e9
-_ROUGH_TOL = 1e-4
-_ROUGH_SHARE = 1e-3
+_FLOAT32_WORK = 1e9
+_FLOAT32_SHARE = 1e-3
 
 
-class _Point(NamedTuple):
+class _Iterate(NamedTuple):
     M: Matrix
     L: Matrix | None
     bias: Vector
     #: The smoothed penalty and loss, and their gradient in M.
     penalty: float
-    forces: Forces
+    forces: LossGradient
     gradient: Matrix
 
     @property
@@ -114,11 +114,10 @@ def minimise(monitor: Monitor, start: Answer | None, may_hand_over: bool) -> Non
         stuck = idle >= _IDLE_ROUNDS or monitor.stalled
         if monitor.done or rounds.separated:
             return
-        crawling = stuck or monitor.n_iter > monitor.max_iter / 2 > _MOST_STEPS
+        slow = stuck or monitor.n_iter > monitor.max_iter / 2 > _MOST_STEPS
         name = name_for(monitor.problem)
-        if (
-            may_hand_over and _handover.to_interior_point(monitor, name, rounds.work, crawling)
-        ) or stuck:
+        ended = may_hand_over and _handover.to_interior_point(monitor, name, rounds.work, slow)
+        if ended or stuck:
             return
 
 
@@ -132,16 +131,19 @@ class _Rounds:
         width = min(_FIRST_WIDTH, 8 * np.sqrt(monitor.tol)) if warm else _FIRST_WIDTH
         self._loss = SmoothLoss(problem, start.dual if start else None, width * self._unit)
         self._penalty, self._softness = SmoothPenalty(problem), 1.0
-        self._steps, self._calm_rounds = float(_FIRST_STEPS), 0
+        self._steps, self._stationary_rounds = float(_FIRST_STEPS), 0
         pairs = problem.X, self._operator.geometry, self._operator.n_pairs, problem.costs
         facts = problem.constrained, problem.nonconvex, problem.quadratic, problem.penalty
         self._curvature = problem.space.curvature(Objective(*pairs, *facts, self._penalty))
         self._M, self._bias, self._scores = _first_point(
             problem, self._curvature, start, self._unit
         )
-        self.work, self.separated, self._thrift = 0.0, False, 1.0
-        heavy = _handover.product_work(problem) > _ROUGH_WORK and monitor.tol >= _ROUGH_TOL
-        self._site = problem.backend.site(problem, rough=heavy or self._operator.on_device)
+        self.work, self.separated, self._gain_share = 0.0, False, 1.0
+        heavy = (
+            _handover.product_work(problem) > _FLOAT32_WORK
+            and monitor.tol >= tolerances.FLOAT32_TOL
+        )
+        self._evaluator = problem.backend.site(problem, rough=heavy or self._operator.on_device)
         if not (self._curvature.needs_measuring or self._loss.kinked):
             # A new round would only lose what L-BFGS has learned of the curvature.
             self._steps = float(_MOST_STEPS)
@@ -159,50 +161,52 @@ class _Rounds:
         point, gain = self._step_in_cone(first)
         preconditioner = self._curvature.preconditioner(point.M, point.gradient)
         point = point._replace(L=preconditioner.point(preconditioner.origin)[1])
-        end, n_steps, spent = self._descend(preconditioner, point, bias_scales)
+        end, n_steps, exhausted = self._descend(preconditioner, point, bias_scales)
         self._monitor.n_iter += max(n_steps, 1)
         point, trusted = self._exactly(end.details, point, first.value)
         self._M, self._bias, self._scores = point.M, point.bias, point.scores
-        progress, spent = (first.value - point.value, spent) if trusted else (np.inf, False)
-        calm_before = self._calm_rounds
+        progress, exhausted = (first.value - point.value, exhausted) if trusted else (np.inf, False)
+        rounds_before = self._stationary_rounds
         if self._problem.convex:
-            self._review(point, progress + gain + float(end.gradient @ end.gradient) / 2, spent)
+            self._review(point, progress + gain + float(end.gradient @ end.gradient) / 2, exhausted)
         elif not self._problem.nonconvex:
-            self._review(point, progress / max(n_steps / _FIRST_STEPS, 1), spent=True)
+            self._review(point, progress / max(n_steps / _FIRST_STEPS, 1), exhausted=True)
         else:
-            self._review(point, 0.0 if spent else np.inf, spent)
+            self._review(point, 0.0 if exhausted else np.inf, exhausted)
         if not trusted:
             # A round that rounding cut short is no evidence either way.
-            self._calm_rounds = calm_before
+            self._stationary_rounds = rounds_before
 
     def _evaluate(
         self, M: Matrix, L: Matrix | None, bias: Vector, scores: Vector | None = None
-    ) -> _Point | None:
+    ) -> _Iterate | None:
         """Evaluate a point here if its scores are known, and otherwise at the site."""
-        site = self._site
+        evaluator = self._evaluator
         if scores is None:
-            return self._point(M, L, bias, lambda: site.forces(M, L, bias))
-        return self._point(M, L, bias, lambda: forces_at(site.operator, self._loss, M, scores))
+            return self._point(M, L, bias, lambda: evaluator.forces(M, L, bias))
+        return self._point(
+            M, L, bias, lambda: loss_gradient(evaluator.operator, self._loss, M, scores)
+        )
 
     def _point(
-        self, M: Matrix, L: Matrix | None, bias: Vector, find: Callable[[], Forces | None]
-    ) -> _Point | None:
+        self, M: Matrix, L: Matrix | None, bias: Vector, find: Callable[[], LossGradient | None]
+    ) -> _Iterate | None:
         self.work += _handover.product_work(self._problem) + 12 * M.size * int(np.sqrt(M.size))
         penalty, slope = self._penalty(M) if np.abs(M).max() < HUGE else (np.inf, M)
         forces = find() if np.isfinite(penalty) else None
-        return forces and _Point(M, L, bias, penalty, forces, slope - forces.H)
+        return forces and _Iterate(M, L, bias, penalty, forces, slope - forces.H)
 
-    def _exactly(self, end: _Point, start: _Point, before: float) -> tuple[_Point, bool]:
+    def _exactly(self, end: _Iterate, start: _Iterate, before: float) -> tuple[_Iterate, bool]:
         """Score a descent's end here, in float64, and give up float32 once its rounding shows."""
-        if not self._site.rough and end.forces.scores is not None:
+        if not self._evaluator.rough and end.forces.scores is not None:
             return end, True
-        problem, exact, (M, L, bias) = self._problem, Site(self._operator), end[:3]
+        problem, exact, (M, L, bias) = self._problem, StepEvaluator(self._operator), end[:3]
         exact.load(self._loss)
         point = self._point(M, L, bias, lambda: exact.forces(M, L, bias)) or start
-        trusted = abs(point.value - end.value) < _ROUGH_SHARE * (before - point.value)
-        if trusted or not self._site.rough:
+        trusted = abs(point.value - end.value) < _FLOAT32_SHARE * (before - point.value)
+        if trusted or not self._evaluator.rough:
             return point, True
-        self._site = problem.backend.site(problem, rough=False)
+        self._evaluator = problem.backend.site(problem, rough=False)
         return point, False
 
     def _loss_curvature(self) -> tuple[Vector, Vector]:
@@ -227,7 +231,7 @@ class _Rounds:
         totals = operator.bias_adjoint(curvatures * operator.signs)
         return weights * np.sqrt(2 / weights.sum()), 1 / np.sqrt(np.where(totals > 0, totals, 1.0))
 
-    def _step_in_cone(self, point: _Point) -> tuple[_Point, float]:
+    def _step_in_cone(self, point: _Iterate) -> tuple[_Iterate, float]:
         """Take a projected step in M, since a factor that has lost rank cannot regain it."""
         step = self._curvature.projected_step(point.M, point.gradient)
         if step is None:
@@ -235,7 +239,7 @@ class _Rounds:
         change, gain = step
         if gain < self._least_gain(point):
             return point, gain
-        slope = self._site.operator.scores(change)
+        slope = self._evaluator.operator.scores(change)
         longest = _INSIDE_CONE if self._problem.loss.takes_roots else 1.0
         for length in longest * 0.25 ** np.arange(8):
             M, scores = point.M + length * change, point.scores + length * slope
@@ -244,39 +248,40 @@ class _Rounds:
         return point, gain
 
     def _descend(
-        self, preconditioner: Preconditioner, first: _Point, bias_scales: Vector
-    ) -> Descent[_Point]:
+        self, preconditioner: Preconditioner, first: _Iterate, bias_scales: Vector
+    ) -> Descent[_Iterate]:
         """Run L-BFGS, with its vectors at the site. Return its end as the host's chart has it."""
-        monitor, site, size = self._monitor, self._site, len(preconditioner.origin)
-        there = preconditioner.moved(site.send)
-        xp = namespace(there.origin)
-        site.load(self._loss)
+        monitor, evaluator, size = self._monitor, self._evaluator, len(preconditioner.origin)
+        moved = preconditioner.moved(evaluator.send)
+        xp = namespace(moved.origin)
+        evaluator.load(self._loss)
 
-        def sample(position: Vector, L: Matrix | None, point: _Point) -> Sample[_Point]:
-            slopes = there.pull_back(site.send(point.gradient), position[:size], L)
-            gradient = xp.hstack([slopes, site.send(-point.forces.on_biases * bias_scales)])
+        def sample(position: Vector, L: Matrix | None, point: _Iterate) -> Sample[_Iterate]:
+            slopes = moved.pull_back(evaluator.send(point.gradient), position[:size], L)
+            gradient = xp.hstack([slopes, evaluator.send(-point.forces.on_biases * bias_scales)])
             return Sample(position, point.value, gradient, point)
 
-        def function(position: Vector) -> Sample[_Point] | None:
-            M, L = there.point(position[:size])
-            bias = first.bias + site.fetch(position[size:]) * bias_scales
-            point = self._evaluate(site.fetch(M), None if L is None else site.fetch(L), bias)
+        def function(position: Vector) -> Sample[_Iterate] | None:
+            M, L = moved.point(position[:size])
+            bias = first.bias + evaluator.fetch(position[size:]) * bias_scales
+            point = self._evaluate(
+                evaluator.fetch(M), None if L is None else evaluator.fetch(L), bias
+            )
             return point and sample(position, L, point)
 
-        origin = site.send(np.concatenate([preconditioner.origin, 0 * bias_scales]))
-        start = sample(origin, None if first.L is None else site.send(first.L), first)
+        origin = evaluator.send(np.concatenate([preconditioner.origin, 0 * bias_scales]))
+        start = sample(origin, None if first.L is None else evaluator.send(first.L), first)
         allowed = min(int(self._steps), monitor.max_iter - monitor.n_iter)
         least_gain = self._least_gain(first)
-        descent = descend(function, start, allowed, 2 * monitor.floor, least_gain, site.rough)
+        descent = descend(function, start, allowed, 2 * monitor.floor, least_gain, evaluator.rough)
         if xp is np or descent.end is start:
             return descent
         # A device's rounding must leave M neither unsymmetric nor apart from its factor.
-        M, L = preconditioner.point(site.fetch(descent.end.position[:size]))
-        return descent._replace(
-            end=descent.end._replace(details=descent.end.details._replace(M=M, L=L))
-        )
+        M, L = preconditioner.point(evaluator.fetch(descent.end.position[:size]))
+        end = descent.end._replace(details=descent.end.details._replace(M=M, L=L))
+        return descent._replace(end=end)
 
-    def _least_gain(self, point: _Point) -> float:
+    def _least_gain(self, point: _Iterate) -> float:
         """Return the gain below which a step is not worth its cost. A proof needs every step."""
         problem, monitor = self._problem, self._monitor
         enough = monitor.tol * stationary_divisor(problem, point.value)
@@ -286,9 +291,9 @@ class _Rounds:
         smooth = problem.over_lists and problem.convex and not self._penalty.kinked
         if not smooth or monitor.bound or lower_bound(problem, point.dual, H=point.forces.H):
             return -np.inf
-        return self._thrift * _STATIONARY_SHARE * enough / _FIRST_STEPS
+        return self._gain_share * _STATIONARY_SHARE * enough / _FIRST_STEPS
 
-    def _review(self, point: _Point, unfinished: float, spent: bool) -> None:
+    def _review(self, point: _Iterate, unfinished: float, exhausted: bool) -> None:
         """Report the round, move the multipliers, and attack the largest source of error."""
         problem, monitor, penalty = self._problem, self._monitor, self._penalty
         sparse_versions = list(penalty.sparse_versions(point.M))
@@ -309,12 +314,12 @@ class _Rounds:
         if bound is None and (penalty.kinked or self._loss.kinked):
             # A narrowly rounded kink has a huge curvature, which makes any slope look spent.
             slope = _LINEAR_SHARE * self._curvature.linear_gain(point.M, point.gradient)
-        calm = max(unfinished + penalty_error + loss_error, slope) <= enough
-        if spent and not calm:
-            self._thrift *= _TIGHTENING
+        stationary = max(unfinished + penalty_error + loss_error, slope) <= enough
+        if exhausted and not stationary:
+            self._gain_share *= _TIGHTENING
         unfinished += slope
-        self._calm_rounds = self._calm_rounds + 1 if calm else 0
-        monitor.stationary = self._calm_rounds >= (1 if spent else 2)
+        self._stationary_rounds = self._stationary_rounds + 1 if stationary else 0
+        monitor.stationary = self._stationary_rounds >= (1 if exhausted else 2)
         self.separated = (bound or 0.0) <= 0 and is_separable(problem, point.M, point.scores)
         if bound is not None:
             # A descent that has nothing left to gain leaves the gap to the multipliers.
@@ -352,11 +357,8 @@ def _first_point(
         safe = unit / (distances.max() or unit)
         sizes = [size * unit / typical for size in _START_SIZES]
         # Lists have many scores, and cannot overflow.
-        for size in (
-            sizes[1::2]
-            if problem.over_lists and not problem.loss.takes_roots
-            else (1.0, *sizes, safe)
-        ):
+        few = problem.over_lists and not problem.loss.takes_roots
+        for size in sizes[1::2] if few else (1.0, *sizes, safe):
             M = space.scaled(shape, size)
             value = problem.objective(M, scores=size * scores)
             if best is None or value < best[0]:

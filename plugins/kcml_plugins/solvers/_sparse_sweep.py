@@ -16,7 +16,7 @@ from kcml_framework.extend import (
     kernel,
     sparse_distance,
 )
-from kcml_plugins.solvers._sweep import Rule, Sweeper, Tally, step
+from kcml_plugins.solvers._sweep import StepSettings, Sweeper, SweepState, step
 
 # M is added to its running mean this many times in a sweep, or less often if that would cost more
 # than the visits.
@@ -36,29 +36,24 @@ class SparseSweeper(Sweeper):
         differences = operator.geometry.sparse_differences
         assert differences is not None
         spans = differences.starts[np.stack([operator.terms, operator.terms + 1], axis=2)]
-        self._facts = (
-            differences.features,
-            differences.values,
-            spans,
-            operator.coefficients,
-            table,
-        )
+        _, features, values = differences
+        self._facts = (features, values, spans, operator.coefficients, table)
         entries = np.mean(np.diff(differences.starts) ** 2)
         self.step_work = int(
             operator.terms.size / len(spans) * (_ENTRY_WORK * entries + _PAIR_WORK)
         )
 
     def sweep(
-        self, M: Matrix, order: Indices, rule: Rule, tally: Tally
+        self, M: Matrix, order: Indices, settings: StepSettings, state: SweepState
     ) -> tuple[Mask, Matrix, Vector]:
-        kept, bias_sum = np.empty(len(order), bool), np.zeros(len(tally.bias))
+        kept, bias_sum = np.empty(len(order), bool), np.zeros(len(state.bias))
         M_sum: Matrix = np.zeros(M.shape)
         length = max(len(order) // _SAMPLES, _ENTRY_WORK * M.size // self.step_work) + 1
         stretches = blocks(len(order), length)
         for block in stretches:
-            _sweep(self._facts, M, rule, tally, order[block], kept[block])
+            _sweep(self._facts, M, settings, state, order[block], kept[block])
             M_sum += M
-            bias_sum += tally.bias + rule.penalty * tally.imbalance
+            bias_sum += state.bias + settings.penalty * state.imbalance
         M[:], M_sum = (np.tril(each) + np.tril(each, -1).T for each in (M, M_sum))
         return kept, M_sum / len(stretches), bias_sum / len(stretches)
 
@@ -67,14 +62,14 @@ class SparseSweeper(Sweeper):
 def _sweep(
     data: tuple[Indices, Vector, Indices, Matrix, Matrix],
     M: Matrix,
-    rule: Rule,
-    tally: Tally,
+    settings: StepSettings,
+    state: SweepState,
     order: Indices,
     kept: Mask,
 ) -> None:
     """Keep only M's lower triangle up to date."""
     all_features, all_values, all_spans, coefficients, table = data
-    dual, bias, imbalance, totals = tally
+    dual, bias, imbalance, totals = state
     n_terms = all_spans.shape[1]
     facts, signs = np.empty((_BATCH, table.shape[1] + 1)), np.empty(_BATCH * n_terms)
     spans = np.empty((len(signs), 2), np.int64)
@@ -98,11 +93,11 @@ def _sweep(
         for place, constraint in enumerate(batch):
             own = (facts[place, 0], facts[place, 1], facts[place, 2])
             sign, group, old = facts[place, 3], int(facts[place, 4]), facts[place, 5]
-            score = sign * (bias[group] + rule.penalty * imbalance[group])
+            score = sign * (bias[group] + settings.penalty * imbalance[group])
             for pair in range(place * n_terms, (place + 1) * n_terms):
                 z = features[pair, : spans[pair, 1]], values[pair]
                 score += signs[pair] * sparse_distance(M, *z)
-            new, kept[top + place], share, violation = step(rule, own, old, score)
+            new, kept[top + place], share, violation = step(settings, own, old, score)
             if violation == 0:
                 continue
             totals[0] += share
@@ -110,7 +105,7 @@ def _sweep(
             totals[2] += 1
             dual[constraint] = new
             imbalance[group] += sign * (new - old)
-            amount = rule.reach * (new - old) if own[2] > 0 else 0.0
+            amount = settings.reach * (new - old) if own[2] > 0 else 0.0
             for pair in range(place * n_terms, (place + 1) * n_terms):
                 z = features[pair, : spans[pair, 1]], values[pair]
                 add_sparse_outer(M, *z, amount * signs[pair])

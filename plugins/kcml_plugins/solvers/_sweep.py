@@ -20,7 +20,7 @@ _SAMPLES = 32
 _WORK_PER_CALL = 4e9
 
 
-class Rule(NamedTuple):
+class StepSettings(NamedTuple):
     """What a step needs besides the distances."""
 
     #: The loss's box, 1 / the regularizer's curvature, the weight on ``(Σ α h)²``, and how firmly
@@ -32,7 +32,7 @@ class Rule(NamedTuple):
     margin: float
 
 
-class Tally(NamedTuple):
+class SweepState(NamedTuple):
     """What steps change besides M."""
 
     dual: Vector
@@ -60,12 +60,12 @@ class Sweeper:
         return random.permutation(active)
 
     def sweep(
-        self, M: Matrix, order: Indices, rule: Rule, tally: Tally
+        self, M: Matrix, order: Indices, settings: StepSettings, state: SweepState
     ) -> tuple[Mask, Matrix, Vector]:
         """Step on each constraint. Return which are still in play, and the mean M and bias."""
-        kept, sums = np.empty(len(order), bool), (np.zeros(M.shape), np.zeros(len(tally.bias)))
+        kept, sums = np.empty(len(order), bool), (np.zeros(M.shape), np.zeros(len(state.bias)))
         count = sum(
-            _sweep(self._data, M, rule, tally, order[block], kept[block], sums)
+            _sweep(self._data, M, settings, state, order[block], kept[block], sums)
             for block in blocks(len(order), int(_WORK_PER_CALL / self.step_work))
         )
         return kept, sums[0] / count, sums[1] / count
@@ -73,7 +73,7 @@ class Sweeper:
 
 @kernel
 def step(
-    rule: Rule,
+    settings: StepSettings,
     facts: tuple[float, float, float],
     old: float,
     score: float,
@@ -83,12 +83,12 @@ def step(
     Return its new value, whether it is still in play, its share of the gap, and its violation.
     """
     target, cost, norm = facts
-    stiffness, limit = rule.curvature / cost, rule.upper * cost
+    stiffness, limit = settings.curvature / cost, settings.upper * cost
     force = target - score - stiffness * old
     if (old == 0 and force <= 0) or (old == limit and force >= 0) or force == 0:
-        return old, abs(force) <= rule.margin, 0.0, 0.0
+        return old, abs(force) <= settings.margin, 0.0, 0.0
     best = min(max(old + force / stiffness, 0.0), limit)
-    new = min(max(old + force / (norm + stiffness + rule.penalty), 0.0), limit)
+    new = min(max(old + force / (norm + stiffness + settings.penalty), 0.0), limit)
     return new, True, (best - old) * (force - stiffness * (best - old) / 2), force
 
 
@@ -96,15 +96,15 @@ def step(
 def _sweep(
     data: tuple[Matrix, Indices, Matrix, Matrix],
     M: Matrix,
-    rule: Rule,
-    tally: Tally,
+    settings: StepSettings,
+    state: SweepState,
     order: Indices,
     kept: Mask,
     sums: tuple[Matrix, Vector],
 ) -> int:
     """Return how many times M and the bias were added to ``sums``."""
     X, ends, coefficients, table = data
-    dual, bias, imbalance, totals = tally
+    dual, bias, imbalance, totals = state
     M_sum, bias_sum = sums
     n_features, n_terms, number = X.shape[1], ends.shape[1], M.dtype.type
     size = max(min(max(n_features // 24 * 8, _FEWEST_PAIRS), _MOST_PAIRS) // n_terms, 1)
@@ -142,17 +142,17 @@ def _sweep(
         for place in range(count):
             own = (facts[place, 0], facts[place, 1], facts[place, 2])
             sign, group, old = facts[place, 3], int(facts[place, 4]), facts[place, 5]
-            score = sign * (bias[group] + rule.penalty * imbalance[group])
+            score = sign * (bias[group] + settings.penalty * imbalance[group])
             for pair in range(place * n_terms, (place + 1) * n_terms):
                 score += signs[pair] * distances[pair]
-            new, kept[start + place], share, violation = step(rule, own, old, score)
+            new, kept[start + place], share, violation = step(settings, own, old, score)
             if violation == 0:
                 continue
             gap, squares, n_violations = gap + share, squares + violation**2, n_violations + 1
             dual[order[start + place]] = new
             imbalance[group] += sign * (new - old)
             for pair in range(place * n_terms, (place + 1) * n_terms):
-                amount = rule.reach * (new - old) * signs[pair] if own[2] > 0 else 0.0
+                amount = settings.reach * (new - old) * signs[pair] if own[2] > 0 else 0.0
                 for later in range(len(distances)):
                     distances[later] += amount * gram[pair, later] ** 2
                 narrow = number(amount)
@@ -165,7 +165,7 @@ def _sweep(
             add(M.ravel(), change.ravel())
         if (len(order) - 1 - start) // size % period == 0:
             add(M_sum.ravel(), M.ravel())
-            bias_sum += bias + rule.penalty * imbalance
+            bias_sum += bias + settings.penalty * imbalance
             n_sums += 1
     totals[0] += gap
     totals[1] += squares

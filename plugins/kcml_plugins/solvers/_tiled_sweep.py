@@ -22,7 +22,7 @@ from kcml_framework.extend import (
     parallel_run,
     thread_count,
 )
-from kcml_plugins.solvers._sweep import Rule, Sweeper, Tally, add, step
+from kcml_plugins.solvers._sweep import StepSettings, Sweeper, SweepState, add, step
 
 #: From this many features on, tiles are faster even on one thread.
 FEWEST_FEATURES = 192
@@ -71,13 +71,13 @@ class TiledSweeper(Sweeper):
         return active[np.argsort(ranks[self._families[active]], kind="stable")]
 
     def sweep(
-        self, M: Matrix, order: Indices, rule: Rule, tally: Tally
+        self, M: Matrix, order: Indices, settings: StepSettings, state: SweepState
     ) -> tuple[Mask, Matrix, Vector]:
         starts, firsts, numbers, slots = _batched(
             self._terms[order], len(self._pairs), _BATCH_PAIRS
         )
         tiles, kept = self._tiles(M), np.empty(len(order), bool)
-        sums, bias_sum, n_sums = np.zeros(tiles.shape), np.zeros(len(tally.bias)), 0
+        sums, bias_sum, n_sums = np.zeros(tiles.shape), np.zeros(len(state.bias)), 0
         shares = blocks(len(tiles), -(-len(tiles) // thread_count()))
         nothing = np.empty((self._n_strips, 0, self._width), M.dtype)
 
@@ -104,10 +104,10 @@ class TiledSweeper(Sweeper):
             for number, batch in zip(coming, list(parallel_map(gathered, coming)), strict=True):
                 distances, span = advance(moved, summed, batch.strips), batch.span
                 facts = (order[span], slots[span], self._coefficients, self._table)
-                amounts = _steps(rule, tally, facts, batch.couplings, distances, kept[span])
+                amounts = _steps(settings, state, facts, batch.couplings, distances, kept[span])
                 moved = (batch.strips, amounts)
                 if summed := (n_batches - 1 - number) % period == 0:
-                    bias_sum += tally.bias + rule.penalty * tally.imbalance
+                    bias_sum += state.bias + settings.penalty * state.imbalance
                     n_sums += 1
         advance(moved, summed, nothing)
         M[:] = self._whole(tiles)
@@ -187,24 +187,24 @@ def _couplings(rows: Matrix) -> Matrix:
 
 @kernel
 def _steps(
-    rule: Rule,
-    tally: Tally,
+    settings: StepSettings,
+    state: SweepState,
     facts: tuple[Indices, Indices, Matrix, Matrix],
     couplings: Matrix,
     distances: Vector,
     kept: Mask,
 ) -> Vector:
     """Step on a batch's constraints. Return how much of each pair's outer product M gains."""
-    (order, slots, coefficients, table), (dual, bias, imbalance, totals) = facts, tally
+    (order, slots, coefficients, table), (dual, bias, imbalance, totals) = facts, state
     amounts = np.zeros(len(distances))
     for repeat in range(_REPEATS):
         for place, constraint in enumerate(order):
             target, cost, norm = table[constraint, 0], table[constraint, 1], table[constraint, 2]
             sign, group, old = table[constraint, 3], int(table[constraint, 4]), dual[constraint]
-            score = sign * (bias[group] + rule.penalty * imbalance[group])
+            score = sign * (bias[group] + settings.penalty * imbalance[group])
             for term in range(slots.shape[1]):
                 score += coefficients[constraint, term] * distances[slots[place, term]]
-            new, in_play, share, violation = step(rule, (target, cost, norm), old, score)
+            new, in_play, share, violation = step(settings, (target, cost, norm), old, score)
             kept[place] = in_play or (repeat > 0 and kept[place])
             if violation == 0:
                 continue
@@ -216,7 +216,7 @@ def _steps(
             imbalance[group] += sign * (new - old)
             for term in range(slots.shape[1] if norm > 0 else 0):
                 slot = slots[place, term]
-                amount = rule.reach * (new - old) * coefficients[constraint, term]
+                amount = settings.reach * (new - old) * coefficients[constraint, term]
                 amounts[slot] += amount
                 for other in range(len(distances)):
                     distances[other] += amount * couplings[slot, other]

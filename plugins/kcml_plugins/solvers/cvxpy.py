@@ -18,6 +18,7 @@ from kcml_framework.extend import (
     UnboundedError,
     Vector,
     memory_shortfall,
+    value_error,
 )
 
 # With room to spare, what cvxpy and Clarabel hold for each entry of the dense score matrix.
@@ -66,12 +67,10 @@ class Cvxpy(Solver):
                 if monitor.converged:
                     break
         if not monitor.n_iter:
-            raise ValueError(
-                Note(
-                    'cvxpy found no solution ({}). Use {scale:"standard"}, a smaller {C}, or '
-                    '{solver:"auto"}.',
-                    "; ".join(statuses),
-                )
+            raise value_error(
+                'cvxpy found no solution ({}). Use {scale:"standard"}, a smaller {C}, or '
+                '{solver:"auto"}.',
+                "; ".join(statuses),
             )
         return monitor.answer()
 
@@ -119,13 +118,10 @@ class _Program:
             objective += term.expression(copy if copied else penalised)
         self.problem: Any = cp.Problem(cp.Minimize(objective), conditions)
         if not self.problem.is_dcp():
-            raise ValueError(
-                Note(
-                    "cvxpy cannot see that the expressions of {!r} and {!r} are convex. Rewrite "
-                    'them by its rules, or use {solver:"auto"}.',
-                    regularizer,
-                    problem.loss,
-                )
+            raise value_error(
+                "cvxpy cannot see that the expressions of {!r} and {!r} are convex. Rewrite "
+                'them by its rules, or use {solver:"auto"}.',
+                *(regularizer, problem.loss),
             )
 
     def run(self, backend: str, settings: dict[str, float]) -> tuple[str, int]:

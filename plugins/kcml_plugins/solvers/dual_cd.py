@@ -28,10 +28,11 @@ from kcml_framework.extend import (
     positive_part,
     psd_factor,
     symmetric_part,
+    tolerances,
 )
 from kcml_plugins.solvers import _handover, _needs, _quasi_newton
 from kcml_plugins.solvers._sparse_sweep import SparseSweeper
-from kcml_plugins.solvers._sweep import Rule, Sweeper, Tally
+from kcml_plugins.solvers._sweep import StepSettings, Sweeper, SweepState
 from kcml_plugins.solvers._tiled_sweep import FEWEST_FEATURES, TiledSweeper
 
 # The weight on (Σ α h)², relative to a typical constraint's own curvature.
@@ -44,9 +45,8 @@ _ROUND_REDUCTION = 0.1
 _ROUND_PASSES = 4
 _ROUND_SWEEPS = 16
 _CONSTRAINED_SWEEPS = 4
-# float32 doubles the speed, and its rounding is harmless at this tol and this spread of sizes.
-_SINGLE_TOL = 1e-4
-_SINGLE_SPREAD = 300.0
+# float32 doubles the speed, and its rounding is harmless within this spread of sizes.
+_FLOAT32_SPREAD = 300.0
 # Shares of a new point that are tried in a mix with the best one.
 _BLENDS = (0.5, 0.25, 0.1)
 # With this many terms for each row, L-BFGS, whose products share the rows among constraints, is
@@ -76,14 +76,14 @@ class DualCD(Solver):
             if monitor.done or not self.may_hand_over:
                 continue
             _handover.to_interior_point(monitor, "dual_cd", descent.work)
-            if not monitor.done and _handover.is_crawling(monitor):
+            if not monitor.done and _handover.is_slow(monitor):
                 monitor.hand_over(_quasi_newton.name_for(problem))
                 _quasi_newton.minimise(monitor, monitor.answer(), may_hand_over=True)
                 break
         return monitor.answer()
 
 
-class _Point(NamedTuple):
+class _Iterate(NamedTuple):
     objective: float
     M: Matrix
     bias: Vector
@@ -106,14 +106,14 @@ class _Descent:
         )
         self._box = (float(upper), float(curvature))
         sizes = np.sqrt(norms / typical)
-        self._uneven = sizes.max() > _SINGLE_SPREAD
+        self._uneven = sizes.max() > _FLOAT32_SPREAD
         self._set_precision(
-            monitor.tol >= _SINGLE_TOL
-            and _SINGLE_SPREAD**-2 < typical < _SINGLE_SPREAD**2
-            and sizes.mean() < _SINGLE_SPREAD
+            monitor.tol >= tolerances.FLOAT32_TOL
+            and _FLOAT32_SPREAD**-2 < typical < _FLOAT32_SPREAD**2
+            and sizes.mean() < _FLOAT32_SPREAD
         )
         self._last_gap, self._last_bound = np.inf, -np.inf
-        self._best: _Point | None = None
+        self._best: _Iterate | None = None
         self._dual, self._bias = np.zeros(len(norms)), np.zeros(max(operator.n_biases, 1))
         self._H: Matrix = np.zeros((size, size))
         if start is not None and start.dual is not None:
@@ -129,16 +129,16 @@ class _Descent:
         #: Arithmetic done so far, in floating-point operations.
         self.work = 0.0
 
-    def _set_precision(self, single: bool) -> None:
+    def _set_precision(self, float32: bool) -> None:
         problem = self._problem
-        operator = problem.operator.rough() if single else problem.operator
-        self._precision: type[np.floating[Any]] = np.float32 if single else np.float64
+        operator = problem.operator.rough() if float32 else problem.operator
+        self._precision: type[np.floating[Any]] = np.float32 if float32 else np.float64
         sweeper = TiledSweeper if problem.n_features >= FEWEST_FEATURES else Sweeper
         if operator.geometry.sparse_differences:
             sweeper = SparseSweeper
         self._sweeper = sweeper(problem, operator.host_rows, self._table)
-        steers = single and sweeper is TiledSweeper and not problem.constrained
-        self._rough = operator if steers else None
+        steers = float32 and sweeper is TiledSweeper and not problem.constrained
+        self._float32_operator = operator if steers else None
 
     def _begin_near(self, start: Answer) -> None:
         """Use an M that brings no multipliers: as a point to beat, and to pick the constraints."""
@@ -164,9 +164,13 @@ class _Descent:
         monitor.n_iter = max(-(-self._visits // len(self._dual)), monitor.n_iter + 1)
         # The mean over the last sweep is much nearer the optimum than the point where it ended.
         mean, bias = symmetric_part(mean), bias[: operator.n_biases]
-        if self._rough and not monitor.done and self._steered(self._rough, M, mean, bias):
+        if (
+            self._float32_operator
+            and not monitor.done
+            and self._planned_in_float32(self._float32_operator, M, mean, bias)
+        ):
             return
-        self._H, self._rough = operator.adjoint(self._dual), None
+        self._H, self._float32_operator = operator.adjoint(self._dual), None
         if problem.constrained:
             L = psd_factor(mean - self._cone.shift)
             mean, scores = L.T @ L, operator.factor_scores(L, bias)
@@ -175,15 +179,15 @@ class _Descent:
         objective, bound = monitor.observe(mean, bias, self._dual, scores, H=self._H)
         assert bound is not None
         if not monitor.done:
-            self._blend(_Point(objective, mean, bias, scores))
+            self._blend(_Iterate(objective, mean, bias, scores))
         if self._uneven and bound <= self._last_bound and self._precision is np.float32:
             self._set_precision(False)
         self._last_bound = bound
         if not monitor.done:
             self._cone.update(self._quadratic.maximiser(self._H), bound)
-            self._aim(objective, bound, scores)
+            self._set_goal(objective, bound, scores)
 
-    def _blend(self, new: _Point) -> None:
+    def _blend(self, new: _Iterate) -> None:
         """Offer the best mix of this point and the best one so far.
 
         Steep constraints jolt each round's point in a different way, and a mix evens that out.
@@ -192,16 +196,18 @@ class _Descent:
         if last is None or new.objective < (last.objective + self._last_bound) / 2:
             return
 
-        def mixed(share: float) -> _Point:
+        def mixed(share: float) -> _Iterate:
             M, bias, scores = (a + share * (b - a) for a, b in zip(last[1:], new[1:], strict=True))
-            return _Point(self._problem.objective(M, bias, scores), M, bias, scores)
+            return _Iterate(self._problem.objective(M, bias, scores), M, bias, scores)
 
         best = self._best = min(new, *map(mixed, _BLENDS), last, key=lambda point: point.objective)
         self._monitor.offer(best.M, best.bias, self._dual, best.scores)
 
-    def _steered(self, rough: ConstraintOperator, M: Matrix, mean: Matrix, bias: Vector) -> bool:
+    def _planned_in_float32(
+        self, operator32: ConstraintOperator, M: Matrix, mean: Matrix, bias: Vector
+    ) -> bool:
         """Plan the next round in float32, if the gap is falling fast and is still far from tol."""
-        problem, scores = self._problem, rough.scores(mean, bias)
+        problem, scores = self._problem, operator32.scores(mean, bias)
         H = self._quadratic.gradient(symmetric_part(M.astype(np.float64)))
         objective = problem.objective(mean, scores=scores)
         bound = lower_bound(problem, self._dual, H=H)
@@ -211,10 +217,10 @@ class _Descent:
             return False
         self._H, self._last_gap = H, gap
         self._monitor.estimate(objective, gap)
-        self._aim(objective, bound.value, scores)
+        self._set_goal(objective, bound.value, scores)
         return True
 
-    def _aim(self, objective: float, bound: float, scores: Vector) -> None:
+    def _set_goal(self, objective: float, bound: float, scores: Vector) -> None:
         enough = 0.5 * self._monitor.tol * gap_divisor(self._problem, objective)
         self._goal = max(_ROUND_REDUCTION * (objective - bound), min(enough, self._goal / 2))
         self._active = self._unsettled(scores)
@@ -224,10 +230,12 @@ class _Descent:
         """Visit each active constraint once; return the gap seen, and the mean M and bias."""
         order = self._sweeper.order(self._active, self._random)
         imbalance = np.resize(self._problem.operator.bias_adjoint(self._dual), len(self._bias))
-        rule = Rule(*self._box, 1 / self._quadratic.curvature, self._penalty, self._margin())
-        tally = Tally(self._dual, self._bias, imbalance, np.zeros(3))
-        kept, mean, bias = self._sweeper.sweep(M, order, rule, tally)
-        estimate, squares, n_moved = tally.totals
+        settings = StepSettings(
+            *self._box, 1 / self._quadratic.curvature, self._penalty, self._margin()
+        )
+        state = SweepState(self._dual, self._bias, imbalance, np.zeros(3))
+        kept, mean, bias = self._sweeper.sweep(M, order, settings, state)
+        estimate, squares, n_moved = state.totals
         self._bias += self._penalty * imbalance
         self._violation = np.sqrt(squares / max(n_moved, 1))
         self._active = order[kept]

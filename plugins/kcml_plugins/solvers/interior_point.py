@@ -126,11 +126,8 @@ class _Path:
 
     def __init__(self, problem: Problem) -> None:
         assert problem.quadratic is not None
-        self._problem, self._operator, self._quadratic = (
-            problem,
-            problem.operator,
-            problem.quadratic,
-        )
+        self._problem, self._operator = problem, problem.operator
+        self._quadratic = problem.quadratic
         self.loss, self.softness, size = RoundedLoss(problem), 1.0, problem.n_features
         self.system = NewtonSystem(problem)
         self.bias, self.M = np.zeros(self._operator.n_biases), np.zeros((size, size))
@@ -151,10 +148,8 @@ class _Path:
         system = self.system
         dual = self.loss.multipliers(self.scores, self.softness)
         curvatures = self.loss.curvatures(self.scores, self.softness)
-        W, slope = (
-            cone and cone.scaled_at(self.M),
-            self._quadratic.gradient(self.system.held(self.M)),
-        )
+        W = cone and cone.scaled_at(self.M)
+        slope = self._quadratic.gradient(system.held(self.M))
         force = system.packed((cone.force(weight) if cone else 0) - system.whole(slope), dual)
         accuracy = min(_LOOSEST_STEP, self.softness / _LOOSEST_STEP)
         step, changes = system.solve(curvatures, W, force, accuracy)

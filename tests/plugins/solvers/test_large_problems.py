@@ -123,7 +123,7 @@ def test_a_solver_that_makes_no_progress_stops_and_says_why(solver):
 def test_float32_steps_do_not_search_on_in_their_own_rounding(monkeypatch):
     X, y = clusters(3000, 12)
     exact, in_float32, evaluate = LDML().fit(X, y).solution_, [], Site.forces
-    monkeypatch.setattr(_quasi_newton, "_ROUGH_WORK", 0)
+    monkeypatch.setattr(_quasi_newton, "_FLOAT32_WORK", 0)
     monkeypatch.setattr(
         Site, "forces", lambda site, *point: in_float32.append(site.rough) or evaluate(site, *point)
     )

@@ -1,4 +1,4 @@
-"""What the methods over lists share."""
+"""The parameters that the methods over nearest rows share, and those over lists."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
@@ -85,3 +85,17 @@ class LocalMethod(ListMethod):
     def regularizer(self) -> Regularizer:
         """Return the pull towards the prior, if there is one."""
         return NoRegularizer() if self.prior is None else LogDet(prior=self.prior)
+
+
+@parameters
+class NearestMethod(Method):
+    """A method over each row's nearest rows of its own class and of the others.
+
+    Parameters
+    ----------
+    n_similar, n_dissimilar : int
+        How many of each: the paper's m₁ and m₂.
+    """
+
+    n_similar: int = 2
+    n_dissimilar: int = 2
