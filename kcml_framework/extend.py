@@ -1,4 +1,9 @@
-"""Everything that a plugin is written with. The built-in plugins import nothing else."""
+"""Everything that a plugin is written with. The built-in plugins import nothing else.
+
+Begin with the names in ``ESSENTIALS``. A plugin is a subclass of :class:`Loss`,
+:class:`Regularizer`, :class:`Miner`, :class:`Solver` or :class:`Method`, and a function marked with
+``hookimpl`` that returns it under a name.
+"""
 
 from typing import TypeAlias
 

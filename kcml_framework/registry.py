@@ -96,6 +96,11 @@ def register(plugin: object) -> None:
 
     Registering a name again from the same module replaces the part, so that a notebook cell can be
     run twice. A name that another package has taken is an error.
+
+    Parameters
+    ----------
+    plugin : module, class or object
+        It has functions that are marked with ``hookimpl``.
     """
     registry, offered, source = _REGISTRY.load(), _offered(plugin), _source(plugin)
     for kind, name, part in offered:
@@ -122,7 +127,13 @@ def _call_with_parts(
 
 
 def unregister(plugin: object) -> None:
-    """Remove what :func:`register` added for this plugin."""
+    """Remove what :func:`register` added for this plugin.
+
+    Parameters
+    ----------
+    plugin : module, class or object
+        What was given to :func:`register`.
+    """
     _REGISTRY.load().presets.pop(_source(plugin), None)
     for kind, name, part in _offered(plugin):
         named = _REGISTRY.load().entries[kind]
@@ -132,7 +143,18 @@ def unregister(plugin: object) -> None:
 
 
 def registered(kind: str) -> dict[str, Entry]:
-    """Return the registered methods, regularizers, losses, miners or solvers, by name."""
+    """Return the registered parts of one kind.
+
+    Parameters
+    ----------
+    kind : {"method", "regularizer", "loss", "miner", "solver"}
+        The kind.
+
+    Returns
+    -------
+    dict
+        For each name, an entry with the class as ``part`` and its package as ``source``.
+    """
     check_choice("kind of part", kind, KINDS)
     named = _REGISTRY.load().entries[kind]
     return {name: _only(kind, name, entries) for name, entries in named.items()}

@@ -28,12 +28,12 @@ from kcml_framework.support.types import Indices, Matrix, Vector
 
 # A search for this few rows, as every rating is, takes less time here than the sending of its rows.
 _FEW_ROWS = 4096
-# How many sets of rows the workers keep, and how many recipes for others are remembered.
+# How many sets of rows the workers keep, and how many ways to derive others are remembered.
 _MOST_SENT = 2
 _MOST_DERIVED = 64
 # A worker holds the rows, a message or a changed copy of them, and those of its shard with a map.
 _COPIES_HELD = 5
-# More passes than this over the constraints hardly improve a cut.
+# More passes than this over the constraints hardly improve a partition.
 _SMOOTHINGS = 12
 
 
@@ -95,7 +95,7 @@ class ClusterBackend(Backend):
         return self._by_queries(nearest_by_cosine, queries, documents, k, None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Leave the connection behind: a saved learner finds the client of the day."""
+        """Leave the connection behind: an unpickled learner uses the current client."""
         return str, ("dask",)
 
     def _in_shares(self, search: Callable[..., Any], X: Matrix, *arguments: Any) -> list[Any]:
@@ -119,7 +119,7 @@ class ClusterBackend(Backend):
         return np.concatenate(self.workers.run(jobs))
 
     def _rows(self, X: Matrix) -> "_Rows":
-        """Return how a worker comes by these rows. They are known by their contents."""
+        """Return the job that gives a worker these rows. They are identified by their hash."""
         key = _key(X)
         for known, most in ((self._derived, _MOST_DERIVED), (self._sent, _MOST_SENT)):
             if key in known:
@@ -138,7 +138,7 @@ class ClusterBackend(Backend):
         return _remember(self._sent, key, rows, _MOST_SENT)
 
     def _cut(self, X: Matrix, indices: Indices) -> tuple[WorkerPool, Job, list[Indices]]:
-        """Share out what starts at these rows so that each part touches few rows of the others."""
+        """Partition the constraints, by their first rows, so that the parts share few rows."""
         rows = self._rows(X)
         if rows.places is None:
             rows.places = X @ principal_directions(X, 1)[0].astype(X.dtype)

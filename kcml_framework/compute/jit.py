@@ -16,7 +16,7 @@ _LOCK = threading.RLock()
 
 
 class _CheckedCache:
-    """Wraps the files in which numba caches a function, so that a damaged entry is a missing one.
+    """Wraps numba's cache of a function, so that a damaged entry counts as missing.
 
     Entries carry a checksum, because damaged machine code can unpickle and then crash the process.
     """

@@ -1,7 +1,7 @@
-"""The workers of a Dask cluster, as places that keep values and outlive each other's deaths.
+"""Dask workers that cache their data, and rebuild it if one dies.
 
-Each worker runs one actor. This side knows how every value there was made, so a worker that lacks
-one is told how to make it, whether it is new to the job or takes over from one that died.
+Each worker runs one actor. The client records how every cached value was computed, so it can have
+any worker compute it again: one that has just joined, or one that replaces another.
 """
 
 import itertools
@@ -18,7 +18,7 @@ from kcml_framework.support.threads import threads
 # While a reply is awaited, the scheduler is asked this often, in seconds, if its worker is alive.
 _POLL = 1.0
 _WAIT_FOR_WORKERS = 60
-# A job that has lost its worker this often is what kills them.
+# A job whose worker has died this often is taken to be the cause.
 _MOST_LOSSES = 3
 _KEYS = itertools.count()
 _ALIVE: "weakref.WeakValueDictionary[int, Job]" = weakref.WeakValueDictionary()
@@ -124,7 +124,7 @@ class _Request(NamedTuple):
 
 
 class _WorkerHandle:
-    """This side of one worker's actor."""
+    """The client's handle on one worker's actor."""
 
     def __init__(self, client: Any, address: str, n_threads: int) -> None:
         self._client, self.address = client, address
@@ -169,7 +169,7 @@ class _WorkerHandle:
 
 
 class _Actor:
-    """The worker's side."""
+    """What runs on a worker: it does jobs, and caches their results."""
 
     def __init__(self, n_threads: int) -> None:
         self._n_threads = n_threads

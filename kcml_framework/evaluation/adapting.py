@@ -45,7 +45,38 @@ def adapt_embeddings(
     query_id_column: str | None = None,
     document_id_column: str | None = None,
 ) -> Adapted:
-    """X"""
+    """Learn a search adapter from files of embeddings, and score it, as ``kcml adapt`` does.
+
+    Parameters
+    ----------
+    queries : str or path
+        An .npy file or a table, with an embedding in each row.
+    documents : str or path
+        The same, for the documents.
+    matches : str or path, default=None
+        Lines of a query, a document and perhaps a relevance; or TREC qrels. None matches row i with
+        row i.
+    learner : str or estimator, default=None
+        None takes ``SearchAdapter()``.
+    query_ids : str or path, default=None
+        A file with the ID of each query on a line.
+    document_ids : str or path, default=None
+        The same, for the documents.
+    query_column : str, default=None
+        The table's column of vectors, if it has several.
+    document_column : str, default=None
+        The same, for the documents.
+    query_id_column : str, default=None
+        The table's column of IDs, if several could be that.
+    document_id_column : str, default=None
+        The same, for the documents.
+
+    Returns
+    -------
+    Adapted
+        The ``metric``, and its ``ratings`` on held-out queries. If those show no gain, the metric
+        changes no ranking.
+    """
     learner = resolve("method", preset("search")[0] if learner is None else learner)
     asked = read_embeddings(queries, query_ids, query_column, query_id_column)
     corpus = read_embeddings(documents, document_ids, document_column, document_id_column)

@@ -24,7 +24,7 @@ _REPORTED = ("C", "scale", "loss", "similar", "temperature", *_NEIGHBOR_COUNTS)
 
 
 class Trial(NamedTuple):
-    """How one entry did on one fold: a score for each k, and that of k-NN for each k."""
+    """How one configuration did on one fold: a score for each k, and that of k-NN for each k."""
 
     scores: Sequence[Rating] = ()
     predictions: Sequence[Rating] = ()
@@ -39,7 +39,7 @@ class Family(NamedTuple):
     learner: Learner
     #: Rising values, or just None for a learner that has no C.
     Cs: Sequence[float | None] = (None,)
-    #: The parameters, beside the usual ones, that tell it from its method's other families.
+    #: The parameters, beside the usual ones, in which it differs from its method's other families.
     marks: tuple[str, ...] = ()
 
 
@@ -76,7 +76,7 @@ class Configuration:
 
 
 class TuningData(NamedTuple):
-    """Everything that a trial needs, but the entries and the fold."""
+    """Everything that a trial needs, but the configurations and the fold."""
 
     X: Matrix
     supervision: Supervision
@@ -146,7 +146,7 @@ def configurations_of(
 def try_configurations(
     configs: list[Configuration], data: TuningData, fold: Fold
 ) -> list[Trial | None]:
-    """Fit and score each entry, or give None if time is up. One neighbour search serves all."""
+    """Fit and score each, or give None once time is up. They share one neighbour search."""
     miners = [config.family.learner.make_miner() for config in configs]
     needs = [miner.neighbors_wanted() if miner else (1, 1) for miner in miners]
     searches = SharedSearches(*np.max(needs, axis=0))

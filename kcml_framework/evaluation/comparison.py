@@ -64,21 +64,29 @@ def compare(
     methods : list or dict
         Registered names or scikit-learn transformers; a dict names the rows. If one of them reads
         the label -1 as none, those rows are unlabelled for all, and are not scored.
-    y : array or constraints
+    X : array-like of shape (n_samples, n_features)
+        The rows. With a ``preprocessor``, whatever that takes.
+    y : array-like of shape (n_samples,), or constraints
         Class labels; a numeric target, with ``scoring="r2"``, which a method of classes is given as
         ten slices; or doublets, triplets or quadruplets, for which there is no discriminant.
-    k : int
+    k : int, default=1
         The k of k-NN.
-    scoring : {"accuracy", "map_at_r", "r2", "roc_auc", "eer"}
+    scoring : {"accuracy", "map_at_r", "r2", "roc_auc", "eer"}, default="accuracy"
         As for :class:`MetricLearnerCV`. The error is 1 less the score, or the equal error rate.
-    cv, groups
-        A number of folds, or any scikit-learn splitter; with ``groups``, folds hold whole groups.
-        Given a number, equal rows are held out together.
-    preprocessor : transformer, optional
+    cv : int or splitter, default=5
+        A number of folds, or any scikit-learn splitter. Given a number, equal rows are held out
+        together.
+    groups : array-like of shape (n_samples,), default=None
+        Rows of the same group are held out together.
+    preprocessor : transformer, default=None
         Fitted on each training part before the method, such as an imputer or PCA. It gets X as
         it was given, with its column names, text or sparsity.
-    n_jobs : int, optional
+    n_jobs : int, default=None
         Fits to run at once, through joblib.
+    random_state : int, default=0
+        Seeds the folds.
+    verbose : int, default=0
+        1 prints each method's error, and shows a bar on a terminal.
 
     Returns
     -------

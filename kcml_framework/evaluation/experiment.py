@@ -87,7 +87,36 @@ def compare_table(
     n_jobs: int | None = None,
     options: ReadOptions | None = None,
 ) -> ComparedTable:
-    """X"""
+    """Compare methods on held-out rows of a raw table, as ``kcml compare`` does.
+
+    Parameters
+    ----------
+    data : str, path or DataFrame, default=None
+        The table. None takes scikit-learn's wine data.
+    label : str, default=None
+        The column of classes: a name, a number counted from 1, ``"first"`` or ``"last"``.
+    tuples : TupleFile, default=None
+        Pairs or triplets of the rows, to learn from in place of labels.
+    methods : list of str, default=()
+        Registered names, or ``["all"]``. By default, a few that suit the supervision.
+    scoring : str, default="accuracy"
+        As for :func:`compare`. ``"r2"`` takes the label as a number.
+    k : int, default=1
+        The k of k-NN.
+    folds : int, default=None
+        How many folds. None takes the file's official split if it has one, and otherwise 5.
+    pca : int, default=None
+        First reduce each training part to this many dimensions.
+    n_jobs : int, default=None
+        Fits to run at once.
+    options : ReadOptions, default=None
+        How to read the tables. None works that out from their contents.
+
+    Returns
+    -------
+    ComparedTable
+        Its ``table`` is that of :func:`compare`.
+    """
     tuples, numeric = tuples or TupleFile(), is_regression(scoring)
     kind = "constraints" if tuples.path else "target" if numeric else "classes"
     usual = "demo" if data is None else "compare" if kind == "classes" else f"compare_{kind}"

@@ -77,7 +77,34 @@ def fit_table(
     hold_out: bool = True,
     options: ReadOptions | None = None,
 ) -> FittedTable:
-    """X"""
+    """Learn a metric from a raw table and score it on held-out rows, as ``kcml fit`` does.
+
+    Parameters
+    ----------
+    data : str, path or DataFrame
+        The table.
+    label : str, default=None
+        The column of classes: a name, a number counted from 1, ``"first"`` or ``"last"``.
+    target : str, default=None
+        Like ``label``, for a column of numbers to predict.
+    tuples : TupleFile, default=None
+        Pairs or triplets of the rows, to learn from in place of labels.
+    learner : str, estimator or callable, default=None
+        The method. A function is given ``"classes"``, ``"target"``, ``"pairs"`` or ``"triplets"``,
+        and returns the estimator. None takes the usual method for each.
+    guess_target : bool, default=None
+        Whether labels that look like measurements become a numeric target. None allows that unless
+        a ``learner`` is given.
+    hold_out : bool, default=True
+        Whether to score held-out rows, and choose k on them. It costs further fits.
+    options : ReadOptions, default=None
+        How to read the tables. None works that out from their contents.
+
+    Returns
+    -------
+    FittedTable
+        Its ``metric`` takes such tables and can be saved, and its ``summary`` gives the scores.
+    """
 
     def made_for(purpose: str) -> Any:
         if callable(learner):

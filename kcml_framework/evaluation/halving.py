@@ -1,8 +1,8 @@
-"""Running the tuner's entries fold by fold, and dropping those that fall behind.
+"""Successive halving: running the tuner's configurations fold by fold, and dropping the worst.
 
-Every entry is measured by its gain over the starting metric on the folds that it has run, so that
-entries which stopped at different folds can be compared. Who is dropped depends on scores alone,
-never on seconds, so a race without a time limit is repeatable.
+Each is measured by its gain over the starting metric on the folds that it has run, so that those
+which stopped at different folds can be compared. Dropping depends on scores and never on seconds,
+so a search without a time limit is repeatable.
 """
 
 from dataclasses import replace
@@ -21,16 +21,16 @@ from kcml_framework.support.progress import log
 
 # The key of the trial on a part of the first fold's training rows.
 _SUBSAMPLE = -1
-#: With more cases than this, a heat on a third to a sixth of them, about this many, comes first.
+#: With more cases than this, a first round runs on a subsample: a third to a sixth of them.
 MANY_CASES = 5000
 _SUBSAMPLE_PARTS = (3, 6)
-# Each of the first two stages runs this share of the folds, and lets this many entries go on.
+# Each of the first two stages runs this share of the folds, and keeps this many configurations.
 _STAGE_SHARE = 0.2
 _SURVIVORS = (6, 3)
 # With more cases than this, one fold says more, and fewer go on.
 _RELIABLE_CASES = 1000
 _SURVIVORS_OF_MANY = (4, 2)
-# Most fits need far fewer. One that crawls has by now settled which rows are near which.
+# Most fits need far fewer iterations, and a slow one has by then settled which rows are neighbours.
 _MOST_ITERATIONS = 30
 # Few cases give noisy scores and cheap fits, so their folds are drawn twice. Many get three folds,
 # and very many a single held-out part of about the given size.
@@ -49,15 +49,15 @@ def tuning_folds(data: TuningData, cv: Any, groups: Any, random: Any) -> list[Fo
     count, folds = max(min(count, supervision.most_folds(groups, scoring)), 2), []
     for _ in range(2 if size < _FEW_CASES else 1):
         folds += supervision.folds(count, X, groups, random, scoring)
-    # Searching all other rows takes the luck of the split out of k-NN, and suits k to the number of
-    # rows that `predict` will search.
+    # Letting a held-out row search all other rows lowers the variance of k-NN, and chooses k for as
+    # many rows as `predict` will search.
     if groups is None:
         folds = [replace(fold, searches_all=True) for fold in folds]
     return folds[:1] if single else folds
 
 
 class ResultLine(NamedTuple):
-    """One line of results: an entry with one k."""
+    """One line of results: a configuration with one k."""
 
     config: Configuration
     #: The place of its k among ``ks``.
@@ -73,7 +73,7 @@ class ResultLine(NamedTuple):
 
 
 class SuccessiveHalving:
-    """The entries, their trials, and who is still in."""
+    """The configurations, their trials, and which of them have been dropped."""
 
     start: ResultLine
 
@@ -83,12 +83,12 @@ class SuccessiveHalving:
         self._dropped: set[Configuration] = set()
 
     def run_all(self, configs: list[Configuration], timed: bool = True) -> None:
-        """Run these entries on every fold."""
+        """Run these configurations on every fold."""
         self.configs += configs
         self._run(configs, list(range(len(self.folds))), timed)
 
     def run_dropping(self, configs: list[Configuration], random: np.random.RandomState) -> None:
-        """Run these entries in stages, with fewer in each."""
+        """Run these configurations in stages, with fewer in each."""
         self.configs += configs
         self.data = self.data._replace(max_iter=_MOST_ITERATIONS)
         size, keys = int(np.ceil(_STAGE_SHARE * len(self.folds))), list(range(len(self.folds)))
@@ -108,7 +108,7 @@ class SuccessiveHalving:
                 configs = self._survivors(configs, places[min(number, len(places) - 1)])
 
     def lines(self, config: Configuration) -> list[ResultLine]:
-        """Return an entry's line for each k or, if k does not count, for the best in k-NN."""
+        """Return a line for each k. If the scoring ignores k, return only that of the best k-NN."""
         if self.data.supervision.depends_on_k(self.data.scoring):
             return [ResultLine(config, place) for place in range(len(self.data.ks))]
         trials = [config.trials[key] for key in _keys(config)]
@@ -116,7 +116,7 @@ class SuccessiveHalving:
         return [ResultLine(config, int(np.argmax(sums)) if trials else 0)]
 
     def best_line(self, config: Configuration) -> ResultLine:
-        """Return the entry's best line, on the folds that it has run; of equals, the first."""
+        """Return the best line, on the folds that it has run; of equals, the first."""
         keys = _keys(config)
         return max(self.lines(config), key=lambda line: round(line.mean(keys), 12))
 
@@ -202,7 +202,7 @@ class SuccessiveHalving:
 
 
 def _keys(config: Configuration) -> list[int]:
-    """Return the folds that an entry is judged on: the heat only if it has run no other."""
+    """Return the folds to judge by. The subsample counts only if no whole fold was run."""
     if config.failure:
         return []
     return [key for key in config.trials if key != _SUBSAMPLE] or list(config.trials)

@@ -29,14 +29,14 @@ class HeldOut(NamedTuple):
 def held_out_fits(
     X: Matrix, supervision: Supervision
 ) -> Iterator[tuple[Fold, Callable[[Any], Matrix]]]:
-    """Yield as many folds as are needed, each with what maps all rows by a fit to the others."""
+    """Yield enough folds, each with a function that fits on its training rows and maps all."""
     count = 0.0
     for fold in supervision.folds(
         max(min(USUAL_FOLDS, supervision.most_folds(None)), 2), X, None, 0
     ):
 
         def mapped(learner: Any, fold: Fold = fold) -> Matrix:
-            # The fit on all rows says what there is to say.
+            # The fit on all rows gives the same warnings, so these are dropped.
             with collected_warnings():
                 fitted = supervision.among(fold.train).fit(clone(learner), X[fold.train])
             return supervision.mapped(fitted.metric_, X)

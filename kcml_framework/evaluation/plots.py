@@ -26,7 +26,7 @@ _MOST_FEATURES = 30
 _MOST_IN_LEGEND = 15
 _LONGEST_LABEL = 30
 # On a linear colour scale, a weight this far below the largest cannot be told from zero.
-_FAINTEST_WEIGHT = 0.02
+_LEAST_VISIBLE = 0.02
 # A gap of zero has no place on a logarithmic axis.
 _SMALLEST_GAP = 1e-12
 # A value is far if it is this many times the ninth decile.
@@ -42,7 +42,21 @@ def plot_before_after(
 ) -> "Figure":
     """Draw the rows' two principal components as given and under the metric, coloured by class.
 
-    ``ax`` is a pair of axes. Of more than 3,000 rows, a fixed random sample is drawn.
+    Parameters
+    ----------
+    metric : Metric or fitted learner
+        The metric to draw.
+    X : array-like of shape (n_samples, n_features)
+        The rows. Of more than 3,000, a fixed random sample is drawn.
+    y : array-like of shape (n_samples,)
+        Each row's class.
+    ax : two matplotlib Axes, default=None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib Figure
+        The figure of both panels.
     """
     before, after = check_rows(X), _metric_of(metric).transform(X)
     classes, numbers = check_labels(y, len(before))
@@ -74,7 +88,21 @@ def plot_matrix(
 ) -> "Axes":
     """Draw M as a heat map, in the scaled space, where features of different units are comparable.
 
-    Of more than 30 features, those of most weight are drawn. Names default to the metric's own.
+    Of more than 30 features, those of most weight are drawn.
+
+    Parameters
+    ----------
+    metric : Metric or fitted learner
+        The metric to draw.
+    feature_names : list of str, default=None
+        A name for each feature. None takes the metric's own.
+    ax : matplotlib Axes, default=None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
     """
     from matplotlib.colors import AsinhNorm, Normalize
 
@@ -89,7 +117,7 @@ def plot_matrix(
     M = metric.scaled_matrix(shown)
     largest, typical = float(np.abs(M).max()) or 1.0, float(np.median(np.diag(M)))
     norm = Normalize(-largest, largest)
-    if 1e-12 * largest < typical < _FAINTEST_WEIGHT * largest:
+    if 1e-12 * largest < typical < _LEAST_VISIBLE * largest:
         norm = AsinhNorm(typical, -largest, largest)
     ax = ax or _new_figure(7, 6).subplots()
     ax.figure.colorbar(ax.imshow(M, cmap="RdBu_r", norm=norm), ax=ax, shrink=0.8)
@@ -110,7 +138,21 @@ def plot_pair_distances(
 ) -> "Axes":
     """Draw histograms of the distances of similar and of dissimilar pairs, with any threshold.
 
-    ``pairs`` has shape (N, 2, d), and ``similar`` holds +1 and -1, or booleans.
+    Parameters
+    ----------
+    metric : Metric or fitted learner
+        The metric to draw.
+    pairs : array-like of shape (n_pairs, 2, n_features)
+        The two points of each pair.
+    similar : array-like of shape (n_pairs,)
+        True or +1 for a similar pair, and False or -1 for a dissimilar one.
+    ax : matplotlib Axes, default=None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
     """
     metric = _metric_of(metric)
     values = metric.pair_statistic(pairs)
@@ -133,9 +175,21 @@ def plot_pair_distances(
 
 
 def plot_convergence(solutions_by_name_or_one_solution: Any, ax: "Axes | None" = None) -> "Axes":
-    """Draw the proven gap against iterations, for a solution, a fitted learner, or a dict of them.
+    """Draw the proven gap against iterations.
 
     Where nothing was proven, a dashed line shows how far the objective was above its last value.
+
+    Parameters
+    ----------
+    solutions_by_name_or_one_solution : Solution, fitted learner, or dict of them
+        A dict's keys name the lines.
+    ax : matplotlib Axes, default=None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
     """
     given = solutions_by_name_or_one_solution
     named = given if isinstance(given, Mapping) else {_solution_of(given).solver: given}
@@ -159,7 +213,20 @@ def plot_convergence(solutions_by_name_or_one_solution: Any, ax: "Axes | None" =
 
 
 def plot_error_vs_time(table: Any, ax: "Axes | None" = None) -> "Axes":
-    """Draw each method's error, with its spread, against its fit time, from :func:`compare`."""
+    """Draw each method's error, with its spread, against its fit time.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        What :func:`compare` returns.
+    ax : matplotlib Axes, default=None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+    """
     scored = table.dropna(subset=["error", "fit_seconds"])
     ax = ax or _new_figure(7, 4).subplots()
     handles = []

@@ -151,7 +151,19 @@ def _random_pairs(labels: Indices) -> Indices:
 
 
 def describe(model: Metric | PathLike) -> dict[str, Any]:
-    """X"""
+    """Say how a metric was made and which features it takes, as ``kcml inspect`` does.
+
+    Parameters
+    ----------
+    model : Metric, str or path
+        A metric, or its file.
+
+    Returns
+    -------
+    dict
+        Its provenance, sizes, threshold and encoding. ``features`` gives each one's share of the
+        diagonal of M in the scaled space, largest first.
+    """
     metric = model if isinstance(model, Metric) else Metric.load(model)
     weights, names = metric.scaled_diagonal(), plots.names_of_features(metric)
     shares = weights / (weights.sum() or 1.0)

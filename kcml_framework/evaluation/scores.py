@@ -24,6 +24,24 @@ def knn_error(
     """Return the share of test rows that their ``k`` nearest training rows misclassify.
 
     A tied vote goes to the tied class that has the nearest neighbour.
+
+    Parameters
+    ----------
+    X_train : array-like of shape (n_train, n_features)
+        The rows that vote.
+    y_train : array-like of shape (n_train,)
+        Their classes.
+    X_test : array-like of shape (n_test, n_features)
+        The rows to classify.
+    y_test : array-like of shape (n_test,)
+        Their true classes.
+    k : int, default=1
+        How many neighbours vote.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
     """
     check_count("k", k)
     queries, truth, rows, labels = _numbered(X_test, y_test, X_train, y_train)
@@ -32,17 +50,58 @@ def knn_error(
 
 
 def pair_roc_auc(distances: ArrayLike, similar: ArrayLike) -> float:
-    """Return the chance that a similar pair is closer than a dissimilar one."""
+    """Return the chance that a similar pair is closer than a dissimilar one.
+
+    Parameters
+    ----------
+    distances : array-like of shape (n_pairs,)
+        Each pair's distance.
+    similar : array-like of shape (n_pairs,)
+        True or +1 for a similar pair, and False or -1 for a dissimilar one.
+
+    Returns
+    -------
+    float
+        The area under the ROC curve: 1 is perfect, and 0.5 is chance.
+    """
     return float(roc_auc_score(*_verification(distances, similar)))
 
 
 def equal_error_rate(distances: ArrayLike, similar: ArrayLike) -> float:
-    """Return the rate at which false accepts and false rejects are equally common."""
+    """Return the rate at which false accepts and false rejects are equally common.
+
+    Parameters
+    ----------
+    distances : array-like of shape (n_pairs,)
+        Each pair's distance.
+    similar : array-like of shape (n_pairs,)
+        True or +1 for a similar pair, and False or -1 for a dissimilar one.
+
+    Returns
+    -------
+    float
+        0 is perfect, and 0.5 is chance.
+    """
     return crossing_rate(*_verification(distances, similar))
 
 
 def true_accept_rate(distances: ArrayLike, similar: ArrayLike, false_accept_rate: float) -> float:
-    """Return the most similar pairs, as a share, that one threshold accepts within this rate."""
+    """Return the largest share of similar pairs that a threshold accepts, at a given error.
+
+    Parameters
+    ----------
+    distances : array-like of shape (n_pairs,)
+        Each pair's distance.
+    similar : array-like of shape (n_pairs,)
+        True or +1 for a similar pair, and False or -1 for a dissimilar one.
+    false_accept_rate : float
+        The largest share of dissimilar pairs that may be accepted.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+    """
     check_number("false_accept_rate", false_accept_rate, zero=True)
     if false_accept_rate > 1:
         raise ValueError(f"false_accept_rate is a share from 0 to 1, got {false_accept_rate!r}.")
@@ -68,10 +127,28 @@ def search_scores(
     relevance: ArrayLike | None = None,
     k: int = 10,
 ) -> SearchScores:
-    """Let the queries search the documents by cosine; return nDCG@k, MRR@k and recall@k.
+    """Let the queries search the documents by cosine, and score the first k of each.
 
-    ``matches`` has rows of a query's number and a document's; without it, row i matches row i.
-    ``relevance`` grades each match. The scores are trec_eval's, but ties go to the lower number.
+    The scores are trec_eval's, but ties go to the lower number.
+
+    Parameters
+    ----------
+    queries : array-like of shape (n_queries, n_features)
+        The queries' embeddings. They may be float16 or memory-mapped.
+    documents : array-like of shape (n_documents, n_features)
+        The documents' embeddings. They may be float16 or memory-mapped.
+    matches : array-like of shape (n_matches, 2), default=None
+        Each row holds a query's number and a document's, from 0. None matches query i with document
+        i.
+    relevance : array-like of shape (n_matches,), default=None
+        A grade for each match, where 0 is none. None grades all as 1.
+    k : int, default=10
+        How many documents count for each query.
+
+    Returns
+    -------
+    SearchScores
+        nDCG@k, MRR@k and recall@k.
     """
     check_count("k", k)
     asked, rows, judged = check_search(queries, documents, matches, relevance)
@@ -91,8 +168,23 @@ def recall_at_k(
 ) -> float:
     """Return the share of queries that have a row of their class among their ``k`` nearest.
 
-    Rows of X are the queries. They search the ``gallery`` or, without one, each other. A query
-    whose class has nothing to find is left out.
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        The queries. One whose class has nothing to find is left out.
+    y : array-like of shape (n_samples,)
+        Each row's class.
+    k : int, default=1
+        How many neighbours count.
+    gallery : array-like of shape (n_gallery, n_features), default=None
+        The rows to search. With None, the queries search each other.
+    gallery_labels : array-like of shape (n_gallery,), default=None
+        Their classes.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
     """
     check_count("k", k)
     queries, truth, rows, labels, own, _ = _retrieval(X, y, gallery, gallery_labels)
@@ -108,8 +200,23 @@ def map_at_r(
 ) -> float:
     """Return the mean average precision over each query's R nearest rows.
 
-    R is the number of rows of its class that there are to find. Queries are as in
-    :func:`recall_at_k`.
+    R is the number of rows of its class that there are to find.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        The queries. One whose class has nothing to find is left out.
+    y : array-like of shape (n_samples,)
+        Each row's class.
+    gallery : array-like of shape (n_gallery, n_features), default=None
+        The rows to search. With None, the queries search each other.
+    gallery_labels : array-like of shape (n_gallery,), default=None
+        Their classes.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
     """
     return float(_retrieval(X, y, gallery, gallery_labels).precisions_at_r().mean())
 

@@ -120,9 +120,9 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     doubtful_ : array of int
         The rows that the winner left out, as their labels look wrong.
     cv_results_ : dict of arrays
-        Laid out like ``GridSearchCV``'s, with ``n_folds``, the folds that each line ran. The mean
-        of one that stopped early is an estimate, capped at the best: the starting metric's mean,
-        and its own gain over that metric where both ran.
+        Laid out like ``GridSearchCV``'s. ``n_folds`` is the number of folds that each candidate
+        ran. For one that was dropped early, the mean is an estimate: the starting metric's mean,
+        plus the candidate's gain over it on those folds, and at most the winner's mean.
 
     Examples
     --------
@@ -152,6 +152,20 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         """Try the candidates on labels or a target, and refit the best on all rows.
 
         With a search's scoring or methods, X and y are queries and documents, row for row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Each row's class or, with ``scoring="r2"``, its number.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of the same group are held out together.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         self.validate()
         deadline, learners = time.time() + (self.time_limit or np.inf), given_learners(self.methods)
@@ -174,6 +188,20 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         """Like :meth:`fit`, on doublets, triplets or quadruplets of rows of X.
 
         A fold's training constraints name none of the rows that it holds out.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        constraints : Doublets, Triplets or Quadruplets
+            The constraints, as row numbers of X.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of the same group are held out together.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         given: Any = Given.of(constraints, len(self.check_rows(X))).constraints
         return self.fit(X, given, groups)
@@ -186,9 +214,29 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         relevance: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Like :meth:`fit`, on held-out queries; the arguments are those of ``Learner.fit_search``.
+        """Like :meth:`fit`, on held-out queries.
 
         A held-out query searches all documents, and its own are left out of the training.
+
+        Parameters
+        ----------
+        queries : array-like of shape (n_queries, n_features)
+            The queries' embeddings. They may be float16 or memory-mapped.
+        documents : array-like of shape (n_documents, n_features)
+            The documents' embeddings. They may be float16 or memory-mapped.
+        matches : array-like of shape (n_matches, 2), default=None
+            Each row holds a query's number and a document's, from 0. None matches query i with
+            document i.
+        relevance : array-like of shape (n_matches,), default=None
+            A grade for each match, where 0 is none. None grades all as 1.
+        groups : array-like of shape (n_queries,), default=None
+            Queries of the same group are held out together. None keeps together those that share a
+            document.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         X, supervision = stack_search(queries, documents, matches, relevance)
         return self.fit(X, cast(Any, supervision), groups)
@@ -197,16 +245,52 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         """Predict each row's class or target from its k nearest training rows.
 
         A tied vote goes to the nearest, and a target's neighbours weigh 1 / distance.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            A class, or a number, for each row.
         """
         return self._voters().predict(*self._asked(X))
 
     @available_if(lambda self: not is_regression(self.scoring))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: ArrayLike) -> Matrix:
-        """Return each of ``classes_``' share of each row's k nearest training rows."""
+        """Return each class's share of the votes of each row's k nearest training rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The shares, in the order of ``classes_``.
+        """
         return self._voters().chances(*self._asked(X))
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return the accuracy of :meth:`predict` or, for a numeric target, its R²."""
+        """Return the accuracy of :meth:`predict` or, for a numeric target, its R².
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            The true classes or numbers.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight for each row.
+
+        Returns
+        -------
+        float
+            1 is perfect.
+        """
         kind = RegressorMixin if is_regression(self.scoring) else ClassifierMixin
         return float(kind.score(self, X, y, sample_weight))
 

@@ -14,9 +14,9 @@ from kcml_framework.support.messages import NoGainWarning, Note, collected_warni
 from kcml_framework.support.tolerances import NEGLIGIBLE
 from kcml_framework.support.types import Matrix
 
-# A diagonal entry of this relative size shows a positive part without a decomposition.
+# A diagonal entry of this relative size proves that M has a positive part, without decomposing it.
 _CLEAR = 1e-3
-# Fits that ruined the neighbourhoods kept less than this share of this many rows' nearest ten.
+# Overfitting is tested for if less than this share of the sampled rows' neighbours are unchanged.
 _LEAST_KEPT = 0.35
 _COMPARED_ROWS, _COMPARED_NEIGHBORS = 200, 10
 

@@ -85,7 +85,8 @@ class Learner(MetricTransformer, ABC):
     max_iter : int
         The most passes over the constraints.
     random_state : int, RandomState or None
-        Seeds random miners and bounds. The default makes every fit repeatable.
+        Seeds whatever the method draws at random, such as its pairs. The default makes every fit
+        repeatable.
     n_jobs : int, optional
         Threads to use; all cores by default. It does not change the result.
     device : str or Backend, optional
@@ -155,11 +156,11 @@ class Learner(MetricTransformer, ABC):
         return None
 
     def always_in_span(self) -> bool:
-        """Say whether nothing else settles M along directions in which the rows never vary."""
+        """Say whether M is undetermined outside the rows' span, even for narrow data."""
         return False
 
     def keep_directions(self, task: Task, solution: Solution) -> Point:
-        """Return the M from which ``n_components`` directions are taken."""
+        """Return the M to truncate to ``n_components``."""
         return solution.point
 
     def C_values(self) -> Sequence[float]:
@@ -188,13 +189,39 @@ class Learner(MetricTransformer, ABC):
             miner.validate()
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn the metric from the rows' class labels or, if the learner takes one, target."""
+        """Learn the metric from class labels or, for a method that takes one, a numeric target.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or tensor of shape (n_samples, n_features)
+            The rows to learn from. They must be finite.
+        y : array-like of shape (n_samples,)
+            Each row's class, or its number. A plugin's own ``Supervision`` is given here too.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with self.working():
             rows = self.check_rows(resident(X, self._torch_device()))
             return self.fit_task(self.prepare(rows, y))
 
     def fit_constraints(self, X: ArrayLike, constraints: Constraints) -> Self:
-        """Learn the metric from your own doublets, triplets, quadruplets or lists of rows of X."""
+        """Learn the metric from your own doublets, triplets, quadruplets or lists of rows of X.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or tensor of shape (n_samples, n_features)
+            The rows to learn from. They must be finite.
+        constraints : Doublets, Triplets, Quadruplets or Lists
+            The constraints, as row numbers of X.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with self.working():
             rows = self.check_rows(resident(X, self._torch_device()))
             return self.fit_task(self.prepare_constraints(rows, constraints))
@@ -208,8 +235,22 @@ class Learner(MetricTransformer, ABC):
     ) -> Self:
         """Learn from queries and their relevant documents, if the learner's miner takes those.
 
-        ``matches`` has rows of a query's number and a document's; without it, row i matches row i.
-        ``relevance`` grades each match, from 0 for none.
+        Parameters
+        ----------
+        queries : array-like of shape (n_queries, n_features)
+            The queries' embeddings. They may be float16 or memory-mapped.
+        documents : array-like of shape (n_documents, n_features)
+            The documents' embeddings. They may be float16 or memory-mapped.
+        matches : array-like of shape (n_matches, 2), default=None
+            Each row holds a query's number and a document's, from 0. None matches query i with
+            document i.
+        relevance : array-like of shape (n_matches,), default=None
+            A grade for each match, where 0 is none. None grades all as 1.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         with self.working():
             queries, documents = (resident(X, self._torch_device()) for X in (queries, documents))
@@ -250,7 +291,7 @@ class Learner(MetricTransformer, ABC):
         return task.with_constraints(mined, supervision.class_numbers())
 
     def doubt(self, X: Matrix, y: Indices, backend: Backend, miner: Miner | None) -> Indices:
-        """Return the labelled rows to leave out. Each is judged among those it is mined with."""
+        """Return the rows whose labels look wrong. Votes stay within the miner's groups."""
         if self.scale is None:
             if self.clean not in ("auto", False):
                 warn(Note("{clean:True} has no effect with {scale:None}, which changes no row."))
@@ -295,7 +336,7 @@ class Learner(MetricTransformer, ABC):
         return task if outside is None else task.in_span(*outside, self._space_type())
 
     def adopt(self, task: Task, solution: Solution) -> Self:
-        """Keep a solution of the task as this learner's result."""
+        """Turn a solution of the task into ``metric_`` and the other fitted attributes."""
         log(f"Finished with {solution!r}")
         point, plain = solution.point, task
         zero = not task.scaling.factors.any() or (not task.outside and is_zero(point))
@@ -366,7 +407,24 @@ class Learner(MetricTransformer, ABC):
 
 @parameters
 class ClosedForm(Learner):
-    """The base of a learner whose map is a formula. A subclass gives :meth:`factor`."""
+    """The base of a learner whose map is a formula. A subclass gives :meth:`factor`.
+
+    Parameters
+    ----------
+    tol : float
+        No effect: a formula needs no iterations.
+    max_iter : int
+        No effect: a formula needs no iterations.
+    random_state : int, RandomState or None
+        Seeds the random pairs that set the unit of distance, and the threshold for pairs.
+
+    Attributes
+    ----------
+    solution_ : Solution
+        M in the scaled space. It has no objective and no gap.
+    n_iter_ : int
+        Always 1.
+    """
 
     @abstractmethod
     def factor(self, task: Task) -> Matrix:

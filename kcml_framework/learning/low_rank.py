@@ -35,9 +35,9 @@ def solve_at_rank(
 ) -> Solution:
     """Solve the task at the rank of the problem that ``pose`` makes of it.
 
-    Rows that were far apart can fall together at a low rank, and no constraint then parts them. So
-    if the result serves the supervision clearly worse than all dimensions do, ``mine`` is given the
-    mapped rows, and what it finds is added. The best-rated round is kept.
+    Rows that were far apart can be mapped together at a low rank, and no mined constraint covers
+    them. So if the result serves the supervision clearly worse than all dimensions do, ``mine`` is
+    given the mapped rows, and what it finds is added. The best-rated round is kept.
     """
     problem = pose(task)
     best = solution = solve(problem, start=_first(problem, task, start), **settings)

@@ -143,7 +143,7 @@ class Method(Learner):
         if (own := problem.space.start()) is not None:
             first = Point(problem.space, own)
         solution = solve(problem, start=first, **settings)
-        # Such a space may cache all the mapped rows, which a copy leaves behind.
+        # A space that is not quadratic may cache all the mapped rows. A deep copy drops that cache.
         light = problem.space.quadratic
         return solution if light else solution.but(M=copy.deepcopy(solution.point), dual=None)
 

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, TypeVar, dataclass_transform
 
@@ -17,8 +18,8 @@ def parameters(cls: type[Estimator]) -> type[Estimator]:
     """Write an estimator's ``__init__`` from its annotated fields and those it inherits.
 
     Its docstring gains the Parameters and Attributes that its bases describe and, if it has none of
-    its own, their Examples under its own name. A class attribute ``fixed_parameters`` gives the
-    values of inherited parameters that the estimator does not take.
+    its own, their Examples under its own name. Each parameter gains its default. A class attribute
+    ``fixed_parameters`` gives the values of inherited parameters that the estimator does not take.
     """
     cls._own_docstring = cls.__doc__ or ""  # type: ignore[attr-defined]
     for name, value in vars(cls).get("fixed_parameters", {}).items():
@@ -27,9 +28,10 @@ def parameters(cls: type[Estimator]) -> type[Estimator]:
     dataclass(eq=False, repr=False)(cls)
     documented = [base for base in cls.__mro__ if base.__module__.split(".")[0] != "sklearn"]
     lineage = {base: _sections(base) for base in documented[:-1]}
-    own, names = lineage[cls], list(inspect.signature(cls).parameters)
+    own, declared = lineage[cls], inspect.signature(cls).parameters
     entries = _entries(lineage, "Parameters")
-    sections = {"Parameters": "\n".join(entries[name] for name in names if name in entries)}
+    described = (_with_default(entries[name], declared) for name in declared if name in entries)
+    sections = {"Parameters": "\n".join(described)}
     sections["Attributes"] = "\n".join(_entries(lineage, "Attributes").values())
     sections |= {title: text for title, text in own.items() if title and title not in sections}
     for base, inherited in lineage.items():
@@ -56,3 +58,12 @@ def _entries(lineage: dict[type, dict[str, str]], title: str) -> dict[str, str]:
         for entry in _ENTRY.finditer(sections.get(title, "")):
             entries.setdefault(entry[1].split(", ")[0], entry[0])
     return entries
+
+
+def _with_default(entry: str, declared: Mapping[str, inspect.Parameter]) -> str:
+    """End the entry's first line with the default of each parameter that it names."""
+    head, _, text = entry.partition("\n")
+    values = [declared[name].default for name in head.split(" : ")[0].split(", ")]
+    shown = dict.fromkeys(repr(each) for each in values if each is not inspect.Parameter.empty)
+    default = f", default={' and '.join(shown)}".replace("'", '"') if shown else ""
+    return f"{head.removesuffix(', optional')}{default}\n{text}"

@@ -23,11 +23,11 @@ _TAIL = 0.01
 _QUANTILE_ROWS = 8192
 # On a near-tie, features whose spreads are within this factor are taken to share a unit.
 _SAME_UNIT = 10.0
-# A column is faint if its spread is below this fraction of the typical column's...
+# A column is nearly constant if its spread is below this fraction of the typical column's...
 _NEAR_CONSTANT = 1e-4
 # ...or below that fraction of its own size and this fraction of the typical spread.
 _NEAR_CONSTANT_IF_FLAT = 1e-3
-# A faint column counts if it clearly helps. Each is tried on its own, up to this many.
+# A nearly constant column is kept if it clearly helps. They are tried in up to this many groups.
 _MOST_TRIALS = 8
 # A cell this many spreads from its column's median is a slip or a code for "missing". Left as it
 # is, it would outweigh all other rows, and the only way to fit it is to switch its feature off.
@@ -45,13 +45,13 @@ class Scaling:
     centre: Vector
     factors: Vector
     kind: str | None
-    #: The rows and columns of the training data's wild cells, and the values used in their place.
+    #: The rows and columns of the training data's outliers, and the values used in their place.
     tamed: tuple[Indices, Indices, Vector] | None = None
     #: How well the scaled rows serve the supervision, if choosing the scaling has shown it.
     rating: Rating | None = None
 
     def apply(self, X: Matrix, tame: bool = True) -> Matrix:
-        """Return scaled rows as a new array; to ``tame``, they are the training rows."""
+        """Return new, scaled rows. ``tame`` clips outliers, and is only for the training rows."""
         scaled = by_blocks(
             lambda rows: np.subtract(rows, self.centre, dtype=np.float64) * self.factors, X
         )
@@ -66,7 +66,7 @@ class Scaling:
         return replace(self, factors=self.factors * ~columns)
 
     def mean(self, X: Matrix) -> Vector:
-        """Return the mean training row in the user's units, with its wild cells tamed."""
+        """Return the mean training row in the user's units, with its outliers clipped."""
         if self.tamed is not None:
             X = X.copy()
             X[self.tamed[:2]] = self.tamed[2]
@@ -169,7 +169,7 @@ def _describe_columns(X: Matrix) -> tuple[Vector, Vector, Matrix]:
     limits = sample[:, [tail, -1 - tail]].T.astype(np.float64)
     extremes = np.array([X.min(axis=0), X.max(axis=0)], np.float64)
     # Where winsorising would leave nothing, as in a rare 0/1 column, the plain deviation is used.
-    # Its gaps may have been filled with a small share, which must not make every 1 look wild.
+    # Its gaps may have been filled with a small share, which must not make every 1 an outlier.
     filled = ((sample == limits[0, :, None]) | (sample == limits[1, :, None]))[
         :, tail : count - tail
     ]
@@ -227,7 +227,7 @@ def _near_constant_columns(centre: Vector, spreads: Vector) -> Mask:
 def _without_useless(
     X: Matrix, standard: Scaling, near_constant: Mask, rate: Rater
 ) -> tuple[Scaling, Mask]:
-    """Drop, and return, the faint columns that bring nothing, together or one by one."""
+    """Drop, and return, the nearly constant columns that do not help, together or one by one."""
     if not near_constant.any():
         return standard, near_constant
     without, useless = rate(standard.without(near_constant).apply(X)), near_constant.copy()

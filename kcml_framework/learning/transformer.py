@@ -1,4 +1,4 @@
-"""The scikit-learn face of anything that ends with a :class:`Metric`."""
+"""The base of every scikit-learn estimator whose fit gives a :class:`Metric`."""
 
 import functools
 from collections.abc import Callable
@@ -17,6 +17,16 @@ from kcml_framework.support.arrays import from_tensor
 from kcml_framework.support.files import as_json
 from kcml_framework.support.types import Matrix, Vector
 from kcml_framework.support.validation import LENIENT, dense_finite
+
+#: What only the author of an estimator calls or overrides. ``dir`` of an instance leaves it out.
+AUTHOR_HOOKS = frozenset({
+    "C_values", "adopt", "always_in_span", "candidates", "check_rows", "completes_pairs",
+    "decision_rule", "doubt", "factor", "first_guess", "fit_task", "fitted_metric",
+    "fixed_parameters", "in_own_coordinates", "keep_directions", "loss_weight", "make_metric",
+    "make_miner", "make_problem", "method_name", "normalizes", "optimise", "outside_span",
+    "prepare", "prepare_constraints", "ratings", "set_metric", "space", "space_of", "takes",
+    "validate", "working",
+})  # fmt: skip
 
 _version = functools.cache(version)
 
@@ -48,8 +58,19 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     def transform(self, X: ArrayLike, normalize: bool | None = None) -> Matrix:
         """Map rows to where Euclidean distance is the learned distance.
 
-        ``normalize`` centres the output and scales it to unit length; it defaults to the
-        estimator's own setting. A tensor on a GPU, or on its ``device``, gives a tensor.
+        Parameters
+        ----------
+        X : array-like, sparse matrix or tensor of shape (n_samples, n_features)
+            The rows. float32 stays float32. A tensor on a GPU, or on the estimator's ``device``,
+            gives a tensor.
+        normalize : bool, default=None
+            Whether to centre the output and scale it to unit length. None takes the estimator's own
+            ``normalize``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            The mapped rows.
         """
         if self.fitted_metric().side != "both":
             raise ValueError(
@@ -60,27 +81,84 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         return self._placed(lambda X: metric.transform(self.check_rows(X, False), normalize), X)
 
     def transform_queries(self, queries: ArrayLike) -> Matrix:
-        """Map queries for a search. They may be float16 or memory-mapped."""
+        """Map queries for a search.
+
+        Parameters
+        ----------
+        queries : array-like of shape (n_queries, n_features)
+            The queries' embeddings. They may be float16 or memory-mapped.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_components)
+            The mapped queries.
+        """
         return self._placed(self._as_set().transform_queries, queries)
 
     def transform_documents(self, documents: ArrayLike) -> Matrix:
-        """Map documents for an index, or return them as they are if only queries are mapped."""
+        """Map documents for an index, or return them as they are if only queries are mapped.
+
+        Parameters
+        ----------
+        documents : array-like of shape (n_documents, n_features)
+            The documents' embeddings. They may be float16 or memory-mapped.
+
+        Returns
+        -------
+        ndarray of shape (n_documents, n_components)
+            The rows to index.
+        """
         return self._placed(self._as_set().transform_documents, documents)
 
     def get_mahalanobis_matrix(self) -> Matrix:
-        """Return M in the user's units."""
+        """Return M in the user's units.
+
+        Returns
+        -------
+        ndarray of shape (n_features, n_features)
+            The Mahalanobis matrix.
+        """
         return self.fitted_metric().get_mahalanobis_matrix()
 
     def pair_distance(self, pairs: ArrayLike) -> Vector:
-        """Return the distance after ``transform`` of each pair in an array of shape (N, 2, d)."""
+        """Return the distance between the points of each pair, as ``transform`` maps them.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            The distances, not squared.
+        """
         return self._as_set().pair_distance(pairs)
 
     def pair_score(self, pairs: ArrayLike) -> Vector:
-        """Return minus the distance, so that higher means more similar."""
+        """Return minus the distance, so that higher means more similar.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            Minus the distances.
+        """
         return -self.pair_distance(pairs)
 
     def get_metric(self) -> Callable[..., float]:
-        """Return ``distance(u, v, squared=False)``, which a later fit does not change."""
+        """Return ``distance(u, v, squared=False)``, which a later fit does not change.
+
+        Returns
+        -------
+        callable
+            It takes two points of shape (n_features,), and can be the ``metric`` of a scikit-learn
+            estimator.
+        """
         return self._as_set().distance
 
     def method_name(self) -> str:
@@ -135,6 +213,9 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         """Return ``metric_``, or raise scikit-learn's ``NotFittedError``."""
         check_is_fitted(self)
         return self.metric_
+
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if name not in AUTHOR_HOOKS]
 
     def __sklearn_is_fitted__(self) -> bool:
         return "metric_" in vars(self)

@@ -51,6 +51,19 @@ class _TupleLearner(MetricTransformer):
     _purpose: ClassVar[str]
 
     def pair_distance(self, pairs: ArrayLike) -> Vector:
+        """Return the distance between the points of each pair, as ``transform`` maps them.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair. With a ``preprocessor`` they may be identifiers, in shape
+            (n_pairs, 2).
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            The distances, not squared.
+        """
         return super().pair_distance(self._points(pairs, 2))
 
     def check_rows(self, X: ArrayLike, reset: bool = True) -> Matrix:
@@ -143,7 +156,25 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         sample_weight: ArrayLike | None = None,
         calibration_params: dict[str, Any] | None = None,
     ) -> Self:
-        """Learn the metric and set the threshold, as :meth:`calibrate_threshold` would."""
+        """Learn the metric, and set the threshold on the same pairs.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair. With a ``preprocessor`` they may be identifiers, in shape
+            (n_pairs, 2).
+        y : array-like of shape (n_pairs,)
+            +1, 1 or True for a similar pair, and -1, 0 or False for a dissimilar one.
+        sample_weight : array-like of shape (n_pairs,), default=None
+            A weight of 2 counts a pair twice. None weighs all alike.
+        calibration_params : dict, default=None
+            Arguments of :meth:`calibrate_threshold`. None sets the threshold for the best accuracy.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         check_calibration(**(calibration_params or {}))
         points, similar, weights = self._labelled(pairs, y, sample_weight)
         X, indices = distinct_rows(points)
@@ -166,11 +197,35 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         return self
 
     def decision_function(self, pairs: ArrayLike) -> Vector:
-        """Return minus the distance, so that higher means more similar, as metric-learn does."""
+        """Return minus the distance, so that higher means more similar, as metric-learn does.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair. With a ``preprocessor`` they may be identifiers, in shape
+            (n_pairs, 2).
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            Minus the distances.
+        """
         return -self.fitted_metric().pair_statistic(self._points(pairs, 2))
 
     def predict(self, pairs: ArrayLike) -> Labels:
-        """Return each pair's label, spelled as in ``fit``."""
+        """Decide whether each pair is similar.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair. With a ``preprocessor`` they may be identifiers, in shape
+            (n_pairs, 2).
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            One of ``classes_`` for each pair.
+        """
         similar = self.fitted_metric().predict_pairs(self._points(pairs, 2)) > 0
         return self.classes_[similar.astype(np.int64)]
 
@@ -179,6 +234,17 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
 
         They do not move with the threshold, so :meth:`predict` cuts them at
         ``metric_.decision.cut``, and not at one half.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair. With a ``preprocessor`` they may be identifiers, in shape
+            (n_pairs, 2).
+
+        Returns
+        -------
+        ndarray of shape (n_pairs, 2)
+            The probabilities that each pair is dissimilar, and that it is similar.
         """
         similar = self._decision().probability(-self.decision_function(pairs))
         return np.column_stack([1 - similar, similar])
@@ -186,7 +252,23 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
     def score(
         self, pairs: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
-        """Return the area under the ROC curve, which does not depend on the threshold."""
+        """Return the area under the ROC curve, which does not depend on the threshold.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair. With a ``preprocessor`` they may be identifiers, in shape
+            (n_pairs, 2).
+        y : array-like of shape (n_pairs,)
+            +1, 1 or True for a similar pair, and -1, 0 or False for a dissimilar one.
+        sample_weight : array-like of shape (n_pairs,), default=None
+            A weight of 2 counts a pair twice. None weighs all alike.
+
+        Returns
+        -------
+        float
+            1 is perfect, and 0.5 is chance.
+        """
         points, similar, weights = self._labelled(pairs, y, sample_weight)
         return float(roc_auc_score(similar, self.decision_function(points), sample_weight=weights))
 
@@ -202,9 +284,31 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
     ) -> Self:
         """Set the threshold on these pairs, which are best held out from training.
 
-        ``strategy`` is ``"accuracy"``; ``"f_beta"``, with ``beta``; ``"false_accept_rate"``, which
-        accepts the most similar pairs while accepting at most ``max_rate`` of the dissimilar ones;
-        or metric-learn's ``"max_tpr"`` and ``"max_tnr"``, with ``min_rate`` for the other rate.
+        Parameters
+        ----------
+        pairs_valid : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair. With a ``preprocessor`` they may be identifiers, in shape
+            (n_pairs, 2).
+        y_valid : array-like of shape (n_pairs,)
+            +1, 1 or True for a similar pair, and -1, 0 or False for a dissimilar one.
+        strategy : {"accuracy", "f_beta", "false_accept_rate", "max_tpr", "max_tnr"},
+        default="accuracy"
+            What to maximise. ``"false_accept_rate"`` accepts as many similar pairs as ``max_rate``
+            allows.
+        min_rate : float, default=None
+            For ``"max_tpr"``, the least true negative rate. For ``"max_tnr"``, the least true
+            positive rate.
+        beta : float, default=1.0
+            For ``"f_beta"``, the weight of recall against precision.
+        max_rate : float, default=None
+            For ``"false_accept_rate"``, the largest share of dissimilar pairs to accept.
+        sample_weight : array-like of shape (n_pairs,), default=None
+            A weight of 2 counts a pair twice. None weighs all alike.
+
+        Returns
+        -------
+        self
+            The estimator, with a new ``threshold_``.
         """
         points, similar, weights = self._labelled(pairs_valid, y_valid, sample_weight)
         statistics = -self.decision_function(points)
@@ -213,7 +317,18 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         )
 
     def set_threshold(self, threshold: float) -> Self:
-        """Set the threshold by hand."""
+        """Set the threshold by hand.
+
+        Parameters
+        ----------
+        threshold : float
+            Pairs at most this far apart are similar. The distance is not squared.
+
+        Returns
+        -------
+        self
+            The estimator, with a new ``threshold_``.
+        """
         check_number("threshold", threshold, negative=True)
         decision = replace(self._decision(), threshold=float(threshold))
         self.metric_ = replace(self.metric_, decision=decision)
@@ -296,19 +411,69 @@ class TripletClassifier(_OrderClassifier):
     def fit(
         self, triplets: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Learn the metric. The order within each triplet is its label, so ``y`` is not used."""
+        """Learn the metric from triplets of points.
+
+        Parameters
+        ----------
+        triplets : array-like of shape (n_triplets, 3, n_features)
+            Each holds an anchor, a point that should be near it, and one that should be farther.
+        y : None, default=None
+            Not used: the order within each triplet is its label.
+        sample_weight : array-like of shape (n_triplets,), default=None
+            A weight of 2 counts a triplet twice. None weighs all alike.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._fit(triplets, y, sample_weight)
 
     def decision_function(self, triplets: ArrayLike) -> Vector:
-        """Return the anchor's distance to the third point less its distance to the second."""
+        """Return the anchor's distance to the third point less its distance to the second.
+
+        Parameters
+        ----------
+        triplets : array-like of shape (n_triplets, 3, n_features)
+            Each holds an anchor, a point that should be near it, and one that should be farther.
+
+        Returns
+        -------
+        ndarray of shape (n_triplets,)
+            Above zero where the triplet is in the right order.
+        """
         return self._margins(triplets)
 
     def predict(self, triplets: ArrayLike) -> Indices:
-        """Return +1 where the anchor is closer to the second point than the third, else -1."""
+        """Return +1 where the anchor is closer to the second point than the third, else -1.
+
+        Parameters
+        ----------
+        triplets : array-like of shape (n_triplets, 3, n_features)
+            Each holds an anchor, a point that should be near it, and one that should be farther.
+
+        Returns
+        -------
+        ndarray of shape (n_triplets,)
+            +1 or -1 for each triplet.
+        """
         return np.where(self.decision_function(triplets) > 0, 1, -1)
 
     def score(self, triplets: ArrayLike, y: None = None) -> float:
-        """Return the share of triplets that are in the right order."""
+        """Return the share of triplets that are in the right order.
+
+        Parameters
+        ----------
+        triplets : array-like of shape (n_triplets, 3, n_features)
+            Each holds an anchor, a point that should be near it, and one that should be farther.
+        y : None, default=None
+            Not used: the order within each triplet is its label.
+
+        Returns
+        -------
+        float
+            1 is perfect, and 0.5 is chance.
+        """
         _refuse_labels(y)
         return float(np.mean(self.predict(triplets) == 1))
 
@@ -336,19 +501,69 @@ class QuadrupletClassifier(_OrderClassifier):
     def fit(
         self, quadruplets: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Learn the metric. The order of the two pairs is the label, so ``y`` is not used."""
+        """Learn the metric from quadruplets of points.
+
+        Parameters
+        ----------
+        quadruplets : array-like of shape (n_quadruplets, 4, n_features)
+            Each holds the pair that should be closer, and then the other pair.
+        y : None, default=None
+            Not used: the order within each quadruplet is its label.
+        sample_weight : array-like of shape (n_quadruplets,), default=None
+            A weight of 2 counts a quadruplet twice. None weighs all alike.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._fit(quadruplets, y, sample_weight)
 
     def decision_function(self, quadruplets: ArrayLike) -> Vector:
-        """Return the second pair's distance less the first's."""
+        """Return the second pair's distance less the first's.
+
+        Parameters
+        ----------
+        quadruplets : array-like of shape (n_quadruplets, 4, n_features)
+            Each holds the pair that should be closer, and then the other pair.
+
+        Returns
+        -------
+        ndarray of shape (n_quadruplets,)
+            Above zero where the quadruplet is in the right order.
+        """
         return self._margins(quadruplets)
 
     def predict(self, quadruplets: ArrayLike) -> Indices:
-        """Return +1 where the first pair is the closer, else -1."""
+        """Return +1 where the first pair is the closer, else -1.
+
+        Parameters
+        ----------
+        quadruplets : array-like of shape (n_quadruplets, 4, n_features)
+            Each holds the pair that should be closer, and then the other pair.
+
+        Returns
+        -------
+        ndarray of shape (n_quadruplets,)
+            +1 or -1 for each quadruplet.
+        """
         return np.where(self.decision_function(quadruplets) > 0, 1, -1)
 
     def score(self, quadruplets: ArrayLike, y: None = None) -> float:
-        """Return the share of quadruplets that are in the right order."""
+        """Return the share of quadruplets that are in the right order.
+
+        Parameters
+        ----------
+        quadruplets : array-like of shape (n_quadruplets, 4, n_features)
+            Each holds the pair that should be closer, and then the other pair.
+        y : None, default=None
+            Not used: the order within each quadruplet is its label.
+
+        Returns
+        -------
+        float
+            1 is perfect, and 0.5 is chance.
+        """
         _refuse_labels(y)
         return float(np.mean(self.predict(quadruplets) == 1))
 

@@ -50,7 +50,18 @@ class Decision:
         return float(expit(self.slope * self.threshold + self.intercept))
 
     def probability(self, statistics: Vector) -> Vector:
-        """Return the probability that each pair is similar."""
+        """Return the probability that each pair is similar.
+
+        Parameters
+        ----------
+        statistics : ndarray of shape (n_pairs,)
+            What :meth:`Metric.pair_statistic` gives.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            The probabilities.
+        """
         return np.asarray(expit(self.slope * statistics + self.intercept))
 
 

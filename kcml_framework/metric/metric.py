@@ -1,4 +1,4 @@
-"""A learned metric, free of whatever learned it."""
+"""A learned metric, which needs neither the learner nor the plugins that made it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -42,9 +42,10 @@ _RANK_TOLERANCE = 1e-6
 class Metric:
     """The distance ``sqrt((x - x') @ M @ (x - x'))``, held as a factor L of ``M = L.T @ L``.
 
-    M may have a second part, which no d × d array holds. With S the diagonal of ``scaling`` and V
-    the orthonormal rows of ``span``, ``M = L.T @ L + outside * S (I - V.T V) S``. For wide data
-    ``outside`` is a number; for a diagonal M it has an entry for each feature, and L and V no rows.
+    For wide data, or a diagonal M, a second term spares L from being d × d. With S the diagonal of
+    ``scaling`` and V the orthonormal rows of ``span``, ``M = L.T @ L + outside * S (I - V.T V) S``.
+    For wide data ``outside`` is a number; for a diagonal M it has an entry for each feature, and L
+    and V no rows.
     """
 
     #: L, in the user's units, with its rows ordered by their eigenvalue in the scaled space.
@@ -59,7 +60,7 @@ class Metric:
     #: Whether :meth:`transform` normalises unless told otherwise.
     normalize: bool = False
     decision: Decision | None = None
-    #: How the command line turned a table's columns into features.
+    #: How a table's columns were turned into features, if the metric was fitted on one.
     encoding: dict[str, Any] | None = None
     #: How the metric was made: the method, its parameters, and what the solver proved.
     provenance: dict[str, Any] = field(default_factory=dict)
@@ -72,7 +73,20 @@ class Metric:
 
     @classmethod
     def from_matrix(cls, M: ArrayLike, n_components: int | None = None) -> "Metric":
-        """Return the metric of a symmetric matrix, with its negative eigenvalues set to zero."""
+        """Return the metric of a symmetric matrix, with its negative eigenvalues set to zero.
+
+        Parameters
+        ----------
+        M : array-like of shape (n_features, n_features)
+            The Mahalanobis matrix.
+        n_components : int, default=None
+            How many leading directions to keep. None keeps all.
+
+        Returns
+        -------
+        Metric
+            The metric.
+        """
         matrix = check_rows(M).astype(np.float64)
         if not is_symmetric(matrix):
             raise ValueError(f"M must be square and symmetric; this {matrix.shape} one is not.")
@@ -99,21 +113,53 @@ class Metric:
         return inside + max(int(np.count_nonzero(self.outside * self.scaling)) - len(self.span), 0)
 
     def transform(self, X: ArrayLike, normalize: bool | None = None) -> Matrix:
-        """Map rows to where Euclidean distance is the learned distance. float32 stays float32.
+        """Map rows to where Euclidean distance is the learned distance.
 
-        With ``normalize`` the output is centred and scaled to unit length, for a cosine index. A
-        model from ``kcml fit`` also takes the raw table as a DataFrame, and encodes it as it did.
-        A tensor on a GPU is mapped there, and gives a tensor.
+        Parameters
+        ----------
+        X : array-like, tensor or DataFrame of shape (n_samples, n_features)
+            The rows. A metric that was fitted on a table also takes such a table raw, and encodes
+            it as the fit did.
+        normalize : bool, default=None
+            Whether to centre the output and scale it to unit length, for a cosine index. None takes
+            the setting of the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_outputs)
+            The mapped rows. float32 stays float32, and a tensor on a GPU gives a tensor.
         """
         normalize = self.normalize if normalize is None else normalize
         return self._placed(lambda X: self._in_blocks(check_rows(X), "rows", normalize), X)
 
     def transform_queries(self, queries: ArrayLike) -> Matrix:
-        """Like :meth:`transform`, a block at a time, so that the rows may be float16 or on disk."""
+        """Map queries for a search, a block at a time.
+
+        Parameters
+        ----------
+        queries : array-like of shape (n_queries, n_features)
+            The queries' embeddings. They may be float16 or memory-mapped.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_outputs)
+            The mapped queries.
+        """
         return self._placed(lambda X: self._in_blocks(X, "queries", self.normalize), queries)
 
     def transform_documents(self, documents: ArrayLike) -> Matrix:
-        """Like :meth:`transform_queries`, unless the documents are to stay as they are."""
+        """Map documents for an index, or return them as they are if only queries are mapped.
+
+        Parameters
+        ----------
+        documents : array-like of shape (n_documents, n_features)
+            The documents' embeddings. They may be float16 or memory-mapped.
+
+        Returns
+        -------
+        ndarray of shape (n_documents, n_outputs)
+            The rows to index.
+        """
         if self.side == "query":
             return self._placed(lambda X: self._table(X, "documents"), documents)
         return self._placed(lambda X: self._in_blocks(X, "documents", self.normalize), documents)
@@ -122,23 +168,48 @@ class Metric:
         """Return W and b such that :meth:`transform` is ``X @ W.T + b``, before any unit length.
 
         Where documents stay as they are, this is the map of the queries.
+
+        Returns
+        -------
+        W : ndarray of shape (n_outputs, n_features)
+            The weights.
+        b : ndarray of shape (n_outputs,)
+            The bias, which is zero unless the metric normalises.
         """
         W = self.linear_map().copy()
         return W, -W @ self.centre if self.normalize else np.zeros(len(W))
 
     def to_onnx(self, path: PathLike) -> None:
-        """Write :meth:`transform` as a float32 ONNX model, from ``embeddings`` to ``mapped``."""
+        """Write :meth:`transform` as a float32 ONNX model, from ``embeddings`` to ``mapped``.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. It needs the ``onnx`` extra.
+        """
         write_onnx(path, self.linear_map(), self.centre if self.normalize else None)
 
     def to_dense(self) -> Any:
         """Return :meth:`to_affine` as a ``Dense`` module of sentence-transformers.
 
         If the metric normalises, follow it with that library's ``Normalize``.
+
+        Returns
+        -------
+        Dense
+            The module, in float32 and with no activation.
         """
         return dense_module(*self.to_affine())
 
     def export(self, path: PathLike) -> None:
-        """X"""
+        """Write the map in a form that another program runs, as ``kcml export`` does.
+
+        Parameters
+        ----------
+        path : str or path
+            A file that ends in ``.onnx``, for :meth:`to_onnx`; or a new folder with no suffix, for
+            :meth:`to_dense`.
+        """
         if (suffix := Path(path).suffix.lower()) == ".onnx":
             self.to_onnx(path)
         elif suffix:
@@ -147,21 +218,56 @@ class Metric:
             write_dense(Path(path), *self.to_affine())
 
     def pair_distance(self, pairs: ArrayLike) -> Vector:
-        """Return the distance, not squared, of each pair in an array of shape (N, 2, d).
+        """Return the distance between the points of each pair, as :meth:`transform` maps them.
 
-        It is the Euclidean distance between the points as :meth:`transform` maps them. Where
-        documents stay as they are, a pair is a query and then a document.
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair. If only queries are mapped, the query comes first.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            The distances, not squared.
         """
         return self.pair_statistic(pairs, "distance")
 
     def distance(self, first: ArrayLike, second: ArrayLike, squared: bool = False) -> float:
-        """Return the distance between two points."""
+        """Return the distance between two points.
+
+        Parameters
+        ----------
+        first : array-like of shape (n_features,)
+            A point.
+        second : array-like of shape (n_features,)
+            Another point.
+        squared : bool, default=False
+            Whether to return its square.
+
+        Returns
+        -------
+        float
+            The distance.
+        """
         points = [np.ravel(dense(from_tensor(point))) for point in (first, second)]
         distance = float(self.pair_distance([points])[0])
         return distance**2 if squared else distance
 
     def pair_statistic(self, pairs: ArrayLike, rule: DecisionRule | None = None) -> Vector:
-        """Return what the decision rule compares with its threshold, for each pair."""
+        """Return what the decision rule compares with its threshold, for each pair.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair.
+        rule : {"distance", "change", "raw"}, default=None
+            See :class:`Decision`. None takes the metric's own rule, or else the distance.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            Lower means more similar.
+        """
         points = check_tuples(pairs, 2, self.n_features)
         differences = points[:, 0] - points[:, 1]
         if self.normalize and self.normalizes_pairs:
@@ -182,7 +288,18 @@ class Metric:
         )
 
     def predict_pairs(self, pairs: ArrayLike) -> Indices:
-        """Return +1 for each pair that the saved decision rule calls similar, and -1 otherwise."""
+        """Decide whether each pair is similar, by the threshold that was set in the fit.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            +1 for a similar pair, and -1 otherwise.
+        """
         if self.decision is None:
             raise ValueError(
                 "This metric has no threshold, because it was not learned from pairs of both "
@@ -191,7 +308,13 @@ class Metric:
         return np.where(self.pair_statistic(pairs) <= self.decision.threshold, 1, -1)
 
     def get_mahalanobis_matrix(self) -> Matrix:
-        """Form the d × d matrix M in the user's units."""
+        """Form the d × d matrix M in the user's units.
+
+        Returns
+        -------
+        ndarray of shape (n_features, n_features)
+            The Mahalanobis matrix.
+        """
         require_memory(
             24 * self.n_features**2,
             f"A {self.n_features:,} × {self.n_features:,} Mahalanobis matrix",
@@ -202,7 +325,13 @@ class Metric:
         return self.scaled_matrix() * np.outer(self.scaling, self.scaling)
 
     def linear_map(self) -> Matrix:
-        """Return the whole L: :meth:`transform` gives ``X @ L.T``, unless it normalises."""
+        """Return the whole L: :meth:`transform` gives ``X @ L.T``, unless it normalises.
+
+        Returns
+        -------
+        ndarray of shape (n_outputs, n_features)
+            L, in the user's units.
+        """
         if self.span is None:
             return self.components
         require_memory(
@@ -213,7 +342,18 @@ class Metric:
         return self._map(np.eye(self.n_features)).T
 
     def scaled_matrix(self, features: Indices | slice = slice(None)) -> Matrix:
-        """Return these features' block of M in the scaled space, where units do not count."""
+        """Return these features' block of M in the scaled space, where units do not count.
+
+        Parameters
+        ----------
+        features : array of int, or slice, default=slice(None)
+            The features to choose; all, by default.
+
+        Returns
+        -------
+        ndarray of shape (n_chosen, n_chosen)
+            The block.
+        """
         factor = self._scaled_factor()[:, features]
         M: Matrix = factor.T @ factor
         if self.span is not None:
@@ -223,19 +363,42 @@ class Metric:
         return M
 
     def scaled_diagonal(self) -> Vector:
-        """Return the diagonal of :meth:`scaled_matrix`: the weight of each scaled feature."""
+        """Return the diagonal of :meth:`scaled_matrix`: the weight of each scaled feature.
+
+        Returns
+        -------
+        ndarray of shape (n_features,)
+            The weights.
+        """
         weights: Vector = (self._scaled_factor() ** 2).sum(axis=0)
         if self.span is not None:
             weights += self.outside * (1 - (self.span**2).sum(axis=0)) * (self.scaling != 0)
         return weights
 
     def save(self, path: PathLike) -> None:
-        """Write the metric to a versioned ``.npz`` file that holds no pickle."""
+        """Write the metric to a versioned ``.npz`` file that holds no pickle.
+
+        Parameters
+        ----------
+        path : str or path
+            The file. One that exists is replaced only once the new one is whole.
+        """
         write_fields(path, vars(self))
 
     @classmethod
     def load(cls, path: PathLike) -> "Metric":
-        """Read a file written by :meth:`save`. The plugins that made it are not needed."""
+        """Read a file written by :meth:`save`. The plugins that made it are not needed.
+
+        Parameters
+        ----------
+        path : str or path
+            The file.
+
+        Returns
+        -------
+        Metric
+            The metric. A damaged or foreign file raises :class:`ModelFileError`.
+        """
         return cls(**read_fields(path))
 
     def __setstate__(self, state: dict[str, Any]) -> None:

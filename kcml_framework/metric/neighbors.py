@@ -59,7 +59,30 @@ def find_neighbors(
     label: str | None = None,
     options: ReadOptions | None = None,
 ) -> TableResult:
-    """X"""
+    """List each row's nearest rows, with their distances, as ``kcml neighbors`` does.
+
+    Parameters
+    ----------
+    model : Metric, str or path
+        A metric, or its file.
+    data : str, path or DataFrame
+        The rows to find neighbours for.
+    reference : str, path or DataFrame, default=None
+        The rows to search. None searches the other rows of ``data``.
+    k : int, default=None
+        How many for each row. None gives 5, or all that are ``within``.
+    within : float, default=None
+        List only neighbours that are this near; 0 finds duplicates.
+    label : str, default=None
+        The column of classes, if it is not the one that the metric was fitted on.
+    options : ReadOptions, default=None
+        How to read the tables. None works that out from their contents.
+
+    Returns
+    -------
+    TableResult
+        A line for each row and neighbour, with its ``rank``, ``neighbor`` and ``distance``.
+    """
     asked, searched = (tables := ModelTables(model, options, label)).read_both(data, reference)
     if asked is searched and tables.metric.side != "both":
         raise value_error("The model maps queries to search documents. Give {reference}.")

@@ -135,7 +135,29 @@ def transform_table(
     rows: str | None = None,
     options: ReadOptions | None = None,
 ) -> Matrix:
-    """X"""
+    """Map a table's rows and write them with their IDs and labels, as ``kcml transform`` does.
+
+    Parameters
+    ----------
+    model : Metric, str or path
+        A metric, or its file.
+    data : str, path or DataFrame
+        The table.
+    output : str or path
+        The file to write, whose suffix names the format.
+    normalize : bool, default=None
+        Whether to centre the output and scale it to unit length, for a cosine index. None takes the
+        setting of the fit.
+    rows : {"queries", "documents"}, default=None
+        What the table holds. A metric that maps only queries must be told.
+    options : ReadOptions, default=None
+        How to read the tables. None works that out from their contents.
+
+    Returns
+    -------
+    ndarray of shape (n_samples, n_outputs)
+        The mapped rows.
+    """
     tables = ModelTables(model, options)
     if tables.metric.side == "query" and rows != "queries":
         raise value_error(
@@ -160,7 +182,29 @@ def score_pairs(
     constraints_header: bool | None = None,
     options: ReadOptions | None = None,
 ) -> TableResult:
-    """X"""
+    """Measure and judge pairs of rows of a table, as ``kcml score`` does.
+
+    Parameters
+    ----------
+    model : Metric, str or path
+        A metric, or its file.
+    data : str, path or DataFrame
+        The table.
+    pairs : str or path
+        A file with lines of two rows, and perhaps ``same`` or ``different``.
+    rows_by : {"number", "id"}, default=None
+        See :class:`TupleFile`.
+    constraints_header : bool, default=None
+        See :class:`TupleFile`.
+    options : ReadOptions, default=None
+        How to read the tables. None works that out from their contents.
+
+    Returns
+    -------
+    TableResult
+        Each pair's ``distance`` and, if the metric has a threshold, its ``probability`` and
+        ``decision``. If the file gives verdicts, ``score`` is the accuracy.
+    """
     tables = ModelTables(model, options)
     dataset, metric, decision = tables.read(data), tables.metric, tables.metric.decision
     ends, similar = read_pairs(pairs, dataset, constraints_header, rows_by, need_verdicts=False)

@@ -93,7 +93,32 @@ def predict_table(
     k: int | None = None,
     options: ReadOptions | None = None,
 ) -> TableResult:
-    """X"""
+    """Predict each row's class or number from its nearest labelled rows, as ``kcml predict`` does.
+
+    Parameters
+    ----------
+    model : Metric, str or path
+        A metric, or its file.
+    data : str, path or DataFrame
+        The rows to predict.
+    reference : str, path or DataFrame, default=None
+        The labelled rows that vote, such as the training table. With None, each row of ``data`` is
+        predicted by its other rows.
+    label : str, default=None
+        The column of classes, if it is not the one that the metric was fitted on.
+    target : str, default=None
+        Like ``label``, for a column of numbers to predict.
+    k : int, default=None
+        How many neighbours vote. None takes the k that the fit chose, or else 5.
+    options : ReadOptions, default=None
+        How to read the tables. None works that out from their contents.
+
+    Returns
+    -------
+    TableResult
+        For each row, its name, ``predicted`` and each class's share of the vote. If ``data`` has
+        labels, ``score`` is the accuracy or R².
+    """
     vote = Vote(tables := ModelTables(model, options, label, target), data, reference, k)
     asked, names, shares = vote.data, vote.voters.names, []
     if names is None:
@@ -123,7 +148,34 @@ def explain_table(
     repeats: int = 5,
     options: ReadOptions | None = None,
 ) -> TableResult:
-    """X"""
+    """Measure the score that is lost when each column is shuffled, as ``kcml explain`` does.
+
+    Parameters
+    ----------
+    model : Metric, str or path
+        A metric, or its file.
+    data : str, path or DataFrame
+        The labelled rows to score, which are best new to the metric.
+    reference : str, path or DataFrame, default=None
+        The labelled rows that vote, such as the training table. With None, each row of ``data`` is
+        predicted by its other rows.
+    label : str, default=None
+        The column of classes, if it is not the one that the metric was fitted on.
+    target : str, default=None
+        Like ``label``, for a column of numbers to predict.
+    k : int, default=None
+        How many neighbours vote. None takes the k that the fit chose, or else 5.
+    repeats : int, default=5
+        How often each column is shuffled.
+    options : ReadOptions, default=None
+        How to read the tables. None works that out from their contents.
+
+    Returns
+    -------
+    TableResult
+        For each ``column``, the mean ``loss`` of accuracy or R², largest first, and its standard
+        deviation as ``spread``.
+    """
     check_count("repeats", repeats, least=2)
     vote = Vote(tables := ModelTables(model, options, label, target), data, reference, k)
     rows, features = np.flatnonzero(vote.data.labelled), tables.encoding.features

@@ -1,4 +1,4 @@
-"""The interface of a backend, where the heavy work runs. A learner hands one to every part.
+"""The interface of a backend, which runs the heavy work. A learner gives one to every part.
 
 The implementations are in ``compute``, which this package never imports. Where a released default
 needs one, as ``backend=None`` does, it comes through :func:`host`.
@@ -23,7 +23,7 @@ class Backend(ABC):
     A subclass must give :meth:`geometry`; all else runs on the host unless it overrides that too.
     """
 
-    #: Whether the products are no faster than a solver that visits the rows on the host itself.
+    #: Whether the products run on this machine's CPU, so that a solver may as well read the rows.
     on_host: ClassVar[bool] = False
     #: The PyTorch device, if there is one.
     device: str | None = None
@@ -42,7 +42,7 @@ class Backend(ABC):
         return space.list_geometry(X, lists)
 
     def site(self, problem: HasOperator, rough: bool) -> StepEvaluator:
-        """Return where to compute a solver's steps; in float32, if ``rough`` and that is safe."""
+        """Return the evaluator of a solver's steps. ``rough`` asks for float32, if that is safe."""
         operator = problem.operator.rough() if rough else problem.operator
         return StepEvaluator(operator, operator is not problem.operator)
 

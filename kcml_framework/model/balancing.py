@@ -1,8 +1,8 @@
 """Making multipliers feasible along the directions that cost nothing, or next to nothing.
 
-Where a bias, or M's diagonal, is not penalised, the multipliers' force on it must be exactly zero.
-No common factor does that. Shrinking each constraint's multipliers by a share of its own does, and
-keeps them in the domain of the loss's conjugate.
+If a bias or M's diagonal is not penalised, dual feasibility needs ``Σ α A`` to be exactly zero
+along it. Scaling all multipliers by one factor cannot achieve that. So each constraint's are shrunk
+by a factor of their own, which also keeps them in the domain of the loss's conjugate.
 """
 
 import numpy as np
@@ -14,9 +14,9 @@ from kcml_framework.support.types import Matrix, Vector
 
 _MOST_STEPS = 40
 _MOST_HALVINGS = 40
-# Easing one weight can strain another, so it goes well past the mark, and is repeated.
+# Correcting one weight's excess can cause another's, so each correction overshoots and is repeated.
 _OVERSHOOT = 3.0
-_MOST_EASINGS = 8
+_MOST_CORRECTIONS = 8
 _RIDGE = 1e-10
 
 
@@ -32,10 +32,11 @@ def balance_biases(problem: Problem, dual: Vector) -> Vector:
 
 
 def shrink_towards_slopes(problem: Problem, dual: Vector, H: Vector) -> tuple[Vector, Vector]:
-    """Bring the force H on each of M's weights under a linear penalty's slope, where that is cheap.
+    """Shrink some multipliers until ``H = Σ α A`` is nowhere above the linear penalty's slope.
 
-    H is a small difference of large forces. Beside a slight slope its error can be huge, so that a
-    common factor would waste most of the bound. Shrinking only the constraints that push does not.
+    H is a small difference of large sums, so its error can dwarf a small slope. One factor for all
+    multipliers would then lose most of the bound. Only the constraints that cause the excess
+    shrink.
     """
     assert problem.quadratic is not None
     operator, slopes = problem.operator, problem.quadratic.linear
@@ -47,7 +48,7 @@ def shrink_towards_slopes(problem: Problem, dual: Vector, H: Vector) -> tuple[Ve
     def kept(dual: Vector, H: Vector) -> float:
         return float(np.abs(dual).sum() / max((H / slopes).max(), 1.0))
 
-    for _ in range(_MOST_EASINGS):
+    for _ in range(_MOST_CORRECTIONS):
         excess = np.divide(np.maximum(H - slopes, 0.0), spreads, out=0 * H, where=spreads > 0)
         scores = operator.scores(np.divide(excess, spreads, out=0 * H, where=spreads > 0))
         pushing = dual * (dual * scores > 0)
@@ -88,26 +89,30 @@ def balance_diagonal(problem: Problem, dual: Vector, goal: Vector) -> Vector | N
 def _least_shares(forces: Matrix, masses: Vector, excess: Vector) -> Vector | None:
     """Minimise ``masses @ shares²`` over shares from 0 to 1 with ``shares @ forces = excess``.
 
-    This is Newton's method on its dual, which has one price for each column.
+    This is Newton's method on its dual, which has one variable for each column.
     """
 
-    def at(prices: Vector) -> tuple[Vector, Vector, float]:
-        wishes = forces @ prices / masses
-        shares = np.clip(wishes, 0.0, 1.0)
-        return wishes, shares, float(prices @ excess - masses @ (shares * (wishes - shares / 2)))
+    def at(duals: Vector) -> tuple[Vector, Vector, float]:
+        unclipped = forces @ duals / masses
+        shares = np.clip(unclipped, 0.0, 1.0)
+        return (
+            unclipped,
+            shares,
+            float(duals @ excess - masses @ (shares * (unclipped - shares / 2))),
+        )
 
-    prices = np.zeros(len(excess))
-    wishes, shares, value = at(prices)
+    duals = np.zeros(len(excess))
+    unclipped, shares, value = at(duals)
     ridge = _RIDGE * (1 / masses @ forces**2).max(initial=0.0) * np.eye(len(excess))
     for _ in range(_MOST_STEPS):
         missing = excess - shares @ forces
         if np.abs(missing).max() <= SUM_ROUNDING:
             return shares
-        free = (wishes >= 0) & (wishes <= 1)
+        free = (unclipped >= 0) & (unclipped <= 1)
         step = np.linalg.solve(forces[free].T / masses[free] @ forces[free] + ridge, missing)
         for length in 0.5 ** np.arange(_MOST_HALVINGS):
-            trial = at(prices + length * step)
+            trial = at(duals + length * step)
             if trial[2] >= value - SUM_ROUNDING * abs(value):
                 break
-        prices, (wishes, shares, value) = prices + length * step, trial
+        duals, (unclipped, shares, value) = duals + length * step, trial
     return None

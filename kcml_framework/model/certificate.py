@@ -107,7 +107,7 @@ def _shared_bound(
 def _towards_subgradient(
     problem: Problem, dual: Vector, H: Matrix, subgradient: Matrix
 ) -> tuple[Vector, Matrix]:
-    """Return multipliers, and the matrix nearest the subgradient that may stand for their H."""
+    """Return multipliers, and a matrix near the subgradient that can replace H in the bound."""
     # Any matrix whose symmetric part is H will do or, over PSD matrices, one above H.
     excess = H - symmetric_part(subgradient)
     above = subgradient + (positive_part(excess) if problem.constrained else excess)
@@ -133,7 +133,7 @@ def gap_divisor(problem: Problem, objective: float) -> float:
 def stationary_divisor(problem: Problem, objective: float) -> float:
     """Return the size against which progress is measured where there is no gap.
 
-    The losses of lists approach zero without end as classes part, so their own size is no guide.
+    A list loss tends to zero as the classes separate, so its starting size sets a floor.
     """
     floor = problem.reference * (_LIST_FLOOR if problem.loss.convex else 1.0)
     return max(gap_divisor(problem, objective), floor if problem.over_lists else 0.0)
@@ -153,7 +153,7 @@ def relative_gap(problem: Problem, objective: float, bound: float) -> float:
 
 
 def certify(problem: Problem, answer: Answer, solver: str, tol: float) -> Solution:
-    """Score a solver's answer, taking nothing in it on trust."""
+    """Compute the objective and the gap of an answer, without relying on the solver's own."""
     who, operator, space = f"Solver {solver!r}", problem.operator, problem.space
     if not isinstance(answer, Answer):
         raise ValueError(f"{who} returned {type(answer).__name__}; it must return an Answer.")

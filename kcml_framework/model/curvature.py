@@ -107,7 +107,7 @@ class CurvatureModel(ABC):
         return 0.0
 
     def initial_shapes(self) -> list[Matrix]:
-        """Return some matrices M, each of which is a likely start at the right size."""
+        """Return candidates for the initial M. The solver chooses one, and its scale."""
         return [self._space.identity()]
 
     def into_cone(self, M: Matrix) -> Matrix:
@@ -255,8 +255,8 @@ class LowRankCurvature(CurvatureModel):
 class ScalarCurvature(CurvatureModel):
     """No whitening, for a loss that is not convex.
 
-    Whitened steps would leap along directions in which few pairs differ, to a far minimum that fits
-    the training rows alone. Plain ones stay near the start.
+    Whitening lengthens the steps along directions in which few pairs differ, and so reaches distant
+    minima that overfit. Unwhitened steps stay near the start.
     """
 
     @property
@@ -273,5 +273,5 @@ class ScalarCurvature(CurvatureModel):
 
 
 def _positive(sizes: Vector) -> Vector:
-    """Give a feature in which no pair differs the largest size, so that it stays where it is."""
+    """Replace each zero by the largest size, so that a feature that never differs stays put."""
     return np.where(sizes > 0, sizes, max(sizes.max(), 0.0) or 1.0)

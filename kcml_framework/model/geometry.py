@@ -45,7 +45,7 @@ class Geometry(ABC):
         """Return the diagonal of the scatter."""
 
     def rough(self, X: Matrix) -> "Geometry":
-        """Return a geometry that is faster for working in float32, as these rows are; or itself."""
+        """Return this geometry on these float32 rows, or itself if that would be no faster."""
         return self
 
 

@@ -13,7 +13,17 @@ _BLOCK_ENTRIES = 2**21
 def doublet_kernel(pairs: ArrayLike, others: ArrayLike | None = None) -> Matrix:
     """Return ``K[a, b] = (z_a @ z_b) ** 2``, where z is the difference of a pair's two points.
 
-    ``pairs`` and ``others`` hold points, with shape (N, 2, d); ``others`` defaults to ``pairs``.
+    Parameters
+    ----------
+    pairs : array-like of shape (n_pairs, 2, n_features)
+        The two points of each pair.
+    others : array-like of shape (n_others, 2, n_features), default=None
+        Other pairs. None takes ``pairs`` again.
+
+    Returns
+    -------
+    ndarray of shape (n_pairs, n_others)
+        The kernel matrix.
     """
     return _tuple_kernel(pairs, others, [1.0])
 
@@ -21,7 +31,17 @@ def doublet_kernel(pairs: ArrayLike, others: ArrayLike | None = None) -> Matrix:
 def triplet_kernel(triplets: ArrayLike, others: ArrayLike | None = None) -> Matrix:
     """Return ``K[a, b] = trace(T_a @ T_b)``, where T is a triplet's far scatter less its near one.
 
-    ``triplets`` and ``others`` hold (anchor, near, far) points, with shape (N, 3, d).
+    Parameters
+    ----------
+    triplets : array-like of shape (n_triplets, 3, n_features)
+        Each holds an anchor, a point that should be near it, and one that should be farther.
+    others : array-like of shape (n_others, 3, n_features), default=None
+        Other triplets. None takes ``triplets`` again.
+
+    Returns
+    -------
+    ndarray of shape (n_triplets, n_others)
+        The kernel matrix.
     """
     return _tuple_kernel(triplets, others, [-1.0, 1.0])
 

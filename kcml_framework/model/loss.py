@@ -80,7 +80,7 @@ class Loss(Part, ABC):
         return constraints
 
     def constant(self, constraints: Constraints) -> float:
-        """Return what the summed loss has beside ``Σ w value``, if it does not depend on M."""
+        """Return a constant to add to ``Σ w value`` in the objective."""
         return 0.0
 
     def _mismatch(self, reason: str) -> UnsupportedError:

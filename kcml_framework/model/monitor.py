@@ -13,11 +13,12 @@ from kcml_framework.support.messages import Note
 from kcml_framework.support.progress import advance, log
 from kcml_framework.support.types import Matrix, Vector
 
-# An objective this many starting objectives below zero is taken to have no floor.
+# An objective below minus this many times its starting size is taken to be unbounded.
 _UNBOUNDED = 1e7
 # Stop a little inside tol, so that the core's own sums agree in spite of rounding.
 _INSIDE_TOL = 0.99
-# After this many iterations, doubling them must close this share of the gap, or of tol.
+# After this many iterations, a solver has stalled unless its second half closed this share of the
+# gap.
 _PATIENCE = 2000
 _PROGRESS = 0.01
 
@@ -86,7 +87,7 @@ class Monitor:
 
     @property
     def stalled(self) -> bool:
-        """Whether the present solver has gone on for long, and its last half brought nothing."""
+        """Whether the solver has run for long, and made no progress in its second half."""
         since = self._handovers[-1][1] if self._handovers else 0
         if self.n_iter - since < _PATIENCE:
             return False
@@ -118,7 +119,7 @@ class Monitor:
         return objective, None if bound is None else bound.value
 
     def estimate(self, objective: float, gap: float) -> None:
-        """Report progress that was measured too roughly to count as a proof."""
+        """Record an objective and a gap that were computed in float32, and so prove nothing."""
         self._record(objective, None, gap)
 
     def _record(self, objective: float, proven: float | None, gap: float | None) -> None:

@@ -18,7 +18,7 @@ from kcml_framework.support.types import Mask, Matrix, Vector
 
 # Directions this flat, relative to the features' own spreads, are ones in which no pair differs.
 FLAT = 1e-11
-# A short row of a factor is taken to be as stiff as this share of the mean row.
+# This share of the mean curvature is added to that of each row of a factor, for the short ones.
 _SHORT_ROW = 0.1
 # With no curvature to go by, the first step tried changes the factor by this share.
 _FIRST_MOVE = 0.1
@@ -179,7 +179,7 @@ class KroneckerPreconditioner(Preconditioner):
 
 
 class LowRankPreconditioner(Preconditioner):
-    """Changes of a factor with few rows. ``whiten`` is only known in its leading directions.
+    """Changes of a factor with few rows. The whitening is exact only in its leading directions.
 
     Only the ``varying`` features move: weight on a constant one would use up a row of the factor.
     """

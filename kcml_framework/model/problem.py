@@ -188,7 +188,7 @@ class Problem:
         return self.summed.value(scores)
 
     def multipliers(self, scores: Vector) -> Vector:
-        """Return ``α_k = -C w_k loss'(s_k)``, the force with which each constraint acts on M."""
+        """Return ``α_k = -C w_k loss'(s_k)``, the dual variable of each constraint."""
         return self.summed.multipliers(scores)
 
     def _list(self, constraints: Constraints) -> None:
@@ -214,7 +214,7 @@ class Problem:
         return self._n_dropped + int(np.sum(self.operator.squared_norms == 0)) if counted else 0
 
     def _drop_infinite(self) -> None:
-        """A constant loss stays in the objective, unless it is infinite and would hide the rest."""
+        """Drop the constraints that no M can affect and whose loss is infinite."""
         self._n_dropped = 0
         if self.operator.n_biases or self.over_lists:
             return

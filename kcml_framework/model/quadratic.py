@@ -12,7 +12,7 @@ from kcml_framework.support.types import Matrix
 # A direction in which P, scaled to a unit diagonal, is no larger than this is one in which it is
 # zero but for the rounding of its own sums.
 _DEPENDENT = 1e-14
-# The constraints' other pairs must agree: H may exceed P there by no more than this factor.
+# Such a direction is ignored only if H is zero there too, to within this factor of that rounding.
 _EXCESS = 1e3
 
 

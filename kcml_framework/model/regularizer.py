@@ -29,7 +29,8 @@ class Binding:
 class Regularizer(Part, ABC):
     """A convex penalty on the symmetric d × d matrix M. Regularizers add with ``+``.
 
-    It needs :meth:`value`, and :meth:`gradient` or :meth:`prox`; each further method opens more.
+    It needs :meth:`value`, and :meth:`gradient` or :meth:`prox`; each further method allows more
+    solvers.
     """
 
     #: What to tell a user whose problem, with this regularizer, turns out to have no minimum.

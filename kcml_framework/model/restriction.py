@@ -93,7 +93,8 @@ class DiagonalQuadratic(Restricted, QuadraticRegularizer):
 class _OnDiagonal(Restricted):
     def __init__(self, source: Regularizer, n_features: int) -> None:
         self.source, self.n_features = source, n_features
-        # The dense prox, and a tight dense bound, serve only a penalty that leaves diagonals so.
+        # The dense prox and bound are right here only if the penalty maps diagonal matrices to
+        # diagonal ones.
         probe = np.diag(np.linspace(1.0, 2.0, n_features))
         moved = [source.gradient(probe)] if source.offers("gradient") else []
         moved += [source.prox(probe, 0.1)] if source.offers("prox") else []

@@ -11,14 +11,14 @@ from kcml_framework.support.memory import require_memory
 from kcml_framework.support.tolerances import SUM_ROUNDING
 from kcml_framework.support.types import Matrix
 
-# Columns that depend on each other this closely, relative to their spreads, do so but for the
-# rounding of float32 or of seven printed digits.
+# Columns this near to linear dependence, relative to their spreads, count as dependent. What is
+# left is the rounding of float32, or of seven printed digits.
 _DEPENDENT = 3e-7
 # Columns that come this near to depending on each other are solved along their principal axes. A
 # huge weight on their difference then costs the rest of M no accuracy.
 _NEARLY_DEPENDENT = 1e-4
 _BLOCK_ENTRIES = 2**21
-# Independence shows in few rows, if it is there: this many for each column, and some to spare.
+# Independence is first tested on a sample: this many rows for each column, plus this many.
 _SAMPLE_PER_COLUMN = 4
 _SAMPLE_AT_LEAST = 1000
 

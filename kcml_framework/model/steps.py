@@ -1,8 +1,8 @@
 """Where a solver's steps are computed.
 
-In one step, M goes in, and the loss with its gradient comes out. The scores and multipliers between
-them are as many as the constraints, and stay at the site: this machine, a device, or the workers
-of a cluster. What the loss needs to know of each constraint is sent once, for many steps.
+In one step, M goes in, and the loss with its gradient comes out. The scores and multipliers, one
+for each constraint, never leave the place that computes them: this machine, a device, or a
+cluster's workers. The targets and weights are sent there once, for many steps.
 """
 
 from collections.abc import Callable
@@ -58,7 +58,7 @@ HUGE = 1e100
 
 
 class StepEvaluator:
-    """This machine, through an operator. A backend may give a subclass that works elsewhere."""
+    """Computes the loss and its gradient on this machine. A subclass may do so elsewhere."""
 
     def __init__(self, operator: Operator, rough: bool = False) -> None:
         #: For what a solver needs between its steps.
@@ -77,7 +77,7 @@ class StepEvaluator:
         return loss_gradient(operator, self._loss, M, scores)
 
     def send(self, array: Vector) -> Any:
-        """Put an array where the solver's own vectors should be."""
+        """Move an array to where the solver keeps its vectors."""
         return array
 
     def fetch(self, array: Any) -> Vector:

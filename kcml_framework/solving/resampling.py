@@ -1,12 +1,15 @@
-"""The loop for lists, and for whatever else is never listed in full: list, solve, and list again.
+"""The loop for constraints that are only ever sampled, such as long lists: sample, solve, repeat.
 
-Each round lists the candidates that are near under the current metric, with a random sample that
-stands for the rest, and takes some steps. Steps on one list partly fit its accidents, so a round is
-judged by the objective on the next, fresh list. The loop ends when that has gained less than
-``tol`` for every ten steps, or less than half of what the round seemed to gain or, for lists, less
-than two standard errors of the summed loss: more steps would fit only accidents.
-Over cosines, where late steps fit only the training rows, ``tol`` is a share of the gain so far.
-A list of triplets also keeps those that were violated before, to guard against a step back there.
+Each round lists the candidates that are near under the current metric, with a random sample of the
+rest, and takes some steps. Those partly overfit the sample, so a round's gain is measured on the
+next, fresh one. The loop ends when that gain is below any of these:
+
+- ``tol`` for every ten steps;
+- half of the gain on the round's own sample;
+- for lists, two standard errors of the summed loss.
+
+Over cosines, ``tol`` is a share of the gain so far, since late steps fit only the training rows. A
+sample of triplets also keeps those that were violated earlier, so that they stay satisfied.
 """
 
 from itertools import count
@@ -28,9 +31,10 @@ _GROWTH = 1.2
 _MOST_ITERATIONS = 100
 _REAL_SHARE = 0.5
 _ERRORS = 2.0
-# The first lists go stale as the metric moves, which is no sign of fitting accidents.
+# In the first rounds the metric moves so far that a sample is soon out of date. That is no
+# overfitting.
 _FIRST_ROUNDS = 3
-# Nor is a shortfall, while guards still lengthen the list by this factor.
+# Nor is a small gain, while the triplets that are kept still grow the sample by this factor.
 _SETTLED_GROWTH = 1.05
 # A sample of triplets is this many times the size of the exact loop's first.
 _SAMPLE_GROWTH = 5
@@ -43,7 +47,7 @@ def solve_by_resampling(
     search = Search(problem)
     answer = start or Answer(search.first_metric())
     current: Problem | None = None
-    first, lowest, claimed, steps = np.inf, np.inf, np.inf, 0
+    first, lowest, in_sample, steps = np.inf, np.inf, np.inf, 0
     for number in count():
         found, M = search.find(answer.M, _SAMPLE_GROWTH * search.first_size, number)
         exact, dual, settled = is_complete(found), None, True
@@ -60,21 +64,21 @@ def solve_by_resampling(
         first = objective if number == 0 else first
         so_far = abs(first - objective)
         size = stationary_divisor(current, objective) if problem.space.quadratic else so_far
-        level = abs(gain) <= tol * size * max(steps / _FIRST_ITERATIONS, 1)
+        flat = abs(gain) <= tol * size * max(steps / _FIRST_ITERATIONS, 1)
         stale = number < _FIRST_ROUNDS or not settled
-        spent = not stale and gain <= _REAL_SHARE * (lowest - claimed)
-        spent = spent or (number > 1 and abs(gain) < noise)
+        overfitting = not stale and gain <= _REAL_SHARE * (lowest - in_sample)
+        overfitting = overfitting or (number > 1 and abs(gain) < noise)
         if number == 0 or gain > 0:
             lowest, best = objective, (current, M, exact)
-        if level or spent or run.n_iter >= max_iter:
+        if flat or overfitting or run.n_iter >= max_iter:
             current, M, exact = best
             solution = certify(current, Answer(M), run.name, tol)
-            changes = {"gap": None, "converged": level or spent, "sampled": not exact}
+            changes = {"gap": None, "converged": flat or overfitting, "sampled": not exact}
             return current, run.whole(solution, **changes)
         grown = _FIRST_ITERATIONS * _GROWTH ** min(number, _MOST_ITERATIONS)
         budget = min(grown, _MOST_ITERATIONS, max_iter - run.n_iter)
         answer, outcome = run.solve(current, Answer(best[1], dual=dual), tol, int(budget))
-        claimed, steps = outcome.objective, outcome.n_iter
+        in_sample, steps = outcome.objective, outcome.n_iter
     raise AssertionError("count() never ends")
 
 
@@ -83,13 +87,13 @@ def _with_satisfied(
 ) -> tuple[Triplets, Vector | None]:
     """Add the last list's triplets that M satisfies, and carry the multipliers over."""
     old = last.constraints
-    idle = np.flatnonzero(last.operator.scores(M) >= last.targets)
+    satisfied = np.flatnonzero(last.operator.scores(M) >= last.targets)
     keys = triplet_keys(np.concatenate([found.indices, old.indices]))
     _, first, places = np.unique(keys, return_index=True, return_inverse=True)
-    kept = np.unique(np.append(places[: len(found)], places[len(found) + idle]))
+    kept = np.unique(np.append(places[: len(found)], places[len(found) + satisfied]))
     both = found.joined(old)[first[kept]]
     if dual is None:
         return both, None
-    forces = np.zeros(len(first))
-    forces[places[len(found) :]] = dual / old.weights
-    return both, forces[kept] * both.weights
+    multipliers = np.zeros(len(first))
+    multipliers[places[len(found) :]] = dual / old.weights
+    return both, multipliers[kept] * both.weights

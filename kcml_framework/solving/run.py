@@ -49,13 +49,13 @@ class SolverRun:
         self._history.append(Step(self.n_iter, time.perf_counter() - self._started, objective, gap))
 
     def whole(self, solution: Solution, **changes: Any) -> Solution:
-        """Return the last round's solution with the account of all rounds."""
+        """Return the last round's solution, with the iterations and history of all rounds."""
         account = {"n_iter": self.n_iter, "history": tuple(self._history), "stages": self._stages}
         return solution.but(**account, **changes)
 
 
 def choose_solver(problem: Problem, wanted: str | Solver = "auto") -> Solver:
-    """Return the solver asked for or, for ``"auto"``, the willing one of the highest priority.
+    """Return the solver asked for or, for ``"auto"``, the one of highest priority that accepts it.
 
     If the constraints are too many to list, the choice is made on a sample of them.
     """

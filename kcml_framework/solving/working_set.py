@@ -31,12 +31,12 @@ _GROWTH = 1.7
 _GROWING_ROUNDS = 40
 # The answer on a sample, or on the first whole list, is only a start. It gets this many iterations.
 _SAMPLE_ITERATIONS = 30
-# Once a round leaves this share of the violations, the rest are there to stay, and samples leap.
+# If a round leaves this share of the violations, few more will go, so the sample grows this much.
 _SETTLING = 0.8
 _LEAP = 4.0
 _LOOSEST_TOL = 0.03
-# A round is solved this many times more finely than the last search moved the objective, and at
-# most to this share of tol, which leaves the rest for the triplets that the next search finds.
+# A round's tolerance is the last search's change of the objective, divided by this; and at least
+# this share of tol. The rest of tol is left for the triplets that the next search finds.
 _TIGHTENING = 5.0
 _TIGHTEST = 0.7
 # With no gap to go by, a search must move the objective by less than this share of tol.
@@ -44,7 +44,8 @@ _SETTLED = 0.1
 _UNCHANGED = 1e-12
 # The start puts a typical similar pair this many margins apart, near where optima tend to be.
 _START_MARGINS = 4.0
-# Idle triplets leave the working set only in its first rounds, so that it cannot cycle.
+# Triplets whose multiplier is zero leave the working set only in its first rounds, so that it
+# cannot cycle.
 _PRUNING_ROUNDS = 6
 _MOST_SHRINKS = 40
 

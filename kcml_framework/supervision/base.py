@@ -17,8 +17,8 @@ from kcml_framework.support.types import Indices, Labels, Mask, Matrix, Vector
 
 #: Leave-one-out accuracy on this many rows has a standard error of at most 1.1 points.
 RATED_ROWS = 2000
-# Not a seed that people use: rows that they pick with theirs, to relabel or to hold out, would be
-# exactly the sample.
+# An unusual seed. With a common one, the sample could be exactly the rows that a user held out or
+# relabelled with the same seed.
 _SEED = 0x6B636D6C
 # A gain of this many standard errors is more than noise.
 _EVIDENCE = 2.0
@@ -28,7 +28,7 @@ class Rating(NamedTuple):
     """How well a distance serves the supervision: 1 is perfect."""
 
     value: float
-    #: The merit of each case, whose mean is the value; or else the total weight of the cases.
+    #: The score of each case, whose mean is the value; or else the total weight of the cases.
     cases: Vector | float
 
     @classmethod
@@ -41,7 +41,7 @@ class Rating(NamedTuple):
 
     @classmethod
     def of(cls, merits: Vector | Mask, copies: Indices | None = None) -> "Rating":
-        """Return the rating of cases that have these merits.
+        """Return the rating of cases that have these scores.
 
         Those with the same number in ``copies`` are one case, so that its error is not understated.
         """
@@ -55,8 +55,9 @@ class Rating(NamedTuple):
     def over(self, other: "Rating", least_error: bool = False) -> tuple[float, float]:
         """Return the gain over another rating of the same cases, and its standard error.
 
-        Without each case's merit the error is only bounded. The upper bound suits a claim, and the
-        ``least_error`` a choice that must be made either way.
+        Without each case's score, only bounds on the error are known. The upper one is returned,
+        which is safe for claiming a gain. ``least_error`` gives the lower one, for choosing between
+        the two.
         """
         gain = self.value - other.value
         if isinstance(self.cases, np.ndarray):
@@ -134,11 +135,11 @@ class Supervision(ABC):
 
     @abstractmethod
     def residuals(self, X: Matrix) -> Matrix:
-        """Return rows whose mean scatter is that of the variation which should be ignored."""
+        """Return residuals whose mean scatter is the within-class scatter, or its analogue."""
 
     @abstractmethod
     def pairs(self, random: np.random.RandomState) -> Constraints:
-        """Return constraints that stand for the whole, to set a unit of distance or a threshold."""
+        """Return representative constraints, to set a unit of distance or a threshold."""
 
     @abstractmethod
     def folds(self, cv: Any, X: Any, groups: Any, random: Any, scoring: str = "") -> list[Fold]:
@@ -234,9 +235,9 @@ class Supervision(ABC):
         raise NotImplementedError
 
     def split(self) -> "tuple[Supervision, Supervision] | None":
-        """Return most of this and the rest, over the same rows, where :meth:`rate` can be fooled.
+        """Split into a training and a test part over the same rows, to check a fit for overfitting.
 
-        A leave-one-out rating sees every other row. One of given constraints sees only those.
+        None means that :meth:`rate` is check enough, as a leave-one-out rating is.
         """
         return None
 

@@ -151,7 +151,7 @@ class Classes(Supervision):
     def folds(self, cv: Any, X: Any, groups: Any, random: Any, scoring: str = "") -> list[Fold]:
         """Split the rows. Classes too small to be both learned and scored are held out whole."""
         cv, copies = USUAL_FOLDS if cv is None else cv, copies_to_hold_out(X, cv)
-        if groups is None and isinstance(cv, Integral) and self._is_fine(int(cv), scoring):
+        if groups is None and isinstance(cv, Integral) and self._has_tiny_classes(int(cv), scoring):
             check_count("cv", cv, least=2)
             splits = self._whole_classes(int(cv), check_random_state(random), copies)
         else:
@@ -179,7 +179,7 @@ class Classes(Supervision):
         sizes = np.bincount(self.for_miner())
         if groups is None:
             within = sizes.max() // _held_together(scoring)
-            return int(max(within, np.sum(sizes > 1) // 2 * self._is_fine(2, scoring)))
+            return int(max(within, np.sum(sizes > 1) // 2 * self._has_tiny_classes(2, scoring)))
         # Groups that are whole classes are held out two or more at a time.
         n_groups = len(np.unique(groups))
         return n_groups // 2 if n_groups == len(sizes) else n_groups
@@ -267,7 +267,7 @@ class Classes(Supervision):
         X, y = self._labelled(X)
         return y[nearest_others(queries, X, k, own, copies)]
 
-    def _is_fine(self, n_folds: int, scoring: str) -> bool:
+    def _has_tiny_classes(self, n_folds: int, scoring: str) -> bool:
         """Say whether a typical row's class is too small to split, and there are enough classes."""
         y = self.for_miner()
         sizes = np.bincount(y)
@@ -278,7 +278,7 @@ class Classes(Supervision):
     def _whole_classes(
         self, n_folds: int, random: np.random.RandomState, copies: Indices | None
     ) -> list[Fold]:
-        """Deal the classes out, those that have a similar pair first."""
+        """Assign whole classes to the folds in turn, beginning with those of two or more rows."""
         paired = np.bincount(self.for_miner()) > 1
         n_folds = min(n_folds, int(paired.sum()) // 2)
         turns = np.argsort(np.lexsort([random.permutation(len(paired)), ~paired])) % n_folds

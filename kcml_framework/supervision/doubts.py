@@ -37,8 +37,8 @@ def doubtful_rows(
 ) -> Indices:
     """Return the rows that their neighbours outvote; under ``"auto"``, only on evidence.
 
-    No class is left with fewer than two rows: one that has no home is scattered, not mislabelled.
-    With ``groups``, a row's neighbours are those of its own group.
+    No class is left with fewer than two rows: a class that is outvoted everywhere is scattered, not
+    mislabelled. With ``groups``, a row's neighbours are those of its own group.
     """
     if groups is not None:
         parts = (np.flatnonzero(groups == group) for group in np.unique(groups))
@@ -82,7 +82,7 @@ class _NeighborVotes:
         rows = rows[rated_rows(len(rows))]
         _, most, dissent = self.votes(rows)
         chance = 1 - np.bincount(self._y[rows]).max() / len(rows)
-        # Ties in purity go by lot, since the rows may be sorted by class.
+        # Ties in purity are broken at random, since the rows may be sorted by class.
         order = np.lexsort([shuffled(len(rows)), -most])
         order = order[: int(_PUREST_SHARE * len(rows))]
         purest, blind = dissent[order], dissent.mean() >= _SHARE_OF_CHANCE * chance
@@ -90,5 +90,5 @@ class _NeighborVotes:
             return False
         # Clopper and Pearson's lower bound.
         rate = betaincinv(purest.sum(), np.sum(~purest) + 1, 1 - _CONFIDENCE)
-        # Overlap alone seldom takes it above the square of the rate everywhere.
+        # With overlap alone, it is seldom above the square of the rate among all rows.
         return bool(rate > max(_HARMFUL_RATE, dissent.mean() ** 2))

@@ -113,7 +113,10 @@ class Given(Supervision):
         return self.constraints
 
     def folds(self, cv: Any, X: Any, groups: Any, random: Any, scoring: str = "") -> list[Fold]:
-        """Split the rows. No training constraint names a test row; a tested one starts with one."""
+        """Split the rows.
+
+        A constraint is tested if its first row is held out, and trained on if none of its rows is.
+        """
         heads, copies = self.constraints.indices[:, 0], copies_to_hold_out(X, cv)
         if groups is not None or not (cv is None or isinstance(cv, Integral)):
             return make_folds(cv, X, np.zeros(self.n_rows), groups, random, copies=copies)
@@ -124,7 +127,7 @@ class Given(Supervision):
                 "too few for {} folds. Give more, or fit {}.",
                 *(most, n_folds, advised("pairs")),
             )
-        # Rows that head no constraint would leave a fold with nothing to test.
+        # Rows that come first in no constraint would leave a fold with nothing to test.
         rows, everything = np.flatnonzero(np.isin(groups, groups[heads])), np.arange(self.n_rows)
         parts = make_folds(min(n_folds, most), rows, rows, groups[rows], random)
         return [Fold(np.setdiff1d(everything, rows[test]), rows[test], copies) for _, test in parts]
@@ -181,14 +184,14 @@ class Given(Supervision):
         return held
 
     def _linked(self) -> Indices:
-        """Number the rows, alike if a chain of constraints links them."""
+        """Return each row's connected component, in the graph of the constraints."""
         indices = self.constraints.indices
         ends = (np.repeat(indices[:, 0], indices.shape[1]), indices.ravel())
         links = sparse.coo_array((np.ones(indices.size), ends), (self.n_rows,) * 2)
         return np.asarray(connected_components(links, directed=False)[1])
 
     def _groups(self, copies: Indices | None = None) -> Indices:
-        """Number the rows, alike if they should stay in one fold. ``copies`` always do."""
+        """Return a group for each row, to keep in one fold. ``copies`` always share one."""
         rows = np.arange(self.n_rows) if copies is None else copies
         groups = Given(self.constraints.renumbered(rows), self.n_rows)._linked()[rows]
         heads = self.constraints.indices[:, 0]

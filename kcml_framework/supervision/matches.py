@@ -80,7 +80,7 @@ class Matches(Given):
         return cls(pairs[kept], grades[kept], n_queries, n_documents)
 
     def merged(self, X: Matrix) -> tuple[Indices, "Matches"]:
-        """Make one of equal queries, and of equal documents, with the best of their relevances.
+        """Merge equal queries, and equal documents. A merged match keeps its highest relevance.
 
         Return the documents that are left, and their matches. A query keeps its place, since the
         user's folds may name it, but its matches go to the first that equals it.
@@ -109,7 +109,7 @@ class Matches(Given):
     def best(self, count: int, lots: Vector | None = None) -> tuple[Indices, Matrix]:
         """Return each asked query's ``count`` most relevant documents or -1, and their grades.
 
-        ``lots``, one for each match, decide among equals.
+        ``lots``, a random number for each match, break ties.
         """
         owners = np.searchsorted(self.asked, self.matches[:, 0])
         order = np.lexsort([*([] if lots is None else [lots]), -self.relevance, owners])
@@ -189,7 +189,7 @@ class Matches(Given):
         return self._with_matches(random.permutation(self.asked)[::count])
 
     def split(self) -> None:
-        """A match is rated among all documents, and not only against those it was learned with."""
+        """Return None: :meth:`rate` searches all documents, so it shows overfitting by itself."""
 
     def among(self, rows: Indices) -> "Matches":
         numbers, n_queries = np.full(self.n_rows, -1), int(np.sum(rows < self.n_queries))
@@ -203,7 +203,7 @@ class Matches(Given):
         return self._headed_in(fold)
 
     def searched(self, X: Matrix, fold: Fold) -> dict[str, Vector]:
-        """Return the merits of the fold's test queries, which search all documents."""
+        """Return the scores of the fold's test queries, which search all documents."""
         return self.merits(*self.parted(X), np.unique(self.tested(fold).indices[:, 0]), DEPTH)
 
     def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> list[Rating]:

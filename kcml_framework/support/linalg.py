@@ -16,7 +16,7 @@ from kcml_framework.support.threads import limit_blas
 
 # Rows × columns × the lesser of the two: below this, a decomposition takes a fraction of a second.
 _QUICK_WORK = 3e8
-# On Windows a wait without a time limit is deaf to Ctrl-C.
+# On Windows a wait without a time limit cannot be interrupted by Ctrl-C.
 _PATIENCE_SECONDS = 0.2
 
 

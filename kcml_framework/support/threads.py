@@ -46,7 +46,7 @@ class _BlasKeeper:
     """Holds a process-wide BLAS limit from the first fit that starts to the last one that ends.
 
     Those two may run in different threads, and threadpoolctl lets only the thread that set such a
-    limit lift it. So a thread of the keeper's own does both.
+    limit lift it. So a thread of this class's own sets it and lifts it.
     """
 
     def __init__(self) -> None:

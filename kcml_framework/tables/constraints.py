@@ -32,7 +32,7 @@ def read_pairs(
     meaning = "two rows and whether they are similar"
     listing = _TupleLines(path, dataset, rows_by, meaning, need_verdicts)
     first = [category_key(cell) for cell in listing.rows[0].cells]
-    # Above a verdict that could not be a heading, unknown IDs are a pair, which is to be refused.
+    # A first line that ends in a verdict is a pair and no header, so its unknown IDs are an error.
     heading = first[-1] in _WORDS or first[-1] not in _VERDICTS
     likely = heading and not any(map(listing.could_name_row, listing.rows[0].cells[:2]))
     if counting := header is None and first == ["0", "1", "2"]:
@@ -59,10 +59,19 @@ def read_triplets(
 
 @dataclass(frozen=True)
 class TupleFile:
-    """A file of pairs or of triplets, and how to read it.
+    """A file of pairs or of triplets that names rows of a table, and how to read it.
 
-    ``rows_by`` is ``"number"`` or ``"id"``, and ``constraints_header`` says whether the first line
-    holds names. Each is needed only where the file leaves it open.
+    Parameters
+    ----------
+    pairs : str or path, default=None
+        A file with lines of two rows, and ``same`` or ``different``.
+    triplets : str or path, default=None
+        A file with lines of an anchor, a near row and a far row.
+    rows_by : {"number", "id"}, default=None
+        Whether rows are named by their numbers, from 0, or by the table's ID column.
+    constraints_header : bool, default=None
+        Whether the first line holds names. Like ``rows_by``, it is needed only if the file is
+        ambiguous.
     """
 
     pairs: PathLike | None = None

@@ -137,7 +137,7 @@ def _id_column(table: Table) -> int | None:
             if kinds.kind_of(table, column, ()) == "category":
                 if kinds.is_unique(table.text(column), ()):
                     return column
-            # Beside vectors, a column that counts is as likely to be a page as an ID.
+            # In a table of vectors, a running number could be a page number as well as an ID.
             elif not table.vectors and kinds.is_running_number(
                 table, column, read_numbers(table, column, ReadOptions())
             ):

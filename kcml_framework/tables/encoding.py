@@ -34,7 +34,7 @@ class Column:
 
     @property
     def indicated(self) -> tuple[str, ...]:
-        """The categories that get a 0/1 feature; of just two, the second says it all."""
+        """The categories that get a 0/1 feature; of two categories, only the second does."""
         return self.categories[1:] if len(self.categories) == 2 else self.categories
 
     @property

@@ -9,7 +9,7 @@ from kcml_framework.tables.errors import TableError, quoted
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.vectors import VECTOR
 
-# In fewer rows than this, a value that occurs only once is no surprise.
+# With fewer rows than this, a value that occurs only once is no evidence of a header.
 _ROWS_TO_EXPECT_REPEATS = 10
 # Data often starts 0,1 or 1,2, but seldom counts further along a row.
 _SHORTEST_COUNT = 3
@@ -17,7 +17,7 @@ _DASHES = ("-", "--", "–", "—")
 
 
 class Layout:
-    """Judges the first rows by the later ones. Where they could be read in two ways, it refuses."""
+    """Finds titles and a header by comparing the first rows with later ones, or refuses."""
 
     def __init__(self, rows: list[Row], name: str, options: ReadOptions) -> None:
         self._rows, self._name, self._options = rows, name, options

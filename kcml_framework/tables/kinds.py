@@ -50,7 +50,8 @@ def kind_of(table: Table, column: int, missing: Sequence[str]) -> str:
     numbers = [counts[c] for c in counts if is_number(c) or _MEASUREMENT.fullmatch(tidy(c))]
     units = Counter(found[1] for cell in counts if (found := _WITH_UNIT.fullmatch(cell)))
     one_unit = max(units.values(), default=0) > max(len(counts) / 2, 2)
-    # Distinct values vote too: one word repeated down most of a column is still a stray.
+    # Distinct values are counted too, so that one word in most rows does not make numbers a
+    # category.
     most = 3 * len(numbers) > 2 * len(counts) or 2 * sum(numbers) >= sum(counts.values())
     # A few words among numbers are slips. Many different ones show codes, such as tickets.
     codes = len(counts) - len(numbers) > max(_MOST_STRAYS, _STRAY_SHARE * len(counts))

@@ -10,7 +10,29 @@ _NAMED = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read a table. Each field that is not from a model is a flag of the command line."""
+    """How to read a table, where its contents leave that open. Each is also a flag of ``kcml``.
+
+    Parameters
+    ----------
+    delimiter : str, default=None
+        One character, or ``"comma"``, ``"semicolon"``, ``"tab"``, ``"space"`` or ``"pipe"``.
+    decimal : {".", ","}, default=None
+        The decimal mark.
+    encoding : str, default=None
+        The text encoding, such as ``"cp1252"``.
+    header : bool, default=None
+        Whether the first row holds names.
+    skip_rows : int, default=0
+        How many lines to ignore at the top.
+    sheet : str, default=None
+        A workbook's sheet, by name or number.
+    drop, categorical, keep : tuple of str, default=()
+        The columns to ignore, to take as text, and to use although they look like IDs.
+    missing : tuple of str, default=()
+        The words that mark a gap, in place of the usual ones.
+    date_order : {"dmy", "mdy"}, default=None
+        Whether the day or the month comes first in a date such as 03/04/2020.
+    """
 
     delimiter: str | None = None
     decimal: str | None = None

@@ -88,5 +88,5 @@ def _chosen(workbook: Any, name: str, wanted: str | None, notes: list[str]) -> A
 def _as_text(value: object, decimal: str | None) -> str:
     if not isinstance(value, float):
         return "" if value is None else " ".join(str(value).split())
-    # A fourth decimal keeps 1.234 from ever being taken for a thousand and more.
+    # A fourth decimal keeps 1.234 from being read as 1,234.
     return re.sub(r"(\.\d{3})$", r"\g<1>0", repr(value)).replace(".", decimal or ".")

@@ -60,7 +60,13 @@ class TableResult:
         return len(self.columns[0][1])
 
     def to_frame(self) -> Any:
-        """Return the columns as a pandas DataFrame."""
+        """Return the columns as a pandas DataFrame.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A column for each of ``columns``.
+        """
         import pandas as pd
 
         return pd.DataFrame(self._named())

@@ -1,8 +1,8 @@
 """The searches on a PyTorch device, with the same results as on the CPU.
 
 Each block of queries is screened against all rows by one float32 matrix product. The best few
-candidates are then measured from their differences, in float64. A query whose list the screen
-cannot vouch for, because of ties or rounding, is searched again in float64, with more candidates.
+candidates are then measured from their differences, in float64. If ties or rounding leave a query's
+list in doubt, it is searched again in float64, with more candidates.
 """
 
 from collections.abc import Callable, Iterator

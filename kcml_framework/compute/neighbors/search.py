@@ -59,7 +59,7 @@ def class_neighbors(
 
 
 def _early_copies(X: Matrix, labels: Indices, count: int) -> tuple[Indices, Indices]:
-    """Keep this many copies of a labelled row. Return them, and where each row's stand-in is."""
+    """Keep this many copies of a labelled row. Return them, and each row's copy among them."""
     keys = first_copies(X) + len(X) * labels
     order = np.argsort(keys, kind="stable")
     starts = np.searchsorted(keys[order], keys[order])

@@ -48,8 +48,9 @@ class LocalMethod(ListMethod):
         The map to start from; an array is in the units of X. ``"auto"`` is the identity in the
         scaled space or, at a low rank, the better of the principal and the discriminant directions.
     prior : {None, "identity", "covariance"} or array of shape (d, d)
-        A matrix to stay near, by the LogDet divergence. ``C`` weighs the loss against it, and has
-        no effect without it.
+        A matrix to stay near, by the LogDet divergence.
+    C : float
+        The weight of the summed loss against the ``prior``. No effect without one.
     """
 
     _: KW_ONLY
@@ -95,6 +96,8 @@ class NearestMethod(Method):
     ----------
     n_similar, n_dissimilar : int
         How many of each: the paper's m₁ and m₂.
+    random_state : int, RandomState or None
+        No effect: this method draws nothing at random.
     """
 
     n_similar: int = 2

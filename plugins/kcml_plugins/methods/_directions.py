@@ -33,7 +33,9 @@ def local_discriminants(X: Matrix, y: Indices, count: int, random: np.random.Ran
             few = few[: _REGION_SIZES[-1]]
             nearest.append(few[np.argsort(distances[few])])
         nearest = sorted(nearest, key=lambda rows: distances[rows[0]])[:_REGION_CLASSES]
-        regions: Iterable[list[Matrix]] = ([X[rows[:n]].astype(np.float64) for rows in nearest] for n in _REGION_SIZES)
+        regions: Iterable[list[Matrix]] = (
+            [X[rows[:n]].astype(np.float64) for rows in nearest] for n in _REGION_SIZES
+        )
         return np.concatenate([_discriminants(region) for region in regions])
 
     each = len(_REGION_SIZES) * min(min(len(members), _REGION_CLASSES) - 1, X.shape[1])

@@ -23,8 +23,8 @@ from kcml_framework.extend import (
     tolerances,
 )
 
-# Shrinkage never falls below this by itself, so that such a direction, which may part the classes
-# perfectly, gets a large weight and a finite one.
+# The estimated shrinkage is at least this. A direction of no scatter, which may separate the
+# classes perfectly, then gets a large but finite weight.
 _LEAST_SHRINKAGE = 1e-6
 #: The true scatter's inverse often blows up directions that hold only noise, so more is tried too.
 SHRINKAGES = (0.1, 0.3, 0.6, 0.9)

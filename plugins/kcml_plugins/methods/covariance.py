@@ -25,7 +25,20 @@ class Covariance(InverseMethod):
     clean: bool | str = False
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
-        """Learn from the rows alone. If ``y`` holds classes, the result is checked against them."""
+        """Learn from the rows alone.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,), default=None
+            If it holds classes, the result is checked against them.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with self.working():
             rows, classes = self.check_rows(X), None
             if len(rows) < 2:

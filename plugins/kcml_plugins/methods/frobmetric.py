@@ -23,6 +23,8 @@ class FrobMetric(NearestMethod):
         The penalty on a triplet that misses its margin.
     similar : {"nearest", "random"}
         Which rows of its own class each row is compared with.
+    random_state : int, RandomState or None
+        Seeds the rows of ``similar="random"``. No effect otherwise.
 
     References
     ----------

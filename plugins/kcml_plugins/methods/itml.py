@@ -22,9 +22,9 @@ class ITML(Method):
         pairs' squared distances under the prior.
     n_pairs : int, optional
         How many random pairs to draw from labels.
-
-    ``C`` is ITML's γ. Tune it: where classes overlap, thousands of pairs outweigh the prior at
-    ``C=1``, and a far smaller value does better.
+    C : float
+        ITML's γ. Tune it: where classes overlap, thousands of pairs outweigh the prior at ``C=1``,
+        and a far smaller value does better.
 
     References
     ----------

@@ -44,10 +44,11 @@ class KernelClassifierMetric(Learner):
         ``LogisticRegression``, gets the kernel's columns as its features.
     miner : str or Miner
         Triplets are given with their mirror images, each at half its weight.
-
-    The classifier keeps its own stopping rule: set ``tol`` and ``max_iter`` on it, not here.
-    The fit has not converged if the classifier, or any estimator inside it, used all of its
-    ``max_iter``.
+    tol : float
+        No effect: set it on the ``classifier``.
+    max_iter : int
+        No effect: set it on the ``classifier``. The fit has not converged if that, or any estimator
+        inside it, used all of its own ``max_iter``.
 
     Attributes
     ----------

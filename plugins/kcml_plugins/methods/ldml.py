@@ -17,6 +17,8 @@ class LDML(Method):
     ----------
     n_pairs : int, optional
         How many random pairs to draw from labels: by default four a row, and at least 2,000.
+    C : float
+        No effect on the minimum, since there is no regularizer to weigh the loss against.
 
     References
     ----------

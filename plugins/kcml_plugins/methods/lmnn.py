@@ -16,6 +16,8 @@ class LMNN(Method):
     ----------
     n_neighbors : int
         How many of its nearest classmates are each row's targets.
+    random_state : int, RandomState or None
+        No effect: this method draws nothing at random.
 
     References
     ----------

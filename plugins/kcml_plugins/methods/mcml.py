@@ -16,6 +16,11 @@ class MCML(ListMethod):
     The objective is the summed KL divergence. It is convex, but with no regularizer it has no
     proven gap; ``MetricLearner("frobenius", "softmax", "class_lists")`` has one.
 
+    Parameters
+    ----------
+    C : float
+        No effect on the minimum, since there is no regularizer to weigh the loss against.
+
     References
     ----------
     Globerson and Roweis, "Metric Learning by Collapsing Classes", 2005.

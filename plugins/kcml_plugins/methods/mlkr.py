@@ -18,6 +18,11 @@ class MLKR(LocalMethod):
     target's variance. It is not convex. ``prior=None`` gives the published method, which overfits
     few rows.
 
+    Parameters
+    ----------
+    clean : {"auto", True, False}
+        No effect: a numeric target has no classes to outvote.
+
     References
     ----------
     Weinberger and Tesauro, "Metric Learning for Kernel Regression", 2007.

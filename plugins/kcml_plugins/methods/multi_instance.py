@@ -48,6 +48,10 @@ class MultiInstanceMetric(Method):
     ----------
     max_rounds : int
         The most alternations.
+    clean : {"auto", True, False}
+        No effect: the labels of pairs are never cleaned.
+    random_state : int, RandomState or None
+        No effect: this method draws nothing at random.
 
     Attributes
     ----------
@@ -80,9 +84,21 @@ class MultiInstanceMetric(Method):
     def fit(  # type: ignore[override]
         self, bags: Sequence[ArrayLike], pairs: ArrayLike, similar: ArrayLike
     ) -> Self:
-        """Learn from ``bags``, each an array of rows, and ``pairs`` of bag numbers, shape (N, 2).
+        """Learn from labelled pairs of bags.
 
-        ``similar`` is True or +1 for a pair of bags that holds a match.
+        Parameters
+        ----------
+        bags : list of arrays of shape (n_rows, n_features)
+            The rows of each bag. Bags may differ in size.
+        pairs : array-like of shape (n_pairs, 2)
+            Pairs of bag numbers, counted from 0.
+        similar : array-like of shape (n_pairs,)
+            True or +1 for a pair of bags that holds a match, and False or -1 for the others.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         with self.working():
             self.check_rows(_first(bags))
@@ -102,18 +118,59 @@ class MultiInstanceMetric(Method):
         return before, after
 
     def fit_transform(self, bags: Any, pairs: Any = None, similar: Any = None) -> Matrix:
-        """Fit, and return the rows of all bags, mapped and stacked."""
+        """Fit, and return the rows of all bags, mapped and stacked.
+
+        Parameters
+        ----------
+        bags : list of arrays of shape (n_rows, n_features)
+            The rows of each bag. Bags may differ in size.
+        pairs : array-like of shape (n_pairs, 2), default=None
+            Pairs of bag numbers, counted from 0.
+        similar : array-like of shape (n_pairs,), default=None
+            True or +1 for a pair of bags that holds a match, and False or -1 for the others.
+
+        Returns
+        -------
+        ndarray of shape (n_rows_in_all, n_components)
+            The mapped rows, bag after bag.
+        """
         return self.fit(bags, pairs, similar).transform(self._stack(bags)[0])
 
     def bag_distance(self, bags: Sequence[ArrayLike], pairs: ArrayLike) -> Vector:
-        """Return the distance, not squared, between the closest rows of each pair of bags."""
+        """Return the distance between the closest rows of each pair of bags.
+
+        Parameters
+        ----------
+        bags : list of arrays of shape (n_rows, n_features)
+            The rows of each bag. Bags may differ in size.
+        pairs : array-like of shape (n_pairs, 2)
+            Pairs of bag numbers, counted from 0.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            The distances, not squared.
+        """
         metric, (X, starts) = self.fitted_metric(), self._stack(bags)
         rows = _RowPairs(starts, Doublets(pairs, np.ones(len(np.asarray(pairs)), bool)))
         mapped = metric.transform(X if self.normalize else X - metric.centre, self.normalize)
         return np.sqrt(squared_distances(mapped, rows.closest(mapped).indices))
 
     def predict(self, bags: Sequence[ArrayLike], pairs: ArrayLike) -> Indices:
-        """Return +1 for each pair of bags that seems to hold a match, and -1 otherwise."""
+        """Decide whether each pair of bags holds a match.
+
+        Parameters
+        ----------
+        bags : list of arrays of shape (n_rows, n_features)
+            The rows of each bag. Bags may differ in size.
+        pairs : array-like of shape (n_pairs, 2)
+            Pairs of bag numbers, counted from 0.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            +1 for a match, and -1 otherwise.
+        """
         distances, decision = self.bag_distance(bags, pairs), self.metric_.decision
         assert decision is not None
         return np.where(distances <= decision.threshold, 1, -1)

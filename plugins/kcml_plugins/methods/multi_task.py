@@ -92,7 +92,22 @@ class MultiTaskMetric(NearestMethod):
             )
 
     def fit(self, X: ArrayLike, y: ArrayLike, tasks: ArrayLike | None = None) -> Self:
-        """Learn from each row's label and task. Rows are compared only within their task."""
+        """Learn from each row's label and task. Rows are compared only within their task.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Each row's class.
+        tasks : array-like of shape (n_samples,), default=None
+            Each row's task. None puts all rows in one.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         with self.working():
             rows = self.check_rows(X)
             names, numbers = _check_tasks([0] * len(rows) if tasks is None else tasks, len(rows))
@@ -101,18 +116,44 @@ class MultiTaskMetric(NearestMethod):
             return self.fit_task(self.prepare(rows, y, miner=miner))
 
     def metric_for(self, task: Any) -> Metric:
-        """Return the task's metric, or the shared one for a task that was not seen."""
+        """Return the task's metric, or the shared one for a task that was not seen.
+
+        Parameters
+        ----------
+        task : hashable
+            One of ``tasks_``.
+
+        Returns
+        -------
+        Metric
+            It can be saved, and used on its own.
+        """
         shared = self.fitted_metric()
         return self.task_metrics_.get(task, shared)
 
     def transform(  # type: ignore[override]
         self, X: ArrayLike, tasks: Any = None, normalize: bool | None = None
     ) -> Matrix:
-        """Map each row by its task's metric. ``tasks`` is one task, or one for each row.
+        """Map each row by its task's metric.
 
         Distances mean something only between rows of the same task. Without ``tasks`` the
         shared metric is used, unless ``fit_transform`` was given tasks: the rows could then not be
         compared with those that it returned, and are refused.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        tasks : hashable or array-like of shape (n_samples,), default=None
+            One task for all rows, or one for each.
+        normalize : bool, default=None
+            Whether to centre the output and scale it to unit length, for a cosine index. None takes
+            the setting of the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            The mapped rows.
         """
         self.fitted_metric()
         if tasks is None and self._mapped_by_task:
@@ -139,7 +180,22 @@ class MultiTaskMetric(NearestMethod):
         return mapped
 
     def fit_transform(self, X: ArrayLike, y: Any = None, tasks: ArrayLike | None = None) -> Matrix:
-        """Fit, and map each row by its own task's metric. ``transform`` then needs tasks too."""
+        """Fit, and map each row by its own task's metric. ``transform`` then needs tasks too.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,), default=None
+            Each row's class.
+        tasks : array-like of shape (n_samples,), default=None
+            Each row's task. None puts all rows in one.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            The mapped rows.
+        """
         mapped = self.fit(X, y, tasks).transform(X, tasks)
         self._mapped_by_task = tasks is not None
         return mapped

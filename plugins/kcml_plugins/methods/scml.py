@@ -55,6 +55,8 @@ class SCML(NearestMethod):
     n_components : int, optional
         The number of columns that ``transform`` gives. The directions kept are those along which
         the mapped rows vary most.
+    random_state : int, RandomState or None
+        Seeds the search for directions.
 
     References
     ----------

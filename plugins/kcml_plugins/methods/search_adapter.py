@@ -97,11 +97,26 @@ class SearchAdapter(Method):
         matches: ArrayLike | None = None,
         relevance: ArrayLike | None = None,
     ) -> Self:
-        """Learn from embeddings, which may be float16 or memory-mapped.
+        """Learn from queries and the documents that match them.
 
-        ``matches`` has rows of a query's number and a document's; without it, row i matches row i.
-        ``relevance`` grades each match, from 0 for none. A query may have several matches, and a
-        document that has none serves as a negative.
+        A query may have several matches, and a document that has none serves as a negative.
+
+        Parameters
+        ----------
+        queries : array-like of shape (n_queries, n_features)
+            The queries' embeddings. They may be float16 or memory-mapped.
+        documents : array-like of shape (n_documents, n_features)
+            The documents' embeddings. They may be float16 or memory-mapped.
+        matches : array-like of shape (n_matches, 2), default=None
+            Each row holds a query's number and a document's, from 0. None matches query i with
+            document i.
+        relevance : array-like of shape (n_matches,), default=None
+            A grade for each match, where 0 is none. None grades all as 1.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         return self.fit_search(queries, documents, matches, relevance)
 

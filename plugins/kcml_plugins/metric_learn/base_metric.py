@@ -57,11 +57,35 @@ class BaseMetricLearner(BaseEstimator, ABC):
         """Return ``distance(u, v, squared=False)``, which a later fit does not change."""
 
     def pair_score(self, pairs: ArrayLike) -> Vector:
-        """Return minus the distance, so that higher means more similar."""
+        """Return minus the distance, so that higher means more similar.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair. With a ``preprocessor`` they may be identifiers, in shape
+            (n_pairs, 2).
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            Minus the distances.
+        """
         return -self.pair_distance(pairs)
 
     def score_pairs(self, pairs: ArrayLike) -> Vector:
-        """The old name of :meth:`pair_distance`."""
+        """The old name of :meth:`pair_distance`.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair. With a ``preprocessor`` they may be identifiers, in shape
+            (n_pairs, 2).
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            The distances, not squared.
+        """
         warn("score_pairs is now called pair_distance.", FutureWarning)
         return self.pair_distance(pairs)
 
@@ -134,19 +158,55 @@ class MahalanobisMixin(BaseMetricLearner, MetricTransformer):
     components_: Matrix
 
     def transform(self, X: ArrayLike) -> Matrix:
-        """Map rows, or a list of identifiers, to where Euclidean distance is the learned one."""
+        """Map rows to where Euclidean distance is the learned one.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows or, with a ``preprocessor``, a list of identifiers.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            The mapped rows.
+        """
         return self._metric().transform(self._rows(X))
 
     def pair_distance(self, pairs: ArrayLike) -> Vector:
-        """Return the distance, not squared, of each pair."""
+        """Return the distance of each pair.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair. With a ``preprocessor`` they may be identifiers, in shape
+            (n_pairs, 2).
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            The distances, not squared.
+        """
         return self._metric().pair_distance(self._tuples(pairs, 2))
 
     def get_metric(self) -> Callable[..., float]:
-        """Return ``distance(u, v, squared=False)``, which a later fit does not change."""
+        """Return ``distance(u, v, squared=False)``, which a later fit does not change.
+
+        Returns
+        -------
+        callable
+            It takes two points of shape (n_features,), and can be the ``metric`` of a scikit-learn
+            estimator.
+        """
         return self._metric().distance
 
     def get_mahalanobis_matrix(self) -> Matrix:
-        """Return M."""
+        """Return M.
+
+        Returns
+        -------
+        ndarray of shape (n_features, n_features)
+            The Mahalanobis matrix.
+        """
         return self._metric().get_mahalanobis_matrix()
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -173,19 +233,68 @@ class _PairsClassifierMixin(_TupleClassifier):
     _tuple_size = 2
 
     def decision_function(self, pairs: ArrayLike) -> Vector:
-        """Return minus the distance."""
+        """Return minus the distance.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair. With a ``preprocessor`` they may be identifiers, in shape
+            (n_pairs, 2).
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            Minus the distances.
+        """
         return self.pair_score(pairs)
 
     def predict(self, pairs: ArrayLike) -> Indices:
-        """Return +1 for each pair that is at most ``threshold_`` apart, and -1 for the others."""
+        """Decide whether each pair is similar.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair. With a ``preprocessor`` they may be identifiers, in shape
+            (n_pairs, 2).
+
+        Returns
+        -------
+        ndarray of shape (n_pairs,)
+            +1 where the distance is at most ``threshold_``, and -1 elsewhere.
+        """
         return np.where(self.pair_distance(pairs) <= self.threshold_, 1, -1)
 
     def score(self, pairs: ArrayLike, y: ArrayLike) -> float:
-        """Return the area under the ROC curve."""
+        """Return the area under the ROC curve.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair. With a ``preprocessor`` they may be identifiers, in shape
+            (n_pairs, 2).
+        y : array-like of shape (n_pairs,)
+            +1 for a similar pair, and -1 for a dissimilar one.
+
+        Returns
+        -------
+        float
+            1 is perfect, and 0.5 is chance.
+        """
         return float(roc_auc_score(y, self.decision_function(pairs)))
 
     def set_threshold(self, threshold: float) -> Self:
-        """Set the threshold by hand."""
+        """Set the threshold by hand.
+
+        Parameters
+        ----------
+        threshold : float
+            Pairs at most this far apart are similar. The distance is not squared.
+
+        Returns
+        -------
+        self
+            The estimator, with a new ``threshold_``.
+        """
         check_is_fitted(self)
         check_number("threshold", threshold, negative=True)
         self.threshold_ = float(threshold)
@@ -199,7 +308,28 @@ class _PairsClassifierMixin(_TupleClassifier):
         min_rate: float | None = None,
         beta: float = 1.0,
     ) -> Self:
-        """Set the threshold that is best on these pairs, under ``strategy``."""
+        """Set the threshold on these pairs, which are best held out from training.
+
+        Parameters
+        ----------
+        pairs_valid : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair. With a ``preprocessor`` they may be identifiers, in shape
+            (n_pairs, 2).
+        y_valid : array-like of shape (n_pairs,)
+            +1 for a similar pair, and -1 for a dissimilar one.
+        strategy : {"accuracy", "f_beta", "max_tpr", "max_tnr"}, default="accuracy"
+            What to maximise.
+        min_rate : float, default=None
+            For ``"max_tpr"``, the least true negative rate. For ``"max_tnr"``, the least true
+            positive rate.
+        beta : float, default=1.0
+            For ``"f_beta"``, the weight of recall against precision.
+
+        Returns
+        -------
+        self
+            The estimator, with a new ``threshold_``.
+        """
         distances = self.pair_distance(pairs_valid)
         similar, weights = check_pair_labels(y_valid, len(distances)), np.ones(len(distances))
         rule = _calibration(strategy, min_rate, beta)
@@ -226,18 +356,51 @@ class _OrderClassifier(_TupleClassifier):
     """A learner that is fitted on triplets or quadruplets, whose first pair is the closer."""
 
     def decision_function(self, tuples: ArrayLike) -> Vector:
-        """Return the second pair's distance less the first's."""
+        """Return the second pair's distance less the first's.
+
+        Parameters
+        ----------
+        tuples : array-like of shape (n_tuples, 3 or 4, n_features)
+            Triplets or quadruplets of points, as in ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_tuples,)
+            Above zero where the tuple is in the right order.
+        """
         check_is_fitted(self)
         points = self._tuples(tuples, self._tuple_size)
         far = points[:, 2:] if self._tuple_size == 4 else points[:, ::2]
         return self.pair_distance(far) - self.pair_distance(points[:, :2])
 
     def predict(self, tuples: ArrayLike) -> Indices:
-        """Return +1 where the first pair is the closer, and -1 elsewhere."""
+        """Return +1 where the first pair is the closer, and -1 elsewhere.
+
+        Parameters
+        ----------
+        tuples : array-like of shape (n_tuples, 3 or 4, n_features)
+            Triplets or quadruplets of points, as in ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_tuples,)
+            +1 or -1 for each tuple.
+        """
         return np.where(self.decision_function(tuples) > 0, 1, -1)
 
     def score(self, tuples: ArrayLike) -> float:
-        """Return the share of tuples that are in the right order."""
+        """Return the share of tuples that are in the right order.
+
+        Parameters
+        ----------
+        tuples : array-like of shape (n_tuples, 3 or 4, n_features)
+            Triplets or quadruplets of points, as in ``fit``.
+
+        Returns
+        -------
+        float
+            1 is perfect, and 0.5 is chance.
+        """
         return float(np.mean(self.predict(tuples) == 1))
 
 

@@ -37,9 +37,23 @@ class Constraints:
         random_state: Any = None,
         num_constraints: Any = "deprecated",
     ) -> tuple[Indices, Indices, Indices, Indices]:
-        """Return the two ends of distinct similar pairs, and then those of dissimilar ones.
+        """Draw distinct similar and dissimilar pairs.
 
-        There are ``n_constraints`` of each kind, by default 20 times the square of the classes.
+        Parameters
+        ----------
+        n_constraints : int, default=None
+            How many of each kind. None is 20 times the square of the number of classes.
+        same_length : bool, default=False
+            Whether to give as many of each kind even if there are too few of one.
+        random_state : int or RandomState, default=None
+            Seeds the draw.
+        num_constraints : int, default="deprecated"
+            The old name of ``n_constraints``.
+
+        Returns
+        -------
+        a, b, c, d : ndarrays of row numbers
+            Rows ``a[i]`` and ``b[i]`` are similar, and ``c[i]`` and ``d[i]`` are dissimilar.
         """
         rows, classes = labelled(self.partial_labels)
         wanted = renamed("num_constraints", num_constraints, "n_constraints", n_constraints)
@@ -61,7 +75,22 @@ class Constraints:
         return near[:, 0], near[:, 1], far[:, 0], far[:, 1]
 
     def generate_knntriplets(self, X: ArrayLike, k_genuine: int, k_impostor: int) -> Indices:
-        """Join each row with each of its nearest classmates and each of its nearest other rows."""
+        """Join each row with each of its nearest classmates and each of its nearest other rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        k_genuine : int
+            How many classmates.
+        k_impostor : int
+            How many rows of other classes.
+
+        Returns
+        -------
+        ndarray of shape (n_triplets, 3)
+            The row numbers of each anchor, near row and far row.
+        """
         check_count("k_genuine", k_genuine)
         check_count("k_impostor", k_impostor)
         points = check_rows(X)
@@ -78,7 +107,24 @@ class Constraints:
         random_state: Any = None,
         num_chunks: Any = "deprecated",
     ) -> Indices:
-        """Return each row's chunk, or -1. A chunk is ``chunk_size`` random rows of one class."""
+        """Draw chunks, each of some random rows of one class.
+
+        Parameters
+        ----------
+        n_chunks : int, default=100
+            How many.
+        chunk_size : int, default=2
+            The rows in each.
+        random_state : int or RandomState, default=None
+            Seeds the draw.
+        num_chunks : int, default="deprecated"
+            The old name of ``n_chunks``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Each row's chunk, or -1 for none.
+        """
         n_chunks = renamed("num_chunks", num_chunks, "n_chunks", n_chunks)
         check_count("n_chunks", n_chunks)
         members = self._all_chunks(chunk_size, random_state)

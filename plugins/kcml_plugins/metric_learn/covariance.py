@@ -15,7 +15,20 @@ class Covariance(OnRows):
     preprocessor: Any = None
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Learn from the rows alone."""
+        """Learn from the rows alone.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : None, default=None
+            Not used.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._keep(methods.Covariance(**self._common()).fit(self._fit_rows(X)))
 
     def __sklearn_tags__(self) -> Any:

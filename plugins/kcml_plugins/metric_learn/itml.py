@@ -62,7 +62,26 @@ class ITML(_ITML, _PairsClassifierMixin):
         bounds: Any = None,
         calibration_params: dict[str, Any] | None = None,
     ) -> Self:
-        """Learn from pairs, and set the threshold on them."""
+        """Learn from pairs, and set the threshold on them.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair. With a ``preprocessor`` they may be identifiers, in shape
+            (n_pairs, 2).
+        y : array-like of shape (n_pairs,)
+            +1 for a similar pair, and -1 for a dissimilar one.
+        bounds : two floats, default=None
+            The squared distances that similar pairs should stay below, and dissimilar ones above.
+            None takes the 5th and 95th percentiles of the points' squared distances.
+        calibration_params : dict, default=None
+            Arguments of :meth:`calibrate_threshold`. None sets the threshold for the best accuracy.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._fit_pairs(partial(self._learn, bounds=bounds), pairs, y, calibration_params)
 
 
@@ -82,5 +101,21 @@ class ITML_Supervised(_ITML, FromLabels):
     convergence_threshold: Any = DEPRECATED
 
     def fit(self, X: ArrayLike, y: ArrayLike, bounds: Any = None) -> Self:
-        """Learn from class labels."""
+        """Learn from class labels.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Each row's class. A negative one means none.
+        bounds : two floats, default=None
+            The squared distances that similar pairs should stay below, and dissimilar ones above.
+            None takes the 5th and 95th percentiles of the points' squared distances.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._learn(*self._drawn(X, y), bounds)

@@ -19,7 +19,20 @@ class LFDA(OnRows):
     preprocessor: Any = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn from class labels."""
+        """Learn from class labels.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Each row's class.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         check_count("k", self.k, optional=True)
         check_choice(
             "embedding_type", self.embedding_type, ("weighted", "orthonormalized", "plain")

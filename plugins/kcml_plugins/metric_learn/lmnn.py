@@ -36,7 +36,20 @@ class LMNN(OnRows):
     k: Any = DEPRECATED
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn from class labels."""
+        """Learn from class labels.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Each row's class.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         rows, share = self._fit_rows(X), self.regularization
         if not (isinstance(share, Real) and 0 <= share < 1):
             raise ValueError(

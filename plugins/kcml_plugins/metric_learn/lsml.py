@@ -39,7 +39,20 @@ class LSML(_LSML, _QuadrupletsClassifierMixin):
     random_state: Any = None
 
     def fit(self, quadruplets: ArrayLike, weights: ArrayLike | None = None) -> Self:
-        """Learn from quadruplets, in each of which the first pair should be the closer."""
+        """Learn from quadruplets, in each of which the first pair should be the closer.
+
+        Parameters
+        ----------
+        quadruplets : array-like of shape (n_quadruplets, 4, n_features)
+            Each holds the pair that should be closer, and then the other pair.
+        weights : array-like of shape (n_quadruplets,), default=None
+            A weight of 2 counts a quadruplet twice. None weighs all alike.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._learn(self._fit_tuples(quadruplets, 4), weights)
 
 
@@ -58,7 +71,20 @@ class LSML_Supervised(_LSML, OnRows):
     num_constraints: Any = DEPRECATED
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn from class labels."""
+        """Learn from class labels.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Each row's class. A negative one means none.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         rows = self._fit_rows(X)
         labelled(y, len(rows))
         ends = Constraints(y).positive_negative_pairs(self.n_constraints, True, self.random_state)

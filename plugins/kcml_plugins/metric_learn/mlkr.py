@@ -21,6 +21,19 @@ class MLKR(Local):
     random_state: Any = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn from a numeric target."""
+        """Learn from a numeric target.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Each row's number.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         rows = self._fit_rows(X)
         return self._keep(methods.MLKR(**self._settings(rows, None)).fit(rows, y))

@@ -22,7 +22,20 @@ class NCA(Local):
     random_state: Any = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn from class labels."""
+        """Learn from class labels.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Each row's class.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         rows = self._fit_rows(X)
         settings = self._settings(rows, len(check_labels(y, len(rows))[0]))
         return self._keep(methods.NCA(**settings).fit(rows, y))

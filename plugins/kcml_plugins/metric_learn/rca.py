@@ -35,7 +35,20 @@ class RCA(_RCA):
     preprocessor: Any = None
 
     def fit(self, X: ArrayLike, chunks: ArrayLike) -> Self:
-        """Learn from each row's chunk, which is -1 for none."""
+        """Learn from each row's chunk, which is -1 for none.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        chunks : array-like of shape (n_samples,)
+            Each row's chunk, or -1 for none.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._learn(self._fit_rows(X), chunks)
 
 
@@ -51,7 +64,20 @@ class RCA_Supervised(_RCA):
     num_chunks: Any = DEPRECATED
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn from class labels."""
+        """Learn from class labels.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Each row's class. A negative one means none.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         rows = self._fit_rows(X)
         wanted = self.n_chunks
         check_count("n_chunks", wanted)

@@ -48,7 +48,18 @@ class SCML(_SCML, _TripletsClassifierMixin):
     random_state: Any = None
 
     def fit(self, triplets: ArrayLike) -> Self:
-        """Learn from (anchor, near, far) points."""
+        """Learn from (anchor, near, far) points.
+
+        Parameters
+        ----------
+        triplets : array-like of shape (n_triplets, 3, n_features)
+            Each holds an anchor, a point that should be near it, and one that should be farther.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         X, indices = distinct_rows(self._fit_tuples(triplets, 3))
         learner = self._learner({"triplet_diffs": "triplets"})
         return self._keep(learner.fit_constraints(X, Triplets(indices)))
@@ -72,7 +83,20 @@ class SCML_Supervised(_SCML, OnRows):
     random_state: Any = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn from class labels."""
+        """Learn from class labels.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Each row's class. A negative one means none.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         check_count("k_genuine", self.k_genuine)
         check_count("k_impostor", self.k_impostor)
         points = self._fit_rows(X)

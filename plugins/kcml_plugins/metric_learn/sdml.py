@@ -58,7 +58,23 @@ class SDML(_SDML, _PairsClassifierMixin):
     def fit(
         self, pairs: ArrayLike, y: ArrayLike, calibration_params: dict[str, Any] | None = None
     ) -> Self:
-        """Learn from pairs, and set the threshold on them."""
+        """Learn from pairs, and set the threshold on them.
+
+        Parameters
+        ----------
+        pairs : array-like of shape (n_pairs, 2, n_features)
+            The two points of each pair. With a ``preprocessor`` they may be identifiers, in shape
+            (n_pairs, 2).
+        y : array-like of shape (n_pairs,)
+            +1 for a similar pair, and -1 for a dissimilar one.
+        calibration_params : dict, default=None
+            Arguments of :meth:`calibrate_threshold`. None sets the threshold for the best accuracy.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._fit_pairs(self._learn, pairs, y, calibration_params)
 
 
@@ -76,5 +92,18 @@ class SDML_Supervised(_SDML, FromLabels):
     num_constraints: Any = DEPRECATED
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn from class labels."""
+        """Learn from class labels.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Each row's class. A negative one means none.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._learn(*self._drawn(X, y))

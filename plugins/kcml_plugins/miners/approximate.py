@@ -27,7 +27,7 @@ from kcml_plugins.miners.nearest_triplets import NearestTriplets
 _SAMPLE_PER_CELL = 48
 _CLUSTERING_ITERATIONS = 8
 _QUERIES_PER_CALL = 8192
-# What this many cells miss, a list's random documents stand for.
+# A query searches this many cells. The random documents in its list make up for what they miss.
 _COSINE_PROBES = 4
 
 

@@ -25,7 +25,7 @@ class ClassLists(ListMiner):
 
 
 class ClassCandidates(Candidates):
-    """The lists of labelled rows. A row alone in its class heads none."""
+    """The lists of labelled rows. A row alone in its class is the anchor of none."""
 
     @cached_property
     def _anchors(self) -> Indices:

@@ -56,10 +56,10 @@ def descend(
 ) -> Descent[Details]:
     """Take up to ``n_steps`` steps, or stop below ``floor``.
 
-    It is spent once a step that has a full memory to go by gains less than ``least_gain``, or any
-    step promises far less. The function should be scaled so that its Hessian is near the identity.
-    If it is ``float32``, a line search that runs out of trials has met the rounding, and is the
-    last.
+    It stops early if, once its memory is full, a step gains less than ``least_gain``; or if any
+    step predicts far less. The function should be scaled so that its Hessian is near the identity.
+    If it is ``float32``, a line search that runs out of trials has reached the rounding error, and
+    ends the descent.
     """
     origin: Any = start.position
     shape, on_host = (2, min(_MEMORY, n_steps), len(origin)), isinstance(origin, np.ndarray)

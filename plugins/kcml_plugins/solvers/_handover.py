@@ -15,9 +15,9 @@ _SCORE_WORK = 600
 _CALLS = 4
 # The first passes say little of the rate.
 _FIRST_PASSES = 4
-# Passes after which a solver is taken to be crawling, whatever they cost.
+# After this many passes a solver counts as slow, whatever they cost.
 _PATIENCE = 1000
-# A crawling solver still does not hand over to one that would take hours.
+# A slow solver still does not hand over to one that would take hours.
 _MOST_WORK = 2e13
 
 
@@ -45,10 +45,10 @@ def to_interior_point(monitor: Monitor, caller: str, work: float, stuck: bool = 
     # The gap tends to fall ever more slowly, so its mean rate understates the work to come.
     fallen = -np.log(np.clip(monitor.gap or monitor.tol, 1e-300, 0.9))
     to_come = work * (-np.log(monitor.tol) / fallen - 1)
-    # Having spent its cost, switching wastes at most as much again.
+    # Once the work so far equals the other method's cost, switching at most doubles the total.
     judged = work >= cost / 10 and monitor.n_iter >= _FIRST_PASSES
     due = work >= cost or (judged and work + to_come >= 1.5 * cost)
-    # Work elsewhere is not the host's work, and the method would fetch all the rows.
+    # On a device the estimates do not hold, and the method would fetch all the rows to the host.
     due = (due and not problem.operator.on_device) or (stuck and cost <= _MOST_WORK)
     room = monitor.max_iter - monitor.n_iter >= interior_point.USUAL_ITERATIONS
     if not (due and room) or "interior_point" in monitor.tried:

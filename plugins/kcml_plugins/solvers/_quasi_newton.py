@@ -2,8 +2,8 @@
 
 Each round smooths the problem's kinks, chooses coordinates that suit its curvature, runs L-BFGS,
 and moves the multipliers. If most of the remaining error comes from smoothing, the smoothing
-narrows; otherwise the rounds lengthen. The steps of a round run at the backend's site, and its end
-is scored on the host, in float64.
+narrows; otherwise the rounds lengthen. The backend computes a round's steps, perhaps on a device.
+The round's last point is scored on the host, in float64.
 
 It stops when the proven gap is within ``tol``. Where the parts give no gap, it stops when, for two
 rounds running, the smoothing error, the round's progress and the gain predicted for a further
@@ -11,7 +11,7 @@ rounds running, the smoothing error, the round's progress and the gain predicted
 Over smooth lists one such round is enough, if its last step promised next to nothing.
 If a part has a kink, the slope must also be small whatever the curvature. A problem that is not
 convex has no optimum to be near, and stops after one round that gains less than ``tol`` for
-every ten steps or, if it is rugged, at the first step that does.
+every ten steps or, if its loss is not convex, at the first step that does.
 """
 
 from collections.abc import Callable
@@ -50,13 +50,14 @@ _FIRST_STEPS = 10
 _MOST_STEPS = 300
 _LENGTHENING = 1.4
 _STATIONARY_SHARE = 0.05
-# If a descent found nothing worth a step and the round is not calm, this much less is worth one.
+# If a descent stopped for lack of gain but is not stationary, its least gain shrinks by this
+# factor.
 _TIGHTENING = 0.1
-# The linear gain overstates what is left by far, since near the optimum the way to it is short.
+# The linear gain is for a move as long as M, so near the optimum only this share of it counts.
 _LINEAR_SHARE = 1e-3
 # A descent is finished if it has this share of the gap left to gain.
 _FINISHED_SHARE = 1e-4
-# After this many rounds that improve neither objective nor bound, rounding has won.
+# After this many rounds that improve neither objective nor bound, rounding limits the accuracy.
 _IDLE_ROUNDS = 12
 # Multiples of the typical target at which a start may put the typical distance.
 _START_SIZES = (0.25, 1.0, 4.0, 16.0)
@@ -180,7 +181,7 @@ class _Rounds:
     def _evaluate(
         self, M: Matrix, L: Matrix | None, bias: Vector, scores: Vector | None = None
     ) -> _Iterate | None:
-        """Evaluate a point here if its scores are known, and otherwise at the site."""
+        """Evaluate a point here if its scores are known, and otherwise on the backend."""
         evaluator = self._evaluator
         if scores is None:
             return self._point(M, L, bias, lambda: evaluator.forces(M, L, bias))
@@ -250,7 +251,7 @@ class _Rounds:
     def _descend(
         self, preconditioner: Preconditioner, first: _Iterate, bias_scales: Vector
     ) -> Descent[_Iterate]:
-        """Run L-BFGS, with its vectors at the site. Return its end as the host's chart has it."""
+        """Run L-BFGS with its vectors on the backend. Its last M is computed again on the host."""
         monitor, evaluator, size = self._monitor, self._evaluator, len(preconditioner.origin)
         moved = preconditioner.moved(evaluator.send)
         xp = namespace(moved.origin)
@@ -294,7 +295,7 @@ class _Rounds:
         return self._gain_share * _STATIONARY_SHARE * enough / _FIRST_STEPS
 
     def _review(self, point: _Iterate, unfinished: float, exhausted: bool) -> None:
-        """Report the round, move the multipliers, and attack the largest source of error."""
+        """Report the round, move the multipliers, and reduce the largest source of error."""
         problem, monitor, penalty = self._problem, self._monitor, self._penalty
         sparse_versions = list(penalty.sparse_versions(point.M))
         penalty.recentre(point.M)
@@ -312,7 +313,8 @@ class _Rounds:
         enough = share * monitor.tol * stationary_divisor(problem, objective)
         slope = 0.0
         if bound is None and (penalty.kinked or self._loss.kinked):
-            # A narrowly rounded kink has a huge curvature, which makes any slope look spent.
+            # A narrowly rounded kink has a huge curvature, which makes the predicted gain of any
+            # slope tiny.
             slope = _LINEAR_SHARE * self._curvature.linear_gain(point.M, point.gradient)
         stationary = max(unfinished + penalty_error + loss_error, slope) <= enough
         if exhausted and not stationary:

@@ -16,7 +16,7 @@ _FEWEST_PAIRS = 16
 _MOST_PAIRS = 96
 # M is added to its running mean about this many times in a call.
 _SAMPLES = 32
-# Arithmetic between two chances to hear Ctrl-C.
+# Arithmetic between two returns to Python, where Ctrl-C can interrupt.
 _WORK_PER_CALL = 4e9
 
 
@@ -62,7 +62,7 @@ class Sweeper:
     def sweep(
         self, M: Matrix, order: Indices, settings: StepSettings, state: SweepState
     ) -> tuple[Mask, Matrix, Vector]:
-        """Step on each constraint. Return which are still in play, and the mean M and bias."""
+        """Step on each constraint. Return which are still active, and the mean M and bias."""
         kept, sums = np.empty(len(order), bool), (np.zeros(M.shape), np.zeros(len(state.bias)))
         count = sum(
             _sweep(self._data, M, settings, state, order[block], kept[block], sums)
@@ -80,7 +80,7 @@ def step(
 ) -> tuple[float, bool, float, float]:
     """Maximise the dual in one multiplier, given its constraint's target, cost and squared norm.
 
-    Return its new value, whether it is still in play, its share of the gap, and its violation.
+    Return its new value, whether it is still active, its share of the gap, and its violation.
     """
     target, cost, norm = facts
     stiffness, limit = settings.curvature / cost, settings.upper * cost

@@ -6,7 +6,7 @@ in a new random order, and drops the constraints that rest firmly at a bound. Tw
 - the doublets' ``Σ α h = 0`` is met by the method of multipliers, whose multiplier is the bias;
 - the PSD constraint adds a PSD matrix to M, which is re-estimated, with momentum, between rounds.
 
-It stops when the proven gap is within ``tol``. Where it crawls, on badly scaled data or at a large
+It stops when the proven gap is within ``tol``. Where it is slow, on badly scaled data or at a large
 C, and ``"auto"`` chose it, it hands over to a solver that does not mind those.
 """
 
@@ -41,7 +41,8 @@ _BIAS_PENALTY = 0.1
 _SHRINK_MARGIN = 0.25
 # A round ends when its running estimate of the gap has fallen by this factor...
 _ROUND_REDUCTION = 0.1
-# ...or after this many passes over all constraints, or sweeps; fewer if the PSD term is waiting.
+# ...or after this many passes over all constraints, or sweeps; fewer if the PSD term needs
+# updating.
 _ROUND_PASSES = 4
 _ROUND_SWEEPS = 16
 _CONSTRAINED_SWEEPS = 4
@@ -190,7 +191,7 @@ class _Descent:
     def _blend(self, new: _Iterate) -> None:
         """Offer the best mix of this point and the best one so far.
 
-        Steep constraints jolt each round's point in a different way, and a mix evens that out.
+        Constraints of large norm make each round's point noisy, and a mix averages that out.
         """
         last, self._best = self._best, new
         if last is None or new.objective < (last.objective + self._last_bound) / 2:

@@ -29,7 +29,8 @@ from kcml_plugins.solvers._smoothing import has_kink
 
 USUAL_ITERATIONS = 25
 # After this many iterations at the narrowest barriers that lower neither the gap nor the gain left
-# by a tenth, rounding has won. Beside steep constraints the gap falls only in the last few.
+# by a tenth, rounding limits the accuracy. Beside steep constraints the gap falls only in the last
+# few.
 _IDLE_ITERATIONS = 8
 _MOST_ITERATIONS = 150
 # The barriers shrink by this factor when the gain left is below this share of their cost, twice if
