@@ -3,15 +3,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 OLDEST ?= .venv-oldest
-BASE_TESTS := -q -n auto --maxprocesses 4 -m "not extras"
+PARALLEL := -q -n auto --maxprocesses 4 --dist worksteal
+BASE_TESTS := $(PARALLEL) -m "not extras and not exhaustive"
 
-.PHONY: demo test test-oldest test-extras lint docs clean
+.PHONY: demo test test-rest test-oldest test-extras lint docs clean
 
 demo: $(VENV)/.with-base  ## Compare the methods on data bundled with scikit-learn.
 	$(BIN)/kcml compare
 
 test: $(VENV)/.with-test
 	$(BIN)/pytest $(BASE_TESTS)
+
+test-rest: $(VENV)/.with-test  ## The cases of each cross-product that `make test` leaves out.
+	$(BIN)/pytest $(PARALLEL) -m exhaustive
 
 test-oldest: $(OLDEST)/.with-floors  ## On the oldest versions that pyproject.toml allows.
 	$(OLDEST)/bin/pytest $(BASE_TESTS)

@@ -31,7 +31,7 @@ def read(folder: Path, name: str) -> tuple[Matrix, Indices, int]:
     """Return X, y and the size of the official training part, which is 0 if there is none."""
     path = folder / f"{name}.npz"
     if not path.is_file():
-        raise SystemExit(f"{path} is missing. docs/reference/results.md says how to make it.")
+        raise SystemExit(f"{path} is missing. docs/results/data.md says how to make it.")
     with np.load(path, allow_pickle=False) as archive:
         return archive["X"], archive["y"].astype(np.int64), int(archive["n_train"])
 

@@ -120,7 +120,7 @@ from kcml_framework.support.memory import TooLargeError, memory_shortfall, requi
 from kcml_framework.support.messages import Note, Setting, note_of, value_error, warn
 from kcml_framework.support.progress import log, report_progress
 from kcml_framework.support.threads import parallel_map, parallel_run, thread_count
-from kcml_framework.support.types import Indices, Mask, Matrix, Seed, Vector
+from kcml_framework.support.types import Indices, Mask, Matrix, Preprocessor, Seed, Vector
 from kcml_framework.support.validation import check_rows, check_tuples, distinct_rows
 
 # The names that release 0.2.0 gave to these.
@@ -145,21 +145,21 @@ __all__ += [  # noqa: RUF022
     "Forces", "FullSpace", "Geometry", "Given", "HUGE", "LazyConstraints", "LazyLists",
     "ListGeometry", "LossGradient", "LowRankSpace", "Mask", "Matches", "Metric",
     "MetricTransformer", "NativeBackend", "Objective", "PSDMode", "PairLists", "Part",
-    "Preconditioner", "Quadratic", "QuadraticRegularizer", "Restricted", "Scaling", "ScoreLoss",
-    "Seed", "Setting", "Site", "Span", "SparseDifferences", "Stage", "Step", "StepEvaluator", "Sum",
-    "SummedLoss", "Target", "TargetLists", "TooLargeError", "UnboundedError", "Unlisted",
-    "UnsupportedError", "add_sparse_outer", "backend_for", "best_threshold", "blocks", "centred",
-    "check_calibration", "check_labels", "check_pair_labels", "check_rows", "check_tuples",
-    "checked", "choose_solver", "class_means", "class_neighbors", "close_pairs", "contiguous_rows",
-    "dense", "distinct_rows", "draw_pairs", "eigh", "estimators_in", "first_copies", "fix_signs",
-    "fixed_part", "forces_at", "gap_divisor", "held", "import_extra", "is_separable",
-    "is_symmetric", "kernel", "labelled_pairs", "log", "loss_gradient", "lower_bound",
-    "mapped_rows", "memory_shortfall", "name_of", "namespace", "nearest_neighbors",
-    "neighbor_pairs", "note_of", "other_rows", "pair_geometry", "parallel_map", "parallel_run",
-    "positive_part", "principal_directions", "psd_factor", "rate_metric", "rate_start", "register",
-    "registered", "report_progress", "resolve", "resources", "scatter_of", "sides", "signed_kernel",
-    "solve", "sparse_distance", "squared_distances", "starting_points", "stationary_divisor",
-    "supervision_of", "svd", "symmetric_part", "thread_count", "tolerances", "uncompiled",
-    "unit_rows", "unregister", "value_error", "warn_of_small_classes", "warn_unconverged",
-    "weighted_sum",
+    "Preconditioner", "Preprocessor", "Quadratic", "QuadraticRegularizer", "Restricted", "Scaling",
+    "ScoreLoss", "Seed", "Setting", "Site", "Span", "SparseDifferences", "Stage", "Step",
+    "StepEvaluator", "Sum", "SummedLoss", "Target", "TargetLists", "TooLargeError",
+    "UnboundedError", "Unlisted", "UnsupportedError", "add_sparse_outer", "backend_for",
+    "best_threshold", "blocks", "centred", "check_calibration", "check_labels", "check_pair_labels",
+    "check_rows", "check_tuples", "checked", "choose_solver", "class_means", "class_neighbors",
+    "close_pairs", "contiguous_rows", "dense", "distinct_rows", "draw_pairs", "eigh",
+    "estimators_in", "first_copies", "fix_signs", "fixed_part", "forces_at", "gap_divisor", "held",
+    "import_extra", "is_separable", "is_symmetric", "kernel", "labelled_pairs", "log",
+    "loss_gradient", "lower_bound", "mapped_rows", "memory_shortfall", "name_of", "namespace",
+    "nearest_neighbors", "neighbor_pairs", "note_of", "other_rows", "pair_geometry", "parallel_map",
+    "parallel_run", "positive_part", "principal_directions", "psd_factor", "rate_metric",
+    "rate_start", "register", "registered", "report_progress", "resolve", "resources", "scatter_of",
+    "sides", "signed_kernel", "solve", "sparse_distance", "squared_distances", "starting_points",
+    "stationary_divisor", "supervision_of", "svd", "symmetric_part", "thread_count", "tolerances",
+    "uncompiled", "unit_rows", "unregister", "value_error", "warn_of_small_classes",
+    "warn_unconverged", "weighted_sum",
 ]

@@ -160,7 +160,7 @@ def registered(kind: str) -> dict[str, Entry]:
     return {name: _only(kind, name, entries) for name, entries in named.items()}
 
 
-def resolve(kind: str, part: Any) -> Any:
+def resolve(kind: str, part: object) -> Any:
     """Return a new object for a registered name, or a clone of an object of the right kind."""
     if isinstance(part, str):
         named = _REGISTRY.load().entries[kind]

@@ -11,10 +11,17 @@ from kcml_plugins.methods import MLKR, PriorSVM, SearchAdapter, TripletSVM
 
 SEEDS, MOST_CLAIMS = range(20), 2
 N_ROWS, N_COLUMNS = 60, 20
+SLOW = pytest.mark.exhaustive
 pytestmark = [
     pytest.mark.filterwarnings("ignore"),
-    pytest.mark.parametrize("n_repeats", [0, N_ROWS]),
+    pytest.mark.parametrize("n_repeats", [pytest.param(0, marks=SLOW), N_ROWS]),
 ]
+
+
+def first_quick(cases):
+    """Leave all cases but the first to `make test-rest`, since each takes twenty seeds."""
+    rest = (each if isinstance(each, tuple) else (each,) for each in cases[1:])
+    return [cases[0], *(pytest.param(*each, marks=SLOW) for each in rest)]
 
 
 class Noise:
@@ -63,7 +70,7 @@ def save(noise, y=None):
     (table if y is None else table.assign(y=y)).to_csv("noise.csv", index=False)
 
 
-@pytest.mark.parametrize("kind", ["classes", "target", "pairs", "triplets"])
+@pytest.mark.parametrize("kind", first_quick(["classes", "target", "pairs", "triplets"]))
 def test_fit_claims_no_gain(kcml, kind, n_repeats):
     claims, scores = 0, []
     for seed in SEEDS:
@@ -134,7 +141,7 @@ def is_gain(gains):
     return np.mean(gains) > 2 * np.std(gains, ddof=1)
 
 
-@pytest.mark.parametrize(("kind", "scoring", "method"), CASES)
+@pytest.mark.parametrize(("kind", "scoring", "method"), first_quick(CASES[::-1]))
 def test_compare_shows_no_gain(kind, scoring, method, n_repeats):
     gains = []
     for seed in SEEDS:
@@ -147,7 +154,14 @@ def test_compare_shows_no_gain(kind, scoring, method, n_repeats):
 
 @pytest.mark.parametrize(
     ("kind", "scoring", "method"),
-    [CASES[0], *CASES[4:6], ("partial", "accuracy", TripletSVM()), ("", "ndcg", SearchAdapter())],
+    first_quick(
+        [
+            *CASES[4:6],
+            CASES[0],
+            ("partial", "accuracy", TripletSVM()),
+            ("", "ndcg", SearchAdapter()),
+        ]
+    ),
 )
 def test_no_line_of_the_tuner_gains(kind, scoring, method, n_repeats):
     settings = {"Cs": [1.0], "ks": [1], "scales": ["global"], "try_cosine": False}

@@ -6,12 +6,17 @@ import inspect
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
+from sklearn.base import BaseEstimator
 
 import kcml_framework
+from cases import EVERY_METHOD
 from kcml_framework import registered
+from kcml_framework.evaluation import plots
+from kcml_framework.learning.transformer import AUTHOR_HOOKS
 from kcml_framework.registry import KINDS
-from kcml_plugins import methods
+from kcml_plugins import methods, metric_learn
 
 METHODS = [getattr(methods, name) for name in methods.__all__]
 CORE = (
@@ -23,6 +28,85 @@ CORE = (
     "Euclidean",
 )
 ESTIMATORS = METHODS + [getattr(kcml_framework, name) for name in CORE]
+DROP_INS = [getattr(metric_learn, name) for name in metric_learn.__all__]
+DROP_INS = [each for each in DROP_INS if inspect.isclass(each) and issubclass(each, BaseEstimator)]
+USED = (
+    "fit",
+    "transform",
+    "predict",
+    "score",
+    "pair_d",
+    "pair_score",
+    "decision_f",
+    "get_m",
+    "calibrate",
+    "bag_",
+)
+
+
+def user_functions():
+    found = {getattr(kcml_framework, name) for name in kcml_framework.__all__}
+    found |= {value for name, value in vars(plots).items() if name.startswith("plot_")}
+    for owner in (*ESTIMATORS, *DROP_INS, kcml_framework.Metric):
+        for name, value in inspect.getmembers(owner):
+            if name.startswith(USED if issubclass(owner, BaseEstimator) else tuple("defglpst")):
+                found |= {inspect.unwrap(value)} if name not in AUTHOR_HOOKS else set()
+    own = (each for each in found if inspect.isfunction(each) and each.__module__[:4] == "kcml")
+    # The fit_transform of tuples only refuses.
+    own = (each for each in own if each.__qualname__ != "_TupleLearner.fit_transform")
+    return sorted(own, key=lambda each: (each.__module__, each.__qualname__))
+
+
+def described(documented):
+    """Return the first line and the text of each parameter's entry in a docstring."""
+    section = inspect.getdoc(documented).partition("Parameters\n---")[2].split("\n\n")[0]
+    entries = re.findall(r"^(\w+(?:, \w+)*) : (.*)\n +(\S.*)", section, re.MULTILINE)
+    return {name: rest for names, *rest in entries for name in names.split(", ")}
+
+
+@pytest.mark.parametrize("function", user_functions() + ESTIMATORS + DROP_INS)
+def test_help_gives_each_argument_with_its_default_and_the_result(function):
+    signature, entries = inspect.signature(function), described(function)
+    arguments = {name: each for name, each in signature.parameters.items() if name != "self"}
+    assert entries.keys() == arguments.keys()
+    for name, argument in arguments.items():
+        if argument.default is not argument.empty:
+            shown = repr(argument.default).replace("'", '"').replace("slice(None, None, ", "slice(")
+            assert shown in entries[name][0].partition("default=")[2].split(" and ")
+    if inspect.isfunction(function) and signature.return_annotation is not None:
+        assert "Returns\n---" in inspect.getdoc(function)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("name", "value"), [("C", 0.01), ("tol", 1e-12), ("max_iter", 1), ("random_state", 1)]
+)
+@pytest.mark.parametrize("method", EVERY_METHOD.values())
+def test_a_parameter_changes_the_fit_unless_help_says_that_it_does_not(method, name, value):
+    if name not in method().get_params():
+        pytest.skip("It has no such parameter.")
+    random, y = np.random.RandomState(0), np.arange(90) % 3
+    X = (random.randn(90, 8) + 2 * np.eye(3, 8)[y]) @ random.randn(8, 8)
+    # Lists and directions are drawn at random only if some are left out.
+    few = {"n_candidates": 12, "n_basis": 4}
+    base = {key: few[key] for key in few.keys() & method().get_params().keys()}
+    base = base if name == "random_state" else {}
+    base |= {"C": {"tol": 1e-8}, "tol": {"tol": 0.5}}.get(name, {})
+    usual, changed = (method(**base | each).fit(X, y).solution_.M for each in ({}, {name: value}))
+    entry = re.search(rf"^{name} : .*((\n +.*)+)", method.__doc__, re.MULTILINE)[1]
+    unchanged = (
+        np.allclose(usual, changed, rtol=1e-2, atol=1e-9)
+        if name == "C"
+        else np.array_equal(usual, changed)
+    )
+    assert unchanged == ("No effect" in entry)
+
+
+def test_an_estimator_lists_only_what_a_user_calls_and_its_hooks_still_work():
+    learner = methods.TripletSVM()
+    assert {"fit", "transform", "pair_distance", "C"} <= set(dir(learner))
+    assert "make_miner" not in dir(learner)
+    assert learner.make_miner().n_similar == 2
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
@@ -37,6 +121,7 @@ def test_help_describes_every_parameter_once(estimator):
 
 @pytest.mark.filterwarnings("ignore:The constraints are separable")
 @pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.sampled
 def test_the_example_in_help_uses_the_class_and_runs(estimator):
     name = estimator.__name__
     example = doctest.DocTestParser().get_doctest(

@@ -12,18 +12,20 @@ import numpy as np
 import kcml_framework
 from kcml_framework import Doublets, Learner, ListLoss, Method, Quadruplets, extend, registered
 from kcml_framework.extend import Problem, choose_solver, name_of, resolve
+from kcml_framework.learning.transformer import AUTHOR_HOOKS
 
 #: The pages of each package that exports the core's names, by the layers that they come from.
 _CORE_PAGES = {
     kcml_framework: {
-        "learning": ("Learners and metrics", ("learning",)),
-        "evaluation": ("Scores, comparison and tuning", ("evaluation",)),
-        "model": ("Constraints, parts and solutions", ("model", "support")),
+        "learning": ("Learners", ("learning",)),
+        "metric": ("Metrics, and what is done with one", ("metric", "tables")),
+        "evaluation": ("Fitting a table; scores, comparison and tuning", ("evaluation",)),
+        "model": ("Constraints, parts and solutions", ("model", "supervision", "support")),
         "registry": ("The registry", ("registry",)),
     },
     extend: {
-        "extend_learning": ("Writing a learner", ("learning", "supervision", "registry")),
-        "extend_model": ("Problems, spaces and backends", ("model",)),
+        "extend_learning": ("More for learners", ("learning", "supervision", "metric", "registry")),
+        "extend_model": ("More for solvers, spaces and backends", ("model", "solving", "compute")),
         "support": ("Support for plugins", ("support",)),
     },
 }
@@ -43,12 +45,17 @@ _PSD_MODES = ("constrain", "project")
 
 def api_pages() -> Iterator[tuple[str, str]]:
     """Yield the name and text of a page for each layer of the core and each public module."""
+    yield "essentials", _api_page("Writing a plugin", extend, list(extend.ESSENTIALS), hooks=True)
     for package, pages in _CORE_PAGES.items():
-        names = [
-            n for n in package.__all__ if package is not extend or n not in kcml_framework.__all__
-        ]
+        shown = {*kcml_framework.__all__, *extend.ESSENTIALS} if package is extend else ()
+        names = [name for name in package.__all__ if name not in shown]
         for page, (title, layers) in pages.items():
-            yield page, _api_page(title, package, [n for n in names if _layer_of(n) in layers])
+            yield (
+                page,
+                _api_page(
+                    title, package, [n for n in names if _layer_of(n) in layers], package is extend
+                ),
+            )
     for path, title in _MODULES.items():
         module = importlib.import_module(path)
         own = [
@@ -66,7 +73,8 @@ def _layer_of(name: str) -> str:
     return "registry" if name == "hookimpl" else "support"
 
 
-def _api_page(title: str, module, names: list[str]) -> str:
+def _api_page(title: str, module, names: list[str], hooks: bool = False) -> str:
+    """Return a page of these names. Only one for authors shows the estimators' ``hooks``."""
     lines = [title, "=" * len(title), "", f"Import these from ``{module.__name__}``.", ""]
     lines += [f".. currentmodule:: {module.__name__}", ""]
     for name in names:
@@ -75,6 +83,8 @@ def _api_page(title: str, module, names: list[str]) -> str:
             lines += [f".. py:type:: {name}", "", f"   ``{value}``"]
         elif inspect.isclass(value):
             lines += [f".. autoclass:: {name}", "   :members:", "   :show-inheritance:"]
+            if issubclass(value, extend.MetricTransformer) and not hooks:
+                lines += [f"   :exclude-members: {', '.join(sorted(AUTHOR_HOOKS))}"]
         elif inspect.isroutine(value):
             lines += [f".. autofunction:: {name}"]
         else:

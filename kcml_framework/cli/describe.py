@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -68,7 +67,7 @@ def _facts(metric: Metric) -> list[tuple[str, str]]:
     return [(name, _text(value)) for name, value in facts.items() if value is not None]
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if isinstance(value, dict):
         return ", ".join(
             f"{name}=({_text(item)})" if isinstance(item, dict) else f"{name}={_text(item)}"

@@ -42,7 +42,7 @@ class _WarningPrinter:
     def __init__(self) -> None:
         self.shown: set[str] = set()
 
-    def __call__(self, message: Warning | str, *place: Any, **named: Any) -> None:
+    def __call__(self, message: Warning | str, *place: object, **named: Any) -> None:
         text = " ".join(in_flags(message).split())
         if text not in self.shown:
             self.shown.add(text)

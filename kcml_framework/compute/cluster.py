@@ -169,7 +169,7 @@ def _key(X: Matrix) -> Any:
     return X.shape, X.dtype, fingerprint(X)
 
 
-def _remember(known: dict[Any, _Rows], key: Any, rows: _Rows, most: int) -> _Rows:
+def _remember(known: dict[Any, _Rows], key: object, rows: _Rows, most: int) -> _Rows:
     """Make this the latest entry, and drop the earliest if there are too many."""
     known.pop(key, None)
     known[key] = rows

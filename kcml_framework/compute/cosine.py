@@ -15,7 +15,7 @@ from kcml_framework.compute.geometry import adjacency
 from kcml_framework.compute.jit import kernel
 from kcml_framework.compute.tensors import to_host
 from kcml_framework.model.curvature import FINITE_STEP, CurvatureModel, Objective, ScalarCurvature
-from kcml_framework.model.geometry import ListGeometry
+from kcml_framework.model.geometry import Geometry, ListGeometry
 from kcml_framework.model.preconditioners import FLAT, KroneckerPreconditioner, Preconditioner
 from kcml_framework.model.space import LowRankSpace
 from kcml_framework.support.arrays import as_rows, blocks, unit_rows
@@ -84,7 +84,7 @@ class CosineSpace(LowRankSpace):
     def device_geometry(self, X: Matrix, lists: Indices, device: str) -> ListGeometry:
         return _DeviceCosines(self, X, lists, device)
 
-    def distances(self, geometry: Any, M: Matrix) -> Vector:
+    def distances(self, geometry: Geometry, M: Matrix) -> Vector:
         distances: Vector = geometry.distances(M)
         return distances
 

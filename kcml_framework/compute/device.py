@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from kcml_framework.compute.neighbors import device as on_device
 from kcml_framework.compute.tensors import (
@@ -30,7 +31,9 @@ _BYTES_PER_PAIR = 100
 class OnDevice:
     """Rows and pairs that stay on a device. Matrices come from the host, and go back to it."""
 
-    def __init__(self, X: Matrix, pairs: Indices, device: str, dtype: Any = np.float64) -> None:
+    def __init__(
+        self, X: Matrix, pairs: Indices, device: str, dtype: DTypeLike = np.float64
+    ) -> None:
         size = _BYTES_PER_ENTRY * X.size * np.dtype(dtype).itemsize // 8
         work = f"Solving over {len(pairs):,} pairs of {len(X):,} rows"
         require_on_device(size + _BYTES_PER_PAIR * len(pairs), work, device)
@@ -46,7 +49,7 @@ class OnDevice:
         other._X = other._sent(self._X)
         return other
 
-    def _sent(self, array: Any) -> Any:
+    def _sent(self, array: Matrix) -> Any:
         return to_device(array, self.device, self.dtype)
 
     def _ends(self) -> Iterator[tuple[slice, Any, Any]]:
@@ -145,7 +148,7 @@ class DeviceEvaluator(StepEvaluator):
     def send(self, array: Vector) -> Any:
         return to_device(array, self._geometry.device, self._dtype)
 
-    def fetch(self, array: Any) -> Vector:
+    def fetch(self, array: Matrix) -> Vector:
         return to_host(array, np.float64)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
 
 from kcml_framework.compute.tensors import to_device, to_host
@@ -32,7 +33,7 @@ class DeviceRows(NDArrayOperatorsMixin, ResidentRows):
         """The transpose."""
         return DeviceRows(self.tensor.T)
 
-    def astype(self, dtype: Any, order: str = "K", copy: bool = True) -> "DeviceRows":
+    def astype(self, dtype: DTypeLike, order: str = "K", copy: bool = True) -> "DeviceRows":
         """Return the table in this type."""
         converted = self._sent(self, dtype)
         return DeviceRows(converted.clone() if copy and converted is self.tensor else converted)
@@ -50,7 +51,7 @@ class DeviceRows(NDArrayOperatorsMixin, ResidentRows):
             return _on_host(self)[index]
         return _result(self.tensor[self._index(index)])
 
-    def __setitem__(self, index: Any, values: Any) -> None:
+    def __setitem__(self, index: Any, values: ArrayLike) -> None:
         self.tensor[self._index(index)] = self._sent(values, self.dtype)
 
     def __matmul__(self, other: Any) -> Any:
@@ -138,7 +139,7 @@ def _result(tensor: Any) -> Any:
     return DeviceRows(tensor) if tensor.ndim == 2 else to_host(tensor)[()]
 
 
-def _on_host(value: Any) -> Any:
+def _on_host(value: object) -> Any:
     """Fetch any rows in the value. They are read-only, since a change to a copy would be lost."""
     if isinstance(value, dict):
         return {name: _on_host(item) for name, item in value.items()}

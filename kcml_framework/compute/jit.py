@@ -25,7 +25,7 @@ class _CheckedCache:
         self._files = files
         self.flush = files.flush
 
-    def load(self, key: Any) -> Any:
+    def load(self, key: object) -> Any:
         with suppress(Exception):  # Unpickling damaged bytes can raise anything.
             entry = self._files.load(("checked", key))
             if entry is None:
@@ -40,7 +40,7 @@ class _CheckedCache:
             self.flush()
         return None
 
-    def save(self, key: Any, data: Any) -> None:
+    def save(self, key: object, data: Any) -> None:
         from numba.core.serialize import dumps
 
         pickled = dumps((key, data))

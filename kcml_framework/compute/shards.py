@@ -119,7 +119,7 @@ class _ShardBackend(NativeBackend):
         return super().geometry(X[used], (np.cumsum(used) - 1)[pairs])
 
 
-def _call(geometry: Any, method: str, *arguments: Any) -> Any:
+def _call(geometry: Geometry, method: str, *arguments: Any) -> Any:
     return getattr(geometry, method)(*arguments)
 
 

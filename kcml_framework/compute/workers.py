@@ -42,7 +42,7 @@ class CachedJob(Job):
         _ALIVE[self.key] = self
 
     @classmethod
-    def value(cls, value: Any) -> "CachedJob":
+    def value(cls, value: object) -> "CachedJob":
         """Return a value that is sent to each worker once."""
         return cls(_itself, value)
 
@@ -197,7 +197,7 @@ class _Actor:
         return result
 
 
-def _itself(value: Any) -> Any:
+def _itself(value: object) -> Any:
     return value
 
 

@@ -57,7 +57,7 @@ def adapt_embeddings(
         Lines of a query, a document and perhaps a relevance; or TREC qrels. None matches row i with
         row i.
     learner : str or estimator, default=None
-        None takes ``SearchAdapter()``.
+        None takes the usual adapter.
     query_ids : str or path, default=None
         A file with the ID of each query on a line.
     document_ids : str or path, default=None

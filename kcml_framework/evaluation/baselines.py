@@ -24,7 +24,7 @@ class Euclidean(ClosedForm):
         return "euclidean"
 
     def takes(self) -> tuple[str, ...]:
-        return *super().takes(), "matches"
+        return *super().takes(), "matches", "any"
 
     def factor(self, task: Task) -> Matrix:
         return np.eye(task.X.shape[1])

@@ -24,6 +24,7 @@ from kcml_framework.support.arrays import from_tensor
 from kcml_framework.support.checks import check_choice, check_count, estimators_in
 from kcml_framework.support.messages import Note, collected_warnings, note_of
 from kcml_framework.support.progress import log, verbosity
+from kcml_framework.support.types import CV, Matrix
 from kcml_framework.support.validation import check_rows
 
 #: The rows that every comparison starts with.
@@ -50,7 +51,7 @@ def compare(
     *,
     k: int = 1,
     scoring: str = "accuracy",
-    cv: Any = 5,
+    cv: CV = 5,
     groups: ArrayLike | None = None,
     preprocessor: Any = None,
     n_jobs: int | None = None,
@@ -151,7 +152,7 @@ def _try_method(
     method: Any,
     fold: Fold,
     preprocessor: Any,
-    X: Any,
+    X: Matrix,
     supervision: Supervision,
     k: int,
     scoring: str,

@@ -10,6 +10,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 
 from kcml_framework.evaluation.candidates import Configuration, TuningData, try_configurations
@@ -18,6 +19,7 @@ from kcml_framework.supervision.base import Rating
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold
 from kcml_framework.supervision.scoring import as_reported
 from kcml_framework.support.progress import log
+from kcml_framework.support.types import CV, Seed
 
 # The key of the trial on a part of the first fold's training rows.
 _SUBSAMPLE = -1
@@ -39,7 +41,7 @@ _VERY_MANY_CASES = 30_000
 _HELD_OUT_CASES = 10_000
 
 
-def tuning_folds(data: TuningData, cv: Any, groups: Any, random: Any) -> list[Fold]:
+def tuning_folds(data: TuningData, cv: CV, groups: ArrayLike | None, random: Seed) -> list[Fold]:
     """Split by ``cv`` or, without one, into folds that suit the number of cases."""
     X, supervision, _, scoring, *_ = data
     if cv is not None:

@@ -137,7 +137,7 @@ def _matrix_picture(metric: Metric, feature_names: Sequence[str] | None) -> str:
     )
 
 
-def _pair_picture(metric: Metric, pairs: Matrix, similar: Any, caption: str) -> str:
+def _pair_picture(metric: Metric, pairs: Matrix, similar: ArrayLike, caption: str) -> str:
     return html_picture(lambda ax: plots.plot_pair_distances(metric, pairs, similar, ax), caption)
 
 

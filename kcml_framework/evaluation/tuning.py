@@ -45,7 +45,7 @@ from kcml_framework.support.arrays import contiguous_rows
 from kcml_framework.support.checks import check_choice, check_count, check_number
 from kcml_framework.support.messages import NoGainWarning, Note, collected_warnings, note_of, warn
 from kcml_framework.support.progress import log, verbosity
-from kcml_framework.support.types import Labels, Matrix
+from kcml_framework.support.types import CV, Labels, Matrix
 
 _SCALES = ("standard", "global")
 
@@ -139,10 +139,10 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     n_neighbors: Sequence[Any] | None = None
     ks: Sequence[int] = USUAL_KS
     scoring: str = "accuracy"
-    cv: Any = None
+    cv: CV = None
     normalize: bool = False
     try_cosine: bool | None = None
-    unlabelled: Any = None
+    unlabelled: object = None
     time_limit: float | None = None
     n_jobs: int | None = None
     random_state: int | np.random.RandomState | None = 0
@@ -312,7 +312,9 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     def normalizes(self, metric: Metric) -> bool:
         return bool(self.normalize) or self._chose_cosine
 
-    def _search(self, learners: list[Learner], data: TuningData, groups: Any) -> SuccessiveHalving:
+    def _search(
+        self, learners: list[Learner], data: TuningData, groups: ArrayLike | None
+    ) -> SuccessiveHalving:
         (X, supervision, *_), random = data, check_random_state(self.random_state)
         aim = Aim(supervision.kind, data.scoring, supervision.size, X.shape[1])
         learned = families(

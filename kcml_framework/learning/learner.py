@@ -143,7 +143,7 @@ class Learner(MetricTransformer, ABC):
         """Name the kinds of supervision that this learner takes.
 
         They are ``"classes"``, ``"partial"`` (classes, with -1 for none), ``"target"``,
-        ``"constraints"`` and ``"matches"``.
+        ``"constraints"``, ``"matches"``, a plugin's own kind, or ``"any"``.
         """
         return getattr(self.make_miner(), "takes", "classes"), "constraints"
 

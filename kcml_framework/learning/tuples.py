@@ -23,7 +23,7 @@ from kcml_framework.registry import advised, preset, resolve
 from kcml_framework.supervision.given import Given
 from kcml_framework.support.arrays import from_tensor
 from kcml_framework.support.checks import check_choice, check_number
-from kcml_framework.support.types import Indices, Labels, Mask, Matrix, Vector
+from kcml_framework.support.types import Indices, Labels, Mask, Matrix, Preprocessor, Vector
 from kcml_framework.support.validation import check_rows, check_tuples, distinct_rows
 
 
@@ -46,7 +46,7 @@ class _TupleLearner(MetricTransformer):
     """
 
     learner: Any
-    preprocessor: Any
+    preprocessor: Preprocessor
     #: The preset that names the default learner.
     _purpose: ClassVar[str]
 
@@ -71,7 +71,7 @@ class _TupleLearner(MetricTransformer):
             X = self._points(np.asarray(X)[:, None], 1)[:, 0]
         return super().check_rows(X, reset)
 
-    def fit_transform(self, X: ArrayLike, y: Any = None, **settings: Any) -> Matrix:
+    def fit_transform(self, X: ArrayLike, y: ArrayLike | None = None, **settings: Any) -> Matrix:
         """Not available, because ``fit`` takes tuples and ``transform`` takes rows."""
         raise ValueError("Call fit with the tuples, and then transform with the rows.")
 
@@ -139,7 +139,7 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
     """
 
     learner: str | Learner | None = None
-    preprocessor: Any = None
+    preprocessor: Preprocessor = None
     _: KW_ONLY
     decision: str = "projected"
 
@@ -291,10 +291,9 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
             (n_pairs, 2).
         y_valid : array-like of shape (n_pairs,)
             +1, 1 or True for a similar pair, and -1, 0 or False for a dissimilar one.
-        strategy : {"accuracy", "f_beta", "false_accept_rate", "max_tpr", "max_tnr"},
-        default="accuracy"
-            What to maximise. ``"false_accept_rate"`` accepts as many similar pairs as ``max_rate``
-            allows.
+        strategy : str, default="accuracy"
+            What to maximise: ``"accuracy"``, ``"f_beta"``, ``"max_tpr"`` or ``"max_tnr"``. Or
+            ``"false_accept_rate"``, which accepts as many similar pairs as ``max_rate`` allows.
         min_rate : float, default=None
             For ``"max_tpr"``, the least true negative rate. For ``"max_tnr"``, the least true
             positive rate.
@@ -404,7 +403,7 @@ class TripletClassifier(_OrderClassifier):
     """
 
     learner: str | Learner | None = None
-    preprocessor: Any = None
+    preprocessor: Preprocessor = None
 
     _kind, _width, _purpose = Triplets, 3, "triplets"
 
@@ -494,7 +493,7 @@ class QuadrupletClassifier(_OrderClassifier):
     """
 
     learner: str | Learner | None = None
-    preprocessor: Any = None
+    preprocessor: Preprocessor = None
 
     _kind, _width, _purpose = Quadruplets, 4, "quadruplets"
 
@@ -568,7 +567,7 @@ class QuadrupletClassifier(_OrderClassifier):
         return float(np.mean(self.predict(quadruplets) == 1))
 
 
-def _plain(y: Any) -> Labels:
+def _plain(y: ArrayLike) -> Labels:
     labels = np.asarray(from_tensor(y))
     return np.array(labels.tolist()) if labels.dtype == object else labels
 

@@ -443,7 +443,7 @@ class Metric:
             )
         return rows
 
-    def _features(self, X: Any) -> Any:
+    def _features(self, X: ArrayLike) -> Any:
         """Return X, or the features of a raw table; and refuse one with other columns."""
         if (columns := getattr(X, "columns", None)) is None:
             return X

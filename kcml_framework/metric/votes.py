@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from kcml_framework.metric.metric import Metric
@@ -215,7 +216,7 @@ def _shuffling_losses(
     owners, features = np.repeat(np.arange(len(widths)), widths), np.arange(X.shape[1])
     done = iter(range(1, len(widths) * n_repeats + 2))
 
-    def scorer(estimator: Any, rows: Any, y: Any) -> float:
+    def scorer(estimator: Any, rows: Any, y: ArrayLike) -> float:
         advance(next(done) / (len(widths) * n_repeats + 1))
         return score(X[rows[:, owners], features])
 

@@ -1,7 +1,7 @@
 """Lists: each an anchor with its candidates, for a loss that sees all of their scores at once."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -111,7 +111,7 @@ class Lists(Constraints):
             )
         return np.asarray(values / totals)
 
-    def _table(self, name: str, values: Any) -> Matrix:
+    def _table(self, name: str, values: ArrayLike) -> Matrix:
         table, shape = np.asarray(from_tensor(values), np.float64), self.indices[:, 1:].shape
         if table.shape != shape or not np.isfinite(table).all():
             raise ValueError(

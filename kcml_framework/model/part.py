@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from kcml_framework.support.types import Matrix
@@ -50,7 +51,7 @@ class Part(BaseEstimator):
         super().__setstate__(defaults | state)
 
 
-def checked(part: object, method: str, result: Any, shape: tuple[int, ...]) -> Matrix:
+def checked(part: object, method: str, result: ArrayLike, shape: tuple[int, ...]) -> Matrix:
     """Return what a plugin computed, or name the plugin if it has the wrong shape or holds NaN."""
     if np.shape(result) != shape or result is None:
         got = "None" if result is None else f"shape {np.shape(result)}"

@@ -53,7 +53,7 @@ class Preconditioner(ABC):
         return other
 
 
-def _moved(value: Any, send: Callable[[Any], Any]) -> Any:
+def _moved(value: object, send: Callable[[Any], Any]) -> Any:
     if isinstance(value, PartialWhitening):
         return PartialWhitening(*(_moved(part, send) for part in value))
     return send(value) if isinstance(value, np.ndarray) else value

@@ -177,5 +177,5 @@ class Sum(Regularizer):
     def terms(self) -> list[Regularizer]:
         return self.left.terms() + self.right.terms()
 
-    def __repr__(self, *limits: Any, **named_limits: Any) -> str:
+    def __repr__(self, *limits: object, **named_limits: object) -> str:
         return f"{self.left!r} + {self.right!r}"

@@ -75,7 +75,7 @@ class Restricted(Regularizer):
     def ignores_diagonal(self) -> bool:
         return self.source.ignores_diagonal()
 
-    def __repr__(self, *limits: Any, **named_limits: Any) -> str:
+    def __repr__(self, *limits: object, **named_limits: object) -> str:
         return repr(self.source)
 
 

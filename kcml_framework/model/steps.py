@@ -80,7 +80,7 @@ class StepEvaluator:
         """Move an array to where the solver keeps its vectors."""
         return array
 
-    def fetch(self, array: Any) -> Vector:
+    def fetch(self, array: Matrix) -> Vector:
         """Undo :meth:`send`."""
         values: Vector = array
         return values

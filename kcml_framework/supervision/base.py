@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.metrics import roc_auc_score
 
 from kcml_framework.compute.geometry import squared_distances
@@ -13,7 +14,7 @@ from kcml_framework.model.constraints import Constraints, labelled_pairs
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.scoring import SCORINGS, crossing_rate
 from kcml_framework.support.messages import Setting
-from kcml_framework.support.types import Indices, Labels, Mask, Matrix, Vector
+from kcml_framework.support.types import CV, Indices, Labels, Mask, Matrix, Seed, Vector
 
 #: Leave-one-out accuracy on this many rows has a standard error of at most 1.1 points.
 RATED_ROWS = 2000
@@ -142,7 +143,9 @@ class Supervision(ABC):
         """Return representative constraints, to set a unit of distance or a threshold."""
 
     @abstractmethod
-    def folds(self, cv: Any, X: Any, groups: Any, random: Any, scoring: str = "") -> list[Fold]:
+    def folds(
+        self, cv: CV, X: ArrayLike, groups: ArrayLike | None, random: Seed, scoring: str = ""
+    ) -> list[Fold]:
         """Split the rows by a scikit-learn ``cv``; a number means shuffled folds.
 
         Equal rows of X must stay on one side of such a fold.
@@ -153,7 +156,7 @@ class Supervision(ABC):
         rows = np.arange(self.n_rows)
         return self.folds(count, rows, None, random, self.scorings[-1])[0].test
 
-    def most_folds(self, groups: Any, scoring: str = "") -> int:
+    def most_folds(self, groups: ArrayLike | None, scoring: str = "") -> int:
         """Return the largest number of folds that can each be scored."""
         return self.size if groups is None else len(np.unique(groups))
 

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from kcml_framework.model.backends import Backend, backend_for
@@ -63,7 +64,7 @@ class Classes(Supervision):
         self.names = np.arange(labels.max() + 1) if names is None else names
 
     @classmethod
-    def of(cls, y: Any, n_rows: int, mark: Any = None) -> "Classes":
+    def of(cls, y: ArrayLike, n_rows: int, mark: object = None) -> "Classes":
         """Check a user's labels. A ``mark``, such as -1, is no class but the lack of one."""
         hidden = np.zeros(n_rows, bool) if mark is None else unlabelled_marks(y, n_rows, mark)
         if hidden.all():
@@ -175,7 +176,7 @@ class Classes(Supervision):
                 )
         return folds
 
-    def most_folds(self, groups: Any, scoring: str = "") -> int:
+    def most_folds(self, groups: ArrayLike | None, scoring: str = "") -> int:
         sizes = np.bincount(self.for_miner())
         if groups is None:
             within = sizes.max() // _held_together(scoring)

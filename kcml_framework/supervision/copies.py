@@ -34,7 +34,7 @@ def copies_of(X: Any) -> Indices | None:
     return None if np.array_equal(copies, np.arange(len(copies))) else copies
 
 
-def copies_to_hold_out(X: Any, cv: Any) -> Indices | None:
+def copies_to_hold_out(X: Matrix, cv: Any) -> Indices | None:
     """Return :func:`copies_of`, or None with a warning if too few rows differ to make the folds."""
     copies = copies_of(X)
     if copies is None:

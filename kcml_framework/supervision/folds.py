@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
 
 from kcml_framework.support.checks import check_count
-from kcml_framework.support.types import Indices, Labels
+from kcml_framework.support.types import Indices, Labels, Seed
 
 USUAL_FOLDS = 5
 
@@ -80,7 +80,7 @@ def make_folds(
 
 
 def _shuffled(
-    n_folds: int, classes: Labels | None, n_rows: int, random_state: Any
+    n_folds: int, classes: Labels | None, n_rows: int, random_state: Seed
 ) -> Iterable[tuple[Indices, Indices]]:
     if classes is None:
         return list(KFold(n_folds, shuffle=True, random_state=random_state).split(range(n_rows)))
@@ -93,7 +93,7 @@ def _shuffled(
 
 
 def _with_copies(
-    n_folds: int, classes: Labels | None, copies: Indices, random_state: Any
+    n_folds: int, classes: Labels | None, copies: Indices, random_state: Seed
 ) -> Iterator[tuple[Indices, Indices]]:
     """Split the distinct rows, and keep each with its copies."""
     firsts = np.unique(copies)

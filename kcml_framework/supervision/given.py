@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -142,7 +143,7 @@ class Given(Supervision):
         most, rest = (Given(self.constraints[each], self.n_rows) for each in (kept, held))
         return most, rest
 
-    def most_folds(self, groups: Any, scoring: str = "") -> int:
+    def most_folds(self, groups: ArrayLike | None, scoring: str = "") -> int:
         groups = self._groups() if groups is None else np.asarray(groups)
         return len(np.unique(groups[self.constraints.indices[:, 0]]))
 

@@ -4,6 +4,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import column_or_1d
 
 from kcml_framework.registry import advised
@@ -40,7 +41,7 @@ def check_classes(classes: Labels, numbers: Indices) -> None:
     refuse_all_distinct(classes, len(numbers))
 
 
-def check_target(y: Any, n_rows: int) -> Vector:
+def check_target(y: ArrayLike, n_rows: int) -> Vector:
     """Return a finite number for each row."""
     values = _column(y, n_rows)
     try:
@@ -56,13 +57,13 @@ def check_target(y: Any, n_rows: int) -> Vector:
     return numbers
 
 
-def unlabelled_marks(y: Any, n_rows: int, mark: Any = UNLABELLED) -> Mask:
+def unlabelled_marks(y: ArrayLike, n_rows: int, mark: object = UNLABELLED) -> Mask:
     """Say which labels are the mark, which NumPy turns into text if the other labels are text."""
     spellings = {str(mark), *([str(float(mark))] if isinstance(mark, Real) else [])}
     return np.array([str(label) in spellings for label in _column(y, n_rows).tolist()])
 
 
-def _column(y: Any, n_rows: int) -> Labels:
+def _column(y: ArrayLike, n_rows: int) -> Labels:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     y = from_tensor(y)

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from kcml_framework.model.backends import Backend, backend_for
@@ -47,7 +48,13 @@ class Matches(Given):
         super().__init__(linked, n_queries + n_documents)
 
     @classmethod
-    def checked(cls, matches: Any, relevance: Any, n_queries: int, n_documents: int) -> "Matches":
+    def checked(
+        cls,
+        matches: ArrayLike | None,
+        relevance: ArrayLike | None,
+        n_queries: int,
+        n_documents: int,
+    ) -> "Matches":
         """Check a user's matches. Without any, each query matches the document of its number."""
         if matches is None and n_queries != n_documents:
             raise ValueError(
@@ -162,7 +169,9 @@ class Matches(Given):
         queries, documents = self.parted(X)
         return np.vstack([metric.transform_queries(queries), metric.transform_documents(documents)])
 
-    def folds(self, cv: Any, X: Any, groups: Any, random: Any, scoring: str = "") -> list[Fold]:
+    def folds(
+        self, cv: Any, X: ArrayLike, groups: Any, random: Any, scoring: str = ""
+    ) -> list[Fold]:
         """Hold out queries, each with the documents that no training query matches.
 
         By default, queries that share a document stay together. ``groups`` has one for each query.

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Supervision, kinds_taken
@@ -28,7 +30,7 @@ _CALLS = {
 def supervision_of(X: Matrix, y: Any, takes: Collection[str]) -> Supervision:
     """Check y as a target or as labels, whichever is taken; or return a ``Supervision`` given."""
     if isinstance(y, Supervision):
-        if y.kind not in set(takes) - {"constraints"}:
+        if y.kind == "constraints" or not {y.kind, "any"} & set(takes):
             raise ValueError(
                 f"This method does not learn from {_described(y.kind)[0]}. Use "
                 f"{advised('search') if y.kind == 'matches' else 'another'}, or give it a miner "
@@ -45,7 +47,7 @@ def supervision_of(X: Matrix, y: Any, takes: Collection[str]) -> Supervision:
     return classes
 
 
-def classes_or_target(X: Matrix, y: Any, takes: Collection[str]) -> Supervision:
+def classes_or_target(X: Matrix, y: ArrayLike, takes: Collection[str]) -> Supervision:
     """Like :func:`supervision_of`, but labels that look like measurements become a target."""
     try:
         return supervision_of(X, y, takes)
@@ -58,7 +60,7 @@ def is_regression(scoring: str | None, learner: object = None) -> bool:
     return scoring in Target.scorings or "target" in kinds_taken(learner)
 
 
-def is_search(learners: Sequence[Any], y: Any, scoring: str) -> bool:
+def is_search(learners: Sequence[Any], y: ArrayLike, scoring: str) -> bool:
     """Say whether X and y are meant as queries and documents, row for row."""
     adapting = any(learner.takes()[0] == "matches" for learner in learners)
     return not isinstance(y, Supervision) and (adapting or scoring in Matches.scorings)
@@ -90,7 +92,7 @@ def not_taken(learner: Any, kind: str) -> ValueError:
 
 
 def supervision_for(
-    learners: Sequence[Any], y: Any, n_rows: int, scoring: str, mark: Any = None
+    learners: Sequence[Any], y: Any, n_rows: int, scoring: str, mark: object = None
 ) -> Supervision:
     """Check what several learners are to be scored on: constraints, a target, or labels."""
     supervision: Supervision
@@ -114,7 +116,7 @@ def supervision_for(
     return supervision
 
 
-def _classes_for(learners: Sequence[Any], y: Any, n_rows: int) -> Classes:
+def _classes_for(learners: Sequence[Any], y: ArrayLike, n_rows: int) -> Classes:
     """Check labels for several learners. If any reads -1 as no label, it is so for them all.
 
     Labels that are only -1 and one other value are two classes.

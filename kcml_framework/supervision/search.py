@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kcml_framework.supervision.matches import Matches
 from kcml_framework.support.arrays import LARGE_BLOCK, blocks, empty_beside
@@ -12,7 +13,7 @@ from kcml_framework.support.validation import embedding_table, finite_blocks
 
 
 def check_search(
-    queries: Any, documents: Any, matches: Any, relevance: Any
+    queries: ArrayLike, documents: ArrayLike, matches: ArrayLike | None, relevance: ArrayLike | None
 ) -> tuple[Any, Any, Matches]:
     """Check the shapes of queries and documents, and their matches."""
     queries = embedding_table(queries, "queries")
@@ -26,7 +27,7 @@ def check_search(
 
 
 def stack_search(
-    queries: Any, documents: Any, matches: Any, relevance: Any
+    queries: ArrayLike, documents: ArrayLike, matches: ArrayLike | None, relevance: ArrayLike | None
 ) -> tuple[Matrix, Matches]:
     """Return the queries above the documents as one float32 array, and their matches.
 

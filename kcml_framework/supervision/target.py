@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kcml_framework.model.backends import Backend, backend_for
 from kcml_framework.model.constraints import Doublets
@@ -35,7 +36,7 @@ class Target(Supervision):
         self.values, self.n_rows = values, len(values)
 
     @classmethod
-    def of(cls, y: Any, n_rows: int) -> "Target":
+    def of(cls, y: ArrayLike, n_rows: int) -> "Target":
         """Check a user's target."""
         values = check_target(y, n_rows)
         if values.min() == values.max():

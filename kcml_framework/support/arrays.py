@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from kcml_framework.support.checks import import_extra
 from kcml_framework.support.linalg import eigh, svd
@@ -33,21 +33,21 @@ class ResidentRows:
     dtype: np.dtype[Any]
 
 
-def as_rows(X: Any, dtype: Any = None) -> Any:
+def as_rows(X: Matrix, dtype: Any = None) -> Any:
     """Like ``numpy.asarray``, but rows that are on a device stay there."""
     if isinstance(X, ResidentRows):
         return cast(Matrix, X).astype(dtype or X.dtype, copy=False)
     return np.asarray(X, dtype)
 
 
-def namespace(array: Any) -> Any:
+def namespace(array: Matrix) -> Any:
     """Return the module whose array API functions take this array: NumPy, or a device's."""
     if isinstance(array, np.ndarray):
         return np
     return import_extra("array_api_compat", "gpu", "A device").array_namespace(array)
 
 
-def from_tensor(values: Any) -> Any:
+def from_tensor(values: ArrayLike) -> Any:
     """Return a PyTorch tensor, or a list of them, as NumPy arrays; anything else as it is."""
     if isinstance(values, list | tuple) and len(values) and hasattr(values[0], "detach"):
         return [from_tensor(value) for value in values]
@@ -64,19 +64,19 @@ def precision_of(X: Matrix) -> Any:
     return np.float32 if X.dtype == np.float32 and X.size > _BLOCK_ENTRIES else np.float64
 
 
-def contiguous_rows(X: Any) -> Matrix:
+def contiguous_rows(X: ArrayLike) -> Matrix:
     """Return rows as the kernels take them: contiguous, in the type of :func:`precision_of`."""
     X = np.asarray(X)
     return np.ascontiguousarray(X, precision_of(X))
 
 
-def contiguous_or_resident(X: Any) -> Matrix:
+def contiguous_or_resident(X: Matrix) -> Matrix:
     """Like :func:`contiguous_rows`, but rows that are on a device stay there."""
     rows: Matrix = as_rows(X, precision_of(as_rows(X)))
     return rows if isinstance(rows, ResidentRows) else contiguous_rows(rows)
 
 
-def empty_beside(X: Matrix, shape: tuple[int, ...], dtype: Any) -> Matrix:
+def empty_beside(X: Matrix, shape: tuple[int, ...], dtype: DTypeLike) -> Matrix:
     """Return a new array where X is: on the host, or on its device."""
     return np.empty_like(X, dtype=dtype, order="C", subok=False, shape=shape)
 

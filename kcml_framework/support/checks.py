@@ -18,7 +18,7 @@ def check_number(name: str, value: Any, *, zero: bool = False, negative: bool = 
         raise _must_be(name, f"a finite number{limit}", value)
 
 
-def check_count(name: str, value: Any, *, least: int = 1, optional: bool = False) -> None:
+def check_count(name: str, value: object, *, least: int = 1, optional: bool = False) -> None:
     """Require a whole number of at least ``least``, or None if ``optional``."""
     if value is None and optional:
         return
@@ -27,7 +27,7 @@ def check_count(name: str, value: Any, *, least: int = 1, optional: bool = False
         raise _must_be(name, f"a whole number of at least {least}{also}", value)
 
 
-def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+def check_choice(name: str, value: object, choices: Collection[Any]) -> None:
     """Require one of ``choices``; the error lists them and suggests the nearest."""
     if getattr(value, "ndim", 0) == 0 and value in list(choices):
         return

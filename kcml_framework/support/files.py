@@ -40,7 +40,7 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         temporary.unlink(missing_ok=True)
 
 
-def as_json(value: Any) -> Any:
+def as_json(value: object) -> Any:
     """Reduce a value to what strict JSON holds. A number that is not finite becomes None."""
     if isinstance(value, np.generic):
         value = value.item()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -26,7 +27,7 @@ LENIENT: dict[str, Any] = {
 }
 
 
-def check_rows(X: Any) -> Matrix:
+def check_rows(X: ArrayLike) -> Matrix:
     """Return X as a dense, finite array of float32 or float64."""
     rows = X if isinstance(X, ResidentRows) else check_array(from_tensor(X), **LENIENT)
     return dense_finite(rows, getattr(X, "columns", None))
@@ -54,7 +55,7 @@ def dense_finite(X: Any, names: Any = None) -> Matrix:
     return rows
 
 
-def check_tuples(tuples: Any, width: int, n_features: int | None = None) -> Matrix:
+def check_tuples(tuples: ArrayLike, width: int, n_features: int | None = None) -> Matrix:
     """Return pairs or triplets of points as a finite float64 array of shape (N, width, d)."""
     points = np.asarray(from_tensor(tuples), np.float64)
     if points.ndim != 3 or points.shape[1] != width or n_features not in (None, points.shape[2]):
@@ -81,7 +82,7 @@ def distinct_rows(points: Matrix) -> tuple[Matrix, Indices]:
     return rows, again.ravel()[places].reshape(points.shape[:2])
 
 
-def embedding_table(X: Any, name: str) -> Any:
+def embedding_table(X: ArrayLike, name: str) -> Any:
     """Return rows of numbers, unconverted if they are an array: it may be huge, or on disk."""
     X = from_tensor(X)
     if (
@@ -97,7 +98,7 @@ def embedding_table(X: Any, name: str) -> Any:
         raise ValueError(f"The {name} must be a table with a row for each. {error}") from None
 
 
-def finite_blocks(X: Any, name: str, dtype: Any) -> Iterator[tuple[slice, Matrix]]:
+def finite_blocks(X: Matrix, name: str, dtype: Any) -> Iterator[tuple[slice, Matrix]]:
     """Yield the rows a block at a time in this type, and refuse NaN or infinity."""
     for block in blocks(len(X), LARGE_BLOCK // X.shape[1]):
         with np.errstate(over="ignore"):

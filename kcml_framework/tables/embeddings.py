@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kcml_framework.support.messages import counted
-from kcml_framework.support.types import PathLike
+from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.tables import kinds
 from kcml_framework.tables.cells import name_key, tidy
 from kcml_framework.tables.encoding import Column, Encoding
@@ -23,7 +23,7 @@ class Embeddings(NamedTuple):
     """The rows of one file."""
 
     source: Path
-    X: Any
+    X: Matrix
     #: Their IDs; without any, they go by their numbers.
     ids: list[str] | None
     notes: list[str]

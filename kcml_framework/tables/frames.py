@@ -68,7 +68,7 @@ def _columns(name: str, series: Any) -> list[RawColumn]:
     return [RawColumn(name, lambda: _others(name, series, first), categorical=categorical)]
 
 
-def _is_blank(cell: Any) -> bool:
+def _is_blank(cell: object) -> bool:
     if isinstance(cell, str):
         return is_gap(cell)
     return isinstance(cell, list | tuple | np.ndarray) and not len(cell)

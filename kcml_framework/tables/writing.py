@@ -122,7 +122,7 @@ def write_table(
         raise TableError(message) from error
 
 
-def _inert(cell: Any) -> Any:
+def _inert(cell: object) -> Any:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     if not isinstance(cell, str):
         return cell if cell == cell else ""
@@ -146,7 +146,7 @@ def _write_workbook(stream: BinaryIO, output: _Output) -> None:
     workbook = Workbook(write_only=True)
     sheet = workbook.create_sheet("data")
 
-    def as_cell(value: Any) -> Any:
+    def as_cell(value: object) -> Any:
         if isinstance(value, int) and abs(value) >= 10**_SHEET_DIGITS:
             value = str(value)
         if not isinstance(value, str):

@@ -4,6 +4,7 @@ import pickle
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from kcml_framework.model.constraints import Constraints, Doublets, Triplets
@@ -22,7 +23,7 @@ NUDGES = (1e-3, 1e-1, 1.0)
 N_FEATURES = 3
 
 
-def check_estimator(part: Any, kind: type) -> None:
+def check_estimator(part: object, kind: type) -> None:
     require(part, isinstance(part, kind), f"it is not a {kind.__name__} object")
     copiers = {"clone": clone, "pickle": lambda thing: pickle.loads(pickle.dumps(thing))}
     for name, copier in copiers.items():
@@ -38,7 +39,7 @@ def check_estimator(part: Any, kind: type) -> None:
         part.validate()
 
 
-def check_expression(part: Any, point: Matrix, expected: Any, *arguments: Any) -> None:
+def check_expression(part: Any, point: Matrix, expected: ArrayLike, *arguments: Any) -> None:
     import cvxpy as cp
 
     variable = cp.Variable(point.shape, symmetric=isinstance(part, Regularizer))
@@ -99,7 +100,7 @@ def at_most(part: object, fault: str, small: Any, large: Any, tol: float) -> Non
     require(part, holds.all(), f"{fault}: {small[first]:.8g} against {large[first]:.8g}")
 
 
-def equal(part: object, fault: str, found: Any, expected: Any, tol: float) -> None:
+def equal(part: object, fault: str, found: ArrayLike, expected: ArrayLike, tol: float) -> None:
     shapes = np.shape(found), np.shape(expected)
     require(part, shapes[0] == shapes[1], f"{fault}: shape {shapes[0]} against {shapes[1]}")
     at_most(part, fault, found, expected, tol)

@@ -68,6 +68,7 @@ def test_all_neighbours_within_the_radius_are_listed_unless_k_is_given(kcml, win
     np.testing.assert_allclose(pd.read_csv("out.csv").distance, expected[expected <= 3], atol=1e-9)
 
 
+@pytest.mark.sampled
 def test_many_classes_take_no_more_memory_than_was_asked_for(kcml, monkeypatch):
     X = np.random.RandomState(0).randn(1200, 2)
     Metric.from_matrix(np.eye(2)).save("model.npz")

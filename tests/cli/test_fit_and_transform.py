@@ -68,6 +68,7 @@ def test_cleaning_follows_its_flag(kcml, wine):
     assert "n_doubtful" not in Metric.load("model.npz").provenance
 
 
+@pytest.mark.sampled
 def test_pairs_and_triplets_equal_the_python_api(kcml, wine):
     X, y = wine
     rows = np.random.RandomState(0).randint(len(y), size=(80, 3))

@@ -120,7 +120,7 @@ def answers(kcml, model, train, new):
     return found
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.exhaustive)])
 def test_every_format_gives_the_same_model_and_the_same_answers(kcml, seed):
     train, new = generated(seed, 45), generated(10 + seed, 15)
     Path("pairs.csv").write_text("".join(f"{new['id'][n]},{new['id'][n + 3]}\n" for n in range(5)))

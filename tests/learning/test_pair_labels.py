@@ -18,6 +18,7 @@ SIGNS = np.where(SIMILAR, 1, -1)
 @pytest.mark.parametrize(
     "y", [SIMILAR, SIMILAR.astype(int), SIMILAR * 1.0], ids=["bool", "int", "float"]
 )
+@pytest.mark.sampled
 def test_scikit_learn_agrees_across_spellings(y):
     model = PairClassifier().fit(PAIRS, y)
     assert model.classes_.tolist() == [0, 1]

@@ -13,19 +13,30 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from cases import EVERY_METHOD, blobs
 from kcml_framework import MetricLearner, MetricLearnerCV
 from kcml_plugins.losses import HuberHinge
-from kcml_plugins.methods import TripletSVM
+from kcml_plugins.methods import RCA, TripletSVM
 
 X, y = blobs()
 SMALL_SEARCH = MetricLearnerCV(["triplet_svm"], Cs=[1.0], scales=["global"], ks=[3], cv=2)
 
 
 # The checks' data is separable or pure noise, and has tiny classes; the learners rightly say so.
-@pytest.mark.filterwarnings("ignore:The constraints are separable", "ignore:The fit ended at M = 0")
-@pytest.mark.filterwarnings("ignore::kcml_framework.SmallClassWarning")
-@parametrize_with_checks(
-    [*(method() for method in EVERY_METHOD.values()), MetricLearner(), SMALL_SEARCH]
+QUIET = pytest.mark.filterwarnings(
+    "ignore:The constraints are separable",
+    "ignore:The fit ended at M = 0",
+    "ignore::kcml_framework.SmallClassWarning",
 )
-def test_estimator_checks(estimator, check):
+
+
+@QUIET
+@parametrize_with_checks([MetricLearner(), RCA(), SMALL_SEARCH])
+def test_estimator_checks_of_each_base(estimator, check):
+    check(estimator)
+
+
+@QUIET
+@pytest.mark.exhaustive
+@parametrize_with_checks([method() for method in EVERY_METHOD.values()])
+def test_estimator_checks_of_each_method(estimator, check):
     check(estimator)
 
 

@@ -55,6 +55,7 @@ def test_the_products_are_exact_from_float32_rows_and_near_when_rough():
 
 
 @pytest.mark.parametrize("learner", [methods.TripletSVM(C=0.01, tol=0.1), methods.RCA()], ids=str)
+@pytest.mark.sampled
 def test_a_fit_holds_less_than_from_float64(learner):
     y = np.arange(4000) % 10
     rows = (RANDOM.randn(10, 256)[y] + RANDOM.randn(4000, 256)).astype(np.float32)

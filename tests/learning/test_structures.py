@@ -79,6 +79,7 @@ def test_the_kept_directions_are_optimised_and_the_solution_is_still_the_whole_o
 
 
 @pytest.mark.parametrize("method", [TripletSVM, LMNN, NCA])
+@pytest.mark.sampled
 def test_two_dimensions_serve_held_out_digits_no_worse_than_pca(method):
     X, y = load_digits(return_X_y=True)
     order = np.random.RandomState(0).permutation(len(y))
@@ -143,6 +144,7 @@ def test_a_warm_start_on_other_rows_is_ahead_after_one_iteration(method):
 @pytest.mark.filterwarnings("ignore::kcml_framework.NoGainWarning")
 @pytest.mark.parametrize("structure", ["full", "low_rank"])
 @pytest.mark.parametrize("method", [LMNN, TripletSVM, MCML])
+@pytest.mark.sampled
 def test_a_fit_at_a_low_rank_is_no_worse_than_its_best_start(method, structure):
     """Thirty overlapping classes, whose targets in 16 dimensions say little of any two."""
     random = np.random.RandomState(0)

@@ -22,6 +22,7 @@ LEARNERS = {name: RECIPES[name]() for name in RECIPES if name not in ("ldml", "m
 
 
 @pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.sampled
 def test_the_span_gives_the_result_of_the_full_space(name, assert_near, tmp_path):
     learner = LEARNERS[name].set_params(scale="standard", tol=1e-7).fit(X, y)
     task = learner.prepare(X, y)

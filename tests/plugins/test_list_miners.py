@@ -14,6 +14,7 @@ DRAWS = 400
 @pytest.mark.parametrize(
     ("miner", "y"), [(ClassLists(12), Y), (ClassLists(54), Y), (NeighborLists(12), X[:, 0])]
 )
+@pytest.mark.sampled
 def test_every_other_row_counts_once_on_average_and_the_nearest_always(miner, y):
     mined, totals = miner.mine(X, y, np.random.RandomState(0)), np.zeros((60, 60))
     for seed in range(DRAWS):

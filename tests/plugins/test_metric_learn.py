@@ -108,6 +108,7 @@ def test_the_defaults_fit_raw_data_or_give_a_setting_that_does(name, load):
 
 
 @pytest.mark.parametrize("name", SIGNATURES)
+@pytest.mark.sampled
 def test_every_use_follows_components_and_a_preprocessor_changes_nothing(name):
     with pytest.raises(NotFittedError):
         made(name).transform(X)
@@ -128,6 +129,7 @@ def test_every_use_follows_components_and_a_preprocessor_changes_nothing(name):
 
 
 @pytest.mark.parametrize("name", ON_ROWS)
+@pytest.mark.sampled
 def test_a_pipeline_is_tuned_from_labels(name):
     pipeline = make_pipeline(made(name), KNeighborsClassifier())
     grid = {"kneighborsclassifier__n_neighbors": [3], f"{name.lower()}__preprocessor": [None]}
@@ -135,6 +137,7 @@ def test_a_pipeline_is_tuned_from_labels(name):
 
 
 @pytest.mark.parametrize("name", TUPLES)
+@pytest.mark.sampled
 def test_tuples_are_tuned_and_predicted(name):
     given, learner = arguments(name, None), made(name, preprocessor=X)
     search = GridSearchCV(learner, {"random_state": [0, 1]}, cv=2, error_score="raise").fit(*given)

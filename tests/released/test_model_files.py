@@ -69,6 +69,7 @@ def test_a_released_file_maps_a_table_as_it_did(table, tmp_path):
 
 @pytest.mark.parametrize("name", ["raw_rule", "diagonal", "wide"])
 @pytest.mark.parametrize("saved_again", [False, True])
+@pytest.mark.sampled
 def test_no_flipped_bit_in_the_zip_directory_changes_a_model(name, saved_again, tmp_path):
     source, path, refused = DATA / "0.2.0" / f"{name}.npz", tmp_path / "model.npz", 0
     if saved_again:

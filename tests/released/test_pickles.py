@@ -37,6 +37,7 @@ def test_it_gives_what_it_gave_even_when_pickled_again(release, name):
                 assert found[key] == expected, key
 
 
+@pytest.mark.sampled
 def test_it_can_be_fitted_again_and_lacks_nothing_that_a_new_fit_has(release, name):
     old = opened(release, name)
     new = FITS[name][1](clone(old))

@@ -87,6 +87,7 @@ threadpoolctl.register(PerThread)
 @pytest.mark.parametrize(
     "blas", [INSTALLED_BLAS, BLAS_WITH_A_LIMIT_FOR_EACH_THREAD], ids=["installed", "per thread"]
 )
+@pytest.mark.sampled
 def test_overlapping_fits_are_limited_and_leave_every_thread_as_it_was(blas):
     run_python(blas + OVERLAPPING_FITS)
 

@@ -109,7 +109,7 @@ class _Screen:
         probe = torch.full((64, 64), 1 + 2.0**-20, dtype=torch.float32, device=rows.device)
         self.float32 = bool((probe @ torch.eye(64).to(probe) == probe).all())
 
-    def of(self, X: Any, signs: Vector | None = None) -> tuple[Any, Any]:
+    def of(self, X: Matrix, signs: Vector | None = None) -> tuple[Any, Any]:
         """Return the rows in the frame, and their squared lengths less the worst rounding."""
         size, dtype = X.shape[1], np.float32 if self.float32 else np.float64
         # The floor is wider than the gap between two distances that still count as tied.

@@ -44,6 +44,8 @@ class KernelClassifierMetric(Learner):
         ``LogisticRegression``, gets the kernel's columns as its features.
     miner : str or Miner
         Triplets are given with their mirror images, each at half its weight.
+    random_state : int, RandomState or None
+        Seeds a random miner, and a classifier that has no seed. No effect with the default ones.
     tol : float
         No effect: set it on the ``classifier``.
     max_iter : int

@@ -20,6 +20,8 @@ class MLKR(LocalMethod):
 
     Parameters
     ----------
+    C : float
+        The weight of the summed loss against the ``prior``, if there is one.
     clean : {"auto", True, False}
         No effect: a numeric target has no classes to outvote.
 

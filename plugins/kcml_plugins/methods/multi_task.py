@@ -115,7 +115,7 @@ class MultiTaskMetric(NearestMethod):
             miner.names, miner.row_groups = names.tolist(), numbers
             return self.fit_task(self.prepare(rows, y, miner=miner))
 
-    def metric_for(self, task: Any) -> Metric:
+    def metric_for(self, task: object) -> Metric:
         """Return the task's metric, or the shared one for a task that was not seen.
 
         Parameters
@@ -132,7 +132,7 @@ class MultiTaskMetric(NearestMethod):
         return self.task_metrics_.get(task, shared)
 
     def transform(  # type: ignore[override]
-        self, X: ArrayLike, tasks: Any = None, normalize: bool | None = None
+        self, X: ArrayLike, tasks: ArrayLike | None = None, normalize: bool | None = None
     ) -> Matrix:
         """Map each row by its task's metric.
 

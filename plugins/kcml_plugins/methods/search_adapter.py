@@ -141,7 +141,7 @@ class SearchAdapter(Method):
     def takes(self) -> tuple[str, ...]:
         return ("matches",)
 
-    def prepare(self, X: Matrix, y: Any, **unused: Any) -> Task:
+    def prepare(self, X: Matrix, y: Any, **unused: object) -> Task:
         # Release 0.2.0 took any keyword here, and ignored it.
         return super().prepare(X, y)
 

@@ -3,9 +3,18 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from kcml_framework.extend import Matrix, check_choice, check_count, check_rows, tolerances, warn
+from kcml_framework.extend import (
+    Matrix,
+    Seed,
+    check_choice,
+    check_count,
+    check_rows,
+    tolerances,
+    warn,
+)
 from kcml_plugins import methods
 from kcml_plugins.metric_learn.exceptions import NonPSDError
 from kcml_plugins.regularizers._prior import check_prior
@@ -16,12 +25,12 @@ DEPRECATED = "deprecated"
 TOL = 1e-5
 
 
-def is_given(value: Any) -> bool:
+def is_given(value: object) -> bool:
     """Say whether an argument that has a newer name was given."""
     return not (isinstance(value, str) and value == DEPRECATED)
 
 
-def renamed(old: str, given: Any, new: str, value: Any) -> Any:
+def renamed(old: str, given: object, new: str, value: object) -> Any:
     """Return the value of the argument ``new``, unless it was given under its ``old`` name."""
     if not is_given(given):
         return value
@@ -29,7 +38,7 @@ def renamed(old: str, given: Any, new: str, value: Any) -> Any:
     return given
 
 
-def prior_of(name: str, value: Any, X: Matrix, random_state: Any, definite: bool = True) -> Any:
+def prior_of(name: str, value: Any, X: Matrix, random_state: Seed, definite: bool = True) -> Any:
     """Return ``"identity"``, or the matrix that a ``prior`` or an ``init`` stands for."""
     size = X.shape[1]
     if isinstance(value, str):
@@ -57,7 +66,7 @@ def prior_of(name: str, value: Any, X: Matrix, random_state: Any, definite: bool
 
 
 def init_of(
-    init: Any, X: Matrix, n_components: Any, n_classes: int | None, random_state: Any
+    init: str | ArrayLike, X: Matrix, n_components: Any, n_classes: int | None, random_state: Seed
 ) -> Any:
     """Return the name of a first map, or the map. ``n_classes`` is None for a numeric target."""
     check_count("n_components", n_components, optional=True)

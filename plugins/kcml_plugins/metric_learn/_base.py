@@ -1,20 +1,17 @@
 """What the estimators share: their old argument names, and the method that does their work."""
 
-from dataclasses import dataclass
-from typing import Any, Self, TypeVar, dataclass_transform
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 
-from kcml_framework.extend import Learner, Mask, Matrix
+from kcml_framework.extend import Learner, Mask, Matrix, Seed
 from kcml_plugins.metric_learn._arguments import DEPRECATED, init_of, is_given, renamed
 from kcml_plugins.metric_learn.base_metric import MahalanobisMixin
 from kcml_plugins.metric_learn.base_metric import _Rows as _Rows  # Pickles of 0.2.0 name it here.
 from kcml_plugins.metric_learn.constraints import Constraints, labelled, wrap_pairs
 from kcml_plugins.miners._candidates import ALL_UP_TO
-
-Estimator = TypeVar("Estimator")
 
 _NEW_NAMES = {
     "k": "n_neighbors",
@@ -28,16 +25,49 @@ _LOCAL_TOL = 1e-7
 _CANDIDATES = 120
 
 
-@dataclass_transform(eq_default=False)
-def estimator(cls: type[Estimator]) -> type[Estimator]:
-    """Write ``__init__`` from the annotated fields, in their order."""
-    return dataclass(eq=False, repr=False)(cls)
-
-
 class Adapter(MahalanobisMixin):
-    """An estimator of metric-learn's, whose work is done by one of KCML's methods."""
+    """An estimator of metric-learn's, whose work is done by one of KCML's methods.
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    Parameters
+    ----------
+    preprocessor : array-like or callable
+        The rows, or a function from identifiers to rows. Each point of the input may then be an
+        identifier.
+    verbose : bool
+        Whether to print each stage.
+    random_state : int, RandomState or None
+        Seeds whatever is drawn at random: constraints, a basis, or a random matrix.
+    n_components : int
+        The number of columns that ``transform`` gives. None keeps all.
+    prior : {"identity", "covariance", "random"} or array of shape (n_features, n_features)
+        The matrix to stay near.
+    n_constraints : int
+        How many to draw of each kind. None is 20 times the square of the number of classes.
+    init : str or array
+        No effect: the problem is convex, so its start does not matter.
+    max_iter : int
+        No effect: KCML's solver runs until it converges.
+    min_iter : int
+        No effect: KCML's solver runs until it converges.
+    max_proj : int
+        No effect: KCML's solver runs until it converges.
+    tol : float
+        No effect: KCML's solver runs until it converges.
+    convergence_tol : float
+        No effect: KCML's solver runs until it converges.
+    learn_rate : float
+        No effect: KCML's solver runs until it converges.
+    k : int
+        The old name of ``n_neighbors``.
+    num_constraints : int
+        The old name of ``n_constraints``.
+    num_chunks : int
+        The old name of ``n_chunks``.
+    convergence_threshold : float
+        The old name of ``tol``.
+    """
+
+    def __setattr__(self, name: str, value: object) -> None:
         """Set an argument. An old name sets the new one, so that the last to be set wins."""
         new = _NEW_NAMES.get(name, "")
         if hasattr(type(self), new) and is_given(value):
@@ -80,7 +110,7 @@ class FromLabels(OnRows):
     """A learner of pairs that draws them from labels."""
 
     n_constraints: int | None
-    random_state: Any
+    random_state: Seed
 
     def _drawn(self, X: ArrayLike, y: ArrayLike) -> tuple[Matrix, Mask]:
         rows = self._fit_rows(X)
@@ -91,13 +121,23 @@ class FromLabels(OnRows):
 
 
 class Local(OnRows):
-    """A learner that is not convex, and starts from ``init``."""
+    """A learner that is not convex, and starts from ``init``.
 
-    init: Any
+    Parameters
+    ----------
+    init : {"auto", "identity", "pca", "lda", "random"} or array of shape (n_components, n_features)
+        The map to start from.
+    max_iter : int
+        The most iterations.
+    tol : float
+        Stop when a step gains less than this share of the objective. None is 1e-7.
+    """
+
+    init: str | ArrayLike
     n_components: int | None
     max_iter: int
     tol: float | None
-    random_state: Any
+    random_state: Seed
 
     def _settings(self, X: Matrix, n_classes: int | None) -> dict[str, Any]:
         init = init_of(self.init, X, self.n_components, n_classes, self.random_state)

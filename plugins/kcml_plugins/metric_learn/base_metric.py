@@ -15,6 +15,7 @@ from kcml_framework.extend import (
     Indices,
     Matrix,
     Metric,
+    Preprocessor,
     Vector,
     best_threshold,
     check_calibration,
@@ -31,7 +32,7 @@ from kcml_plugins.metric_learn.exceptions import PreprocessorError
 class _Rows:
     """An array as a preprocessor."""
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: ArrayLike) -> None:
         self.X = np.asarray(X)
 
     def __call__(self, identifiers: Any) -> Any:
@@ -45,7 +46,7 @@ class BaseMetricLearner(BaseEstimator, ABC):
     point of the input may be an identifier.
     """
 
-    def __init__(self, preprocessor: Any = None) -> None:
+    def __init__(self, preprocessor: Preprocessor = None) -> None:
         self.preprocessor = preprocessor
 
     @abstractmethod
@@ -90,7 +91,11 @@ class BaseMetricLearner(BaseEstimator, ABC):
         return self.pair_distance(pairs)
 
     def _prepare_inputs(
-        self, X: Any, y: Any = None, type_of_inputs: str = "classic", **ignored: Any
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        type_of_inputs: str = "classic",
+        **ignored: object,
     ) -> Any:
         """Begin a subclass's ``fit``: return the checked rows or tuples, and y if it is given."""
         check_choice("type_of_inputs", type_of_inputs, ("classic", "tuples"))
@@ -122,19 +127,19 @@ class BaseMetricLearner(BaseEstimator, ABC):
             raise ValueError(f"preprocessor must be an array of rows or a function, got {given!r}.")
         return _Rows(given)
 
-    def _looked_up(self, identifiers: Any) -> Any:
+    def _looked_up(self, identifiers: ArrayLike) -> Any:
         preprocessor = self._preprocessor()
         try:
             return np.asarray(preprocessor(identifiers))
         except Exception as error:
             raise PreprocessorError(f"The preprocessor failed on its input: {error!r}") from error
 
-    def _rows(self, X: Any) -> Matrix:
+    def _rows(self, X: ArrayLike) -> Matrix:
         if self._preprocessor() is not None and np.ndim(X) == 1:
             X = self._looked_up(np.asarray(X))
         return check_rows(X)
 
-    def _tuples(self, tuples: Any, width: int) -> Matrix:
+    def _tuples(self, tuples: ArrayLike, width: int) -> Matrix:
         if self._preprocessor() is not None and np.ndim(tuples) == 2:
             tuples = np.stack([self._looked_up(column) for column in np.asarray(tuples).T], axis=1)
         return check_tuples(tuples, width)

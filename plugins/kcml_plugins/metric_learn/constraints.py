@@ -10,6 +10,7 @@ from kcml_framework.extend import (
     Classes,
     Indices,
     Matrix,
+    Seed,
     check_count,
     check_labels,
     check_rows,
@@ -34,8 +35,8 @@ class Constraints:
         self,
         n_constraints: int | None = None,
         same_length: bool = False,
-        random_state: Any = None,
-        num_constraints: Any = "deprecated",
+        random_state: Seed = None,
+        num_constraints: int | str = "deprecated",
     ) -> tuple[Indices, Indices, Indices, Indices]:
         """Draw distinct similar and dissimilar pairs.
 
@@ -104,8 +105,8 @@ class Constraints:
         self,
         n_chunks: int = 100,
         chunk_size: int = 2,
-        random_state: Any = None,
-        num_chunks: Any = "deprecated",
+        random_state: Seed = None,
+        num_chunks: int | str = "deprecated",
     ) -> Indices:
         """Draw chunks, each of some random rows of one class.
 
@@ -137,7 +138,7 @@ class Constraints:
         chunks[members[:n_chunks]] = np.arange(n_chunks)[:, None]
         return chunks
 
-    def _all_chunks(self, size: int, random_state: Any) -> Indices:
+    def _all_chunks(self, size: int, random_state: Seed) -> Indices:
         """Return the rows of as many chunks as there can be, in a random order."""
         check_count("chunk_size", size)
         (rows, classes), random = labelled(self.partial_labels), check_random_state(random_state)

@@ -4,17 +4,18 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
+from kcml_framework.extend import Preprocessor, parameters
 from kcml_plugins import methods
-from kcml_plugins.metric_learn._base import OnRows, estimator
+from kcml_plugins.metric_learn._base import OnRows
 
 
-@estimator
+@parameters
 class Covariance(OnRows):
     """:class:`kcml_plugins.methods.Covariance`."""
 
-    preprocessor: Any = None
+    preprocessor: Preprocessor = None
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Learn from the rows alone.
 
         Parameters

@@ -6,11 +6,21 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Binding, Doublets, Mask, Matrix, check_number, distinct_rows
+from kcml_framework.extend import (
+    Binding,
+    Doublets,
+    Mask,
+    Matrix,
+    Preprocessor,
+    Seed,
+    check_number,
+    distinct_rows,
+    parameters,
+)
 from kcml_plugins import methods
 from kcml_plugins.bounds import PercentileBounds
 from kcml_plugins.metric_learn._arguments import DEPRECATED, TOL, prior_of
-from kcml_plugins.metric_learn._base import Adapter, FromLabels, estimator
+from kcml_plugins.metric_learn._base import Adapter, FromLabels
 from kcml_plugins.metric_learn.base_metric import _PairsClassifierMixin
 
 # This γ stands for an infinite one: bounds that can be met are then met to several digits.
@@ -20,9 +30,17 @@ _LEAST_BOUND = 1e-9
 
 
 class _ITML(Adapter):
+    """What the two kinds of ITML share.
+
+    Parameters
+    ----------
+    gamma : float
+        The weight of the broken bounds against the prior. Infinity all but enforces them.
+    """
+
     gamma: float
-    prior: Any
-    random_state: Any
+    prior: str | ArrayLike | None
+    random_state: Seed
 
     def _learn(self, points: Matrix, similar: Mask, bounds: Any = None) -> Self:
         check_number("gamma", gamma := _HARD if self.gamma == np.inf else self.gamma)
@@ -39,27 +57,24 @@ class _ITML(Adapter):
         return self
 
 
-@estimator
+@parameters
 class ITML(_ITML, _PairsClassifierMixin):
-    """:class:`kcml_plugins.methods.ITML`, with ``gamma`` as C.
-
-    ``max_iter`` and ``tol`` have no effect.
-    """
+    """:class:`kcml_plugins.methods.ITML`, with ``gamma`` as C."""
 
     gamma: float = 1.0
     max_iter: int = 1000
     tol: float = 0.001
-    prior: Any = "identity"
+    prior: str | ArrayLike | None = "identity"
     verbose: bool = False
-    preprocessor: Any = None
-    random_state: Any = None
-    convergence_threshold: Any = DEPRECATED
+    preprocessor: Preprocessor = None
+    random_state: Seed = None
+    convergence_threshold: float | str = DEPRECATED
 
     def fit(
         self,
         pairs: ArrayLike,
         y: ArrayLike,
-        bounds: Any = None,
+        bounds: ArrayLike | None = None,
         calibration_params: dict[str, Any] | None = None,
     ) -> Self:
         """Learn from pairs, and set the threshold on them.
@@ -85,7 +100,7 @@ class ITML(_ITML, _PairsClassifierMixin):
         return self._fit_pairs(partial(self._learn, bounds=bounds), pairs, y, calibration_params)
 
 
-@estimator
+@parameters
 class ITML_Supervised(_ITML, FromLabels):
     """:class:`ITML` on ``n_constraints`` random pairs of each kind."""
 
@@ -93,14 +108,14 @@ class ITML_Supervised(_ITML, FromLabels):
     max_iter: int = 1000
     tol: float = 0.001
     n_constraints: int | None = None
-    prior: Any = "identity"
+    prior: str | ArrayLike | None = "identity"
     verbose: bool = False
-    preprocessor: Any = None
-    random_state: Any = None
-    num_constraints: Any = DEPRECATED
-    convergence_threshold: Any = DEPRECATED
+    preprocessor: Preprocessor = None
+    random_state: Seed = None
+    num_constraints: int | str = DEPRECATED
+    convergence_threshold: float | str = DEPRECATED
 
-    def fit(self, X: ArrayLike, y: ArrayLike, bounds: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, bounds: ArrayLike | None = None) -> Self:
         """Learn from class labels.
 
         Parameters

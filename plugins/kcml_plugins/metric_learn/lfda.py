@@ -1,22 +1,30 @@
 """Local Fisher discriminant analysis."""
 
-from typing import Any, Self
+from typing import Self
 
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import check_choice, check_count
+from kcml_framework.extend import Preprocessor, check_choice, check_count, parameters
 from kcml_plugins import methods
-from kcml_plugins.metric_learn._base import OnRows, estimator
+from kcml_plugins.metric_learn._base import OnRows
 
 
-@estimator
+@parameters
 class LFDA(OnRows):
-    """:class:`kcml_plugins.methods.LFDA`. ``k`` is its ``n_neighbors``, 7 by default."""
+    """:class:`kcml_plugins.methods.LFDA`, with ``k`` as its ``n_neighbors``.
+
+    Parameters
+    ----------
+    k : int
+        The neighbour that sets each row's scale. None is 7.
+    embedding_type : {"weighted", "orthonormalized", "plain"}
+        How the directions are scaled.
+    """
 
     n_components: int | None = None
     k: int | None = None
     embedding_type: str = "weighted"
-    preprocessor: Any = None
+    preprocessor: Preprocessor = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from class labels.

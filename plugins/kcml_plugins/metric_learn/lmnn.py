@@ -1,28 +1,33 @@
 """Large margin nearest neighbour."""
 
 from numbers import Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import check_labels
+from kcml_framework.extend import Preprocessor, Seed, check_labels, parameters
 from kcml_plugins import methods
 from kcml_plugins.metric_learn._arguments import DEPRECATED, init_of
-from kcml_plugins.metric_learn._base import OnRows, estimator
+from kcml_plugins.metric_learn._base import OnRows
 
 # This stands for a regularization of zero, and leaves the pull a millionth of the push.
 _LEAST_PULL = 1e-6
 
 
-@estimator
+@parameters
 class LMNN(OnRows):
     """:class:`kcml_plugins.methods.LMNN`, with ``C = (1 - regularization) / regularization``.
 
-    ``init``, ``min_iter``, ``max_iter``, ``learn_rate`` and ``convergence_tol`` have no effect.
+    Parameters
+    ----------
+    n_neighbors : int
+        How many of its nearest classmates are each row's targets.
+    regularization : float
+        The weight of the pull on the targets. The push on other classes has 1 less this.
     """
 
-    init: Any = "auto"
+    init: str | ArrayLike = "auto"
     n_neighbors: int = 3
     min_iter: int = 50
     max_iter: int = 1000
@@ -30,10 +35,10 @@ class LMNN(OnRows):
     regularization: float = 0.5
     convergence_tol: float = 0.001
     verbose: bool = False
-    preprocessor: Any = None
+    preprocessor: Preprocessor = None
     n_components: int | None = None
-    random_state: Any = None
-    k: Any = DEPRECATED
+    random_state: Seed = None
+    k: int | str = DEPRECATED
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from class labels.

@@ -5,17 +5,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Matrix, Quadruplets, distinct_rows
+from kcml_framework.extend import Matrix, Preprocessor, Quadruplets, Seed, distinct_rows, parameters
 from kcml_plugins import methods
 from kcml_plugins.metric_learn._arguments import DEPRECATED, TOL, prior_of
-from kcml_plugins.metric_learn._base import Adapter, OnRows, estimator
+from kcml_plugins.metric_learn._base import Adapter, OnRows
 from kcml_plugins.metric_learn.base_metric import _QuadrupletsClassifierMixin
 from kcml_plugins.metric_learn.constraints import Constraints, labelled
 
 
 class _LSML(Adapter):
-    prior: Any
-    random_state: Any
+    prior: str | ArrayLike | None
+    random_state: Seed
 
     def _learn(self, points: Matrix, weights: Any) -> Self:
         X, indices = distinct_rows(points)
@@ -27,16 +27,16 @@ class _LSML(Adapter):
         return self
 
 
-@estimator
+@parameters
 class LSML(_LSML, _QuadrupletsClassifierMixin):
-    """:class:`kcml_plugins.methods.LSML` at ``C=1``. ``tol`` and ``max_iter`` have no effect."""
+    """:class:`kcml_plugins.methods.LSML` at ``C=1``."""
 
     tol: float = 0.001
     max_iter: int = 1000
-    prior: Any = "identity"
+    prior: str | ArrayLike | None = "identity"
     verbose: bool = False
-    preprocessor: Any = None
-    random_state: Any = None
+    preprocessor: Preprocessor = None
+    random_state: Seed = None
 
     def fit(self, quadruplets: ArrayLike, weights: ArrayLike | None = None) -> Self:
         """Learn from quadruplets, in each of which the first pair should be the closer.
@@ -56,19 +56,25 @@ class LSML(_LSML, _QuadrupletsClassifierMixin):
         return self._learn(self._fit_tuples(quadruplets, 4), weights)
 
 
-@estimator
+@parameters
 class LSML_Supervised(_LSML, OnRows):
-    """:class:`LSML` on ``n_constraints`` random quadruplets."""
+    """:class:`LSML` on ``n_constraints`` random quadruplets.
+
+    Parameters
+    ----------
+    weights : array-like of shape (n_constraints,)
+        A weight for each quadruplet. None weighs all alike.
+    """
 
     tol: float = 0.001
     max_iter: int = 1000
-    prior: Any = "identity"
+    prior: str | ArrayLike | None = "identity"
     n_constraints: int | None = None
-    weights: Any = None
+    weights: ArrayLike | None = None
     verbose: bool = False
-    preprocessor: Any = None
-    random_state: Any = None
-    num_constraints: Any = DEPRECATED
+    preprocessor: Preprocessor = None
+    random_state: Seed = None
+    num_constraints: int | str = DEPRECATED
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from class labels.

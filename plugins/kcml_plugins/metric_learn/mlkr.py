@@ -1,24 +1,25 @@
 """Metric learning for kernel regression."""
 
-from typing import Any, Self
+from typing import Self
 
 from numpy.typing import ArrayLike
 
+from kcml_framework.extend import Preprocessor, Seed, parameters
 from kcml_plugins import methods
-from kcml_plugins.metric_learn._base import Local, estimator
+from kcml_plugins.metric_learn._base import Local
 
 
-@estimator
+@parameters
 class MLKR(Local):
     """:class:`kcml_plugins.methods.MLKR`, without its prior."""
 
     n_components: int | None = None
-    init: Any = "auto"
+    init: str | ArrayLike = "auto"
     tol: float | None = None
     max_iter: int = 1000
     verbose: bool = False
-    preprocessor: Any = None
-    random_state: Any = None
+    preprocessor: Preprocessor = None
+    random_state: Seed = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from a numeric target.

@@ -4,15 +4,34 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Doublets, Mask, Matrix, check_number, distinct_rows
+from kcml_framework.extend import (
+    Doublets,
+    Mask,
+    Matrix,
+    Preprocessor,
+    Seed,
+    check_number,
+    distinct_rows,
+    parameters,
+)
 from kcml_plugins import methods
 from kcml_plugins.metric_learn._arguments import DEPRECATED, TOL, prior_of
-from kcml_plugins.metric_learn._base import Adapter, FromLabels, estimator
+from kcml_plugins.metric_learn._base import Adapter, FromLabels
 from kcml_plugins.metric_learn.base_metric import _PairsClassifierMixin
 
 
 class _MMC(Adapter):
-    init: Any
+    """What the two kinds of MMC share.
+
+    Parameters
+    ----------
+    diagonal : bool
+        Whether to learn only a weight for each feature.
+    diagonal_c : float
+        The weight of the dissimilar pairs, if ``diagonal``. No effect otherwise.
+    """
+
+    init: str | ArrayLike
     diagonal: bool
     diagonal_c: float
 
@@ -28,23 +47,20 @@ class _MMC(Adapter):
         return self
 
 
-@estimator
+@parameters
 class MMC(_MMC, _PairsClassifierMixin):
-    """:class:`kcml_plugins.methods.MMC`, with ``diagonal_c`` as C if ``diagonal``.
-
-    ``max_iter``, ``max_proj``, ``tol`` and ``init`` have no effect.
-    """
+    """:class:`kcml_plugins.methods.MMC`, with ``diagonal_c`` as C if ``diagonal``."""
 
     max_iter: int = 100
     max_proj: int = 10000
     tol: float = 0.001
-    init: Any = "identity"
+    init: str | ArrayLike = "identity"
     diagonal: bool = False
     diagonal_c: float = 1.0
     verbose: bool = False
-    preprocessor: Any = None
-    random_state: Any = None
-    convergence_threshold: Any = DEPRECATED
+    preprocessor: Preprocessor = None
+    random_state: Seed = None
+    convergence_threshold: float | str = DEPRECATED
 
     def fit(
         self, pairs: ArrayLike, y: ArrayLike, calibration_params: dict[str, Any] | None = None
@@ -69,7 +85,7 @@ class MMC(_MMC, _PairsClassifierMixin):
         return self._fit_pairs(self._learn, pairs, y, calibration_params)
 
 
-@estimator
+@parameters
 class MMC_Supervised(_MMC, FromLabels):
     """:class:`MMC` on ``n_constraints`` random pairs of each kind."""
 
@@ -77,14 +93,14 @@ class MMC_Supervised(_MMC, FromLabels):
     max_proj: int = 10000
     tol: float = 1e-6
     n_constraints: int | None = None
-    init: Any = "identity"
+    init: str | ArrayLike = "identity"
     diagonal: bool = False
     diagonal_c: float = 1.0
     verbose: bool = False
-    preprocessor: Any = None
-    random_state: Any = None
-    num_constraints: Any = DEPRECATED
-    convergence_threshold: Any = DEPRECATED
+    preprocessor: Preprocessor = None
+    random_state: Seed = None
+    num_constraints: int | str = DEPRECATED
+    convergence_threshold: float | str = DEPRECATED
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from class labels.

@@ -1,25 +1,25 @@
 """Neighbourhood components analysis."""
 
-from typing import Any, Self
+from typing import Self
 
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import check_labels
+from kcml_framework.extend import Preprocessor, Seed, check_labels, parameters
 from kcml_plugins import methods
-from kcml_plugins.metric_learn._base import Local, estimator
+from kcml_plugins.metric_learn._base import Local
 
 
-@estimator
+@parameters
 class NCA(Local):
     """:class:`kcml_plugins.methods.NCA`."""
 
-    init: Any = "auto"
+    init: str | ArrayLike = "auto"
     n_components: int | None = None
     max_iter: int = 100
     tol: float | None = None
     verbose: bool = False
-    preprocessor: Any = None
-    random_state: Any = None
+    preprocessor: Preprocessor = None
+    random_state: Seed = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from class labels.

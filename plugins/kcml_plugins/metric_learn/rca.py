@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Matrix, check_count, warn
+from kcml_framework.extend import Matrix, Preprocessor, Seed, check_count, parameters, warn
 from kcml_plugins import methods
 from kcml_plugins.metric_learn._arguments import DEPRECATED
-from kcml_plugins.metric_learn._base import OnRows, estimator
+from kcml_plugins.metric_learn._base import OnRows
 from kcml_plugins.metric_learn.constraints import Constraints, labelled
 
 
@@ -27,12 +27,12 @@ class _RCA(OnRows):
         return self
 
 
-@estimator
+@parameters
 class RCA(_RCA):
     """:class:`kcml_plugins.methods.RCA`, without shrinkage."""
 
     n_components: int | None = None
-    preprocessor: Any = None
+    preprocessor: Preprocessor = None
 
     def fit(self, X: ArrayLike, chunks: ArrayLike) -> Self:
         """Learn from each row's chunk, which is -1 for none.
@@ -52,16 +52,24 @@ class RCA(_RCA):
         return self._learn(self._fit_rows(X), chunks)
 
 
-@estimator
+@parameters
 class RCA_Supervised(_RCA):
-    """:class:`RCA` on ``n_chunks`` random chunks, or as many as the labels give."""
+    """:class:`RCA` on ``n_chunks`` random chunks, or as many as the labels give.
+
+    Parameters
+    ----------
+    n_chunks : int
+        How many chunks to draw.
+    chunk_size : int
+        The rows of one class in each.
+    """
 
     n_components: int | None = None
     n_chunks: int = 100
     chunk_size: int = 2
-    preprocessor: Any = None
-    random_state: Any = None
-    num_chunks: Any = DEPRECATED
+    preprocessor: Preprocessor = None
+    random_state: Seed = None
+    num_chunks: int | str = DEPRECATED
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from class labels.

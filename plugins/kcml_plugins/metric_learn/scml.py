@@ -4,18 +4,45 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Triplets, check_choice, check_count, check_number, distinct_rows
+from kcml_framework.extend import (
+    Preprocessor,
+    Seed,
+    Triplets,
+    check_choice,
+    check_count,
+    check_number,
+    distinct_rows,
+    parameters,
+)
 from kcml_plugins import methods
-from kcml_plugins.metric_learn._base import Adapter, OnRows, estimator
+from kcml_plugins.metric_learn._base import Adapter, OnRows
 from kcml_plugins.metric_learn.base_metric import _TripletsClassifierMixin
 from kcml_plugins.metric_learn.constraints import labelled
 
 
 class _SCML(Adapter):
+    """What the two kinds of SCML share.
+
+    Parameters
+    ----------
+    beta : float
+        Larger uses fewer directions.
+    basis : str or array of shape (n_basis, n_features)
+        The directions: ``"triplet_diffs"`` or, given labels, ``"lda"``.
+    n_basis : int
+        How many directions to find. None is 20 for each feature, and at most 1,000.
+    gamma : float
+        No effect: KCML's solver runs until it converges.
+    output_iter : int
+        No effect: KCML's solver runs until it converges.
+    batch_size : int
+        No effect: KCML's solver runs until it converges.
+    """
+
     beta: float
-    basis: Any
+    basis: str | ArrayLike
     n_basis: int | None
-    random_state: Any
+    random_state: Seed
 
     def _learner(self, names: dict[str, str], *neighbors: int) -> methods.SCML:
         check_number("beta", self.beta)
@@ -29,23 +56,20 @@ class _SCML(Adapter):
         return methods.SCML(*neighbors, basis=basis, n_basis=self.n_basis, **settings)
 
 
-@estimator
+@parameters
 class SCML(_SCML, _TripletsClassifierMixin):
-    """:class:`kcml_plugins.methods.SCML`, with ``beta`` as its ``sparsity``.
-
-    ``gamma``, ``max_iter``, ``output_iter`` and ``batch_size`` have no effect.
-    """
+    """:class:`kcml_plugins.methods.SCML`, with ``beta`` as its ``sparsity``."""
 
     beta: float = 1e-5
-    basis: Any = "triplet_diffs"
+    basis: str | ArrayLike = "triplet_diffs"
     n_basis: int | None = None
     gamma: float = 0.005
     max_iter: int = 10000
     output_iter: int = 500
     batch_size: int = 10
     verbose: bool = False
-    preprocessor: Any = None
-    random_state: Any = None
+    preprocessor: Preprocessor = None
+    random_state: Seed = None
 
     def fit(self, triplets: ArrayLike) -> Self:
         """Learn from (anchor, near, far) points.
@@ -65,22 +89,30 @@ class SCML(_SCML, _TripletsClassifierMixin):
         return self._keep(learner.fit_constraints(X, Triplets(indices)))
 
 
-@estimator
+@parameters
 class SCML_Supervised(_SCML, OnRows):
-    """:class:`SCML` on each row's ``k_genuine`` nearest classmates and ``k_impostor`` others."""
+    """:class:`SCML` on each row's ``k_genuine`` nearest classmates and ``k_impostor`` others.
+
+    Parameters
+    ----------
+    k_genuine : int
+        How many nearest classmates.
+    k_impostor : int
+        How many nearest rows of other classes.
+    """
 
     k_genuine: int = 3
     k_impostor: int = 10
     beta: float = 1e-5
-    basis: Any = "lda"
+    basis: str | ArrayLike = "lda"
     n_basis: int | None = None
     gamma: float = 0.005
     max_iter: int = 10000
     output_iter: int = 500
     batch_size: int = 10
     verbose: bool = False
-    preprocessor: Any = None
-    random_state: Any = None
+    preprocessor: Preprocessor = None
+    random_state: Seed = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from class labels.

@@ -8,22 +8,35 @@ from kcml_framework.extend import (
     Doublets,
     Mask,
     Matrix,
+    Preprocessor,
+    Seed,
     UnboundedError,
     check_number,
     distinct_rows,
+    parameters,
 )
 from kcml_plugins import methods
 from kcml_plugins.metric_learn._arguments import DEPRECATED, TOL, prior_of
-from kcml_plugins.metric_learn._base import Adapter, FromLabels, estimator
+from kcml_plugins.metric_learn._base import Adapter, FromLabels
 from kcml_plugins.metric_learn.base_metric import _PairsClassifierMixin
 from kcml_plugins.metric_learn.exceptions import NoMinimumError
 
 
 class _SDML(Adapter):
+    """What the two kinds of SDML share.
+
+    Parameters
+    ----------
+    balance_param : float
+        The weight of the pairs against the prior. If it is too large, there is no minimum.
+    sparsity_param : float
+        Larger leaves more of M's entries at zero.
+    """
+
     balance_param: float
     sparsity_param: float
-    prior: Any
-    random_state: Any
+    prior: str | ArrayLike | None
+    random_state: Seed
 
     def _learn(self, points: Matrix, similar: Mask) -> Self:
         check_number("balance_param", self.balance_param)
@@ -44,16 +57,16 @@ class _SDML(Adapter):
             raise NoMinimumError(learner.no_minimum("balance_param", learner.C, limit)) from None
 
 
-@estimator
+@parameters
 class SDML(_SDML, _PairsClassifierMixin):
     """:class:`kcml_plugins.methods.SDML`, with ``balance_param`` as its η."""
 
     balance_param: float = 0.5
     sparsity_param: float = 0.01
-    prior: Any = "identity"
+    prior: str | ArrayLike | None = "identity"
     verbose: bool = False
-    preprocessor: Any = None
-    random_state: Any = None
+    preprocessor: Preprocessor = None
+    random_state: Seed = None
 
     def fit(
         self, pairs: ArrayLike, y: ArrayLike, calibration_params: dict[str, Any] | None = None
@@ -78,18 +91,18 @@ class SDML(_SDML, _PairsClassifierMixin):
         return self._fit_pairs(self._learn, pairs, y, calibration_params)
 
 
-@estimator
+@parameters
 class SDML_Supervised(_SDML, FromLabels):
     """:class:`SDML` on ``n_constraints`` random pairs of each kind."""
 
     balance_param: float = 0.5
     sparsity_param: float = 0.01
-    prior: Any = "identity"
+    prior: str | ArrayLike | None = "identity"
     n_constraints: int | None = None
     verbose: bool = False
-    preprocessor: Any = None
-    random_state: Any = None
-    num_constraints: Any = DEPRECATED
+    preprocessor: Preprocessor = None
+    random_state: Seed = None
+    num_constraints: int | str = DEPRECATED
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learn from class labels.

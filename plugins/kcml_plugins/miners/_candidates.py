@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kcml_framework.extend import (
     BYTES_PER_CANDIDATE,
@@ -51,7 +52,9 @@ class Candidates(LazyLists):
 
     backend: Backend
 
-    def __init__(self, y: Any, width: int, unit: Doublets, backend: Backend, seed: int) -> None:
+    def __init__(
+        self, y: NDArray[Any], width: int, unit: Doublets, backend: Backend, seed: int
+    ) -> None:
         self.y, self._width, self._unit = y, width, unit
         self.backend, self._seed = backend, seed
 

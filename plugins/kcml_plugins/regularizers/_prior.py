@@ -24,7 +24,7 @@ _RIDGE = 1e-6
 _ROUNDINGS = 2
 
 
-def check_prior(prior: Any, definite: bool) -> None:
+def check_prior(prior: str | ArrayLike | None, definite: bool) -> None:
     """Refuse anything but a known name or a symmetric matrix, positive definite if asked."""
     if isinstance(prior, str) or prior is None:
         check_choice("prior", prior, ("identity", "covariance", *([] if definite else [None])))
@@ -50,7 +50,7 @@ def _is_definite(M: Matrix, given_as: np.dtype[Any]) -> bool:
     return bool(values[0] > max(tolerances.ZERO_EIGENVALUE, rounding) * values[-1])
 
 
-def prior_matrix(prior: Any, data: Binding) -> Matrix:
+def prior_matrix(prior: str | ArrayLike | None, data: Binding) -> Matrix:
     """Return a checked prior in the solver's coordinates."""
     size = data.X.shape[1]
     if prior is None or is_isotropic(prior):
@@ -70,7 +70,7 @@ def prior_matrix(prior: Any, data: Binding) -> Matrix:
     return data.convert(symmetric_part(M))
 
 
-def is_isotropic(prior: Any) -> bool:
+def is_isotropic(prior: str | ArrayLike | None) -> bool:
     """Say whether the prior is a multiple of the identity, whatever the data."""
     return prior is None or (isinstance(prior, str) and prior == "identity")
 

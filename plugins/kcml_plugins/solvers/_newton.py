@@ -105,7 +105,7 @@ class NewtonSystem:
         earlier = 0 if self._leverages is None else _MEMORY * self._leverages
         self._leverages = sum(self._scores(step) ** 2 for step in steps) + earlier
 
-    def _sampled(self, curvatures: Vector, leverages: Vector, W: Any) -> Any:
+    def _sampled(self, curvatures: Vector, leverages: Vector, W: Matrix | None) -> Any:
         chances = curvatures * leverages
         for _ in range(3):
             chances = np.minimum(chances * (self._n_drawn / (chances.sum() or 1.0)), 1.0)
@@ -113,7 +113,7 @@ class NewtonSystem:
         return self._factorised(drawn, curvatures[drawn] / chances[drawn], W)
 
     def _refined(
-        self, factors: Any, curvatures: Vector, W: Any, force: Vector, accuracy: float
+        self, factors: Any, curvatures: Vector, W: Matrix | None, force: Vector, accuracy: float
     ) -> tuple[Vector, Vector] | None:
         """Run conjugate gradients; return None if the sample was too poor a guide."""
         step, changes, left = np.zeros(len(force)), np.zeros(len(curvatures)), force.copy()
@@ -133,7 +133,7 @@ class NewtonSystem:
             direction = guide + error / last * direction
         return None
 
-    def _factorised(self, chosen: Indices, curvatures: Vector, W: Any) -> Any:
+    def _factorised(self, chosen: Indices, curvatures: Vector, W: Matrix | None) -> Any:
         operator, unknowns = self._operator, len(self._counts)
 
         def share(block: slice) -> Matrix:

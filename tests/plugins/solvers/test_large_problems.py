@@ -12,7 +12,7 @@ from kcml_plugins.losses import Hinge, Logistic
 from kcml_plugins.methods import KLR, LDML, LMNN, PCML, DoubletSVM, FrobMetric, TripletSVM
 from kcml_plugins.miners import NearestDoublets, NearestTriplets
 from kcml_plugins.regularizers import Frobenius
-from kcml_plugins.solvers import _newton, _quasi_newton, _tiled_sweep
+from kcml_plugins.solvers import _descent, _newton, _quasi_newton, _tiled_sweep
 
 pytestmark = pytest.mark.filterwarnings("ignore::kcml_framework.NoGainWarning")
 
@@ -26,6 +26,7 @@ def clusters(n_rows, n_features):
 @pytest.mark.parametrize(
     ("method", "tol"), [(DoubletSVM, 1e-3), (TripletSVM, 1e-3), (TripletSVM, 5e-5), (PCML, 1e-3)]
 )
+@pytest.mark.sampled
 def test_tiles_reach_the_optimum_of_another_solver_whatever_the_threads(method, tol):
     X, y = clusters(210, _tiled_sweep.FEWEST_FEATURES + 11)
     one, three = (method(solver="dual_cd", tol=tol, n_jobs=n).fit(X, y).solution_ for n in (1, 3))
@@ -38,6 +39,7 @@ def test_tiles_reach_the_optimum_of_another_solver_whatever_the_threads(method, 
 @pytest.mark.parametrize("loss", [Hinge(), Logistic()], ids=str)
 @pytest.mark.parametrize("miner", [NearestDoublets(3, 3), NearestTriplets()], ids=str)
 @pytest.mark.parametrize("psd", ["constrain", "project"])
+@pytest.mark.sampled
 def test_newton_steps_from_a_sample_reach_the_same_optimum(loss, miner, psd, monkeypatch):
     X, y = clusters(1000, 14)
     X = np.exp(X) / 10
@@ -111,6 +113,7 @@ def test_an_unfinished_lmnn_does_not_list_all_that_it_violates():
 
 
 @pytest.mark.parametrize("solver", ["auto", "dual_cd", "lbfgs", "interior_point"])
+@pytest.mark.sampled
 def test_a_solver_that_makes_no_progress_stops_and_says_why(solver):
     learner = KLR if solver == "lbfgs" else TripletSVM
     X, y = small_wine()
@@ -120,7 +123,7 @@ def test_a_solver_that_makes_no_progress_stops_and_says_why(solver):
     assert fitted.n_iter_ < 10**5
 
 
-def test_float32_steps_do_not_search_on_in_their_own_rounding(monkeypatch):
+def test_float32_steps_reach_the_optimum_of_float64_ones(monkeypatch):
     X, y = clusters(3000, 12)
     exact, in_float32, evaluate = LDML().fit(X, y).solution_, [], Site.forces
     monkeypatch.setattr(_quasi_newton, "_FLOAT32_WORK", 0)
@@ -131,4 +134,19 @@ def test_float32_steps_do_not_search_on_in_their_own_rounding(monkeypatch):
     assert rough.converged
     assert rough.objective == pytest.approx(exact.objective, rel=1e-4)
     assert any(in_float32)
-    assert len(in_float32) < 3 * rough.n_iter
+
+
+@pytest.mark.parametrize(("float32", "n_searches"), [(True, 1), (False, 5)])
+def test_a_float32_descent_ends_at_its_first_line_search_that_fails(float32, n_searches):
+    calls = []
+
+    def cliff(position):
+        # The slope never flattens before the domain ends, so no step meets Wolfe's conditions.
+        calls.append(position)
+        reach = 1 + (len(calls) - 1) // _descent._MOST_TRIALS
+        inside = position[0] < reach - 0.5
+        return _descent.Sample(position, -position[0], -np.ones(1), None) if inside else None
+
+    start = _descent.Sample(np.zeros(1), 0.0, -np.ones(1), None)
+    assert _descent.descend(cliff, start, 5, float32=float32).n_steps == n_searches
+    assert len(calls) == n_searches * _descent._MOST_TRIALS

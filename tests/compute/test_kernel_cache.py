@@ -50,6 +50,7 @@ def load(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.sampled
 def test_a_damaged_file_is_compiled_again_and_repaired(load, tmp_path, suffix, damage):
     assert load().outer(2) == 7
     paths = list(tmp_path.rglob(f"*.{suffix}"))
