@@ -1,5 +1,6 @@
 """Fixtures for every method, and the rule for which cases of a cross-product `make test` runs."""
 
+import gc
 from collections import defaultdict
 
 import numpy as np
@@ -69,6 +70,11 @@ def pytest_collection_modifyitems(items):
             unseen -= left.pop(max(left, key=lambda case: len(left[case] & unseen)))
         for case in () if unseen else left:
             case.add_marker("exhaustive")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from going through the thousands of cases again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(params=thinned(METHODS))

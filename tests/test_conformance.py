@@ -38,6 +38,7 @@ CONFIGURED = [
 
 
 @pytest.mark.parametrize("part", REGISTERED + CONFIGURED, ids=repr)
+@pytest.mark.sampled
 def test_the_part_conforms_and_is_left_unchanged(part):
     before = set(vars(part))
     check_part(part)

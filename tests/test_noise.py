@@ -115,6 +115,7 @@ def test_a_score_on_new_rows_is_at_chance_and_one_on_seen_rows_says_so(kcml, n_r
     assert np.mean(accuracies) < 0.55
 
 
+@SLOW
 def test_tuning_says_that_its_score_is_flattered(kcml, n_repeats):
     save(noise := Noise(0, n_repeats), noise.classes)
     output = kcml("fit noise.csv --label y --tune -o model.npz")

@@ -49,6 +49,7 @@ def assert_gains_on_new_people(model):
 
 @pytest.mark.parametrize("views", [2, 5])
 @pytest.mark.parametrize("scoring", ["accuracy", "map_at_r", "roc_auc", "eer"])
+@pytest.mark.sampled
 def test_classes_of_any_size_under_every_scoring(scoring, views):
     model = MetricLearnerCV(scoring=scoring, cv=2, scales=["global"]).fit(*people(24, views))
     sign = -1 if scoring == "eer" else 1
@@ -81,6 +82,7 @@ def constraints_of(kind):
 
 
 @pytest.mark.parametrize("kind", ["pairs", "similar", "triplets", "quadruplets"])
+@pytest.mark.sampled
 def test_constraints(kind):
     X = people(80, 2)[0]
     model = MetricLearnerCV(cv=2, scales=["global"]).fit_constraints(X, constraints_of(kind))

@@ -41,6 +41,7 @@ def test_a_diagonal_metric_weighs_the_features_and_survives_its_file(name, tmp_p
 @pytest.mark.parametrize(
     "settings", [{"structure": "diagonal"}, {"structure": "low_rank", "n_components": 2}]
 )
+@pytest.mark.sampled
 def test_no_square_matrix_is_formed(method, settings):
     y = np.arange(12) % 2
     X = np.random.RandomState(0).randn(12, 6000) + y[:, None]

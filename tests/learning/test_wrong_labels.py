@@ -31,6 +31,7 @@ def error(model):
     return knn_error(model.transform(X), y, model.transform(rows), labels, 9)
 
 
+@pytest.mark.sampled
 def test_wrong_labels_are_found_and_said(method):
     if method.__name__ == "Covariance":
         pytest.skip("It learns nothing from labels.")
