@@ -79,7 +79,12 @@ def _api_page(title: str, module, names: list[str], hooks: bool = False) -> str:
     lines += [f".. currentmodule:: {module.__name__}", ""]
     for name in names:
         value = getattr(module, name)
-        if typing.get_origin(value):
+        if module is extend and name in kcml_framework.__all__:
+            if inspect.isclass(value) and issubclass(value, extend.MetricTransformer):
+                lines += [f".. autoclass:: {name}", "   :members:", "   :no-index:"]
+            else:
+                lines += [f":py:obj:`kcml_framework.{name}` is here too."]
+        elif typing.get_origin(value):
             lines += [f".. py:type:: {name}", "", f"   ``{value}``"]
         elif inspect.isclass(value):
             lines += [f".. autoclass:: {name}", "   :members:", "   :show-inheritance:"]

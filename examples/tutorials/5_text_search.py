@@ -7,7 +7,7 @@ documents seldom use the same words. :class:`~kcml_plugins.methods.SearchAdapter
 map that closes the gap, with no classes, no negatives and no learning rate.
 
 The corpus here is generated, so that the page runs offline. It is built to show the effect; for
-scores on real text, see :doc:`../reference/results`.
+scores on real text, see :doc:`../results/index`.
 """
 
 import itertools

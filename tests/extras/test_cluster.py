@@ -97,7 +97,7 @@ class TestOnACluster:
         self, learner, data, backend, monkeypatch
     ):
         size, tables, steps = data[0].shape[1], [], []
-        order, forces = workers._Hand._order, shards.ShardedEvaluator.forces
+        order, forces = workers._WorkerHandle._order, shards.ShardedEvaluator.forces
 
         def watched_order(hand, job):
             if isinstance(job, np.ndarray) and job.shape[1:] == (size,) and len(job) > size:
@@ -112,7 +112,7 @@ class TestOnACluster:
             site.seen = loaded
             return found
 
-        monkeypatch.setattr(workers._Hand, "_order", watched_order)
+        monkeypatch.setattr(workers._WorkerHandle, "_order", watched_order)
         monkeypatch.setattr(shards.ShardedEvaluator, "forces", watched_forces)
         learner.set_params(device=backend).fit(*data)
         assert len(tables) == len(set(tables)) == 2
