@@ -38,15 +38,18 @@ from kcml_framework.metric.tables import score_pairs, transform_table
 from kcml_framework.metric.votes import explain_table, predict_table
 from kcml_framework.model.backends import HOSTS
 from kcml_framework.model.constraints import Doublets, Quadruplets, Triplets
+from kcml_framework.model.feasible import FeasibleSet
 from kcml_framework.model.kernels import doublet_kernel, triplet_kernel
 from kcml_framework.model.lists import Lists
 from kcml_framework.model.loss import ListLoss, Loss
 from kcml_framework.model.miner import Miner
 from kcml_framework.model.monitor import UnboundedError
 from kcml_framework.model.part import UnsupportedError
+from kcml_framework.model.reducer import Reducer
 from kcml_framework.model.regularizer import Regularizer
 from kcml_framework.model.solution import Solution
 from kcml_framework.model.solver import Solver
+from kcml_framework.model.spectral import SpectralRegularizer
 from kcml_framework.moved import MovedModules
 from kcml_framework.registry import PluginWarning, register, registered, unregister
 from kcml_framework.supervision.classes import SmallClassWarning
@@ -57,16 +60,17 @@ from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.writing import TableResult
 
 __all__ = [
-    "Decision", "Doublets", "DoubtfulLabelWarning", "Euclidean", "Learner", "LinearDiscriminant",
-    "ListLoss", "Lists", "Loss", "Method", "Metric", "MetricLearner", "MetricLearnerCV", "Miner",
-    "ModelFileError", "NoGainWarning", "Note", "PairClassifier", "PluginWarning",
-    "QuadrupletClassifier", "Quadruplets", "ReadOptions", "Recipe", "Regularizer", "SearchScores",
-    "SmallClassWarning", "Solution", "Solver", "TableResult", "TooLargeError", "TripletClassifier",
-    "Triplets", "TupleFile", "UnboundedError", "UnsupportedError", "adapt_embeddings", "compare",
-    "compare_table", "describe", "doublet_kernel", "equal_error_rate", "explain_table",
-    "find_neighbors", "fit_table", "hookimpl", "knn_error", "map_at_r", "pair_roc_auc",
-    "predict_table", "recall_at_k", "register", "registered", "score_pairs", "search_scores",
-    "transform_table", "triplet_kernel", "true_accept_rate", "unregister",
+    "Decision", "Doublets", "DoubtfulLabelWarning", "Euclidean", "FeasibleSet", "Learner",
+    "LinearDiscriminant", "ListLoss", "Lists", "Loss", "Method", "Metric", "MetricLearner",
+    "MetricLearnerCV", "Miner", "ModelFileError", "NoGainWarning", "Note", "PairClassifier",
+    "PluginWarning", "QuadrupletClassifier", "Quadruplets", "ReadOptions", "Recipe", "Reducer",
+    "Regularizer", "SearchScores", "SmallClassWarning", "Solution", "Solver", "SpectralRegularizer",
+    "TableResult", "TooLargeError", "TripletClassifier", "Triplets", "TupleFile", "UnboundedError",
+    "UnsupportedError", "adapt_embeddings", "compare", "compare_table", "describe",
+    "doublet_kernel", "equal_error_rate", "explain_table", "find_neighbors", "fit_table",
+    "hookimpl", "knn_error", "map_at_r", "pair_roc_auc", "predict_table", "recall_at_k", "register",
+    "registered", "score_pairs", "search_scores", "transform_table", "triplet_kernel",
+    "true_accept_rate", "unregister",
 ]  # fmt: skip
 
 

@@ -50,24 +50,28 @@ from kcml_framework.model.constraints import (
     Unlisted,
     fixed_part,
     labelled_pairs,
+    total_weight,
 )
 from kcml_framework.model.curvature import CurvatureModel, Objective
+from kcml_framework.model.feasible import FeasibleSet, drawn_inwards, inner_point
 from kcml_framework.model.geometry import Geometry, ListGeometry, SparseDifferences
 from kcml_framework.model.kernels import signed_kernel
 from kcml_framework.model.lists import BYTES_PER_CANDIDATE, LazyLists, Lists, PairLists, TargetLists
-from kcml_framework.model.loss import Box, BoxLoss, ListLoss, Loss
+from kcml_framework.model.loss import Box, BoxLoss, ListLoss, Loss, has_kink
 from kcml_framework.model.miner import Miner
 from kcml_framework.model.monitor import Monitor, UnboundedError
 from kcml_framework.model.operator import ConstraintOperator
-from kcml_framework.model.part import Part, UnsupportedError, checked, portable
+from kcml_framework.model.part import Part, UnsupportedError, checked, portable, with_constraints
 from kcml_framework.model.preconditioners import Preconditioner
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.quadratic import Quadratic
+from kcml_framework.model.reducer import ReducedLoss, Reducer, Tangent
 from kcml_framework.model.regularizer import (
     Binding,
     PSDMode,
     QuadraticRegularizer,
     Regularizer,
+    Scaled,
     Sum,
 )
 from kcml_framework.model.restriction import DiagonalQuadratic, Restricted
@@ -75,6 +79,7 @@ from kcml_framework.model.solution import Answer, Solution, Stage, Step
 from kcml_framework.model.solver import Solver
 from kcml_framework.model.space import DiagonalSpace, FullSpace, LowRankSpace, Point, Space, dense
 from kcml_framework.model.span import Span
+from kcml_framework.model.spectral import SpectralRegularizer, eigenvalues_of, map_eigenvalues
 from kcml_framework.model.steps import HUGE, LossGradient, ScoreLoss, StepEvaluator, loss_gradient
 from kcml_framework.model.summed import SummedLoss, weighted_sum
 from kcml_framework.registry import name_of, register, registered, resolve, unregister
@@ -131,11 +136,11 @@ forces_at, sides, held = loss_gradient, labelled_pairs, contiguous_rows
 # fmt: off
 __all__ = [
     "Answer", "Backend", "Binding", "Box", "BoxLoss", "Candidate", "ClosedForm", "Constraints",
-    "Doublets", "Fold", "Indices", "Learner", "ListLoss", "Lists", "Loss", "Matrix", "Method",
-    "Miner", "Monitor", "Note", "Point", "Problem", "Quadruplets", "Rating", "Recipe",
-    "Regularizer", "Solution", "Solver", "Space", "Supervision", "Task", "Triplets", "Vector",
-    "check_choice", "check_count", "check_number", "hookimpl", "make_folds", "parameters",
-    "portable", "require_memory", "warn",
+    "Doublets", "FeasibleSet", "Fold", "Indices", "Learner", "ListLoss", "Lists", "Loss", "Matrix",
+    "Method", "Miner", "Monitor", "Note", "Point", "Problem", "Quadruplets", "Rating", "Recipe",
+    "Reducer", "Regularizer", "Solution", "Solver", "Space", "SpectralRegularizer", "Supervision",
+    "Task", "Triplets", "Vector", "check_choice", "check_count", "check_number", "hookimpl",
+    "make_folds", "parameters", "portable", "require_memory", "warn",
 ]
 #: The names above are enough for most plugins. The rest serve new solvers, spaces and backends.
 ESSENTIALS = tuple(__all__)
@@ -145,21 +150,23 @@ __all__ += [  # noqa: RUF022
     "Forces", "FullSpace", "Geometry", "Given", "HUGE", "LazyConstraints", "LazyLists",
     "ListGeometry", "LossGradient", "LowRankSpace", "Mask", "Matches", "Metric",
     "MetricTransformer", "NativeBackend", "Objective", "PSDMode", "PairLists", "Part",
-    "Preconditioner", "Preprocessor", "Quadratic", "QuadraticRegularizer", "Restricted", "Scaling",
-    "ScoreLoss", "Seed", "Setting", "Site", "Span", "SparseDifferences", "Stage", "Step",
-    "StepEvaluator", "Sum", "SummedLoss", "Target", "TargetLists", "TooLargeError",
-    "UnboundedError", "Unlisted", "UnsupportedError", "add_sparse_outer", "backend_for",
-    "best_threshold", "blocks", "centred", "check_calibration", "check_labels", "check_pair_labels",
-    "check_rows", "check_tuples", "checked", "choose_solver", "class_means", "class_neighbors",
-    "close_pairs", "contiguous_rows", "dense", "distinct_rows", "draw_pairs", "eigh",
-    "estimators_in", "first_copies", "fix_signs", "fixed_part", "forces_at", "gap_divisor", "held",
-    "import_extra", "is_separable", "is_symmetric", "kernel", "labelled_pairs", "log",
-    "loss_gradient", "lower_bound", "mapped_rows", "memory_shortfall", "name_of", "namespace",
-    "nearest_neighbors", "neighbor_pairs", "note_of", "other_rows", "pair_geometry", "parallel_map",
-    "parallel_run", "positive_part", "principal_directions", "psd_factor", "rate_metric",
-    "rate_start", "register", "registered", "report_progress", "resolve", "resources", "scatter_of",
-    "sides", "signed_kernel", "solve", "sparse_distance", "squared_distances", "starting_points",
-    "stationary_divisor", "supervision_of", "svd", "symmetric_part", "thread_count", "tolerances",
-    "uncompiled", "unit_rows", "unregister", "value_error", "warn_of_small_classes",
-    "warn_unconverged", "weighted_sum",
+    "Preconditioner", "Preprocessor", "Quadratic", "QuadraticRegularizer", "ReducedLoss",
+    "Restricted", "Scaled", "Scaling", "ScoreLoss", "Seed", "Setting", "Site", "Span",
+    "SparseDifferences", "Stage", "Step", "StepEvaluator", "Sum", "SummedLoss", "Tangent", "Target",
+    "TargetLists", "TooLargeError", "UnboundedError", "Unlisted", "UnsupportedError",
+    "add_sparse_outer", "backend_for", "best_threshold", "blocks", "centred", "check_calibration",
+    "check_labels", "check_pair_labels", "check_rows", "check_tuples", "checked", "choose_solver",
+    "class_means", "class_neighbors", "close_pairs", "contiguous_rows", "dense", "distinct_rows",
+    "draw_pairs", "drawn_inwards", "eigenvalues_of", "eigh", "estimators_in", "first_copies",
+    "fix_signs", "fixed_part", "forces_at", "gap_divisor", "has_kink", "held", "import_extra",
+    "inner_point", "is_separable", "is_symmetric", "kernel", "labelled_pairs", "log",
+    "loss_gradient", "lower_bound", "map_eigenvalues", "mapped_rows", "memory_shortfall", "name_of",
+    "namespace", "nearest_neighbors", "neighbor_pairs", "note_of", "other_rows", "pair_geometry",
+    "parallel_map", "parallel_run", "positive_part", "principal_directions", "psd_factor",
+    "rate_metric", "rate_start", "register", "registered", "report_progress", "resolve",
+    "resources", "scatter_of", "sides", "signed_kernel", "solve", "sparse_distance",
+    "squared_distances", "starting_points", "stationary_divisor", "supervision_of", "svd",
+    "symmetric_part", "thread_count", "tolerances", "total_weight", "uncompiled", "unit_rows",
+    "unregister", "value_error", "warn_of_small_classes", "warn_unconverged", "weighted_sum",
+    "with_constraints",
 ]

@@ -25,6 +25,12 @@ def kcml_losses() -> Mapping[str, type]:
 
 
 @hookspec
+def kcml_reducers() -> Mapping[str, type]:
+    """Return subclasses of ``Reducer`` by name."""
+    raise NotImplementedError
+
+
+@hookspec
 def kcml_miners() -> Mapping[str, type]:
     """Return subclasses of ``Miner`` by name."""
     raise NotImplementedError

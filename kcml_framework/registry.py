@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, clone
 from kcml_framework import hooks
 from kcml_framework.model.loss import Loss
 from kcml_framework.model.miner import Miner
+from kcml_framework.model.reducer import Reducer
 from kcml_framework.model.regularizer import Regularizer
 from kcml_framework.model.solver import Solver
 from kcml_framework.support.checks import check_choice
@@ -27,6 +28,7 @@ KINDS: dict[str, tuple[str, type]] = {
     "method": ("kcml_methods", BaseEstimator),
     "regularizer": ("kcml_regularizers", Regularizer),
     "loss": ("kcml_losses", Loss),
+    "reducer": ("kcml_reducers", Reducer),
     "miner": ("kcml_miners", Miner),
     "solver": ("kcml_solvers", Solver),
 }
@@ -147,7 +149,7 @@ def registered(kind: str) -> dict[str, Entry]:
 
     Parameters
     ----------
-    kind : {"method", "regularizer", "loss", "miner", "solver"}
+    kind : {"method", "regularizer", "loss", "reducer", "miner", "solver"}
         The kind.
 
     Returns

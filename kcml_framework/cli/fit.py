@@ -16,7 +16,7 @@ from kcml_framework.model.space import STRUCTURES
 from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import kinds_taken
 
-_PARTS = ("regularizer", "loss", "miner", "psd")
+_PARTS = ("regularizer", "loss", "reducer", "miner", "psd")
 
 
 @click.command("fit")
@@ -33,6 +33,7 @@ _PARTS = ("regularizer", "loss", "miner", "psd")
 )
 @click.option("--regularizer", metavar="NAME", help="With --loss, compose a method of your own.")
 @click.option("--loss", metavar="NAME", help="The loss of a composed method.")
+@click.option("--reducer", metavar="NAME", help="What a composed method makes of its losses.")
 @click.option("--miner", metavar="NAME", help="How a composed method turns labels to constraints.")
 @click.option(
     "--psd",

@@ -58,6 +58,8 @@ class ClusterBackend(Backend):
 
     def site(self, problem: HasOperator, rough: bool) -> StepEvaluator:
         assert isinstance(problem, Problem)
+        if problem.reducer:  # It needs all the losses at once, so the workers give only distances.
+            return super().site(problem, rough=False)
         cut = self._cut(problem.X, problem.constraints.indices)
         return shards.ShardedEvaluator(*cut, problem, rough)
 

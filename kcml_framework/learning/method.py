@@ -21,6 +21,7 @@ from kcml_framework.model.loss import Loss
 from kcml_framework.model.miner import Miner
 from kcml_framework.model.part import Part, UnsupportedError
 from kcml_framework.model.problem import Problem, check_settings
+from kcml_framework.model.reducer import Reducer
 from kcml_framework.model.regularizer import Binding, PSDMode, Regularizer
 from kcml_framework.model.solution import Solution
 from kcml_framework.model.solver import Solver
@@ -51,11 +52,18 @@ class Recipe:
     margin: float = 1.0
     #: For doublets that bring no bounds: (upper for similar, lower for dissimilar), or a rule.
     bounds: tuple[float, float] | BoundRule | None = None
-    #: Whether C weighs the constraints' mean loss, in place of their sum.
+    #: True is another spelling of ``reducer="mean"``.
     mean: bool = False
     #: The kind of space that M lives in; by default, the one that ``structure`` names. If it needs
     #: more than the number of features, :meth:`Method.space_of` makes it.
     space: type[Space] | None = None
+    #: What makes one number of the constraints' losses.
+    reducer: str | Reducer = "sum"
+
+    def __post_init__(self) -> None:
+        if self.mean and self.reducer not in ("sum", "mean"):
+            raise ValueError(f"mean=True is the mean, so it cannot go with {self.reducer!r}.")
+        vars(self)["reducer"] = "mean" if self.mean else self.reducer
 
 
 @parameters
@@ -117,18 +125,22 @@ class Method(Learner):
                 advised("pairs"),
             )
         parts = resolve("regularizer", recipe.regularizer), resolve("loss", recipe.loss)
+        reducer = resolve("reducer", recipe.reducer)
         return Problem(
             *(task.X, constraints, *parts, self.loss_weight(task), recipe.margin, recipe.psd),
             convert=task.scaling.convert,
             offset=task.outside_penalty,
             space=self.space_of(task),
             backend=task.backend,
+            reducer=None if reducer.offers("factor") else reducer,
         )
 
     def loss_weight(self, task: Task) -> float:
-        """Return the weight of the summed loss."""
-        total = fixed_part(task.constraints).weights.sum() if self.recipe().mean else 1
-        return float(self.C / total)
+        """Return the weight of the reduced loss or, for a sum or a mean, of the summed one."""
+        reducer = resolve("reducer", self.recipe().reducer)
+        if not reducer.offers("factor"):
+            return float(self.C)
+        return float(self.C * reducer.factor(task.constraints, task.X))
 
     def space_of(self, task: Task) -> Space:
         """Return the space to solve this task in."""
@@ -205,7 +217,8 @@ class Method(Learner):
             raise value_error('{structure:"low_rank"} needs a rank. Give it as {n_components}.')
         recipe = self.recipe()
         regularizer, loss = resolve("regularizer", recipe.regularizer), resolve("loss", recipe.loss)
-        check_settings(regularizer, loss, self.C, recipe.margin, recipe.psd)
+        reducer = resolve("reducer", recipe.reducer)
+        check_settings(regularizer, loss, self.C, recipe.margin, recipe.psd, reducer)
         if self.solver != "auto":
             resolve("solver", self.solver).validate()
         if isinstance(recipe.bounds, Part):
@@ -279,7 +292,7 @@ def _fingerprint(task: Task) -> bytes:
 
 @parameters
 class MetricLearner(Method):
-    """Compose a metric learner: minimise ``r(M) + C Σ w loss(score, target)`` over constraints.
+    """Compose a metric learner: minimise ``r(M) + C R(losses)`` over constraints.
 
     Parameters
     ----------
@@ -292,6 +305,10 @@ class MetricLearner(Method):
     bounds : (float, float) or callable, optional
         For doublets: the squared distance that similar pairs should stay below and the one that
         dissimilar pairs should stay above, or a rule that gives each pair its own.
+    reducer : str or Reducer
+        R, which makes one number of the losses: their weighted sum, their mean, the largest, the
+        mean of the worst share, or a smooth maximum. All but the sum are as large as one loss, so
+        they need a larger ``C``.
 
     References
     ----------
@@ -305,6 +322,8 @@ class MetricLearner(Method):
     margin: float = 1.0
     psd: PSDMode = "constrain"
     bounds: tuple[float, float] | BoundRule | None = None
+    reducer: str | Reducer = "sum"
 
     def recipe(self) -> Recipe:
-        return Recipe(self.regularizer, self.loss, self.miner, self.psd, self.margin, self.bounds)
+        parts = self.regularizer, self.loss, self.miner
+        return Recipe(*parts, self.psd, self.margin, self.bounds, reducer=self.reducer)

@@ -4,20 +4,22 @@ For any multipliers α with ``Σ α h = 0`` and ``H = Σ α A``, weak duality gi
 
     optimum >= -r*(H) - Σ C w loss*(-α / (C w)).
 
-A solver's multipliers are only nearly feasible, so they are shrunk until they are exactly so.
+A reducer is first replaced by a tangent, which lies below it and is a weighted sum again. A
+solver's multipliers are only nearly feasible, so they are shrunk until they are exactly so.
 """
 
-import functools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from kcml_framework.model.balancing import balance_biases, balance_diagonal, shrink_towards_slopes
-from kcml_framework.model.part import checked
 from kcml_framework.model.problem import Problem
-from kcml_framework.model.regularizer import PSDMode, Regularizer, Sum
+from kcml_framework.model.reducer import ReducedLoss, Relaxation, Tangent
+from kcml_framework.model.regularizer import PSDMode
 from kcml_framework.model.solution import Answer, Solution, Stage
 from kcml_framework.model.space import FullSpace, Point
+from kcml_framework.model.splitting import dual_bound, on_diagonal
 from kcml_framework.support.arrays import positive_part, symmetric_part
 from kcml_framework.support.types import Matrix, Vector
 
@@ -36,72 +38,73 @@ class Bound(NamedTuple):
     value: float
     dual: Vector
     subgradient: Matrix | None = None
+    tangent: Tangent | None = None
 
 
 def lower_bound(
-    problem: Problem, dual: Vector, subgradient: Matrix | None = None, H: Matrix | None = None
+    problem: Problem,
+    dual: Vector,
+    subgradient: Matrix | None = None,
+    H: Matrix | None = None,
+    *,
+    M: Matrix | None = None,
+    tangent: Tangent | None = None,
 ) -> Bound | None:
     """Return the bound that these multipliers prove, or None if the parts give none.
 
-    Pass ``H`` if ``Σ α A`` is known already. ``subgradient`` belongs to the term that has a kink.
+    Pass ``H`` if ``Σ α A`` is known already. ``subgradient`` belongs to the term that has a kink,
+    or stacks those of several. A sum's smooth terms take their gradients at ``M``. A reducer needs
+    the ``tangent`` that the multipliers go with.
     """
-    regularizer = problem.regularizer
-    if not (problem.convex and problem.loss.offers("conjugate")):
+    if not (problem.convex and problem.summed.has_conjugate):
         return None
-    parts = None if regularizer.offers("dual_bound") else kinked_and_smooth(regularizer)
-    if subgradient is None and (parts or regularizer.ignores_diagonal()):
+    if problem.splitting:
+        at = problem.space.identity() if M is None else M
+        subgradient = (
+            problem.splitting.shares(at, subgradient) if problem.splitting.usable else None
+        )
+    if subgradient is None and (problem.splitting or problem.regularizer.ignores_diagonal()):
         return None
-    if not (parts or regularizer.offers("dual_bound")):
+    relaxed = Relaxation(problem.summed, 0.0, slice(None), dual, None)
+    if isinstance(problem.summed, ReducedLoss):
+        if tangent is None:
+            return None
+        relaxed, H = problem.summed.relaxed(tangent, dual), None
+    summed, constant, chosen, dual, tangent = relaxed
+    bounds = []
+    for factor, conjugate, feasible, shares in _regularizer_bounds(problem, dual, subgradient, H):
+        losses = summed.conjugate(feasible[chosen] * (factor * _INSIDE))
+        value = problem.offset - conjugate - losses + constant
+        bounds.append(Bound(value, factor * feasible, None if shares is None else factor * shares))
+    best = max(bounds, key=lambda bound: bound.value, default=None)
+    # An infinite conjugate that no part wrote down may stay so at the optimum.
+    exact = problem.loss.offers("conjugate") and not problem.reducer
+    if best is None or not (exact or np.isfinite(best.value)):
         return None
+    return best._replace(tangent=tangent)
+
+
+def _regularizer_bounds(
+    problem: Problem, dual: Vector, subgradient: Matrix | None, H: Matrix | None
+) -> Iterator[tuple[float, float, Vector, Matrix | None]]:
+    """Yield a factor, the regularizer's conjugate, and the multipliers and subgradient to scale."""
     if problem.operator.n_biases:
         dual, H = balance_biases(problem, dual), None
     H = problem.operator.adjoint(dual) if H is None else H
     linear = problem.quadratic is not None and not problem.quadratic.curvature
     if linear and H.ndim == 1 and not (problem.operator.n_biases or problem.over_lists):
         dual, H = shrink_towards_slopes(problem, dual, H)
-    if parts:
+    if problem.splitting:
         assert subgradient is not None
-        bound, subgradient = _shared_bound(problem, *parts, H, subgradient)
-    else:
-        if subgradient is not None:
-            dual, H = _towards_subgradient(problem, dual, H, subgradient)
-            subgradient = H
-        bound = _dual_bound(regularizer, H, "constrain" if problem.constrained else "project")
-    if bound is None:
-        return None
-    factor, conjugate = bound
-    value = problem.offset - conjugate - problem.summed.conjugate(dual * (factor * _INSIDE))
-    return Bound(value, factor * dual, None if subgradient is None else factor * subgradient)
-
-
-def kinked_and_smooth(regularizer: Regularizer) -> tuple[Regularizer, Regularizer] | None:
-    """Split a sum into its one kinked term and the rest, if each of the two gives a bound."""
-    kinked = [term for term in regularizer.terms() if not term.offers("gradient")]
-    smooth = [term for term in regularizer.terms() if term.offers("gradient")]
-    if len(kinked) != 1 or not smooth:
-        return None
-    parts = kinked[0], functools.reduce(Sum, smooth)
-    return parts if all(part.offers("dual_bound") for part in parts) else None
-
-
-def _dual_bound(part: Regularizer, H: Matrix, psd: PSDMode) -> tuple[float, float] | None:
-    bound = part.dual_bound(H, psd)
-    if bound is None:
-        return None
-    factor, conjugate = checked(part, "dual_bound", bound, (2,))
-    return float(factor), float(conjugate)
-
-
-def _shared_bound(
-    problem: Problem, kinked: Regularizer, smooth: Regularizer, H: Matrix, share: Matrix
-) -> tuple[tuple[float, float] | None, Matrix]:
-    """Give the kinked term its share of H and the others the rest; their conjugates then add."""
-    share = share - _on_diagonal(share) if kinked.ignores_diagonal() else share
-    share = share * (_dual_bound(kinked, share, "project") or (0.0,))[0]
+        for factor, conjugate, shares in problem.splitting.bounds(H, subgradient):
+            yield factor, conjugate, dual, shares
+        return
+    if subgradient is not None:
+        dual, H = _towards_subgradient(problem, dual, H, subgradient.reshape(H.shape))
+        subgradient = H
     psd: PSDMode = "constrain" if problem.constrained else "project"
-    rest = _dual_bound(smooth, H - symmetric_part(share), psd)
-    own = rest and _dual_bound(kinked, rest[0] * share, "project")
-    return (rest[0], rest[1] + own[1]) if rest and own else None, share
+    if bound := dual_bound(problem.regularizer, H, psd):
+        yield *bound, dual, subgradient
 
 
 def _towards_subgradient(
@@ -118,11 +121,7 @@ def _towards_subgradient(
     if balanced is None:
         return 0 * dual, 0 * H
     above = problem.operator.adjoint(balanced) + room
-    return balanced, above - _on_diagonal(above)
-
-
-def _on_diagonal(M: Matrix) -> Matrix:
-    return M if M.ndim == 1 else np.diag(np.diag(M))
+    return balanced, above - on_diagonal(above)
 
 
 def gap_divisor(problem: Problem, objective: float) -> float:
@@ -146,8 +145,8 @@ def relative_gap(problem: Problem, objective: float, bound: float) -> float:
     if bound - objective > _CONTRADICTION * max(abs(objective), problem.least_size):
         raise ValueError(
             f"The dual bound {bound:.6g} is above the objective {objective:.6g}, so "
-            f"{problem.regularizer!r}.dual_bound or {problem.loss!r}.conjugate is wrong. "
-            "Check them with kcml_framework.testing."
+            f"{problem.regularizer!r}.dual_bound or {problem.loss!r}.conjugate is wrong, or a part "
+            "is not convex and does not say so. Check them with kcml_framework.testing."
         )
     return max(objective - bound, 0.0) / gap_divisor(problem, objective)
 
@@ -165,10 +164,15 @@ def certify(problem: Problem, answer: Answer, solver: str, tol: float) -> Soluti
     else:
         M = space.projected(M) if problem.constrained else M
         scores = operator.scores(M, bias)
+    if (inside := problem.feasible(M)) is not M:
+        M, scores = inside, operator.scores(inside, bias)
     objective = problem.objective(M, scores=scores)
     dual = problem.multipliers(scores) if answer.dual is None else answer.dual
     dual = _finite(who, "multipliers", dual, scores.shape)
-    bound = lower_bound(problem, dual, answer.subgradient)
+    tangent = answer.tangent
+    if tangent is None and isinstance(problem.summed, ReducedLoss) and np.isfinite(objective):
+        tangent = problem.summed.tangent(problem.summed.losses(scores))
+    bound = lower_bound(problem, dual, answer.subgradient, M=M, tangent=tangent)
     gap = None if bound is None else relative_gap(problem, objective, bound.value)
     n_iter = max(answer.n_iter, 1)
     own = Stage(solver, n_iter - sum(stage.n_iter for stage in answer.relief))

@@ -15,7 +15,7 @@ from kcml_framework.model.constraint_checks import (
     check_range,
     check_row_numbers,
 )
-from kcml_framework.model.space import Point
+from kcml_framework.model.space import DiagonalSpace, Point
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import Note
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
@@ -227,6 +227,15 @@ class Unlisted(ABC):
     def find_at(self, X: Matrix, point: Point, margin: float, size: int, seed: int) -> Constraints:
         """List the constraints that matter at this M, or a weighted sample of about ``size``."""
 
+    def total_weight(self, X: Matrix) -> float:
+        """Return the summed weight of all the constraints. Override it to count without listing."""
+        point = Point(DiagonalSpace(X.shape[1]), np.ones(X.shape[1]))
+        return sum(float(each.weights.sum()) for each in self.pieces(X, point, np.inf, len(X)))
+
+    def pieces(self, X: Matrix, point: Point, margin: float, size: int) -> Iterator[Constraints]:
+        """Yield the constraints that matter at this M, in one or more pieces."""
+        yield self.find_at(X, point, margin, size, 0)
+
     def merged(self, X: Matrix) -> "Unlisted":
         """Return the same constraints, but listing equal ones once, as :class:`CountedTriplets`."""
         return self
@@ -281,3 +290,10 @@ def labelled_pairs(constraints: Constraints) -> tuple[Indices, Mask, Vector]:
     pairs, signs = constraints.terms()
     weights = np.broadcast_to(constraints.weights[:, None], signs.shape)
     return pairs.reshape(-1, 2), signs.ravel() < 0, weights.ravel()
+
+
+def total_weight(constraints: Constraints | Unlisted, X: Matrix) -> float:
+    """Return the summed weight of all the constraints, listed or not."""
+    if isinstance(constraints, Unlisted):
+        return constraints.total_weight(X)
+    return float(constraints.weights.sum())

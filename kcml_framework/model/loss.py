@@ -7,7 +7,8 @@ import numpy as np
 
 from kcml_framework.model.constraints import Constraints, Triplets, Unlisted
 from kcml_framework.model.lists import LazyLists, Lists
-from kcml_framework.model.part import Part, UnsupportedError, optional
+from kcml_framework.model.part import Part, UnsupportedError, checked, optional
+from kcml_framework.model.scalar import Elementwise, has_jump, probes
 from kcml_framework.support.types import Matrix, Vector
 
 
@@ -22,10 +23,10 @@ class Box(NamedTuple):
 
 
 class Loss(Part, ABC):
-    """A convex penalty on a score that falls short of its target.
+    """A penalty on a score that falls short of its target.
 
-    Every method works elementwise on arrays of shape (N,). Only :meth:`value` and
-    :meth:`derivative` are needed; each further one opens more solvers.
+    Every method works elementwise on arrays of shape (N,). :meth:`value` and :meth:`derivative` are
+    enough for a proven gap. Each further method makes a fit faster, or allows more solvers.
     """
 
     #: If False, a fit finds a local minimum, proves nothing, and says so.
@@ -51,7 +52,10 @@ class Loss(Part, ABC):
 
     @optional
     def conjugate(self, slopes: Vector, targets: Vector) -> Vector:
-        """Return the maximum over s of ``slope * s - value(s)``. It makes a proven gap possible."""
+        """Return the maximum over s of ``slope * s - value(s)``.
+
+        Without it the core finds that by bisection, which is slower. A list loss then has no gap.
+        """
         raise NotImplementedError
 
     @optional
@@ -65,6 +69,11 @@ class Loss(Part, ABC):
 
         If it has variables of its own, return a pair: the expression and a list of constraints.
         """
+        raise NotImplementedError
+
+    @optional
+    def convex_relative(self) -> "Loss":
+        """If this loss is not convex, return a convex one whose solution is a good start."""
         raise NotImplementedError
 
     def refusal(self, constraints: Constraints | Unlisted) -> str | None:
@@ -140,3 +149,23 @@ class ListLoss(Loss):
 
     def vanishes(self) -> bool:
         return False
+
+
+def derivative_probe(loss: Loss, targets: Vector) -> tuple[Elementwise, Vector]:
+    """Return the derivative at one typical target, and scores in the domain to probe it at."""
+    target = float(targets[np.argmax(np.abs(targets))])
+
+    def call(scores: Vector, method: str = "derivative") -> Vector:
+        with np.errstate(all="ignore"):
+            result = getattr(loss, method)(scores, np.full(len(scores), target))
+        return checked(loss, method, result, scores.shape)
+
+    scores = probes(target)
+    return call, scores[np.isfinite(call(scores, "value"))]
+
+
+def has_kink(loss: Loss, targets: Vector) -> bool:
+    """Say whether the loss's derivative jumps up anywhere."""
+    derivative, scores = derivative_probe(loss, targets)
+    with np.errstate(all="ignore"):
+        return has_jump(derivative, scores[:-1], scores[1:])

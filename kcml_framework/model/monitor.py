@@ -8,6 +8,7 @@ import numpy as np
 
 from kcml_framework.model.certificate import Bound, gap_divisor, lower_bound, relative_gap
 from kcml_framework.model.problem import Problem
+from kcml_framework.model.reducer import Tangent
 from kcml_framework.model.solution import Answer, Stage, Step
 from kcml_framework.support.messages import Note
 from kcml_framework.support.progress import advance, log
@@ -66,7 +67,9 @@ class Monitor:
         problem, identity = self.problem, self.problem.space.identity()
         # A pull towards the identity is zero there, so its size shows only at another multiple.
         penalties = (problem.penalty(problem.space.scaled(identity, k)) for k in (1, 2))
-        return -_UNBOUNDED * (problem.reference + max(map(abs, penalties)))
+        return -_UNBOUNDED * (
+            problem.reference + max([0.0, *filter(np.isfinite, map(abs, penalties))])
+        )
 
     @property
     def gap(self) -> float | None:
@@ -106,13 +109,14 @@ class Monitor:
         *,
         H: Matrix | None = None,
         subgradient: Matrix | None = None,
+        tangent: Tangent | None = None,
     ) -> tuple[float, float | None]:
         """Score a point and its multipliers; return its objective and the bound that they prove.
 
         Pass the ``scores`` at M, and ``H = Σ α A``, if they are known already.
         """
-        objective = self.offer(M, bias, dual, scores)
-        bound = lower_bound(self.problem, dual, subgradient, H)
+        objective = self.offer(M, bias, dual, scores, tangent)
+        bound = lower_bound(self.problem, dual, subgradient, H, M=M, tangent=tangent)
         if bound is not None and (self.bound is None or bound.value > self.bound.value):
             self.bound = bound
         self._record(self.objective, self.gap, self.gap)
@@ -130,13 +134,26 @@ class Monitor:
         proof = "" if gap is None else f", gap {'about ' if proven is None else ''}{gap:.2g}"
         log(f"iteration {self.n_iter}: objective {objective:.8g}{proof}", detail=2)
 
-    def offer(self, M: Matrix, bias: Vector, dual: Vector, scores: Vector | None = None) -> float:
-        """Keep the point if it is the best so far, and return its objective."""
+    def offer(
+        self,
+        M: Matrix,
+        bias: Vector,
+        dual: Vector,
+        scores: Vector | None = None,
+        tangent: Tangent | None = None,
+    ) -> float:
+        """Keep the point if it is the best so far, and return its objective.
+
+        A point outside a set that M must lie in is first moved inside.
+        """
         objective = self.problem.objective(M, bias, scores)
+        if objective == np.inf and (inside := self.problem.feasible(M)) is not M:
+            M, objective = inside, self.problem.objective(inside, bias)
         if objective < 0 and objective < self.floor:
             raise UnboundedError.of(self.problem)
         if objective <= self.objective:
-            self.objective, self._best = objective, Answer(M.copy(), bias.copy(), dual.copy())
+            self.objective = objective
+            self._best = Answer(M.copy(), bias.copy(), dual.copy(), tangent=tangent)
         return objective
 
     def hand_over(self, solver: str) -> None:
@@ -147,9 +164,9 @@ class Monitor:
 
     def answer(self) -> Answer:
         """Return the best point, with the multipliers that proved the best bound."""
-        bound, best = self.bound, self._best
+        best = self._best
+        proof = self.bound or best
         counts = np.diff([*(start for _, start in self._handovers), self.n_iter]).tolist()
-        dual, subgradient = (best.dual, None) if bound is None else (bound.dual, bound.subgradient)
         relief = tuple(map(Stage, (name for name, _ in self._handovers), counts))
         progress = self.stationary, self.n_iter, tuple(self._history), relief
-        return Answer(best.M, best.bias, dual, subgradient, *progress)
+        return Answer(best.M, best.bias, proof.dual, proof.subgradient, *progress, proof.tangent)

@@ -63,3 +63,8 @@ def checked(part: object, method: str, result: ArrayLike, shape: tuple[int, ...]
             "infinity outside its domain."
         )
     return values
+
+
+def with_constraints(given: Any) -> tuple[Any, list[Any]]:
+    """Return what a part's ``expression`` gave as a cvxpy expression and a list of constraints."""
+    return (given[0], list(given[1])) if isinstance(given, tuple) else (given, [])

@@ -1,4 +1,4 @@
-"""The one model: minimise ``r(M) + C Σ w_k loss(s_k, t_k)``, for M in a space."""
+"""The one model: minimise ``r(M) + C R(losses)`` for M in a space. R is usually ``Σ w loss``."""
 
 import copy
 from collections.abc import Callable
@@ -8,18 +8,27 @@ from typing import Protocol
 import numpy as np
 
 from kcml_framework.model.backends import Backend, backend_for, host
-from kcml_framework.model.constraints import BYTES_PER_CONSTRAINT, Constraints, Unlisted
+from kcml_framework.model.constraints import (
+    BYTES_PER_CONSTRAINT,
+    Constraints,
+    Unlisted,
+    total_weight,
+)
+from kcml_framework.model.feasible import feasible_point
 from kcml_framework.model.lists import BYTES_PER_CANDIDATE, LazyLists
 from kcml_framework.model.loss import ListLoss, Loss
 from kcml_framework.model.operator import operator_of
-from kcml_framework.model.part import checked
+from kcml_framework.model.part import Part, UnsupportedError, checked
 from kcml_framework.model.quadratic import Quadratic
+from kcml_framework.model.reducer import ReducedLoss, Reducer
 from kcml_framework.model.regularizer import Binding, PSDMode, Regularizer
 from kcml_framework.model.restriction import bound_in
 from kcml_framework.model.space import FullSpace, Point, Space
+from kcml_framework.model.splitting import Splitting
 from kcml_framework.model.summed import SummedLoss
 from kcml_framework.support.checks import check_choice, check_number
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.messages import Note
 from kcml_framework.support.types import Matrix, Vector
 
 # The size of a typical distance is needed only roughly.
@@ -57,6 +66,8 @@ class Problem:
         Where M lives; by default, among all symmetric matrices.
     backend : Backend, optional
         Where the products run.
+    reducer : Reducer, optional
+        What makes one number of the losses; by default, their weighted sum.
     """
 
     #: The latest :class:`Monitor` of this problem, through which an error names its iteration.
@@ -76,8 +87,9 @@ class Problem:
         offset: float = 0.0,
         space: Space | None = None,
         backend: Backend | None = None,
+        reducer: Reducer | None = None,
     ) -> None:
-        check_settings(regularizer, loss, C, margin, psd)
+        check_settings(regularizer, loss, C, margin, psd, reducer)
         self.n_features: int = np.shape(X)[1]
         self.space, self.backend = space or FullSpace(self.n_features), backend_for(backend)
         self.X = self.space.rows(X)
@@ -87,14 +99,21 @@ class Problem:
         as_given, constraints = constraints, loss.arranged(constraints)
         listed = constraints.whole() if isinstance(constraints, LazyLists) else constraints
         self.lazy = constraints if isinstance(constraints, Unlisted) else None
+        if reducer and reducer.offers("factor"):
+            self.C, reducer = C * reducer.factor(constraints, self.X), None
+        #: The reducer, unless it is a multiple of the sum. That multiple is then part of ``C``.
+        self.reducer = reducer
+        # Constraints that are not listed count in a reducer too, with a loss of zero.
+        counted = reducer and self.lazy and loss.vanishes()
+        self._total_weight = total_weight(constraints, self.X) if counted else 0.0
         if isinstance(listed, Constraints):
             self.lazy = None
             self._list(listed)
         if isinstance(as_given, Constraints):
             same = as_given is constraints
             as_given = self.constraints if same else as_given[as_given.weights > 0]
-        data = Binding(self.X, as_given, convert, self.backend)
-        self.regularizer = bound_in(self.space, regularizer, data)
+        self._data, self._unbound = Binding(self.X, as_given, convert, self.backend), regularizer
+        self.regularizer = bound_in(self.space, regularizer, self._data)
 
     def restricted(self, constraints: Constraints) -> "Problem":
         """Return the same problem over other constraints, with the regularizer as it is."""
@@ -110,6 +129,20 @@ class Problem:
         problem = copy.copy(self)
         problem.offset += constant
         problem._given_offset += constant
+        return problem
+
+    def convex_relative(self) -> "Problem":
+        """Return the problem with each part that is not convex replaced by its convex relative."""
+        problem = copy.copy(self)
+        for name in ("reference", "least_size", "quadratic", "splitting"):
+            vars(problem).pop(name, None)
+        if not self.regularizer.convex:
+            problem._unbound = self._unbound.convex_relative()
+            problem.regularizer = bound_in(self.space, problem._unbound, self._data)
+        if not self.loss.convex:
+            problem.loss = self.loss.convex_relative()
+            if self.lazy is None:
+                problem._list(self.constraints)
         return problem
 
     def sample(self) -> "Problem":
@@ -135,12 +168,23 @@ class Problem:
     @property
     def convex(self) -> bool:
         """Whether every local minimum is the optimum."""
-        return self.space.linear and self.loss.convex
+        return self.space.linear and not self.nonconvex_parts
+
+    @property
+    def nonconvex_parts(self) -> list[Part]:
+        """The loss and the regularizer, or those of the two that are not convex."""
+        return [part for part in (self.loss, self._unbound) if not part.convex]
+
+    @property
+    def has_convex_relative(self) -> bool:
+        """Whether some part is not convex, and each such part names a convex one to start from."""
+        parts = self.nonconvex_parts
+        return bool(parts) and all(part.offers("convex_relative") for part in parts)
 
     @property
     def nonconvex(self) -> bool:
-        """Whether the objective would not be convex even in M itself, whatever its rank."""
-        return not (self.loss.convex and self.space.quadratic)
+        """Whether the losses are not convex in M, with no convex start. Long steps then overfit."""
+        return not (self.space.quadratic and (self.loss.convex or self.has_convex_relative))
 
     rugged = nonconvex
 
@@ -154,6 +198,22 @@ class Problem:
         """The regularizer as Frobenius and linear terms, if it is made of them."""
         offered = self.regularizer.offers("quadratic")
         return self.regularizer.quadratic(self.n_features) if offered else None
+
+    @cached_property
+    def splitting(self) -> Splitting | None:
+        """The regularizer's terms, if its dual bound must be put together from theirs."""
+        regularizer = self.regularizer
+        if regularizer.offers("dual_bound") and not regularizer.is_set():
+            return None
+        return Splitting(
+            regularizer, self.n_features, "constrain" if self.constrained else "project"
+        )
+
+    def feasible(self, M: Matrix) -> Matrix:
+        """Return M or, if it lies outside a set of the regularizer's, a point near it inside."""
+        terms = [term for term in self.regularizer.terms() if not term.offers("gradient")]
+        terms = [term for term in terms if term.offers("prox")]
+        return feasible_point(terms, self.space, M, self.constrained)
 
     @cached_property
     def reference(self) -> float:
@@ -184,11 +244,11 @@ class Problem:
         return float(checked(self.regularizer, "value", self.regularizer.value(M), ()))
 
     def total_loss(self, scores: Vector) -> float:
-        """Return ``C Σ w_k loss(s_k, t_k)``."""
+        """Return ``C R(losses)``."""
         return self.summed.value(scores)
 
     def multipliers(self, scores: Vector) -> Vector:
-        """Return ``α_k = -C w_k loss'(s_k)``, the dual variable of each constraint."""
+        """Return α, minus the derivative of the total loss in each score."""
         return self.summed.multipliers(scores)
 
     def _list(self, constraints: Constraints) -> None:
@@ -205,6 +265,11 @@ class Problem:
         self.costs = self.C * constraints.weights
         self.offset = self._given_offset + self.C * self.loss.constant(constraints)
         self.summed = SummedLoss(self.loss, self.targets, self.costs, self.shifts)
+        if self.reducer:
+            unlisted = self._total_weight - constraints.weights.sum()
+            weights = np.append(constraints.weights, [unlisted] if unlisted > 0 else [])
+            self.summed = ReducedLoss.of(self.summed, self.reducer, self.C, weights)
+            self.costs = self.summed.costs
         self._drop_infinite()
 
     @property
@@ -226,13 +291,30 @@ class Problem:
             self._n_dropped = int(infinite.sum())
 
 
-def check_settings(regularizer: Regularizer, loss: Loss, C: float, margin: float, psd: str) -> None:
-    """Refuse a bad value, or a regularizer that no solver could use."""
+def check_settings(
+    regularizer: Regularizer,
+    loss: Loss,
+    C: float,
+    margin: float,
+    psd: str,
+    reducer: Reducer | None = None,
+) -> None:
+    """Refuse a bad value, parts that do not go together, or a regularizer that nothing solves."""
     check_number("C", C)
     check_number("margin", margin, zero=True)
     check_choice("psd", psd, ("constrain", "project"))
-    loss.validate()
-    regularizer.validate()
+    for part in filter(None, (loss, regularizer, reducer)):
+        part.validate()
+    if reducer and isinstance(loss, ListLoss) and not reducer.offers("factor"):
+        raise UnsupportedError(
+            f"{reducer!r} needs a loss on single scores, and {loss!r} sees whole lists. "
+            "Reduce those by their sum or their mean."
+        )
     for term in regularizer.terms():
         if not any(map(term.offers, ("gradient", "prox", "expression"))):
             raise ValueError(f"{term!r} cannot be optimised: give it a gradient or a prox method.")
+        if term.is_set() and psd != "constrain":
+            template = (
+                'Projecting M after the fit could move it out of {!r}. Use {psd:"constrain"}.'
+            )
+            raise UnsupportedError(Note(template, term))

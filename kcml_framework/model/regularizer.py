@@ -1,15 +1,17 @@
-"""The interface of a regularizer, and sums of regularizers."""
+"""The interface of a regularizer, and sums and multiples of regularizers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, TypeAlias
+from numbers import Real
+from typing import Any, ClassVar, Literal, TypeAlias, cast
 
 from kcml_framework.model.backends import Backend, backend_for
 from kcml_framework.model.constraints import Constraints, Unlisted
-from kcml_framework.model.part import Part, optional
+from kcml_framework.model.part import Part, optional, with_constraints
 from kcml_framework.model.quadratic import Quadratic
 from kcml_framework.model.space import Space
+from kcml_framework.support.checks import check_number
 from kcml_framework.support.types import Matrix
 
 PSDMode: TypeAlias = Literal["constrain", "project"]
@@ -27,12 +29,14 @@ class Binding:
 
 
 class Regularizer(Part, ABC):
-    """A convex penalty on the symmetric d × d matrix M. Regularizers add with ``+``.
+    """A penalty on the symmetric d × d matrix M. They add with ``+``, and scale as ``0.5 * r``.
 
     It needs :meth:`value`, and :meth:`gradient` or :meth:`prox`; each further method allows more
     solvers.
     """
 
+    #: If False, a fit finds a local minimum, proves nothing, and says so.
+    convex: ClassVar[bool] = True
     #: What to tell a user whose problem, with this regularizer, turns out to have no minimum.
     remedy: ClassVar[str] = "Add a term that grows with the square of M to the regularizer."
 
@@ -70,7 +74,15 @@ class Regularizer(Part, ABC):
 
     @optional
     def expression(self, M: Any) -> Any:
-        """Return :meth:`value` as a cvxpy expression of M."""
+        """Return :meth:`value` as a cvxpy expression of M.
+
+        If it needs constraints, return a pair: the expression and a list of them.
+        """
+        raise NotImplementedError
+
+    @optional
+    def convex_relative(self) -> "Regularizer":
+        """If this penalty is not convex, return a convex one whose solution is a good start."""
         raise NotImplementedError
 
     def bind(self, data: Binding) -> "Regularizer":
@@ -102,12 +114,24 @@ class Regularizer(Part, ABC):
         """Say whether M's diagonal is free of cost. ``dual_bound`` is then given an H with none."""
         return False
 
+    def is_set(self) -> bool:
+        """Say whether the penalty is zero wherever it is finite, as in a :class:`FeasibleSet`."""
+        return False
+
     def terms(self) -> list["Regularizer"]:
         """Return the terms of a sum, or just this regularizer."""
         return [self]
 
     def __add__(self, other: "Regularizer") -> "Sum":
         return Sum(self, other) if isinstance(other, Regularizer) else NotImplemented
+
+    def __mul__(self, factor: float) -> "Regularizer":
+        if not isinstance(cast(object, factor), Real):
+            return NotImplemented
+        return Scaled(factor, self)
+
+    def __rmul__(self, factor: float) -> "Regularizer":
+        return self.__mul__(factor)
 
 
 class QuadraticRegularizer(Regularizer):
@@ -141,9 +165,14 @@ class Sum(Regularizer):
     def remedy(self) -> str:  # type: ignore[override]
         return self.left.remedy
 
+    @property
+    def convex(self) -> bool:  # type: ignore[override]
+        return self.left.convex and self.right.convex
+
     def offers(self, capability: str) -> bool:
         asked = "quadratic" if capability == "dual_bound" else capability
-        return super().offers(capability) and all(term.offers(asked) for term in self.terms())
+        terms = [term for term in self.terms() if asked != "convex_relative" or not term.convex]
+        return super().offers(capability) and all(term.offers(asked) for term in terms)
 
     def validate(self) -> None:
         self.left.validate()
@@ -162,7 +191,16 @@ class Sum(Regularizer):
         return self.quadratic(len(H)).dual_bound(H, psd == "constrain")
 
     def expression(self, M: Any) -> Any:
-        return self.left.expression(M) + self.right.expression(M)
+        left, right = (with_constraints(side.expression(M)) for side in (self.left, self.right))
+        total, constraints = left[0] + right[0], left[1] + right[1]
+        return (total, constraints) if constraints else total
+
+    def convex_relative(self) -> "Sum":
+        sides = self.left, self.right
+        return Sum(*(side if side.convex else side.convex_relative() for side in sides))
+
+    def __mul__(self, factor: float) -> Regularizer:
+        return self.left * factor + self.right * factor
 
     def bind(self, data: Binding) -> "Sum":
         return Sum(self.left.bind(data), self.right.bind(data))
@@ -179,3 +217,69 @@ class Sum(Regularizer):
 
     def __repr__(self, *limits: object, **named_limits: object) -> str:
         return f"{self.left!r} + {self.right!r}"
+
+
+class Scaled(Regularizer):
+    """``factor * regularizer``, for a factor above zero."""
+
+    def __init__(self, factor: float, regularizer: Regularizer) -> None:
+        self.factor = factor
+        self.regularizer = regularizer
+
+    @property
+    def convex(self) -> bool:  # type: ignore[override]
+        return self.regularizer.convex
+
+    @property
+    def remedy(self) -> str:  # type: ignore[override]
+        return self.regularizer.remedy
+
+    def offers(self, capability: str) -> bool:
+        return super().offers(capability) and self.regularizer.offers(capability)
+
+    def validate(self) -> None:
+        check_number("The factor of a regularizer", self.factor)
+        self.regularizer.validate()
+
+    def value(self, M: Matrix) -> float:
+        return self.factor * self.regularizer.value(M)
+
+    def gradient(self, M: Matrix) -> Matrix:
+        return self.factor * self.regularizer.gradient(M)
+
+    def prox(self, M: Matrix, step: float) -> Matrix:
+        return self.regularizer.prox(M, self.factor * step)
+
+    def quadratic(self, n_features: int) -> Quadratic:
+        form, k = self.regularizer.quadratic(n_features), self.factor
+        return Quadratic(k * form.curvature, form.centre, k * form.linear, k * form.constant)
+
+    def dual_bound(self, H: Matrix, psd: PSDMode) -> tuple[float, float] | None:
+        bound = self.regularizer.dual_bound(H / self.factor, psd)
+        return None if bound is None else (bound[0], self.factor * bound[1])
+
+    def expression(self, M: Any) -> Any:
+        inner, constraints = with_constraints(self.regularizer.expression(M))
+        return (self.factor * inner, constraints) if constraints else self.factor * inner
+
+    def convex_relative(self) -> Regularizer:
+        return self.regularizer.convex_relative() * self.factor
+
+    def bind(self, data: Binding) -> Regularizer:
+        return self.regularizer.bind(data) * self.factor
+
+    def outside_span(self, multiple: float) -> float | None:
+        inner = self.regularizer.outside_span(multiple)
+        return None if inner is None else self.factor * inner
+
+    def needs_positive_definite(self) -> bool:
+        return self.regularizer.needs_positive_definite()
+
+    def ignores_diagonal(self) -> bool:
+        return self.regularizer.ignores_diagonal()
+
+    def is_set(self) -> bool:
+        return self.regularizer.is_set()
+
+    def __repr__(self, *limits: object, **named_limits: object) -> str:
+        return f"{self.factor:g} * {self.regularizer!r}"

@@ -12,9 +12,11 @@ from kcml_framework.model.regularizer import (
     PSDMode,
     QuadraticRegularizer,
     Regularizer,
+    Scaled,
     Sum,
 )
 from kcml_framework.model.space import DiagonalSpace, FullSpace, Space
+from kcml_framework.model.spectral import SpectralRegularizer
 from kcml_framework.support.arrays import symmetric_part
 from kcml_framework.support.messages import Note
 from kcml_framework.support.types import Matrix, Vector
@@ -29,26 +31,35 @@ def bound_in(space: Space, regularizer: Regularizer, data: Binding) -> Regulariz
         return regularizer.bind(data)
     if isinstance(regularizer, Sum):
         return Sum(*(bound_in(space, side, data) for side in (regularizer.left, regularizer.right)))
+    if isinstance(regularizer, Scaled):
+        return bound_in(space, regularizer.regularizer, data) * regularizer.factor
     overridden = "restricted" in vars(type(regularizer)) and not isinstance(space, BasisSpace)
     if overridden and (own := regularizer.restricted(space, data)):
         return own
+    if isinstance(regularizer, SpectralRegularizer) and isinstance(space, DiagonalSpace):
+        return regularizer.bind(data)
     FullSpace(space.n_features).require_memory(f"{regularizer!r}, which needs all of M,")
     whole = regularizer.bind(data)
     if space.linear and not isinstance(space, DiagonalSpace):
         return _on_weights(space, whole)
     if not isinstance(space, DiagonalSpace):
+        if whole.is_set():
+            raise _needs_all_of_M(
+                "{!r} gives a projection of M, and none of a low-rank factor", whole
+            )
         if whole.needs_positive_definite():
-            raise UnsupportedError(
-                Note(
-                    "{!r} is infinite wherever M is singular, as it is at a low rank. Use "
-                    '{structure:"full"}, or another regularizer.',
-                    regularizer,
-                )
+            raise _needs_all_of_M(
+                "{!r} needs a positive definite M, and a low rank is singular", whole
             )
         return _OnFactor(whole)
     if whole.offers("quadratic"):
         return DiagonalQuadratic(regularizer, whole.quadratic(space.n_features).on_diagonal())
     return _OnDiagonal(whole, space.n_features)
+
+
+def _needs_all_of_M(reason: str, regularizer: Regularizer) -> UnsupportedError:
+    remedy = 'Use {structure:"full"}, or another regularizer.'
+    return UnsupportedError(Note(f"{reason}. {remedy}", regularizer))
 
 
 def _on_weights(space: Space, whole: Regularizer) -> Regularizer:
@@ -68,6 +79,13 @@ class Restricted(Regularizer):
     @property
     def remedy(self) -> str:  # type: ignore[override]
         return self.source.remedy
+
+    @property
+    def convex(self) -> bool:  # type: ignore[override]
+        return self.source.convex
+
+    def is_set(self) -> bool:
+        return self.source.is_set()
 
     def needs_positive_definite(self) -> bool:
         return self.source.needs_positive_definite()

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
+from kcml_framework.model.reducer import Tangent
 from kcml_framework.model.space import Point, point_of
 from kcml_framework.support.types import Matrix, Vector
 
@@ -35,7 +36,8 @@ class Answer:
     bias: Vector = field(default_factory=lambda: np.zeros(0))
     #: A multiplier α for each constraint. Without them the loss's derivative at M is used.
     dual: Vector | None = None
-    #: A subgradient of a regularizer that has only a prox. It tightens the gap.
+    #: A subgradient of a regularizer that has only a prox, or a stack of one for each such term. It
+    #: tightens the gap.
     subgradient: Matrix | None = None
     #: Whether the solver's own stopping test passed. It counts only where there is no gap.
     stationary: bool = False
@@ -43,6 +45,8 @@ class Answer:
     history: tuple[Step, ...] = ()
     #: The solvers that this one handed over to, in order. ``n_iter`` includes their iterations.
     relief: tuple[Stage, ...] = ()
+    #: Under a reducer, the tangent that ``dual`` goes with. Without it, that at M is used.
+    tangent: Tangent | None = None
 
 
 class _LazyMatrix:

@@ -18,9 +18,11 @@ class Solver(Part, ABC):
     structures: ClassVar[tuple[str, ...]] = ("full",)
     #: Whether it asks a space only for what every :class:`Space` gives, and so takes any.
     takes_any_space: ClassVar[bool] = False
-    #: Whether it can work with a loss over lists, and with one that is not convex.
+    #: Whether it can work with a loss over lists, and with a part that is not convex.
     takes_lists: ClassVar[bool] = False
     takes_non_convex: ClassVar[bool] = False
+    #: Whether it can work with a ``problem.reducer``. A sum or a mean is never given as one.
+    takes_reducers: ClassVar[bool] = False
 
     @abstractmethod
     def refusal(self, problem: Problem) -> str | None:
@@ -37,8 +39,11 @@ class Solver(Part, ABC):
             return Note("it needs {structure:{}}, and got {!r}", known, problem.space.structure)
         if problem.over_lists and not self.takes_lists:
             return f"it needs a loss on single scores, and {problem.loss!r} sees whole lists"
-        if not (problem.loss.convex or self.takes_non_convex):
-            return f"it needs a convex loss, and got {problem.loss!r}"
+        if problem.nonconvex_parts and not self.takes_non_convex:
+            kind = "regularizer" if problem.loss.convex else "loss"
+            return f"it needs a convex {kind}, and got {problem.nonconvex_parts[0]!r}"
+        if problem.reducer and not self.takes_reducers:
+            return f"it needs the sum or the mean of the losses, and got {problem.reducer!r}"
         return self.refusal(problem)
 
     def priority(self, problem: Problem) -> float | None:

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from kcml_framework.model.loss import ListLoss, Loss
+from kcml_framework.model.loss import ListLoss, Loss, derivative_probe
 from kcml_framework.model.part import checked
+from kcml_framework.model.scalar import conjugate_bound, is_rising
 from kcml_framework.support.arrays import blocks, namespace
 from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.types import Matrix, Vector
 
 # A list loss works through this many scores at a time, so that they stay in the cache.
 _SCORES_PER_TASK = 2**15
+# The error of a conjugate that is found by bisection falls fourfold with each halving.
+_HALVINGS = 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,20 +72,52 @@ class SummedLoss:
         """Return minus the sum's derivative in each score."""
         if isinstance(self.loss, ListLoss):
             return self(scores)[1]
-        with np.errstate(over="ignore"):
-            slopes = self.loss.derivative(scores, self.targets)
-        return -self.costs * self._checked("derivative", slopes, scores.shape)
+        return self.costs * self.forces(scores)
 
     def error(self, scores: Vector) -> float:
         """Return the sum's standard error, were the constraints a random draw."""
-        losses = self.loss.value(self._seen(scores, slice(None)), self.targets)
+        losses = self.losses(scores)
         return float(np.std(self.costs * losses) * np.sqrt(len(losses)))
 
     def conjugate(self, multipliers: Vector) -> float:
         """Return the sum's conjugate at minus these multipliers."""
         slopes = -(multipliers.reshape(self.targets.shape).T / self.costs).T
-        total = self._total("conjugate", self.loss.conjugate(slopes, self.targets), slice(None))
+        conjugate = self.loss.conjugate if self.loss.offers("conjugate") else self._by_bisection
+        total = self._total("conjugate", conjugate(slopes, self.targets), slice(None))
         return total + (0.0 if self.shifts is None else float(multipliers @ self.shifts.ravel()))
+
+    @cached_property
+    def has_conjugate(self) -> bool:
+        """Whether the loss gives its conjugate, or is seen to be convex so that it can be found."""
+        if self.loss.offers("conjugate") or isinstance(self.loss, ListLoss):
+            return self.loss.offers("conjugate")
+        derivative, scores = derivative_probe(self.loss, self.targets)
+        return is_rising(derivative(scores))
+
+    def losses(self, scores: Vector) -> Vector:
+        """Return each constraint's loss."""
+        with np.errstate(over="ignore"):
+            losses = self.loss.value(self._seen(scores, slice(None)), self.targets)
+        return self._checked("value", losses, self.costs.shape)
+
+    def forces(self, scores: Vector) -> Vector:
+        """Return minus the derivative of each loss on a single score."""
+        with np.errstate(over="ignore"):
+            return -self._checked(
+                "derivative", self.loss.derivative(scores, self.targets), scores.shape
+            )
+
+    def _by_bisection(self, slopes: Vector, targets: Vector) -> Vector:
+        # Most constraints share their slope with many others, such as the slope 0.
+        cases, places = np.unique(slopes + 1j * targets, return_inverse=True)
+        slopes, targets = cases.real.copy(), cases.imag.copy()
+        value, derivative = (
+            partial(_at_targets, method, targets)
+            for method in (self.loss.value, self.loss.derivative)
+        )
+        with np.errstate(all="ignore"):
+            inside = np.where(np.isfinite(value(targets)), targets, targets + 1 + np.abs(targets))
+        return conjugate_bound(value, derivative, slopes, inside, _HALVINGS)[places]
 
     @property
     def _on_host(self) -> bool:
@@ -111,3 +146,9 @@ def weighted_sum(weights: Vector, values: Vector) -> float:
     """Return their inner product, added up in float64 on any device."""
     xp = namespace(weights)
     return float(weights @ values if xp is np else xp.sum(weights * values, dtype=xp.float64))
+
+
+def _at_targets(
+    method: Callable[[Vector, Vector], Vector], targets: Vector, scores: Vector
+) -> Vector:
+    return method(scores, targets)

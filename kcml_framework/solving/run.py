@@ -51,7 +51,7 @@ class SolverRun:
     def whole(self, solution: Solution, **changes: Any) -> Solution:
         """Return the last round's solution, with the iterations and history of all rounds."""
         account = {"n_iter": self.n_iter, "history": tuple(self._history), "stages": self._stages}
-        return solution.but(**account, **changes)
+        return solution.but(**account | changes)
 
 
 def choose_solver(problem: Problem, wanted: str | Solver = "auto") -> Solver:

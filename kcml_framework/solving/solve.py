@@ -31,18 +31,40 @@ def solve(
     ``start`` is the solution of a similar problem, or any M over the same features.
     """
     with threads(), progress("Solving"):
-        first = _first_answer(problem, start)
+        _require_feasible(problem)
         run = SolverRun(solver)
-        if problem.lazy is None:
-            solution = run.solve(problem, first, tol, max_iter)[1]
-        else:
-            exact = problem.convex and isinstance(problem.lazy, LazyConstraints)
-            loop = solve_by_working_set if exact else solve_by_resampling
-            problem, solution = loop(problem, run, first, tol, max_iter)
+        if problem.has_convex_relative:
+            log("Solving the convex relative, for a start")
+            start = _solved(problem.convex_relative(), run, start, tol, max_iter)[1]
+            max_iter += run.n_iter
+        problem, solution = _solved(problem, run, start, tol, max_iter)
         solution = solution.but(n_inert=problem.n_inert)
         if solution.n_inert:
             log(f"{solution.n_inert:,} constraints have a score that no M can change")
         return _with_warnings(problem, solution, run.solver, tol, max_iter)
+
+
+def _solved(
+    problem: Problem, run: SolverRun, start: Solution | Point | None, tol: float, max_iter: int
+) -> tuple[Problem, Solution]:
+    """Return the problem over the constraints that were listed last, and the solution."""
+    first = _first_answer(problem, start)
+    if problem.lazy is None:
+        solution = run.solve(problem, first, tol, max_iter - run.n_iter)[1]
+        return problem, run.whole(solution, history=solution.history)
+    exact = problem.convex and isinstance(problem.lazy, LazyConstraints)
+    loop = solve_by_working_set if exact else solve_by_resampling
+    return loop(problem, run, first, tol, max_iter)
+
+
+def _require_feasible(problem: Problem) -> None:
+    sets = [term for term in problem.regularizer.terms() if term.is_set() and term.offers("prox")]
+    M = problem.feasible(problem.space.identity()) if sets else None
+    if M is not None and not all(np.isfinite(each.value(M)) for each in sets):
+        raise ValueError(
+            f"No PSD matrix of {problem.n_features} features was found that lies in "
+            f"{' and '.join(map(repr, sets))}. Widen the set, or leave one out."
+        )
 
 
 def _first_answer(problem: Problem, start: Solution | Point | None) -> Answer | None:
@@ -54,7 +76,10 @@ def _first_answer(problem: Problem, start: Solution | Point | None) -> Answer | 
         return Answer(M)
     operator = problem.operator
     if isinstance(start, Solution) and point.space == problem.space:
-        fits = start.dual is not None and len(start.dual) == operator.n_scores
+        # Under a reducer, multipliers mean nothing without their tangent.
+        fits = (
+            start.dual is not None and len(start.dual) == operator.n_scores and not problem.reducer
+        )
         return Answer(M, np.resize(start.bias, operator.n_biases), start.dual if fits else None)
     if not operator.n_biases:
         return Answer(M)

@@ -62,16 +62,17 @@ def solve_by_working_set(
     for number in count():
         growth, exhausted = _GROWTH ** min(number, _GROWING_ROUNDS), run.n_iter >= max_iter
         found, M = search.find(answer.M, size, number, needed=working is None)
-        complete, dual = is_complete(found), None
+        complete = is_complete(found)
         if exhausted and not complete:
             current = problem.restricted(working or CountedTriplets.of(found))
-            answer = replace(answer, M=M, dual=answer.dual if working else None)
+            answer = _carried(answer, M, np.arange(len(working)) if working else None)
             return current, _unfinished(current, run, answer, search.objective(M, size), tol)
+        places = None
         if complete or working is not None:
             n_merges += 1
-            working, dual = _merge(working, answer.dual, found, n_merges <= _PRUNING_ROUNDS)
+            working, places = _merge(working, answer.dual, found, n_merges <= _PRUNING_ROUNDS)
         current = problem.restricted(found if working is None else working)
-        answer = replace(answer, M=M, dual=dual)
+        answer = _carried(answer, M, places)
         budget = int(_FIRST_ITERATIONS * growth)
         budget = min(budget, _SAMPLE_ITERATIONS) if n_merges <= 1 else budget
         violated, last = float(found.weights.sum()), violated
@@ -149,21 +150,39 @@ class Search:
         assert isinstance(lazy, LazyConstraints)
         pieces = lazy.pieces(problem.X, Point(problem.space, M), self._margin, size)
         parts = (problem.restricted(piece) for piece in pieces if len(piece))
-        losses = (part.total_loss(part.operator.scores(M)) for part in parts)
-        return problem.penalty(M) + problem.offset + sum(losses)
+        scored = ((part, part.operator.scores(M)) for part in parts)
+        if problem.reducer is None:
+            total = sum(part.total_loss(scores) for part, scores in scored)
+        else:
+            listed = [
+                (part.summed.losses(scores), part.constraints.weights) for part, scores in scored
+            ]
+            losses, weights = map(np.concatenate, zip(*listed, strict=True))
+            if (unlisted := lazy.total_weight(problem.X) - weights.sum()) > 0:
+                losses, weights = np.append(losses, 0.0), np.append(weights, unlisted)
+            total = problem.C * problem.reducer.value(losses, weights)
+        return problem.penalty(M) + problem.offset + total
 
 
 def _merge(
     working: Triplets | None, dual: Vector | None, found: Triplets, prune: bool
-) -> tuple[Triplets, Vector | None]:
-    """Add the triplets found to the working set, and carry its multipliers over."""
+) -> tuple[Triplets, Indices | None]:
+    """Add the triplets found to the working set. Return it, and each one's old place or -1."""
     found = CountedTriplets.of(found)
     if working is None or dual is None:
         return found, None
-    kept = dual != 0 if prune and len(found) else slice(None)
+    kept = np.flatnonzero(dual) if prune and len(found) else np.arange(len(dual))
     both = working[kept].joined(found)
     _, first = np.unique(triplet_keys(both.indices), return_index=True)
-    return both[first], np.append(dual[kept], np.zeros(len(found)))[first]
+    return both[first], np.append(kept, np.full(len(found), -1))[first]
+
+
+def _carried(answer: Answer, M: Matrix, places: Indices | None) -> Answer:
+    """Return the answer at M, with the multipliers of the constraints at these old places."""
+    if places is None or answer.dual is None:
+        return replace(answer, M=M, dual=None, tangent=None)
+    tangent = answer.tangent and answer.tangent.taken(places)
+    return replace(answer, M=M, dual=np.append(answer.dual, 0.0)[places], tangent=tangent)
 
 
 def triplet_keys(triplets: Indices) -> Indices:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from kcml_framework.extend import hookimpl
-from kcml_plugins import losses, methods, miners, regularizers, solvers
+from kcml_plugins import losses, methods, miners, reducers, regularizers, solvers
 
 
 @hookimpl
@@ -17,6 +17,10 @@ def kcml_regularizers() -> dict[str, type]:
         "l1": regularizers.L1,
         "l21": regularizers.L21,
         "laplacian": regularizers.Laplacian,
+        "von_neumann": regularizers.VonNeumann,
+        "capped_trace": regularizers.CappedTrace,
+        "trace_ball": regularizers.TraceBall,
+        "eigenvalue_box": regularizers.EigenvalueBox,
     }
 
 
@@ -30,11 +34,23 @@ def kcml_losses() -> dict[str, type]:
         "exponential": losses.Exponential,
         "logdet_slack": losses.LogDetSlack,
         "linear": losses.Linear,
+        "ramp": losses.Ramp,
         "root_hinge": losses.RootHinge,
         "log_spread": losses.LogSpread,
         "softmax": losses.Softmax,
         "neighbor_error": losses.NeighborError,
         "regression_error": losses.RegressionError,
+    }
+
+
+@hookimpl
+def kcml_reducers() -> dict[str, type]:
+    return {
+        "sum": reducers.Sum,
+        "mean": reducers.Mean,
+        "max": reducers.Max,
+        "top_share": reducers.TopShare,
+        "log_sum_exp": reducers.LogSumExp,
     }
 
 

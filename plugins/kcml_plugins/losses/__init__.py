@@ -8,6 +8,7 @@ from kcml_plugins.losses.log_spread import LogSpread
 from kcml_plugins.losses.logdet_slack import LogDetSlack
 from kcml_plugins.losses.logistic import Logistic
 from kcml_plugins.losses.neighbor_error import NeighborError
+from kcml_plugins.losses.ramp import Ramp
 from kcml_plugins.losses.regression_error import RegressionError
 from kcml_plugins.losses.root_hinge import RootHinge
 from kcml_plugins.losses.softmax import Softmax
@@ -15,5 +16,5 @@ from kcml_plugins.losses.squared_hinge import SquaredHinge
 
 __all__ = [
     "Exponential", "Hinge", "HuberHinge", "Linear", "LogDetSlack", "LogSpread", "Logistic",
-    "NeighborError", "RegressionError", "RootHinge", "Softmax", "SquaredHinge",
+    "NeighborError", "Ramp", "RegressionError", "RootHinge", "Softmax", "SquaredHinge",
 ]  # fmt: skip

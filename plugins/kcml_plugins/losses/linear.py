@@ -39,5 +39,8 @@ class Linear(Loss):
         if isinstance(constraints, Unlisted):
             return "every constraint counts, so it needs them all listed"
         if constraints.bias_terms() is not None:
-            return "it would move a bias without limit, so doublets need bounds, such as (0, 0)"
+            return (
+                "its slope is fixed, so the pulls on a bias cannot be balanced, and doublets need "
+                "bounds, such as (0, 0)"
+            )
         return None

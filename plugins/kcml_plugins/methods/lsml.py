@@ -43,7 +43,7 @@ class LSML(Method):
 
     def recipe(self) -> Recipe:
         miner = RandomQuadruplets(self.n_quadruplets)
-        return Recipe(LogDet(prior=self.prior), RootHinge(), miner, mean=True)
+        return Recipe(LogDet(prior=self.prior), RootHinge(), miner, reducer="mean")
 
     def C_values(self) -> Sequence[float]:
         return _CS

@@ -73,7 +73,7 @@ class SCML(NearestMethod):
     def recipe(self) -> Recipe:
         miner = NearestTriplets(self.n_similar, self.n_dissimilar)
         space = None if self.structure == "diagonal" else BasisSpace
-        return Recipe(Trace(self.sparsity), Hinge(), miner, mean=True, space=space)
+        return Recipe(Trace(self.sparsity), Hinge(), miner, reducer="mean", space=space)
 
     def validate(self) -> None:
         check_number("sparsity", self.sparsity)

@@ -85,6 +85,10 @@ class ImpostorTriplets(LazyConstraints):
         pairs = neighbor_pairs(self.targets)
         return Doublets(pairs, np.ones(len(pairs), bool))
 
+    def total_weight(self, X: Matrix) -> float:
+        others = len(self.labels) - np.bincount(self.labels)[self.labels]
+        return float((self.targets >= 0).sum(axis=1) @ others)
+
     def find(self, X: Matrix, M: Matrix, margin: float, size: int, seed: int) -> Triplets:
         return self.find_at(X, Point(FullSpace(len(M)), M), margin, size, seed)
 

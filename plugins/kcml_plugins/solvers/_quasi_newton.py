@@ -40,7 +40,8 @@ from kcml_framework.extend import (
 )
 from kcml_plugins.solvers import _handover
 from kcml_plugins.solvers._descent import Descent, Sample, descend
-from kcml_plugins.solvers._smoothing import SmoothLoss, SmoothPenalty
+from kcml_plugins.solvers._smooth_loss import SmoothLoss, SmoothReducedLoss
+from kcml_plugins.solvers._smooth_penalty import SmoothPenalty
 
 # The first smoothing width, in typical targets, and the factor by which it narrows.
 _FIRST_WIDTH = 0.5
@@ -130,7 +131,8 @@ class _Rounds:
         self._unit = 1.0 if problem.over_lists else float(np.median(np.abs(problem.targets))) or 1.0
         warm = start is not None and start.dual is not None
         width = min(_FIRST_WIDTH, 8 * np.sqrt(monitor.tol)) if warm else _FIRST_WIDTH
-        self._loss = SmoothLoss(problem, start.dual if start else None, width * self._unit)
+        smoothed = SmoothReducedLoss if problem.reducer else SmoothLoss
+        self._loss = smoothed(problem, start, width * self._unit)
         self._penalty, self._softness = SmoothPenalty(problem), 1.0
         self._steps, self._stationary_rounds = float(_FIRST_STEPS), 0
         pairs = problem.X, self._operator.geometry, self._operator.n_pairs, problem.costs
@@ -139,6 +141,9 @@ class _Rounds:
         self._M, self._bias, self._scores = _first_point(
             problem, self._curvature, start, self._unit
         )
+        if problem.nonconvex_parts and start is not None:
+            monitor.offer(self._M, self._bias, problem.multipliers(self._scores), self._scores)
+        self._is_strict = problem.space.linear and not problem.nonconvex
         self.work, self.separated, self._gain_share = 0.0, False, 1.0
         heavy = (
             _handover.product_work(problem) > _FLOAT32_WORK
@@ -168,7 +173,7 @@ class _Rounds:
         self._M, self._bias, self._scores = point.M, point.bias, point.scores
         progress, exhausted = (first.value - point.value, exhausted) if trusted else (np.inf, False)
         rounds_before = self._stationary_rounds
-        if self._problem.convex:
+        if self._is_strict:
             self._review(point, progress + gain + float(end.gradient @ end.gradient) / 2, exhausted)
         elif not self._problem.nonconvex:
             self._review(point, progress / max(n_steps / _FIRST_STEPS, 1), exhausted=True)
@@ -215,7 +220,7 @@ class _Rounds:
         problem, operator, scores = self._problem, self._operator, self._scores
         reach: Any = max(self._loss.width, _CURVATURE_REACH * self._unit)
         nudges, away = reach, np.abs(problem.targets.ravel() - scores) + self._unit
-        if problem.over_lists:
+        if problem.over_lists or problem.reducer:
             # Moving all of a list's scores together may change nothing.
             nudges = np.resize(
                 np.random.default_rng(0).choice([-reach, reach], _SIGNS), len(scores)
@@ -299,17 +304,24 @@ class _Rounds:
         problem, monitor, penalty = self._problem, self._monitor, self._penalty
         sparse_versions = list(penalty.sparse_versions(point.M))
         penalty.recentre(point.M)
-        self._loss.recentre(point.dual)
-        subgradient = penalty.centres[0].copy() if len(penalty.kinked) == 1 else None
-        objective, bound = monitor.observe(
-            point.M, point.bias, point.dual, point.scores, H=point.forces.H, subgradient=subgradient
-        )
+        self._loss.recentre(point.scores, point.dual)
+        subgradient = np.array(penalty.centres) if penalty.kinked else None
+        proof: dict[str, Any] = {
+            "H": point.forces.H,
+            "subgradient": subgradient,
+            "tangent": self._loss.tangent,
+        }
+        objective, bound = monitor.observe(point.M, point.bias, point.dual, point.scores, **proof)
         for sparse in sparse_versions:
             sparse = self._curvature.into_cone(sparse) if problem.constrained else sparse
             monitor.offer(sparse, point.bias, point.dual)
-        penalty_error = abs(problem.penalty(point.M) - point.penalty) if penalty.kinked else 0.0
-        loss_error = abs(objective - problem.offset - problem.penalty(point.M) - point.forces.loss)
-        share = _STATIONARY_SHARE if problem.convex else 1.0
+        # The objective is that of a point inside any set, so its error includes the move there.
+        loss = problem.total_loss(point.scores)
+        penalty_error = abs(objective - problem.offset - loss - point.penalty) * bool(
+            penalty.kinked
+        )
+        loss_error = abs(loss - point.forces.loss)
+        share = _STATIONARY_SHARE if self._is_strict else 1.0
         enough = share * monitor.tol * stationary_divisor(problem, objective)
         slope = 0.0
         if bound is None and (penalty.kinked or self._loss.kinked):
@@ -345,7 +357,7 @@ def _first_point(
     operator, space = problem.operator, problem.space
     if start is not None:
         M = space.projected(start.M) if problem.constrained else start.M
-        bias = np.resize(start.bias, operator.n_biases)
+        M, bias = problem.feasible(M), np.resize(start.bias, operator.n_biases)
         scores = operator.scores(M, bias)
         if problem.objective(M, scores=scores) < HUGE:
             return M, bias, scores
@@ -361,9 +373,10 @@ def _first_point(
         # Lists have many scores, and cannot overflow.
         few = problem.over_lists and not problem.loss.takes_roots
         for size in sizes[1::2] if few else (1.0, *sizes, safe):
-            M = space.scaled(shape, size)
-            value = problem.objective(M, scores=size * scores)
+            M = problem.feasible(sized := space.scaled(shape, size))
+            own = size * scores if M is sized else operator.scores(M, size * bias)
+            value = problem.objective(M, scores=own)
             if best is None or value < best[0]:
-                best = (value, M, size * bias, size * scores)
+                best = (value, M, size * bias, own)
     assert best is not None
     return best[1:]

@@ -14,11 +14,14 @@ from kcml_framework.extend import (
     Monitor,
     Note,
     Problem,
+    ReducedLoss,
     Solver,
+    Tangent,
     UnboundedError,
     Vector,
     memory_shortfall,
     value_error,
+    with_constraints,
 )
 
 # With room to spare, what cvxpy and Clarabel hold for each entry of the dense score matrix.
@@ -34,10 +37,10 @@ class Cvxpy(Solver):
     """Any convex composition whose parts give an ``expression``; for small problems."""
 
     structures = ("full", "diagonal", "basis")
-    takes_lists = True
+    takes_lists = takes_reducers = True
 
     def refusal(self, problem: Problem) -> str | None:
-        for part in (problem.loss, *problem.regularizer.terms()):
+        for part in filter(None, (problem.loss, problem.reducer, *problem.regularizer.terms())):
             if not part.offers("expression"):
                 return f"it needs a cvxpy expression of each part, and {part!r} gives none"
         unknowns, count = problem.space.n_unknowns, problem.operator.n_scores
@@ -96,26 +99,36 @@ class _Program:
         scores = cp.Variable(len(rows))
         # The scores and a kinked term's M are variables of their own, to have multipliers.
         self._scoring = scores == operator.features() @ unknowns + biases @ self._bias
-        conditions, self._copying = [self._scoring], None
+        conditions, self._copying = [self._scoring], []
         # cvxpy 1.9.0 and earlier minimise sum_squares of a bare symmetric variable wrongly.
         penalised: Any = self.M if diagonal else cp.symmetric_wrap(self.M)
-        kinked = [term for term in regularizer.terms() if not term.offers("gradient")]
-        copy = cp.Variable(problem.space.shape)
-        if len(kinked) == 1 and kinked[0].offers("dual_bound"):
-            self._copying = copy == self.M
-            conditions.append(self._copying)
         if problem.constrained:
             conditions.append(self.M >= 0 if diagonal else self.M >> 0)
         seen = cp.reshape(scores, problem.targets.shape, order="C")
         seen = seen if problem.shifts is None else seen + problem.shifts
-        losses = problem.loss.expression(seen, problem.targets)
-        if isinstance(losses, tuple):
-            losses, extra = losses
-            conditions += extra
-        objective = problem.costs @ losses
+
+        def gathered(given: Any) -> Any:
+            expression, extra = with_constraints(given)
+            conditions.extend(extra)
+            return expression
+
+        losses = gathered(problem.loss.expression(seen, problem.targets))
+        if isinstance(summed := problem.summed, ReducedLoss):
+            self._losses = cp.Variable(len(summed.weights))
+            padded = cp.hstack([losses, np.zeros(1)])[: len(summed.weights)]
+            self._bounding = self._losses >= padded
+            conditions.append(self._bounding)
+            objective = summed.C * gathered(summed.reducer.expression(self._losses, summed.weights))
+        else:
+            objective = problem.costs @ losses
+        kinked = [term for term in regularizer.terms() if not term.offers("gradient")]
         for term in regularizer.terms():
-            copied = self._copying is not None and term is kinked[0]
-            objective += term.expression(copy if copied else penalised)
+            own = penalised
+            if term in kinked and all(each.offers("dual_bound") for each in kinked):
+                own = cp.Variable(problem.space.shape)
+                self._copying.append(own == self.M)
+            objective += gathered(term.expression(own))
+        conditions += self._copying
         self.problem: Any = cp.Problem(cp.Minimize(objective), conditions)
         if not self.problem.is_dcp():
             raise value_error(
@@ -147,12 +160,23 @@ class _Program:
         if problem.constrained:
             M = problem.space.projected(M)
         bias = np.array(self._bias.value[: problem.operator.n_biases])
-        subgradient = None if self._copying is None else -self._copying.dual_value
+        subgradient = (
+            -np.array([each.dual_value for each in self._copying]) if self._copying else None
+        )
         dual = np.asarray(self._scoring.dual_value).reshape(-1)
-        candidates: list[Vector] = [problem.multipliers(problem.operator.scores(M, bias)), dual]
+        summed, scores, costs = problem.summed, problem.operator.scores(M, bias), problem.costs
+        tangent = None
+        if isinstance(summed, ReducedLoss):
+            slopes = np.maximum(self._bounding.dual_value, 0.0) / summed.C / summed.weights
+            tangent = Tangent(
+                *(np.append(each, 0.0)[: len(dual) + 1] for each in (self._losses.value, slopes))
+            )
+            costs = summed.costs_at(tangent)
+        at_point = costs * summed.forces(scores) if tangent else problem.multipliers(scores)
+        candidates: list[Vector] = [at_point, dual]
         if not problem.over_lists:
             upper = problem.loss.box().upper if problem.loss.offers("box") else np.inf
-            candidates.append(np.clip(dual, 0.0, upper * problem.costs))
+            candidates.append(np.clip(dual, 0.0, upper * costs if np.isfinite(upper) else None))
         for candidate in candidates:
             if np.isfinite(candidate).all():
-                monitor.observe(M, bias, candidate, subgradient=subgradient)
+                monitor.observe(M, bias, candidate, subgradient=subgradient, tangent=tangent)

@@ -19,13 +19,13 @@ from kcml_framework.extend import (
     Solver,
     Vector,
     gap_divisor,
+    has_kink,
     is_separable,
     memory_shortfall,
     thread_count,
 )
 from kcml_plugins.solvers._barriers import Cone, RoundedLoss, steepest_slope
 from kcml_plugins.solvers._newton import NewtonSystem, sample_size
-from kcml_plugins.solvers._smoothing import has_kink
 
 USUAL_ITERATIONS = 25
 # After this many iterations at the narrowest barriers that lower neither the gap nor the gain left

@@ -1,0 +1,213 @@
+"""Making the loss smooth: the augmented Lagrangian of a loss, or a reducer, that has a kink.
+
+A kinked part is replaced by its Moreau envelope, centred on the current multipliers. Moving the
+centre after each inner solve removes the envelope's error without making it ever narrower.
+"""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kcml_framework.extend import (
+    Answer,
+    Problem,
+    ReducedLoss,
+    Tangent,
+    Vector,
+    blocks,
+    checked,
+    has_kink,
+    kernel,
+    namespace,
+    parallel_map,
+    uncompiled,
+    weighted_sum,
+)
+
+_BISECTIONS = 44
+_SCORES_PER_TASK = 2**17
+
+
+class SmoothLoss:
+    """The summed loss. If it has a kink, it is rounded over scores within ``width`` of it."""
+
+    #: Under a reducer, the tangent that the last multipliers go with.
+    tangent: Tangent | None = None
+
+    def __init__(self, problem: Problem, start: Answer | None, width: float) -> None:
+        self._summed = problem.summed
+        self._box = problem.loss.box() if problem.loss.offers("box") else None
+        self.kinked = not problem.over_lists and (
+            self._box.curvature == 0 if self._box else has_kink(problem.loss, problem.targets)
+        )
+        self.width = width if self.kinked else 0.0
+        self._centre: Vector = np.zeros(len(problem.costs))
+        if start is not None and start.dual is not None:
+            self._centre_on(start.dual, problem.costs)
+
+    @property
+    def portable(self) -> bool:
+        """Whether it works on a device's arrays. Any loss that gives a box does."""
+        return bool(self._box) or (self._summed.portable and not self.kinked)
+
+    def moved(self, move: Callable[[Any], Any]) -> "SmoothLoss":
+        """Return the loss with each of its arrays cut, or sent, by ``move``."""
+        other = copy.copy(self)
+        other._summed, other._centre = self._summed.moved(move), move(self._centre)
+        return other
+
+    def __call__(self, scores: Vector) -> tuple[float, Vector]:
+        """Return the value and the multipliers; the latter mean nothing if it is infinite."""
+        summed = self._summed
+        if self._box:
+            return self._of_box(scores, (*map(float, self._box), float(self.width)))
+        if not self.kinked:
+            return summed(scores)
+        shifted = scores - self.width * self._centre
+        nearest, forces = self._prox(shifted)
+        proximal = self.width / 2 * summed.costs @ (forces**2 - self._centre**2)
+        return summed.value(nearest) + float(proximal), summed.costs * forces
+
+    def recentre(self, scores: Vector, dual: Vector) -> None:
+        """Centre the envelope on the multipliers that it has at these scores."""
+        self._centre_on(dual, self._summed.costs)
+
+    def _centre_on(self, dual: Vector, costs: Vector) -> None:
+        if self.kinked:
+            self._centre = dual / costs
+            if self._box:
+                np.clip(self._centre, 0.0, self._box.upper, out=self._centre)
+
+    def _of_box(self, scores: Vector, shape: tuple[float, ...]) -> tuple[float, Vector]:
+        summed, xp = self._summed, namespace(scores)
+        if xp is not np:
+            (upper, curvature, width), shortfalls = shape, summed.targets - scores
+            forces = xp.clamp((shortfalls + width * self._centre) / (width + curvature), 0, upper)
+            gains = uncompiled(_gain)(shape, shortfalls, self._centre, forces)
+            return weighted_sum(summed.costs, gains), summed.costs * forces
+        dual = np.empty(len(scores))
+        arrays: Any = (scores, summed.targets, summed.costs, self._centre, dual)
+        parts = parallel_map(
+            lambda block: _box_envelope(shape, *(array[block] for array in arrays)),
+            blocks(len(scores), _SCORES_PER_TASK),
+        )
+        return sum(parts), dual
+
+    def _prox(self, scores: Vector) -> tuple[Vector, Vector]:
+        """Return the prox, and minus the loss's slope there."""
+        summed, loss = self._summed, self._summed.loss
+        if loss.offers("prox"):
+            steps = np.full(len(scores), self.width)
+            nearest = checked(loss, "prox", loss.prox(scores, summed.targets, steps), scores.shape)
+            # Rounding in the difference must not carry a multiplier out of its domain.
+            return nearest, (nearest - scores) * ((1 - 1e-10) / self.width)
+        # The force f solves f = -loss'(score + width f), and lies between 0 and -loss'(score).
+        first = summed.forces(scores)
+        low, high = np.minimum(first, 0.0), np.maximum(first, 0.0)
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            short = summed.forces(scores + self.width * middle) > middle
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        forces = np.where(first > 0, low, high)
+        return scores + self.width * forces, forces
+
+
+class SmoothReducedLoss(SmoothLoss):
+    """The reduced loss. Each loss is rounded as in a sum, and then so is a kink of the reducer."""
+
+    _summed: ReducedLoss
+    tangent: Tangent
+
+    def __init__(self, problem: Problem, start: Answer | None, width: float) -> None:
+        super().__init__(problem, None, width)
+        summed, self.width = self._summed, width
+        self._rounds_each, self._rounds_all = self.kinked, summed.reducer.offers("prox")
+        self.kinked |= self._rounds_all
+        self.tangent = summed.tangent(np.zeros(len(summed.costs)))
+        if start is not None and start.dual is not None and start.tangent is not None:
+            self.tangent, costs = start.tangent, summed.costs_at(start.tangent)
+            self._centre_on(start.dual, np.where(costs > 0, costs, np.inf))
+        self._measure(np.ones(len(summed.costs)))
+
+    @property
+    def portable(self) -> bool:
+        return False
+
+    def __call__(self, scores: Vector) -> tuple[float, Vector]:
+        losses, forces = self._each(scores)
+        if not np.isfinite(losses).all():
+            return np.inf, scores
+        summed, count, step = self._summed, len(self._summed.weights), self.width * self._step_unit
+        tangent = summed.tangent(losses, self.tangent.slopes, step)
+        value = summed.reduced(tangent.losses[:count])
+        if self._rounds_all:
+            squares = tangent.slopes[:count] ** 2 - self.tangent.slopes[:count] ** 2
+            value += summed.C * step / 2 * float(summed.weights @ squares)
+        return value, summed.costs_at(tangent) * forces
+
+    def recentre(self, scores: Vector, dual: Vector) -> None:
+        (losses, forces), step = self._each(scores), self.width * self._step_unit
+        self.tangent = self._summed.tangent(losses, self.tangent.slopes, step)
+        self._centre = forces
+        self._measure(forces)
+
+    def _measure(self, forces: Vector) -> None:
+        """Set the step so that moving a score by ``width`` about doubles a typical slope."""
+        costs = self._summed.costs_at(self.tangent)
+        force, slope = (
+            float(costs @ each[: len(costs)]) for each in (abs(forces), self.tangent.slopes)
+        )
+        self._step_unit = force / slope if force > 0 else float(self._summed.weights.sum())
+
+    def _each(self, scores: Vector) -> tuple[Vector, Vector]:
+        """Return each constraint's rounded loss, and minus its derivative."""
+        summed, centre, width = self._summed, self._centre, self.width
+        if not self._rounds_each:
+            losses = summed.losses(scores)
+            return losses, summed.forces(scores) if np.isfinite(losses).all() else scores
+        if self._box:
+            return _box_losses(
+                (*map(float, self._box), float(width)), summed.targets - scores, centre
+            )
+        nearest, forces = self._prox(scores - width * centre)
+        return summed.losses(nearest) + width / 2 * (forces**2 - centre**2), forces
+
+
+@kernel
+def _gain(shape: tuple[float, ...], shortfall: Any, centre: Any, force: Any) -> Any:
+    _, curvature, width = shape
+    return force * (shortfall - curvature / 2 * force) - width / 2 * (force - centre) ** 2
+
+
+@kernel
+def _box_losses(
+    shape: tuple[float, ...], shortfalls: Vector, centres: Vector
+) -> tuple[Vector, Vector]:
+    upper, curvature, width = shape
+    losses, forces = np.empty(len(centres)), np.empty(len(centres))
+    for index in range(len(centres)):
+        shortfall, centre = shortfalls[index], centres[index]
+        forces[index] = min(max((shortfall + width * centre) / (width + curvature), 0.0), upper)
+        losses[index] = _gain(shape, shortfall, centre, forces[index])
+    return losses, forces
+
+
+@kernel
+def _box_envelope(
+    shape: tuple[float, ...],
+    scores: Vector,
+    targets: Vector,
+    costs: Vector,
+    centres: Vector,
+    dual: Vector,
+) -> float:
+    upper, curvature, width = shape
+    total, softness = 0.0, 1 / (width + curvature)
+    for index in range(len(scores)):
+        shortfall, centre = targets[index] - scores[index], centres[index]
+        force = min(max((shortfall + width * centre) * softness, 0.0), upper)
+        total += costs[index] * _gain(shape, shortfall, centre, force)
+        dual[index] = costs[index] * force
+    return total
