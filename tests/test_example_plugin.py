@@ -6,6 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+from sklearn.datasets import load_wine
+
+from kcml_framework import Metric
+
 PLUGIN = Path(__file__).parents[1] / "examples" / "plugin"
 USE = """
 import json, runpy, sys
@@ -44,3 +49,20 @@ def test_the_installed_plugin_is_found_fits_and_passes_its_own_tests(tmp_path):
     assert max(found["gaps"]) <= 1e-3
     assert found["objectives"][0] == found["objectives"][1]
     assert found["n_own_tests"] == 2
+
+
+@pytest.mark.exhaustive
+def test_the_installed_reducer_and_set_are_listed_and_fit_from_the_command_line(tmp_path):
+    offline = ("--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir")
+    python(
+        "-m", "pip", "install", *offline, "--target", tmp_path, PLUGIN.with_name("robust_plugin")
+    )
+    load_wine(as_frame=True).frame.to_csv(tmp_path / "wine.csv", index=False)
+    line = "fit wine.csv --label target -o model.npz -C 300 --no-hold-out --loss hinge"
+    parts = "--regularizer frobenius --reducer semideviation"
+    place = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(tmp_path)}}
+    python("-m", "kcml_framework.cli", *line.split(), *parts.split(), **place)
+    made = Metric.load(tmp_path / "model.npz").provenance
+    assert made["parameters"]["reducer"] == "semideviation"
+    assert made["gap"] <= 1e-3
+    assert "max_norm_ball" in python("-m", "kcml_framework.cli", "plugins", **place)

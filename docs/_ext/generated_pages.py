@@ -36,6 +36,7 @@ _MODULES = {
     "kcml_plugins.metric_learn": "metric-learn's interface",
     "kcml_plugins.regularizers": "Regularizers",
     "kcml_plugins.losses": "Losses",
+    "kcml_plugins.reducers": "Reducers",
     "kcml_plugins.miners": "Miners",
     "kcml_plugins.bounds": "Bound rules",
     "kcml_plugins.solvers": "Solvers",
@@ -108,8 +109,9 @@ def method_table() -> str:
             rows.append(
                 [
                     f"`{name}`",
-                    " + ".join(name_of("regularizer", term) for term in terms),
+                    " + ".join(map(_registered_name, terms)),
                     name_of("loss", resolve("loss", recipe.loss)),
+                    name_of("reducer", resolve("reducer", recipe.reducer)),
                     name_of("miner", resolve("miner", recipe.miner)),
                     recipe.psd,
                 ]
@@ -119,8 +121,14 @@ def method_table() -> str:
         for name, entry in registered("method").items()
         if issubclass(entry.part, Learner) and not issubclass(entry.part, Method)
     ]
-    table = _table(["Method", "Regularizer", "Loss", "Miner", "`psd`"], rows)
+    table = _table(["Method", "Regularizer", "Loss", "Reducer", "Miner", "`psd`"], rows)
     return f"{table}\nWithout a recipe, and so without a gap: {', '.join(others)}.\n"
+
+
+def _registered_name(term) -> str:
+    """Name a regularizer, or the registered one that it extends."""
+    names = {entry.part: name for name, entry in registered("regularizer").items()}
+    return next((names[base] for base in type(term).__mro__ if base in names), type(term).__name__)
 
 
 def solver_table() -> str:
@@ -151,7 +159,8 @@ def _verdicts(regularizer: str, loss: str) -> tuple[str, ...]:
         pairs = parts[1].lists(indices, np.ones((10, 1)))
     elif parts[1].refusal(pairs):
         pairs = Doublets(indices, similar, bounds=np.ones(10))
-    return tuple(_willing(Problem(X, pairs, *parts, psd=psd)) for psd in _PSD_MODES)
+    modes = _PSD_MODES[: 1 if parts[0].is_set() else 2]
+    return (*(_willing(Problem(X, pairs, *parts, psd=psd)) for psd in modes), "refused")[:2]
 
 
 def _willing(problem: Problem) -> str:

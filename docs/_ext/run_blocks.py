@@ -3,11 +3,13 @@
 Each page gets a process of its own, in a temporary folder that holds ``wine.csv``. Its blocks run
 in order, and the Python ones share their names. In a console block the lines that start with
 ``$ `` are commands, and the others are output, which is not compared. ``sh`` blocks are not run.
+A table's cell that is just ``MetricLearner(...)`` must converge on the page's X and y.
 
 To try one page: ``python docs/_ext/run_blocks.py PAGE.md``.
 """
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -32,7 +34,10 @@ class Block(NamedTuple):
 
 def blocks_of(text: str, offset: int = 0) -> Iterator[Block]:
     """Yield the blocks to run, with those inside directives such as ``{note}``."""
-    for token in MarkdownIt().parse(text):
+    for token in MarkdownIt().enable("table").parse(text):
+        if token.type == "inline" and re.fullmatch(r"`MetricLearner\([^`]*`", token.content):
+            code = f"assert {token.content.strip('`')}.fit(X, y).solution_.converged\n"
+            yield Block("python", code, offset + token.map[0])
         if token.type == "fence":
             language, start = token.info.strip().partition(" ")[0], offset + token.map[0] + 1
             if language in ("python", "console"):

@@ -32,6 +32,8 @@ from kcml_framework.support.types import Mask, Matrix, Vector
 
 # Finite differences of the penalty use this step, relative to M.
 FINITE_STEP = 1e-3
+# A penalty that allows a singular M is measured over this share of the mean eigenvalue instead.
+_SECANT_STEP = 0.3
 # The sketch of S has as many rows as the factor, and at least this many.
 _SKETCH_ROWS = 64
 
@@ -156,6 +158,9 @@ class MatrixCurvature(_LinearCurvature):
         # The Hessian applied to the identity is K².
         sizes = np.abs(np.linalg.eigvalsh(M))
         nudge = FINITE_STEP * max(sizes.min(), 1e-12 * sizes.max()) or FINITE_STEP**2
+        if self._objective.constrained and np.isfinite(self._objective.penalty(0 * M)):
+            # Such a penalty lets eigenvalues vanish, and its curvature at a tiny one misleads.
+            nudge = max(nudge, _SECANT_STEP * float(sizes.mean()))
         smooth = np.diag(self._penalty.smooth_change(M, nudge * identity)) / nudge
         self._set_smoothing(np.diag(self._S) + np.sqrt(np.maximum(smooth, 0.0)), softness)
         square = self._penalty.gradient_change(M, nudge * identity) / nudge

@@ -29,7 +29,7 @@ from kcml_framework.model.summed import SummedLoss
 from kcml_framework.support.checks import check_choice, check_number
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import Note
-from kcml_framework.support.types import Matrix, Vector
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 # The size of a typical distance is needed only roughly.
 _SAMPLE_ROWS = 512
@@ -123,6 +123,14 @@ class Problem:
         problem.lazy = None
         problem._list(constraints)
         return problem
+
+    def among(self, chosen: Indices) -> "Problem":
+        """Return the problem over these of its constraints. To a reducer, the rest have no loss."""
+        problem = copy.copy(self)
+        problem._total_weight = float(self.constraints.weights.sum()) * (
+            len(chosen) < len(self.costs)
+        )
+        return problem.restricted(self.constraints[chosen])
 
     def raised(self, constant: float) -> "Problem":
         """Return the same problem with a constant added to its objective."""

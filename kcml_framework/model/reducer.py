@@ -53,15 +53,18 @@ class Reducer(Part, ABC):
 class Tangent(NamedTuple):
     """A plane that touches R at these ``losses``, with these ``slopes`` for each unit of weight.
 
-    Both have an entry for each listed constraint, and then one for all the unlisted ones.
+    Both have an entry for each listed constraint and then, if there are unlisted ones, one for
+    those.
     """
 
     losses: Vector
     slopes: Vector
 
-    def taken(self, places: Indices) -> "Tangent":
-        """Return the tangent over other constraints: those at these places, or -1 for unlisted."""
-        return Tangent(*(each[np.append(places, -1)] for each in self))
+    def taken(self, places: Indices, n_listed: int) -> "Tangent":
+        """Return the tangent over the constraints at these places, where -1 is an unlisted one."""
+        return Tangent(
+            *(np.append(each, 0.0)[: n_listed + 1][np.append(places, -1)] for each in self)
+        )
 
 
 class Relaxation(NamedTuple):
@@ -109,7 +112,7 @@ class ReducedLoss(SummedLoss):
 
     def padded(self, losses: Vector) -> Vector:
         """Return the losses as the reducer takes them, with a zero for any unlisted constraints."""
-        return np.append(losses, 0.0)[: len(self.weights)]
+        return losses if len(losses) == len(self.weights) else np.append(losses, 0.0)
 
     def reduced(self, losses: Vector) -> float:
         """Return ``C R`` of padded losses."""
@@ -132,10 +135,10 @@ class ReducedLoss(SummedLoss):
 
     def relaxed(self, claimed: Tangent, dual: Vector) -> Relaxation:
         """Replace R by a true tangent near the claimed one, and scale the multipliers to it."""
-        count, losses = len(self.weights), claimed.losses[: len(self.weights)]
+        losses = claimed.losses[: len(self.weights)]
         step = _CHECKING_STEP * (np.abs(losses).max() or 1.0) / (claimed.slopes.max() or 1.0)
         tangent = self._tangent(losses, claimed.slopes, step)
-        touching, slopes = (each[:count] for each in tangent)
+        touching, slopes = tangent
         constant = self.reduced(touching) - self.C * float(self.weights * slopes @ touching)
         before, costs = self.costs_at(claimed), self.costs_at(tangent)
         chosen = np.flatnonzero(costs > _LEAST_SLOPE * costs.max())
@@ -155,5 +158,4 @@ class ReducedLoss(SummedLoss):
         else:
             gradient = reducer.gradient(losses, weights)
             slopes = checked(reducer, "gradient", gradient, losses.shape) / weights
-        spare = np.zeros(len(self.costs) + 1 - len(losses))
-        return Tangent(np.append(losses, spare), np.append(slopes, spare))
+        return Tangent(losses, slopes)

@@ -42,7 +42,9 @@ class SolverRun:
         solution = certify(problem, answer, self.name, tol)
         self.n_iter += solution.n_iter
         self._stages += solution.stages
-        return replace(answer, M=solution.point.values, dual=solution.dual), solution
+        # A tangent goes only with the solver's own multipliers.
+        dual = answer.dual if answer.tangent else solution.dual
+        return replace(answer, M=solution.point.values, dual=dual), solution
 
     def note(self, objective: float, gap: float | None) -> None:
         """Add a check of the whole problem to the history."""

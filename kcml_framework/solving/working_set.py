@@ -65,14 +65,14 @@ def solve_by_working_set(
         complete = is_complete(found)
         if exhausted and not complete:
             current = problem.restricted(working or CountedTriplets.of(found))
-            answer = _carried(answer, M, np.arange(len(working)) if working else None)
+            answer = carried(answer, M, np.arange(len(working)) if working else None)
             return current, _unfinished(current, run, answer, search.objective(M, size), tol)
         places = None
         if complete or working is not None:
             n_merges += 1
             working, places = _merge(working, answer.dual, found, n_merges <= _PRUNING_ROUNDS)
         current = problem.restricted(found if working is None else working)
-        answer = _carried(answer, M, places)
+        answer = carried(answer, M, places)
         budget = int(_FIRST_ITERATIONS * growth)
         budget = min(budget, _SAMPLE_ITERATIONS) if n_merges <= 1 else budget
         violated, last = float(found.weights.sum()), violated
@@ -177,11 +177,11 @@ def _merge(
     return both[first], np.append(kept, np.full(len(found), -1))[first]
 
 
-def _carried(answer: Answer, M: Matrix, places: Indices | None) -> Answer:
+def carried(answer: Answer, M: Matrix, places: Indices | None) -> Answer:
     """Return the answer at M, with the multipliers of the constraints at these old places."""
     if places is None or answer.dual is None:
         return replace(answer, M=M, dual=None, tangent=None)
-    tangent = answer.tangent and answer.tangent.taken(places)
+    tangent = answer.tangent and answer.tangent.taken(places, len(answer.dual))
     return replace(answer, M=M, dual=np.append(answer.dual, 0.0)[places], tangent=tangent)
 
 

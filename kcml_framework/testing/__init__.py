@@ -10,15 +10,24 @@ from sklearn.base import BaseEstimator
 
 from kcml_framework.model.loss import Loss
 from kcml_framework.model.miner import Miner
+from kcml_framework.model.reducer import Reducer
 from kcml_framework.model.regularizer import Regularizer
 from kcml_framework.model.solver import Solver
 from kcml_framework.testing._shared import check_estimator
 from kcml_framework.testing.losses import check_loss
 from kcml_framework.testing.miners import check_miner
+from kcml_framework.testing.reducers import check_reducer
 from kcml_framework.testing.regularizers import check_regularizer
 from kcml_framework.testing.solvers import check_solver
 
-__all__ = ["check_loss", "check_miner", "check_part", "check_regularizer", "check_solver"]
+__all__ = [
+    "check_loss",
+    "check_miner",
+    "check_part",
+    "check_reducer",
+    "check_regularizer",
+    "check_solver",
+]
 
 
 def check_part(part: BaseEstimator) -> None:
@@ -27,6 +36,8 @@ def check_part(part: BaseEstimator) -> None:
         check_loss(part)
     elif isinstance(part, Regularizer):
         check_regularizer(part)
+    elif isinstance(part, Reducer):
+        check_reducer(part)
     elif isinstance(part, Miner):
         check_miner(part)
     elif isinstance(part, Solver):

@@ -1,6 +1,7 @@
 """The inputs and the comparisons that all the checks use."""
 
 import pickle
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ from sklearn.base import clone
 
 from kcml_framework.model.constraints import Constraints, Doublets, Triplets
 from kcml_framework.model.lists import Lists
-from kcml_framework.model.part import Part, checked
+from kcml_framework.model.part import Part, checked, with_constraints
 from kcml_framework.model.regularizer import Regularizer
-from kcml_framework.support.types import Indices, Matrix
+from kcml_framework.model.scalar import has_jump
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 # The step of finite differences, and the error that they and conic solvers are allowed.
 STEP = 1e-6
@@ -43,15 +45,18 @@ def check_expression(part: Any, point: Matrix, expected: ArrayLike, *arguments: 
     import cvxpy as cp
 
     variable = cp.Variable(point.shape, symmetric=isinstance(part, Regularizer))
-    given = part.expression(variable, *arguments)
-    expression, constraints = given if isinstance(given, tuple) else (given, [])
+    expression, constraints = with_constraints(part.expression(variable, *arguments))
     expression = cp.Constant(0.0) + expression
     program = cp.Problem(cp.Minimize(cp.sum(expression)), [*constraints, variable == point])
     require(part, program.is_dcp(), "cvxpy cannot see that expression is convex")
     variable.value = point
-    if len(program.variables()) > 1:
+    if len(program.variables()) > 1 or constraints:
         program.solve(solver="CLARABEL")
-    require(part, expression.value is not None, f"expression's program is {program.status}")
+    require(
+        part,
+        variable.value is not None and expression.value is not None,
+        f"expression's program is {program.status}",
+    )
     equal(part, "expression disagrees with value", expression.value, expected, LOOSE)
 
 
@@ -84,6 +89,18 @@ def call(part: Part, method: str, shape: tuple[int, ...], *arguments: Any) -> Ma
         return checked(part, method, result, shape)
     except ValueError as error:
         raise AssertionError(str(error)) from None
+
+
+def has_kink_along(gradient: Callable[[Matrix], Matrix], point: Matrix, direction: Matrix) -> bool:
+    """Say whether the slope jumps anywhere near the point, along this direction."""
+
+    def slopes(lengths: Vector) -> Vector:
+        return np.array(
+            [np.vdot(gradient(point + each * direction), direction) for each in lengths]
+        )
+
+    edges = np.linspace(-1.01, 1.0, 17)
+    return has_jump(slopes, edges[:-1], edges[1:])
 
 
 def require(part: object, condition: object, fault: str) -> None:

@@ -19,15 +19,17 @@ from kcml_framework.testing._shared import (
     check_expression,
     constraint_sets,
     equal,
+    has_kink_along,
     require,
 )
 
 
 def check_loss(loss: Loss) -> None:
-    """Check that a loss is convex, and that each of its methods agrees with its ``value``.
+    """Check that a loss is elementwise, and that each of its methods agrees with its ``value``.
 
     It is tried on the targets of triplets, doublets and bounded doublets, unless it refuses them.
-    A list loss is tried on lists of the kind that it takes. Only a convex one must be convex.
+    A list loss is tried on lists of the kind that it takes, and must be smooth. Either must be
+    convex unless it says that it is not.
     """
     check_estimator(loss, Loss)
     if isinstance(loss, ListLoss):
@@ -48,6 +50,17 @@ def check_loss(loss: Loss) -> None:
         require(loss, inside.any(), "value is infinite at every score tried")
         scores, targets = scores[inside], targets[inside]
         values = value(scores)
+        for method in ("value", "derivative"):
+            # In another order, and beside fewer others.
+            whole, few = call(loss, method, scores.shape, scores, targets), slice(None, None, -3)
+            alone = call(loss, method, scores[few].shape, scores[few], targets[few])
+            equal(
+                loss,
+                f"{method} is not elementwise; that is a reducer's job",
+                alone,
+                whole[few],
+                TIGHT,
+            )
         for nudge in NUDGES if loss.convex else ():
             chord = (value(scores - nudge) + value(scores + nudge)) / 2
             at_most(loss, "value is not convex", values, chord, TIGHT)
@@ -55,9 +68,9 @@ def check_loss(loss: Loss) -> None:
         slopes = call(loss, "derivative", scores.shape, scores, targets)
         # One-sided differences, because at a kink anything between them is right.
         fault = "derivative disagrees with finite differences of value"
-        at_most(loss, fault, (values - value(scores - STEP)) / STEP, slopes, LOOSE)
-        at_most(loss, fault, slopes, (value(scores + STEP) - values) / STEP, LOOSE)
-
+        sides = (values - value(scores - STEP)) / STEP, (value(scores + STEP) - values) / STEP
+        at_most(loss, fault, np.minimum(*sides), slopes, LOOSE)
+        at_most(loss, fault, slopes, np.maximum(*sides), LOOSE)
         if loss.offers("box"):
             upper, curvature = loss.box()
             shortfalls = targets - scores
@@ -82,6 +95,9 @@ def check_loss(loss: Loss) -> None:
                 at_most(loss, fault, reached, conjugates, TIGHT)
     if loss.offers("expression"):
         check_expression(loss, scores, values, targets)
+    if loss.offers("convex_relative"):
+        require(loss, loss.convex_relative().convex, "convex_relative is not convex")
+        check_loss(loss.convex_relative())
 
 
 def _check_list_loss(loss: ListLoss) -> None:
@@ -111,6 +127,13 @@ def _check_list_loss(loss: ListLoss) -> None:
         slope = (value(scores + STEP * D) - value(scores - STEP * D)) / STEP / 2
         fault = "derivative disagrees with finite differences of value"
         equal(loss, fault, (slopes * D).sum(axis=1), slope, LOOSE)
+    for row, sign in itertools.product(range(shape[0] // 2), (-1, 1)):
+
+        def gradient(points: Matrix, row: int = row, sign: int = sign) -> Matrix:
+            return sign * loss.derivative(points, targets[[row]])
+
+        kinked = has_kink_along(gradient, scores[[row]], np.clip(directions[0][[row]], -0.9, 0.9))
+        require(loss, not kinked, "value has a kink, and a list loss must be smooth; round it")
     with np.errstate(all="ignore"):
         far = np.isfinite(value(scores - 1e4)).all() and np.isfinite(value(1e3 * scores)).all()
         require(loss, far, "value overflows for far candidates; take off each list's top score")

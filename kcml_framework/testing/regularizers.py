@@ -1,10 +1,13 @@
 """Checking a regularizer."""
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
+from kcml_framework.model.feasible import drawn_inwards, feasible_point
 from kcml_framework.model.regularizer import Binding, PSDMode, Regularizer
+from kcml_framework.model.space import FullSpace
 from kcml_framework.support.arrays import positive_part, symmetric_part
 from kcml_framework.support.types import Matrix
 from kcml_framework.testing._shared import (
@@ -27,9 +30,10 @@ _PSD_MODES: tuple[PSDMode, ...] = ("constrain", "project")
 
 
 def check_regularizer(regularizer: Regularizer) -> None:
-    """Check that a regularizer is convex, and that each of its methods agrees with its ``value``.
+    """Check that each method of a regularizer or a set agrees with its ``value``.
 
-    It is first bound to a small data set of three features, so a matrix prior must be 3 × 3.
+    It must be convex unless it says that it is not. It is first bound to a small data set of three
+    features, so a matrix prior must be 3 × 3.
     """
     check_estimator(regularizer, Regularizer)
     usable = all(
@@ -42,12 +46,14 @@ def check_regularizer(regularizer: Regularizer) -> None:
     directions = [symmetric_part(random.randn(*identity.shape)) for _ in range(6)]
     definite = [positive_part(direction) + identity / 2 for direction in directions]
     points = definite if part.needs_positive_definite() else definite + directions
-    points = [M for M in points if np.isfinite(_penalty(part, M))]
+    tried, points = points, [M for M in points if np.isfinite(_penalty(part, M))]
+    if len(points) < len(tried):
+        points += _inside(part, definite)
     require(part, points, "value is infinite at every matrix tried")
-
-    for A, B in itertools.combinations(points, 2):
+    for A, B in itertools.combinations(points, 2) if part.convex else ():
         chord = (_penalty(part, A) + _penalty(part, B)) / 2
-        at_most(part, "value is not convex", _penalty(part, (A + B) / 2), chord, TIGHT)
+        fault = "value is not convex; set convex = False"
+        at_most(part, fault, _penalty(part, (A + B) / 2), chord, TIGHT)
     for M in points:
         if part.offers("quadratic"):
             merged = part.quadratic(N_FEATURES).value(M)
@@ -58,8 +64,11 @@ def check_regularizer(regularizer: Regularizer) -> None:
                 slope = (_penalty(part, M + STEP * D) - _penalty(part, M - STEP * D)) / STEP / 2
                 fault = "gradient disagrees with finite differences of value"
                 equal(part, fault, np.vdot(gradient, D), slope, LOOSE)
-        if part.offers("prox"):
-            _check_matrix_prox(part, M, directions)
+    for M in tried if part.offers("prox") else ():
+        _check_matrix_prox(part, M, directions, points)
+    if not regularizer.convex and regularizer.offers("convex_relative"):
+        require(part, regularizer.convex_relative().convex, "convex_relative is not convex")
+        check_regularizer(regularizer.convex_relative())
     if part.offers("dual_bound"):
         _check_dual_bound(part, points, directions)
     if part.offers("expression"):
@@ -67,11 +76,32 @@ def check_regularizer(regularizer: Regularizer) -> None:
             check_expression(part, M, _penalty(part, M))
 
 
-def _check_matrix_prox(part: Regularizer, M: Matrix, directions: list[Matrix]) -> None:
+def _inside(part: Regularizer, near: Sequence[Matrix]) -> list[Matrix]:
+    """Return matrices of finite value: projections of these, or else their multiples."""
+    space, terms = FullSpace(N_FEATURES), [term for term in part.terms() if term.offers("prox")]
+    found = [feasible_point(terms, space, M, psd=True) for M in near]
+    centre = np.mean(found, axis=0)
+    # Points on the edge would make finite differences, and a conic solver, fail.
+    shrunk = (
+        [centre + 0.9 * (M - centre) for M in found],
+        *(np.multiply(near, 0.1**k) for k in range(1, 9)),
+    )
+    finite = ([M for M in each if np.isfinite(_penalty(part, M))] for each in shrunk)
+    return next(filter(None, finite), [])
+
+
+def _check_matrix_prox(
+    part: Regularizer, M: Matrix, directions: list[Matrix], inside: list[Matrix]
+) -> None:
     for step in (0.1, 2.0):
         Z = call(part, "prox", M.shape, M, step)
+        if not np.isfinite(_penalty(part, Z)):
+            Z = drawn_inwards(Z, np.mean(inside, axis=0))
         least = _penalty(part, Z) + np.sum((Z - M) ** 2) / (2 * step)
-        for D, nudge, sign in itertools.product([*directions, M - Z], NUDGES, (-1, 1)):
+        require(part, np.isfinite(least), "prox returned a matrix whose value is infinite")
+        # On the edge of a set, only moves towards its other points are sure to stay inside.
+        moves = [*directions, M - Z, *(other - Z for other in inside)]
+        for D, nudge, sign in itertools.product(moves, NUDGES, (-1, 1)):
             other = Z + sign * nudge * D
             nearby = _penalty(part, other) + np.sum((other - M) ** 2) / (2 * step)
             at_most(part, "prox is not the minimiser", least, nearby, TIGHT)
@@ -81,13 +111,16 @@ def _check_dual_bound(part: Regularizer, points: list[Matrix], directions: list[
     # At a gradient the maximum is attained at a known point, which makes the comparison sharp.
     gradients = [part.gradient(M) for M in points] if part.offers("gradient") else []
     trials = [*gradients, *directions, *(10 * D for D in directions)]
-    for H, psd in itertools.product(trials, _PSD_MODES):
+    for H, psd in itertools.product(trials, _PSD_MODES[: 1 if part.is_set() else 2]):
         if (bound := part.dual_bound(H, psd)) is None:
             continue
         factor, conjugate = bound
         require(part, 0 <= factor <= 1, f"dual_bound gave the factor {factor}, outside [0, 1]")
         leading = np.linalg.eigh(H)[1][:, -1]
         rays = [H, positive_part(H), np.outer(leading, leading) + LOOSE * np.eye(len(H))]
+        if part.offers("prox"):
+            # The maximum over a set is reached at the projection of a long multiple of H.
+            rays += [part.prox(1e6 * H, 1e6)]
         for M in [*points, *(size * ray for size in (0.1, 1.0, 100.0) for ray in rays)]:
             if psd == "project" or np.linalg.eigvalsh(M)[0] >= -TIGHT:
                 reached = factor * np.vdot(H, M) - _penalty(part, M)

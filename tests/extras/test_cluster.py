@@ -143,7 +143,7 @@ class TestOnACluster:
                 os.kill(os.getpid(), signal.SIGKILL)
             return number + 1
 
-        backend.workers.muster()
+        backend.workers.refresh()
         assert backend.workers.run([workers.Job(die_once, 0), workers.Job(die_once, 1)]) == [1, 2]
         assert (tmp_path / "died").exists()
 

@@ -1,8 +1,10 @@
 """Ready-made metric learners."""
 
+from kcml_plugins.methods.boostmetric import BoostMetric
 from kcml_plugins.methods.covariance import Covariance
 from kcml_plugins.methods.doublet_svm import DoubletSVM
 from kcml_plugins.methods.frobmetric import FrobMetric
+from kcml_plugins.methods.gmml import GMML
 from kcml_plugins.methods.itml import ITML
 from kcml_plugins.methods.kernel_classifier import KernelClassifierMetric
 from kcml_plugins.methods.kissme import KISSME
@@ -28,8 +30,32 @@ from kcml_plugins.methods.semi_supervised import SemiSupervisedMetric
 from kcml_plugins.methods.triplet_svm import TripletSVM
 
 __all__ = [
-    "ITML", "KISSME", "KLR", "LDML", "LFDA", "LMNN", "LSML", "MCML", "MLKR", "MMC", "NCA", "PCML",
-    "RCA", "SCML", "SDML", "SEAML", "Covariance", "DoubletSVM", "FrobMetric",
-    "KernelClassifierMetric", "MultiInstanceMetric", "MultiTaskMetric", "PriorSVM", "SearchAdapter",
-    "SemiSupervisedMetric", "TripletSVM",
+    "GMML",
+    "ITML",
+    "KISSME",
+    "KLR",
+    "LDML",
+    "LFDA",
+    "LMNN",
+    "LSML",
+    "MCML",
+    "MLKR",
+    "MMC",
+    "NCA",
+    "PCML",
+    "RCA",
+    "SCML",
+    "SDML",
+    "SEAML",
+    "BoostMetric",
+    "Covariance",
+    "DoubletSVM",
+    "FrobMetric",
+    "KernelClassifierMetric",
+    "MultiInstanceMetric",
+    "MultiTaskMetric",
+    "PriorSVM",
+    "SearchAdapter",
+    "SemiSupervisedMetric",
+    "TripletSVM",
 ]  # fmt: skip

@@ -49,15 +49,18 @@ class Scatter:
         #: Ledoit and Wolf's estimate of the shrinkage that comes nearest the true scatter.
         self.estimate = max(noise / spread, _LEAST_SHRINKAGE) if 0 < noise < spread else 1.0
 
-    def inverse(self, share: float) -> tuple[Matrix, float]:
-        """Return the shrunk inverse, and the multiple of I that it is where no row reaches."""
+    def power(self, share: float, exponent: float) -> tuple[Matrix, float]:
+        """Return a power of the shrunk scatter, and the multiple of I that it is outside the rows.
+
+        An eigenvalue of zero stays zero.
+        """
         if self._level <= 0:
             return np.eye(len(self._values)), 1.0
         shrunk = (1 - share) * self._values + share * self._level
-        inverses = np.divide(
-            1, shrunk, out=0 * shrunk, where=shrunk > tolerances.ZERO_EIGENVALUE * shrunk.max()
-        )
-        return self._vectors * inverses @ self._vectors.T, 1 / (share * self._level) if share else 0
+        positive = shrunk > tolerances.ZERO_EIGENVALUE * shrunk.max()
+        powers = np.where(positive, shrunk, 1.0) ** exponent * positive
+        outside = (share * self._level) ** exponent if share else 0.0
+        return self._vectors * powers @ self._vectors.T, outside
 
 
 @parameters
@@ -117,7 +120,13 @@ class InverseMethod(ShrunkMethod):
 
     @abstractmethod
     def terms(self, task: Task) -> list[tuple[float, Scatter]]:
-        """Return scatters with their factors. M is the positive part of Σ factor · inverse."""
+        """Return scatters with their factors. By default M is Σ factor · inverse, made PSD."""
+
+    def combined(self, terms: list[tuple[float, Scatter]], share: float) -> tuple[Matrix, float]:
+        """Return M at this shrinkage, and the multiple of I that it is where no row reaches."""
+        parts = [(factor, *scatter.power(share, -1)) for factor, scatter in terms]
+        outside = sum(factor * outside for factor, _, outside in parts)
+        return np.sum([factor * inside for factor, inside, _ in parts], axis=0), max(outside, 0.0)
 
     def in_own_coordinates(self, task: Task) -> Task:
         task = super().in_own_coordinates(task)
@@ -143,10 +152,8 @@ class InverseMethod(ShrunkMethod):
         terms, varying = self.terms(task), np.ptp(task.X, axis=0) > 0
 
         def solved(share: float) -> tuple[Matrix, float]:
-            parts = [(factor, *scatter.inverse(share)) for factor, scatter in terms]
-            M = np.sum([factor * inside for factor, inside, _ in parts], axis=0)
+            M, outside = self.combined(terms, share)
             # A constant feature is no part of the space.
-            M *= np.outer(varying, varying)
-            return psd_factor(M), max(sum(factor * outside for factor, _, outside in parts), 0.0)
+            return psd_factor(M * np.outer(varying, varying)), outside
 
         return min(scatter.estimate for _, scatter in terms), solved

@@ -99,16 +99,21 @@ def _lowered(losses: Vector, weights: Vector, total: float, most: float) -> Vect
     The weighted amount is piecewise linear in the threshold, so Newton's method ends exactly.
     """
     low, high = losses.min() - total / weights.sum(), losses.max()
-    threshold = low
+    top = losses.argmax()
+    if total <= most * weights[top]:
+        low = max(low, high - total / weights[top])
+    threshold, above = low, np.flatnonzero(losses > low)
     for _ in range(_MOST_STEPS):
         amount = slope = 0.0
-        for index in range(len(losses)):
+        for index in above:
             excess = losses[index] - threshold
             amount += weights[index] * min(max(excess, 0.0), most)
             slope += weights[index] * ((excess > 0) & (excess <= most))
         if abs(amount - total) <= 1e-13 * total:
             break
         low, high = (threshold, high) if amount > total else (low, threshold)
+        if amount > 2 * total:
+            above = above[losses[above] > low]
         newton = threshold + (amount - total) / slope if slope > 0 else np.inf
         if newton == threshold:
             break

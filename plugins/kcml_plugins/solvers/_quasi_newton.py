@@ -30,6 +30,7 @@ from kcml_framework.extend import (
     Preconditioner,
     Problem,
     StepEvaluator,
+    UnboundedError,
     Vector,
     is_separable,
     loss_gradient,
@@ -69,6 +70,8 @@ _SLOPE_SHARE = 0.05
 _MEAN_SHARE = 1e-4
 # A root is infinitely steep on the cone's edge, so a projected step goes this share of the way.
 _INSIDE_CONE = 0.99
+# A point is multiplied by this to see whether the objective falls without limit.
+_FAR_ALONG_RAY = 1e14
 # Random signs repeat after this many, a prime that lines up with no length of list.
 _SIGNS = 10_007
 # Steps are taken in float32 on a device, or if the products are this much work and tol is this
@@ -334,6 +337,12 @@ class _Rounds:
         unfinished += slope
         self._stationary_rounds = self._stationary_rounds + 1 if stationary else 0
         monitor.stationary = self._stationary_rounds >= (1 if exhausted else 2)
+        if problem.reducer and bound is None:
+            # A reducer flattens the slope so much that the steps alone would take long to show
+            # this.
+            far = problem.space.scaled(point.M, _FAR_ALONG_RAY)
+            if problem.objective(far, scores=_FAR_ALONG_RAY * point.scores) < monitor.floor:
+                raise UnboundedError.of(problem)
         self.separated = (bound or 0.0) <= 0 and is_separable(problem, point.M, point.scores)
         if bound is not None:
             # A descent that has nothing left to gain leaves the gap to the multipliers.

@@ -141,9 +141,9 @@ class SmoothReducedLoss(SmoothLoss):
             return np.inf, scores
         summed, count, step = self._summed, len(self._summed.weights), self.width * self._step_unit
         tangent = summed.tangent(losses, self.tangent.slopes, step)
-        value = summed.reduced(tangent.losses[:count])
+        value = summed.reduced(tangent.losses)
         if self._rounds_all:
-            squares = tangent.slopes[:count] ** 2 - self.tangent.slopes[:count] ** 2
+            squares = tangent.slopes**2 - self.tangent.slopes[:count] ** 2
             value += summed.C * step / 2 * float(summed.weights @ squares)
         return value, summed.costs_at(tangent) * forces
 

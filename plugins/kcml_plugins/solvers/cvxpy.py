@@ -168,9 +168,7 @@ class _Program:
         tangent = None
         if isinstance(summed, ReducedLoss):
             slopes = np.maximum(self._bounding.dual_value, 0.0) / summed.C / summed.weights
-            tangent = Tangent(
-                *(np.append(each, 0.0)[: len(dual) + 1] for each in (self._losses.value, slopes))
-            )
+            tangent = Tangent(self._losses.value, slopes)
             costs = summed.costs_at(tangent)
         at_point = costs * summed.forces(scores) if tangent else problem.multipliers(scores)
         candidates: list[Vector] = [at_point, dual]
