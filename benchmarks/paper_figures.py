@@ -2,9 +2,7 @@
 
 from math import nan
 
-METHODS = ("doublet_svm", "triplet_svm", "nca", "lmnn", "itml", "mcml", "ldml")
-
-#: In the order of METHODS. The paper could not run MCML on MNIST.
+#: Doublet-SVM, triplet-SVM, NCA, LMNN, ITML, MCML and LDML. The paper could not run MCML on MNIST.
 PAPER = {
     "parkinsons": (5.68, 7.89, 4.21, 5.26, 6.32, 12.94, 7.15),
     "sonar": (13.07, 14.29, 14.43, 11.57, 14.86, 24.29, 22.86),

@@ -25,6 +25,10 @@ from kcml_framework.evaluation.scores import (
     search_scores,
     true_accept_rate,
 )
+from kcml_framework.evaluation.studies.data import StudyData
+from kcml_framework.evaluation.studies.file import read_study
+from kcml_framework.evaluation.studies.result import StudyResult
+from kcml_framework.evaluation.studies.study import Study
 from kcml_framework.evaluation.tuning import MetricLearnerCV
 from kcml_framework.hooks import hookimpl
 from kcml_framework.learning.learner import DoubtfulLabelWarning, Learner
@@ -65,12 +69,12 @@ __all__ = [
     "MetricLearnerCV", "Miner", "ModelFileError", "NoGainWarning", "Note", "PairClassifier",
     "PluginWarning", "QuadrupletClassifier", "Quadruplets", "ReadOptions", "Recipe", "Reducer",
     "Regularizer", "SearchScores", "SmallClassWarning", "Solution", "Solver", "SpectralRegularizer",
-    "TableResult", "TooLargeError", "TripletClassifier", "Triplets", "TupleFile", "UnboundedError",
-    "UnsupportedError", "adapt_embeddings", "compare", "compare_table", "describe",
-    "doublet_kernel", "equal_error_rate", "explain_table", "find_neighbors", "fit_table",
-    "hookimpl", "knn_error", "map_at_r", "pair_roc_auc", "predict_table", "recall_at_k", "register",
-    "registered", "score_pairs", "search_scores", "transform_table", "triplet_kernel",
-    "true_accept_rate", "unregister",
+    "Study", "StudyData", "StudyResult", "TableResult", "TooLargeError", "TripletClassifier",
+    "Triplets", "TupleFile", "UnboundedError", "UnsupportedError", "adapt_embeddings", "compare",
+    "compare_table", "describe", "doublet_kernel", "equal_error_rate", "explain_table",
+    "find_neighbors", "fit_table", "hookimpl", "knn_error", "map_at_r", "pair_roc_auc",
+    "predict_table", "read_study", "recall_at_k", "register", "registered", "score_pairs",
+    "search_scores", "transform_table", "triplet_kernel", "true_accept_rate", "unregister",
 ]  # fmt: skip
 
 

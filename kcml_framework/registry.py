@@ -259,11 +259,12 @@ def run_jobs(
     function: Callable[..., Result],
     jobs: Sequence[tuple[Any, ...]],
     n_jobs: int | None,
+    in_order: bool = True,
 ) -> Iterator[Result]:
     """Call ``function`` on each job's arguments through joblib, with a progress bar."""
     calls = (delayed(carrying_plugins(function))(*job) for job in jobs)
     try:
-        runner = Parallel(n_jobs, return_as="generator")
+        runner = Parallel(n_jobs, return_as="generator" if in_order else "generator_unordered")
     except ValueError:  # Some backends can only return all results at once.
         runner = Parallel(n_jobs)
     return report_progress(description, runner(calls), len(jobs))

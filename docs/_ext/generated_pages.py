@@ -19,7 +19,7 @@ _CORE_PAGES = {
     kcml_framework: {
         "learning": ("Learners", ("learning",)),
         "metric": ("Metrics, and what is done with one", ("metric", "tables")),
-        "evaluation": ("Fitting a table; scores, comparison and tuning", ("evaluation",)),
+        "evaluation": ("Fitting a table; scores, tuning and studies", ("evaluation",)),
         "model": ("Constraints, parts and solutions", ("model", "supervision", "support")),
         "registry": ("The registry", ("registry",)),
     },

@@ -20,8 +20,9 @@ Write the two parts
 
 A reducer gives its value and its gradient, with weights. That is enough for a proven gap; only one
 with kinks, such as a maximum, needs a ``prox`` too. A set gives its projection, and need not
-mind that M is also PSD. Its ``dual_bound`` is at least the largest :math:`\langle H, M \rangle` over
-the set, and is exact for a diagonal H, which is what the proof gives it.
+mind that M is also PSD. Its ``dual_bound`` is at least the largest
+:math:`\langle H, M \rangle` over the set, and is exact for a diagonal H, which is what the proof
+gives it.
 
 Check them
 ----------

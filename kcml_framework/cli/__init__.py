@@ -14,6 +14,7 @@ from kcml_framework.cli.compare import compare_command
 from kcml_framework.cli.describe import export_command, inspect_command, plugins_command
 from kcml_framework.cli.failures import PlainGroup
 from kcml_framework.cli.fit import fit_command
+from kcml_framework.cli.study import study_command
 
 __all__ = ["main"]
 
@@ -23,6 +24,7 @@ __all__ = ["main"]
     cls=PlainGroup,
     commands=[
         compare_command,
+        study_command,
         fit_command,
         predict_command,
         neighbors_command,

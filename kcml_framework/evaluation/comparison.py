@@ -4,15 +4,15 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils import indexable
 
 from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
+from kcml_framework.evaluation.preprocessing import count_rows, preprocessed
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.model.solution import Solution
 from kcml_framework.registry import name_of, resolve, run_jobs
@@ -105,7 +105,7 @@ def compare(
     check_choice("scoring", scoring, SCORINGS)
     rows = check_rows(X) if preprocessor is None else indexable(from_tensor(X))[0]
     chosen, scoring = _named(methods), scoring_for(y, scoring)
-    n_rows = rows.shape[0] if hasattr(rows, "shape") else len(rows)
+    n_rows = count_rows(rows)
     supervision = supervision_for(list(chosen.values()), y, n_rows, scoring)
     if preprocessor is None:
         supervision.refuse_measurements(rows)
@@ -160,12 +160,7 @@ def _try_method(
 ) -> _Outcome:
     with collected_warnings() as caught:
         try:
-            if preprocessor is not None:
-                # Only labels or a target can supervise a preprocessor, and only their rows.
-                numbers, y = supervision.among(fold.train).arguments(cast(Any, fold.train), ())
-                y = y if supervision.predicts else None
-                X = clone(preprocessor).fit(_safe_indexing(X, numbers), y).transform(X)
-                X = check_rows(X) if sparse.issparse(X) else np.asarray(X)
+            X = preprocessed(preprocessor, X, supervision, fold.train)[1]
             if warm_up:
                 few = fold.train[:: -(-len(fold.train) // _WARM_UP_ROWS)]
                 with suppress(Exception):
@@ -178,18 +173,20 @@ def _try_method(
         except Exception as error:  # One method's failure must not lose the others' results.
             return _Outcome(failure=Note("{}: {}", type(error).__name__, note_of(error)))
     inside = estimators_in(fitted)
-    solutions = [
-        each.solution_ for each in inside if isinstance(getattr(each, "solution_", None), Solution)
-    ]
-    gaps = [np.nan if each.gap is None else each.gap for each in solutions]
     return _Outcome(
-        1 - score.value,
-        seconds,
-        all(each.converged for each in solutions) if solutions else None,
-        float(np.max(gaps)) if gaps else np.nan,
+        *(1 - score.value, seconds, *proof_of(fitted)),
         note_of(caught[0]) if caught else "",
         chosen="; ".join(_winner(each) for each in inside if hasattr(each, "best_params_")),
     )
+
+
+def proof_of(fitted: object) -> tuple[bool | None, float]:
+    """Return whether all learners inside an estimator converged, or None, and their largest gap."""
+    found = (getattr(each, "solution_", None) for each in estimators_in(fitted))
+    if not (solutions := [each for each in found if isinstance(each, Solution)]):
+        return None, np.nan
+    gaps = [np.nan if each.gap is None else each.gap for each in solutions]
+    return all(each.converged for each in solutions), float(np.max(gaps))
 
 
 def _winner(search: Any) -> str:

@@ -5,6 +5,7 @@ which stopped at different folds can be compared. Dropping depends on scores and
 so a search without a time limit is repeatable.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import rankdata
+from sklearn.utils import _safe_indexing
 
 from kcml_framework.evaluation.candidates import Configuration, TuningData, try_configurations
 from kcml_framework.registry import run_jobs
@@ -122,15 +124,18 @@ class SuccessiveHalving:
         keys = _keys(config)
         return max(self.lines(config), key=lambda line: round(line.mean(keys), 12))
 
-    def results(self) -> tuple[list[ResultLine], dict[str, Any], int]:
-        """Return every line, their columns of results, and the winner's place among them."""
+    def results(
+        self, rivals: Collection[Configuration]
+    ) -> tuple[list[ResultLine], dict[str, Any], int]:
+        """Return every line, their columns of results, and the place of the best rival."""
         lines = [line for config in self.configs if config.trials for line in self.lines(config)]
         # Of equals the first wins, and the starting metric comes before all but its other scale.
         every = list(range(len(self.folds)))
         means = np.array([self.start.mean(every) + self._gain(line) for line in lines]).round(12)
         dropped = np.array([line.config in self._dropped for line in lines])
-        best = int(np.nanargmax(np.where(dropped, np.nan, means)))
-        means = np.minimum(means, means[best])
+        out = dropped | [line.config not in rivals for line in lines]
+        best = int(np.nanargmax(np.where(out, np.nan, means)))
+        means = np.where(dropped, np.minimum(means, means[best]), means)
         order = np.nan_to_num(means - 1e-9 * dropped, nan=-np.inf)
         splits = np.full((len(lines), len(every)), np.nan)
         for row, line in enumerate(lines):
@@ -177,7 +182,7 @@ class SuccessiveHalving:
         rows = np.unique(
             np.concatenate([part, fold.test, supervision.tested(fold).indices.ravel()])
         )
-        data = self.data._replace(X=X[rows], supervision=supervision.among(rows))
+        data = self.data._replace(X=_safe_indexing(X, rows), supervision=supervision.among(rows))
         train, test = np.searchsorted(rows, part), np.searchsorted(rows, fold.test)
         subsample = replace(fold, train=train, test=test, copies=fold.copies_among(rows))
         self._record(configs[:1], data._replace(deadline=np.inf), {_SUBSAMPLE: subsample})

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from html import escape
 from typing import Any
 
+import numpy as np
+
 from kcml_framework.support.files import replacing
 from kcml_framework.support.types import PathLike
 
@@ -16,9 +18,11 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff;
 h1 { font-size: 1.6rem; margin-bottom: 0 }
 h2 { font-size: 1.2rem; margin-top: 2.5rem }
 div { overflow-x: auto }
-table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
+table { border-collapse: collapse; width: 100%; overflow-wrap: normal; font-size: .9rem;
+        font-variant-numeric: tabular-nums }
 th, td { padding: .3rem .7rem; text-align: right; white-space: nowrap;
          border-bottom: 1px solid #dde1e8 }
+th { white-space: normal; vertical-align: bottom }
 th:first-child, td:first-child { text-align: left }
 .best { background: #e9f3ec; font-weight: 600 }
 figure { margin: 2rem 0; text-align: center }
@@ -42,12 +46,13 @@ def html_list(texts: Sequence[str]) -> str:
     return f"<ul>{''.join(f'<li>{escape(text)}</li>' for text in texts)}</ul>" if texts else ""
 
 
-def html_table(headings: Sequence[str], rows: list[list[str]], best: Any) -> str:
-    lines = ["<tr>" + "".join(f"<th>{heading}</th>" for heading in headings) + "</tr>"]
-    for cells, marked in zip(rows, best, strict=True):
-        start = '<tr class="best">' if marked else "<tr>"
-        lines.append(start + "".join(f"<td>{escape(cell)}</td>" for cell in cells) + "</tr>")
-    return "<div><table>" + "\n".join(lines) + "</table></div>"
+def html_table(headings: Sequence[str], rows: list[list[str]], marked: Any = False) -> str:
+    """Return a table in which the ``marked`` cells stand out. That mask is broadcast."""
+    styles = np.where(np.broadcast_to(marked, (len(rows), len(headings))), ' class="best"', "")
+    lines = ["".join(f"<th>{escape(heading)}</th>" for heading in headings)]
+    for cells, own in zip(rows, styles, strict=True):
+        lines.append("".join(map("<td{}>{}</td>".format, own, map(escape, cells))))
+    return f"<div><table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table></div>"
 
 
 def html_picture(

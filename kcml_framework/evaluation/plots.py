@@ -241,6 +241,60 @@ def plot_error_vs_time(table: Any, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
+def plot_critical_difference(
+    ranks: Mapping[str, float], alike: Sequence[tuple[int, int]], ax: "Axes | None" = None
+) -> "Axes":
+    """Draw methods along their mean ranks, with a bar under each run that no test tells apart.
+
+    Parameters
+    ----------
+    ranks : dict
+        Each method's mean rank, best first.
+    alike : list of (first, last)
+        The places, in that order, of the two ends of each run.
+    ax : matplotlib Axes, default=None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes that were drawn on.
+    """
+    values, count = list(ranks.values()), len(ranks)
+    ax, top = ax or _new_figure(*diagram_size(count)).subplots(), 0.4 * len(alike) + 0.8
+    for place, (name, rank) in enumerate(ranks.items()):
+        left = place < count / 2
+        depth, edge = top + (place if left else count - 1 - place), 0.8 if left else count + 0.2
+        ax.plot([rank, rank, edge], [0, depth, depth], color="0.3", lw=1, clip_on=False)
+        words = f"{_label(name, 2 * _LONGEST_LABEL)} ({rank:.2f})"
+        ax.text(
+            edge,
+            depth,
+            f"\N{NO-BREAK SPACE}{words}\N{NO-BREAK SPACE}",
+            ha="right" if left else "left",
+            va="center",
+            parse_math=False,
+        )
+    for number, (first, last) in enumerate(alike, 1):
+        ends = values[first] - 0.01 * count, values[last] + 0.01 * count
+        ax.plot(ends, [0.4 * number] * 2, color="C0", lw=4, solid_capstyle="round", clip_on=False)
+    ax.set(
+        xlim=(1, max(count, 2)),
+        ylim=(top + count / 2, 0),
+        yticks=[],
+        xticks=range(1, count + 1),
+        title="Mean rank",
+    )
+    ax.xaxis.tick_top()
+    ax.spines[["left", "right", "bottom"]].set_visible(False)
+    return ax
+
+
+def diagram_size(n_methods: int) -> tuple[float, float]:
+    """Return the inches that a critical-difference diagram of so many methods needs."""
+    return 9.0, 1.4 + 0.22 * n_methods
+
+
 def feature_weights(metric: Metric) -> Vector:
     """Return the diagonal of M in the scaled space: how much a step in each feature counts."""
     return metric.scaled_diagonal()
@@ -325,6 +379,6 @@ def _legend(ax: "Axes", handles: Sequence[Any], names: Sequence[Any], **style: A
         text.set(text=_label(name), parse_math=False, fontsize=9)
 
 
-def _label(name: object) -> str:
+def _label(name: object, longest: int = _LONGEST_LABEL) -> str:
     text = "".join(letter if letter.isprintable() else " " for letter in str(name))
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+    return text if len(text) <= longest else text[: longest - 1] + "…"

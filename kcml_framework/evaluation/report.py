@@ -74,7 +74,9 @@ def write_report(
     # Listing these first gives a method the same colour in both of the pictures that show it.
     reordered = table.loc[[*solved, *(name for name in table.index if name not in solved)]]
     parts = [
-        html_table(HEADINGS, table_cells(table), np.isclose(table["error"], table["error"].min())),
+        html_table(
+            HEADINGS, table_cells(table), np.isclose(table["error"], table["error"].min())[:, None]
+        ),
         html_list([*table_remarks(table), *notes]),
         html_picture(
             lambda ax: plots.plot_error_vs_time(reordered, ax),

@@ -2,28 +2,31 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import FitFailedWarning
-from sklearn.utils import RegressorTags, check_random_state
+from sklearn.pipeline import Pipeline
+from sklearn.utils import RegressorTags, check_random_state, indexable
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
 from kcml_framework.evaluation.candidates import (
+    Configuration,
     Family,
     TuningData,
     configurations_of,
     families,
-    given_learners,
+    given_methods,
 )
+from kcml_framework.evaluation.grids import Grid
 from kcml_framework.evaluation.halving import MANY_CASES, SuccessiveHalving, tuning_folds
 from kcml_framework.evaluation.holdout import USUAL_KS
-from kcml_framework.learning.learner import Learner
+from kcml_framework.evaluation.preprocessing import count_rows, parted, preprocessed
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.scaling import without_useless_columns
 from kcml_framework.learning.transformer import MetricTransformer
@@ -41,12 +44,21 @@ from kcml_framework.supervision.reading import (
 )
 from kcml_framework.supervision.scoring import SCORINGS
 from kcml_framework.supervision.search import stack_search
-from kcml_framework.support.arrays import contiguous_rows
+from kcml_framework.support.arrays import contiguous_rows, from_tensor
 from kcml_framework.support.checks import check_choice, check_count, check_number
-from kcml_framework.support.messages import NoGainWarning, Note, collected_warnings, note_of, warn
+from kcml_framework.support.messages import (
+    NoGainWarning,
+    Note,
+    collected_warnings,
+    note_of,
+    value_error,
+    warn,
+)
 from kcml_framework.support.progress import log, verbosity
 from kcml_framework.support.types import CV, Labels, Matrix
+from kcml_framework.support.validation import check_rows
 
+_INPUT = ("n_features_in_", "feature_names_in_")
 _SCALES = ("standard", "global")
 
 
@@ -61,12 +73,21 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
 
     Parameters
     ----------
-    methods : list of names or learners, optional
+    methods : list of names, learners or pipelines, optional
         Each is tried on every fold, and the starting metric is their only rival. By default the
         plugins offer candidates that suit the data and the scoring, :class:`LinearDiscriminant`
         joins them for classes or a target, and those that fall behind are dropped after a fold or
         two. If a method reads the label -1 as none, those rows are unlabelled for all. For a
-        numeric target, a method of classes is given ten slices of it.
+        numeric target, a method of classes is given ten slices of it. A pipeline must end in a
+        learner. Its other steps are fitted on each training part, and get X as it was given. The
+        starting metric follows the steps of the first pipeline.
+    param_grid : dict or list of dicts, optional
+        Values to try of any parameter, such as ``loss__delta`` or a pipeline's
+        ``pca__n_components``, as in ``GridSearchCV``. Each applies to the methods that have it.
+        Given a grid, a named method keeps its own C and scale, unless the grid, ``Cs`` or
+        ``scales`` lists others.
+    keep_start : bool
+        Whether the starting metric, and the discriminant, may win. If False they are only scored.
     Cs : list of float, optional
         By default 0.1, 1 and 10, or what a candidate asks for.
     scales : list, optional
@@ -115,8 +136,9 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         the whole tuner, as :func:`compare` does.
     baseline_score_ : float
         The starting metric's, on the same folds and at its own best k.
-    best_estimator_ : Learner
-        The winner, refitted on all rows.
+    best_estimator_ : Learner or Pipeline
+        The winner, refitted on all rows. Of a pipeline, ``metric_`` and ``components_`` are the
+        last step's, while ``transform`` and ``predict`` go through every step.
     doubtful_ : array of int
         The rows that the winner left out, as their labels look wrong.
     cv_results_ : dict of arrays
@@ -147,6 +169,8 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     n_jobs: int | None = None
     random_state: int | np.random.RandomState | None = 0
     verbose: int = 0
+    param_grid: Grid | None = None
+    keep_start: bool = True
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Try the candidates on labels or a target, and refit the best on all rows.
@@ -168,19 +192,32 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
             The fitted estimator.
         """
         self.validate()
-        deadline, learners = time.time() + (self.time_limit or np.inf), given_learners(self.methods)
-        if is_search(learners, y, self.scoring):
+        if is_search([parted(each)[1] for each in given_methods(self.methods)], y, self.scoring):
             return self.fit_search(X, y, groups=groups)
-        rows, scoring = self.check_rows(X), scoring_for(y, self.scoring)
-        supervision = supervision_for(learners, y, len(rows), scoring, self.unlabelled)
-        supervision.refuse_measurements(rows)
         with verbosity(self.verbose):
-            if self.scales is None and supervision.scalable:
-                rows = without_useless_columns(rows, supervision.rate)
-            data = TuningData(rows, supervision, list(self.ks), scoring, deadline)
-            best = self._choose(self._search(learners, data, groups))
-            self._refit(best.set_params(verbose=self.verbose), data)
+            self._refit(*self._winner(X, y, groups))
         return self
+
+    def best_point(self, X: ArrayLike, y: Any, groups: ArrayLike | None = None) -> dict[str, Any]:
+        """Return the winner's point of ``param_grid``, without refitting it."""
+        names = self._winner(X, y, groups)[0].family.point or ()
+        return {name: self.best_params_[name] for name in names}
+
+    def _winner(
+        self, X: ArrayLike, y: Any, groups: ArrayLike | None
+    ) -> tuple[Configuration, TuningData]:
+        deadline, methods = time.time() + (self.time_limit or np.inf), given_methods(self.methods)
+        rows, scoring = self._given_rows(X), scoring_for(y, self.scoring)
+        supervision = supervision_for(methods, y, count_rows(rows), scoring, self.unlabelled)
+        if not self._has_steps():
+            supervision.refuse_measurements(rows)
+        if (
+            not (self.scales is not None or self._keeps_scales() or self._has_steps())
+            and supervision.scalable
+        ):
+            rows = without_useless_columns(rows, supervision.rate)
+        data = TuningData(rows, supervision, list(self.ks), scoring, deadline)
+        return self._choose(*self._search(methods, data, groups)), data
 
     def fit_constraints(
         self, X: ArrayLike, constraints: Constraints, groups: ArrayLike | None = None
@@ -203,7 +240,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         self
             The fitted estimator.
         """
-        given: Any = Given.of(constraints, len(self.check_rows(X))).constraints
+        given: Any = Given.of(constraints, count_rows(self._given_rows(X))).constraints
         return self.fit(X, given, groups)
 
     def fit_search(
@@ -298,6 +335,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         """Raise ValueError for a bad parameter value."""
         check_choice("scoring", self.scoring, (*SCORINGS, *Matches.scorings))
         check_choice("normalize", self.normalize, (False, True))
+        check_choice("keep_start", self.keep_start, (False, True))
         check_choice("try_cosine", self.try_cosine, (None, False, True))
         if self.time_limit is not None:
             check_number("time_limit", self.time_limit)
@@ -312,24 +350,44 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     def normalizes(self, metric: Metric) -> bool:
         return bool(self.normalize) or self._chose_cosine
 
+    def _has_steps(self) -> bool:
+        return any(parted(method)[0] is not None for method in self.methods or ())
+
+    def _keeps_scales(self) -> bool:
+        return bool(self.methods) and self.param_grid is not None and self.scales is None
+
+    def _given_rows(self, X: ArrayLike) -> Any:
+        """Return checked rows or, where a pipeline's steps come first, X as it is."""
+        self.__dict__.pop("_steps", None)
+        if not self._has_steps():
+            return self.check_rows(X)
+        self.__dict__.pop("metric_", None)
+        return indexable(
+            validate_data(self, from_tensor(X), skip_check_array=True, y="no_validation")
+        )[0]
+
     def _search(
-        self, learners: list[Learner], data: TuningData, groups: ArrayLike | None
-    ) -> SuccessiveHalving:
+        self, methods: list[Any], data: TuningData, groups: ArrayLike | None
+    ) -> tuple[SuccessiveHalving, list[Configuration]]:
+        """Run the search. Return it, and the configurations that may win."""
         (X, supervision, *_), random = data, check_random_state(self.random_state)
-        aim = Aim(supervision.kind, data.scoring, supervision.size, X.shape[1])
-        learned = families(
-            learners, self.Cs, self.n_neighbors, aim, {supervision.kind, *supervision.converts_to}
-        )
+        width = np.shape(X)[-1] if not self._has_steps() else 0
+        aim = Aim(supervision.kind, data.scoring, supervision.size, width)
+        kinds = {supervision.kind, *supervision.converts_to}
+        learned = families(methods, self.Cs, self.n_neighbors, self.param_grid, aim, kinds)
         scales = _SCALES if self.scales is None else self.scales
         usual = aim.verifies or supervision.tries_cosine
         cosine = usual if self.try_cosine is None else self.try_cosine
         normalizing = (False, True) if cosine and not self.normalize else (bool(self.normalize),)
         if own := not supervision.scalable:
             scales, normalizing = [None], (bool(self.normalize),)
-        for config in configurations_of(learned, () if own else scales):
+        kept = own or self._keeps_scales()
+        for config in configurations_of(learned, () if kept else scales):
             config.learner().validate()
         search = SuccessiveHalving(data, tuning_folds(data, self.cv, groups, random), self.n_jobs)
-        plain = configurations_of([Family(Euclidean())], scales, normalizing)
+        first = next((family.steps for family in learned if family.steps is not None), None)
+        baseline = first and Pipeline([*first.steps, ("euclidean", Euclidean())])
+        plain = configurations_of([Family(Euclidean(), pipeline=baseline)], scales, normalizing)
         search.run_all(plain, timed=False)
         starts = [
             search.best_line(e) for e in plain if not e.failure and e.normalize == normalizing[0]
@@ -344,34 +402,42 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
             close = [line for line in starts if line.mean(every) >= top - allowance]
             close = close if supervision.size <= MANY_CASES else [search.start]
             scales = [line.config.family.learner.scale for line in close]
-        if supervision.predicts and not learners:
+        if supervision.predicts and not methods:
             search.run_all(
                 configurations_of([Family(LinearDiscriminant())], scales[:1], normalizing)
             )
-        configs = (
-            configurations_of(learned) if own else configurations_of(learned, scales, normalizing)
-        )
-        if learners:
+        # A named method with a grid also keeps its own `normalize`, unless the tuner is to change
+        # it.
+        flags = () if own or (kept and not (cosine or self.normalize)) else normalizing
+        configs = configurations_of(learned, () if kept else scales, flags)
+        if methods:
             search.run_all(configs)
         else:
             search.run_dropping(configs, random)
-        return search
+        if not (self.keep_start or any(config.trials for config in configs)):
+            search.run_all(configs := [replace(config) for config in configs[:1]], timed=False)
+        return search, search.configs if self.keep_start else configs
 
-    def _choose(self, search: SuccessiveHalving) -> Learner:
+    def _choose(self, search: SuccessiveHalving, rivals: list[Configuration]) -> Configuration:
         """Fill in the results, and return the winner."""
         trials = (trial for config in search.configs for trial in config.trials.values())
-        if failures := [trial.failure for trial in trials if trial.failure]:
+        failures = [trial.failure for trial in trials if trial.failure]
+        if not any(config.trials and not config.failure for config in rivals):
+            raise value_error(
+                "No candidate could be fitted. {}", next(iter(failures), "None suits.")
+            )
+        if failures:
             message = Note(
                 "{} fits failed and were passed over. The first: {}", len(failures), failures[0]
             )
             warn(message, FitFailedWarning)
-        lines, columns, self.best_index_ = search.results()
+        lines, columns, self.best_index_ = search.results(rivals)
         own = {config: config.settings() for config in search.configs}
         voting = search.data.supervision.predicts
         settings = [own[config] | ({"k": int(self.ks[k])} if voting else {}) for config, k in lines]
         self.cv_results_: dict[str, Any] = {"params": settings}
         for name in dict.fromkeys(name for each in settings for name in each):
-            self.cv_results_[f"param_{name}"] = np.array([s.get(name) for s in settings], object)
+            self.cv_results_[f"param_{name}"] = np.fromiter((s.get(name) for s in settings), object)
         self.cv_results_ |= columns
         self.best_params_, means = settings[self.best_index_], columns["mean_test_score"]
         self.best_score_ = float(means[self.best_index_])
@@ -380,12 +446,17 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
             f"Chose {self.best_params_}, which scored {self.best_score_:.4f}; the starting metric "
             f"scored {self.baseline_score_:.4f}"
         )
-        return lines[self.best_index_].config.learner()
+        return lines[self.best_index_].config
 
-    def _refit(self, best: Learner, data: TuningData) -> None:
-        X, supervision, _, scoring, *_ = data
+    def _refit(self, winner: Configuration, data: TuningData) -> None:
+        (X, supervision, _, scoring, *_), family = data, winner.family
+        best = winner.learner().set_params(verbose=self.verbose)
+        steps, X = preprocessed(family.steps, X, supervision, np.arange(supervision.n_rows))
         with collected_warnings() as said:
             self.best_estimator_ = supervision.final_fit(best, X)
+        if family.pipeline:
+            last = family.pipeline.steps[-1][0], best
+            self.best_estimator_ = Pipeline([*getattr(steps, "steps", ()), last])
         for warning in said:
             # Held-out rows, under the user's own scoring, are the better judge of a gain.
             if not isinstance(warning, NoGainWarning):
@@ -398,14 +469,21 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
             self.classes_ = supervision.names
         # Released pickles hold the supervision under this name.
         self._known = supervision if supervision.predicts else None
-        self._rows = X[:0] if self._known is None else metric.transform(contiguous_rows(X))
+        self._rows = (
+            X[:0] if self._known is None else metric.transform(contiguous_rows(check_rows(X)))
+        )
         tuning = {"chosen": self.best_params_, "scoring": scoring, "score": self.best_score_}
         tuning |= {"start": self.baseline_score_, "n_tried": len(self.cv_results_["params"])}
         if self.cv_results_["n_folds"][self.best_index_] > 1:
             tuning["spread"] = self.cv_results_["std_test_score"][self.best_index_]
+        given = {name: vars(self)[name] for name in _INPUT if name in vars(self)}
         self.set_metric(
             metric, **metric.provenance | {"supervision": supervision.kind}, tuning=tuning
         )
+        if steps is not None:
+            # The metric takes what the steps give, and the tuner what they take.
+            self._steps, self.metric_ = steps, replace(self.metric_, feature_names=None)
+            self.__dict__.update(given)
 
     def _voters(self) -> Supervision:
         """Return the labels or the target of the training rows."""

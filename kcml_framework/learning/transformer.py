@@ -4,8 +4,9 @@ import functools
 from collections.abc import Callable
 from dataclasses import replace
 from importlib.metadata import version
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -16,11 +17,12 @@ from kcml_framework.registry import name_of
 from kcml_framework.support.arrays import from_tensor
 from kcml_framework.support.files import as_json
 from kcml_framework.support.types import Matrix, Vector
-from kcml_framework.support.validation import LENIENT, dense_finite
+from kcml_framework.support.validation import LENIENT, check_rows, dense_finite
 
 #: What only the author of an estimator calls or overrides. ``dir`` of an instance leaves it out.
 AUTHOR_HOOKS = frozenset({
-    "C_values", "adopt", "always_in_span", "candidates", "check_rows", "completes_pairs",
+    "C_values", "adopt", "always_in_span", "best_point",
+    "candidates", "check_rows", "completes_pairs",
     "decision_rule", "doubt", "factor", "first_guess", "fit_task", "fitted_metric",
     "fixed_parameters", "in_own_coordinates", "keep_directions", "loss_weight", "make_metric",
     "make_miner", "make_problem", "method_name", "normalizes", "optimise", "outside_span",
@@ -50,6 +52,8 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     """
 
     metric_: Metric
+    # Fitted steps that rows go through before ``metric_``, in an estimator that ends a pipeline.
+    _steps = cast(Any, None)
 
     @property
     def components_(self) -> Matrix:
@@ -93,7 +97,7 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         ndarray of shape (n_queries, n_components)
             The mapped queries.
         """
-        return self._placed(self._as_set().transform_queries, queries)
+        return self._placed(self._as_set().transform_queries, self._features(queries))
 
     def transform_documents(self, documents: ArrayLike) -> Matrix:
         """Map documents for an index, or return them as they are if only queries are mapped.
@@ -108,7 +112,7 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         ndarray of shape (n_documents, n_components)
             The rows to index.
         """
-        return self._placed(self._as_set().transform_documents, documents)
+        return self._placed(self._as_set().transform_documents, self._features(documents))
 
     def get_mahalanobis_matrix(self) -> Matrix:
         """Return M in the user's units.
@@ -133,7 +137,7 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         ndarray of shape (n_pairs,)
             The distances, not squared.
         """
-        return self._as_set().pair_distance(pairs)
+        return self._as_set().pair_distance(self._pair_features(pairs))
 
     def pair_score(self, pairs: ArrayLike) -> Vector:
         """Return minus the distance, so that higher means more similar.
@@ -159,7 +163,8 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             It takes two points of shape (n_features,), and can be the ``metric`` of a scikit-learn
             estimator.
         """
-        return self._as_set().distance
+        metric, steps = self._as_set(), self._steps
+        return metric.distance if steps is None else functools.partial(_distance, metric, steps)
 
     def method_name(self) -> str:
         """Return the name under which results and model files record this method."""
@@ -170,6 +175,8 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         if reset and self.__sklearn_is_fitted__():
             # A fit that fails must not leave the old metric under the new columns' names.
             del self.metric_
+        if not reset and self._steps is not None:
+            return check_rows(self._features(X))
         stays = isinstance(X, DeviceRows)
         rows = validate_data(self, from_tensor(X), reset=reset, skip_check_array=stays, **LENIENT)
         return dense_finite(rows, getattr(self, "feature_names_in_", None))
@@ -190,6 +197,14 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     def normalizes(self, metric: Metric) -> bool:
         """Say whether this estimator scales the metric's output to unit length."""
         return bool(getattr(self, "normalize", metric.normalize))
+
+    def _features(self, X: Any) -> Any:
+        return X if self._steps is None else self._steps.transform(X)
+
+    def _pair_features(self, pairs: Any) -> Any:
+        if self._steps is None:
+            return pairs
+        return np.stack([check_rows(self._features(each)) for each in np.swapaxes(pairs, 0, 1)], 1)
 
     def _torch_device(self) -> Any:
         """Return the name of the device that the estimator was given, if any."""
@@ -226,3 +241,8 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _distance(metric: Metric, steps: Any, first: Any, second: Any, squared: bool = False) -> float:
+    first, second = check_rows(steps.transform(np.array([first, second])))
+    return metric.distance(first, second, squared)

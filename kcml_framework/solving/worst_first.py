@@ -1,8 +1,8 @@
 """The loop for a reducer that sees only a few of many listed losses, as the maximum does.
 
-It solves over the worst constraints, with the others taken to have no loss. It then scores them
-all, adds the worst of the others, and goes on from the last multipliers. The gap is proven over
-them all.
+After a few steps on the whole, it solves over the worst constraints, with the others taken to have
+no loss. It then scores them all, adds the worst of the others, and goes on from the last
+multipliers. The gap is proven over them all.
 """
 
 from dataclasses import replace
@@ -27,6 +27,7 @@ _PER_UNKNOWN = 6
 _GROWTH = 0.7
 _TIGHTENING = 0.1
 _TIGHTEST = 0.7
+_FIRST_ITERATIONS = 20
 
 
 def sees_few_losses(problem: Problem) -> bool:
@@ -44,8 +45,9 @@ def solve_worst_first(
 ) -> tuple[Problem, Solution]:
     """Return the problem, and its solution."""
     count, gap = len(problem.costs), 1.0
-    answer = start or Answer(problem.space.identity(), np.zeros(problem.operator.n_biases))
     listed = np.zeros(count, bool)
+    # A few steps over all constraints bring M near enough to show which will be the worst.
+    answer = run.solve(problem, start, tol, min(_FIRST_ITERATIONS, max_iter - run.n_iter))[0]
     while True:
         losses = problem.summed.losses(problem.operator.scores(answer.M, answer.bias))
         size = max(
@@ -58,7 +60,7 @@ def solve_worst_first(
         chosen, places = np.flatnonzero(listed), np.where(listed, listed.cumsum() - 1, -1)
         round_tol = _TIGHTEST * tol if listed.all() else max(_TIGHTEST * tol, _TIGHTENING * gap)
         part, first = problem.among(chosen), carried(answer, answer.M, chosen)
-        found = run.solve(part, first, round_tol, max_iter - run.n_iter)[0]
+        found = run.solve(part, first, round_tol, max(max_iter - run.n_iter, 1))[0]
         answer = carried(replace(found, stationary=False), found.M, places)
         solution = certify(problem, answer, run.name, tol)
         run.note(solution.objective, solution.gap)

@@ -192,6 +192,10 @@ class Supervision(ABC):
         """Return what a miner takes as its ``y``. Its length is the number of rows to mine."""
         return self
 
+    def as_given(self) -> Any:
+        """Return this as a user would write it for ``y``: labels, numbers or constraints."""
+        return self
+
     def __len__(self) -> int:
         return self.n_rows
 

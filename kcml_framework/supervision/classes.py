@@ -96,6 +96,9 @@ class Classes(Supervision):
         """Return the classes of the rows that have one."""
         return self.labels[self.labelled]
 
+    def as_given(self) -> Labels:
+        return self.row_groups()
+
     def class_numbers(self) -> Indices:
         return self.for_miner()
 

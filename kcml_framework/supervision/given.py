@@ -73,6 +73,9 @@ class Given(Supervision):
         name = type(self.constraints).__name__.lower().replace("doublets", "pairs")
         return f"{self.size:,} {name}"
 
+    def as_given(self) -> Constraints:
+        return self.constraints
+
     def error_name(self, scoring: str, k: int) -> str:
         return (
             "share in the wrong order" if scoring == "accuracy" else super().error_name(scoring, k)

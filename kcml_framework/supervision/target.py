@@ -60,6 +60,9 @@ class Target(Supervision):
         centred = self.values - self.values.mean()
         return np.asarray(centred / (centred.std() or 1.0))
 
+    def as_given(self) -> Vector:
+        return self.values
+
     def row_groups(self) -> Labels:
         """Name the quintile of the target that each row is in."""
         edges = np.unique(np.quantile(self.values, np.linspace(0, 1, 6)))

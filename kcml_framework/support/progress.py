@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -85,3 +85,8 @@ def report_progress(description: str, items: Iterable[Item], total: int) -> Iter
         for done, item in enumerate(items, start=1):
             yield item
             advance(done / total)
+
+
+def without_bars() -> AbstractContextManager[None]:
+    """Within the block, add no bar to those that are shown, and move none of them."""
+    return set_within(_DISPLAY, None)

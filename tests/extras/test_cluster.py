@@ -4,16 +4,19 @@ import os
 import pickle
 import signal
 import time
+from dataclasses import replace
 
+import joblib
 import numpy as np
 import pytest
 from sklearn.base import clone
 
 from cases import blobs, search
-from kcml_framework import Loss, MetricLearner, MetricLearnerCV, TooLargeError
+from kcml_framework import Loss, MetricLearner, MetricLearnerCV, Study, TooLargeError
 from kcml_framework.compute import cluster, shards, workers
 from kcml_framework.extend import backend_for
 from kcml_plugins.methods import LMNN, NCA, DoubletSVM, SearchAdapter, TripletSVM
+from kcml_plugins.regularizers import Frobenius, TraceBall
 
 pytestmark = pytest.mark.extras
 
@@ -172,3 +175,20 @@ class TestOnACluster:
         assert np.isfinite(tuned.cv_results_["mean_test_score"]).all()
         learner = pickle.loads(pickle.dumps(TripletSVM(device=backend).fit(*blobs())))
         assert learner.device == "dask" and learner.transform(blobs()[0]).shape == (30, 4)
+
+
+def test_a_study_runs_its_folds_on_the_cluster(client, tmp_path):
+    study = Study({"blobs": blobs()}, {"svm": (TripletSVM(), {"C": [0.1, 1.0]})}, cv=2)
+    with joblib.parallel_config(backend="dask"):
+        shared = replace(study, folder=tmp_path, n_jobs=2).run()
+    assert shared.folds.gap.tolist() == pytest.approx(study.run().folds.gap.tolist())
+    assert len(list(tmp_path.glob("folds/*.json"))) == 2
+
+
+@pytest.mark.parametrize("device", ["dask", "cpu"])
+def test_a_reducer_and_a_set_reach_the_same_optimum_on_each_backend(client, device):
+    learner = MetricLearner(Frobenius(prior="identity") + TraceBall(3), reducer="top_share", C=10)
+    native = learner.fit(X, Y).solution_
+    other = learner.set_params(device=device).fit(X, Y).solution_
+    assert other.converged
+    assert other.objective == pytest.approx(native.objective, rel=1e-3)

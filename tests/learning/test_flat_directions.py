@@ -39,7 +39,7 @@ def test_standardising_a_dead_column_warns():
 
 
 # A prior, or shrinkage, gives such a direction a weight on purpose.
-NEAR_IDENTITY = ("itml", "sdml", "lsml", "prior_svm", "rca", "kissme")
+NEAR_IDENTITY = ("itml", "sdml", "lsml", "prior_svm", "rca", "kissme", "gmml")
 
 
 @pytest.mark.filterwarnings("ignore:The constraints are separable")

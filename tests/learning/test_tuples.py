@@ -23,8 +23,9 @@ def distances(fitted, rows):
 
 
 def test_pairs_are_judged_by_their_learned_distance(recipe):
-    if recipe.__name__ == "LSML":
-        with pytest.raises(ValueError, match="needs triplets or quadruplets"):
+    refusals = {"LSML": "needs triplets or quadruplets", "BoostMetric": "doublets need bounds"}
+    if reason := refusals.get(recipe.__name__):
+        with pytest.raises(ValueError, match=reason):
             PairClassifier(recipe()).fit(PAIRS, LABELS)
         return
     fitted = PairClassifier(recipe()).fit(PAIRS, LABELS)

@@ -56,9 +56,15 @@ class BoostMetric(NearestMethod):
     def C_values(self) -> Sequence[float]:
         return ()
 
+    def always_in_span(self) -> bool:
+        return True
+
+    def outside_span(self) -> tuple[float, float]:
+        return 0.0, 0.0
+
 
 class _TraceForEachFeature(TraceBall):
-    """The ball whose radius is ``radius`` times the number of features that vary."""
+    """The ball whose radius is ``radius`` times the number of directions in which the rows vary."""
 
     def bind(self, data: Binding) -> Regularizer:
         varying = int((data.X.max(axis=0) > data.X.min(axis=0)).sum())

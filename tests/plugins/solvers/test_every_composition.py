@@ -54,13 +54,18 @@ def check_against_cvxpy(problem):
         name
         for name, entry in registered("loss").items()
         # The linear loss is unbounded with most regularizers, and is tested with SDML.
-        if not issubclass(entry.part, ListLoss) and name != "linear"
+        if not issubclass(entry.part, ListLoss) and entry.part.convex and name != "linear"
     ],
 )
-@pytest.mark.parametrize("regularizer", registered("regularizer"))
+@pytest.mark.parametrize(
+    "regularizer", [name for name, entry in registered("regularizer").items() if entry.part.convex]
+)
 def test_each_composition_matches_cvxpy(regularizer, loss, kind, psd):
     parts = resolve("regularizer", regularizer), resolve("loss", loss)
-    if loss == "logdet_slack" and kind != "bounded":
+    if psd == "project" and parts[0].is_set():
+        with pytest.raises(ValueError, match="could move it out"):
+            Problem(X, KINDS[kind], *parts, psd=psd)
+    elif loss == "logdet_slack" and kind != "bounded":
         with pytest.raises(ValueError, match="needs doublets with bounds"):
             Problem(X, KINDS[kind], *parts, psd=psd)
     else:
@@ -84,3 +89,22 @@ def test_sums_match_cvxpy(regularizer, loss, psd):
     check_against_cvxpy(
         Problem(X, KINDS["doublets"], regularizer, resolve("loss", loss), 2.0, 0.5, psd)
     )
+
+
+@pytest.mark.filterwarnings("ignore:The fit ended at M = 0")
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("regularizer", "loss"),
+    [
+        *((name, "ramp") for name in registered("regularizer")),
+        *(("capped_trace", name) for name in ("hinge", "squared_hinge", "logistic")),
+    ],
+)
+def test_each_composition_that_is_not_convex_settles_no_higher_than_its_start(
+    regularizer, loss, kind
+):
+    problem = Problem(X, KINDS[kind], resolve("regularizer", regularizer), resolve("loss", loss))
+    start, solution = solve(problem.convex_relative()), solve(problem)
+    bias = np.resize(start.bias, problem.operator.n_biases)
+    assert solution.converged
+    assert solution.objective <= problem.objective(start.M, bias) * (1 + 1e-9)

@@ -93,7 +93,8 @@ class FrobeniusByProx(Regularizer):
 def test_the_least_that_a_plugin_can_give_reaches_the_optimum(name, learner):
     learner.set_params(scale=None, tol=1e-5).fit_constraints(small_wine()[0], reference_doublets())
     assert learner.solution_.objective == pytest.approx(REFERENCE["objective"][name], rel=1e-5)
-    assert learner.solution_.gap is None
+    # A loss needs no more for a proof, but a regularizer does.
+    assert (learner.solution_.gap is None) == (not isinstance(learner.regularizer, str))
     assert learner.solution_.converged
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from cases import reference_doublets, reference_triplets, small_wine
-from kcml_framework import MetricLearner, Recipe, Triplets, UnsupportedError
+from kcml_framework import MetricLearner, Recipe, Triplets, UnboundedError, UnsupportedError
 from kcml_framework.extend import Method, Problem, parameters, resolve, solve
 from kcml_plugins.regularizers import (
     L1,
@@ -81,6 +81,10 @@ def test_the_optimum_is_that_of_the_reference(penalty, loss, reducer):
     kind = "bounded" if loss == "logdet_slack" else list(KINDS)[turn % 3]
     kind = "triplets" if (loss, kind) == ("linear", "doublets") else kind
     case = penalty, loss, reducer, kind, ("full", "diagonal")[turn % 2], 3.0
+    if loss == "linear" and reducer in ("sum", "mean") and penalty in ("trace", "l21", "logdet"):
+        with pytest.raises(UnboundedError):
+            fitted(*case)
+        return
     solution, best = fitted(*case, tol=1e-5)
     assert solution.converged
     assert solution.gap is not None or (loss == "linear" and penalty in ("trace", "l21"))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from cases import all_distances, reference_doublets, reference_triplets, small_wine
-from kcml_framework import Lists, MetricLearner, UnboundedError, UnsupportedError, registered
+from kcml_framework import Lists, MetricLearner, UnboundedError, UnsupportedError
 from kcml_framework.extend import LowRankSpace, Problem, resolve
 from kcml_plugins.losses import Hinge, Softmax
 from kcml_plugins.regularizers import L21, Frobenius, LogDet, Pull
@@ -18,7 +18,9 @@ _random = np.random.RandomState(0)
 _rows = (np.arange(60)[:, None] + np.array([0, 1, 2, 20, 25, 40])) % 60
 LISTS = Lists(_rows, (Y[_rows[:, 1:]] == Y[:, None]) + np.eye(1, 5), weights=1 + np.arange(60) % 2)
 PRIOR = np.cov(_random.randn(5, 20))
-PARTS = {name: name for name in registered("regularizer")} | {
+# The sets and the spectral regularizers have a reference of their own.
+PLAIN = ("none", "frobenius", "trace", "pull", "logdet", "l1", "l21", "laplacian")
+PARTS = {name: name for name in PLAIN} | {
     "frobenius to a matrix": Frobenius(prior=PRIOR),
     "logdet to a matrix": LogDet(2.0, prior=PRIOR),
     "frobenius + pull": Frobenius(prior="identity") + Pull(0.1),

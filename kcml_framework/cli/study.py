@@ -1,0 +1,45 @@
+"""``kcml study``."""
+
+from pathlib import Path
+
+import click
+
+from kcml_framework.cli import options
+from kcml_framework.cli.options import INPUT
+from kcml_framework.cli.terminal import show, show_table
+from kcml_framework.evaluation.studies.file import read_study
+
+
+@click.command("study")
+@click.argument("file", type=INPUT)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    help="The folder for the saved folds, the tables, the diagram and index.html.",
+)
+@click.option(
+    "--data",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The folder that the data files' names are relative to. By default, that of FILE.",
+)
+@options.jobs("Folds to run at once; -1 for one on each core.")
+def study_command(file: Path, output: Path, data: Path | None, n_jobs: int | None) -> None:
+    """Compare methods over several data sets, as a TOML FILE describes.
+
+    Each fold is saved as it finishes. Run the same command again to go on after a stop, or to run
+    just what a change of the file affects.
+    """
+    result = read_study(file, output, data=data, n_jobs=n_jobs).run()
+    result.write(output)
+    heading, *rows = result.cells()[0]
+    show(f"{result.measure} in %, with its standard error:", "")
+    show_table(heading, rows, right=range(1, len(heading)))
+    show(
+        "",
+        *result.summary,
+        f"Wrote {output / 'index.html'}, with the tables and the diagram beside it.",
+    )
+    if result.errors.isna().all(axis=None):
+        raise ValueError("Every method failed, for the reasons above.")

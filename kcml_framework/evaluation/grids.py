@@ -1,0 +1,67 @@
+"""A grid over any parameters of a method, of its parts, or of the steps before it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
+
+from kcml_framework.registry import KINDS, resolve
+from kcml_framework.support.checks import check_choice
+
+Grid: TypeAlias = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]]
+
+
+def with_settings(method: Any, settings: Mapping[str, Any]) -> Any:
+    """Return a copy with these parameters set. ``loss__delta`` reaches a loss given by its name."""
+    method = clone(method)
+    for name in sorted(settings, key=lambda name: name.count("__")):
+        owner = name.rpartition("__")[0]
+        kind, part = owner.rpartition("__")[2], method.get_params().get(owner)
+        if kind in KINDS and isinstance(part, str):
+            method.set_params(**{owner: resolve(kind, part)})
+        check_choice("parameter", name, sorted(method.get_params()))
+        method.set_params(**{name: clone(settings[name], safe=False)})
+    return method
+
+
+def grid_points(grid: Grid | None) -> list[dict[str, Any]]:
+    """Return every combination of the grid's values."""
+    try:
+        return list(ParameterGrid(grid or {}))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"A grid gives a list of values for each parameter. {error}") from None
+
+
+def points_for(methods: Sequence[Any], grid: Grid | None) -> Iterator[list[dict[str, Any]]]:
+    """Yield, for each method, the grid's points in the parameters that it has.
+
+    A parameter that none of them has is refused.
+    """
+    points = grid_points(grid)
+    owns = [
+        {name for point in points for name in point if _has(each, point, name)} for each in methods
+    ]
+    for point in points:
+        if lacking := point.keys() - set().union(*owns):
+            with_settings(methods[0], {name: point[name] for name in lacking})
+    for own in owns:
+        # Values such as arrays and parts cannot be compared, so repeats are told by identity.
+        kept = ({name: point[name] for name in point if name in own} for point in points)
+        yield list(
+            {tuple((name, _identity(each[name])) for name in each): each for each in kept}.values()
+        )
+
+
+def _identity(value: object) -> object:
+    return value if isinstance(value, int | float | str) else id(value)
+
+
+def _has(method: Any, point: dict[str, Any], name: str) -> bool:
+    try:
+        with_settings(
+            method, {key: point[key] for key in point if f"{name}__".startswith(f"{key}__")}
+        )
+    except ValueError:
+        return False
+    return True

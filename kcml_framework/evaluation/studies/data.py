@@ -1,0 +1,180 @@
+"""The data sets of a study: arrays, files, or those that come with scikit-learn."""
+
+import os
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import indexable
+
+from kcml_framework.evaluation.preprocessing import count_rows
+from kcml_framework.model.constraints import Constraints
+from kcml_framework.supervision.base import Supervision
+from kcml_framework.supervision.folds import Fold
+from kcml_framework.supervision.reading import (
+    classes_or_target,
+    is_regression,
+    is_search,
+    scoring_for,
+    supervision_for,
+)
+from kcml_framework.supervision.search import stack_search
+from kcml_framework.support.arrays import from_tensor
+from kcml_framework.support.checks import check_choice, check_count
+from kcml_framework.support.messages import note_of
+from kcml_framework.support.types import CV, Labels
+from kcml_framework.tables.constraints import TupleFile
+from kcml_framework.tables.dataset import Dataset
+from kcml_framework.tables.embeddings import aligned, read_embeddings
+from kcml_framework.tables.formats import TableLike, open_table
+from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.search import read_matches
+from kcml_framework.tables.training import read_training
+
+BUNDLED = ("breast_cancer", "diabetes", "digits", "iris", "wine")
+
+
+@dataclass(frozen=True, eq=False)
+class StudyData:
+    """A data set of a :class:`Study`, with what a plain ``(X, y)`` or a file's name cannot say.
+
+    Parameters
+    ----------
+    source : tuple, str, path or DataFrame
+        ``(X, y)``; a file or a DataFrame; or the name of a set that comes with scikit-learn. For a
+        search, ``(queries, documents)`` and perhaps the matches, as arrays or as files.
+    label : str, default=None
+        A table's column of classes or numbers. None takes the file's own labels, or the last
+        column.
+    tuples : TupleFile, default=None
+        Pairs or triplets of a table's rows, to learn from in place of labels.
+    options : ReadOptions, default=None
+        How to read a table.
+    n_train : int, default=None
+        Train on this many first rows, and test on the rest. None takes the file's official split,
+        if it has one. 0 always cross-validates.
+    groups : array-like of shape (n_samples,), default=None
+        Rows of the same group are held out together, in the tuning too.
+    unlabelled : label, default=None
+        The label of the rows that have no class. They are not scored.
+    preprocessor : transformer, default=None
+        Fitted on each training part before each method. It replaces the study's own.
+    """
+
+    source: Any
+    label: str | None = None
+    tuples: TupleFile | None = None
+    options: ReadOptions | None = None
+    n_train: int | None = None
+    groups: ArrayLike | None = None
+    unlabelled: object = None
+    preprocessor: Any = None
+
+
+class LoadedData(NamedTuple):
+    """A data set that is checked and split."""
+
+    X: Any
+    supervision: Supervision
+    scoring: str
+    folds: list[Fold]
+    groups: Labels | None
+    preprocessor: Any
+    #: The same only for the same rows, supervision and groups.
+    digest: str
+    #: What it is, and what was decided in reading it.
+    notes: list[str]
+
+
+def load(
+    given: object, scoring: object, cv: CV, preprocessor: Any, random_state: int
+) -> LoadedData:
+    """Read and check a data set, and draw its folds."""
+    data = given if isinstance(given, StudyData) else StudyData(given)
+    steps = preprocessor if data.preprocessor is None else data.preprocessor
+    X, y, n_train, notes = _read(data, scoring if isinstance(scoring, str) else "")
+    if not isinstance(data.source, tuple) and np.isnan(X).any():
+        filling = SimpleImputer(strategy="median", keep_empty_features=True)
+        steps = filling if steps is None else make_pipeline(filling, steps)
+        notes.append("Gaps are filled with the medians of each training part.")
+    X = indexable(from_tensor(X))[0]
+    if not isinstance(scoring, str):
+        # A callable does not say whether numbers are classes, so the numbers themselves must.
+        plain = isinstance(y, Constraints | Supervision)
+        scoring = (
+            "accuracy"
+            if plain
+            else classes_or_target(np.zeros((count_rows(X), 1)), y, ()).scorings[0]
+        )
+    scoring = scoring_for(y, scoring)
+    supervision = supervision_for([], y, count_rows(X), scoring, data.unlabelled)
+    groups = None if data.groups is None else np.asarray(data.groups)
+    n_train = n_train if data.n_train is None else data.n_train
+    check_count("n_train", n_train, least=0)
+    if n_train >= supervision.n_rows and data.n_train:
+        raise ValueError(
+            f"n_train={n_train} leaves none of the {supervision.n_rows:,} rows to test."
+        )
+    if 0 < n_train < supervision.n_rows and (data.n_train or isinstance(cv, Integral)):
+        count = getattr(supervision, "n_queries", supervision.n_rows)
+        cv, groups_to_split = [(np.arange(n_train), np.arange(n_train, count))], None
+    else:
+        groups_to_split = groups
+    folds = supervision.folds(cv, X, groups_to_split, random_state, scoring)
+    split = f"{len(folds)} folds" if len(folds) > 1 else "one split"
+    notes.insert(0, f"{supervision.n_rows:,} rows; {supervision.describe()}; {split}.")
+    digest = joblib.hash((X, supervision.among(np.arange(supervision.n_rows)), groups))
+    return LoadedData(X, supervision, scoring, folds, groups, steps, digest, notes)
+
+
+def _read(data: StudyData, scoring: str) -> tuple[Any, Any, int, list[str]]:
+    """Return the rows, what is known of them, the size of an official training part, and notes."""
+    source = data.source
+    if isinstance(source, tuple) and is_search([], source[1], scoring):
+        if isinstance(source[0], str | os.PathLike):
+            asked = read_embeddings(source[0], None, None, None)
+            corpus = aligned(read_embeddings(source[1], None, None, None), asked)
+            listed = read_matches(source[2], asked, corpus) if len(source) > 2 else ()
+            source = asked.X, corpus.X, *listed
+        queries, documents, matches, relevance, *_ = *source, None, None
+        return *stack_search(queries, documents, matches, relevance), 0, []
+    if isinstance(source, tuple):
+        if len(source) != 2:
+            raise ValueError(f"Give (X, y), and not {len(source)} arrays. StudyData takes groups.")
+        return source[0], source[1], 0, []
+    if isinstance(source, str) and not Path(source).suffix and not Path(source).exists():
+        from sklearn import datasets
+
+        check_choice("bundled data set", source, BUNDLED)
+        X, y = getattr(datasets, f"load_{source}")(return_X_y=True)
+        return X, y, 0, []
+    tuples, options = data.tuples or TupleFile(), data.options or ReadOptions()
+
+    def read(label: str | None) -> Dataset:
+        return read_training(
+            source,
+            label,
+            options,
+            need_label=False,
+            numeric=is_regression(scoring) if scoring else None,
+        )
+
+    dataset = (
+        read(data.label)
+        if data.label or tuples.path or _has_labels(source, options)
+        else read("last")
+    )
+    notes = [note for note in dataset.notes if note_of(note).kind != "filled"]
+    if dataset.y is not None and not data.label and dataset.encoding.name_of("label"):
+        notes.append(f"The label is {dataset.label_name!r}.")
+    return dataset.X_with_gaps, tuples.read(dataset) or dataset.y, dataset.n_train, notes
+
+
+def _has_labels(source: TableLike, options: ReadOptions) -> bool:
+    return open_table(source, options)[0].labels is not None

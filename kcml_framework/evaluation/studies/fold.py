@@ -1,0 +1,165 @@
+"""One method on one fold: preprocessing and tuning inside the training part, and then the score."""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import _safe_indexing
+
+from kcml_framework.evaluation.comparison import proof_of
+from kcml_framework.evaluation.grids import grid_points, with_settings
+from kcml_framework.evaluation.preprocessing import parted, preprocessed
+from kcml_framework.evaluation.studies.data import LoadedData
+from kcml_framework.evaluation.studies.methods import StudyMethod
+from kcml_framework.evaluation.tuning import MetricLearnerCV
+from kcml_framework.learning.learner import Learner
+from kcml_framework.learning.transformer import MetricTransformer
+from kcml_framework.supervision.base import Rating, Supervision
+from kcml_framework.supervision.folds import Fold
+from kcml_framework.support.files import as_json
+from kcml_framework.support.messages import collected_warnings, warn
+from kcml_framework.support.progress import without_bars
+from kcml_framework.support.types import CV, Labels, Matrix
+from kcml_framework.support.validation import check_rows
+
+Scorer = Callable[[Any, Any, Any], float]
+
+
+class Protocol(NamedTuple):
+    """How every fold of a study is tuned and scored."""
+
+    scorer: Scorer | None
+    k: int
+    inner_cv: CV
+    random_state: int
+
+
+def run_fold(
+    key: str, data: LoadedData, fold: Fold, method: StudyMethod, protocol: Protocol
+) -> tuple[str, dict[str, Any]]:
+    """Return the key, and the fold's result as plain JSON values."""
+    with collected_warnings() as caught, without_bars():
+        try:
+            result = _result(data, fold, method, protocol)
+        except Exception as error:  # One method's failure must not lose the others' results.
+            # Memory may be free another time, so that failure is not saved.
+            result = {
+                "failure": f"{type(error).__name__}: {error}",
+                "final": not isinstance(error, MemoryError),
+            }
+    return key, as_json(result | {"warning": str(caught[0]) if caught else ""})
+
+
+def _result(
+    data: LoadedData, fold: Fold, method: StudyMethod, protocol: Protocol
+) -> dict[str, Any]:
+    supervision, train = data.supervision, fold.train
+    steps, X = preprocessed(data.preprocessor, data.X, supervision, train)
+    groups = None if data.groups is None else data.groups[train[train < len(data.groups)]]
+    part = data._replace(
+        X=_safe_indexing(X, train),
+        supervision=supervision.among(train),
+        groups=groups,
+        preprocessor=None,
+    )
+    started = time.perf_counter()
+    chosen = {} if method.grid is None else _tuned(part, method, protocol)
+    tuned = time.perf_counter()
+    fitted = _fit(with_settings(method.estimator, chosen), part.X, part.supervision)
+    seconds = {"fit_seconds": time.perf_counter() - tuned, "tuning_seconds": tuned - started}
+    rating = _score([steps, *fitted], data, X, fold, protocol)
+    if not np.isfinite(rating.value):
+        raise ValueError(f"The score is {rating.value}.")
+    cases = rating.cases
+    spread = cases.std() / np.sqrt(len(cases)) if isinstance(cases, np.ndarray) else np.nan
+    converged, gap = proof_of(fitted)
+    chosen = chosen or getattr(fitted[-1], "best_params_", {})
+    figures = {"error": 1 - rating.value, "standard_error": spread, "gap": gap}
+    return figures | seconds | {"chosen": chosen, "converged": converged}
+
+
+def _fit(estimator: Any, X: Any, supervision: Supervision) -> list[Any]:
+    """Return a pipeline's fitted steps or None, and its fitted last step."""
+    steps, last = parted(estimator)
+    steps, X = preprocessed(steps, X, supervision, np.arange(supervision.n_rows))
+    if isinstance(last, MetricTransformer) or supervision.predicts:
+        return [steps, supervision.fit(clone(last), X)]
+    # Any other transformer can take neither tuples nor matches, so it sees only the rows.
+    return [steps, clone(last).fit(X)]
+
+
+def _score(fitted: list[Any], data: LoadedData, X: Any, fold: Fold, protocol: Protocol) -> Rating:
+    """Score a chain of fitted steps. X has been through all but the last two."""
+    (*_, steps, last), supervision = fitted, data.supervision
+    rows = X if steps is None else steps.transform(X)
+    own = isinstance(last, MetricTransformer)
+    mapped = check_rows(supervision.mapped(last, rows) if own else last.transform(rows))
+    if protocol.scorer is None:
+        return supervision.scores(mapped, fold, [protocol.k], data.scoring)[0]
+    model = FittedMethod(fitted, supervision.among(fold.train), mapped[fold.train], protocol.k)
+    truth = supervision.among(fold.test).as_given()
+    return Rating(float(protocol.scorer(model, _safe_indexing(data.X, fold.test), truth)), 1.0)
+
+
+def _tuned(data: LoadedData, method: StudyMethod, protocol: Protocol) -> dict[str, Any]:
+    """Return the grid's best point on inner folds of these training rows."""
+    (estimator, grid), (scorer, k, cv, seed) = method, protocol
+    if scorer is None and isinstance(parted(estimator)[1], Learner):
+        settings: dict[str, Any] = {
+            "ks": [k],
+            "scoring": data.scoring,
+            "cv": cv,
+            "random_state": seed,
+        }
+        tuner = MetricLearnerCV(
+            [estimator], param_grid=grid, keep_start=False, try_cosine=False, **settings
+        )
+        return tuner.best_point(data.X, data.supervision, data.groups)
+    folds = data.supervision.folds(cv, data.X, data.groups, seed, data.scoring)
+
+    def score(point: dict[str, Any], fold: Fold) -> float:
+        rows, supervision = _safe_indexing(data.X, fold.train), data.supervision.among(fold.train)
+        fitted = _fit(with_settings(estimator, point), rows, supervision)
+        return _score(fitted, data, data.X, fold, protocol).value
+
+    scored, failures = [], []
+    for point in grid_points(grid):
+        try:
+            with collected_warnings():
+                scored.append((float(np.mean([score(point, fold) for fold in folds])), point))
+        except ValueError as error:
+            failures.append(error)
+    if not scored:
+        raise failures[0]
+    if failures:
+        warn(f"{len(failures)} of the grid's points failed. The first: {failures[0]}")
+    return max(scored, key=lambda each: each[0])[1]
+
+
+class FittedMethod(BaseEstimator):
+    """What a callable scoring is given: the fitted steps, and then k-NN on the training rows."""
+
+    def __init__(self, steps: list[Any], supervision: Supervision, rows: Matrix, k: int) -> None:
+        self.steps, self.supervision, self.rows, self.k = steps, supervision, rows, k
+        self.classes_ = supervision.names
+
+    def transform(self, X: Any) -> Matrix:
+        """Map rows through every step."""
+        for step in self.steps:
+            X = X if step is None else step.transform(X)
+        return check_rows(X)
+
+    def predict(self, X: Any) -> Labels:
+        """Predict each row from its k nearest training rows."""
+        return self.supervision.predict(self.transform(X), self.rows, self.k)
+
+    def predict_proba(self, X: Any) -> Matrix:
+        """Return each class's share of those rows."""
+        return self.supervision.chances(self.transform(X), self.rows, self.k)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "regressor" if self.classes_ is None else "classifier"
+        return tags

@@ -1,0 +1,201 @@
+"""The methods of a study: estimators, or tables of settings that name them and their parts."""
+
+import functools
+import itertools
+import operator
+import pkgutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from sklearn.pipeline import make_pipeline
+
+from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
+from kcml_framework.evaluation.grids import Grid, grid_points, with_settings
+from kcml_framework.learning.method import MetricLearner
+from kcml_framework.learning.transformer import MetricTransformer
+from kcml_framework.registry import KINDS, registered, resolve
+from kcml_framework.support.checks import check_choice, estimators_in
+from kcml_framework.support.messages import note_of, value_error
+
+_BASELINES = {"euclidean": Euclidean, "lda": LinearDiscriminant}
+_PARTS = ("regularizer", "loss", "reducer", "miner")
+# A list is the value of these, and no ablation.
+_LIST_VALUES = (
+    "bounds",
+    "prior",
+    "init",
+    "basis",
+    "methods",
+    "Cs",
+    "ks",
+    "scales",
+    "grid",
+    "preprocess",
+)
+
+
+class StudyMethod(NamedTuple):
+    """An estimator, and the grid to tune it over, if any."""
+
+    estimator: Any
+    grid: Grid | None
+
+
+@contextmanager
+def under(key: str) -> Iterator[None]:
+    """Begin the message of a mistake in the block with the key that it is under."""
+    try:
+        yield
+    except (ValueError, TypeError, ImportError, AttributeError) as error:
+        raise value_error("{}: {}", key, note_of(error)) from error
+
+
+def study_methods(given: Mapping[str, Any], random_state: int) -> dict[str, StudyMethod]:
+    """Return the checked methods, with each ablation expanded and each estimator seeded."""
+    found: dict[str, StudyMethod] = {}
+    for key, method in given.items():
+        if isinstance(method, Mapping):
+            named = list(_expanded(str(key), method))
+        else:
+            estimator, grid = method if isinstance(method, tuple) else (method, None)
+            named = [(str(key), StudyMethod(estimator, grid))]
+        for name, (estimator, grid) in named:
+            with under(f"methods.{key}"):
+                if name in found:
+                    raise ValueError(f"The name {name!r} occurs twice.")
+                estimator = seeded(_named(estimator), random_state)
+                _validate(estimator)
+            with under(f"methods.{key}.grid"):
+                for point in grid_points(grid):
+                    _validate(with_settings(estimator, point))
+            found[name] = StudyMethod(estimator, grid or None)
+    return found
+
+
+def seeded(estimator: Any, random_state: int) -> Any:
+    """Return a copy with this seed wherever it has none, so that a fold can be repeated."""
+    settings = estimator.get_params()
+    unseeded = (
+        name for name in settings if name.endswith("random_state") and settings[name] is None
+    )
+    return with_settings(estimator, dict.fromkeys(unseeded, random_state))
+
+
+def steps_of(given: object) -> Any:
+    """Return the pipeline of a list of classes' names, or of tables with an ``estimator``."""
+    tables = [
+        each if isinstance(each, Mapping) else {"estimator": each} for each in _as_list(given)
+    ]
+    made = [
+        with_settings(_imported(each.get("estimator")), _without(each, "estimator"))
+        for each in tables
+    ]
+    return make_pipeline(*made) if made else None
+
+
+def _expanded(key: str, table: Mapping[str, Any]) -> Iterator[tuple[str, StudyMethod]]:
+    """Yield a method for each combination of the table's lists."""
+    lists = {n: v for n, v in table.items() if isinstance(v, list) and n not in _LIST_VALUES}
+    if empty := [name for name in lists if not lists[name]]:
+        raise ValueError(f"methods.{key}.{empty[0]}: The list is empty.")
+    for values in itertools.product(*lists.values()):
+        chosen = dict(zip(lists, values, strict=True))
+        label = ", ".join(_label(name, value) for name, value in chosen.items())
+        yield f"{key} ({label})" if label else key, _made(key, {**table, **chosen})
+
+
+def _made(key: str, table: Mapping[str, Any]) -> StudyMethod:
+    with under(f"methods.{key}"):
+        if "estimator" in table:
+            estimator = _imported(table["estimator"])
+        elif "method" in table or not table.keys() & set(_PARTS) or key in registered("method"):
+            estimator = _named(table.get("method", key))
+        else:
+            estimator = MetricLearner()
+    settings = _without(table, "estimator", "method", "grid", "preprocess")
+    for name, value in settings.items():
+        with under(f"methods.{key}.{name}"):
+            if "__" not in name:
+                check_choice(
+                    "key", name, [*estimator.get_params(deep=False), "grid", "preprocess", "method"]
+                )
+            estimator = with_settings(estimator, {name: _value(name, value)})
+    with under(f"methods.{key}.grid"):
+        grids = [
+            {n: [_value(n, each) for each in _as_list(v)] for n, v in grid.items()}
+            for grid in _as_list(table.get("grid", []))
+        ]
+    with under(f"methods.{key}.preprocess"):
+        if steps := steps_of(table.get("preprocess", [])):
+            estimator = make_pipeline(*steps.named_steps.values(), estimator)
+            last, before = estimator.steps[-1][0], tuple(f"{name}__" for name in steps.named_steps)
+            grids = [
+                {n if n.startswith(before) else f"{last}__{n}": v for n, v in grid.items()}
+                for grid in grids
+            ]
+    return StudyMethod(estimator, grids or None)
+
+
+def _value(name: str, value: Any) -> Any:
+    """Return a setting as Python has it. A part is a name, a table with a name, or a sum."""
+    if name not in KINDS or name in ("method", "solver"):
+        # TOML has no None.
+        return None if isinstance(value, str) and value == "none" else value
+    if isinstance(value, Mapping):
+        return with_settings(resolve(name, value.get("name")), _without(value, "name"))
+    terms = (
+        [each.strip() for each in value.split("+")] if isinstance(value, str) else _as_list(value)
+    )
+    parts = (
+        _value(name, each) if isinstance(each, Mapping) else resolve(name, each) for each in terms
+    )
+    return functools.reduce(operator.add, parts)
+
+
+def _label(name: str, value: object) -> str:
+    if isinstance(value, Mapping):
+        return " ".join(
+            [str(value.get("name")), *map("{0[0]}={0[1]}".format, _without(value, "name").items())]
+        )
+    if isinstance(value, list) and name in _PARTS:
+        return " + ".join(_label(name, each) for each in value)
+    return str(value) if name in (*_PARTS, "method") else f"{name}={value}"
+
+
+def _named(method: Any) -> Any:
+    if isinstance(method, str):
+        check_choice("method", method, sorted([*registered("method"), *_BASELINES]))
+    return (
+        _BASELINES[method]()
+        if isinstance(method, str) and method in _BASELINES
+        else resolve("method", method)
+    )
+
+
+def _imported(name: object) -> Any:
+    if not isinstance(name, str) or "." not in name:
+        raise ValueError(f"Name a class in full, such as sklearn.decomposition.PCA; got {name!r}.")
+    module, _, last = name.rpartition(".")
+    check_choice(
+        "class", last, [each for each in dir(pkgutil.resolve_name(module)) if each[0].isupper()]
+    )
+    return pkgutil.resolve_name(name)()
+
+
+def _validate(estimator: Any) -> None:
+    if not hasattr(estimator, "transform"):
+        raise ValueError(f"{estimator!r} has no transform, so it gives no distance to score.")
+    for each in estimators_in(estimator):
+        if isinstance(each, MetricTransformer) and hasattr(each, "validate"):
+            each.validate()
+        elif hasattr(each, "_parameter_constraints"):
+            each._validate_params()
+
+
+def _without(table: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in table.items() if name not in names}
+
+
+def _as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]

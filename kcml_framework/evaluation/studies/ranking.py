@@ -1,0 +1,70 @@
+"""Ranks of methods over data sets, and the tests of whether they differ (after Demšar, 2006)."""
+
+import itertools
+
+import numpy as np
+from scipy import stats
+
+from kcml_framework.support.types import Matrix, Vector
+
+#: The level at which a difference counts as shown.
+LEVEL = 0.05
+# Errors that agree to this many places differ only in the order of their sums.
+_PLACES = 12
+
+
+def comparable(errors: Matrix) -> Matrix:
+    """Round the errors, and put each failure, which is NaN, further behind than any two differ."""
+    known = errors[~np.isnan(errors)]
+    worst = known.max() + np.ptp(known) + 1 if len(known) else 1.0
+    return np.where(np.isnan(errors), worst, errors).round(_PLACES)
+
+
+def ranks_of(errors: Matrix) -> Matrix:
+    """Rank the methods on each data set, from 1. Ties share their mean, and failures come last."""
+    return np.asarray(stats.rankdata(comparable(errors), axis=1))
+
+
+def friedman_p(errors: Matrix) -> float:
+    """Return the p-value of Friedman's test; NaN with fewer than three methods or two data sets."""
+    ranks = ranks_of(errors)
+    if len(ranks) < 2 or ranks.shape[1] < 3:
+        return np.nan
+    return float(stats.friedmanchisquare(*ranks.T).pvalue) if np.ptp(ranks) else 1.0
+
+
+def pairwise_p(errors: Matrix) -> Matrix:
+    """Return each two methods' p-value in Wilcoxon's signed-rank test, with Holm's correction."""
+    values, count = comparable(errors).T, errors.shape[1]
+    pairs, table = list(itertools.combinations(range(count), 2)), np.ones((count, count))
+    raw = np.array([_wilcoxon((values[a] - values[b]).round(_PLACES)) for a, b in pairs])
+    order = np.argsort(raw, kind="stable")
+    corrected = np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1)).clip(max=1.0)
+    for place, p in zip(order, corrected, strict=True):
+        table[pairs[place]] = table[pairs[place][::-1]] = p
+    return table
+
+
+def _wilcoxon(differences: Vector) -> float:
+    return float(stats.wilcoxon(differences).pvalue) if np.count_nonzero(differences) > 1 else 1.0
+
+
+def fewest_datasets(n_methods: int) -> int:
+    """Return on how many data sets a method must win all to pass the pairwise test."""
+    n_pairs = max(n_methods * (n_methods - 1) // 2, 1)
+    return next(count for count in itertools.count(1) if n_pairs * 2.0 ** (1 - count) < LEVEL)
+
+
+def alike_runs(p_values: Matrix) -> list[tuple[int, int]]:
+    """Return the first and last place of each longest run of methods of which no two differ."""
+    runs: list[tuple[int, int]] = []
+    for first in range(len(p_values)):
+        alike = (
+            last
+            for last in range(first, len(p_values))
+            if (p_values[first : last + 1, first : last + 1] >= LEVEL).all()
+        )
+        last = max(alike)
+        if last > first and not (runs and runs[-1][1] >= last):
+            runs.append((first, last))
+    return runs

@@ -1,0 +1,261 @@
+"""What a study found: its folds, means, ranks and tests, and their tables, diagram and page."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kcml_framework.evaluation import plots
+from kcml_framework.evaluation.page import html_list, html_picture, html_table, write_page
+from kcml_framework.evaluation.studies import ranking
+from kcml_framework.evaluation.studies.formats import latex_table, markdown_table
+from kcml_framework.support.files import replacing
+from kcml_framework.support.messages import counted
+from kcml_framework.support.types import Mask, PathLike
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_NUMBERS = ("error", "standard_error", "fit_seconds", "tuning_seconds", "gap")
+_COLUMNS = (
+    "dataset",
+    "method",
+    "fold",
+    *_NUMBERS,
+    "converged",
+    "chosen",
+    "failure",
+    "warning",
+    "versions",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class StudyResult:
+    """What :meth:`Study.run` gives.
+
+    Attributes
+    ----------
+    folds : pandas.DataFrame
+        A row for each ``dataset``, ``method`` and ``fold``. It has the ``error`` and its
+        ``standard_error`` over the test cases; the ``chosen`` settings; ``fit_seconds`` and
+        ``tuning_seconds``; ``converged`` and the proven ``gap``; any ``failure`` and first
+        ``warning``; and the ``versions`` of the packages that the method came from.
+    measure : str
+        What the errors are of, in words.
+    notes : dict
+        For each data set, what it is and what was decided in reading it.
+    """
+
+    folds: Any
+    measure: str
+    notes: dict[str, list[str]]
+
+    @classmethod
+    def of(
+        cls, rows: list[dict[str, Any]], measure: str, notes: dict[str, list[str]]
+    ) -> "StudyResult":
+        """Return the result of these folds. One that failed has no figures."""
+        import pandas as pd
+
+        folds = pd.DataFrame(
+            [{"failure": "", "chosen": {}} | row for row in rows], columns=_COLUMNS
+        )
+        return cls(folds.astype(dict.fromkeys(_NUMBERS, float)), measure, notes)
+
+    @cached_property
+    def errors(self) -> Any:
+        """The mean errors, as data sets × methods. NaN where a method failed on any fold."""
+        return self._table(lambda folds: folds.error.mean(skipna=False))
+
+    @cached_property
+    def standard_errors(self) -> Any:
+        """Their standard errors: over the folds or, for a single split, over its test cases.
+
+        Folds share training rows, so these understate how much a new sample would differ.
+        """
+        return self._table(
+            lambda folds: (
+                folds.error.sem(skipna=False) if len(folds) > 1 else folds.standard_error.iloc[0]
+            )
+        )
+
+    @cached_property
+    def ranks(self) -> Any:
+        """Each method's mean rank, as a Series. 1 is best, and a failure is last."""
+        return (
+            (self.errors.fillna(0) * 0 + ranking.ranks_of(self.errors.to_numpy()))
+            .mean()
+            .rename("mean rank")
+        )
+
+    @cached_property
+    def friedman_p(self) -> float:
+        """The p-value of Friedman's test that all methods rank alike. It needs three methods."""
+        return ranking.friedman_p(self.errors.to_numpy())
+
+    @cached_property
+    def pairwise_p(self) -> Any:
+        """Wilcoxon's signed-rank p-values with Holm's correction, as methods × methods."""
+        import pandas as pd
+
+        names = self.errors.columns
+        return pd.DataFrame(ranking.pairwise_p(self.errors.to_numpy()), names, names)
+
+    @property
+    def summary(self) -> list[str]:
+        """Sentences on what the tests show, or why they can show nothing, and on failures."""
+        (n_datasets, n_methods), p = self.errors.shape, self.pairwise_p
+        lines, fewest = [], ranking.fewest_datasets(n_methods)
+        if not np.isnan(self.friedman_p):
+            verdict = "differ" if self.friedman_p < ranking.LEVEL else "are not shown to differ"
+            rough = ", which is rough for so few data sets" if n_datasets < fewest else ""
+            lines.append(
+                f"By Friedman's test the methods {verdict} (p = {self.friedman_p:.2g}{rough})."
+            )
+        if n_methods > 1 and n_datasets < fewest:
+            lines.append(
+                "There are too few data sets for a test to tell two methods apart: "
+                f"{n_methods} methods need {fewest}, even if one wins on all, and this has "
+                f"{n_datasets}."
+            )
+        elif n_methods > 1:
+            best = self.ranks.idxmin()
+            beaten = ", ".join(p.index[p[best] < ranking.LEVEL]) or "no other method"
+            lines.append(
+                f"{best} ranks best. By Wilcoxon's test with Holm's correction, at "
+                f"{ranking.LEVEL:.0%}, it differs from {beaten}."
+            )
+        failed = self.folds[self.folds.failure != ""]
+        for (method, dataset), folds in failed.groupby(["method", "dataset"], sort=False):
+            lines.append(
+                f"{method} failed on {dataset}, and ranks last there. {folds.failure.iloc[0]}"
+            )
+        return lines
+
+    def cells(self) -> tuple[list[list[str]], Mask]:
+        """Return the table of errors in % as rows of text, and the best cells of each row."""
+        errors, means = self.errors, self.errors.mean(skipna=False)
+
+        def cell(error: float, spread: float = np.nan) -> str:
+            also = "" if np.isnan(spread) else f" ± {100 * spread:.2f}"
+            return "failed" if np.isnan(error) else f"{100 * error:.2f}{also}"
+
+        rows = [["Data set", *errors.columns]]
+        rows += [
+            [name, *map(cell, errors.loc[name], self.standard_errors.loc[name])]
+            for name in errors.index
+        ]
+        rows += [["Mean", *map(cell, means)], ["Mean rank", *map("{:.2f}".format, self.ranks)]]
+        values = np.vstack([errors, means, self.ranks / 100]).round(4)
+        best = values == np.where(np.isnan(values), np.inf, values).min(axis=1, keepdims=True)
+        return rows, np.pad(best, ((1, 0), (1, 0)))
+
+    def to_markdown(self) -> str:
+        """Return the table of errors in %, with their standard errors and the mean ranks."""
+        return markdown_table(*self.cells())
+
+    def to_latex(self) -> str:
+        """Return the same table as a ``tabular``, which needs no package."""
+        return latex_table(*self.cells(), n_summaries=2)
+
+    def plot_ranks(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the critical-difference diagram on these axes, or on a new figure."""
+        order = self.ranks.sort_values(kind="stable")
+        alike = ranking.alike_runs(self.pairwise_p.loc[order.index, order.index].to_numpy())
+        return plots.plot_critical_difference(order.to_dict(), alike, ax)
+
+    def write(self, folder: PathLike) -> None:
+        """Write ``index.html``, the table as ``errors.md``, ``.tex`` and ``.csv``, and more.
+
+        Parameters
+        ----------
+        folder : str or path
+            It also gets ``folds.csv``, ``pairwise.csv``, and the diagram as ``ranks.pdf``.
+        """
+        from matplotlib.figure import Figure
+
+        (folder := Path(folder)).mkdir(parents=True, exist_ok=True)
+        texts = {
+            "errors.md": self.to_markdown(),
+            "errors.tex": self.to_latex(),
+            "errors.csv": self.errors.to_csv(),
+            "folds.csv": self.folds.to_csv(index=False),
+            "pairwise.csv": self.pairwise_p.to_csv(),
+        }
+        for name, text in texts.items():
+            with replacing(folder / name) as stream:
+                stream.write(text.encode())
+        figure = Figure(plots.diagram_size(len(self.ranks)), layout="constrained")
+        self.plot_ranks(figure.subplots())
+        with replacing(folder / "ranks.pdf") as stream:
+            figure.savefig(stream, format="pdf")
+        self._write_page(folder / "index.html")
+
+    def _table(self, cell: Any) -> Any:
+        import pandas as pd
+
+        datasets, methods = (
+            pd.Index(self.folds[each].unique(), name=each) for each in ("dataset", "method")
+        )
+        groups = dict(list(self.folds.groupby(["dataset", "method"])))
+        return pd.DataFrame(
+            [[cell(groups[d, m]) for m in methods] for d in datasets], datasets, methods
+        )
+
+    def _write_page(self, path: Path) -> None:
+        (heading, *rows), best = self.cells()
+        names, folds = heading[1:], self.folds
+
+        def table(frame: Any, form: str, marked: Any = None) -> str:
+            cells = [
+                [name, *("" if each != each else format(each, form) for each in row)]
+                for name, row in frame.iterrows()
+            ]
+            return html_table(
+                ["", *names], cells, False if marked is None else np.pad(marked, ((0, 0), (1, 0)))
+            )
+
+        caption = "Further left is better. A bar joins methods that the tests do not tell apart."
+        parts = [
+            html_list(self.summary),
+            f"<h2>The {escape(self.measure)} in %, with its standard error</h2>",
+            html_table(heading, rows, best[1:]),
+            html_picture(self.plot_ranks, caption, plots.diagram_size(len(names))),
+            "<h2>Pairwise p-values, by Wilcoxon's test with Holm's correction</h2>",
+            table(
+                self.pairwise_p.mask(np.eye(len(names), dtype=bool)),
+                ".2g",
+                self.pairwise_p < ranking.LEVEL,
+            ),
+            "<h2>Median seconds for one fit, without its tuning</h2>",
+            table(self._table(lambda each: each.fit_seconds.median()), ".3g"),
+        ]
+        chosen, warned = [], []
+        for (method, dataset), own in folds.groupby(["method", "dataset"], sort=False):
+            settings = Counter(
+                ", ".join(f"{n}={v}" for n, v in each.items()) for each in own.chosen
+            )
+            for text, count in settings.most_common(1):
+                chosen += [f"{method} on {dataset}: {text} ({count} of {len(own)})"] if text else []
+            said = own.warning[own.warning != ""]
+            warned += (
+                [f"{method} on {dataset}, in {counted(len(said), 'fold')}: {said.iloc[0]}"]
+                if len(said)
+                else []
+            )
+        versions = {f"{name} {number}" for each in folds.versions for name, number in each.items()}
+        data = [f"{name}: {' '.join(notes)}" for name, notes in self.notes.items()]
+        lists = {
+            "The settings most often chosen": chosen,
+            "Warnings": warned,
+            "The data": data,
+            "Versions": sorted(versions),
+        }
+        parts += [f"<h2>{title}</h2>{html_list(texts)}" for title, texts in lists.items() if texts]
+        size = f"{counted(len(names), 'method')} on {counted(len(self.notes), 'data set')}."
+        write_page(path, "A study of metrics", size, parts)
