@@ -1,34 +1,20 @@
-"""The settings that :class:`MetricLearnerCV` tries, and trying them on one fold."""
+"""The settings that :class:`MetricLearnerCV` tries."""
 
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import groupby
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from kcml_framework.compute.native import SharedSearches
-from kcml_framework.evaluation.grids import Grid, points_for, with_settings
-from kcml_framework.evaluation.preprocessing import parted, preprocessed
+from kcml_framework.evaluation.grids import Grid, differ, points_for, with_settings
+from kcml_framework.evaluation.preprocessing import parted
 from kcml_framework.learning.learner import Learner
-from kcml_framework.learning.task import Task
 from kcml_framework.registry import preset, resolve
-from kcml_framework.supervision.base import Aim, Rating, Supervision
-from kcml_framework.supervision.folds import Fold
-from kcml_framework.support.messages import collected_warnings, note_of
-from kcml_framework.support.types import Matrix
-from kcml_framework.support.validation import check_rows
+from kcml_framework.supervision.base import Aim, Rating
 
-# Ranking candidates needs no tighter gap than this; the winner is refitted at its own tol.
-_SEARCH_TOL = 1e-2
 _NEIGHBOR_COUNTS = ("n_similar", "n_dissimilar", "n_neighbors")
-_PREPARING = ("prepare", "prepare_constraints", "doubt")
-# What a task depends on, beside the learner's class and its miner.
-_MINED_WITH = ("scale", "clean", "random_state", "n_components", "structure", "device")
-Result = TypeVar("Result")
 _REPORTED = ("C", "scale", "loss", "similar", "temperature", *_NEIGHBOR_COUNTS)
 
 
@@ -99,19 +85,6 @@ class Configuration:
         return next((trial.failure for trial in self.trials.values() if trial.failure), "")
 
 
-class TuningData(NamedTuple):
-    """Everything that a trial needs, but the configurations and the fold."""
-
-    X: Matrix
-    supervision: Supervision
-    ks: Sequence[int]
-    scoring: str
-    #: No fit starts after this time.
-    deadline: float = np.inf
-    #: The most iterations that a fit may take, if that is fewer than its learner allows.
-    max_iter: float = np.inf
-
-
 def given_methods(methods: Sequence[Any] | None) -> list[Any]:
     """Return the user's methods as learners, or as pipelines that end in one."""
     resolved = [resolve("method", method) for method in methods or ()]
@@ -165,7 +138,7 @@ def _on_grid(family: Family, points: list[dict[str, Any]]) -> list[Family]:
         Cs = [point[name]] if name in point else family.Cs
         rest = point | {name: None} if name in point else point
         for place, other in enumerate(found):
-            if name in point and not _differ(other.point, rest):
+            if name in point and not differ(other.point, rest):
                 found[place] = other._replace(Cs=sorted({*other.Cs, *Cs}))
                 break
         else:
@@ -200,109 +173,11 @@ def configurations_of(
     ]
 
 
-class _Shared:
-    """One fold's preprocessed rows and mined task, which the next candidates use if they can."""
-
-    def __init__(self, data: TuningData, fold: Fold, searches: SharedSearches) -> None:
-        self._data, self._train, self.searches = data, fold.train, searches
-        self._rows: list[tuple[object, Matrix]] = []
-        self._tasks: list[tuple[object, Task]] = []
-
-    def task(self, steps: Pipeline | None, learner: Learner) -> tuple[Matrix, Task]:
-        """Return all the rows after the steps, and the learner's task on the training rows."""
-        (given, supervision, *_), train = self._data, self._train
-        X = _reused(
-            self._rows, steps, lambda: check_rows(preprocessed(steps, given, supervision, train)[1])
-        )
-        # A learner that prepares in its own way may read any of its parameters there.
-        own = any(getattr(type(learner), name) is not getattr(Learner, name) for name in _PREPARING)
-        inputs = (
-            learner
-            if own
-            else [learner.make_miner(), *(getattr(learner, n, None) for n in _MINED_WITH)]
-        )
-        key = [steps, type(learner), inputs]
-        return X, _reused(
-            self._tasks, key, lambda: supervision.among(train).prepare(learner, X[train])
-        )
-
-
-def _reused(last: list[tuple[object, Result]], key: object, make: Callable[[], Result]) -> Result:
-    """Return the last result if it has this key, and otherwise make one in its place."""
-    if not last or _differ(last[0][0], key):
-        last[:] = [(key, make())]
-    return last[0][1]
-
-
-def try_configurations(
-    configs: list[Configuration], data: TuningData, fold: Fold
-) -> list[Trial | None]:
-    """Fit and score each, or give None once time is up. They share one neighbour search."""
-    miners = [config.family.learner.make_miner() for config in configs]
-    needs = [miner.neighbors_wanted() if miner else (1, 1) for miner in miners]
-    shared = _Shared(data, fold, SharedSearches(*np.max(needs, axis=0)))
-    # What matters about the data is said once, by the final fit.
-    with collected_warnings():
-        members = (list(group) for _, group in groupby(configs, lambda config: id(config.family)))
-        return [trial for group in members for trial in _try_family(group, data, fold, shared)]
-
-
-def _try_family(
-    configs: list[Configuration], data: TuningData, fold: Fold, shared: _Shared
-) -> list[Trial | None]:
-    _, supervision, ks, scoring, deadline, max_iter = data
-    trials: list[Trial | None] = []
-    task, solution, solved = None, None, None
-    for config in configs:
-        learner = config.learner()
-        learner.tol, learner.device = (
-            max(learner.tol, _SEARCH_TOL),
-            learner.device or shared.searches,
-        )
-        learner.max_iter = int(min(learner.max_iter, max_iter))
-        if time.time() > deadline:
-            trials.append(None)
-            continue
-        try:
-            with learner.working():
-                if solution is None or solved != config.C:
-                    started = time.perf_counter()
-                    if task is None:
-                        X, task = shared.task(config.family.steps, learner)
-                        task = replace(learner.in_own_coordinates(task), decides=False)
-                    solution, solved = learner.optimise(task, solution), config.C
-                    seconds = time.perf_counter() - started
-                assert task is not None
-                mapped = supervision.mapped(learner.adopt(task, solution).metric_, X)
-                scores = supervision.scores(mapped, fold, ks, scoring)
-                predictions = scores
-                if not supervision.depends_on_k(scoring) and supervision.predicts:
-                    predictions = supervision.held_out(mapped, fold, ks)
-            trials.append(Trial(scores, predictions, seconds, solution.converged))
-        except (ValueError, MemoryError) as error:
-            trials.append(Trial(failure=note_of(error)))
-    return trials
-
-
 def _own_settings(learner: Learner, learners: Sequence[Learner]) -> dict[str, Any]:
     """Return the parameters in which the learners of this one's method are not all alike."""
     alike = [each.get_params(deep=False) for each in learners if type(each) is type(learner)]
     own = learner.get_params(deep=False)
-    return {name: own[name] for name in own if any(_differ(own[name], o[name]) for o in alike)}
-
-
-def _differ(first: Any, second: Any) -> bool:
-    """Compare two values of a parameter. A repr would cut an array, or a long part, short."""
-    if type(first) is type(second) and not isinstance(first, type) and hasattr(first, "get_params"):
-        others = second.get_params(deep=False)
-        return any(_differ(value, others[name]) for name, value in first.get_params(False).items())
-    if isinstance(first, dict) and isinstance(second, dict):
-        return first.keys() != second.keys() or any(_differ(first[n], second[n]) for n in first)
-    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
-        return len(first) != len(second) or any(map(_differ, first, second))
-    if hasattr(first, "get_params") or hasattr(second, "get_params"):
-        return first is not second
-    return first is not second and not np.array_equal(first, second)
+    return {name: own[name] for name in own if any(differ(own[name], o[name]) for o in alike)}
 
 
 def _neighbor_settings(learner: Learner, count: Any) -> dict[str, Any]:

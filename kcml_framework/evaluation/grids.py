@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
@@ -65,3 +66,17 @@ def _has(method: Any, point: dict[str, Any], name: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def differ(first: Any, second: Any) -> bool:
+    """Compare two values of a parameter. A repr would cut an array, or a long part, short."""
+    if type(first) is type(second) and not isinstance(first, type) and hasattr(first, "get_params"):
+        others = second.get_params(deep=False)
+        return any(differ(value, others[name]) for name, value in first.get_params(False).items())
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() != second.keys() or any(differ(first[n], second[n]) for n in first)
+    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
+        return len(first) != len(second) or any(map(differ, first, second))
+    if hasattr(first, "get_params") or hasattr(second, "get_params"):
+        return first is not second
+    return first is not second and not np.array_equal(first, second)

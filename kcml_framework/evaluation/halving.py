@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 from sklearn.utils import _safe_indexing
 
-from kcml_framework.evaluation.candidates import Configuration, TuningData, try_configurations
+from kcml_framework.evaluation.candidates import Configuration
+from kcml_framework.evaluation.trials import TuningData, try_configurations
 from kcml_framework.registry import run_jobs
 from kcml_framework.supervision.base import Rating
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold

@@ -18,7 +18,6 @@ from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
 from kcml_framework.evaluation.candidates import (
     Configuration,
     Family,
-    TuningData,
     configurations_of,
     families,
     given_methods,
@@ -27,6 +26,7 @@ from kcml_framework.evaluation.grids import Grid
 from kcml_framework.evaluation.halving import MANY_CASES, SuccessiveHalving, tuning_folds
 from kcml_framework.evaluation.holdout import USUAL_KS
 from kcml_framework.evaluation.preprocessing import count_rows, parted, preprocessed
+from kcml_framework.evaluation.trials import TuningData
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.scaling import without_useless_columns
 from kcml_framework.learning.transformer import MetricTransformer

@@ -1,0 +1,127 @@
+"""Trying the tuner's configurations on one fold, with all the work shared that can be."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from kcml_framework.compute.native import SharedSearches
+from kcml_framework.evaluation.candidates import Configuration, Trial
+from kcml_framework.evaluation.grids import differ
+from kcml_framework.evaluation.preprocessing import preprocessed
+from kcml_framework.learning.learner import Learner
+from kcml_framework.learning.task import Task
+from kcml_framework.supervision.base import Supervision
+from kcml_framework.supervision.folds import Fold
+from kcml_framework.support.messages import collected_warnings, note_of
+from kcml_framework.support.types import Matrix
+from kcml_framework.support.validation import check_rows
+
+# Ranking candidates needs no tighter gap than this; the winner is refitted at its own tol.
+_SEARCH_TOL = 1e-2
+# The methods that make a task.
+_PREPARING = ("prepare", "prepare_constraints", "doubt")
+# What a task depends on, beside the learner's class and its miner.
+_MINED_WITH = ("scale", "clean", "random_state", "n_components", "structure", "device")
+Result = TypeVar("Result")
+
+
+class TuningData(NamedTuple):
+    """Everything that a trial needs, but the configurations and the fold."""
+
+    X: Matrix
+    supervision: Supervision
+    ks: Sequence[int]
+    scoring: str
+    #: No fit starts after this time.
+    deadline: float = np.inf
+    #: The most iterations that a fit may take, if that is fewer than its learner allows.
+    max_iter: float = np.inf
+
+
+class _Shared:
+    """One fold's preprocessed rows and mined task, which the next candidates use if they can."""
+
+    def __init__(self, data: TuningData, fold: Fold, searches: SharedSearches) -> None:
+        self._data, self._train, self.searches = data, fold.train, searches
+        self._rows: list[tuple[object, Matrix]] = []
+        self._tasks: list[tuple[object, Task]] = []
+
+    def task(self, steps: Pipeline | None, learner: Learner) -> tuple[Matrix, Task]:
+        """Return all the rows after the steps, and the learner's task on the training rows."""
+        (given, supervision, *_), train = self._data, self._train
+        X = _reused(
+            self._rows, steps, lambda: check_rows(preprocessed(steps, given, supervision, train)[1])
+        )
+        # A learner that prepares in its own way may read any of its parameters there.
+        own = any(getattr(type(learner), name) is not getattr(Learner, name) for name in _PREPARING)
+        inputs = (
+            learner
+            if own
+            else [learner.make_miner(), *(getattr(learner, n, None) for n in _MINED_WITH)]
+        )
+        key = [steps, type(learner), inputs]
+        return X, _reused(
+            self._tasks, key, lambda: supervision.among(train).prepare(learner, X[train])
+        )
+
+
+def _reused(last: list[tuple[object, Result]], key: object, make: Callable[[], Result]) -> Result:
+    """Return the last result if it has this key, and otherwise make one in its place."""
+    if not last or differ(last[0][0], key):
+        last[:] = [(key, make())]
+    return last[0][1]
+
+
+def try_configurations(
+    configs: list[Configuration], data: TuningData, fold: Fold
+) -> list[Trial | None]:
+    """Fit and score each, or give None once time is up. They share one neighbour search."""
+    miners = [config.family.learner.make_miner() for config in configs]
+    needs = [miner.neighbors_wanted() if miner else (1, 1) for miner in miners]
+    shared = _Shared(data, fold, SharedSearches(*np.max(needs, axis=0)))
+    # What matters about the data is said once, by the final fit.
+    with collected_warnings():
+        members = (list(group) for _, group in groupby(configs, lambda config: id(config.family)))
+        return [trial for group in members for trial in _try_family(group, data, fold, shared)]
+
+
+def _try_family(
+    configs: list[Configuration], data: TuningData, fold: Fold, shared: _Shared
+) -> list[Trial | None]:
+    _, supervision, ks, scoring, deadline, max_iter = data
+    trials: list[Trial | None] = []
+    task, solution, solved = None, None, None
+    for config in configs:
+        learner = config.learner()
+        learner.tol, learner.device = (
+            max(learner.tol, _SEARCH_TOL),
+            learner.device or shared.searches,
+        )
+        learner.max_iter = int(min(learner.max_iter, max_iter))
+        if time.time() > deadline:
+            trials.append(None)
+            continue
+        try:
+            with learner.working():
+                if solution is None or solved != config.C:
+                    started = time.perf_counter()
+                    if task is None:
+                        X, task = shared.task(config.family.steps, learner)
+                        task = replace(learner.in_own_coordinates(task), decides=False)
+                    solution, solved = learner.optimise(task, solution), config.C
+                    seconds = time.perf_counter() - started
+                assert task is not None
+                mapped = supervision.mapped(learner.adopt(task, solution).metric_, X)
+                scores = supervision.scores(mapped, fold, ks, scoring)
+                predictions = scores
+                if not supervision.depends_on_k(scoring) and supervision.predicts:
+                    predictions = supervision.held_out(mapped, fold, ks)
+            trials.append(Trial(scores, predictions, seconds, solution.converged))
+        except (ValueError, MemoryError) as error:
+            trials.append(Trial(failure=note_of(error)))
+    return trials
