@@ -16,7 +16,7 @@ from kcml_framework import MetricLearnerCV
 from kcml_plugins.methods import LMNN, TripletSVM
 from reporting import arguments, print_machine, print_table
 
-SETS, CS, K = ("segmentation", "satellite", "usps"), [0.01, 0.1, 1.0, 10.0, 100.0], 3
+SETS, CS, K = ("segmentation", "satellite"), [0.01, 0.1, 1.0, 10.0, 100.0], 3
 FOLDS = StratifiedKFold(3, shuffle=True, random_state=0)
 
 

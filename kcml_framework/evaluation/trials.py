@@ -41,6 +41,8 @@ class TuningData(NamedTuple):
     deadline: float = np.inf
     #: The most iterations that a fit may take, if that is fewer than its learner allows.
     max_iter: float = np.inf
+    #: The same, for a fit that starts from the solution at the last C.
+    warm_max_iter: float = np.inf
 
 
 class _Shared:
@@ -93,7 +95,7 @@ def try_configurations(
 def _try_family(
     configs: list[Configuration], data: TuningData, fold: Fold, shared: _Shared
 ) -> list[Trial | None]:
-    _, supervision, ks, scoring, deadline, max_iter = data
+    _, supervision, ks, scoring, deadline, max_iter, warm_max_iter = data
     trials: list[Trial | None] = []
     task, solution, solved = None, None, None
     for config in configs:
@@ -102,7 +104,9 @@ def _try_family(
             max(learner.tol, _SEARCH_TOL),
             learner.device or shared.searches,
         )
-        learner.max_iter = int(min(learner.max_iter, max_iter))
+        learner.max_iter = int(
+            min(learner.max_iter, max_iter, warm_max_iter if solution else np.inf)
+        )
         if time.time() > deadline:
             trials.append(None)
             continue

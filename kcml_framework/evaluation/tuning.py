@@ -88,6 +88,9 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         ``scales`` lists others.
     keep_start : bool
         Whether the starting metric, and the discriminant, may win. If False they are only scored.
+    warm_max_iter : int, optional
+        Candidates are ranked at a gap of 1 %, from the least C upwards. Each later C starts from
+        the last, and gets at most this many iterations. None lets each reach that gap.
     Cs : list of float, optional
         By default 0.1, 1 and 10, or what a candidate asks for.
     scales : list, optional
@@ -171,6 +174,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     verbose: int = 0
     param_grid: Grid | None = None
     keep_start: bool = True
+    warm_max_iter: int | None = 30
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Try the candidates on labels or a target, and refit the best on all rows.
@@ -217,6 +221,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         ):
             rows = without_useless_columns(rows, supervision.rate)
         data = TuningData(rows, supervision, list(self.ks), scoring, deadline)
+        data = data._replace(warm_max_iter=self.warm_max_iter or np.inf)
         return self._choose(*self._search(methods, data, groups)), data
 
     def fit_constraints(
@@ -335,6 +340,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         """Raise ValueError for a bad parameter value."""
         check_choice("scoring", self.scoring, (*SCORINGS, *Matches.scorings))
         check_choice("normalize", self.normalize, (False, True))
+        check_count("warm_max_iter", self.warm_max_iter, optional=True)
         check_choice("keep_start", self.keep_start, (False, True))
         check_choice("try_cosine", self.try_cosine, (None, False, True))
         if self.time_limit is not None:

@@ -113,6 +113,7 @@ def _tuned(data: LoadedData, method: StudyMethod, protocol: Protocol) -> dict[st
             "cv": cv,
             "random_state": seed,
         }
+        settings |= {"warm_max_iter": None}
         tuner = MetricLearnerCV(
             [estimator], param_grid=grid, keep_start=False, try_cosine=False, **settings
         )
