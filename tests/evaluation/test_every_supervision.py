@@ -21,7 +21,7 @@ from kcml_framework import (
     equal_error_rate,
     pair_roc_auc,
 )
-from kcml_framework.evaluation import candidates, halving, tuning
+from kcml_framework.evaluation import halving, trials, tuning
 from kcml_plugins.methods import RCA, PriorSVM
 
 pytestmark = pytest.mark.filterwarnings("ignore::kcml_framework.SmallClassWarning")
@@ -207,7 +207,7 @@ def test_on_many_cases_most_candidates_see_only_a_part_of_them(monkeypatch, kind
 def test_no_fit_starts_after_the_time_limit(monkeypatch, limit, n_fits):
     """The clock gains a second whenever it is read: once at the start, and once for each trial."""
     clock = SimpleNamespace(time=itertools.count().__next__, perf_counter=lambda: 0.0)
-    for module in (tuning, candidates):
+    for module in (tuning, trials):
         monkeypatch.setattr(module, "time", clock)
     model = MetricLearnerCV(["triplet_svm"], cv=2, scales=["global"], ks=[1], time_limit=limit + 1)
     results = model.fit(*people(8, 20)).cv_results_
