@@ -233,7 +233,7 @@ class StudyResult:
                 self.pairwise_p < ranking.LEVEL,
             ),
             "<h2>Median seconds for one fit, without its tuning</h2>",
-            table(self._table(lambda each: each.fit_seconds.median()), ".3g"),
+            table(self._table(lambda each: each.fit_seconds.dropna().median()), ".3g"),
         ]
         chosen, warned = [], []
         for (method, dataset), own in folds.groupby(["method", "dataset"], sort=False):
