@@ -3,7 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 
-from kcml_framework.extend import Binding, Recipe, Regularizer, Space, check_number, parameters
+from kcml_framework.extend import (
+    Binding,
+    FullSpace,
+    Matrix,
+    Recipe,
+    Regularizer,
+    Space,
+    check_number,
+    parameters,
+)
 from kcml_plugins.losses import Linear
 from kcml_plugins.methods._bases import NearestMethod
 from kcml_plugins.miners import NearestTriplets
@@ -67,8 +76,12 @@ class _TraceForEachFeature(TraceBall):
     """The ball whose radius is ``radius`` times the number of directions in which the rows vary."""
 
     def bind(self, data: Binding) -> Regularizer:
-        varying = int((data.X.max(axis=0) > data.X.min(axis=0)).sum())
-        return TraceBall(self.radius * max(varying, 1))
+        return self._ball(FullSpace, data.X)
 
     def restricted(self, space: Space, data: Binding) -> Regularizer | None:
-        return self.bind(data).restricted(space, data)
+        return self._ball(type(space), data.X).restricted(space, data)
+
+    def _ball(self, space: type[Space], X: Matrix) -> TraceBall:
+        basis = space.span_basis(X)
+        varying = int((X.max(axis=0) > X.min(axis=0)).sum()) if basis is None else len(basis)
+        return TraceBall(self.radius * max(varying, 1))
