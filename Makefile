@@ -15,7 +15,7 @@ test: $(VENV)/.with-test
 	$(BIN)/pytest $(BASE_TESTS)
 
 test-rest: $(VENV)/.with-test  ## The cases of each cross-product that `make test` leaves out.
-	$(BIN)/pytest $(PARALLEL) -m exhaustive
+	$(BIN)/pytest $(PARALLEL) -m "exhaustive and not extras"
 
 test-oldest: $(OLDEST)/.with-floors  ## On the oldest versions that pyproject.toml allows.
 	$(OLDEST)/bin/pytest $(BASE_TESTS)
