@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 
 import click
 from click.core import ParameterSource
-from numpy.typing import ArrayLike
 
 from kcml_framework.metric.tables import USUAL_K
 from kcml_framework.registry import preset
@@ -119,7 +118,7 @@ def _as_one(
 ) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def gathered(**values: ArrayLike) -> None:
+        def gathered(**values: Any) -> None:
             own = values.keys() & {each.name for each in fields(record)}
             _refuse_conflicts(values)
             value = record(**{each: values.pop(each) for each in own})

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.evaluation.comparison import BASELINES, compare
+from kcml_framework.evaluation.preprocessing import gap_filler, notes_before_filling
 from kcml_framework.evaluation.report import write_report
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.registry import preset, registered, resolve
@@ -14,7 +15,7 @@ from kcml_framework.supervision.base import Supervision, kinds_taken
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold
 from kcml_framework.supervision.reading import is_regression, supervision_for
 from kcml_framework.support.checks import check_choice
-from kcml_framework.support.messages import announce, collected_warnings, note_of, value_error
+from kcml_framework.support.messages import announce, collected_warnings, value_error
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.tables.constraints import TupleFile
@@ -134,7 +135,7 @@ def compare_table(
         raise value_error("{pca:{}} is more than this data has. Give at most {}.", pca, most)
     if k > fewest:
         raise value_error("{k:{}} is more than the {} rows to train on. Lower it.", k, fewest)
-    notes = [note for note in dataset.notes if note_of(note).kind != "filled"]
+    notes = notes_before_filling(dataset)
     if gaps := np.isnan(X).any(axis=1).sum():
         notes.append(
             f"Filled the gaps in {gaps} of the rows with the medians of each training part."
@@ -167,12 +168,9 @@ def _method_names(given: Sequence[str], kind: str) -> list[str]:
 def _preprocessor(X: Matrix, pca: int | None) -> Any:
     """Return the filling of gaps and the PCA, which must see training rows only; or None."""
     from sklearn.decomposition import PCA
-    from sklearn.impute import SimpleImputer
     from sklearn.pipeline import make_pipeline
 
-    steps = (
-        [SimpleImputer(strategy="median", keep_empty_features=True)] if np.isnan(X).any() else []
-    )
+    steps = [gap_filler()] if np.isnan(X).any() else []
     steps += [PCA(pca, random_state=0)] if pca else []
     return make_pipeline(*steps) if steps else None
 

@@ -9,8 +9,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
 from kcml_framework.supervision.base import Supervision
+from kcml_framework.support.messages import note_of
 from kcml_framework.support.types import Indices, Matrix
 from kcml_framework.support.validation import check_rows
+from kcml_framework.tables.dataset import Dataset
 
 
 def parted(method: Any) -> tuple[Pipeline | None, Any]:
@@ -31,6 +33,18 @@ def preprocessed(
     fitted = clone(steps).fit(_safe_indexing(X, numbers), y if supervision.predicts else None)
     rows = fitted.transform(X)
     return fitted, check_rows(rows) if sparse.issparse(rows) else np.asarray(rows)
+
+
+def gap_filler() -> Any:
+    """Return the step that fills a table's gaps with the medians of each training part."""
+    from sklearn.impute import SimpleImputer
+
+    return SimpleImputer(strategy="median", keep_empty_features=True)
+
+
+def notes_before_filling(dataset: Dataset) -> list[str]:
+    """Return the reader's notes that hold for ``X_with_gaps``, which it has not filled."""
+    return [note for note in dataset.notes if note_of(note).kind != "filled"]
 
 
 def count_rows(X: Any) -> int:

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 import joblib
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import indexable
 
-from kcml_framework.evaluation.preprocessing import count_rows
+from kcml_framework.evaluation.preprocessing import count_rows, gap_filler, notes_before_filling
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.folds import Fold
@@ -27,7 +26,6 @@ from kcml_framework.supervision.reading import (
 from kcml_framework.supervision.search import stack_search
 from kcml_framework.support.arrays import from_tensor
 from kcml_framework.support.checks import check_choice, check_count
-from kcml_framework.support.messages import note_of
 from kcml_framework.support.types import CV, Labels
 from kcml_framework.tables.constraints import TupleFile
 from kcml_framework.tables.dataset import Dataset
@@ -100,8 +98,7 @@ def load(
     steps = preprocessor if data.preprocessor is None else data.preprocessor
     X, y, n_train, notes = _read(data, scoring if isinstance(scoring, str) else "")
     if not isinstance(data.source, tuple) and np.isnan(X).any():
-        filling = SimpleImputer(strategy="median", keep_empty_features=True)
-        steps = filling if steps is None else make_pipeline(filling, steps)
+        steps = gap_filler() if steps is None else make_pipeline(gap_filler(), steps)
         notes.append("Gaps are filled with the medians of each training part.")
     X = indexable(from_tensor(X))[0]
     if not isinstance(scoring, str):
@@ -138,8 +135,8 @@ def _read(data: StudyData, scoring: str) -> tuple[Any, Any, int, list[str]]:
     source = data.source
     if isinstance(source, tuple) and is_search([], source[1], scoring):
         if isinstance(source[0], str | os.PathLike):
-            asked = read_embeddings(source[0], None, None, None)
-            corpus = aligned(read_embeddings(source[1], None, None, None), asked)
+            asked = read_embeddings(source[0])
+            corpus = aligned(read_embeddings(source[1]), asked)
             listed = read_matches(source[2], asked, corpus) if len(source) > 2 else ()
             source = asked.X, corpus.X, *listed
         queries, documents, matches, relevance, *_ = *source, None, None
@@ -170,7 +167,7 @@ def _read(data: StudyData, scoring: str) -> tuple[Any, Any, int, list[str]]:
         if data.label or tuples.path or _has_labels(source, options)
         else read("last")
     )
-    notes = [note for note in dataset.notes if note_of(note).kind != "filled"]
+    notes = notes_before_filling(dataset)
     if dataset.y is not None and not data.label and dataset.encoding.name_of("label"):
         notes.append(f"The label is {dataset.label_name!r}.")
     return dataset.X_with_gaps, tuples.read(dataset) or dataset.y, dataset.n_train, notes

@@ -112,8 +112,8 @@ def _tuned(data: LoadedData, method: StudyMethod, protocol: Protocol) -> dict[st
             "scoring": data.scoring,
             "cv": cv,
             "random_state": seed,
+            "warm_max_iter": None,
         }
-        settings |= {"warm_max_iter": None}
         tuner = MetricLearnerCV(
             [estimator], param_grid=grid, keep_start=False, try_cosine=False, **settings
         )

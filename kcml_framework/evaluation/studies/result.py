@@ -87,11 +87,10 @@ class StudyResult:
     @cached_property
     def ranks(self) -> Any:
         """Each method's mean rank, as a Series. 1 is best, and a failure is last."""
-        return (
-            (self.errors.fillna(0) * 0 + ranking.ranks_of(self.errors.to_numpy()))
-            .mean()
-            .rename("mean rank")
-        )
+        import pandas as pd
+
+        means = ranking.ranks_of(self.errors.to_numpy()).mean(axis=0)
+        return pd.Series(means, self.errors.columns, name="mean rank")
 
     @cached_property
     def friedman_p(self) -> float:

@@ -94,32 +94,19 @@ class Study:
         protocol = Protocol(scorer, self.k, self.inner_cv, self.random_state)
         rows, jobs = [], {}
         for dataset, data in datasets.items():
+            splits = [fingerprint(fold.train, fold.test) for fold in data.folds]
             for name, method in methods.items():
                 identity = Identity()
                 used = protocol if method.grid else protocol[:2]
-                described = identity.of(
-                    [data.digest, data.scoring, data.preprocessor, method, used]
-                )
+                inputs = [data.digest, data.scoring, data.preprocessor, method, used]
+                described = json.dumps(identity.of(inputs)).encode()
+                row = {"dataset": dataset, "method": name, "versions": identity.versions}
                 for number, fold in enumerate(data.folds):
-                    split = fingerprint(fold.train, fold.test)
-                    key = hashlib.sha256(json.dumps(described).encode() + split).hexdigest()[:32]
-                    rows.append(
-                        (
-                            key,
-                            {
-                                "dataset": dataset,
-                                "method": name,
-                                "fold": number,
-                                "versions": identity.versions,
-                            },
-                        )
-                    )
+                    key = hashlib.sha256(described + splits[number]).hexdigest()[:32]
+                    rows.append((key, row | {"fold": number}))
                     jobs[key] = key, data, fold, method, protocol
-        results = self._results(jobs)
-        first, notes = (
-            next(iter(datasets.values())),
-            {name: data.notes for name, data in datasets.items()},
-        )
+        results, first = self._results(jobs), next(iter(datasets.values()))
+        notes = {name: data.notes for name, data in datasets.items()}
         measure = "1 - score" if scorer else first.supervision.error_name(first.scoring, self.k)
         return StudyResult.of([row | results[key] for key, row in rows], measure, notes)
 
