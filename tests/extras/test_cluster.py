@@ -40,9 +40,15 @@ def client():
         yield client
 
 
+async def started(dask_worker):
+    await dask_worker.process.running.wait()
+
+
 @pytest.fixture
 def backend(client):
     client.wait_for_workers(2, timeout=60)
+    # A nanny restarts only a worker that it has heard start, which is just after the scheduler has.
+    client.run(started, nanny=True)
     return backend_for("dask")
 
 

@@ -129,7 +129,8 @@ def fits(size=6):
     }
 
 
-@pytest.mark.parametrize("name", fits())
+# BoostMetric's reducer needs all the scores at once, and runs on the host.
+@pytest.mark.parametrize("name", [name for name in fits() if name != "boostmetric"])
 def test_steps_are_in_float32_and_nothing_as_long_as_the_constraints_crosses(name, in_steps):
     learner, X, y = fits()[name]
     learner.set_params(device="cpu").fit(X, y)
