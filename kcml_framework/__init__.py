@@ -14,6 +14,7 @@ from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
 from kcml_framework.evaluation.comparison import compare
 from kcml_framework.evaluation.experiment import compare_table
 from kcml_framework.evaluation.fitting import fit_table
+from kcml_framework.evaluation.predictors.estimators import MetricClassifier, MetricRegressor
 from kcml_framework.evaluation.report import describe
 from kcml_framework.evaluation.scores import (
     SearchScores,
@@ -39,7 +40,6 @@ from kcml_framework.metric.file import ModelFileError
 from kcml_framework.metric.metric import Metric
 from kcml_framework.metric.neighbors import find_neighbors
 from kcml_framework.metric.tables import score_pairs, transform_table
-from kcml_framework.metric.votes import explain_table, predict_table
 from kcml_framework.model.backends import HOSTS
 from kcml_framework.model.constraints import Doublets, Quadruplets, Triplets
 from kcml_framework.model.feasible import FeasibleSet
@@ -55,22 +55,26 @@ from kcml_framework.model.solution import Solution
 from kcml_framework.model.solver import Solver
 from kcml_framework.model.spectral import SpectralRegularizer
 from kcml_framework.moved import MovedModules
+from kcml_framework.prediction.importance import explain_table
+from kcml_framework.prediction.tables import predict_table
 from kcml_framework.registry import PluginWarning, register, registered, unregister
 from kcml_framework.supervision.classes import SmallClassWarning
 from kcml_framework.support.memory import TooLargeError
 from kcml_framework.support.messages import NoGainWarning, Note
 from kcml_framework.tables.constraints import TupleFile
+from kcml_framework.tables.encoder import TableEncoder
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.writing import TableResult
 
 __all__ = [
     "Decision", "Doublets", "DoubtfulLabelWarning", "Euclidean", "FeasibleSet", "Learner",
-    "LinearDiscriminant", "ListLoss", "Lists", "Loss", "Method", "Metric", "MetricLearner",
-    "MetricLearnerCV", "Miner", "ModelFileError", "NoGainWarning", "Note", "PairClassifier",
-    "PluginWarning", "QuadrupletClassifier", "Quadruplets", "ReadOptions", "Recipe", "Reducer",
-    "Regularizer", "SearchScores", "SmallClassWarning", "Solution", "Solver", "SpectralRegularizer",
-    "Study", "StudyData", "StudyResult", "TableResult", "TooLargeError", "TripletClassifier",
-    "Triplets", "TupleFile", "UnboundedError", "UnsupportedError", "adapt_embeddings", "compare",
+    "LinearDiscriminant", "ListLoss", "Lists", "Loss", "Method", "Metric", "MetricClassifier",
+    "MetricLearner", "MetricLearnerCV", "MetricRegressor", "Miner", "ModelFileError",
+    "NoGainWarning", "Note", "PairClassifier", "PluginWarning", "QuadrupletClassifier",
+    "Quadruplets", "ReadOptions", "Recipe", "Reducer", "Regularizer", "SearchScores",
+    "SmallClassWarning", "Solution", "Solver", "SpectralRegularizer", "Study", "StudyData",
+    "StudyResult", "TableEncoder", "TableResult", "TooLargeError", "TripletClassifier", "Triplets",
+    "TupleFile", "UnboundedError", "UnsupportedError", "adapt_embeddings", "compare",
     "compare_table", "describe", "doublet_kernel", "equal_error_rate", "explain_table",
     "find_neighbors", "fit_table", "hookimpl", "knn_error", "map_at_r", "pair_roc_auc",
     "predict_table", "read_study", "recall_at_k", "register", "registered", "score_pairs",

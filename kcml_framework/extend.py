@@ -120,6 +120,12 @@ from kcml_framework.support.checks import (
     estimators_in,
     import_extra,
 )
+from kcml_framework.support.laplace import (
+    BANDWIDTH,
+    distances_between,
+    laplace_kernel,
+    typical_distance,
+)
 from kcml_framework.support.linalg import eigh, svd
 from kcml_framework.support.memory import TooLargeError, memory_shortfall, require_memory
 from kcml_framework.support.messages import Note, Setting, note_of, value_error, warn
@@ -145,10 +151,10 @@ __all__ = [
 #: The names above are enough for most plugins. The rest serve new solvers, spaces and backends.
 ESSENTIALS = tuple(__all__)
 __all__ += [  # noqa: RUF022
-    "Aim", "BYTES_PER_CANDIDATE", "BasisSpace", "BoundRule", "Classes", "ConstraintOperator",
-    "CosineSpace", "CountedTriplets", "CurvatureModel", "DiagonalQuadratic", "DiagonalSpace",
-    "Forces", "FullSpace", "Geometry", "Given", "HUGE", "LazyConstraints", "LazyLists",
-    "ListGeometry", "LossGradient", "LowRankSpace", "Mask", "Matches", "Metric",
+    "Aim", "BANDWIDTH", "BYTES_PER_CANDIDATE", "BasisSpace", "BoundRule", "Classes",
+    "ConstraintOperator", "CosineSpace", "CountedTriplets", "CurvatureModel", "DiagonalQuadratic",
+    "DiagonalSpace", "Forces", "FullSpace", "Geometry", "Given", "HUGE", "LazyConstraints",
+    "LazyLists", "ListGeometry", "LossGradient", "LowRankSpace", "Mask", "Matches", "Metric",
     "MetricTransformer", "NativeBackend", "Objective", "PSDMode", "PairLists", "Part",
     "Preconditioner", "Preprocessor", "Quadratic", "QuadraticRegularizer", "ReducedLoss",
     "Restricted", "Scaled", "Scaling", "ScoreLoss", "Seed", "Setting", "Site", "Span",
@@ -156,17 +162,17 @@ __all__ += [  # noqa: RUF022
     "TargetLists", "TooLargeError", "UnboundedError", "Unlisted", "UnsupportedError",
     "add_sparse_outer", "backend_for", "best_threshold", "blocks", "centred", "check_calibration",
     "check_labels", "check_pair_labels", "check_rows", "check_tuples", "checked", "choose_solver",
-    "class_means", "class_neighbors", "close_pairs", "contiguous_rows", "dense", "distinct_rows",
-    "draw_pairs", "drawn_inwards", "eigenvalues_of", "eigh", "estimators_in", "first_copies",
-    "fix_signs", "fixed_part", "forces_at", "gap_divisor", "has_kink", "held", "import_extra",
-    "inner_point", "is_separable", "is_symmetric", "kernel", "labelled_pairs", "log",
-    "loss_gradient", "lower_bound", "map_eigenvalues", "mapped_rows", "memory_shortfall", "name_of",
-    "namespace", "nearest_neighbors", "neighbor_pairs", "note_of", "other_rows", "pair_geometry",
-    "parallel_map", "parallel_run", "positive_part", "principal_directions", "psd_factor",
-    "rate_metric", "rate_start", "register", "registered", "report_progress", "resolve",
-    "resources", "scatter_of", "sides", "signed_kernel", "solve", "sparse_distance",
-    "squared_distances", "starting_points", "stationary_divisor", "supervision_of", "svd",
-    "symmetric_part", "thread_count", "tolerances", "total_weight", "uncompiled", "unit_rows",
-    "unregister", "value_error", "warn_of_small_classes", "warn_unconverged", "weighted_sum",
-    "with_constraints",
+    "class_means", "class_neighbors", "close_pairs", "contiguous_rows", "dense",
+    "distances_between", "distinct_rows", "draw_pairs", "drawn_inwards", "eigenvalues_of", "eigh",
+    "estimators_in", "first_copies", "fix_signs", "fixed_part", "forces_at", "gap_divisor",
+    "has_kink", "held", "import_extra", "inner_point", "is_separable", "is_symmetric", "kernel",
+    "labelled_pairs", "laplace_kernel", "log", "loss_gradient", "lower_bound", "map_eigenvalues",
+    "mapped_rows", "memory_shortfall", "name_of", "namespace", "nearest_neighbors",
+    "neighbor_pairs", "note_of", "other_rows", "pair_geometry", "parallel_map", "parallel_run",
+    "positive_part", "principal_directions", "psd_factor", "rate_metric", "rate_start", "register",
+    "registered", "report_progress", "resolve", "resources", "scatter_of", "sides", "signed_kernel",
+    "solve", "sparse_distance", "squared_distances", "starting_points", "stationary_divisor",
+    "supervision_of", "svd", "symmetric_part", "thread_count", "tolerances", "total_weight",
+    "typical_distance", "uncompiled", "unit_rows", "unregister", "value_error",
+    "warn_of_small_classes", "warn_unconverged", "weighted_sum", "with_constraints",
 ]

@@ -1,11 +1,21 @@
 """Noise in, no gain out: wherever a held-out score is given, with and without repeated rows."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from kcml_framework import Doublets, Metric, MetricLearnerCV, Quadruplets, Triplets, compare
+from kcml_framework import (
+    Doublets,
+    Metric,
+    MetricLearnerCV,
+    Quadruplets,
+    Triplets,
+    compare,
+    fit_table,
+)
 from kcml_framework.cli import main
 from kcml_plugins.methods import MLKR, PriorSVM, SearchAdapter, TripletSVM
 
@@ -179,3 +189,15 @@ def test_no_line_of_the_tuner_gains(kind, scoring, method, n_repeats):
     assert sum(map(is_gain, gains)) <= MOST_CLAIMS
     assert np.mean(gains) < 3 * np.mean(gains, axis=1).std() / np.sqrt(len(SEEDS))
     assert np.mean(starts) < 0.56
+
+
+@pytest.mark.parametrize("kind", first_quick(["classes", "target"]))
+def test_a_predictor_claims_no_gain(kind, n_repeats):
+    claims = []
+    for seed in SEEDS:
+        noise = Noise(seed, n_repeats)
+        table = pd.DataFrame(noise.X[:, :8]).add_prefix("x").assign(y=noise.supervision(kind))
+        summary = " ".join(fit_table(table, "y", learner="auto").summary)
+        gain, error = map(float, re.search(r"(\S+) ± (\S+) points", summary).groups())
+        claims.append((gain > 2 * error, "not clearly better than ignoring" not in summary))
+    assert np.sum(claims, axis=0).max() <= MOST_CLAIMS

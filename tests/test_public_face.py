@@ -26,6 +26,9 @@ CORE = (
     "TripletClassifier",
     "QuadrupletClassifier",
     "Euclidean",
+    "MetricClassifier",
+    "MetricRegressor",
+    "TableEncoder",
 )
 ESTIMATORS = METHODS + [getattr(kcml_framework, name) for name in CORE]
 DROP_INS = [getattr(metric_learn, name) for name in metric_learn.__all__]

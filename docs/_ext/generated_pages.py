@@ -18,7 +18,7 @@ from kcml_framework.learning.transformer import AUTHOR_HOOKS
 _CORE_PAGES = {
     kcml_framework: {
         "learning": ("Learners", ("learning",)),
-        "metric": ("Metrics, and what is done with one", ("metric", "tables")),
+        "metric": ("Metrics, and what is done with one", ("metric", "prediction", "tables")),
         "evaluation": ("Fitting a table; scores, tuning and studies", ("evaluation",)),
         "model": ("Constraints, parts and solutions", ("model", "supervision", "support")),
         "registry": ("The registry", ("registry",)),

@@ -11,7 +11,8 @@ from kcml_framework.cli.output import check_output, check_result, give_result
 from kcml_framework.cli.terminal import show, show_table
 from kcml_framework.metric.neighbors import find_neighbors
 from kcml_framework.metric.tables import USUAL_K, score_pairs, transform_table
-from kcml_framework.metric.votes import explain_table, predict_table
+from kcml_framework.prediction.importance import explain_table
+from kcml_framework.prediction.tables import predict_table
 from kcml_framework.support.messages import counted
 from kcml_framework.tables.constraints import TupleFile
 from kcml_framework.tables.writing import SUFFIXES
@@ -27,13 +28,15 @@ from kcml_framework.tables.writing import SUFFIXES
 @options.label
 @options.target
 @options.k
+@options.vote("The vote to use in place of the model's own.")
 @options.reading(training=False)
 def predict_command(*, output: Path | None, **given: Any) -> None:
-    """Predict each row's class or number from its nearest labelled rows.
+    """Predict each row's class or number from labelled rows.
 
-    A class comes with the share of the vote that each class got, and a number is the neighbours'
-    mean, weighted by 1 / distance. If DATA has the label, the predictions are scored. A model holds
-    no rows, so they come from --reference.
+    A model of `kcml fit --auto` gives calibrated probabilities or a 90 % interval, and a novelty
+    that is above 1 for a row unlike any known. With other models, or --k, a class comes with its
+    share of the neighbours' votes, and a number is their mean, weighted by 1 / distance. If DATA
+    has the label, the predictions are scored. A model holds no rows, so they come from --reference.
     """
     check_result(output, given["model"], given["data"], given["reference"])
     give_result(output, predict_table(**given))
@@ -55,6 +58,8 @@ def predict_command(*, output: Path | None, **given: Any) -> None:
     metavar="DISTANCE",
     help="List only neighbours this near; 0 finds duplicates.",
 )
+@click.option("--columns", is_flag=True, help="Show each column, for the row and its neighbour.")
+@click.option("--shares", is_flag=True, help="Show each column's share of the squared distance.")
 @options.label
 @options.reading(training=False)
 def neighbors_command(*, output: Path | None, **given: Any) -> None:

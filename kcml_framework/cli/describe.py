@@ -47,6 +47,8 @@ def _facts(metric: Metric) -> list[tuple[str, str]]:
         "data": made.get("data"),
         "held out": made.get("held_out"),
         "k": made.get("k"),
+        "vote": metric.vote
+        and {name: metric.vote.get(name) for name in ("kind", "setting", "logged")},
         "rows": made.get("n_rows"),
         "features": metric.n_features,
         "outputs": f"{metric.n_outputs}, of unit length" if metric.normalize else metric.n_outputs,

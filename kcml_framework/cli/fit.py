@@ -10,6 +10,7 @@ from kcml_framework.cli.options import INPUT, OUTPUT, refuse
 from kcml_framework.cli.output import check_output, check_result, give_result
 from kcml_framework.cli.terminal import show
 from kcml_framework.evaluation.fitting import fit_table
+from kcml_framework.evaluation.predictors.estimators import MetricClassifier, MetricRegressor
 from kcml_framework.evaluation.tuning import MetricLearnerCV
 from kcml_framework.learning.method import MetricLearner
 from kcml_framework.model.space import STRUCTURES
@@ -17,6 +18,8 @@ from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import kinds_taken
 
 _PARTS = ("regularizer", "loss", "reducer", "miner", "psd")
+_JOB = ("label", "target", "tuples", "hold_out", "precision", "prevalence", "options")
+_VOTING = ("vote", "class_weight", "log_target")
 
 
 @click.command("fit")
@@ -25,6 +28,29 @@ _PARTS = ("regularizer", "loss", "reducer", "miner", "psd")
 @options.label
 @options.target
 @options.tuples()
+@click.option(
+    "--auto",
+    is_flag=True,
+    help="Learn a predictor: a metric chosen on held-out rows, and a calibrated vote.",
+)
+@options.vote("With --auto, how known rows predict; by default, kernel.")
+@click.option("--weight", metavar="COLUMN", help="With --auto, the column that weighs each row.")
+@click.option(
+    "--class-weight", type=click.Choice(["balanced"]), help="With --auto, weigh the classes alike."
+)
+@click.option(
+    "--log-target/--no-log-target",
+    default=None,
+    help="With --auto, whether to model the target's logarithm. By default, if it is skewed.",
+)
+@click.option(
+    "--precision",
+    type=float,
+    help="With --pairs, the share of accepted pairs that should be true matches, such as 0.9.",
+)
+@click.option(
+    "--prevalence", type=float, help="With --precision, the share of all pairs that are matches."
+)
 @click.option(
     "--method",
     metavar="NAME",
@@ -58,7 +84,7 @@ _PARTS = ("regularizer", "loss", "reducer", "miner", "psd")
 @click.option("-C", "C", type=float, help="The weight of the loss; larger fits more closely.")
 @click.option(
     "--scale",
-    type=click.Choice(["auto", "standard", "global", "none"]),
+    type=click.Choice(["auto", "standard", "mixed", "global", "none"]),
     help="How the features are scaled before solving.",
 )
 @click.option(
@@ -83,33 +109,41 @@ def fit_command(
     report: Path | None,
     method: str | None,
     tune: bool,
+    auto: bool,
     **settings: Any,
 ) -> None:
     """Learn a metric from a table, and save it.
 
     It learns from the classes in --label, the numbers in --target, or --pairs or --triplets of rows
     of DATA. Beside those, --label only keeps its column out of the features. It prints the score of
-    held-out rows under the starting distance and under the learned one.
+    held-out rows under the starting distance and under the learned one. To predict from a table,
+    use --auto.
     """
-    job = {
-        name: settings.pop(name) for name in ("label", "target", "tuples", "hold_out", "options")
-    }
+    job, voting = ({name: settings.pop(name) for name in names} for names in (_JOB, _VOTING))
+    if auto:
+        refuse(["pairs", "triplets", "doubtful", "hold_out", "precision"], "with --auto")
+    else:
+        refuse([*_VOTING, "weight"], "without --auto")
     if listing := job["tuples"].path:
         refuse(["miner", "clean", "doubtful", "target"], "with pairs or triplets, only with labels")
+    if voting["log_target"] is not None and job["label"]:
+        job["target"], job["label"] = job["label"], None
     if job["target"]:
-        refuse(["clean", "doubtful"], "with --target, only with classes")
+        refuse(["clean", "doubtful", "class_weight"], "with --target, only with classes")
     check_output(output, [".npz"], data, listing)
     check_result(doubtful, data)
     if report:
         check_output(report, [".html", ".htm"], data)
     settings["verbose"] = settings["verbose"] or None
     for_classes = (method, doubtful, *(settings[name] for name in ("scoring", "clean", "loss")))
-    result = fit_table(
-        data,
-        learner=lambda purpose: _make_learner(method, tune, purpose, settings),
-        guess_target=all(each is None for each in for_classes),
-        **job,
-    )
+
+    def make(purpose: str) -> Any:
+        if auto:
+            return _make_predictor(method, tune, purpose, settings, voting)
+        return _make_learner(method, tune, purpose, settings)
+
+    guess = all(each is None for each in (*for_classes, voting["class_weight"]))
+    result = fit_table(data, learner=make, guess_target=guess, **job)
     result.metric.save(output)
     show(*result.summary, f"Wrote {output}.")
     if doubtful:
@@ -117,6 +151,21 @@ def fit_command(
     if report:
         result.write_report(report, f"{output.name}, from {data.name}")
         show(f"Wrote {report}.")
+
+
+def _make_predictor(
+    method: str | None, tune: bool, purpose: str, settings: dict[str, Any], voting: dict[str, Any]
+) -> Any:
+    """Return the predictor of --auto, round the method that the other options name, if any."""
+    own = {name: settings[name] for name in ("n_jobs", "verbose")}
+    predictor = MetricRegressor() if purpose == "target" else MetricClassifier()
+    if method or tune or any(settings[name] for name in _PARTS):
+        own["learner"] = _make_learner(method, tune, purpose, settings)
+    else:
+        refuse(settings.keys() - own.keys(), "with --auto, unless --method names the method")
+    return predictor.set_params(
+        **{n: each for n, each in (own | voting).items() if each is not None}
+    )
 
 
 def _make_learner(method: str | None, tune: bool, purpose: str, settings: dict[str, Any]) -> Any:

@@ -11,6 +11,7 @@ import click
 from click.core import ParameterSource
 
 from kcml_framework.metric.tables import USUAL_K
+from kcml_framework.prediction.votes import VOTES
 from kcml_framework.registry import preset
 from kcml_framework.supervision.scoring import SCORINGS
 from kcml_framework.tables import ReadOptions
@@ -39,7 +40,7 @@ scoring = click.option(
 k = click.option(
     "--k",
     type=click.IntRange(1),
-    help=f"The neighbours that vote; by default the model's, or {USUAL_K}.",
+    help=f"The neighbours that vote. By default the model's own vote, or {USUAL_K} neighbours.",
 )
 target = click.option(
     "--target", metavar="COLUMN", help="Like --label, for a column of numbers to predict."
@@ -98,7 +99,8 @@ _FOR_EVERY_TABLE = (
     _repeatable("--drop", "COLUMN", "Ignore this column."),
 )
 _FOR_TRAINING = (
-    _repeatable("--categorical", "COLUMN", "Treat this column as text, spelled exactly."),
+    _repeatable("--categorical", "COLUMN", "Treat this column as categories, spelled exactly."),
+    _repeatable("--text", "COLUMN", "Compare this column's free text by its spelling."),
     _repeatable("--keep", "COLUMN", "Use this column although it looks like an ID."),
 )
 
@@ -144,6 +146,11 @@ def _refuse_conflicts(values: dict[str, Any]) -> None:
 def reference(meaning: str) -> Callable[[Command], Command]:
     """Add ``--reference``, the table among whose rows neighbours are sought."""
     return click.option("--reference", type=INPUT, help=meaning)
+
+
+def vote(meaning: str) -> Callable[[Command], Command]:
+    """Add ``--vote``."""
+    return click.option("--vote", type=click.Choice(list(VOTES)), help=meaning)
 
 
 def jobs(meaning: str) -> Callable[[Command], Command]:

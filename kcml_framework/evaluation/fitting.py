@@ -6,8 +6,18 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.evaluation.holdout import before_and_after
+from kcml_framework.evaluation.precision import pairs_to_hold_out, with_precision
+from kcml_framework.evaluation.predictors.choosing import Choice
+from kcml_framework.evaluation.predictors.estimators import (
+    MetricClassifier,
+    MetricPredictor,
+    MetricRegressor,
+)
+from kcml_framework.evaluation.predictors.report import write_predictor_report
 from kcml_framework.evaluation.report import write_model_report
+from kcml_framework.metric.decision import check_precision
 from kcml_framework.metric.metric import Metric
+from kcml_framework.prediction.votes import has_patterns
 from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import Supervision, kinds_taken
 from kcml_framework.supervision.copies import copies_to_hold_out
@@ -16,6 +26,7 @@ from kcml_framework.supervision.measurements import TAKEN_AS_TARGET
 from kcml_framework.supervision.reading import classes_or_target, is_regression, supervision_of
 from kcml_framework.support.messages import (
     Note,
+    Setting,
     announce,
     collected_warnings,
     counted,
@@ -29,6 +40,8 @@ from kcml_framework.tables.formats import TableLike, table_name
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.training import read_training
 from kcml_framework.tables.writing import TableResult
+
+AUTO = Setting("auto", python='learner="auto"')
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +58,8 @@ class FittedTable:
     dataset: Dataset
     #: What is known about the rows that were learned from, which are the table's first.
     supervision: Supervision
+    #: For a predictor, what its held-out rows showed.
+    choice: Choice | None = None
 
     def doubtful(self) -> TableResult:
         """Return the name and the label of each row that was left out as wrongly labelled."""
@@ -55,6 +70,9 @@ class FittedTable:
     def write_report(self, path: PathLike, title: str = "Metric learning") -> None:
         """Write the summary, and pictures of the metric, into one page.
 
+        A predictor's page has its held-out scores, its errors, its calibration, the columns that
+        matter and a few explained cases.
+
         Parameters
         ----------
         path : str or path
@@ -62,6 +80,10 @@ class FittedTable:
         title : str, default="Metric learning"
             The page's heading.
         """
+        if self.choice:
+            predictor = self.learner._predictor
+            write_predictor_report(path, predictor, self.dataset, self.choice, title, self.summary)
+            return
         X, notes = self.dataset.X[: self.supervision.n_rows], self.dataset.notes
         write_model_report(path, self.metric, X, self.supervision, title, self.summary, notes)
 
@@ -75,6 +97,8 @@ def fit_table(
     learner: Any = None,
     guess_target: bool | None = None,
     hold_out: bool = True,
+    precision: float | None = None,
+    prevalence: float | None = None,
     options: ReadOptions | None = None,
 ) -> FittedTable:
     """Learn a metric from a raw table and score it on held-out rows, as ``kcml fit`` does.
@@ -91,12 +115,19 @@ def fit_table(
         Pairs or triplets of the rows, to learn from in place of labels.
     learner : str, estimator or callable, default=None
         The method. A function is given ``"classes"``, ``"target"``, ``"pairs"`` or ``"triplets"``,
-        and returns the estimator. None takes the usual method for each.
+        and returns the estimator. None takes the usual method for each. ``"auto"``, a
+        :class:`MetricClassifier` or a :class:`MetricRegressor` learns a predictor, as ``--auto``
+        does.
     guess_target : bool, default=None
         Whether labels that look like measurements become a numeric target. None allows that unless
-        a ``learner`` is given.
+        a ``learner`` other than ``"auto"`` is given.
     hold_out : bool, default=True
         Whether to score held-out rows, and choose k on them. It costs further fits.
+    precision : float, default=None
+        For pairs: set the threshold so that this share of the pairs it accepts are true matches. A
+        third of the given pairs are held out for that.
+    prevalence : float, default=None
+        With ``precision``: the share of all pairs of the table's rows that are true matches.
     options : ReadOptions, default=None
         How to read the tables. None works that out from their contents.
 
@@ -109,14 +140,26 @@ def fit_table(
     def made_for(purpose: str) -> Any:
         if callable(learner):
             return learner(purpose)
+        if learner == "auto":
+            return MetricRegressor() if purpose == "target" else MetricClassifier()
         return resolve("method", preset(purpose)[0] if learner is None else learner)
 
     tuples = tuples or TupleFile()
     estimator = made_for("target" if target else tuples.purpose)
     numeric = bool(target) or is_regression(getattr(estimator, "scoring", None), estimator)
-    guessing = (learner is None if guess_target is None else guess_target) and not numeric
+    numeric = numeric or isinstance(estimator, MetricRegressor)
+    options, predicting = options or ReadOptions(), isinstance(estimator, MetricPredictor)
+    if predicting and tuples.path:
+        raise value_error("A predictor learns from {label} or {target}, and not from tuples.")
+    if options.weight and not predicting:
+        raise value_error("{weight} is for a predictor, which {} learns.", AUTO)
+    if (precision, prevalence) != (None, None):
+        check_precision(precision, prevalence)
+        if not tuples.pairs:
+            raise value_error("{precision} sets a threshold for {pairs}. Give those.")
+    guessing = (learner in (None, "auto") if guess_target is None else guess_target) and not numeric
     dataset = read_training(
-        *(data, label or target, options or ReadOptions()),
+        *(data, label or target, options),
         need_label=not tuples.path,
         numeric=None if guessing and not tuples.path else numeric,
     )
@@ -126,6 +169,10 @@ def fit_table(
         estimator = made_for("target")
     announce(*dataset.notes)
 
+    if predicting:
+        return _fit_predictor(estimator, dataset, supervision, table_name(data))
+    if precision:
+        supervision, held = pairs_to_hold_out(supervision)
     fitted = supervision.final_fit(estimator, X := dataset.X[: supervision.n_rows])
     if not isinstance(metric := getattr(fitted, "metric_", None), Metric):
         raise value_error("{!r} gives no metric_ to save. Choose another method.", estimator)
@@ -136,9 +183,42 @@ def fit_table(
         lines += _held_out_lines(fitted, X, supervision, made)
     if made.keys() & {"held_out", "tuning"}:
         lines += _context_lines(X, supervision, made)
+    if precision and prevalence:
+        metric, line = with_precision(metric, X, held, precision, prevalence)
+        lines.append(line)
     names, encoding = tuple(dataset.feature_names), dataset.encoding.to_dict()
     metric = replace(metric, feature_names=names, encoding=encoding, provenance=made)
     return FittedTable(metric, fitted, lines, dataset, supervision)
+
+
+def _fit_predictor(
+    estimator: MetricPredictor, dataset: Dataset, supervision: Supervision, name: str
+) -> FittedTable:
+    if isinstance(estimator.learner, Metric):
+        raise ValueError("That predictor has its metric already. Give the metric to predict_table.")
+    # A file's official test rows get no weight.
+    used = np.arange(len(dataset.X)) < supervision.n_rows
+    weights = used * (1.0 if dataset.weights is None else dataset.weights)
+    with estimator._working():
+        choice = estimator._fit_dataset(dataset, np.asarray(dataset.y), weights, dataset.label_name)
+    assert choice is not None
+    metric, dataset, held_out = estimator.metric_, estimator._table, choice.held_out
+    made: dict[str, Any] = metric.provenance | {"data": name, "rows_digest": dataset.rows_digest()}
+    made["held_out"] = {"before": held_out.before.score, "after": held_out.after.score}
+    vote = estimator._predictor.calibration
+    setting = f"{'a ridge of ' if vote.kind == 'kernel' else 'k='}{vote.setting:g}"
+    lines = [
+        f"Fitted {made['method']} on {counted(made['n_rows'], 'row')} of "
+        f"{counted(len(metric.column_names), 'column')}, for the {vote.kind} vote with {setting}."
+    ]
+    if vote.logged:
+        lines.append("The target is modelled by its logarithm. Errors are in its own units.")
+    if dataset.weights is not None or getattr(estimator, "class_weight", None):
+        lines.append("The scores weigh the rows as the fit does.")
+    if has_patterns(estimator._predictor.known):
+        lines.append("Equal rows are taken as separate cases, and vote for each other.")
+    metric = replace(metric, provenance=made)
+    return FittedTable(metric, estimator, lines + held_out.lines(), dataset, supervision, choice)
 
 
 def _supervision(dataset: Dataset, tuples: TupleFile, learner: Any, guessing: bool) -> Supervision:

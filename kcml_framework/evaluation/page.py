@@ -17,6 +17,7 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff;
        max-width: 58rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
 h1 { font-size: 1.6rem; margin-bottom: 0 }
 h2 { font-size: 1.2rem; margin-top: 2.5rem }
+h3 { font-size: 1rem; margin: 1.8rem 0 0 }
 div { overflow-x: auto }
 table { border-collapse: collapse; width: 100%; overflow-wrap: normal; font-size: .9rem;
         font-variant-numeric: tabular-nums }

@@ -75,7 +75,7 @@ def plot_before_after(
             for place, group in enumerate(groups)
         ]
         axes.set_aspect("equal", adjustable="datalim")
-        _describe(axes, title, "first principal component", "second principal component")
+        describe_axes(axes, title, "first principal component", "second principal component")
     if len(present) <= _MOST_IN_LEGEND:
         _legend(right, handles, classes[present].tolist(), markerscale=6 / size**0.5)
     return cast("Figure", left.figure)
@@ -121,7 +121,7 @@ def plot_matrix(
         norm = AsinhNorm(typical, -largest, largest)
     ax = ax or _new_figure(7, 6).subplots()
     ax.figure.colorbar(ax.imshow(M, cmap="RdBu_r", norm=norm), ax=ax, shrink=0.8)
-    labels, places = [_label(names[feature]) for feature in shown], range(len(shown))
+    labels, places = [axis_label(names[feature]) for feature in shown], range(len(shown))
     text: dict[str, Any] = {"parse_math": False, "fontsize": 9 if len(shown) <= 20 else 7}
     ax.set_xticks(places, labels, rotation=45, ha="right", rotation_mode="anchor", **text)
     ax.set_yticks(places, labels, **text)
@@ -169,7 +169,7 @@ def plot_pair_distances(
     if metric.decision:
         ax.axvline(metric.decision.threshold, color="0.2", linestyle="--", label="threshold")
     measure = STATISTICS[metric.decision.rule if metric.decision else "distance"]
-    _describe(ax, f"Distances of pairs{overflow}", measure, "share of the pairs of each kind")
+    describe_axes(ax, f"Distances of pairs{overflow}", measure, "share of the pairs of each kind")
     ax.legend(frameon=False)
     return ax
 
@@ -203,9 +203,9 @@ def plot_convergence(solutions_by_name_or_one_solution: Any, ax: "Axes | None" =
                 iterations, gaps, ls="-" if proven else "--", ms=4, **_style(place)
             )
             names.append(name if proven else f"{name} (no proof)")
-    _describe(ax, "Convergence", "iterations", "relative gap to the optimum")
+    describe_axes(ax, "Convergence", "iterations", "relative gap to the optimum")
     if handles:
-        _plain_log_axis(ax)
+        plain_log_axis(ax.xaxis)
         _legend(ax, handles, names)
     else:
         ax.text(0.5, 0.5, "No iterations were recorded", ha="center", transform=ax.transAxes)
@@ -234,9 +234,9 @@ def plot_error_vs_time(table: Any, ax: "Axes | None" = None) -> "Axes":
         error, spread = 100 * row.error, 100 * np.nan_to_num(row.error_std)
         reach = [[min(spread, error)], [spread]]
         handles.append(ax.errorbar(row.fit_seconds, error, reach, ls="", lw=1, **_style(place))[0])
-    _describe(ax, "Error against time", "seconds for one fit", "k-NN error (%)")
+    describe_axes(ax, "Error against time", "seconds for one fit", "k-NN error (%)")
     if handles:
-        _plain_log_axis(ax)
+        plain_log_axis(ax.xaxis)
         _legend(ax, handles, list(scored.index))
     return ax
 
@@ -266,7 +266,7 @@ def plot_critical_difference(
         left = place < count / 2
         depth, edge = top + (place if left else count - 1 - place), 0.8 if left else count + 0.2
         ax.plot([rank, rank, edge], [0, depth, depth], color="0.3", lw=1, clip_on=False)
-        words = f"{_label(name, 2 * _LONGEST_LABEL)} ({rank:.2f})"
+        words = f"{axis_label(name, 2 * _LONGEST_LABEL)} ({rank:.2f})"
         ax.text(
             edge,
             depth,
@@ -353,20 +353,22 @@ def _style(place: int) -> dict[str, Any]:
     return {"color": f"C{place % 10}", "marker": _MARKERS[place % len(_MARKERS)]}
 
 
-def _describe(ax: "Axes", title: str, across: str, up: str) -> None:
-    ax.set(title=title, xlabel=across, ylabel=up)
+def describe_axes(ax: "Axes", title: str, across: str, up: str) -> None:
+    """Give the axes a title and labels, as plain text, and no box."""
+    for name, text in ((ax.set_title, title), (ax.set_xlabel, across), (ax.set_ylabel, up)):
+        name(text, parse_math=False)
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def _plain_log_axis(ax: "Axes") -> None:
-    """Make the horizontal axis logarithmic, with ticks that read 0.2 or 50, not as powers."""
+def plain_log_axis(axis: Any) -> None:
+    """Make an axis logarithmic, with ticks that read 0.2 or 50, not as powers."""
     from matplotlib.ticker import LogLocator, NullFormatter
 
-    ax.set_xscale("log")
-    decades = np.ptp(np.log10(ax.get_xlim()))
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 3 else (1,)))
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.xaxis.set_minor_formatter(NullFormatter())
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})
+    limits = getattr(axis.axes, f"get_{axis.axis_name}lim")()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if np.ptp(np.log10(limits)) < 3 else (1,)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(NullFormatter())
 
 
 def _legend(ax: "Axes", handles: Sequence[Any], names: Sequence[Any], **style: Any) -> None:
@@ -376,9 +378,10 @@ def _legend(ax: "Axes", handles: Sequence[Any], names: Sequence[Any], **style: A
         handles, blanks, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, **style
     )
     for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=_label(name), parse_math=False, fontsize=9)
+        text.set(text=axis_label(name), parse_math=False, fontsize=9)
 
 
-def _label(name: object, longest: int = _LONGEST_LABEL) -> str:
+def axis_label(name: object, longest: int = _LONGEST_LABEL) -> str:
+    """Return a name as one short line."""
     text = "".join(letter if letter.isprintable() else " " for letter in str(name))
     return text if len(text) <= longest else text[: longest - 1] + "…"

@@ -170,7 +170,7 @@ def describe(model: Metric | PathLike) -> dict[str, Any]:
     weights, names = metric.scaled_diagonal(), plots.names_of_features(metric)
     shares = weights / (weights.sum() or 1.0)
     order = np.argsort(-shares, kind="stable")
-    plain = ("provenance", "n_features", "n_outputs", "rank", "normalize", "side")
+    plain = ("provenance", "n_features", "n_outputs", "rank", "normalize", "side", "vote")
     return {name: getattr(metric, name) for name in plain} | {
         "decision": metric.decision and asdict(metric.decision),
         "features": [{"name": names[n], "share": float(shares[n])} for n in order],

@@ -28,7 +28,7 @@ from kcml_framework.evaluation.holdout import USUAL_KS
 from kcml_framework.evaluation.preprocessing import count_rows, parted, preprocessed
 from kcml_framework.evaluation.trials import TuningData
 from kcml_framework.learning.parameters import parameters
-from kcml_framework.learning.scaling import without_useless_columns
+from kcml_framework.learning.scaling import has_mixed_columns, without_useless_columns
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.metric import Metric
 from kcml_framework.model.constraints import Constraints
@@ -94,8 +94,9 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     Cs : list of float, optional
         By default 0.1, 1 and 10, or what a candidate asks for.
     scales : list, optional
-        By default whichever of ``"standard"`` and ``"global"`` gives Euclidean distance the better
-        score; both, on a near-tie with up to 5,000 rows.
+        By default whichever of ``"standard"``, ``"global"`` and, where there are 0/1 columns,
+        ``"mixed"`` gives Euclidean distance the best score; the best two, on a near-tie with up to
+        5,000 rows.
     n_neighbors : list of numbers or of (similar, dissimilar) pairs, optional
         How many neighbours to mine.
     ks : list of int
@@ -381,7 +382,8 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         aim = Aim(supervision.kind, data.scoring, supervision.size, width)
         kinds = {supervision.kind, *supervision.converts_to}
         learned = families(methods, self.Cs, self.n_neighbors, self.param_grid, aim, kinds)
-        scales = _SCALES if self.scales is None else self.scales
+        mixed = supervision.scalable and not self._has_steps() and has_mixed_columns(X)
+        scales = ("mixed",) * mixed + _SCALES if self.scales is None else self.scales
         usual = aim.verifies or supervision.tries_cosine
         cosine = usual if self.try_cosine is None else self.try_cosine
         normalizing = (False, True) if cosine and not self.normalize else (bool(self.normalize),)
@@ -407,6 +409,9 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
             allowance = np.sqrt(max(top * (1 - top), 0.0) / supervision.size)
             close = [line for line in starts if line.mean(every) >= top - allowance]
             close = close if supervision.size <= MANY_CASES else [search.start]
+            close = [
+                line for line in close if sum(o.mean(every) > line.mean(every) for o in close) < 2
+            ]
             scales = [line.config.family.learner.scale for line in close]
         if supervision.predicts and not methods:
             search.run_all(

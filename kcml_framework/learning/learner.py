@@ -67,10 +67,11 @@ class Learner(MetricTransformer, ABC):
 
     Parameters
     ----------
-    scale : {"auto", "standard", "global", None}
+    scale : {"auto", "standard", "mixed", "global", None}
         How the data is scaled before solving. ``"global"`` applies one factor, ``"standard"``
-        standardises each feature first, ``"auto"`` takes whichever of the two agrees better with
-        the supervision, and None solves on the data as given.
+        standardises each feature first, ``"mixed"`` does so but leaves 0/1 columns alone,
+        ``"auto"`` takes whichever agrees best with the supervision, and None solves on the data as
+        given.
     clean : {"auto", True, False}
         Leave out of the learning the rows whose class their neighbours outvote. ``"auto"`` does so
         only on evidence of wrong labels, and warns. Under ``scale=None`` nothing is left out.

@@ -15,12 +15,14 @@ from kcml_framework.support.messages import Note, warn
 from kcml_framework.support.tolerances import DOMAIN_ROUNDING, LAST_BITS
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
-SCALES = ("auto", "standard", "global", None)
+SCALES = ("auto", "standard", "mixed", "global", None)
 
 # The share of each tail that winsorising pulls in. It is always at least one row.
 _TAIL = 0.01
 # Centres and tails are estimated from at most this many evenly spaced rows.
 _QUANTILE_ROWS = 8192
+# This many rows rule most columns out as 0/1.
+_GLANCE_ROWS = 256
 # On a near-tie, features whose spreads are within this factor are taken to share a unit.
 _SAME_UNIT = 10.0
 # A column is nearly constant if its spread is below this fraction of the typical column's...
@@ -91,7 +93,7 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
     as_given = Scaling(centre, varying * common, "global", clipped)
     standard = replace(_standard(centre, spreads), tamed=clipped)
     near_constant = _near_constant_columns(centre, spreads)
-    if scale == "standard" and near_constant.any():
+    if scale in ("standard", "mixed") and near_constant.any():
         message = Note(
             "Columns {} are nearly constant, and standardising blows their variation up to "
             'that of the others. If it is only noise, drop them or use {scale:"auto"}.',
@@ -99,10 +101,15 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
         )
         warn(message)
     if scale != "auto":
-        return standard if scale == "standard" else as_given
+        return {"standard": standard, "global": as_given}.get(scale) or _mixed(standard, X)
     standard, useless = _without_useless(X, standard, near_constant, rate)
     as_given = as_given.without(useless)
     ratings = standard.rating or rate(standard.apply(X)), rate(as_given.apply(X))
+    if has_mixed_columns(X):
+        # A rare 0/1 column is huge once standardised, which slows a fit. It must clearly gain.
+        mixed = _mixed(standard, X)
+        if not ratings[0].beats(rating := rate(mixed.apply(X))):
+            standard, ratings = mixed, (rating, ratings[1])
     gain, error = ratings[0].over(ratings[1], least_error=True)
     alike = np.ptp(np.log(spreads[varying & ~useless])) <= np.log(_SAME_UNIT)
     if gain < -error or (gain <= error and alike):
@@ -148,6 +155,29 @@ def _multiplied(factor: float, X: Matrix) -> Matrix:
 
 def _standard(centre: Vector, spreads: Vector) -> Scaling:
     return Scaling(centre, (spreads > 0) / np.where(spreads > 0, spreads, 1.0), "standard")
+
+
+def _mixed(standard: Scaling, X: Matrix) -> Scaling:
+    factors = np.where(indicator_columns(X), standard.factors > 0, standard.factors)
+    return replace(standard, factors=factors, kind="mixed", rating=None)
+
+
+def indicator_columns(X: Matrix) -> Mask:
+    """Say which columns are 0 or 1, but for one value between that may have filled their gaps."""
+    sample = np.asarray(X[:: -(-len(X) // _GLANCE_ROWS)])
+    found: Mask = ((sample == 0) | (sample == 1)).mean(axis=0) >= 0.5
+    found &= ((sample >= 0) & (sample <= 1)).all(axis=0)
+    for column in np.flatnonzero(found):
+        values = np.asarray(X[:, column])
+        between = values[(values != 0) & (values != 1)]
+        found[column] = not len(between) or 0 < between.min() == between.max() < 1
+    return found
+
+
+def has_mixed_columns(X: Matrix) -> bool:
+    """Say whether there are both measurements and 0/1 columns that vary."""
+    indicators = indicator_columns(X)
+    return not indicators.all() and bool(np.ptp(np.asarray(X[:, indicators]), axis=0).any())
 
 
 def _weighted_median(values: Vector, weights: Vector) -> float:

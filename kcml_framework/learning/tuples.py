@@ -14,9 +14,9 @@ from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.decision import Decision, best_threshold, check_calibration
 from kcml_framework.model.constraint_checks import (
-    check_amounts,
     check_pair_labels,
     check_row_numbers,
+    check_weights,
 )
 from kcml_framework.model.constraints import Constraints, Doublets, Quadruplets, Triplets
 from kcml_framework.registry import advised, preset, resolve
@@ -281,6 +281,7 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         beta: float = 1.0,
         max_rate: float | None = None,
         sample_weight: ArrayLike | None = None,
+        prevalence: float | None = None,
     ) -> Self:
         """Set the threshold on these pairs, which are best held out from training.
 
@@ -293,16 +294,21 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
             +1, 1 or True for a similar pair, and -1, 0 or False for a dissimilar one.
         strategy : str, default="accuracy"
             What to maximise: ``"accuracy"``, ``"f_beta"``, ``"max_tpr"`` or ``"max_tnr"``. Or
-            ``"false_accept_rate"``, which accepts as many similar pairs as ``max_rate`` allows.
+            ``"false_accept_rate"``, which accepts as many similar pairs as ``max_rate`` allows. Or
+            ``"precision"``, which accepts as many as keep the precision among all pairs at
+            ``min_rate``.
         min_rate : float, default=None
             For ``"max_tpr"``, the least true negative rate. For ``"max_tnr"``, the least true
-            positive rate.
+            positive rate. For ``"precision"``, the least precision.
         beta : float, default=1.0
             For ``"f_beta"``, the weight of recall against precision.
         max_rate : float, default=None
             For ``"false_accept_rate"``, the largest share of dissimilar pairs to accept.
         sample_weight : array-like of shape (n_pairs,), default=None
             A weight of 2 counts a pair twice. None weighs all alike.
+        prevalence : float, default=None
+            For ``"precision"``, the share of all pairs that are true matches. These pairs may hold
+            any share of them, but their dissimilar ones must be typical of all.
 
         Returns
         -------
@@ -312,7 +318,9 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         points, similar, weights = self._labelled(pairs_valid, y_valid, sample_weight)
         statistics = -self.decision_function(points)
         return self.set_threshold(
-            best_threshold(statistics, similar, weights, strategy, min_rate, beta, max_rate)
+            best_threshold(
+                statistics, similar, weights, strategy, min_rate, beta, max_rate, prevalence
+            )
         )
 
     def set_threshold(self, threshold: float) -> Self:
@@ -358,7 +366,7 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         if labels.dtype.kind in "iuf" and np.isin(labels, (0, 1)).all():
             labels = labels == 1
         similar = check_pair_labels(labels, len(points))
-        weights = _weights(sample_weight, len(points))
+        weights = check_weights(sample_weight, len(points))
         return points[weights > 0], similar[weights > 0], weights[weights > 0]
 
 
@@ -371,7 +379,7 @@ class _OrderClassifier(_TupleLearner):
     def _fit(self, tuples: ArrayLike, y: None, sample_weight: ArrayLike | None) -> Self:
         points = self._points(tuples, self._width)
         _refuse_labels(y)
-        weights = _weights(sample_weight, len(points))
+        weights = check_weights(sample_weight, len(points))
         X, indices = distinct_rows(points[weights > 0])
         self._learn(X, type(self)._kind(indices, weights[weights > 0]))
         return self
@@ -578,12 +586,3 @@ def _refuse_labels(y: Any) -> None:
             "Triplets take no labels, and nor do quadruplets: each must be in the order (anchor, "
             "near, far), or have its closer pair first. Reorder the others, and leave y out."
         )
-
-
-def _weights(sample_weight: ArrayLike | None, length: int) -> Vector:
-    if sample_weight is None:
-        return np.ones(length)
-    weights = check_amounts("weights", sample_weight, length)
-    if not weights.any():
-        raise ValueError("Every weight is zero. Give at least one above zero.")
-    return weights

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from kcml_framework.support.checks import check_choice, check_number
+from kcml_framework.support.messages import value_error
 from kcml_framework.support.tolerances import DOMAIN_ROUNDING, NEGLIGIBLE
 from kcml_framework.support.types import Mask, Vector
 
@@ -19,7 +20,7 @@ STATISTICS: dict[DecisionRule, str] = {
     "change": "learned distance / original distance",
     "raw": "squared distance before projection",
 }
-STRATEGIES = ("accuracy", "f_beta", "false_accept_rate", "max_tpr", "max_tnr")
+STRATEGIES = ("accuracy", "f_beta", "false_accept_rate", "max_tpr", "max_tnr", "precision")
 
 # Two parameters are known well enough from this many pairs.
 _PROBABILITY_PAIRS = 20_000
@@ -101,17 +102,44 @@ def check_calibration(
     min_rate: float | None = None,
     beta: float = 1.0,
     max_rate: float | None = None,
+    prevalence: float | None = None,
 ) -> None:
     """Refuse settings that :func:`best_threshold` could not use."""
     check_choice("strategy", strategy, STRATEGIES)
     check_number("beta", beta, zero=True)
     needed = {"false_accept_rate": "max_rate", "max_tpr": "min_rate", "max_tnr": "min_rate"}
+    needed["precision"] = "min_rate"
+    if strategy != "precision" and prevalence is not None:
+        raise ValueError(f"prevalence goes with strategy='precision', not {strategy!r}.")
     for name, rate in (("min_rate", min_rate), ("max_rate", max_rate)):
         if needed.get(strategy) != name and rate is not None:
             users = " or ".join(repr(key) for key, value in needed.items() if value == name)
             raise ValueError(f"{name} goes with strategy={users}, not {strategy!r}.")
         if needed.get(strategy) == name and not (isinstance(rate, Real) and 0 <= float(rate) <= 1):
             raise ValueError(f"strategy={strategy!r} needs {name} from 0 to 1, got {rate!r}.")
+    if strategy == "precision":
+        check_precision(min_rate, prevalence)
+
+
+def check_precision(precision: float | None, prevalence: float | None) -> None:
+    """Refuse a wanted precision, or a share of true matches, that is not between 0 and 1."""
+    if not all(isinstance(each, Real) and 0 < float(each) < 1 for each in (precision, prevalence)):
+        raise value_error(
+            "A threshold for a precision needs that precision, and as {prevalence} the share of "
+            "all pairs that are true matches. Each must be between 0 and 1; got {!r} and {!r}.",
+            *(precision, prevalence),
+        )
+
+
+def most_recall(recalls: Vector, precisions: Vector, wanted: float) -> int:
+    """Return the place of the first threshold of the best recall that has the wanted precision."""
+    if not (merits := recalls * (precisions >= wanted)).any():
+        raise ValueError(
+            f"No threshold can be shown to reach a precision of {wanted:.1%}; the best is "
+            f"{precisions[recalls > 0].max():.1%}. Ask for less, or give more pairs: rare matches "
+            "need many dissimilar ones to show it."
+        )
+    return int(np.argmax(merits))
 
 
 def best_threshold(
@@ -122,9 +150,10 @@ def best_threshold(
     min_rate: float | None = None,
     beta: float = 1.0,
     max_rate: float | None = None,
+    prevalence: float | None = None,
 ) -> float:
     """Return the best threshold under ``strategy``. It falls between distinct values."""
-    check_calibration(strategy, min_rate, beta, max_rate)
+    check_calibration(strategy, min_rate, beta, max_rate, prevalence)
     positives, negatives = weights[similar].sum(), weights[~similar].sum()
     if not (positives and negatives):
         raise ValueError("A threshold needs both similar and dissimilar pairs; give some of each.")
@@ -136,6 +165,13 @@ def best_threshold(
     thresholds = np.concatenate([[values[0] - room], middles, [values[-1] + room]])
     true = np.append(0.0, np.cumsum((weights * similar)[order])[ends])
     false = np.append(0.0, np.cumsum((weights * ~similar)[order])[ends])
+    if prevalence is not None:
+        # One more false accept is counted than was seen, since a sample that has none proves
+        # little.
+        lightest = weights[~similar & (weights > 0)].min()
+        hits = prevalence * true / positives
+        misses = (1 - prevalence) * (false + lightest) / (negatives + lightest)
+        return float(thresholds[most_recall(true, hits / (hits + misses), min_rate or 0)])
     if strategy == "accuracy":
         merit = true - false
     elif strategy == "f_beta":

@@ -20,7 +20,7 @@ from kcml_framework.support.memory import TooLargeError, require_memory
 from kcml_framework.support.types import PathLike
 
 FORMAT = "kcml-metric"
-VERSION = 2
+VERSION = 3
 
 _ARRAYS = ("components", "scaling", "centre", "span", "negative")
 _SETTINGS: dict[str, Any] = {
@@ -51,12 +51,16 @@ def write_fields(path: PathLike, fields: dict[str, Any]) -> None:
     }
     if np.ndim(settings["outside"]):
         arrays["outside"] = np.asarray(settings.pop("outside"), np.float64)
-    # A metric that version 1 can hold is written in it, so that earlier releases read it too.
+    # A metric is written in the first version that can hold it, so that earlier releases read it
+    # too.
     version = 1
     cosine = fields["normalize"] and fields["normalizes_pairs"]
     if arrays.keys() & {"negative", "outside"} or cosine or fields["side"] != "both":
-        version, settings["normalizes_pairs"] = VERSION, bool(fields["normalizes_pairs"])
-        settings["side"] = fields["side"]
+        version = 2
+    if fields["vote"] is not None:
+        version, settings["vote"] = 3, fields["vote"]
+    if version > 1:
+        settings |= {"normalizes_pairs": bool(fields["normalizes_pairs"]), "side": fields["side"]}
     contents = {"format": FORMAT, "version": version, "arrays": list(arrays)}
     header = json.dumps(contents | settings, allow_nan=False)
     with replacing(path) as stream:
@@ -78,6 +82,7 @@ def read_fields(path: PathLike) -> dict[str, Any]:
                 header["normalizes_pairs"] if header["version"] > 1 else not header["normalize"]
             )
             settings["side"] = header.get("side", "both")
+            settings["vote"] = dict(header["vote"]) if "vote" in header else None
             return _checked(arrays | settings)
         except (ModelFileError, TooLargeError):
             raise

@@ -24,7 +24,6 @@ from kcml_framework.support.arrays import (
 )
 from kcml_framework.support.linalg import svd
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.messages import note_of, warn
 from kcml_framework.support.types import Indices, Matrix, PathLike, Vector
 from kcml_framework.support.validation import (
     check_rows,
@@ -33,6 +32,7 @@ from kcml_framework.support.validation import (
     finite_blocks,
 )
 from kcml_framework.tables import Encoding, ReadOptions, read_for_model
+from kcml_framework.tables.matching import warn_of_unseen
 
 # A direction this much shorter than the longest has an eigenvalue that is only rounding.
 _RANK_TOLERANCE = 1e-6
@@ -70,6 +70,8 @@ class Metric:
     normalizes_pairs: bool = True
     #: ``"query"`` if the map is for queries alone, and documents are to stay as they are.
     side: str = "both"
+    #: For the metric of a predictor: its vote's setting and calibration.
+    vote: dict[str, Any] | None = None
 
     @classmethod
     def from_matrix(cls, M: ArrayLike, n_components: int | None = None) -> "Metric":
@@ -102,6 +104,23 @@ class Metric:
     def n_outputs(self) -> int:
         """The number of columns that :meth:`transform` gives."""
         return len(self.components) if self.span is None else self.n_features
+
+    @property
+    def column_names(self) -> list[str]:
+        """The names of the table's columns that give features, or else of the features."""
+        return [column.name for column in self.table_encoding().features]
+
+    def table_encoding(self) -> Encoding:
+        """Return how a table becomes this metric's features.
+
+        Returns
+        -------
+        Encoding
+            That of the table it was fitted on, or else one of plain numbers.
+        """
+        if self.encoding is None:
+            return Encoding.numeric(self.feature_names or self.n_features)
+        return Encoding.from_dict(self.encoding)
 
     @property
     def rank(self) -> int:
@@ -252,6 +271,42 @@ class Metric:
         points = [np.ravel(dense(from_tensor(point))) for point in (first, second)]
         distance = float(self.pair_distance([points])[0])
         return distance**2 if squared else distance
+
+    def distance_shares(self, A: ArrayLike, B: ArrayLike) -> Matrix:
+        """Split the squared distance of each pair of rows among the original columns.
+
+        For the difference z of two rows, a column's part is ``z * (M @ z)``, summed over its
+        features. The parts sum to the squared distance. One is negative where it offsets another.
+
+        Parameters
+        ----------
+        A : array-like or DataFrame of shape (n_pairs, n_features)
+            The first row of each pair, as :meth:`transform` takes it.
+        B : array-like or DataFrame of shape (n_pairs, n_features)
+            The second row of each pair. Either may be a single row, which is paired with all.
+
+        Returns
+        -------
+        ndarray of shape (n_pairs, n_columns)
+            The parts, in the order of ``column_names``.
+        """
+        if self.normalize or self.side != "both":
+            raise ValueError(
+                "The distance of a metric that normalises, or maps only queries, is no sum over "
+                "columns. Fit one without."
+            )
+        first, second = (self._table(check_rows(self._features(X)), "rows") for X in (A, B))
+        if len(first) != len(second) and 1 not in (len(first), len(second)):
+            raise ValueError(f"A has {len(first)} rows and B has {len(second)}. Give pairs.")
+        differences = np.subtract(first, second, dtype=np.float64)
+        pulled = differences @ self.components.T @ self.components
+        if self.span is not None:
+            roots = self.scaling * np.sqrt(self.outside)
+            pulled += roots * ((scaled := differences * roots) - scaled @ self.span.T @ self.span)
+        owners = self.table_encoding().owners
+        shares = np.zeros((len(differences), owners.max() + 1))
+        np.add.at(shares.T, owners, (differences * pulled).T)
+        return shares
 
     def pair_statistic(self, pairs: ArrayLike, rule: DecisionRule | None = None) -> Vector:
         """Return what the decision rule compares with its threshold, for each pair.
@@ -404,7 +459,7 @@ class Metric:
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Release 0.1.0 measured pairs, and set their threshold, without normalising.
         added = {"negative": None, "side": "both", "normalizes_pairs": not state["normalize"]}
-        vars(self).update(added | state)
+        vars(self).update(added | {"vote": None} | state)
 
     def __repr__(self) -> str:
         return f"<Metric from {self.n_features} features to {self.n_outputs}>"
@@ -446,14 +501,17 @@ class Metric:
     def _features(self, X: ArrayLike) -> Any:
         """Return X, or the features of a raw table; and refuse one with other columns."""
         if (columns := getattr(X, "columns", None)) is None:
-            return X
+            # An array of a table's own numbers lacks the features that are derived from them.
+            if not self.encoding or np.shape(X)[1:] in ((), (self.n_features,)):
+                return X
+            own = self.table_encoding()
+            raw = np.shape(X)[1] in (len(own.features), len(own.columns))
+            return read_for_model(np.asarray(X), own, ReadOptions()).X if raw else X
         named = all(isinstance(name, str) for name in columns)
         ready = tuple(columns) == self.feature_names if named else len(columns) == self.n_features
         encoding = Encoding.from_dict(self.encoding) if self.encoding else None
         if encoding and not (ready and _is_encoded(X, encoding, named)):
-            dataset = read_for_model(X, encoding, ReadOptions())
-            for note in (note for note in dataset.notes if note_of(note).kind == "unseen"):
-                warn(note)
+            warn_of_unseen(dataset := read_for_model(X, encoding, ReadOptions()))
             return dataset.X
         if named and self.feature_names is not None and not ready:
             raise ValueError(

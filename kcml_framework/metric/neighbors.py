@@ -1,5 +1,6 @@
 """Listing each row's nearest rows, with their distances."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,12 @@ from kcml_framework.tables.writing import TableResult
 _GROWTH = 8
 
 
-def _nearest(
-    queries: Matrix, rows: Matrix, k: int | None, within: float | None, own: Indices | None = None
+def list_nearest(
+    queries: Matrix,
+    rows: Matrix,
+    k: int | None,
+    within: float | None = None,
+    own: Indices | None = None,
 ) -> list[NDArray[Any]]:
     """List each query's ``k`` nearest rows, or all; of those, the ones ``within`` a distance.
 
@@ -57,6 +62,8 @@ def find_neighbors(
     k: int | None = None,
     within: float | None = None,
     label: str | None = None,
+    columns: bool = False,
+    shares: bool = False,
     options: ReadOptions | None = None,
 ) -> TableResult:
     """List each row's nearest rows, with their distances, as ``kcml neighbors`` does.
@@ -75,6 +82,10 @@ def find_neighbors(
         List only neighbours that are this near; 0 finds duplicates.
     label : str, default=None
         The column of classes, if it is not the one that the metric was fitted on.
+    columns : bool, default=False
+        Also give each of the table's columns, for the row and for its neighbour.
+    shares : bool, default=False
+        Also give each column's share of the squared distance. See :meth:`Metric.distance_shares`.
     options : ReadOptions, default=None
         How to read the tables. None works that out from their contents.
 
@@ -89,11 +100,21 @@ def find_neighbors(
     queries, rows = tables.metric.transform(asked.X), tables.documents(searched.X)
     own = np.arange(len(rows)) if asked is searched else None
     most = k or (USUAL_K if within is None else None)
-    first, rank, second, distances = _nearest(queries, rows, most, within, own)
+    first, rank, second, distances = list_nearest(queries, rows, most, within, own)
     (heading, names), others = asked.row_names(), searched.row_names()[1]
-    columns = [(heading, names[first]), ("rank", rank + 1), ("neighbor", others[second])]
-    columns += [("distance", distances), *((name, y[first]) for name, y in asked.label_column())]
-    columns += [(f"neighbor_{name}", y[second]) for name, y in searched.label_column()]
+    table = [(heading, names[first]), ("rank", rank + 1), ("neighbor", others[second])]
+    table += [("distance", distances), *((name, y[first]) for name, y in asked.label_column())]
+    table += [(f"neighbor_{name}", y[second]) for name, y in searched.label_column()]
+    groups = []
+    if columns:
+        groups.append(asked.own_columns(first))
+        groups.append([(f"neighbor_{name}", cells) for name, cells in searched.own_columns(second)])
+    if shares and len(first):
+        parts = tables.metric.distance_shares(asked.X[first], searched.X[second])
+        parts /= np.where(distances > 0, distances**2, np.inf)[:, None]
+        headings = map("share_{}".format, tables.metric.column_names)
+        groups.append(list(zip(headings, parts.round(6).T, strict=True)))
+    table += chain.from_iterable(zip(*groups, strict=True))
     twins = len(np.unique(first[distances == 0]))
     summary = f"{twins} of {counted(len(queries), 'row')} have a neighbour at no distance."
-    return TableResult(columns, [summary], tables.notes)
+    return TableResult(table, [summary], tables.notes)

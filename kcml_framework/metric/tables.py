@@ -40,8 +40,7 @@ class ModelTables:
             raise value_error("Give {label} or {target}, and not both.")
         self.metric = metric = model if isinstance(model, Metric) else Metric.load(model)
         self._options, self._label = options or ReadOptions(), label or target
-        plain = Encoding.numeric(metric.feature_names or metric.n_features)
-        self.encoding = plain if metric.encoding is None else Encoding.from_dict(metric.encoding)
+        self.encoding = metric.table_encoding()
         self._for_target = metric.provenance.get("supervision") == "target"
         #: Whether the labels are numbers to predict.
         self.numeric = bool(target) or (self._for_target and not label)

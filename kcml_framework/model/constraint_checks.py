@@ -88,3 +88,13 @@ def check_row_numbers(indices: ArrayLike, width: int, n_rows: float = np.inf) ->
         )
     check_range(numbers, n_rows)
     return numbers
+
+
+def check_weights(sample_weight: ArrayLike | None, length: int) -> Vector:
+    """Return a weight for each case, of which at least one is above zero."""
+    if sample_weight is None:
+        return np.ones(length)
+    weights = check_amounts("weights", sample_weight, length)
+    if not weights.any():
+        raise ValueError("Every weight is zero. Give at least one above zero.")
+    return weights

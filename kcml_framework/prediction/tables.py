@@ -1,22 +1,27 @@
-"""Predicting the labels of a table from their nearest labelled rows, and what those depend on."""
+"""Predicting the labels of a table from labelled rows, by the vote that a model records."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, cast
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import cast
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 
 from kcml_framework.metric.metric import Metric
-from kcml_framework.metric.tables import USUAL_K, ModelTables, no_labels
-from kcml_framework.supervision.base import shuffled
+from kcml_framework.metric.tables import USUAL_K, ModelTables
+from kcml_framework.prediction.calibration import Calibration
+from kcml_framework.prediction.known import KnownRows
+from kcml_framework.prediction.outcome import Outcome
+from kcml_framework.prediction.predictor import Predictor
+from kcml_framework.prediction.votes import VOTES
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.copies import copies_of
 from kcml_framework.supervision.target import Target
-from kcml_framework.support.checks import check_count
+from kcml_framework.support.arrays import first_copies
+from kcml_framework.support.checks import check_choice
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.messages import counted, value_error
-from kcml_framework.support.progress import advance, progress
+from kcml_framework.support.messages import announce, counted, value_error
+from kcml_framework.support.threads import threads
 from kcml_framework.support.types import Indices, Labels, Mask, Matrix, PathLike, Vector
 from kcml_framework.tables.cells import category_key
 from kcml_framework.tables.formats import TableLike
@@ -26,50 +31,150 @@ from kcml_framework.tables.writing import TableResult
 
 # The search and the vote hold this many numbers for each neighbour.
 _LISTS_HELD = 6
-# Each shuffle costs a search. So that they take about a minute in all, they are made for between
-# this few and this many rows, and about this many products.
-_FEWEST_ROWS, _MOST_ROWS = 200, 2000
-_PRODUCTS = 1e12
+_HELD_ONE_IN = 3
 
 
-class Vote:
+class TableVote(ABC):
     """Predicts the labels of ``data`` from the labelled rows of ``reference``, or of itself."""
+
+    #: What a score measures, in words.
+    measure: str
+
+    def __init__(self, tables: ModelTables, data: TableLike, reference: TableLike | None) -> None:
+        self.tables = tables
+        self.data, self.reference = tables.read_both(data, reference, labelled=True)
+        self._present, self._alone = self.reference.labelled, self.data is self.reference
+        self._X, y = self.reference.X[self._present], np.asarray(self.reference.y)[self._present]
+        self.voters = Target(np.asarray(y, np.float64)) if tables.numeric else _classes(y)
+
+    @abstractmethod
+    def outcome(self) -> tuple[Outcome, Vector | None]:
+        """Predict every row of the data. Return that, and each row's novelty if it is known."""
+
+    @abstractmethod
+    def held_out(self, rows: Indices) -> tuple[Indices, Callable[[Matrix], Outcome]]:
+        """Return these rows of the data, or some; and what predicts features in their place."""
+
+    def truth(self, rows: Indices | Mask) -> Labels:
+        """Return the targets of these labelled rows, or their places among the classes, or -1."""
+        truth, names = np.asarray(self.data.y)[rows], self.voters.names
+        if names is None:
+            return np.asarray(truth)
+        exact = any(each.exact for each in self.tables.encoding.columns if each.role == "label")
+        known = {category_key(name, exact): place for place, name in enumerate(names.astype(str))}
+        given, places = np.unique(truth.astype(str), return_inverse=True)
+        return np.asarray(
+            np.array([known.get(category_key(name, exact), -1) for name in given])[places]
+        )
+
+    def guess(self, count: int) -> Outcome:
+        """Return the outcome of ignoring the features."""
+        y = self.voters.as_given() if self.voters.names is None else self.voters.for_miner()
+        return Outcome.of_guess(self.voters.names, y, None, count)
+
+    def caveats(self) -> list[str]:
+        """Return what to say beside a score."""
+        return self.tables.caveats(self.data)
+
+
+class _CountedVote(TableVote):
+    """The shares of k neighbours' votes, or the mean of their targets weighted by 1 / distance."""
 
     def __init__(
         self, tables: ModelTables, data: TableLike, reference: TableLike | None, k: int | None
     ) -> None:
-        self.tables, made = tables, tables.metric.provenance
-        self.data, self.reference = tables.read_both(data, reference, labelled=True)
-        present, alone = self.reference.labelled, self.data is self.reference
-        X, y = self.reference.X[present], np.asarray(self.reference.y)[present]
+        super().__init__(tables, data, reference)
+        made, present, alone = tables.metric.provenance, self._present, self._alone
         k = k or made.get("k") or (made.get("tuning") or {}).get("chosen", {}).get("k") or USUAL_K
-        self.k = min(k, len(y) - alone)
-        self.voters = Target(np.asarray(y, np.float64)) if tables.numeric else _classes(y)
-        self._rows, self._copies = tables.documents(X), copies_of(X) if alone else None
+        self._k = min(k, len(self._X) - alone)
+        self._rows, self._copies = tables.documents(self._X), copies_of(self._X) if alone else None
         self._own = np.where(present, present.cumsum() - 1, -1) if alone else None
-        #: What :meth:`score` measures, in words.
-        self.measure = f"{self.k}-NN {self.voters.score_name}"
+        self.measure = f"{self._k}-NN {self.voters.score_name}"
         if alone:
             copies = "" if self._copies is None else " and its copies"
             self.measure += f", each row{copies} left out of its own vote"
 
-    def arguments(
-        self, X: Matrix, rows: Indices | slice = slice(None)
-    ) -> tuple[Matrix, Matrix, int, Indices | None, Indices | None]:
-        """Return what ``voters`` predict by, for features that stand for these rows of the data."""
-        own = None if self._own is None else self._own[rows]
-        return self.tables.metric.transform(X), self._rows, self.k, own, self._copies
+    def outcome(self) -> tuple[Outcome, None]:
+        return self._predicted(slice(None), self.data.X), None
 
-    def score(self, predicted: Labels, rows: Indices | Mask) -> float:
-        """Return the accuracy, or R², of predictions for these labelled rows of the data."""
-        truth = np.asarray(self.data.y)[rows]
+    def held_out(self, rows: Indices) -> tuple[Indices, Callable[[Matrix], Outcome]]:
+        return rows, partial(self._predicted, rows)
+
+    def _predicted(self, rows: Indices | slice, X: Matrix) -> Outcome:
+        own, names = None if self._own is None else self._own[rows], self.voters.names
+        arguments = self.tables.metric.transform(X), self._rows, self._k, own, self._copies
+        if names is None:
+            return Outcome(self.voters.predict(*arguments), None)
+        size = 8 * len(X) * (2 * len(names) + _LISTS_HELD * self._k)
+        require_memory(size, "A probability for each class", "Give fewer rows at a time.")
+        chances = cast(Classes, self.voters).chances(*arguments)
+        return Outcome(chances.argmax(axis=1), names, chances, calibrated=False)
+
+
+class _CalibratedVote(TableVote):
+    """The vote of a :class:`Predictor`, with the weights that the model was fitted with."""
+
+    def __init__(
+        self, tables: ModelTables, data: TableLike, reference: TableLike | None, kind: str
+    ) -> None:
+        super().__init__(tables, data, reference)
+        self._kind, weights = kind, self.reference.weights
+        self._weights = np.ones(len(self._X)) if weights is None else weights[self._present]
+        self.measure = f"{self.voters.score_name} of the {kind} vote"
+        self.measure += ", with no row in its own vote" if self._alone else ""
+
+    def outcome(self) -> tuple[Outcome, Vector | None]:
+        predictor, X = self._predictor(self._weights), self.data.X
+        known, voting = predictor.known, np.zeros(len(X), bool)
+        scores = np.empty((len(X), len(known.mean)))
+        if self._alone:
+            voting[self._present] = known.places >= 0
+            scores[voting] = predictor.left_out()
+        if not voting.all():
+            scores[~voting] = predictor.scores(X[~voting])
+        novelty = None if self._alone else predictor.novelty(X, scores)
+        return Outcome.of(predictor.calibration, known, scores), novelty
+
+    def held_out(self, rows: Indices) -> tuple[Indices, Callable[[Matrix], Outcome]]:
+        voting = np.ones(len(self._X), bool)
+        if self._alone:
+            # The rows cannot be left out one by one, so a part of them is, with their copies.
+            rows, copies = rows[: max(len(voting) // _HELD_ONE_IN, 2)], first_copies(self._X)
+            voting = ~np.isin(copies, copies[self._present.cumsum()[rows] - 1])
+        predictor = self._predictor(self._weights * voting)
+        return rows, lambda X: Outcome.of(
+            predictor.calibration, predictor.known, predictor.scores(X)
+        )
+
+    def _predictor(self, weights: Vector) -> Predictor:
+        own, X, y = self.tables.metric.vote or {}, self._X, self.voters.as_given()
         if self.tables.numeric:
-            return 1 - float(np.mean((predicted - truth) ** 2) / (truth.var() or np.nan))
-        exact = any(each.exact for each in self.tables.encoding.columns if each.role == "label")
-        both = np.append(predicted.astype(str), truth.astype(str))
-        names, places = np.unique(both, return_inverse=True)
-        keys = np.array([category_key(name, exact) for name in names])[places].reshape(2, -1)
-        return float(np.mean(keys[0] == keys[1]))
+            known = KnownRows.of_target(X, y, weights, "auto", own)
+        else:
+            known = KnownRows.of_classes(X, y, weights, "balanced" if own.get("balanced") else None)
+        if own.get("kind") != self._kind and self.tables.caveats(self.reference):
+            announce(
+                "The vote was calibrated on rows that the metric has seen, so it may be too sure. "
+                "`kcml fit --auto` calibrates on rows that it has not."
+            )
+        return Predictor(self.tables.metric, X[known.rows], known, self._kind)
+
+
+def table_vote(
+    tables: ModelTables,
+    data: TableLike,
+    reference: TableLike | None,
+    k: int | None,
+    kind: str | None = None,
+) -> TableVote:
+    """Return the vote that is asked for, or else the one that the model records."""
+    check_choice("vote", kind, (None, *VOTES))
+    if k and kind == "kernel":
+        raise value_error('{k} counts neighbours, so it cannot go with {vote:"kernel"}.')
+    recorded = tables.metric.vote and Calibration.from_dict(tables.metric.vote).kind
+    if k or (kind or recorded) not in ("kernel", recorded or "kernel"):
+        return _CountedVote(tables, data, reference, k)
+    return _CalibratedVote(tables, data, reference, str(kind or recorded))
 
 
 def _classes(y: Labels) -> Classes:
@@ -92,9 +197,10 @@ def predict_table(
     label: str | None = None,
     target: str | None = None,
     k: int | None = None,
+    vote: str | None = None,
     options: ReadOptions | None = None,
 ) -> TableResult:
-    """Predict each row's class or number from its nearest labelled rows, as ``kcml predict`` does.
+    """Predict each row's class or number from labelled rows, as ``kcml predict`` does.
 
     Parameters
     ----------
@@ -110,120 +216,41 @@ def predict_table(
     target : str, default=None
         Like ``label``, for a column of numbers to predict.
     k : int, default=None
-        How many neighbours vote. None takes the k that the fit chose, or else 5.
+        How many neighbours vote. None takes the vote that the model records, or else the k that its
+        fit chose, or else 5.
+    vote : {"kernel", "neighbors"}, default=None
+        The vote to use in place of the model's own.
     options : ReadOptions, default=None
         How to read the tables. None works that out from their contents.
 
     Returns
     -------
     TableResult
-        For each row, its name, ``predicted`` and each class's share of the vote. If ``data`` has
-        labels, ``score`` is the accuracy or R².
+        For each row, its name, ``predicted`` and each class's probability. A calibrated vote also
+        gives a number's 90 % interval as ``low`` and ``high``, and the row's ``novelty``. If
+        ``data`` has labels, ``score`` is the accuracy or R².
     """
-    vote = Vote(tables := ModelTables(model, options, label, target), data, reference, k)
-    asked, names, shares = vote.data, vote.voters.names, []
-    if names is None:
-        predicted = vote.voters.predict(*vote.arguments(asked.X))
-    else:
-        size = 8 * len(asked.X) * (2 * len(names) + _LISTS_HELD * vote.k)
-        require_memory(size, "A probability for each class", "Give fewer rows at a time.")
-        chances = cast(Classes, vote.voters).chances(*vote.arguments(asked.X))
-        predicted, headings = names[chances.argmax(axis=1)], map("probability_{}".format, names)
-        shares = list(zip(headings, chances.round(6, out=chances).T, strict=True))
-    columns = [asked.row_names(), *asked.label_column(), ("predicted", predicted), *shares]
+    voting = table_vote(
+        tables := ModelTables(model, options, label, target), data, reference, k, vote
+    )
+    with threads():
+        outcome, novelty = voting.outcome()
+    asked, names, lines = voting.data, outcome.names, []
+    predicted = outcome.predicted if names is None else names[outcome.predicted]
+    columns = [asked.row_names(), *asked.label_column(), ("predicted", predicted)]
+    if names is not None and outcome.chances is not None:
+        columns += zip(map("probability_{}".format, names), outcome.chances.round(6).T, strict=True)
+    if outcome.intervals is not None:
+        columns += zip(("low", "high"), outcome.intervals.T, strict=True)
+    if novelty is not None:
+        columns.append(("novelty", novelty.round(3)))
+        strange = f"{np.sum(novelty > 1):,} of {counted(len(novelty), 'row')}"
+        lines.append(f"Unlike any known row, with a novelty above 1: {strange}; 1% is usual.")
     if not (scored := asked.labelled).any():
-        return TableResult(columns, [], tables.notes)
-    score = vote.score(predicted[scored], scored)
-    line = f"On {counted(int(scored.sum()), 'row')}: {score:.2%} ({vote.measure})."
-    return TableResult(columns, [line, *tables.caveats(asked)], tables.notes, score)
-
-
-def explain_table(
-    model: Metric | PathLike,
-    data: TableLike,
-    reference: TableLike | None = None,
-    *,
-    label: str | None = None,
-    target: str | None = None,
-    k: int | None = None,
-    repeats: int = 5,
-    options: ReadOptions | None = None,
-) -> TableResult:
-    """Measure the score that is lost when each column is shuffled, as ``kcml explain`` does.
-
-    Parameters
-    ----------
-    model : Metric, str or path
-        A metric, or its file.
-    data : str, path or DataFrame
-        The labelled rows to score, which are best new to the metric.
-    reference : str, path or DataFrame, default=None
-        The labelled rows that vote, such as the training table. With None, each row of ``data`` is
-        predicted by its other rows.
-    label : str, default=None
-        The column of classes, if it is not the one that the metric was fitted on.
-    target : str, default=None
-        Like ``label``, for a column of numbers to predict.
-    k : int, default=None
-        How many neighbours vote. None takes the k that the fit chose, or else 5.
-    repeats : int, default=5
-        How often each column is shuffled.
-    options : ReadOptions, default=None
-        How to read the tables. None works that out from their contents.
-
-    Returns
-    -------
-    TableResult
-        For each ``column``, the mean ``loss`` of accuracy or R², largest first, and its standard
-        deviation as ``spread``.
-    """
-    check_count("repeats", repeats, least=2)
-    vote = Vote(tables := ModelTables(model, options, label, target), data, reference, k)
-    rows, features = np.flatnonzero(vote.data.labelled), tables.encoding.features
-    if len(rows) < 2:
-        raise no_labels(data, "score by")
-    cost = len(features) * repeats * vote.reference.X.size
-    rows = rows[shuffled(len(rows))[: int(np.clip(_PRODUCTS / cost, _FEWEST_ROWS, _MOST_ROWS))]]
-
-    def score(X: Matrix) -> float:
-        return vote.score(vote.voters.predict(*vote.arguments(X, rows)), rows)
-
-    widths, X = [len(column.feature_names) for column in features], vote.data.X[rows]
-    (losses, spreads), whole = _shuffling_losses(X, widths, score, repeats), score(X)
-    names = np.array([each.name for each in features], object)
-    order = np.argsort(-losses, kind="stable")
-    columns = [("column", names[order]), ("loss", losses[order]), ("spread", spreads[order])]
-    line = f"Unshuffled, on {counted(len(rows), 'row')}: {whole:.2%} ({vote.measure})."
-    return TableResult(columns, [line, *tables.caveats(vote.data)], tables.notes, whole)
-
-
-class _Fitted(BaseEstimator):
-    """Stands in for the estimator, since the score knows all that is needed."""
-
-    def fit(self) -> None:
-        """Do nothing."""
-
-
-def _shuffling_losses(
-    X: Matrix, widths: Sequence[int], score: Callable[[Matrix], float], n_repeats: int
-) -> tuple[Vector, Vector]:
-    """Return the mean and the deviation of the score that is lost when each column is shuffled.
-
-    A column is a run of ``widths`` features of X, which are shuffled together.
-    """
-    from sklearn.inspection import permutation_importance
-
-    owners, features = np.repeat(np.arange(len(widths)), widths), np.arange(X.shape[1])
-    done = iter(range(1, len(widths) * n_repeats + 2))
-
-    def scorer(estimator: Any, rows: Any, y: ArrayLike) -> float:
-        advance(next(done) / (len(widths) * n_repeats + 1))
-        return score(X[rows[:, owners], features])
-
-    # What scikit-learn shuffles is the row that each column is taken from.
-    rows = np.tile(np.arange(len(X))[:, None], len(widths))
-    with progress("Shuffling columns"):
-        found = permutation_importance(
-            _Fitted(), rows, rows[:, 0], scoring=scorer, n_repeats=n_repeats, random_state=0
-        )
-    return found.importances_mean, found.importances.std(axis=1, ddof=1)
+        return TableResult(columns, lines, tables.notes)
+    outcome = outcome.against(truth := voting.truth(scored), scored)
+    line = f"On {counted(len(truth), 'row')}: {outcome.score:.2%} ({voting.measure})."
+    scores = outcome.lines(voting.guess(len(truth)).against(truth))
+    return TableResult(
+        columns, [line, *voting.caveats(), *scores, *lines], tables.notes, outcome.score
+    )

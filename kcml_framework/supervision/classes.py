@@ -255,9 +255,11 @@ class Classes(Supervision):
         votes /= votes.sum(axis=1, keepdims=True)
         return votes
 
-    def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Indices]:
+    def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Any]:
         if set(takes) == {"matches"}:
             raise ValueError("This method learns from queries and documents, not from classes.")
+        if {"target", "classes"} <= set(takes):
+            return X[self.labelled], self.among(self.labelled)
         if "target" in takes:
             raise value_error(
                 "This method learns from a numeric target, and here {y} is taken as class "

@@ -38,7 +38,7 @@ def supervision_of(X: Matrix, y: Any, takes: Collection[str]) -> Supervision:
             )
         return _of_length(y, len(X))
     if "target" in takes:
-        return Target.of(y, len(X))
+        return classes_or_target(X, y, ()) if "classes" in takes else Target.of(y, len(X))
     if takes and not {"classes", "partial"} & set(takes):
         taken, call = _described(min(takes, key="constraints".__eq__))
         raise ValueError(f"This learns from {taken}. Use {call} in place of fit(X, y).")
@@ -57,7 +57,7 @@ def classes_or_target(X: Matrix, y: ArrayLike, takes: Collection[str]) -> Superv
 
 def is_regression(scoring: str | None, learner: object = None) -> bool:
     """Say whether this scoring, or this learner, takes ``y`` as a numeric target."""
-    return scoring in Target.scorings or "target" in kinds_taken(learner)
+    return scoring in Target.scorings or kinds_taken(learner) & {"target", "classes"} == {"target"}
 
 
 def is_search(learners: Sequence[Any], y: ArrayLike, scoring: str) -> bool:

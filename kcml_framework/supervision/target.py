@@ -123,6 +123,8 @@ class Target(Supervision):
         return np.asarray(np.average(self.values[neighbors], axis=1, weights=weights))
 
     def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Any]:
+        if {"target", "classes"} <= set(takes):
+            return X, self  # Such a learner would take whole numbers for classes.
         return X, self._slices().labels if takes and "target" not in takes else self.values
 
     def _slices(self) -> Classes:

@@ -3,15 +3,16 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kcml_framework.support.messages import Note, counted
-from kcml_framework.support.types import Labels
+from kcml_framework.support.types import Indices, Labels, Matrix, Vector
 from kcml_framework.tables.cells import Text, category_key, is_gap, tidy, to_number
+from kcml_framework.tables.derived import derived_features, ngram_features
 from kcml_framework.tables.encoding import Column, Encoding
 from kcml_framework.tables.errors import listed, quoted, require_room
 from kcml_framework.tables.table import Table
@@ -44,6 +45,10 @@ class Dataset:
     headings: dict[str, str] = field(default_factory=dict)
     #: The digest by which the file is known again; empty for a DataFrame.
     digest: str = ""
+    #: The cells of the columns that give features and are not numbers.
+    texts: dict[str, Text] = field(default_factory=dict)
+    #: Each row's weight, if a column gives one.
+    weights: Vector | None = None
 
     @property
     def feature_names(self) -> list[str]:
@@ -87,28 +92,51 @@ class Dataset:
         """Return the heading and the labels as one column, or no column if there are none."""
         return [] if self.y is None else [(self.label_name, self.y)]
 
+    def own_columns(self, rows: Indices) -> list[tuple[str, Labels]]:
+        """Return these rows of each column that gives features, in the table's words and units."""
+        places = np.cumsum([0, *self.encoding.widths])
+        return [
+            (name, np.array(self.texts[name].among(rows).cells(), object))
+            if name in self.texts
+            else (name, self.X_with_gaps[rows, place])
+            for name, place in zip((c.name for c in self.encoding.features), places, strict=False)
+        ]
+
+    def encoded_as(self, encoding: Encoding) -> "Dataset":
+        """Return the table under an encoding that differs from its own in the derived features."""
+        plain = slice(sum(encoding.widths))
+        X, gaps = _with_derived(encoding, self.X[:, plain], self.X_with_gaps[:, plain])
+        return replace(self, X=X, X_with_gaps=gaps, encoding=encoding)
+
 
 def category_codes(text: Text, column: Column, missing: Sequence[str]) -> Any:
-    """Return each row's place among the column's categories, or NaN if it is none of them."""
+    """Return each row's place among the column's levels, or NaN if it is none of them."""
     known = {category_key(name, column.exact): code for code, name in enumerate(column.categories)}
-    keys = {
-        cell: "" if is_gap(cell, missing) else category_key(cell, column.exact)
-        for cell in text.values
-    }
-    return text.each(lambda cell: float(known.get(keys[cell], np.nan)))
+    other = len(column.categories) if column.pooled else np.nan
+
+    def code(cell: str) -> float:
+        if is_gap(cell, missing):
+            return float(known.get("", np.nan))
+        return float(known.get(category_key(cell, column.exact), other))
+
+    return text.each(code)
 
 
 def assemble(blocks: list[Any], encoding: Encoding, table: Table) -> tuple[Any, Any]:
-    """Make X of each column's numbers or codes: filled, and with its gaps."""
-    shape = (len(blocks[0]), len(encoding.feature_names))
-    require_room(16 * shape[0] * shape[1], table.source)
+    """Make X of each column's numbers, codes or text: filled, and with its gaps."""
+    n_rows = len(blocks[0].codes if isinstance(blocks[0], Text) else blocks[0])
+    shape = (n_rows, sum(encoding.widths))
+    require_room(16 * n_rows * len(encoding.feature_names), table.source)
     with_gaps, start, fills = np.empty(shape, order="F"), 0, list[float]()
     notes = []
     for values, column in zip(blocks, encoding.features, strict=True):
         places = slice(start, start := start + len(column.feature_names))
-        codes = np.arange(len(column.categories))[-len(column.indicated) :]
-        with_gaps[:, places] = values[:, None] == codes if column.categories else values[:, None]
         fills += column.fill or [np.nan] * (start - places.start)
+        if column.role == "text":
+            with_gaps[:, places] = ngram_features(values, encoding.missing)
+            continue
+        codes = np.arange(len(column.levels))[-len(column.indicated) :]
+        with_gaps[:, places] = values[:, None] == codes if column.categories else values[:, None]
         if (gaps := np.isnan(values)).any():
             with_gaps[gaps, places], count = np.nan, counted(int(gaps.sum()), "gap")
             fill = "shares of the categories" if column.categories else f"median, {fills[-1]:g}"
@@ -118,7 +146,15 @@ def assemble(blocks: list[Any], encoding: Encoding, table: Table) -> tuple[Any, 
         notes[_MOST_NOTES:] = [f"Filled the gaps in {rest:,} more columns likewise."]
     table.notes += [Note("{}", note, kind="filled") for note in notes]
     gaps = np.isnan(with_gaps)
-    return np.where(gaps, fills, with_gaps) if gaps.any() else with_gaps, with_gaps
+    X = np.where(gaps, fills, with_gaps) if gaps.any() else with_gaps
+    return _with_derived(encoding, X, with_gaps)
+
+
+def _with_derived(encoding: Encoding, X: Matrix, with_gaps: Matrix) -> tuple[Any, Any]:
+    if not (derived := derived_features(encoding, with_gaps)).size:
+        return X, with_gaps
+    whole = np.hstack([X, derived])
+    return whole, whole if X is with_gaps else np.hstack([with_gaps, derived])
 
 
 def spellings(text: Text, missing: Sequence[str], exact: bool, notes: Any) -> tuple[Any, bool]:

@@ -3,14 +3,20 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Self
 
+import numpy as np
+
+from kcml_framework.support.types import Indices
 from kcml_framework.tables.dates import ORDERS
 from kcml_framework.tables.errors import TableError
 from kcml_framework.tables.table import default_name
 
-FORMAT_VERSION = 2
-FEATURE_ROLES = ("number", "date", "category")
+FORMAT_VERSION = 3
+FEATURE_ROLES = ("number", "date", "category", "text")
+#: The features that the character n-grams of one column are hashed into.
+TEXT_WIDTH = 256
 #: The options that a model remembers, and their types.
 REMEMBERED = dict.fromkeys(("delimiter", "decimal", "encoding", "sheet"), str)
 REMEMBERED |= {"header": bool, "skip_rows": int}  # type: ignore[dict-item]
@@ -31,16 +37,37 @@ class Column:
     exact: bool = False
     #: For dates such as 03/04/2020: ``"dmy"`` or ``"mdy"``.
     date_order: str = ""
+    #: Whether every value but the ``categories`` counts as one more category.
+    pooled: bool = False
+    #: Whether a number's gaps have a 0/1 feature.
+    marks_gaps: bool = False
+    #: A number has a ramp from each of these values to the next, so that M can bend its axis.
+    knots: tuple[float, ...] = ()
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """The categories and then the pool of the others, as features and notes name them."""
+        return *(name or "(gap)" for name in self.categories), *["(other)"] * self.pooled
 
     @property
     def indicated(self) -> tuple[str, ...]:
-        """The categories that get a 0/1 feature; of two categories, only the second does."""
-        return self.categories[1:] if len(self.categories) == 2 else self.categories
+        """The levels that get a 0/1 feature; of two, only the second does."""
+        return self.levels[1:] if len(self.levels) == 2 else self.levels
 
     @property
     def feature_names(self) -> list[str]:
-        """The names of the features that this column gives."""
-        return [f"{self.name}={category or '(gap)'}" for category in self.indicated] or [self.name]
+        """The names of this column's plain features."""
+        if self.role == "text":
+            return [f"{self.name}#{number + 1}" for number in range(TEXT_WIDTH)]
+        return [f"{self.name}={level}" for level in self.indicated] or [self.name]
+
+    @property
+    def derived_names(self) -> list[str]:
+        """The names of the features that are derived from a number: its gaps, and its ramps."""
+        ramps = [
+            f"{self.name} from {low:.10g} to {high:.10g}" for low, high in pairwise(self.knots)
+        ]
+        return [f"{self.name}=(gap)"] * self.marks_gaps + ramps
 
 
 @dataclass(frozen=True)
@@ -67,17 +94,33 @@ class Encoding:
 
     @property
     def feature_names(self) -> list[str]:
-        """A name for each column of X."""
-        return [name for column in self.features for name in column.feature_names]
+        """A name for each column of X: every column's plain features, and then the derived ones."""
+        plain = [name for column in self.features for name in column.feature_names]
+        return plain + [name for column in self.features for name in column.derived_names]
+
+    @property
+    def widths(self) -> list[int]:
+        """The number of plain features that each of ``features`` gives."""
+        return [len(column.feature_names) for column in self.features]
+
+    @property
+    def owners(self) -> Indices:
+        """For each column of X, the place in ``features`` of the column that it comes from."""
+        derived = [len(column.derived_names) for column in self.features]
+        return np.repeat(np.tile(np.arange(len(derived)), 2), self.widths + derived)
 
     def name_of(self, role: str) -> str | None:
-        """The name of the ``label`` or ``id`` column, if there was one."""
+        """The name of the ``label``, ``id`` or ``weight`` column, if there was one."""
         return next((column.name for column in self.columns if column.role == role), None)
 
     def to_dict(self) -> dict[str, Any]:
         """The encoding as plain JSON values."""
         columns = [{key: value for key, value in _plain(c).items() if value} for c in self.columns]
-        return {"version": FORMAT_VERSION, **_plain(self), "columns": columns}
+        # What version 2 can hold is written in it, so that earlier releases read it too.
+        newer = any(
+            c.pooled or c.derived_names or c.role in ("text", "weight") for c in self.columns
+        )
+        return {"version": FORMAT_VERSION if newer else 2, **_plain(self), "columns": columns}
 
     @classmethod
     def from_dict(cls, stored: Any) -> Self:
@@ -87,7 +130,7 @@ class Encoding:
                 fields["columns"] = tuple(Column(**_tupled(each)) for each in fields["columns"])
                 if (encoding := cls(**fields))._is_sound():
                     return encoding
-        except (AttributeError, KeyError, TypeError):
+        except (AttributeError, KeyError, TypeError, ValueError):
             version = 0
         if version > FORMAT_VERSION:
             raise TableError(
@@ -101,9 +144,12 @@ class Encoding:
         checks += [type(value) is REMEMBERED[name] for name, value in self.reading.items()]
         checks += [len({column.name for column in self.columns}) == len(self.columns)]
         for each in self.columns:
-            checks += [each.role in (*FEATURE_ROLES, "label", "id", "ignored")]
+            checks += [each.role in (*FEATURE_ROLES, "label", "id", "weight", "ignored")]
             checks += [each.date_order in ("", *ORDERS)]
             checks += [bool(each.categories) == (each.role == "category")]
+            checks += [not each.pooled or each.role == "category"]
+            checks += [not each.derived_names or each.role in ("number", "date")]
+            checks += [-math.inf < low < high < math.inf for low, high in pairwise(each.knots)]
             checks += [len(set(each.categories)) == len(each.categories)]
             checks += [
                 len(each.fill) in (0, len(each.feature_names)),

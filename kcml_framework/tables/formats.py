@@ -11,19 +11,21 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from kcml_framework.support.types import PathLike
 from kcml_framework.tables import libraries
 from kcml_framework.tables.arff import arff_table
 from kcml_framework.tables.cells import Row
 from kcml_framework.tables.delimited import delimited_table
 from kcml_framework.tables.errors import FORMATS, TableError, require_room
-from kcml_framework.tables.frames import frame_table
+from kcml_framework.tables.frames import array_table, frame_table
 from kcml_framework.tables.lines import Lines, opened
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
 from kcml_framework.tables.workbook import refuse_unsaved_formulas, sheet_text
 
-#: The path of a file, or a pandas or polars DataFrame.
+#: The path of a file, a pandas or polars DataFrame, or an array.
 TableLike: TypeAlias = Any
 
 READERS: dict[str, Callable[[Any, str, ReadOptions], Table]] = {
@@ -115,6 +117,8 @@ def open_table(data: TableLike, options: ReadOptions) -> tuple[Table, str]:
     source = Source(data) if isinstance(data, str | os.PathLike) else data
     if isinstance(source, Source):
         return source.table(options), source.digest
+    if isinstance(data, np.ndarray):
+        return array_table(data, options), ""
     return frame_table(data, "The DataFrame", options), ""
 
 

@@ -27,6 +27,16 @@ def frame_table(frame: Any, name: str, options: ReadOptions) -> Table:
     return Table(name, columns, range(1, len(frame) + 1), named, marks=marks)
 
 
+def array_table(X: Any, options: ReadOptions) -> Table:
+    """Return the table of an array. One of numbers has no IDs: every column is a feature."""
+    import pandas as pd
+
+    if X.dtype.kind not in "biuf":
+        return frame_table(pd.DataFrame(X), "X", options)
+    columns = [RawColumn.of("", values) for values in X.T]
+    return Table("X", columns, range(1, len(X) + 1), False, is_array=True)
+
+
 def from_arrow(table: Any) -> Any:
     """Return an Arrow table as a DataFrame, converting no cell. A struct gives a column a field."""
     import pandas as pd

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.support.messages import Note, counted
+from kcml_framework.support.messages import Note, counted, note_of, warn
 from kcml_framework.tables.cells import is_gap
 from kcml_framework.tables.dataset import Dataset, assemble, category_codes, read_labels
 from kcml_framework.tables.encoding import Column, Encoding
@@ -18,7 +18,7 @@ from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
 
 # The roles that a file matched by position may lack.
-_ABSENT = ((), ("label",), ("id",), ("label", "id"), ("label", "id", "ignored"))
+_ABSENT = ((), ("label",), ("id",), ("label", "id"), ("label", "id", "weight", "ignored"))
 
 
 def read_for_model(
@@ -59,9 +59,18 @@ def read_for_model(
     kept = np.ones(len(X), np.bool_)
     roles = {"label": place, "id": named} if table.has_header else {}
     headings = {role: table.names[index] for role, index in roles.items() if index is not None}
-    return Dataset(
-        X, gaps, y, table.n_train, encoding, ids, table.notes, kept, numeric, headings, digest
-    )
+    texts = {c.name: table.text(places[c.name]) for c in encoding.features if c.role != "number"}
+    weighing = places.get(encoding.name_of("weight"))
+    weights = None if weighing is None else read_numbers(table, weighing, options)
+    read = (table.notes, kept, numeric, headings, digest, texts, weights)
+    return Dataset(X, gaps, y, table.n_train, encoding, ids, *read)
+
+
+def warn_of_unseen(dataset: Dataset) -> None:
+    """Warn of the categories that the fit never saw, where no one reads a table's notes."""
+    if notes := [note for note in dataset.notes if note_of(note).kind == "unseen"]:
+        rest = f" Likewise in {counted(len(notes) - 1, 'more column')}." if notes[1:] else ""
+        warn(Note("{}{}", notes[0], rest, kind="unseen"))
 
 
 def _by_vector(table: Table, encoding: Encoding, free: list[int]) -> dict[str, int]:
@@ -129,6 +138,8 @@ def _by_position(table: Table, encoding: Encoding, free: list[int], options: Rea
 
 
 def _block(table: Table, index: int, column: Column, options: ReadOptions) -> Any:
+    if column.role == "text":
+        return table.text(index)
     if column.categories:
         block = category_codes(text := table.text(index), column, options.missing)
         unknown = np.isnan(block) & ~text.each(lambda cell: is_gap(cell, options.missing))

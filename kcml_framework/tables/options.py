@@ -27,11 +27,15 @@ class ReadOptions:
     sheet : str, default=None
         A workbook's sheet, by name or number.
     drop, categorical, keep : tuple of str, default=()
-        The columns to ignore, to take as text, and to use although they look like IDs.
+        The columns to ignore, to take as categories, and to use although they look like IDs.
     missing : tuple of str, default=()
         The words that mark a gap, in place of the usual ones.
     date_order : {"dmy", "mdy"}, default=None
         Whether the day or the month comes first in a date such as 03/04/2020.
+    text : tuple of str, default=()
+        The columns of free text, such as names or addresses, to compare by their spelling.
+    weight : str, default=None
+        The column that weighs each row, for a predictor.
     """
 
     delimiter: str | None = None
@@ -49,6 +53,8 @@ class ReadOptions:
     usual_decimal: str | None = None
     #: ``"dmy"`` or ``"mdy"``, for dates such as 03/04/2020.
     date_order: str | None = None
+    text: tuple[str, ...] = ()
+    weight: str | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):

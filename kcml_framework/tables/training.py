@@ -1,5 +1,6 @@
 """Reading a table to learn from, and deciding what each column is."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from kcml_framework.support.messages import counted
 from kcml_framework.support.threads import parallel_map
+from kcml_framework.support.types import Vector
 from kcml_framework.tables import kinds
 from kcml_framework.tables.cells import Text
 from kcml_framework.tables.dataset import Dataset, assemble, category_codes, read_labels, spellings
@@ -17,8 +19,10 @@ from kcml_framework.tables.numeric import date_order, read_days, read_numbers
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
 
-# M grows with the square of the features, and a column wider than this is usually free text.
+# A column with more categories than this has its rare ones pooled. M grows with the square of the
+# features, so only so many of the common ones are kept.
 MOST_CATEGORIES, MOST_CATEGORIES_ON_REQUEST = 50, 1000
+_MOST_COMMON, _LEAST_ROWS = 200, 5
 _LONG = 50_000  # With more rows, a median is worth a thread.
 _REMEDY = ". Or treat the column as text with --categorical, or leave it out with --drop"
 
@@ -64,9 +68,10 @@ def read_training(
     (X, gaps), kept = assemble(survey.blocks, encoding, table), survey.kept
     n_train = int(kept[: table.n_train].sum())
     notes = list(dict.fromkeys(table.notes))
-    return Dataset(
-        X, gaps, y, n_train, encoding, survey.ids, notes, kept, survey.numeric, digest=digest
-    )
+    worded = [n for n, column in enumerate(columns) if column.role in ("date", "category", "text")]
+    texts = {columns[n].name: table.text(n).among(kept) for n in worded}
+    dataset = Dataset(X, gaps, y, n_train, encoding, survey.ids, notes, kept, survey.numeric)
+    return replace(dataset, digest=digest, texts=texts, weights=survey.weights)
 
 
 def _median(values: Any) -> float:
@@ -82,9 +87,12 @@ class _ColumnRoles:
         self.table, self.options, self.missing = table, options, options.missing
         self.dropped = table.find_all(options.drop, "--drop")
         self.categorical = table.find_all(options.categorical, "--categorical")
+        self.free_text = table.find_all(options.text, "--text")
         self.wanted = table.find_all(options.keep, "--keep") | self.categorical
         self.kept, self.blocks = np.ones(len(table.lines), np.bool_), list[Any]()
         self.measured: dict[int, Any] = {}
+        self.weight = None if options.weight is None else table.find(options.weight, "--weight")
+        self.weights: Vector | None = None
         self.ids: list[str] | None = None
         self.numeric = self.exact = False
 
@@ -123,6 +131,13 @@ class _ColumnRoles:
         may_be_id = not (column in self.wanted or table.is_array or table.columns[column].vector)
         if column in self.dropped:
             return self._ignore(column, "as --drop asks")
+        if column == self.weight:
+            self.weights = read_numbers(table, column, self.options)[self.kept]
+            return Column(table.names[column], "weight")
+        if column in self.free_text:
+            self.blocks.append(table.text(column).among(self.kept))
+            table.notes.append(f"Encoded the text in {table.title(column)} as character n-grams.")
+            return Column(table.names[column], "text")
         if may_be_id and kinds.is_named_id(table, column, self.missing):
             return self._identify(column, "it is named like an ID")
         kind = kinds.kind_of(table, column, self.missing)
@@ -169,30 +184,34 @@ class _ColumnRoles:
         usual, exact = spellings(text, self.missing, column in self.categorical, table.notes)
         if not (categories := tuple(sorted(sorted(set(usual.values())), key=str.casefold))):
             return self._ignore(column, "because it is empty")
-        if len(categories) > (
-            MOST_CATEGORIES_ON_REQUEST if column in self.wanted else MOST_CATEGORIES
-        ):
-            many = f"has {len(categories):,} different texts, such as {quoted(categories[0])}"
-            if column not in self.wanted:
+        wanted, n_all = column in self.wanted, len(categories)
+        if pooled := n_all > (MOST_CATEGORIES_ON_REQUEST if wanted else MOST_CATEGORIES):
+            sizes = Counter[str]()
+            for cell, size in zip(text.values, np.bincount(text.codes).tolist(), strict=True):
+                if cell in usual:
+                    sizes[usual[cell]] += size
+            least, most = (2, MOST_CATEGORIES_ON_REQUEST) if wanted else (_LEAST_ROWS, _MOST_COMMON)
+            common = set(sorted(categories, key=lambda name: -sizes[name])[:most])
+            many = f"has {n_all:,} different texts, such as {quoted(categories[0])}"
+            categories = tuple(n for n in categories if n in common and sizes[n] >= least)
+            if not categories or (not wanted and 2 * n_all > sizes.total()):
                 return self._ignore(column, f"because it {many}; {self._way_to_keep(column)}")
-            raise TableError(
-                f"{table.source}, {table.title(column)} {many}; over "
-                f"{MOST_CATEGORIES_ON_REQUEST:,} are too many. Merge some, or use --drop."
-            )
+            if pooled := len(categories) < n_all:
+                rare = f"{n_all - len(categories):,} rarest of the {n_all:,} categories"
+                table.notes.append(f"Pooled the {rare} in {table.title(column)} as one.")
         # A gap may mean "has none", so it is a category too, and is what an unknown one becomes.
         gapped = len(usual) < len(set(text.values))
         categories = ("", *categories) if gapped else categories
-        encoded = Column(table.names[column], "category", categories, exact=exact)
+        encoded = Column(table.names[column], "category", categories, exact=exact, pooled=pooled)
         self.blocks.append(codes := category_codes(text, encoded, self.missing))
         counts = np.bincount(codes.astype(np.int64))
         fill = np.eye(1, len(counts))[0] if gapped else counts / counts.sum()
-        named = [name or "(gap)" for name in encoded.indicated]
+        named = encoded.indicated
         table.notes.append(f"Encoded the text in {table.title(column)} as 0/1 for {listed(named)}.")
         return replace(encoded, fill=tuple(fill[-len(named) :].tolist()))
 
     def _way_to_keep(self, column: int) -> str:
-        cells = self.table.cells(column)
-        many = isinstance(cells, Text) and len(cells.values) > MOST_CATEGORIES_ON_REQUEST
-        if many and kinds.kind_of(self.table, column, self.missing) == "category":
-            return f"--keep uses it once merged into at most {MOST_CATEGORIES_ON_REQUEST:,} texts"
-        return "--keep uses it as a feature"
+        if kinds.kind_of(self.table, column, self.missing) != "category":
+            return "--keep uses it as a feature"
+        few = len(self.table.text(column).values) <= MOST_CATEGORIES_ON_REQUEST
+        return f"{'--keep uses it as a feature, and ' if few else ''}--text compares its spelling"

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from kcml_framework import Metric
-from kcml_framework.metric import votes
+from kcml_framework.prediction import tables as votes
 from kcml_plugins.methods import TripletSVM
 
 

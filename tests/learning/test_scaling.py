@@ -7,7 +7,7 @@ import pytest
 from scipy.stats.mstats import winsorize
 
 from cases import all_distances, blobs
-from kcml_framework import Doublets, Euclidean, MetricLearner, Triplets
+from kcml_framework import Doublets, Euclidean, MetricLearner, MetricLearnerCV, Triplets
 from kcml_framework.extend import psd_factor
 from kcml_plugins.methods import ITML, DoubletSVM, TripletSVM
 from kcml_plugins.regularizers import Frobenius
@@ -187,3 +187,27 @@ def test_weak_pairs_still_keep_the_units_that_serve_them_better(seed):
     pairs = random.permutation(600).reshape(-1, 2)
     similar = (y[pairs[:, 0]] == y[pairs[:, 1]]) ^ (random.rand(300) < 0.15)
     assert DoubletSVM().fit_constraints(X, Doublets(pairs, similar)).scale_ == "global"
+
+
+def table_with_a_rare_category():
+    random, y = np.random.RandomState(0), np.arange(400) % 2
+    flags = (random.rand(400, 30) < 0.02) * 1.0
+    flags[:3, 0] = 0.02  # Gaps, filled with the category's share.
+    return np.column_stack([random.randn(400) + 3 * y, 1000 * random.randn(400), flags]), y
+
+
+def test_mixed_standardises_measurements_and_leaves_indicators_alone():
+    X, y = table_with_a_rare_category()
+    mixed, standard = (
+        TripletSVM(scale=each).fit(X, y).metric_.scaling for each in ("mixed", "standard")
+    )
+    np.testing.assert_allclose(mixed[2:], mixed[2])
+    np.testing.assert_allclose(mixed[:2] / mixed[2], 1 / X[:, :2].std(axis=0), rtol=0.05)
+    assert standard[2:].min() / standard[0] > 5
+
+
+def test_auto_and_the_tuner_consider_mixed_only_where_there_are_both_kinds():
+    X, y = table_with_a_rare_category()
+    assert TripletSVM().fit(X, y).scale_ == "mixed"
+    assert MetricLearnerCV(["rca"], cv=2).fit(X, y).best_params_["scale"] == "mixed"
+    assert TripletSVM().fit(X[:, :2], y).scale_ == "standard"

@@ -1,5 +1,6 @@
 """Ready-made metric learners."""
 
+from kcml_plugins.methods.ard import ARD
 from kcml_plugins.methods.boostmetric import BoostMetric
 from kcml_plugins.methods.covariance import Covariance
 from kcml_plugins.methods.doublet_svm import DoubletSVM
@@ -22,6 +23,7 @@ from kcml_plugins.methods.nca import NCA
 from kcml_plugins.methods.pcml import PCML
 from kcml_plugins.methods.prior_svm import PriorSVM
 from kcml_plugins.methods.rca import RCA
+from kcml_plugins.methods.rfm import RFM
 from kcml_plugins.methods.scml import SCML
 from kcml_plugins.methods.sdml import SDML
 from kcml_plugins.methods.seaml import SEAML
@@ -30,6 +32,7 @@ from kcml_plugins.methods.semi_supervised import SemiSupervisedMetric
 from kcml_plugins.methods.triplet_svm import TripletSVM
 
 __all__ = [
+    "ARD",
     "GMML",
     "ITML",
     "KISSME",
@@ -44,6 +47,7 @@ __all__ = [
     "NCA",
     "PCML",
     "RCA",
+    "RFM",
     "SCML",
     "SDML",
     "SEAML",

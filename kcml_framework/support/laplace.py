@@ -1,0 +1,37 @@
+"""The Laplace kernel ``exp(-distance / bandwidth)``, of the kernel vote and its learners."""
+
+import numpy as np
+
+from kcml_framework.support.tolerances import SUM_ROUNDING
+from kcml_framework.support.types import Matrix
+
+#: The bandwidth is this many times the typical distance. So wide a kernel is nearly linear in the
+#: distance, which leaves the ridge as the only setting to choose.
+BANDWIDTH = 4.0
+_SAMPLE_ROWS = 300
+
+
+def distances_between(A: Matrix, B: Matrix) -> Matrix:
+    """Return the Euclidean distance from each row of A to each of B. Both should be centred."""
+    lengths = np.einsum("ij,ij->i", A, A)[:, None]
+    squares: Matrix = A @ B.T
+    squares *= -2
+    squares += lengths
+    squares += np.einsum("ij,ij->i", B, B)
+    # A root would magnify the rounding error between equal rows.
+    squares *= squares > SUM_ROUNDING * lengths
+    return np.sqrt(np.abs(squares, out=squares), out=squares)
+
+
+def typical_distance(X: Matrix) -> float:
+    """Return the median distance between rows that differ, in a sample; or 1 if none do."""
+    sample = X[:: -(-len(X) // _SAMPLE_ROWS)].astype(np.float64)
+    sample -= np.median(sample, axis=0)
+    distances = distances_between(sample, sample)
+    return float(np.median(distances[distances > 0])) if distances.any() else 1.0
+
+
+def laplace_kernel(distances: Matrix, dtype: type = np.float64) -> Matrix:
+    """Return the kernel of distances whose typical size is 1."""
+    kernel: Matrix = np.multiply(distances, -1 / BANDWIDTH, dtype=dtype)
+    return np.exp(kernel, out=kernel)

@@ -1,0 +1,117 @@
+"""What RFM and ARD share: kernel ridge regression on a sample of the rows, in float32."""
+
+from abc import abstractmethod
+from dataclasses import KW_ONLY
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_solve, cholesky
+from sklearn.utils import check_random_state
+
+from kcml_framework.extend import (
+    BANDWIDTH,
+    DiagonalSpace,
+    Learner,
+    Matrix,
+    Note,
+    Point,
+    Solution,
+    Task,
+    check_choice,
+    check_count,
+    distances_between,
+    laplace_kernel,
+    parameters,
+    require_memory,
+    typical_distance,
+)
+
+_KINDS = {"auto": ("classes", "target"), "classes": ("classes",), "target": ("target",)}
+# The kernel has no slope where two rows meet. In float32, rows this near have met.
+_MET = 1e-2
+
+
+class KernelFit(NamedTuple):
+    """Kernel ridge regression with the Laplace kernel, on rows whose typical distance is 1."""
+
+    #: The lower Cholesky factor of the kernel with its ridge.
+    factor: Matrix
+    coefficients: Matrix
+    #: Minus each kernel entry's derivative by half the squared distance.
+    slopes: Matrix
+
+    @classmethod
+    def of(cls, rows: Matrix, outputs: Matrix, ridge: float) -> "KernelFit":
+        """Fit the outputs. The distances are taken in the rows' own precision."""
+        distances = distances_between(rows, rows).astype(np.float32)
+        kernel = laplace_kernel(distances, np.float32)
+        slopes = kernel / (BANDWIDTH * np.maximum(distances, _MET))
+        slopes *= distances > _MET
+        np.fill_diagonal(kernel, 1 + ridge)
+        factor = cholesky(kernel.T, lower=True, overwrite_a=True, check_finite=False)
+        return cls(factor, cho_solve((factor, True), outputs, check_finite=False), slopes)
+
+
+@parameters
+class KernelMethod(Learner):
+    """A method that fits kernel ridge regression to classes or a number, and reweighs by the fit.
+
+    Parameters
+    ----------
+    supervision : {"auto", "classes", "target"}
+        What ``y`` is. ``"auto"`` takes it as classes, unless it looks like measurements.
+    max_rows : int
+        Of more rows, it learns from a random sample of this many. The time grows with its cube.
+    tol : float
+        No effect: it takes ``n_rounds`` steps.
+    max_iter : int
+        No effect: it takes ``n_rounds`` steps.
+    random_state : int, RandomState or None
+        Seeds the sample, and the random pairs that set the unit of distance.
+
+    Attributes
+    ----------
+    solution_ : Solution
+        M in the scaled space. It has no objective and no gap.
+    """
+
+    n_rounds: int = 3
+    _: KW_ONLY
+    supervision: str = "auto"
+    max_rows: int = 2500
+
+    #: The name that ``solution_`` gives as its solver.
+    _steps_name: ClassVar[str]
+
+    @abstractmethod
+    def _reweighed(self, X: Matrix, outputs: Matrix) -> Matrix:
+        """Return a factor L of M or, for a diagonal M, the vector of its square roots."""
+
+    def takes(self) -> tuple[str, ...]:
+        return _KINDS[self.supervision]
+
+    def validate(self) -> None:
+        check_choice("supervision", self.supervision, _KINDS)
+        super().validate()
+        check_count("n_rounds", self.n_rounds)
+        check_count("max_rows", self.max_rows, least=2)
+
+    def optimise(self, task: Task, start: Solution | None) -> Solution:
+        y, random = task.supervision.for_miner(), check_random_state(self.random_state)
+        rows = np.sort(random.permutation(len(y))[: self.max_rows])
+        require_memory(32 * len(rows) ** 2, "The kernel", Note("Lower {max_rows}."))
+        outputs = y[rows, None] if task.y is None else y[rows, None] == np.unique(y[rows])
+        # The second of two classes says nothing that the first does not.
+        outputs = (outputs - outputs.mean(axis=0))[:, : 1 if outputs.shape[1] == 2 else None]
+        X = np.asarray(task.X[rows], np.float64)
+        L = self._reweighed(X, outputs.astype(np.float32)) if outputs.any() else np.ones(X.shape[1])
+        L = L / typical_distance(mapped_by(L, X))
+        point = Point.of_factor(L) if L.ndim == 2 else Point(DiagonalSpace(len(L)), L**2)
+        return Solution.at(
+            point, 0.0, None, np.nan, None, True, solver=self._steps_name, n_iter=self.n_rounds
+        )
+
+
+def mapped_by(L: Matrix, X: Matrix) -> Matrix:
+    """Return the rows under a factor, or under a weight for each feature."""
+    return np.asarray(X @ L.T if L.ndim == 2 else X * L)
