@@ -28,7 +28,6 @@ CORE = (
     "Euclidean",
     "MetricClassifier",
     "MetricRegressor",
-    "TableEncoder",
 )
 ESTIMATORS = METHODS + [getattr(kcml_framework, name) for name in CORE]
 DROP_INS = [getattr(metric_learn, name) for name in metric_learn.__all__]
@@ -67,7 +66,9 @@ def described(documented):
     return {name: rest for names, *rest in entries for name in names.split(", ")}
 
 
-@pytest.mark.parametrize("function", user_functions() + ESTIMATORS + DROP_INS)
+@pytest.mark.parametrize(
+    "function", [*user_functions(), *ESTIMATORS, *DROP_INS, kcml_framework.TableEncoder]
+)
 def test_help_gives_each_argument_with_its_default_and_the_result(function):
     signature, entries = inspect.signature(function), described(function)
     arguments = {name: each for name, each in signature.parameters.items() if name != "self"}

@@ -48,7 +48,9 @@ class Outcome:
         if names is None:
             return cls(np.full(count, np.average(y, weights=weights)), None)
         shares = (totals := np.bincount(y, weights, len(names))) / totals.sum()
-        return cls(np.full(count, shares.argmax()), names, np.tile(shares, (count, 1)))
+        return cls(
+            np.full(count, shares.argmax()), names, np.broadcast_to(shares, (count, len(names)))
+        )
 
     def against(self, truth: Labels, rows: Indices | Mask | slice = slice(None)) -> Self:
         """Return the outcome of these rows, whose true labels are these."""
@@ -141,8 +143,9 @@ class Outcome:
         return lines
 
     def _recall_line(self) -> str:
-        counts, names = self.confusion(), np.asarray(self.names)
-        recalls = {n: counts[n, n] / counts[n].sum() for n in np.flatnonzero(counts.sum(axis=1))}
+        truth, names, right = np.asarray(self.truth), np.asarray(self.names), self.merits
+        present = np.unique(truth[truth >= 0])
+        recalls = {n: self._mean(right * (truth == n)) / self._mean(truth == n) for n in present}
         named, which = list(recalls), "each class"
         if len(named) > _CLASSES_NAMED:
             named = sorted(named, key=recalls.__getitem__)[:_CLASSES_NAMED]

@@ -235,22 +235,22 @@ def predict_table(
     )
     with threads():
         outcome, novelty = voting.outcome()
-    asked, names, lines = voting.data, outcome.names, []
+    asked, names, lines, score = voting.data, outcome.names, [], None
     predicted = outcome.predicted if names is None else names[outcome.predicted]
     columns = [asked.row_names(), *asked.label_column(), ("predicted", predicted)]
-    if names is not None and outcome.chances is not None:
-        columns += zip(map("probability_{}".format, names), outcome.chances.round(6).T, strict=True)
+    if (scored := asked.labelled).any():
+        truth = voting.truth(scored)
+        tested = outcome.against(truth, slice(None) if scored.all() else scored)
+        score, rows = tested.score, counted(len(truth), "row")
+        lines = [f"On {rows}: {score:.2%} ({voting.measure}).", *voting.caveats()]
+        lines += tested.lines(voting.guess(len(truth)).against(truth))
+    if names is not None and (chances := outcome.chances) is not None:
+        headings = map("probability_{}".format, names)
+        columns += zip(headings, chances.round(6, out=chances).T, strict=True)
     if outcome.intervals is not None:
         columns += zip(("low", "high"), outcome.intervals.T, strict=True)
     if novelty is not None:
         columns.append(("novelty", novelty.round(3)))
         strange = f"{np.sum(novelty > 1):,} of {counted(len(novelty), 'row')}"
         lines.append(f"Unlike any known row, with a novelty above 1: {strange}; 1% is usual.")
-    if not (scored := asked.labelled).any():
-        return TableResult(columns, lines, tables.notes)
-    outcome = outcome.against(truth := voting.truth(scored), scored)
-    line = f"On {counted(len(truth), 'row')}: {outcome.score:.2%} ({voting.measure})."
-    scores = outcome.lines(voting.guess(len(truth)).against(truth))
-    return TableResult(
-        columns, [line, *voting.caveats(), *scores, *lines], tables.notes, outcome.score
-    )
+    return TableResult(columns, lines, tables.notes, score)

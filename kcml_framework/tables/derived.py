@@ -8,15 +8,17 @@ from kcml_framework.support.types import Matrix, Vector
 from kcml_framework.tables.cells import Text, folded, is_gap
 from kcml_framework.tables.encoding import TEXT_WIDTH, Column, Encoding
 
-# Ten ramps can follow most curves. M grows with the square of the features, so many numbers get
-# fewer each, and hundreds, such as an embedding's, get none.
-_RAMPS, _MOST_RAMPS, MOST_BENT = 10, 400, 100
+# Ten ramps can follow most curves, and this many rows can fit twice as many. M grows with the
+# square of the features, so many numbers get fewer each, and hundreds, such as an embedding's, get
+# none.
+_RAMPS, _MANY_ROWS, _MOST_RAMPS, MOST_BENT = 10, 5000, 400, 100
 
 
 def with_derived(encoding: Encoding, X_with_gaps: Matrix, bend: bool, mark_gaps: bool) -> Encoding:
     """Return the encoding with ramps between the quantiles of these rows, and their gaps marked."""
     numbers, derived = _numbers(encoding, X_with_gaps), {}
-    n_ramps = min(_MOST_RAMPS // max(len(numbers), 1), _RAMPS)
+    wanted = _RAMPS if len(X_with_gaps) < _MANY_ROWS else 2 * _RAMPS
+    n_ramps = min(_MOST_RAMPS // max(len(numbers), 1), wanted)
     for column, values in numbers:
         gaps = np.isnan(values)
         knots = _knots(values[~gaps], n_ramps) if bend and len(numbers) <= MOST_BENT else ()

@@ -37,7 +37,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     ----------
     bend : bool, default=False
         Also give each number as ramps from 0 to 1 between about ten of its quantiles, so that a
-        linear metric can bend its axis. Above 40 numbers there are fewer, and above 100 none.
+        linear metric can bend its axis. From 5,000 rows there are twenty. Many numbers get fewer
+        each, and over 100 get none.
     mark_gaps : bool, default=False
         Give a 0/1 feature to each number that has gaps.
     text : list of str, default=()

@@ -38,8 +38,9 @@ def test_standardising_a_dead_column_warns():
         TripletSVM(scale="standard").fit(*with_faint_column(informative=False))
 
 
-# A prior, or shrinkage, gives such a direction a weight on purpose.
-NEAR_IDENTITY = ("itml", "sdml", "lsml", "prior_svm", "rca", "kissme", "gmml")
+# A prior, or shrinkage, gives such a direction a weight on purpose, and a diagonal M cannot help
+# it.
+NEAR_IDENTITY = ("itml", "sdml", "lsml", "prior_svm", "rca", "kissme", "gmml", "ard")
 
 
 @pytest.mark.filterwarnings("ignore:The constraints are separable")

@@ -40,7 +40,9 @@ def test_every_field_survives(tmp_path):
     frame = pd.DataFrame(np.hstack([X, X**2])[::5], columns=[*"abcdefg", "größe"])
     metric = ITML(normalize=True, random_state=np.random.RandomState(0)).fit(frame, y[::5]).metric_
     encoding = Encoding.numeric(frame.columns).to_dict()
-    metric = replace(metric, encoding=encoding, negative=metric.components[:1])
+    metric = replace(
+        metric, encoding=encoding, negative=metric.components[:1], vote={"kind": "kernel"}
+    )
     metric.save(tmp_path / "any name")
     loaded = Metric.load(tmp_path / "any name")
     for field in fields(Metric):
@@ -105,8 +107,8 @@ def test_foreign_files_are_refused(tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    with pytest.raises(ModelFileError, match=r"format 3.*Upgrade"):
-        Metric.load(altered(tmp_path, {"version": 3}, components=None))
+    with pytest.raises(ModelFileError, match=r"format 4.*Upgrade"):
+        Metric.load(altered(tmp_path, {"version": 4}, components=None))
 
 
 DECISION = {"rule": "distance", "threshold": 1.0, "slope": -1.0, "intercept": 1.0}

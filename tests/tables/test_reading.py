@@ -152,7 +152,7 @@ def test_a_stored_encoding_is_repeated_by_name_or_position(read, save):
 
 @pytest.mark.parametrize(
     "change",
-    [{"version": 3}, {"reading": {"skip_rows": "1"}}, {"columns": [{"name": "a"}]}, {"named": 1}],
+    [{"version": 4}, {"reading": {"skip_rows": "1"}}, {"columns": [{"name": "a"}]}, {"named": 1}],
 )
 def test_a_damaged_or_newer_encoding_is_refused(change):
     with pytest.raises(TableError):

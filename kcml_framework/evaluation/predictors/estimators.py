@@ -288,8 +288,8 @@ class MetricClassifier(ClassifierMixin, MetricPredictor):
     --------
     >>> from sklearn.datasets import load_wine
     >>> X, y = load_wine(return_X_y=True, as_frame=True)
-    >>> MetricClassifier().fit(X[::2], y[::2]).predict(X[1::60])
-    array([0, 1, 1])
+    >>> MetricClassifier().fit(X[::2], y[::2]).predict(X[1::88])
+    array([0, 1, 2])
     """
 
     _: KW_ONLY
