@@ -1,8 +1,8 @@
 """SearchAdapter at its defaults, beside the PyTorch loop that people write, in one run.
 
-    python benchmarks/search.py DATA [--parts scores few million]
+    python benchmarks/search.py DATA [--parts scores nested few encoders million]
 
-It needs PyTorch and, for the last part, the approximate extra.
+It needs PyTorch and, for the last two parts, the sentence-transformers and approximate extras.
 """
 
 import argparse
@@ -13,9 +13,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.linear_model import RidgeCV
 
 from kcml_framework import search_scores
+from kcml_framework.evaluation.search.inputs import SearchReader
 from kcml_framework.extend import Indices, Matrix, blocks, unit_rows
+from kcml_framework.support.encoder import Encoder
 from kcml_plugins.methods import SearchAdapter
 from measuring import peak_gb, timed
 from reporting import arguments, print_table, remembered, run_parts
@@ -161,6 +164,47 @@ def print_few(options: argparse.Namespace) -> None:
     print_table(f"Gain in nDCG@10: the mean of {DRAWS} draws, and the worst", header, rows)
 
 
+def print_nested(options: argparse.Namespace) -> None:
+    rows = []
+    for name in SETS:
+        train, test = load(options.data, name)
+        queries, documents = map(SearchAdapter().fit(*train).transform, test[:2])
+        cells = [Search(queries, documents, test.matches).ndcg()]
+        for width in (64, 32):
+            cells.append(Search(queries[:, :width], documents[:, :width], test.matches).ndcg())
+            cells.append(test.ndcg(SearchAdapter(width).fit(*train)))
+        rows.append([name, *(f"{each:.1f}" for each in cells)])
+    header = ["Data", "All 384", "First 64", "Fit at 64", "First 32", "Fit at 32"]
+    print_table("nDCG@10 of leading columns", header, rows)
+
+
+def print_encoders(options: argparse.Namespace) -> None:
+    """From the first 700 queries, map another encoder's queries to a MiniLM index."""
+    rows, index = (
+        [],
+        Encoder.load("sentence-transformers/all-MiniLM-L6-v2", "document", None, "cpu"),
+    )
+    for name in ("intfloat/e5-small-v2", "sentence-transformers/all-mpnet-base-v2"):
+        encoders = Encoder.load(name, "query", None, "cpu"), index
+        reader = SearchReader(
+            (None, None), (None, None), False, encoders, options.out / "embeddings"
+        )
+        data = reader.read(options.data / "nl2bash_texts", None, None)
+        test = Search(data.queries.X, data.documents.X, data.tested.pairs)
+        train = test._replace(matches=data.judged.pairs).of(np.arange(700))
+        Q, D = (train[side][train.matches[:, side]] for side in (0, 1))
+        left, _, right = np.linalg.svd((Q - Q.mean(0)).T @ (D - D.mean(0)), full_matrices=False)
+        mapped = (
+            RidgeCV(np.logspace(-3, 2, 11)).fit(Q, D).predict(test.queries),
+            (test.queries - Q.mean(0)) @ left @ right,
+            SearchAdapter(side="query").fit(*train).transform_queries(test.queries),
+        )
+        rows.append([name, *(f"{test._replace(queries=each).ndcg():.1f}" for each in mapped)])
+    print_table(
+        "Another encoder's queries", ["Queries", "Ridge", "Procrustes", "SearchAdapter"], rows
+    )
+
+
 def million() -> list[str]:
     """Documents lie about 10,000 topics. A query is its document, twisted and with noise added."""
     random, size = np.random.default_rng(0), 384
@@ -194,7 +238,8 @@ def print_million(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {"scores": print_scores, "few": print_few, "million": print_million}
+    parts = {"scores": print_scores, "nested": print_nested, "few": print_few}
+    parts |= {"encoders": print_encoders, "million": print_million}
     run_parts(arguments(__doc__), parts)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from kcml_framework import extend
 from kcml_framework.compute.host import HOST
-from kcml_framework.evaluation.adapting import adapt_embeddings
 from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
 from kcml_framework.evaluation.comparison import compare
 from kcml_framework.evaluation.experiment import compare_table
@@ -26,6 +25,7 @@ from kcml_framework.evaluation.scores import (
     search_scores,
     true_accept_rate,
 )
+from kcml_framework.evaluation.search.adapting import adapt_embeddings
 from kcml_framework.evaluation.studies.data import StudyData
 from kcml_framework.evaluation.studies.file import read_study
 from kcml_framework.evaluation.studies.result import StudyResult

@@ -107,7 +107,7 @@ def test_adapt_claims_no_gain(kcml, n_repeats):
         noise = Noise(seed, n_repeats)
         np.save("q.npy", noise.X)
         np.save("d.npy", noise.documents)
-        claims += "nothing to gain" not in kcml("adapt q.npy d.npy -o model.npz")
+        claims += "changes no ranking" not in kcml("adapt q.npy d.npy -o model.npz")
     assert claims <= MOST_CLAIMS
 
 

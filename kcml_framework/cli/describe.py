@@ -45,6 +45,10 @@ def _facts(metric: Metric) -> list[tuple[str, str]]:
         "parameters": made.get("parameters"),
         "tuning": made.get("tuning"),
         "data": made.get("data"),
+        "encoder": " and ".join(
+            dict.fromkeys(each["name"] for each in made.get("encoders", {}).values())
+        )
+        or None,
         "held out": made.get("held_out"),
         "k": made.get("k"),
         "vote": metric.vote
@@ -88,13 +92,20 @@ def _text(value: object) -> str:
     "--output",
     type=click.Path(readable=False, path_type=Path),
     required=True,
-    help="An .onnx file, or a new folder for a sentence-transformers Dense module.",
+    help="An .onnx file, or a new folder for sentence-transformers: the whole encoder if the "
+    "model was adapted from texts, and else a Dense module.",
 )
 def export_command(model: Path, output: Path) -> None:
     """Write a model's map in a form that another program runs."""
     check_output(output, [output.suffix.lower()], model)
     metric = Metric.load(model)
     metric.export(output)
+    if "encoders" in metric.provenance and not output.suffix:
+        show(
+            f"Wrote {output}. Load it with SentenceTransformer, and use encode_query and "
+            "encode_document."
+        )
+        return
     if metric.normalize and not output.suffix:
         tell("Follow it with a Normalize module, or score by cosine.")
     if metric.side == "query":

@@ -50,7 +50,7 @@ class CosineSpace(LowRankSpace):
 
     centre: Vector
     temperature: float
-    #: The rows from this one on are only scaled, and not mapped.
+    #: The rows from this one on are only scaled, and not mapped. Past ``rank`` they are zeros.
     n_mapped: int
     _units: _UnitRows = field(default_factory=_UnitRows, repr=False)
     #: The factor to start from; by default, the identity.
@@ -97,7 +97,7 @@ class CosineSpace(LowRankSpace):
         if not isinstance(X, DeviceRows):
             return self.units(X, M, self.n_mapped).rows
         mapped = X[: self.n_mapped] @ M.T.astype(np.float32) - (M @ self.centre).astype(np.float32)
-        rest = [X[self.n_mapped :]] if self.n_mapped < len(X) else []
+        rest = [X[self.n_mapped :, : self.rank]] if self.n_mapped < len(X) else []
         return unit_rows(np.concatenate([mapped, *rest]))
 
     def scatters(self, X: Matrix, L: Matrix) -> tuple[Matrix, Matrix]:
@@ -107,7 +107,7 @@ class CosineSpace(LowRankSpace):
         lengths = np.linalg.norm(mapped.astype(np.float64), axis=1, keepdims=True)
         inputs /= np.where(lengths > 0, lengths, 1)
         both = self.n_mapped == len(X)
-        partners = unit_rows(mapped if both else _sample(X[self.n_mapped :]))
+        partners = unit_rows(mapped if both else _sample(X[self.n_mapped :])[:, : self.rank])
         partners -= partners.mean(axis=0)
         A, B = (np.asarray(rows.T @ rows, np.float64) / len(rows) for rows in (partners, inputs))
         return A * (1 + both), B
@@ -127,7 +127,7 @@ class CosineSpace(LowRankSpace):
             if mapped := block.start < n_mapped:
                 np.matmul(X[block], factor, out=units.rows[block])
             else:
-                units.rows[block] = X[block]
+                units.rows[block] = X[block, : len(L)]
             _to_unit_length(units.rows[block], shift * mapped, units.inverse_lengths[block])
 
         rest = blocks(changed - n_mapped, _BLOCK_ROWS)
@@ -308,7 +308,7 @@ class _DeviceCosines(OnDevice):
 
         count, factor = self._space.n_mapped, self._sent(L)
         rows = self._X[:count] @ factor.T - factor @ self._centre
-        rows = rows if count == len(self._X) else torch.cat([rows, self._X[count:]])
+        rows = rows if count == len(self._X) else torch.cat([rows, self._X[count:, : len(L)]])
         # The squares of a float32 row can leave its range.
         lengths = torch.linalg.vector_norm(rows, dim=1, keepdim=True, dtype=torch.float64)
         inverse_lengths = self._sent(torch.where(lengths > 0, 1 / lengths, 0.0))

@@ -14,7 +14,7 @@ from kcml_framework.support.types import Matrix
 #: The numbers of neighbours that are tried.
 USUAL_KS = (1, 3, 5, 9, 15, 25)
 # Folds are held out in turn until this many cases have been scored.
-_ENOUGH_CASES = 400
+ENOUGH_CASES = 400
 
 
 class HeldOut(NamedTuple):
@@ -42,7 +42,7 @@ def held_out_fits(
             return supervision.mapped(fitted.metric_, X)
 
         yield fold, mapped
-        if (count := count + supervision.n_tested(fold)) >= _ENOUGH_CASES:
+        if (count := count + supervision.n_tested(fold)) >= ENOUGH_CASES:
             return
 
 

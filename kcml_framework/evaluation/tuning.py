@@ -256,6 +256,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         matches: ArrayLike | None = None,
         relevance: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
         """Like :meth:`fit`, on held-out queries.
 
@@ -271,17 +272,20 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
             Each row holds a query's number and a document's, from 0. None matches query i with
             document i.
         relevance : array-like of shape (n_matches,), default=None
-            A grade for each match, where 0 is none. None grades all as 1.
+            A grade for each match. 0 marks a judged negative. None grades all as 1.
         groups : array-like of shape (n_queries,), default=None
             Queries of the same group are held out together. None keeps together those that share a
             document.
+        sample_weight : array-like of shape (n_matches,), default=None
+            A weight for each match or judged negative, such as its clicks. Only their ratios count,
+            and the weights of repeated lines add up.
 
         Returns
         -------
         self
             The fitted estimator.
         """
-        X, supervision = stack_search(queries, documents, matches, relevance)
+        X, supervision = stack_search(queries, documents, matches, relevance, sample_weight)
         return self.fit(X, cast(Any, supervision), groups)
 
     def predict(self, X: ArrayLike) -> Labels:

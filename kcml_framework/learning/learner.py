@@ -233,6 +233,7 @@ class Learner(MetricTransformer, ABC):
         documents: ArrayLike,
         matches: ArrayLike | None = None,
         relevance: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
         """Learn from queries and their relevant documents, if the learner's miner takes those.
 
@@ -246,7 +247,10 @@ class Learner(MetricTransformer, ABC):
             Each row holds a query's number and a document's, from 0. None matches query i with
             document i.
         relevance : array-like of shape (n_matches,), default=None
-            A grade for each match, where 0 is none. None grades all as 1.
+            A grade for each match. 0 marks a judged negative. None grades all as 1.
+        sample_weight : array-like of shape (n_matches,), default=None
+            A weight for each match or judged negative, such as its clicks. Only their ratios count,
+            and the weights of repeated lines add up.
 
         Returns
         -------
@@ -255,7 +259,11 @@ class Learner(MetricTransformer, ABC):
         """
         with self.working():
             queries, documents = (resident(X, self._torch_device()) for X in (queries, documents))
-            X, supervision = stack_search(queries, documents, matches, relevance)
+            # A map of the queries alone may lead from one encoder's width to another's.
+            any_widths = getattr(self, "side", "both") == "query"
+            X, supervision = stack_search(
+                queries, documents, matches, relevance, sample_weight, any_widths
+            )
             self.check_rows(X[:1])
             return self.fit_task(self.prepare(X, supervision))
 

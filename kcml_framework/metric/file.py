@@ -57,6 +57,8 @@ def write_fields(path: PathLike, fields: dict[str, Any]) -> None:
     cosine = fields["normalize"] and fields["normalizes_pairs"]
     if arrays.keys() & {"negative", "outside"} or cosine or fields["side"] != "both":
         version = 2
+    if fields["side"] != "both" and len(set(arrays["components"].shape)) > 1:
+        version = 3
     if fields["vote"] is not None:
         version, settings["vote"] = 3, fields["vote"]
     if version > 1:
@@ -157,8 +159,8 @@ def _checked(fields: dict[str, Any]) -> dict[str, Any]:
             raise ValueError(f"{name} has the wrong type")
     if not np.all((fields["outside"] >= 0) & (fields["outside"] < np.inf)):
         raise ValueError("outside is negative or not finite")
-    if fields["side"] != "both" and (fields["side"], n_components) != ("query", n_features):
-        raise ValueError("the side is unknown, or its map leaves the documents' space")
+    if fields["side"] not in ("both", "query"):
+        raise ValueError("the side is unknown")
     if fields["feature_names"] is not None:
         names = fields["feature_names"] = tuple(fields["feature_names"])
         if len(names) != n_features or not all(isinstance(name, str) for name in names):

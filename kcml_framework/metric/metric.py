@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from kcml_framework.compute.device_rows import mapped_on_device
 from kcml_framework.metric.decision import Decision, DecisionRule, pair_statistics
-from kcml_framework.metric.export import dense_module, write_dense, write_onnx
+from kcml_framework.metric.export import dense_module, write_folder, write_onnx
 from kcml_framework.metric.file import read_fields, write_fields
 from kcml_framework.model.space import dense
 from kcml_framework.support.arrays import (
@@ -180,7 +180,7 @@ class Metric:
             The rows to index.
         """
         if self.side == "query":
-            return self._placed(lambda X: self._table(X, "documents"), documents)
+            return self._placed(lambda X: self._table(X, "documents", self.n_outputs), documents)
         return self._placed(lambda X: self._in_blocks(X, "documents", self.normalize), documents)
 
     def to_affine(self) -> tuple[Matrix, Vector]:
@@ -206,19 +206,25 @@ class Metric:
         path : str or path
             The file to write. It needs the ``onnx`` extra.
         """
-        write_onnx(path, self.linear_map(), self.centre if self.normalize else None)
+        write_onnx(path, self.linear_map(), self.centre if self.normalize else None, self.side)
 
-    def to_dense(self) -> Any:
+    def to_dense(self, encoder: Any = None) -> Any:
         """Return :meth:`to_affine` as a ``Dense`` module of sentence-transformers.
 
         If the metric normalises, follow it with that library's ``Normalize``.
 
+        Parameters
+        ----------
+        encoder : SentenceTransformer, default=None
+            The encoder that it is to follow, whose type of float and ``truncate_dim`` it takes on.
+            With None it takes them on when it is first called.
+
         Returns
         -------
         Dense
-            The module, in float32 and with no activation.
+            The module, with no activation.
         """
-        return dense_module(*self.to_affine())
+        return dense_module(*self.to_affine(), encoder)
 
     def export(self, path: PathLike) -> None:
         """Write the map in a form that another program runs, as ``kcml export`` does.
@@ -227,14 +233,15 @@ class Metric:
         ----------
         path : str or path
             A file that ends in ``.onnx``, for :meth:`to_onnx`; or a new folder with no suffix, for
-            :meth:`to_dense`.
+            :meth:`to_dense`. For an adapter that was learned from texts, the folder holds the whole
+            encoder, which ``SentenceTransformer(path)`` loads.
         """
         if (suffix := Path(path).suffix.lower()) == ".onnx":
             self.to_onnx(path)
         elif suffix:
             raise ValueError(f"Cannot write {path}: end its name with .onnx, or name a new folder.")
         else:
-            write_dense(Path(path), *self.to_affine())
+            write_folder(Path(path), *self.to_affine(), self.side, self.provenance.get("encoders"))
 
     def pair_distance(self, pairs: ArrayLike) -> Vector:
         """Return the distance between the points of each pair, as :meth:`transform` maps them.
@@ -326,8 +333,13 @@ class Metric:
         points = check_tuples(pairs, 2, self.n_features)
         differences = points[:, 0] - points[:, 1]
         if self.normalize and self.normalizes_pairs:
-            second = (self._unit_map if self.side == "both" else unit_rows)(points[:, 1])
-            mapped: Matrix = self._unit_map(points[:, 0]) - second
+            first, second = self._unit_map(points[:, 0]), points[:, 1]
+            if self.side == "both":
+                mapped: Matrix = first - self._unit_map(second)
+            else:
+                mapped = np.pad(first, ((0, 0), (0, 1))) - on_sphere(
+                    self.transform_documents(second)
+                )
         else:
             mapped = self._map(differences)
 
@@ -490,11 +502,11 @@ class Metric:
             mapped[block] = by_blocks(self._unit_map if normalize else self._map, part)
         return mapped
 
-    def _table(self, X: ArrayLike, name: str) -> Matrix:
+    def _table(self, X: ArrayLike, name: str, width: int | None = None) -> Matrix:
         rows: Matrix = embedding_table(X, name)
-        if rows.shape[1] != self.n_features:
+        if rows.shape[1] != (width := width or self.n_features):
             raise ValueError(
-                f"X has {rows.shape[1]} features, but the metric was learned on {self.n_features}."
+                f"X has {rows.shape[1]} features, but the metric was learned on {width}."
             )
         return rows
 
@@ -534,3 +546,12 @@ def ordered(factor: Matrix) -> tuple[Matrix, Matrix]:
     # Rotating the rows leaves the small columns of a badly scaled factor as accurate as they were.
     rotation, _, directions = svd(factor)
     return rotation.T @ factor, directions
+
+
+def on_sphere(documents: Matrix) -> Matrix:
+    """Scale documents to unit length, with one more column, which is 1 for a row of zeros.
+
+    Such a row is then at a right angle to every query, as its cosine of 0 says.
+    """
+    units = unit_rows(documents)
+    return np.column_stack([units, ~units.any(axis=1)])

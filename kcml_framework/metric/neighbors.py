@@ -97,7 +97,7 @@ def find_neighbors(
     asked, searched = (tables := ModelTables(model, options, label)).read_both(data, reference)
     if asked is searched and tables.metric.side != "both":
         raise value_error("The model maps queries to search documents. Give {reference}.")
-    queries, rows = tables.metric.transform(asked.X), tables.documents(searched.X)
+    queries, rows = tables.queries(asked.X), tables.documents(searched.X)
     own = np.arange(len(rows)) if asked is searched else None
     most = k or (USUAL_K if within is None else None)
     first, rank, second, distances = list_nearest(queries, rows, most, within, own)

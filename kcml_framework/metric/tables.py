@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from kcml_framework.metric.metric import Metric
+from kcml_framework.metric.metric import Metric, on_sphere
 from kcml_framework.supervision.measurements import TAKEN_AS_TARGET, MeasurementsError
 from kcml_framework.supervision.reading import supervision_of
-from kcml_framework.support.arrays import LARGE_BLOCK, blocks, unit_rows
+from kcml_framework.support.arrays import LARGE_BLOCK, blocks
 from kcml_framework.support.messages import Note, announce, counted, value_error
 from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.tables.cells import is_number, to_number
@@ -86,11 +86,27 @@ class ModelTables:
 
     def documents(self, X: Matrix) -> Matrix:
         """Map the rows that are searched."""
-        return self.metric.transform(X) if self.metric.side == "both" else unit_rows(X)
+        if self.metric.side == "both":
+            return self.metric.transform(X)
+        rows = on_sphere(self.metric.transform_documents(X))
+        self._note(note_of_zeros(int(rows[:, -1].sum())))
+        return rows
+
+    def queries(self, X: Matrix) -> Matrix:
+        """Map the rows that search."""
+        rows = self.metric.transform(X)
+        return rows if self.metric.side == "both" else np.pad(rows, ((0, 0), (0, 1)))
 
     def _read(self, data: TableLike, documents: bool = False, labelled: bool = False) -> Dataset:
         own = self.metric.provenance.get("documents_encoding") if documents else None
         encoding = Encoding.from_dict(own) if own else self.encoding
+        if (
+            documents
+            and not own
+            and self.metric.side == "query"
+            and self.metric.n_outputs != self.metric.n_features
+        ):
+            encoding = Encoding.numeric(self.metric.n_outputs)
         try:
             dataset = read_for_model(data, encoding, self._options, self._label, self.numeric)
         except NoSuchColumnError:
@@ -104,6 +120,12 @@ class ModelTables:
     def _note(self, notes: list[str]) -> None:
         self.notes += notes
         announce(*notes)
+
+
+def note_of_zeros(count: int) -> list[str]:
+    """Return a note on so many documents of zeros, if there are any."""
+    note = f"Found {counted(count, 'document')} of zeros, whose cosine with every query is 0."
+    return [f"{note} Embed them again."] if count else []
 
 
 def no_labels(data: TableLike, purpose: str) -> ValueError:

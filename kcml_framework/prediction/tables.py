@@ -102,7 +102,7 @@ class _CountedVote(TableVote):
 
     def _predicted(self, rows: Indices | slice, X: Matrix) -> Outcome:
         own, names = None if self._own is None else self._own[rows], self.voters.names
-        arguments = self.tables.metric.transform(X), self._rows, self._k, own, self._copies
+        arguments = self.tables.queries(X), self._rows, self._k, own, self._copies
         if names is None:
             return Outcome(self.voters.predict(*arguments), None)
         size = 8 * len(X) * (2 * len(names) + _LISTS_HELD * self._k)

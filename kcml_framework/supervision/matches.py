@@ -1,21 +1,23 @@
 """Queries, and the documents that match them."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from kcml_framework.model.backends import Backend, backend_for
-from kcml_framework.model.constraint_checks import check_amounts, check_row_numbers
 from kcml_framework.model.constraints import Constraints, Doublets
 from kcml_framework.supervision.base import Rating, shuffled
 from kcml_framework.supervision.folds import Fold, make_folds
 from kcml_framework.supervision.given import Given
+from kcml_framework.supervision.judgements import ITSELF, Judgements
 from kcml_framework.support.arrays import first_copies
 from kcml_framework.support.types import Indices, Matrix, Vector
+
+Widths: TypeAlias = tuple[int | None, int | None]
 
 #: The scorings look at this many documents for each query.
 DEPTH = 10
@@ -37,14 +39,25 @@ class Matches(Given):
     # A search starts from the plain cosine, and its learners bring their own scaling.
     scalable = tries_cosine = False
 
-    def __init__(self, pairs: Indices, relevance: Vector, n_queries: int, n_documents: int) -> None:
-        order = np.lexsort(pairs.T[::-1])
-        self.matches, self.relevance = pairs[order], relevance[order]
+    def __init__(
+        self,
+        pairs: Indices,
+        relevance: Vector,
+        n_queries: int,
+        n_documents: int,
+        weights: Vector | None = None,
+        widths: Widths = (None, None),
+    ) -> None:
+        #: Every pair that is judged, and those of them that match.
+        self.judged = Judgements.of(pairs, relevance, weights)
+        self.relevant = self.judged[self.judged.grades > 0]
+        self.matches, self.relevance = self.relevant.pairs, self.relevant.grades
         self.n_queries, self.n_documents = n_queries, n_documents
+        #: Where two encoders differ in width, each one's own. Zeros fill up the narrower rows.
+        self.widths = widths
         #: The queries that have a match.
-        self.asked = np.unique(pairs[:, 0])
-        self._keys = self.matches @ [n_documents, 1]
-        linked = Doublets(self.matches + np.array([0, n_queries]), np.ones(len(pairs), bool))
+        self.asked = np.unique(self.matches[:, 0])
+        linked = Doublets(self.matches + np.array([0, n_queries]), np.ones(len(self.matches), bool))
         super().__init__(linked, n_queries + n_documents)
 
     @classmethod
@@ -56,48 +69,26 @@ class Matches(Given):
         n_documents: int,
     ) -> "Matches":
         """Check a user's matches. Without any, each query matches the document of its number."""
-        if matches is None and n_queries != n_documents:
-            raise ValueError(
-                f"There are {n_queries:,} queries and {n_documents:,} documents, so row i cannot "
-                "match row i. Give matches: rows of a query's number and a document's."
-            )
-        if sparse.issparse(matches):
-            raise ValueError("matches is a sparse matrix. Give its row and col as two columns.")
-        given = np.tile(np.arange(n_queries), (2, 1)).T if matches is None else matches
-        pairs = check_row_numbers(given, 2)
-        for column, name, count in ((0, "query", n_queries), (1, "document", n_documents)):
-            if (beyond := pairs[:, column] >= count).any():
-                raise ValueError(
-                    f"Match {beyond.argmax()} names {name} {pairs[beyond.argmax(), column]}, which "
-                    f"is out of range: there are {count:,}, numbered from 0."
-                )
-        grades: Vector = np.ones(len(pairs))
-        if relevance is not None:
-            grades = check_amounts("relevance values", relevance, len(pairs))
-        _, first, places = np.unique(pairs @ [n_documents, 1], True, True)
-        if (differs := grades != grades[first][places]).any():
-            query, document = pairs[differs.argmax()]
-            raise ValueError(
-                f"Query {query} and document {document} are matched twice, with different "
-                "relevance. Keep one."
-            )
-        kept = first[grades[first] > 0]
-        if not len(kept):
-            raise ValueError("No match has a relevance above zero. Give at least one.")
-        return cls(pairs[kept], grades[kept], n_queries, n_documents)
+        judged = Judgements.checked(matches, relevance, None, (n_queries, n_documents))
+        return cls.judged_by(judged, n_queries, n_documents)
+
+    @classmethod
+    def judged_by(
+        cls, judged: Judgements, n_queries: int, n_documents: int, widths: Widths = (None, None)
+    ) -> "Matches":
+        """Return the matches of these judgements."""
+        return cls(judged.pairs, judged.grades, n_queries, n_documents, judged.weights, widths)
 
     def merged(self, X: Matrix) -> tuple[Indices, "Matches"]:
-        """Merge equal queries, and equal documents. A merged match keeps its highest relevance.
+        """Merge equal queries, and equal documents. Return the documents left, and the matches.
 
-        Return the documents that are left, and their matches. A query keeps its place, since the
-        user's folds may name it, but its matches go to the first that equals it.
+        A query keeps its place, since the user's folds may name it, but its matches go to the first
+        that equals it.
         """
         queries, documents = map(first_copies, self.parted(X))
         kept, numbers = np.unique(documents, return_inverse=True)
-        order = np.argsort(-self.relevance, kind="stable")
-        pairs = np.column_stack([queries[self.matches[order, 0]], numbers[self.matches[order, 1]]])
-        best = np.unique(pairs @ [len(kept), 1], return_index=True)[1]
-        return kept, Matches(pairs[best], self.relevance[order[best]], self.n_queries, len(kept))
+        judged = self.judged.renumbered(queries, numbers)
+        return kept, self.judged_by(judged, self.n_queries, len(kept), self.widths)
 
     @property
     def kind(self) -> str:
@@ -109,22 +100,14 @@ class Matches(Given):
 
     def grades(self, queries: Indices, documents: Indices) -> Matrix:
         """Return the relevance to each query of each document in its row."""
-        keys = queries[:, None] * self.n_documents + documents
-        places = np.minimum(np.searchsorted(self._keys, keys), len(self._keys) - 1)
-        return np.where(self._keys[places] == keys, self.relevance[places], 0.0)
+        return self.relevant.looked_up(self.relevance, queries, documents, 0.0)
 
     def best(self, count: int, lots: Vector | None = None) -> tuple[Indices, Matrix]:
         """Return each asked query's ``count`` most relevant documents or -1, and their grades.
 
         ``lots``, a random number for each match, break ties.
         """
-        owners = np.searchsorted(self.asked, self.matches[:, 0])
-        order = np.lexsort([*([] if lots is None else [lots]), -self.relevance, owners])
-        ranks = np.arange(len(order)) - np.searchsorted(owners, owners)
-        documents, grades = np.full((self.size, count), -1), np.zeros((self.size, count))
-        places, chosen = (owners[ranks < count], ranks[ranks < count]), order[ranks < count]
-        documents[places], grades[places] = self.matches[chosen, 1], self.relevance[chosen]
-        return documents, grades
+        return self.relevant.best(self.asked, count, lots)
 
     def merits(
         self,
@@ -135,13 +118,22 @@ class Matches(Given):
         backend: Backend | None = None,
     ) -> dict[str, Vector]:
         """Search by cosine, and return each scoring at depth k for each of these queries."""
-        gains = self.grades(
-            asked, backend_for(backend).nearest_by_cosine(queries[asked], documents, k)
-        )
-        places, ranks = np.searchsorted(self.asked, asked), np.arange(1, gains.shape[1] + 1)
+        selves = self.judged[self.judged.grades == ITSELF].most
+        found = backend_for(backend).nearest_by_cosine(queries[asked], documents, k + selves)
+        own = self.judged.looked_up(self.judged.grades, asked, found, 0.0) == ITSELF
+        found = np.take_along_axis(found, np.argsort(own, axis=1, kind="stable")[:, :k], axis=1)
+        # A weight multiplies the gain, so that a stray click counts for little here too.
+        weighted = replace(self.relevant, grades=self.relevance * self.relevant.weights)
+        gains = weighted.looked_up(weighted.grades, asked, found, 0.0)
+        ranks = np.arange(1, gains.shape[1] + 1)
         discounts, hits = 1 / np.log2(ranks + 1), gains > 0
         return {
-            "ndcg": gains @ discounts / (self.best(len(ranks))[1][places] @ discounts),
+            "ndcg": gains
+            @ discounts
+            / (
+                weighted.best(self.asked, len(ranks))[1][np.searchsorted(self.asked, asked)]
+                @ discounts
+            ),
             "mrr": (hits / ranks).max(axis=1),
             "recall": hits.sum(axis=1) / np.bincount(self.matches[:, 0])[asked],
         }
@@ -165,8 +157,15 @@ class Matches(Given):
         """Return the queries, and the documents."""
         return X[: self.n_queries], X[self.n_queries :]
 
-    def mapped(self, metric: Any, X: Matrix) -> Matrix:
+    def embeddings(self, X: Matrix) -> tuple[Matrix, Matrix]:
+        """Return the queries and the documents, each at its own width."""
         queries, documents = self.parted(X)
+        if self.widths[0] is None:
+            return queries, documents
+        return queries[:, : self.widths[0]], documents[:, : self.widths[1]]
+
+    def mapped(self, metric: Any, X: Matrix) -> Matrix:
+        queries, documents = self.embeddings(X)
         return np.vstack([metric.transform_queries(queries), metric.transform_documents(documents)])
 
     def folds(
@@ -203,10 +202,12 @@ class Matches(Given):
     def among(self, rows: Indices) -> "Matches":
         numbers, n_queries = np.full(self.n_rows, -1), int(np.sum(rows < self.n_queries))
         numbers[np.sort(rows)] = np.arange(len(rows))
-        pairs = numbers[self.constraints.indices]
-        inside = (pairs >= 0).all(axis=1)
-        pairs = pairs[inside] - [0, n_queries]
-        return Matches(pairs, self.relevance[inside], n_queries, len(rows) - n_queries)
+        documents = np.maximum(numbers[self.n_queries :] - n_queries, -1)
+        judged = self.judged.renumbered(numbers, documents)
+        return self.judged_by(judged, n_queries, len(rows) - n_queries, self.widths)
+
+    def n_tested(self, fold: Fold) -> float:
+        return int(np.isin(self.asked, fold.test).sum())
 
     def tested(self, fold: Fold) -> Constraints:
         return self._headed_in(fold)
@@ -225,7 +226,9 @@ class Matches(Given):
         return X, self
 
     def fit(self, learner: Any, X: Matrix) -> Any:
-        return learner.fit_search(*self.parted(X), self.matches, self.relevance)
+        plain = self.judged.grades.min() > 0 and not np.ptp(self.judged.weights)
+        given = (self.matches, self.relevance) if plain else (self.judged,)
+        return learner.fit_search(*self.embeddings(X), *given)
 
     def prepare(self, learner: Any, X: Matrix) -> Any:
         return learner.prepare(X, self)

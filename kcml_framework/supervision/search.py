@@ -5,36 +5,58 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kcml_framework.supervision.judgements import Judgements
 from kcml_framework.supervision.matches import Matches
 from kcml_framework.support.arrays import LARGE_BLOCK, blocks, empty_beside
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.messages import value_error
 from kcml_framework.support.types import Matrix
 from kcml_framework.support.validation import embedding_table, finite_blocks
 
 
 def check_search(
-    queries: ArrayLike, documents: ArrayLike, matches: ArrayLike | None, relevance: ArrayLike | None
+    queries: ArrayLike,
+    documents: ArrayLike,
+    matches: ArrayLike | Judgements | None,
+    relevance: ArrayLike | None,
+    weights: ArrayLike | None = None,
+    any_widths: bool = False,
 ) -> tuple[Any, Any, Matches]:
     """Check the shapes of queries and documents, and their matches."""
     queries = embedding_table(queries, "queries")
     documents = embedding_table(documents, "documents")
-    if queries.shape[1] != documents.shape[1]:
-        raise ValueError(
-            f"The queries have {queries.shape[1]} columns and the documents {documents.shape[1]}. "
-            "Embed both with the same model."
+    sizes, widths = zip(queries.shape, documents.shape, strict=True)
+    if (unequal := widths[0] != widths[1]) and not any_widths:
+        raise value_error(
+            "The queries have {} columns and the documents {}. Embed both with the same model, or "
+            'map the queries to the documents by an adapter with {side:"query"}.',
+            *widths,
         )
-    return queries, documents, Matches.checked(matches, relevance, len(queries), len(documents))
+    if not isinstance(matches, Judgements):
+        matches = Judgements.checked(matches, relevance, weights, sizes)
+    return (
+        queries,
+        documents,
+        Matches.judged_by(matches, *sizes, widths if unequal else (None, None)),
+    )
 
 
 def stack_search(
-    queries: ArrayLike, documents: ArrayLike, matches: ArrayLike | None, relevance: ArrayLike | None
+    queries: ArrayLike,
+    documents: ArrayLike,
+    matches: ArrayLike | Judgements | None,
+    relevance: ArrayLike | None,
+    weights: ArrayLike | None = None,
+    any_widths: bool = False,
 ) -> tuple[Matrix, Matches]:
     """Return the queries above the documents as one float32 array, and their matches.
 
     Equal rows become one, so that a copy of a match is no negative and no copy is held out.
     """
-    queries, documents, judged = check_search(queries, documents, matches, relevance)
-    shape = (judged.n_rows, queries.shape[1])
+    queries, documents, judged = check_search(
+        queries, documents, matches, relevance, weights, any_widths
+    )
+    shape = (judged.n_rows, max(queries.shape[1], documents.shape[1]))
     require_memory(
         4 * shape[0] * shape[1],
         f"Holding {shape[0]:,} queries and documents of {shape[1]:,} columns",
@@ -45,7 +67,8 @@ def stack_search(
         ("queries", "documents"), (queries, documents), judged.parted(X), strict=True
     ):
         for block, rows in finite_blocks(given, name, np.float32):
-            part[block] = rows
+            lacking = shape[1] - rows.shape[1]
+            part[block] = np.pad(rows, ((0, 0), (0, lacking))) if lacking else rows
     kept, judged = judged.merged(X)
     if len(kept) < 2:
         raise ValueError("There is only one document, so nothing can be ranked. Give more.")

@@ -1,5 +1,6 @@
 """Reading queries or documents: an embedding in each row, and perhaps an ID."""
 
+import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -7,23 +8,32 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcml_framework.support.messages import counted
-from kcml_framework.support.types import Matrix, PathLike
+from kcml_framework.support.messages import Note, counted
+from kcml_framework.support.types import PathLike
+from kcml_framework.support.validation import embedding_table
 from kcml_framework.tables import kinds
-from kcml_framework.tables.cells import name_key, tidy
+from kcml_framework.tables.cells import Text, name_key, tidy
 from kcml_framework.tables.encoding import Column, Encoding
 from kcml_framework.tables.errors import TableError, listed, quoted
-from kcml_framework.tables.formats import Source
+from kcml_framework.tables.formats import TableLike, open_table, table_name
 from kcml_framework.tables.numeric import read_numbers
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
+
+NEEDS_ENCODER = (
+    "{} holds texts, and not embeddings. Name the model that is to embed them with {encoder}, such "
+    "as sentence-transformers/all-MiniLM-L6-v2."
+)
+# A table of no more columns than this, with text in one, is no embedding with a remark.
+_FEW_COLUMNS = 8
 
 
 class Embeddings(NamedTuple):
     """The rows of one file."""
 
-    source: Path
-    X: Matrix
+    source: Path | str
+    #: Their embeddings, or their texts.
+    X: Any
     #: Their IDs; without any, they go by their numbers.
     ids: list[str] | None
     notes: list[str]
@@ -42,28 +52,39 @@ class Embeddings(NamedTuple):
 
 
 def read_embeddings(
-    path: PathLike,
+    path: TableLike,
     ids: PathLike | None = None,
     column: str | None = None,
     id_column: str | None = None,
 ) -> Embeddings:
-    """Map an .npy file into memory, or read any other table.
+    """Map an .npy file into memory, read any other table, or take an array as it is.
 
     ``ids`` is a file with a line for each row. ``column`` and ``id_column`` name a table's vectors
     and IDs, where it has several columns that could be those.
     """
-    if (path := Path(path)).suffix.lower() == ".npy":
+    if _is_array(path):
         if column or id_column:
-            raise TableError(f"{path} is one array, so no column of it can be named.")
-        found = Embeddings(path, _mapped_array(path), None, [], None)
-    else:
-        found = _table_embeddings(path, column, id_column)
+            raise TableError(f"{table_name(path)} is one array, so no column of it can be named.")
+        is_file = isinstance(path, str | os.PathLike)
+        X = _mapped_array(Path(path)) if is_file else embedding_table(path, "embeddings")
+        return with_ids(Embeddings(Path(path) if is_file else "The array", X, None, [], None), ids)
+    return with_ids(_table_embeddings(path, column, id_column), ids)
+
+
+def _is_array(data: TableLike) -> bool:
+    if isinstance(data, str | os.PathLike):
+        return Path(data).suffix.lower() == ".npy"
+    return not hasattr(data, "columns")
+
+
+def with_ids(found: Embeddings, ids: PathLike | None) -> Embeddings:
+    """Name the rows by the lines of this file, if there is one."""
     if ids is None:
         return found
     names = [tidy(line) for line in Path(ids).read_text("utf-8-sig").rstrip().splitlines()]
     if len(names) != len(found.X):
         raise TableError(
-            f"{ids} has {counted(len(names), 'line')}, but {path} has "
+            f"{ids} has {counted(len(names), 'line')}, but {found.source} has "
             f"{counted(len(found.X), 'row')}. Give one ID for each row, and no header."
         )
     return found._replace(ids=names)
@@ -102,9 +123,11 @@ def _mapped_array(path: Path) -> Any:
     return X
 
 
-def _table_embeddings(path: Path, column: str | None, id_column: str | None) -> Embeddings:
-    options = ReadOptions()
-    table = (source := Source(path)).table(options)
+def _table_embeddings(data: TableLike, column: str | None, id_column: str | None) -> Embeddings:
+    table, digest = open_table(data, options := ReadOptions())
+    path = table.source
+    if not table.vectors and len(table.names) <= _FEW_COLUMNS and text_columns(table):
+        raise TableError(Note(NEEDS_ENCODER, path))
     named = _id_column(table) if id_column is None else table.find(id_column, "the IDs")
     places = _dimensions(table, column, named)
     X = np.array([read_numbers(table, place, options) for place in places]).T
@@ -121,9 +144,21 @@ def _table_embeddings(path: Path, column: str | None, id_column: str | None) -> 
     )
     if others := dict.fromkeys(spare):
         notes.append(f"Left out what is no part of the embedding in {path}: {listed(others)}.")
-    encoding = Encoding(tuple(columns), table.has_header, digest=source.digest)
+    encoding = Encoding(tuple(columns), table.has_header, digest=digest)
     ids = None if named is None else table.text(named).cells()
     return Embeddings(path, X, ids, [*table.notes, *notes], encoding)
+
+
+def text_columns(table: Table) -> list[int]:
+    """Return the columns in which most of the different cells are several words."""
+    plain = (n for n, each in enumerate(table.columns) if not each.vector)
+    found = []
+    for column in plain:
+        with suppress(TableError):  # A column that cannot be read holds no text.
+            cells = table.cells(column)
+            if isinstance(cells, Text) and np.mean([" " in c.strip() for c in cells.values]) > 0.5:
+                found.append(column)
+    return found
 
 
 def _id_column(table: Table) -> int | None:

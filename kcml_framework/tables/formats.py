@@ -83,6 +83,12 @@ class Source:
         rows = [Row(line, list(cells)) for line, cells in enumerate(columns, 1)]
         return [Row(0, table.names), *rows] if table.has_header else rows
 
+    def words(self) -> list[Row]:
+        """Read a text file as lines of words. Any other file has none."""
+        kind, lines = self._kind(ReadOptions(), [])
+        numbered = lines.numbered() if lines and kind == "text" else ()
+        return [Row(number, words) for number, line in numbered if (words := line.split())]
+
     def _kind(self, options: ReadOptions, notes: list[str]) -> tuple[str, Lines | None]:
         known, lines, size = (_SIGNATURES | _FOREIGN).items(), None, self._size
         kind = next((kind for start, kind in known if self._start.startswith(start)), "text")

@@ -1,57 +1,107 @@
 """Reading the file that matches queries to documents."""
 
+from contextlib import suppress
+
 import numpy as np
 
-from kcml_framework.support.messages import counted
+from kcml_framework.support.messages import announce, counted
 from kcml_framework.support.types import Indices, PathLike, Vector
-from kcml_framework.tables.cells import Row, is_number, tidy
+from kcml_framework.tables.cells import Row, folded, is_number, tidy
 from kcml_framework.tables.embeddings import Embeddings
 from kcml_framework.tables.errors import TableError, quoted
 from kcml_framework.tables.formats import Source
 
 # For each number of cells in a line: where the query and the document are. A relevance is last.
 _LAYOUTS = {2: (0, 1), 3: (0, 1), 4: (0, 2)}
+#: The headings of a column of weights.
+WEIGHT_NAMES = ("weight", "clicks", "count")
 
 
 def read_matches(
-    path: PathLike, queries: Embeddings, documents: Embeddings
-) -> tuple[Indices, Vector]:
+    path: PathLike, queries: Embeddings, documents: Embeddings, counts: bool = False
+) -> tuple[Indices, Vector, Vector]:
     """Read lines of a query, a document and perhaps a relevance, as BEIR has them, or TREC qrels.
 
-    A relevance below zero, which TREC gives to spam, counts as none.
+    Return the pairs, their relevance and their weights. With ``counts`` the last cell is a weight.
+    A relevance below zero, which TREC gives to spam, counts as 0.
     """
-    if not (rows := Source(path).rows()):
-        raise TableError(f"{path} has no rows.")
     lookups = [each.numbers() for each in (queries, documents)]
+    rows = _rows(path, lookups)
+    heading = [folded(cell) for cell in rows[0].cells] if _is_header(rows[0], lookups) else []
+    if not (rows := rows[bool(heading) :]):
+        raise TableError(f"{path} has no rows.")
     width = len(rows[-1].cells)
-    if width not in _LAYOUTS:
+    weighing = next(
+        (n for n, name in enumerate(heading) if name in WEIGHT_NAMES), width - 1 if counts else None
+    )
+    others = [place for place in range(width) if place != weighing]
+    if counts and len(others) == 3 and width == 4:
+        others = [0, 2]  # TREC's second cell is no document.
+    if len(others) not in _LAYOUTS:
         raise TableError(
             f"{path}, line {rows[-1].line} has {counted(width, 'cell')}. Give a query, a document "
             "and perhaps a relevance; or TREC's query, iteration, document and relevance."
         )
-    places = _LAYOUTS[width]
-    rows = rows[_is_header(rows[0], lookups) :]
-    pairs, grades = np.empty((len(rows), 2), np.int64), np.ones(len(rows))
-    for number, row in enumerate(rows):
-        if len(row.cells) != width:
+    if odd := [row for row in rows if len(row.cells) != width]:
+        raise TableError(
+            f"{path}, line {odd[0].line} has {counted(len(odd[0].cells), 'cell')}, not {width}."
+        )
+    places = [others[place] for place in _LAYOUTS[len(others)]]
+    names = [[tidy(row.cells[place]) for row in rows] for place in places]
+    pairs = np.array(
+        [[known.get(name, -1) for name in own] for known, own in zip(lookups, names, strict=True)]
+    ).T
+    grades = np.maximum(_numbers(path, rows, others[-1] if others[2:] else None, "relevance"), 0.0)
+    for side, (kind, table) in enumerate((("query", queries), ("document", documents))):
+        if not (absent := pairs[:, side] < 0).any():
+            continue
+        if table.ids is None or 2 * np.sum(absent & (grades > 0)) > np.sum(grades > 0):
+            name = names[side][first := absent.argmax()]
+            named = "numbers, from 0 and not from 1" if table.ids is None else "IDs"
             raise TableError(
-                f"{path}, line {row.line} has {counted(len(row.cells), 'cell')}, not {width}."
+                f"{path}, line {rows[first].line}: {table.source} has no {kind} {quoted(name)}, "
+                f"and {absent.sum():,} lines in all are like it, so the matches look misaligned. "
+                f"Its rows go by their {named}; --{kind}-ids gives them other names."
             )
-        for side, (kind, table) in enumerate((("query", queries), ("document", documents))):
-            if (found := lookups[side].get(name := tidy(row.cells[places[side]]))) is None:
-                named = "numbers, from 0" if table.ids is None else "IDs"
-                raise TableError(
-                    f"{path}, line {row.line}: {table.source} has no {kind} {quoted(name)}. Its "
-                    f"rows go by their {named}; --{kind}-ids gives them other names."
-                )
-            pairs[number, side] = found
+        announce(
+            f"Skipped {counted(int(absent.sum()), 'line')} of {path} whose {kind} is not in "
+            f"{table.source}; {np.sum(absent & (grades > 0)):,} of them are matches."
+        )
+    kept = (pairs >= 0).all(axis=1)
+    return pairs[kept], grades[kept], _numbers(path, rows, weighing, "weight")[kept]
+
+
+def _rows(path: PathLike, lookups: list[dict[str, int]]) -> list[Row]:
+    """Split the lines as a table's, or at any spaces as trec_eval does: whichever names more."""
+    source, readings = Source(path), []
+    with suppress(TableError):
+        readings.append(source.rows())
+    if words := source.words():
+        readings.append(words)
+
+    def named(rows: list[Row]) -> int:
+        return sum(
+            tidy(row.cells[place]) in known
+            for row in rows
+            for place, known in zip(_LAYOUTS.get(len(row.cells), (0, -1)), lookups, strict=True)
+        )
+
+    rows = max(readings, key=named) if readings else source.rows()
+    if rows := [row for row in rows if not row.is_comment or tidy(row.cells[0]) in lookups[0]]:
+        return rows
+    raise TableError(f"{path} has no rows.")
+
+
+def _numbers(path: PathLike, rows: list[Row], place: int | None, name: str) -> Vector:
+    values = np.ones(len(rows))
+    for number, row in enumerate(rows if place is not None else ()):
         try:
-            grades[number] = 1.0 if width == 2 else max(float(row.cells[-1]), 0.0)
+            values[number] = float(cell := row.cells[place or 0])
         except ValueError:
             raise TableError(
-                f"{path}, line {row.line}: the relevance {quoted(row.cells[-1])} is not a number."
+                f"{path}, line {row.line}: the {name} {quoted(cell)} is not a number."
             ) from None
-    return pairs, grades
+    return values
 
 
 def _is_header(row: Row, lookups: list[dict[str, int]]) -> bool:

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from cases import search
-from kcml_framework import Metric, search_scores
+from kcml_framework import Metric, adapt_embeddings, search_scores
 from kcml_plugins.methods import SearchAdapter
 
 Q, D = search(60)
@@ -31,7 +31,7 @@ def test_it_prints_held_out_scores_and_saves_the_fit_on_all_queries(kcml):
     assert before == pytest.approx(100 * search_scores(Q, D).ndcg, abs=0.05)
     assert after > before + 20
     assert "60 held-out queries" in output
-    assert "nothing to gain" not in output
+    assert "changes no ranking" not in output
     assert "chance" not in output
     expected = SearchAdapter(6, C=1).fit(Q, D)
     assert_array_equal(Metric.load("model.npz").components, expected.components_)
@@ -113,3 +113,141 @@ def test_other_commands_point_the_way(kcml):
     assert "kcml adapt" in kcml(f"{line} --method search_adapter", 1).stderr
     kcml(line)
     assert ".onnx" in kcml("export model.npz -o model.pt", 1).stderr
+
+
+IDS = "--query-ids q.txt --document-ids d.txt"
+
+
+def printed(output, line="nDCG@10"):
+    return [float(each) for each in re.findall(r"([\d.]+)%", re.search(f"{line}.*", output)[0])]
+
+
+def fitted(kcml, qrels, options=""):
+    Path("qrels").write_text(qrels)
+    result = kcml(f"{ADAPT} --matches qrels --keep-fit {options}")
+    return Metric.load("model.npz").components, result.output
+
+
+def test_comments_and_mixed_spaces_are_read_as_trec_eval_does(kcml):
+    lines = [f"q,{n} 0\td,{n}  1" if n % 2 else f"  q,{n}\t0 d,{n}\t1" for n in range(60)]
+    found, _ = fitted(kcml, "\n".join(["# made by hand", *lines[:9], "#0 0 1 1", *lines[9:]]), IDS)
+    assert_array_equal(found, SearchAdapter().fit(Q, D).components_)
+
+
+def test_documents_that_the_corpus_lacks_are_skipped_unless_they_are_most(kcml):
+    good = "".join(f"q,{n} 0 d,{n} 1\n" for n in range(60))
+    found, output = fitted(
+        kcml, good + "q,0 0 gone 1\n" + "".join(f"q,1 0 x{n} 0\n" for n in range(99)), IDS
+    )
+    assert_array_equal(found, SearchAdapter().fit(Q, D).components_)
+    assert re.search("Skipped 100 lines .* 1 of them", output)
+    Path("qrels").write_text(good + "".join(f"q,1 0 x{n} 1\n" for n in range(61)))
+    assert "61 lines in all" in kcml(f"{ADAPT} --matches qrels {IDS}", 1).stderr
+
+
+@pytest.mark.parametrize("count", [50, 60])
+def test_matches_that_count_from_one_are_refused(kcml, count):
+    order = np.random.RandomState(0).permutation(count)
+    np.save("d.npy", np.vstack([Q[order], D[count:]]))
+    np.savetxt("qrels", np.c_[order, :count] + 1, "%d")
+    assert "misaligned" in kcml(f"{ADAPT} --matches qrels", 1).stderr
+
+
+@pytest.mark.parametrize(("header", "option"), [("query,document,clicks\n", ""), ("", "--counts")])
+def test_clicks_are_weights(kcml, header, option):
+    clicks = 1 + np.arange(60) % 7
+    found, _ = fitted(kcml, header + "".join(f"{n},{n},{clicks[n]}\n" for n in range(60)), option)
+    assert_array_equal(found, SearchAdapter().fit(Q, D, sample_weight=clicks).components_)
+
+
+def test_a_query_does_not_find_itself(kcml):
+    np.save("d.npy", np.vstack([D, Q]))
+    Path("d.txt").write_text(Path("d.txt").read_text() + Path("q.txt").read_text())
+    _, output = fitted(kcml, "".join(f"q,{n} d,{n}\n" for n in range(60)), IDS)
+    cosines = Q @ (rows := np.vstack([D, Q])).T / np.linalg.norm(rows, axis=1)
+    ranks = (cosines > cosines.diagonal()[:, None]).sum(axis=1)  # Its own row is one of them.
+    assert printed(output, "MRR")[0] == pytest.approx(
+        100 * np.mean((ranks <= 10) / ranks), abs=0.05
+    )
+    assert printed(output, "MRR")[1] > 50
+    assert "60 queries have the ID of a document" in output
+
+
+def test_queries_count_towards_enough_and_not_matches(kcml):
+    queries, documents = search(150)
+    np.save("q.npy", queries)
+    np.save("d.npy", documents.repeat(10, axis=0) + 0.1 * np.random.RandomState(0).randn(1500, 12))
+    assert "On 150 held-out" in fitted(kcml, "".join(f"{n // 10} {n}\n" for n in range(1500)))[1]
+
+
+def test_too_few_to_tell_is_not_no_gain_and_the_fit_can_be_kept():
+    queries, documents = search(8, seed=3)
+    cautious, kept = (adapt_embeddings(queries, documents, keep_fit=each) for each in (False, True))
+    assert "8 queries are too few to tell" in cautious.summary[0]
+    assert_array_equal(cautious.metric.components, np.eye(12))
+    assert_array_equal(kept.metric.components, SearchAdapter().fit(queries, documents).components_)
+
+
+def test_a_document_of_zeros_ranks_as_its_cosine_of_zero(kcml):
+    np.save("d.npy", documents := D * (np.arange(60) != 7)[:, None])
+    assert "1 document of zeros" in kcml(f"{ADAPT} --side query --keep-fit").stderr
+    assert (
+        "of zeros" in kcml("neighbors model.npz q.npy --reference d.npy --k 60 -o out.csv").stderr
+    )
+    metric, found = Metric.load("model.npz"), pd.read_csv("out.csv")
+    lengths = np.maximum(np.linalg.norm(documents, axis=1), 1e-9)
+    expected = np.argsort(-metric.transform_queries(Q) @ documents.T / lengths, axis=1)
+    assert_array_equal(found["neighbor"].to_numpy().reshape(60, 60), expected)
+    assert metric.distance(Q[0], documents[7]) == pytest.approx(2**0.5)
+
+
+def test_enough_queries_choose_the_settings_and_test_queries_are_only_scored(kcml):
+    queries, documents = search(600)
+    np.save("q.npy", queries)
+    np.save("d.npy", documents)
+    for name, rows in (("train", np.c_[:400, :400]), ("test", np.c_[400:600, 400:600])):
+        np.savetxt(name, rows, "%d")
+    output = kcml(f"{ADAPT} --matches train --test-matches test -C 1e-4").stdout
+    metric = Metric.load("model.npz")
+    parameters = metric.provenance["parameters"]
+    assert (parameters["C"], parameters["temperature"]) == (1e-4, 0.035)
+    for line, width in (("nDCG@10 ", 12), ("first columns", 6)):
+        mapped = (metric.transform(each)[:, :width] for each in (queries, documents))
+        expected = 100 * search_scores(*mapped, np.c_[400:600, 400:600]).ndcg
+        assert printed(output, line)[-1] == pytest.approx(expected, abs=0.05)
+    assert "On 200 test queries" in output
+    assert (
+        "also training queries"
+        in kcml(f"{ADAPT} --matches train --test-matches train -C 1 --temperature 1").stdout
+    )
+
+
+def test_it_says_what_a_general_search_loses(kcml):
+    # In the other search, the columns that are noise here hold the meaning.
+    others = [each[:, ::-1] * np.repeat([0.3, 1], 6) for each in search(200, seed=1)]
+    for name, rows in zip(("gq", "gd"), others, strict=True):
+        np.save(name, rows)
+    output = kcml(f"{ADAPT} --general gq.npy --general-documents gd.npy").stdout
+    mapped = map(Metric.load("model.npz").transform, others)
+    expected = [100 * search_scores(*each).ndcg for each in (others, mapped)]
+    assert printed(output, "200 general") == pytest.approx(expected, abs=0.05)
+    assert "forgets" in output
+
+
+def test_wider_queries_are_mapped_to_the_documents(kcml):
+    np.save("q.npy", np.hstack([Q, Q[:, :3]])[:, ::-1])
+    kcml(ADAPT)
+    assert Metric.load("model.npz").components.shape == (12, 15)
+    kcml("neighbors model.npz q.npy --reference d.npy --k 1 -o out.csv")
+    assert pd.read_csv("out.csv").eval("row == neighbor").mean() > 0.3
+
+
+@pytest.mark.parametrize("inputs", ["beir", "pairs.csv", "beir/queries.jsonl beir/queries.jsonl"])
+def test_texts_are_told_to_name_an_encoder(kcml, inputs):
+    table = pd.DataFrame(
+        {"_id": range(3), "text": ["how to a", "how to b", "how to c"], "n": [3, 9, 4]}
+    )
+    Path("beir").mkdir()
+    table.to_json("beir/queries.jsonl", orient="records", lines=True)
+    table.to_csv("pairs.csv", index=False)
+    assert "--encoder" in kcml(f"adapt {inputs} -o model.npz", 1).stderr

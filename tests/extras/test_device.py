@@ -125,6 +125,8 @@ def fits(size=6):
         "diagonal": (DoubletSVM(structure="diagonal"), X, y),
         "low rank": (TripletSVM(structure="low_rank", n_components=3), X, y),
         "adapter": (SearchAdapter(4), Q, D),
+        "wider queries": (SearchAdapter(side="query"), np.hstack([Q, Q]), D),
+        "wider documents": (SearchAdapter(side="query"), Q[:, :4], D),
         "query side": (SearchAdapter(side="query"), Q, D),
     }
 

@@ -15,6 +15,7 @@ import numpy as np
 from sklearn.base import clone
 
 from kcml_framework.evaluation.predictors.held_out import HeldOutRows
+from kcml_framework.evaluation.selection import best_of, fairly_chosen
 from kcml_framework.learning.scaling import feature_scaling
 from kcml_framework.metric.metric import Metric
 from kcml_framework.prediction.calibration import Calibration
@@ -22,14 +23,14 @@ from kcml_framework.prediction.known import KnownRows
 from kcml_framework.prediction.predictor import ENOUGH_ROWS
 from kcml_framework.prediction.votes import VOTES
 from kcml_framework.registry import name_of, preset, resolve
-from kcml_framework.supervision.base import Rating, rated_rows
+from kcml_framework.supervision.base import rated_rows
 from kcml_framework.supervision.folds import Fold, make_folds
 from kcml_framework.support.arrays import first_copies, psd_factor
 from kcml_framework.support.laplace import typical_distance
 from kcml_framework.support.messages import collected_warnings
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.threads import parallel_map
-from kcml_framework.support.types import Indices, Mask, Matrix, Seed
+from kcml_framework.support.types import Indices, Matrix, Seed, Vector
 from kcml_framework.tables.derived import MOST_BENT
 from kcml_framework.tables.encoding import Encoding
 
@@ -37,8 +38,6 @@ START, WEIGHTS, DIRECTIONS = "starting distance", "predictor_weights", "predicto
 _FOLDS = 3
 # With more features, a full M is too large to sum, and only the weights are learned.
 _MOST_FEATURES = 2000
-# Each of this many parts of the held-out rows is scored by the choice that the others make.
-_PARTS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +166,9 @@ def _folds(known: KnownRows, random: Seed) -> list[Fold]:
     return folds[:1] if 2 * n_distinct >= _FOLDS * ENOUGH_ROWS else folds
 
 
+#: The parts that a candidate sums; and those with a setting of the vote.
 Parts: TypeAlias = tuple[str, ...]
+TrialKey: TypeAlias = tuple[Parts, float]
 
 
 class _Trials:
@@ -183,7 +184,7 @@ class _Trials:
     ) -> None:
         self._features, self._folds, self._rows = features, folds, rows
         self._vote, self._metrics = VOTES[kind], metrics
-        self._scores: dict[tuple[Parts, float], Matrix] = {}
+        self._scores: dict[TrialKey, Matrix] = {}
 
     def run(self, candidates: Sequence[Parts], settings: Sequence[float]) -> None:
         """Score the candidates. A held-out row is predicted by all other rows, as a new one is."""
@@ -206,25 +207,20 @@ class _Trials:
             for setting, *parts in zip(settings, *(next(found) for _ in own), strict=True):
                 self._scores[each, setting] = np.vstack(parts)
 
-    def best(self, candidates: Sequence[Parts], among: Mask | None = None) -> tuple[Parts, float]:
-        """Return the candidate and the setting of least squared error on these held-out rows.
-
-        The first candidate is kept unless another gains more than a standard error.
-        """
-        known, rows = self._features.known, self._rows
-        weights = known.weights[rows] * (True if among is None or not among.any() else among)
-        ratings = {
-            key: Rating.of(-weights * known.errors(rows, scores))
-            for key, scores in self._scores.items()
-            if key[0] in candidates
-        }
-        ranked = sorted(ratings, key=lambda key: -ratings[key].value)
-        usual = next(key for key in ranked if key[0] == candidates[0])
-        gain, error = ratings[ranked[0]].over(ratings[usual])
-        return ranked[0] if gain > error else usual
+    def best(self, candidates: Sequence[Parts]) -> TrialKey:
+        """Return the candidate and setting of least squared error. The first is the usual one."""
+        return best_of(*self._merits(candidates))
 
     def fair_scores(self, candidates: Sequence[Parts]) -> Matrix:
         """Return scores that are not flattered by being the best of several."""
-        parts = self._features.known.copies[self._rows] % _PARTS
-        chosen = np.array([self._scores[self.best(candidates, parts != n)] for n in range(_PARTS)])
-        return np.asarray(chosen[parts, np.arange(len(parts))])
+        groups = self._features.known.copies[self._rows]
+        return fairly_chosen(*self._merits(candidates), groups, self._scores)
+
+    def _merits(self, candidates: Sequence[Parts]) -> tuple[dict[TrialKey, Vector], list[TrialKey]]:
+        known, rows = self._features.known, self._rows
+        merits: dict[TrialKey, Vector] = {
+            key: -known.weights[rows] * known.errors(rows, scores)
+            for key, scores in self._scores.items()
+            if key[0] in candidates
+        }
+        return merits, [key for key in merits if key[0] == candidates[0]]

@@ -139,8 +139,8 @@ def _read(data: StudyData, scoring: str) -> tuple[Any, Any, int, list[str]]:
             corpus = aligned(read_embeddings(source[1]), asked)
             listed = read_matches(source[2], asked, corpus) if len(source) > 2 else ()
             source = asked.X, corpus.X, *listed
-        queries, documents, matches, relevance, *_ = *source, None, None
-        return *stack_search(queries, documents, matches, relevance), 0, []
+        queries, documents, matches, relevance, weights, *_ = *source, None, None, None
+        return *stack_search(queries, documents, matches, relevance, weights), 0, []
     if isinstance(source, tuple):
         if len(source) != 2:
             raise ValueError(f"Give (X, y), and not {len(source)} arrays. StudyData takes groups.")

@@ -1,6 +1,6 @@
 """A linear adapter for frozen embeddings, learned from queries and their documents."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -14,25 +14,33 @@ from kcml_framework.extend import (
     Matches,
     Matrix,
     Method,
+    Metric,
+    Point,
     Recipe,
     Regularizer,
+    Solution,
     Space,
     Task,
     Vector,
     check_choice,
     check_number,
     parameters,
-    principal_directions,
     value_error,
 )
 from kcml_plugins.losses import Softmax
+from kcml_plugins.methods._alignment import (
+    are_unaligned,
+    matched_rows,
+    nested,
+    principal_map,
+    procrustes,
+    shrunk_mean,
+)
 from kcml_plugins.miners import MatchLists
 
-# The centre and the spread about it are found from about this many evenly spaced rows.
-_CENTRE_ROWS = 50_000
 # Documents that stay as they are cannot be spread apart, so their cosines need a finer unit.
 _USUAL_TEMPERATURES = {"both": 0.06, "query": 0.035}
-_TEMPERATURES = (0.035, 0.06, 0.1)
+_TEMPERATURES = {"both": (0.035, 0.06, 0.1), "query": (0.02, 0.035, 0.06)}
 
 
 @parameters
@@ -44,12 +52,16 @@ class SearchAdapter(Method):
     leading principal directions at a lower rank. The negatives are mined from the documents, again
     as L moves. The problem is not convex, so nothing is proven.
 
+    With ``side="both"`` the output is turned so that any leading columns of it, scaled to unit
+    length again, are a good smaller embedding.
+
     Parameters
     ----------
     n_components : int, optional
         Train a map to this many dimensions.
     side : {"both", "query"}
-        ``"query"`` scores by ``cos(L q, x)``, so that an index of the documents stays as it is.
+        ``"query"`` scores by ``cos(L q, x)``, so that an index of the documents stays as it is. The
+        queries may then come from another encoder, of any width.
     C : float
         The weight of the summed loss. Smaller stays nearer the given embedding.
     temperature : float, optional
@@ -61,6 +73,10 @@ class SearchAdapter(Method):
         Mine the rivals with Faiss. ``"auto"`` does so for a very large search, if it is installed.
     tol : float
         Stop when ten steps add less than this fraction to the gain so far, as a fresh list shows.
+    init : {"auto", "identity", "procrustes"}
+        L₀ on the query side. ``"procrustes"`` is for another encoder's queries: it centres them,
+        and turns them onto their matches. ``"auto"`` takes it if the widths differ, or if it more
+        than doubles the mean reciprocal rank of held-out matches.
 
     References
     ----------
@@ -83,6 +99,7 @@ class SearchAdapter(Method):
     n_candidates: int = 32
     approximate: bool | str = "auto"
     tol: float = 0.15
+    init: str = "auto"
 
     # A cosine has no unit, matches have no classes to vote on, and each fit starts from L₀.
     fixed_parameters: ClassVar[dict[str, Any]] = {
@@ -96,6 +113,7 @@ class SearchAdapter(Method):
         documents: ArrayLike,
         matches: ArrayLike | None = None,
         relevance: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
         """Learn from queries and the documents that match them.
 
@@ -111,32 +129,64 @@ class SearchAdapter(Method):
             Each row holds a query's number and a document's, from 0. None matches query i with
             document i.
         relevance : array-like of shape (n_matches,), default=None
-            A grade for each match, where 0 is none. None grades all as 1.
+            A grade for each match. 0 marks a judged negative. None grades all as 1.
+        sample_weight : array-like of shape (n_matches,), default=None
+            A weight for each match or judged negative, such as its clicks. Only their ratios count,
+            and the weights of repeated lines add up.
 
         Returns
         -------
         self
             The fitted estimator.
         """
-        return self.fit_search(queries, documents, matches, relevance)
+        return self.fit_search(queries, documents, matches, relevance, sample_weight)
 
     def recipe(self) -> Recipe:
         miner = MatchLists(self.n_candidates, self.approximate)
         return Recipe(NearStart(), Softmax(), miner, space=CosineSpace)
 
     def space_of(self, task: Task) -> Space:
-        X, matches, both = task.X, cast(Matches, task.supervision), self.side == "both"
-        rank, size = self.n_components or X.shape[1], X.shape[1]
-        if rank < size and not both:
+        X, matches = task.X, cast(Matches, task.supervision)
+        size, temperature = X.shape[1], self.temperature or _USUAL_TEMPERATURES[self.side]
+        if self.side == "both":
+            rank = self.n_components or size
+            first = principal_map(X, rank) if rank < size else None
+            return CosineSpace(size, rank, shrunk_mean(X), temperature, len(X), first=first)
+        centre: Vector
+        rank, centre, first = matches.widths[1] or size, np.zeros(size), None
+        if self.n_components not in (None, rank):
             raise value_error(
                 '{side:"query"} leaves the documents in {} dimensions, so the queries must '
                 'stay there too. Leave {n_components} out, or use {side:"both"}.',
-                size,
+                rank,
             )
-        centre, n_mapped = (_centre(X), len(X)) if both else (np.zeros(size), matches.n_queries)
-        temperature = self.temperature or _USUAL_TEMPERATURES[self.side]
-        first = _principal_map(X, rank) if rank < size else None
-        return CosineSpace(size, rank, centre, temperature, n_mapped, first=first, side=self.side)
+        if self.init == "identity" and matches.widths[0]:
+            raise value_error('{init:"identity"} needs queries as wide as the documents.')
+        if self.init != "identity":
+            queries, documents = matched_rows(X, matches)
+            if self.init == "procrustes" or matches.widths[0] or are_unaligned(queries, documents):
+                first, centre = procrustes(queries, documents[:, :rank])
+        return CosineSpace(
+            size, rank, centre, temperature, matches.n_queries, first=first, side="query"
+        )
+
+    def make_metric(self, task: Task, point: Point, solution: Solution) -> Metric:
+        metric, matches = (
+            super().make_metric(task, point, solution),
+            cast(Matches, task.supervision),
+        )
+        if self.side == "both":
+            L = nested(
+                metric, *matched_rows(task.X, matches), cast(CosineSpace, point.space).temperature
+            )
+            return replace(metric, components=L)
+        own = slice(matches.widths[0])
+        return replace(
+            metric,
+            components=metric.components[:, own],
+            scaling=metric.scaling[own],
+            centre=metric.centre[own],
+        )
 
     def takes(self) -> tuple[str, ...]:
         return ("matches",)
@@ -148,6 +198,9 @@ class SearchAdapter(Method):
     def validate(self) -> None:
         super().validate()
         check_choice("side", self.side, ("both", "query"))
+        check_choice("init", self.init, ("auto", "identity", "procrustes"))
+        if self.init == "procrustes" and self.side == "both":
+            raise value_error('{init:"procrustes"} turns the queries alone. Use {side:"query"}.')
         if self.temperature is not None:
             check_number("temperature", self.temperature)
 
@@ -155,22 +208,9 @@ class SearchAdapter(Method):
         return [self.C, 10 * self.C]
 
     def candidates(self, aim: Aim) -> list[Candidate]:
-        return [Candidate({"temperature": each}, self.C_values()) for each in _TEMPERATURES]
-
-
-def _centre(X: Matrix) -> Vector:
-    """Return the mean row, shrunk by the share of it that is noise: few rows tell little."""
-    rows = X[:: -(-len(X) // _CENTRE_ROWS)]
-    mean = rows.mean(axis=0, dtype=np.float64)
-    noise = float(rows.var(axis=0, dtype=np.float64).sum()) / len(rows)
-    return np.asarray(mean * max(1 - noise / (mean @ mean), 0.0) if mean.any() else mean)
-
-
-def _principal_map(X: Matrix, rank: int) -> Matrix:
-    leading = principal_directions(X, rank)
-    # Where there are fewer rows than that, any other directions complete them.
-    spare = np.random.default_rng(0).normal(size=(rank - len(leading), X.shape[1]))
-    return np.linalg.qr(np.vstack([leading, spare]).T)[0].T
+        return [
+            Candidate({"temperature": each}, self.C_values()) for each in _TEMPERATURES[self.side]
+        ]
 
 
 class NearStart(Regularizer):

@@ -27,6 +27,9 @@ from kcml_plugins.miners.approximate import approximately_by_cosine
 
 # With more (query, document) pairs than this, an exact search takes minutes.
 _MANY_PAIRS = 1e10
+# A document that nobody judged may be relevant after all, and one that was judged is surely not. So
+# a judged negative counts as this many. A query's own document counts as next to none.
+_JUDGED_COUNT, _OWN_COUNT = 4.0, 1e-30
 
 
 class MatchLists(Miner):
@@ -34,8 +37,9 @@ class MatchLists(Miner):
 
     Half of ``n_candidates`` are its matches and the documents of greatest cosine with it; the other
     half are drawn at random, to stand for the rest of the corpus. A query with very many matches
-    gets its most relevant ones. ``approximate`` searches with Faiss; ``"auto"`` does so above 10¹⁰
-    pairs of a query and a document, if Faiss is installed and no ``device`` is given.
+    gets its most relevant ones. Judged negatives are always listed, on top of those, and each
+    counts as four other documents. ``approximate`` searches with Faiss; ``"auto"`` does so above
+    10¹⁰ pairs of a query and a document, if Faiss is installed and no ``device`` is given.
     """
 
     takes = "matches"
@@ -52,10 +56,11 @@ class MatchLists(Miner):
 
     def mine(self, X: Matrix, y: Any, random: np.random.RandomState) -> "MatchCandidates":
         width, approximate = min(self.n_candidates, y.n_documents), bool(self.approximate)
+        longest = min(width + y.judged[y.judged.grades == 0].most, y.n_documents)
         require_memory(
-            BYTES_PER_CANDIDATE * y.size * width,
-            f"Listing {width:,} documents for each of {y.size:,} queries",
-            "Lower n_candidates, or use fewer queries.",
+            BYTES_PER_CANDIDATE * y.size * longest,
+            f"Listing {longest:,} documents for each of {y.size:,} queries",
+            "Lower n_candidates, or use fewer queries or judged negatives.",
         )
         if self.approximate == "auto":
             many = self.backend.on_host and y.size * y.n_documents > _MANY_PAIRS
@@ -74,6 +79,7 @@ class MatchCandidates(LazyLists):
     ) -> None:
         self._matches, self._width, self._seed, self.backend = matches, width, seed, backend
         self._search = approximately_by_cosine if approximate else backend.nearest_by_cosine
+        self._negatives = matches.judged[matches.judged.grades == 0]
 
     @property
     def fixed(self) -> Doublets:
@@ -81,9 +87,9 @@ class MatchCandidates(LazyLists):
         return self._matches.constraints
 
     def whole(self) -> Lists | None:
-        if self._width < self._matches.n_documents:
+        if self._width + self._negatives.most < (count := self._matches.n_documents):
             return None
-        return self._lists(np.tile(np.arange(self._width), (self._matches.size, 1)), None)
+        return self._lists(np.tile(np.arange(count), (self._matches.size, 1)), None)
 
     def near(self, mapped: Matrix, seed: int) -> Lists:
         matches, n_near = self._matches, self._width - self._width // 2
@@ -92,21 +98,37 @@ class MatchCandidates(LazyLists):
             self.backend.derive(mapped, itemgetter(rows))
             for rows in (matches.asked, slice(matches.n_queries, None))
         )
-        most = min(n_near // 2, int(np.bincount(matches.matches[:, 0]).max()))
-        matched = matches.best(most, random.rand(len(matches.matches)))[0]
+        lots = random.rand(len(matches.matches)) ** matches.relevant.weights
+        matched = matches.best(min(n_near // 2, matches.relevant.most), lots)[0]
+        negatives = self._negatives.best(matches.asked, self._negatives.most)[0]
+        n_near += negatives.shape[1]
         found = self._search(queries, documents, n_near)
         # An approximate search may find too few, which the first documents then make up for.
         spare = np.tile(np.arange(n_near if found.min() < 0 else 0), (len(found), 1))
-        near = _first_distinct(np.hstack([matched, found, spare]), n_near)
+        near = _first_distinct(np.hstack([matched, negatives, found, spare]), n_near)
         sizes = np.full(matches.size, matches.n_documents)
         return self._lists(*near_and_sampled(near, sizes, self._width // 2, random))
 
     def _lists(self, documents: Indices, counts: Matrix | None) -> Lists:
-        matches = self._matches
-        relevance = matches.grades(matches.asked, documents) * (1 if counts is None else counts)
-        return Lists(
-            np.column_stack([matches.asked, matches.n_queries + documents]), relevance, counts
+        matches, relevant = self._matches, self._matches.relevant
+        asked, judged, amounts = matches.asked, matches.judged, relevant.grades * relevant.weights
+        relevance = relevant.looked_up(amounts, asked, documents, 0.0)
+        relevance *= 1 if counts is None else counts
+        if judged.grades.min() <= 0:
+            negative = judged.grades == 0
+            typical = judged.weights[negative].mean() if negative.any() else 1.0
+            factors = np.where(negative, 1 + (_JUDGED_COUNT - 1) * judged.weights / typical, 1.0)
+            factors[judged.grades < 0] = _OWN_COUNT
+            counts = judged.looked_up(factors, asked, documents, 1.0) * (
+                1 if counts is None else counts
+            )
+        # A query weighs as its matches do on average, and the queries as 1 on average.
+        totals, grades = (
+            np.bincount(relevant.pairs[:, 0], x)[asked] for x in (amounts, relevant.grades)
         )
+        weights = totals / grades
+        indices = np.column_stack([asked, matches.n_queries + documents])
+        return Lists(indices, relevance, counts, weights / weights.mean())
 
 
 def _first_distinct(numbers: Indices, count: int) -> Indices:

@@ -41,7 +41,9 @@ def test_the_fit_is_a_stationary_point_of_the_definition(settings):
     matches = np.array([[row, row] for row in range(19)] + [[0, 25], [1, 0]])
     relevance, queries, documents = np.r_[np.ones(19), 3, 0.5], Q[:20], D[:28]
     model = SearchAdapter(tol=1e-9, temperature=0.2, **settings)
-    L, c = model.fit(queries, documents, matches, relevance).components_, model.metric_.centre
+    L = model.fit(queries, documents, matches, relevance).solution_.point.values
+    c = model.metric_.centre
+    assert_allclose(model.get_mahalanobis_matrix(), L.T @ L, atol=1e-12)
     targets = np.zeros((19, 28))
     targets[tuple(matches.T)] = relevance
     targets /= targets.sum(axis=1, keepdims=True)
@@ -250,3 +252,89 @@ def test_the_unit_of_the_embeddings_does_not_count(unit):
     assert search_scores(queries, documents) == pytest.approx(search_scores(Q, D))
     ours, plain = SearchAdapter().fit(queries, documents), SearchAdapter().fit(Q, D)
     assert_allclose(ours.transform(queries), plain.transform(Q), atol=0.02)
+
+
+def test_leading_columns_search_as_well_as_a_fit_at_their_rank():
+    random, twist = (
+        np.random.RandomState(0),
+        np.linalg.qr(np.random.RandomState(1).randn(64, 64))[0],
+    )
+    meaning = random.randn(3000, 64) * 0.93 ** np.arange(64)
+    queries, documents = ((meaning + 0.25 * random.randn(3000, 64)) @ twist for _ in range(2))
+    whole = SearchAdapter().fit(queries[:1000], documents[:1000])
+    for width in (12, 32):
+        own, fitted = (
+            search_scores(
+                *(model.transform(each[1000:])[:, :width] for each in (queries, documents))
+            ).ndcg
+            for model in (whole, SearchAdapter(width).fit(queries[:1000], documents[:1000]))
+        )
+        assert own > fitted - 0.02
+        assert own > search_scores(queries[1000:, :width], documents[1000:, :width]).ndcg + 0.05
+
+
+@pytest.mark.parametrize("width", [8, 12, 20])
+def test_another_encoders_queries_search_the_old_index(width, tmp_path):
+    other = np.linalg.qr(np.random.RandomState(0).randn(max(width, 12), max(width, 12)))[0][
+        :12, :width
+    ]
+    sharp = np.repeat([1.0, 0.2], 6)
+    queries, new = (5 + each * sharp @ other for each in (Q, NEW[0]))
+    SearchAdapter(side="query").fit(queries, D * sharp).metric_.save(tmp_path / "model.npz")
+    metric, index = Metric.load(tmp_path / "model.npz"), NEW[1] * sharp
+    assert metric.transform_documents(index) is index
+    assert search_scores(metric.transform_queries(new), index).ndcg > (0.7 if width >= 12 else 0.4)
+    assert width != 12 or search_scores(new, index).ndcg < 0.1
+    assert metric.centre == pytest.approx(queries.mean(axis=0), abs=1e-5)
+
+
+def test_a_weight_is_a_repeated_line_and_zero_is_no_line():
+    lines, weights = np.c_[:300, :300], np.arange(300) % 3
+    weighted = SearchAdapter().fit(Q, D, lines, sample_weight=10 * weights)
+    assert_allclose(
+        weighted.components_,
+        SearchAdapter().fit(Q, D, lines.repeat(weights, axis=0)).components_,
+        atol=1e-4,
+    )
+    assert (
+        np.abs(
+            weighted.components_ - SearchAdapter().fit(Q, D, lines[weights > 0]).components_
+        ).max()
+        > 0.01
+    )
+
+
+def test_clicks_tell_true_matches_from_stray_ones():
+    # Each query has a stray click too, on a document that shares its noise and not its meaning.
+    strays = np.hstack([search(300, seed=5)[1][:, :6], Q[:, 6:]])
+    data = Q, np.vstack([D, strays]), np.c_[np.tile(np.arange(300), 2), :600]
+    weighted = SearchAdapter().fit(*data, sample_weight=np.repeat([20, 1], 300))
+    assert ndcg(weighted) > ndcg(SearchAdapter().fit(*data)) + 0.2
+
+
+def test_judged_negatives_are_all_listed():
+    farthest = np.argsort(Q[0] @ unit_rows(D).T)[:40]
+    lines = np.r_[np.c_[:300, :300], np.c_[np.zeros(40, int), farthest]]
+    known, X = Matches.checked(lines, np.arange(340) < 300, 300, 300), np.vstack([Q, D])
+    lists = MatchLists(16).mine(X, known, np.random.RandomState(0)).near(X, 0)
+    listed = np.isin(lists.indices[0, 1:] - 300, farthest)
+    assert (listed.sum(), lists.values[0, listed].max()) == (40, 0)
+    assert_allclose(lists.counts[1:].sum(axis=1), 300)
+
+
+def versions(count, n_right, n_wrong, seed):
+    """Each query's documents share its topic, and a faint column tells the right from the wrong."""
+    random, signs = np.random.RandomState(seed), np.repeat([1, -1], [1 + n_right, n_wrong])[:, None]
+    topics = random.randn(count, 1, 12) + 0.3 * random.randn(count, len(signs), 12)
+    rows = np.concatenate([topics, 0.2 * random.choice([-1, 1], (count, 1, 1)) * signs], axis=2)
+    owners, places = np.divmod(np.arange(count * (n_right + n_wrong)), n_right + n_wrong)
+    return rows[:, 0], rows[:, 1:].reshape(-1, 13), np.c_[owners, : len(owners)], places
+
+
+def test_judged_negatives_help_where_most_matches_are_unknown():
+    (*data, lines, places), (*new, truth, right) = versions(200, 20, 3, 0), versions(300, 2, 6, 1)
+    scores = []
+    for known in (places == 0, (places == 0) | (places >= 20)):
+        model = SearchAdapter().fit(*data, lines[known], places[known] == 0)
+        scores.append(search_scores(*map(model.transform, new), truth[right < 2]).ndcg)
+    assert scores[1] > scores[0] + 0.1

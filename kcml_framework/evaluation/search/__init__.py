@@ -1,0 +1,1 @@
+"""From the files of a search to an adapter, with its scores on held-out queries."""

@@ -1,0 +1,100 @@
+"""Scoring an adapter's settings on held-out queries, and the adapter on given ones."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from kcml_framework.evaluation.holdout import ENOUGH_CASES, held_out_fits
+from kcml_framework.evaluation.search.inputs import SearchData
+from kcml_framework.evaluation.selection import best_of, fairly_chosen
+from kcml_framework.metric.metric import Metric
+from kcml_framework.supervision.base import Aim, Rating
+from kcml_framework.supervision.judgements import Judgements
+from kcml_framework.supervision.matches import DEPTH, Matches
+from kcml_framework.support.progress import report_progress
+from kcml_framework.support.types import Matrix, Vector
+
+_NESTED_WIDTHS = (32, 64, 128, 256, 512)
+
+
+class Scored(NamedTuple):
+    """Each query's scores before and after: a column for each scoring, and then for each width."""
+
+    before: Matrix
+    after: Matrix
+    widths: Sequence[int]
+
+    def ratings(self) -> dict[str, tuple[Rating, Rating]]:
+        """Return both ratings by each scoring."""
+        return {name: self._rated(place) for place, name in enumerate(Matches.scorings)}
+
+    def nested(self) -> dict[int, tuple[Rating, Rating]]:
+        """Return both ratings by nDCG, of so many leading columns."""
+        return {width: self._rated(n) for n, width in enumerate(self.widths, len(Matches.scorings))}
+
+    def _rated(self, place: int) -> tuple[Rating, Rating]:
+        return Rating.of(self.before[:, place]), Rating.of(self.after[:, place])
+
+
+def nested_widths(learner: Any, size: int) -> list[int]:
+    """Return the numbers of leading columns to score. Unmapped documents have no such order."""
+    size = (learner.n_components or size) if getattr(learner, "side", "both") == "both" else 0
+    return [width for width in _NESTED_WIDTHS if width < size] or [size // 2] * (size > 3)
+
+
+def _merits(
+    matches: Matches, queries: Matrix, documents: Matrix, asked: Any, widths: Sequence[int]
+) -> Matrix:
+    # Unmapped queries of another width are compared in the columns that both have.
+    shared = min(queries.shape[1], documents.shape[1])
+    whole, *parts = (
+        matches.merits(queries[:, :width], documents[:, :width], asked, DEPTH)
+        for width in (shared, *widths)
+    )
+    return np.column_stack(
+        [*(whole[name] for name in matches.scorings), *(part["ndcg"] for part in parts)]
+    )
+
+
+def score_given(
+    metric: Metric, data: SearchData, judged: Judgements, widths: Sequence[int]
+) -> Scored:
+    """Score these judgements' queries on the documents as they are, as trec_eval would."""
+    plain = data.queries.X, data.documents.X
+    matches = Matches.judged_by(judged, len(plain[0]), len(plain[1]))
+    mapped = metric.transform_queries(plain[0]), metric.transform_documents(plain[1])
+    before, after = (_merits(matches, Q, D, matches.asked, widths) for Q, D in (plain, mapped))
+    return Scored(before, after, widths)
+
+
+def settings_to_try(
+    learner: Any, matches: Matches, size: int, tuned: Collection[str]
+) -> list[dict[str, Any]]:
+    """Return no change, and then the values of the ``tuned`` parameters that the learner offers."""
+    found: list[dict[str, Any]] = [{}]
+    if matches.size >= ENOUGH_CASES and tuned:
+        for settings, Cs in learner.candidates(Aim(matches.kind, "ndcg", matches.size, size)):
+            offered = [settings | {"C": C} for C in Cs] or [settings]
+            found += [{name: each[name] for name in each if name in tuned} for each in offered]
+    return [each for place, each in enumerate(found) if each not in found[:place]]
+
+
+def score_held_out(
+    learner: Any, X: Matrix, matches: Matches, settings: list[dict[str, Any]], widths: Sequence[int]
+) -> tuple[Scored, dict[str, Any]]:
+    """Return the scores of held-out queries, and the settings that served them best."""
+    before, after = [], [list[Matrix]() for _ in settings]
+    for fold, mapped in held_out_fits(X, matches):
+        asked = np.intersect1d(matches.asked, fold.test)
+        before.append(_merits(matches, *matches.embeddings(X), asked, widths))
+        for own, each in report_progress(
+            "Scoring held-out queries", zip(after, settings, strict=True), len(settings)
+        ):
+            rows = mapped(clone(learner).set_params(**each))
+            own.append(_merits(matches, *matches.parted(rows), asked, widths))
+    results = dict(enumerate(map(np.vstack, after)))
+    merits: dict[int, Vector] = {key: each[:, 0] for key, each in results.items()}
+    fair = fairly_chosen(merits, [0], np.arange(len(merits[0])), results)
+    return Scored(np.vstack(before), fair, widths), settings[best_of(merits, [0])]
