@@ -231,7 +231,7 @@ def _adapted(
     ratings, summary = scored.ratings(), []
     if tried[1:]:
         named = ", ".join(f"{name}={value:g}" for name, value in chosen.items())
-        summary.append(f"Held-out queries chose {named or 'the usual settings'}.")
+        summary.append(f"Held-out queries chose {named}.")
     before, after = ratings["ndcg"]
     gained, resized = (
         after.beats(before),

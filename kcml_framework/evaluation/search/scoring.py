@@ -72,13 +72,13 @@ def score_given(
 def settings_to_try(
     learner: Any, matches: Matches, size: int, tuned: Collection[str]
 ) -> list[dict[str, Any]]:
-    """Return no change, and then the values of the ``tuned`` parameters that the learner offers."""
-    found: list[dict[str, Any]] = [{}]
+    """Return the values of the ``tuned`` parameters that the learner offers, its usual ones first."""
+    found: list[dict[str, Any]] = []
     if matches.size >= ENOUGH_CASES and tuned:
         for settings, Cs in learner.candidates(Aim(matches.kind, "ndcg", matches.size, size)):
             offered = [settings | {"C": C} for C in Cs] or [settings]
             found += [{name: each[name] for name in each if name in tuned} for each in offered]
-    return [each for place, each in enumerate(found) if each not in found[:place]]
+    return [each for place, each in enumerate(found) if each not in found[:place]] or [{}]
 
 
 def score_held_out(

@@ -97,7 +97,7 @@ def _refined(queries: Matrix, documents: Matrix, temperature: float) -> Matrix:
     A few strong directions would outweigh the others in a narrow cosine, and this spreads them.
     """
     identity, random = np.eye(queries.shape[1]), np.random.default_rng(0)
-    rotation = identity
+    rotation: Matrix = identity
     for _ in range(_STEPS):
         batch, gradient = random.choice(len(queries), _BATCH, replace=False), 0 * identity
         sides = [(each[batch] @ rotation.T).astype(np.float32) for each in (queries, documents)]

@@ -39,8 +39,8 @@ from kcml_plugins.methods._alignment import (
 from kcml_plugins.miners import MatchLists
 
 # Documents that stay as they are cannot be spread apart, so their cosines need a finer unit.
-_USUAL_TEMPERATURES = {"both": 0.06, "query": 0.035}
-_TEMPERATURES = {"both": (0.035, 0.06, 0.1), "query": (0.02, 0.035, 0.06)}
+# The first is the default, and the others are tried in tuning.
+_TEMPERATURES = {"both": (0.06, 0.035, 0.1), "query": (0.035, 0.02, 0.06)}
 
 
 @parameters
@@ -147,7 +147,7 @@ class SearchAdapter(Method):
 
     def space_of(self, task: Task) -> Space:
         X, matches = task.X, cast(Matches, task.supervision)
-        size, temperature = X.shape[1], self.temperature or _USUAL_TEMPERATURES[self.side]
+        size, temperature = X.shape[1], self.temperature or _TEMPERATURES[self.side][0]
         if self.side == "both":
             rank = self.n_components or size
             first = principal_map(X, rank) if rank < size else None

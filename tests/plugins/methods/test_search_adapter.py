@@ -309,7 +309,9 @@ def test_clicks_tell_true_matches_from_stray_ones():
     strays = np.hstack([search(300, seed=5)[1][:, :6], Q[:, 6:]])
     data = Q, np.vstack([D, strays]), np.c_[np.tile(np.arange(300), 2), :600]
     weighted = SearchAdapter().fit(*data, sample_weight=np.repeat([20, 1], 300))
-    assert ndcg(weighted) > ndcg(SearchAdapter().fit(*data)) + 0.2
+    with pytest.warns(NoGainWarning):
+        misled = SearchAdapter().fit(*data)
+    assert ndcg(weighted) > max(ndcg(misled), search_scores(*NEW).ndcg) + 0.2
 
 
 def test_judged_negatives_are_all_listed():
