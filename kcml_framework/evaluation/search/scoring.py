@@ -72,7 +72,7 @@ def score_given(
 def settings_to_try(
     learner: Any, matches: Matches, size: int, tuned: Collection[str]
 ) -> list[dict[str, Any]]:
-    """Return the values of the ``tuned`` parameters that the learner offers, its usual ones first."""
+    """Return the values of the ``tuned`` parameters that the learner offers, usual ones first."""
     found: list[dict[str, Any]] = []
     if matches.size >= ENOUGH_CASES and tuned:
         for settings, Cs in learner.candidates(Aim(matches.kind, "ndcg", matches.size, size)):
