@@ -5,89 +5,31 @@ The methods and their parts are in ``kcml_plugins``. What only a plugin's author
 """
 
 import sys
-from typing import Any
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
-from kcml_framework import extend
-from kcml_framework.compute.host import HOST
-from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
-from kcml_framework.evaluation.comparison import compare
-from kcml_framework.evaluation.experiment import compare_table
-from kcml_framework.evaluation.fitting import fit_table
-from kcml_framework.evaluation.predictors.estimators import MetricClassifier, MetricRegressor
-from kcml_framework.evaluation.report import describe
-from kcml_framework.evaluation.scores import (
-    SearchScores,
-    equal_error_rate,
-    knn_error,
-    map_at_r,
-    pair_roc_auc,
-    recall_at_k,
-    search_scores,
-    true_accept_rate,
-)
-from kcml_framework.evaluation.search.adapting import adapt_embeddings
-from kcml_framework.evaluation.studies.data import StudyData
-from kcml_framework.evaluation.studies.file import read_study
-from kcml_framework.evaluation.studies.result import StudyResult
-from kcml_framework.evaluation.studies.study import Study
-from kcml_framework.evaluation.tuning import MetricLearnerCV
-from kcml_framework.hooks import hookimpl
-from kcml_framework.learning.learner import DoubtfulLabelWarning, Learner
-from kcml_framework.learning.method import Method, MetricLearner, Recipe
-from kcml_framework.learning.tuples import PairClassifier, QuadrupletClassifier, TripletClassifier
-from kcml_framework.metric.decision import Decision
-from kcml_framework.metric.file import ModelFileError
-from kcml_framework.metric.metric import Metric
-from kcml_framework.metric.neighbors import find_neighbors
-from kcml_framework.metric.tables import score_pairs, transform_table
-from kcml_framework.model.backends import HOSTS
-from kcml_framework.model.constraints import Doublets, Quadruplets, Triplets
-from kcml_framework.model.feasible import FeasibleSet
-from kcml_framework.model.kernels import doublet_kernel, triplet_kernel
-from kcml_framework.model.lists import Lists
-from kcml_framework.model.loss import ListLoss, Loss
-from kcml_framework.model.miner import Miner
-from kcml_framework.model.monitor import UnboundedError
-from kcml_framework.model.part import UnsupportedError
-from kcml_framework.model.reducer import Reducer
-from kcml_framework.model.regularizer import Regularizer
-from kcml_framework.model.solution import Solution
-from kcml_framework.model.solver import Solver
-from kcml_framework.model.spectral import SpectralRegularizer
 from kcml_framework.moved import MovedModules
-from kcml_framework.prediction.importance import explain_table
-from kcml_framework.prediction.tables import predict_table
-from kcml_framework.registry import PluginWarning, register, registered, unregister
-from kcml_framework.supervision.classes import SmallClassWarning
-from kcml_framework.support.memory import TooLargeError
-from kcml_framework.support.messages import NoGainWarning, Note
-from kcml_framework.tables.constraints import TupleFile
-from kcml_framework.tables.encoder import TableEncoder
-from kcml_framework.tables.options import ReadOptions
-from kcml_framework.tables.writing import TableResult
 
-__all__ = [
-    "Decision", "Doublets", "DoubtfulLabelWarning", "Euclidean", "FeasibleSet", "Learner",
-    "LinearDiscriminant", "ListLoss", "Lists", "Loss", "Method", "Metric", "MetricClassifier",
-    "MetricLearner", "MetricLearnerCV", "MetricRegressor", "Miner", "ModelFileError",
-    "NoGainWarning", "Note", "PairClassifier", "PluginWarning", "QuadrupletClassifier",
-    "Quadruplets", "ReadOptions", "Recipe", "Reducer", "Regularizer", "SearchScores",
-    "SmallClassWarning", "Solution", "Solver", "SpectralRegularizer", "Study", "StudyData",
-    "StudyResult", "TableEncoder", "TableResult", "TooLargeError", "TripletClassifier", "Triplets",
-    "TupleFile", "UnboundedError", "UnsupportedError", "adapt_embeddings", "compare",
-    "compare_table", "describe", "doublet_kernel", "equal_error_rate", "explain_table",
-    "find_neighbors", "fit_table", "hookimpl", "knn_error", "map_at_r", "pair_roc_auc",
-    "predict_table", "read_study", "recall_at_k", "register", "registered", "score_pairs",
-    "search_scores", "transform_table", "triplet_kernel", "true_accept_rate", "unregister",
-]  # fmt: skip
+if TYPE_CHECKING:
+    from kcml_framework.public import *  # noqa: F403
 
-
-HOSTS.append(HOST)
 sys.meta_path.append(MovedModules())
 
 
 def __getattr__(name: str) -> Any:
-    """Give the names of ``extend`` here too, where programs for release 0.1.0 look for them."""
-    if name in extend.__all__:
-        return getattr(extend, name)
+    """Load a name when it is first used, so that ``kcml --help`` need not wait for scikit-learn.
+
+    Those of ``extend`` are here too, where programs for release 0.1.0 look for them.
+    """
+    if name.isidentifier() and name[0] != "_" and find_spec(f"{__name__}.{name}"):
+        return import_module(f"{__name__}.{name}")
+    public, extend = (import_module(f"{__name__}.{each}") for each in ("public", "extend"))
+    if name in ("__all__", *public.__all__, *extend.__all__):
+        globals()[name] = getattr(public if name in ("__all__", *public.__all__) else extend, name)
+        return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__getattr__("__all__")})

@@ -120,6 +120,7 @@ from kcml_framework.support.checks import (
     estimators_in,
     import_extra,
 )
+from kcml_framework.support.clock import out_of_time
 from kcml_framework.support.laplace import (
     BANDWIDTH,
     distances_between,
@@ -168,11 +169,11 @@ __all__ += [  # noqa: RUF022
     "has_kink", "held", "import_extra", "inner_point", "is_separable", "is_symmetric", "kernel",
     "labelled_pairs", "laplace_kernel", "log", "loss_gradient", "lower_bound", "map_eigenvalues",
     "mapped_rows", "memory_shortfall", "name_of", "namespace", "nearest_neighbors",
-    "neighbor_pairs", "note_of", "other_rows", "pair_geometry", "parallel_map", "parallel_run",
-    "positive_part", "principal_directions", "psd_factor", "rate_metric", "rate_start", "register",
-    "registered", "report_progress", "resolve", "resources", "scatter_of", "sides", "signed_kernel",
-    "solve", "sparse_distance", "squared_distances", "starting_points", "stationary_divisor",
-    "supervision_of", "svd", "symmetric_part", "thread_count", "tolerances", "total_weight",
-    "typical_distance", "uncompiled", "unit_rows", "unregister", "value_error",
+    "neighbor_pairs", "note_of", "other_rows", "out_of_time", "pair_geometry", "parallel_map",
+    "parallel_run", "positive_part", "principal_directions", "psd_factor", "rate_metric",
+    "rate_start", "register", "registered", "report_progress", "resolve", "resources", "scatter_of",
+    "sides", "signed_kernel", "solve", "sparse_distance", "squared_distances", "starting_points",
+    "stationary_divisor", "supervision_of", "svd", "symmetric_part", "thread_count", "tolerances",
+    "total_weight", "typical_distance", "uncompiled", "unit_rows", "unregister", "value_error",
     "warn_of_small_classes", "warn_unconverged", "weighted_sum", "with_constraints",
 ]

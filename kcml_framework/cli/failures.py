@@ -3,7 +3,8 @@
 import os
 import sys
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import click
@@ -17,25 +18,24 @@ from kcml_framework.support.progress import progress_bars, set_within
 INTERRUPTED, PIPE_CLOSED = 130, 141
 
 
-class PlainGroup(click.Group):
-    """Runs a command with bars on a terminal, one-line warnings, and no traceback for a mistake."""
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            with warnings.catch_warnings(), progress_bars(), set_within(LISTENER, tell):
-                warnings.showwarning = _WarningPrinter()
-                return super().invoke(ctx)
-        except KeyboardInterrupt:
-            tell("Interrupted.")
-            ctx.exit(INTERRUPTED)
-        except BrokenPipeError:
-            _discard_output()
-            with suppress(OSError):
-                tell("Error: The output was closed before everything was written.")
-            ctx.exit(PIPE_CLOSED)
-        except (ValueError, OSError, MemoryError, ImportError) as error:
-            lines = map(printable, _explain(error).splitlines())
-            raise click.ClickException("\n".join(lines)) from error
+@contextmanager
+def plainly(ctx: click.Context) -> Iterator[None]:
+    """Run a command with bars on a terminal, one-line warnings, and no traceback for a mistake."""
+    try:
+        with warnings.catch_warnings(), progress_bars(), set_within(LISTENER, tell):
+            warnings.showwarning = _WarningPrinter()
+            yield
+    except KeyboardInterrupt:
+        tell("Interrupted.")
+        ctx.exit(INTERRUPTED)
+    except BrokenPipeError:
+        _discard_output()
+        with suppress(OSError):
+            tell("Error: The output was closed before everything was written.")
+        ctx.exit(PIPE_CLOSED)
+    except (ValueError, OSError, MemoryError, ImportError) as error:
+        lines = map(printable, _explain(error).splitlines())
+        raise click.ClickException("\n".join(lines)) from error
 
 
 class _WarningPrinter:

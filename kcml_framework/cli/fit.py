@@ -68,7 +68,12 @@ _VOTING = ("vote", "class_weight", "log_target")
 )
 @click.option("--tune", is_flag=True, help="Choose the method and settings by cross-validation.")
 @options.scoring
-@click.option("--time-limit", type=float, metavar="SECONDS", help="When --tune stops trying.")
+@click.option(
+    "--time-limit",
+    type=float,
+    metavar="SECONDS",
+    help="When each fit, or --tune, stops with its best so far.",
+)
 @click.option(
     "--clean/--no-clean",
     default=None,
@@ -112,7 +117,7 @@ def fit_command(
     auto: bool,
     **settings: Any,
 ) -> None:
-    """Learn a metric from a table, and save it.
+    """Learn a metric or a predictor from a table, and save it.
 
     It learns from the classes in --label, the numbers in --target, or --pairs or --triplets of rows
     of DATA. Beside those, --label only keeps its column out of the features. It prints the score of
@@ -196,7 +201,7 @@ def _make_learner(method: str | None, tune: bool, purpose: str, settings: dict[s
     if purpose in ("pairs", "triplets") and not hasattr(learner, "fit_constraints"):
         raise ValueError(f"The method {method!r} learns from labels only. Use {default}.")
     if not tune:
-        refuse(["scoring", "time_limit"], "without --tune")
+        refuse(["scoring"], "without --tune")
     refuse(given.keys() - learner.get_params().keys(), f"with {subject}, which has no such setting")
     learner.set_params(**given)
     if hasattr(learner, "validate"):

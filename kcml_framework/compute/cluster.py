@@ -40,7 +40,7 @@ _SMOOTHINGS = 12
 class ClusterBackend(Backend):
     """The workers of the current ``dask.distributed`` client, as ``device="dask"`` gives them.
 
-    They keep the rows for as long as this object lives.
+    They keep the rows until :meth:`release`, or for as long as this object lives.
     """
 
     def __init__(self) -> None:
@@ -95,6 +95,9 @@ class ClusterBackend(Backend):
 
     def nearest_by_cosine(self, queries: Matrix, documents: Matrix, k: int) -> Indices:
         return self._by_queries(nearest_by_cosine, queries, documents, k, None)
+
+    def release(self) -> None:
+        self.workers.release()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Leave the connection behind: an unpickled learner uses the current client."""

@@ -156,16 +156,20 @@ def _sample(X: Matrix) -> Matrix:
     return np.asarray(X[:: -(-len(X) // _SAMPLE_ROWS)])
 
 
+def _listed_only(X: Matrix, lists: Indices, n_mapped: int) -> tuple[Matrix, Indices, int]:
+    """Leave out the rows that no list names, if they are most, and number the rest anew."""
+    listed = np.bincount(lists.ravel(), minlength=len(X)) > 0
+    if listed.mean() >= 0.5:
+        return X, lists, n_mapped
+    return X[listed], (np.cumsum(listed) - 1)[lists], int(listed[:n_mapped].sum())
+
+
 class _HostCosines:
     """The distance of each anchor from each of its candidates, and the gradient in L."""
 
     def __init__(self, space: CosineSpace, X: Matrix, lists: Indices) -> None:
-        self._space, self._n_mapped = space, space.n_mapped
-        listed = np.bincount(lists.ravel(), minlength=len(X)) > 0
-        if listed.mean() < 0.5:
-            X, lists = X[listed], (np.cumsum(listed) - 1)[lists]
-            self._n_mapped = int(listed[: space.n_mapped].sum())
-        self._X, self._lists = X, lists
+        X, lists, self._n_mapped = _listed_only(X, lists, space.n_mapped)
+        self._space, self._X, self._lists = space, X, lists
         anchors = np.repeat(lists[:, 0], lists.shape[1] - 1)
         starts, partners, numbers = adjacency(
             np.column_stack([anchors, lists[:, 1:].ravel()]), len(X)
@@ -278,6 +282,7 @@ class _DeviceCosines(OnDevice):
     """The distances of a :class:`CosineSpace` over lists, and their gradient."""
 
     def __init__(self, space: CosineSpace, X: Matrix, lists: Indices, device: str) -> None:
+        X, lists, self._n_mapped = _listed_only(X, lists, space.n_mapped)
         anchors = np.repeat(lists[:, 0], lists.shape[1] - 1)
         super().__init__(X, np.column_stack([anchors, lists[:, 1:].ravel()]), device, np.float32)
         self._space, self._centre = space, self._sent(space.centre)
@@ -290,7 +295,7 @@ class _DeviceCosines(OnDevice):
 
     def gradient(self, L: Matrix, weights: Vector) -> Matrix:
         units, inverse_lengths = self._units(L)
-        amounts, count = self._sent(weights), self._space.n_mapped
+        amounts, count = self._sent(weights), self._n_mapped
         gradients = units.new_zeros(units.shape)
         for block, first, second in self._ends():
             gradients.index_add_(0, first, units[second] * amounts[block, None])
@@ -306,7 +311,7 @@ class _DeviceCosines(OnDevice):
         """Return the mapped rows at unit length, and 1 / the length that each had, or 0."""
         import torch
 
-        count, factor = self._space.n_mapped, self._sent(L)
+        count, factor = self._n_mapped, self._sent(L)
         rows = self._X[:count] @ factor.T - factor @ self._centre
         rows = rows if count == len(self._X) else torch.cat([rows, self._X[count:, : len(L)]])
         # The squares of a float32 row can leave its range.

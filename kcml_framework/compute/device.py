@@ -159,7 +159,7 @@ class TorchBackend(Backend):
 
     def __init__(self, device: str) -> None:
         check_device(device)
-        self.device = device
+        self.device = str(device)
 
     def geometry(self, X: Matrix, pairs: Indices) -> Geometry:
         return DeviceGeometry(X, pairs, self.device)

@@ -14,8 +14,9 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
 
-from kcml_framework.compute.tensors import to_device, to_host
+from kcml_framework.compute.tensors import device_work, to_device, to_host
 from kcml_framework.support.arrays import ResidentRows, as_rows, namespace
+from kcml_framework.support.types import Matrix
 
 _OF_FLOATS = {"add", "subtract", "multiply", "divide", "matmul", "greater", "less", "isfinite"}
 _REDUCTIONS = {"min", "max", "sum", "mean", "var", "any", "all"}
@@ -41,6 +42,10 @@ class DeviceRows(NDArrayOperatorsMixin, ResidentRows):
     def copy(self) -> "DeviceRows":
         """Return a copy on the same device."""
         return self.astype(self.dtype)
+
+    def beside(self, array: Matrix) -> "DeviceRows":
+        """Return a table of the host's on this device."""
+        return DeviceRows(self._sent(array))
 
     def __len__(self) -> int:
         return int(self.shape[0])
@@ -119,7 +124,7 @@ class DeviceRows(NDArrayOperatorsMixin, ResidentRows):
 
 def resident(X: Any, device: Any) -> Any:
     """Return a table of numbers that is a tensor on this device as rows that stay there, else X."""
-    if not hasattr(X, "detach") or device not in (X.device.type, str(X.device)):
+    if not hasattr(X, "detach") or str(device) not in (X.device.type, str(X.device)):
         return X
     if X.ndim != 2 or not X.numel() or X.is_complex():
         return X
@@ -132,7 +137,10 @@ def resident(X: Any, device: Any) -> Any:
 def mapped_on_device(transform: Callable[[Any], Any], X: Any, device: Any = None) -> Any:
     """Return ``transform(X)``: a tensor, if X is one on a GPU or on this device."""
     rows = resident(resident(X, device), "cuda")
-    return transform(X) if rows is X else transform(rows).tensor
+    if rows is X:
+        return transform(X)
+    with device_work():
+        return transform(rows).tensor
 
 
 def _result(tensor: Any) -> Any:

@@ -1,7 +1,8 @@
 """Moving arrays to and from a PyTorch device, within its memory."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,8 @@ def free_bytes(device: Any) -> float | None:
         return None
     import torch
 
+    # PyTorch 2.4 takes no bare "cuda" here.
+    device = torch.cuda.current_device() if (index := torch.device(device).index) is None else index
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return float(torch.cuda.mem_get_info(device)[0] + cached)
 
@@ -74,11 +77,20 @@ def require_on_device(n_bytes: float, what: str, device: Any) -> None:
 
 
 @contextmanager
-def within_device_memory() -> Iterator[None]:
-    """Report a device that runs out in spite of the estimates, as when another program fills it."""
-    try:
-        yield
-    except RuntimeError as error:
-        if type(error).__name__ != "OutOfMemoryError":
-            raise
-        raise TooLargeError(f"The device ran out of memory. {_REMEDY}") from error
+def device_work() -> Iterator[None]:
+    """Run the block outside the caller's PyTorch modes, and report a device that runs out.
+
+    Autocast would round the products, and the fit's other threads could not fill a tensor that was
+    made in inference mode.
+    """
+    with ExitStack() as modes:
+        if torch := sys.modules.get("torch"):
+            modes.enter_context(torch.inference_mode(False))
+            for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+                modes.enter_context(torch.autocast(kind, enabled=False))
+        try:
+            yield
+        except RuntimeError as error:
+            if type(error).__name__ != "OutOfMemoryError":
+                raise
+            raise TooLargeError(f"The device ran out of memory. {_REMEDY}") from error

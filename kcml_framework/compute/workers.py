@@ -67,7 +67,9 @@ class WorkerPool:
         """Take on the workers that have come, drop those that have gone, and count them."""
         if not (threads := self._client.nthreads()):
             try:
-                self._client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS)
+                # An adaptive cluster starts a worker only for a task, and an actor's calls are
+                # none.
+                self._client.submit(int, pure=False).result(timeout=_WAIT_FOR_WORKERS)
             except TimeoutError:
                 raise RuntimeError(
                     f"The Dask cluster has had no worker for {_WAIT_FOR_WORKERS} seconds. Start "
@@ -80,6 +82,11 @@ class WorkerPool:
             for address in sorted(threads)
         }
         return len(self._handles)
+
+    def release(self) -> None:
+        """End the actors, and so free their data. A later :meth:`refresh` starts new ones."""
+        self._client.cancel([handle.submitted for handle in self._handles.values()])
+        self._handles = {}
 
     def least_memory(self) -> float:
         """Return the memory limit, in bytes, of the worker that has least."""
@@ -128,9 +135,7 @@ class _WorkerHandle:
 
     def __init__(self, client: Any, address: str, n_threads: int) -> None:
         self._client, self.address = client, address
-        self._submitted = client.submit(
-            _Actor, n_threads, actor=True, workers=[address], pure=False
-        )
+        self.submitted = client.submit(_Actor, n_threads, actor=True, workers=[address], pure=False)
         self._actor: Any = None
         self._known: set[int] = set()
 
@@ -141,7 +146,7 @@ class _WorkerHandle:
         stale = {key for key in self._known if key not in _ALIVE}
         self._known -= stale
         message = cloudpickle.dumps((self._order(job), stale))
-        self._actor = self._actor or self.await_reply(self._submitted)
+        self._actor = self._actor or self.await_reply(self.submitted)
         try:
             return len(message), self._actor and self._actor.do(message)
         except RuntimeError:  # Dask knows already that the worker is gone.

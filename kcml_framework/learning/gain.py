@@ -10,6 +10,7 @@ from kcml_framework.metric.metric import Metric
 from kcml_framework.model.space import DiagonalSpace, FullSpace, Point
 from kcml_framework.supervision.base import Rating, Supervision, rated_rows
 from kcml_framework.support.arrays import centred, mapped_rows, principal_directions, unit_rows
+from kcml_framework.support.clock import out_of_time
 from kcml_framework.support.messages import NoGainWarning, Note, collected_warnings, warn
 from kcml_framework.support.tolerances import NEGLIGIBLE
 from kcml_framework.support.types import Matrix
@@ -65,7 +66,8 @@ def warn_of_overfitting(
 
     That takes a second fit, so it is made only if the metric changes most rows' neighbours.
     """
-    if (parts := task.supervision.split()) is None or _neighbors_kept(task, point) >= _LEAST_KEPT:
+    parts = None if out_of_time() else task.supervision.split()
+    if parts is None or _neighbors_kept(task, point) >= _LEAST_KEPT:
         return
     most, rest = parts
     try:
@@ -73,6 +75,8 @@ def warn_of_overfitting(
             constraints = most.pairs(np.random.RandomState(0))
             refitted = refit(replace(task, constraints=constraints, supervision=most))
     except ValueError:  # A part of the constraints may be too few to learn from.
+        return
+    if out_of_time():  # A second fit that was cut short shows nothing of the first.
         return
     start = rest.rate(unit_rows(centred(task.X)) if normalize else task.X)
     if start.beats(learned := rest.rate(task.mapped(refitted, None, normalize))):

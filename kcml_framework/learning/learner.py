@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from kcml_framework.compute.device_rows import resident
-from kcml_framework.compute.tensors import within_device_memory
+from kcml_framework.compute.tensors import device_work
 from kcml_framework.learning import scaling as scales
 from kcml_framework.learning.gain import (
     is_zero,
@@ -41,6 +41,7 @@ from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.reading import not_taken, supervision_of
 from kcml_framework.supervision.search import stack_search
 from kcml_framework.support.checks import check_choice, check_count, check_number
+from kcml_framework.support.clock import clocked
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import Note, Setting, value_error, warn
 from kcml_framework.support.progress import log, verbosity
@@ -271,7 +272,8 @@ class Learner(MetricTransformer, ABC):
     def working(self) -> Iterator[None]:
         """Check the parameters, and run the block with this learner's threads and verbosity."""
         self.validate()
-        with threads(self.n_jobs), verbosity(self.verbose), within_device_memory():
+        clock = clocked(getattr(self, "time_limit", None))
+        with threads(self.n_jobs), verbosity(self.verbose), device_work(), clock:
             yield
 
     def prepare(
@@ -317,6 +319,13 @@ class Learner(MetricTransformer, ABC):
 
     def fit_task(self, task: Task, start: Solution | None = None) -> Self:
         """Finish a fit from a prepared task, starting from its solution at another C, if given."""
+        try:
+            return self._fit_and_check(task, start)
+        finally:
+            if task.backend is not self.device:
+                task.backend.release()
+
+    def _fit_and_check(self, task: Task, start: Solution | None) -> Self:
         task = self.in_own_coordinates(task)
         self.adopt(task, self.optimise(task, start))
         if task.given is not None:

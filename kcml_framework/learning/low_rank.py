@@ -15,6 +15,7 @@ from kcml_framework.model.space import Point
 from kcml_framework.solving.solve import solve
 from kcml_framework.supervision.base import Rating
 from kcml_framework.support.arrays import centred, mapped_rows, principal_directions, scatter_of
+from kcml_framework.support.clock import out_of_time
 from kcml_framework.support.tolerances import FACTOR_ROUNDING
 from kcml_framework.support.types import Matrix
 
@@ -46,7 +47,7 @@ def solve_at_rank(
     rating, constraints = task.rate(best.point), task.constraints
     for _ in range(_MINING_ROUNDS if _loses_accuracy(task, rating) else 0):
         found = mine(solution.point.map(task.X))
-        if np.array_equal(found.indices, task.constraints.indices):
+        if out_of_time() or np.array_equal(found.indices, task.constraints.indices):
             break
         constraints = constraints.joined(found)
         problem = pose(replace(task, constraints=constraints))

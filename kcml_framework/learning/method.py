@@ -87,6 +87,9 @@ class Method(Learner):
         with ``"low_rank"``, not if ``scale=None`` or a start is named.
     warm_start : bool
         Start the next ``fit`` from the last metric, on the same rows or on others.
+    time_limit : float, optional
+        Stop solving after this many seconds of the fit, and return the best M so far, with its true
+        gap and a warning. The mining, the step under way and the final scoring come on top.
 
     Attributes
     ----------
@@ -100,6 +103,7 @@ class Method(Learner):
     solver: str | Solver = "auto"
     structure: str = "full"
     warm_start: bool = False
+    time_limit: float | None = None
 
     # What a warm start needs of the last fit: its metric, its solution, and what it was fitted to.
     _last = cast(tuple[Metric, Solution, bytes] | None, None)
@@ -213,6 +217,8 @@ class Method(Learner):
         super().validate()
         check_choice("structure", self.structure, STRUCTURES)
         check_choice("warm_start", self.warm_start, (False, True))
+        if self.time_limit is not None:
+            check_number("time_limit", self.time_limit)
         if self.structure == "low_rank" and self.n_components is None:
             raise value_error('{structure:"low_rank"} needs a rank. Give it as {n_components}.')
         recipe = self.recipe()

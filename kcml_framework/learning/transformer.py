@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -82,7 +83,11 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
                 "use transform_queries or transform_documents."
             )
         metric = self._as_set()
-        return self._placed(lambda X: metric.transform(self.check_rows(X, False), normalize), X)
+        mapped = self._placed(lambda X: metric.transform(self.check_rows(X, False), normalize), X)
+        asked = getattr(self, "_sklearn_output_config", {}).get("transform")
+        # A DataFrame is on the host.
+        wrapped = (asked or get_config()["transform_output"]) != "default"
+        return cast(Matrix, from_tensor(mapped)) if wrapped else mapped
 
     def transform_queries(self, queries: ArrayLike) -> Matrix:
         """Map queries for a search.

@@ -1,14 +1,14 @@
 """A learned metric, which needs neither the learner nor the plugins that made it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.compute.device_rows import mapped_on_device
+from kcml_framework.compute.device_rows import DeviceRows, mapped_on_device
 from kcml_framework.metric.decision import Decision, DecisionRule, pair_statistics
 from kcml_framework.metric.export import dense_module, write_folder, write_onnx
 from kcml_framework.metric.file import read_fields, write_fields
@@ -498,8 +498,13 @@ class Metric:
         rows = self._table(X, name)
         dtype = np.result_type(rows.dtype, np.float32)
         mapped = empty_beside(rows, (len(rows), self.n_outputs), dtype)
+        metric, resident = self, isinstance(rows, DeviceRows) and self.span is None
+        if isinstance(rows, DeviceRows) and resident:
+            metric = replace(self, components=cast(Matrix, rows.beside(self.components)))
+        mapping = metric._unit_map if normalize else metric._map
         for block, part in finite_blocks(rows, name, mapped.dtype):
-            mapped[block] = by_blocks(self._unit_map if normalize else self._map, part)
+            # The host's threads share out small blocks, and a device wants large ones.
+            mapped[block] = mapping(part) if resident else by_blocks(mapping, part)
         return mapped
 
     def _table(self, X: ArrayLike, name: str, width: int | None = None) -> Matrix:

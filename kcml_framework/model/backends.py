@@ -1,9 +1,11 @@
 """The interface of a backend, which runs the heavy work. A learner gives one to every part.
 
-The implementations are in ``compute``, which this package never imports. Where a released default
+The implementations are in ``compute``, which no file here imports. Where a released default
 needs one, as ``backend=None`` does, it comes through :func:`host`.
 """
 
+import functools
+import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
@@ -75,6 +77,9 @@ class Backend(ABC):
         """See :func:`close_pairs`."""
         return host().close_pairs(X, labels, radii, limit, signs)
 
+    def release(self) -> None:  # noqa: B027
+        """Free what is held elsewhere. A fit calls this on a backend that it made itself."""
+
     def __sklearn_clone__(self) -> "Backend":
         """Let a learner's clones share its backend, which may hold connections or results."""
         return self
@@ -97,13 +102,11 @@ class Host(NamedTuple):
     triangle_features: Callable[[Matrix, Indices, Indices, Matrix], Matrix]
 
 
-#: ``kcml_framework`` puts the host here when it is imported.
-HOSTS: list[Host] = []
-
-
+@functools.cache
 def host() -> Host:
     """Return the routines of this machine."""
-    return HOSTS[-1]
+    routines: Host = pkgutil.resolve_name("kcml_framework.compute.host:HOST")
+    return routines
 
 
 def backend_for(device: str | Backend | None = None) -> Backend:

@@ -10,9 +10,16 @@ from kcml_framework.model.certificate import Bound, gap_divisor, lower_bound, re
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.reducer import Tangent
 from kcml_framework.model.solution import Answer, Stage, Step
+from kcml_framework.support.clock import out_of_time, warn_if_long
 from kcml_framework.support.messages import Note
 from kcml_framework.support.progress import advance, log
 from kcml_framework.support.types import Matrix, Vector
+
+_QUICKER = Note(
+    "{time_limit} stops it with the best metric so far, and a larger {tol} stops it sooner. "
+    "Fewer rows or columns are quicker, and so are the logarithms or ranks of heavy-tailed "
+    "columns."
+)
 
 # An objective below minus this many times its starting size is taken to be unbounded.
 _UNBOUNDED = 1e7
@@ -22,6 +29,7 @@ _INSIDE_TOL = 0.99
 # gap.
 _PATIENCE = 2000
 _PROGRESS = 0.01
+_UNKNOWN_PACE = 0.7
 
 
 class UnboundedError(ValueError):
@@ -40,6 +48,13 @@ class UnboundedError(ValueError):
         )
 
 
+def note_pace(gap: float | None, tol: float) -> None:
+    """Warn if the fit will be long, going by how far its gap has fallen."""
+    # Each digit of the gap costs more than the last. With no gap, only the time tells.
+    done = _UNKNOWN_PACE if gap is None else np.log(np.clip(gap, tol, 1.0)) / np.log(min(tol, 0.5))
+    warn_if_long(done**2, _QUICKER)
+
+
 class Monitor:
     """Keeps a solver's best point and best bound, records its history and says when to stop.
 
@@ -47,7 +62,7 @@ class Monitor:
     """
 
     def __init__(self, problem: Problem, tol: float, max_iter: int) -> None:
-        self.problem, self.tol, self.max_iter = problem, tol, max_iter
+        self.problem, self.tol, self._max_iter = problem, tol, max_iter
         self.n_iter = 0
         self.objective = np.inf
         self.bound: Bound | None = None
@@ -60,6 +75,15 @@ class Monitor:
         self._history: list[Step] = []
         self._started = time.perf_counter()
         problem.monitor = self
+
+    @property
+    def max_iter(self) -> int:
+        """The iterations allowed. Once the fit's time is up, no more than are done, or one."""
+        return min(self._max_iter, max(self.n_iter, 1)) if out_of_time() else self._max_iter
+
+    @max_iter.setter
+    def max_iter(self, count: int) -> None:
+        self._max_iter = count
 
     @cached_property
     def floor(self) -> float:
@@ -85,7 +109,7 @@ class Monitor:
 
     @property
     def done(self) -> bool:
-        """Whether the solver has converged or used up ``max_iter``."""
+        """Whether the solver has converged or used up ``max_iter`` or the time limit."""
         return self.converged or self.n_iter >= self.max_iter
 
     @property
@@ -131,6 +155,7 @@ class Monitor:
         self._history.append(Step(self.n_iter, seconds, objective, proven))
         if gap is not None and self.tol < gap < 1:
             advance(np.log(gap) / np.log(self.tol))
+        note_pace(gap, self.tol)
         proof = "" if gap is None else f", gap {'about ' if proven is None else ''}{gap:.2g}"
         log(f"iteration {self.n_iter}: objective {objective:.8g}{proof}", detail=2)
 

@@ -70,7 +70,7 @@ def solve_by_resampling(
         overfitting = overfitting or (number > 1 and abs(gain) < noise)
         if number == 0 or gain > 0:
             lowest, best = objective, (current, M, exact)
-        if flat or overfitting or run.n_iter >= max_iter:
+        if flat or overfitting or run.exhausted(max_iter):
             current, M, exact = best
             solution = certify(current, Answer(M), run.name, tol)
             changes = {"gap": None, "converged": flat or overfitting, "sampled": not exact}

@@ -10,6 +10,7 @@ from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Answer, Solution, Stage, Step
 from kcml_framework.model.solver import Solver
 from kcml_framework.registry import name_of, registered, resolve
+from kcml_framework.support.clock import out_of_time
 from kcml_framework.support.messages import Note
 from kcml_framework.support.progress import log
 
@@ -45,6 +46,10 @@ class SolverRun:
         # A tangent goes only with the solver's own multipliers.
         dual = answer.dual if answer.tangent else solution.dual
         return replace(answer, M=solution.point.values, dual=dual), solution
+
+    def exhausted(self, max_iter: int) -> bool:
+        """Say whether the iterations, or after a first round the fit's time, are used up."""
+        return self.n_iter >= max_iter or (bool(self.name) and out_of_time())
 
     def note(self, objective: float, gap: float | None) -> None:
         """Add a check of the whole problem to the history."""

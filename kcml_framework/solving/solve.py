@@ -14,6 +14,7 @@ from kcml_framework.solving.resampling import solve_by_resampling
 from kcml_framework.solving.run import SolverRun
 from kcml_framework.solving.working_set import solve_by_working_set
 from kcml_framework.solving.worst_first import sees_few_losses, solve_worst_first
+from kcml_framework.support.clock import out_of_time
 from kcml_framework.support.messages import NoGainWarning, Note, warn
 from kcml_framework.support.progress import log, progress
 from kcml_framework.support.threads import threads
@@ -122,6 +123,10 @@ def warn_unconverged(
     exhausted, state, cause = solution.n_iter >= max_iter, "before its stationarity test passed", ""
     if solution.gap is not None:
         state = Note("with a proven gap of {:.2g}, above {tol:{:g}}", solution.gap, tol)
+    if out_of_time():
+        template = "Solver {!r} reached the time limit after {} iterations, {}. Raise {time_limit}."
+        warn(Note(template, solution.solver, solution.n_iter, state), ConvergenceWarning)
+        return
     if not exhausted:
         cause = Note(
             "It had stopped making progress, as happens when {tol} is below the rounding of the "

@@ -15,6 +15,7 @@ import numpy as np
 
 from kcml_framework.model.certificate import certify, gap_divisor, relative_gap
 from kcml_framework.model.constraints import CountedTriplets, LazyConstraints, Triplets, is_complete
+from kcml_framework.model.monitor import note_pace
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Answer, Solution
 from kcml_framework.model.space import Point
@@ -60,9 +61,10 @@ def solve_by_working_set(
     reached, round_tol, n_merges, allowed = np.inf, max(tol, _LOOSEST_TOL), 0, 0
     size, violated = search.first_size, np.inf
     for number in count():
-        growth, exhausted = _GROWTH ** min(number, _GROWING_ROUNDS), run.n_iter >= max_iter
+        growth, exhausted = _GROWTH ** min(number, _GROWING_ROUNDS), run.exhausted(max_iter)
         found, M = search.find(answer.M, size, number, needed=working is None)
-        complete = is_complete(found)
+        if not (complete := is_complete(found)):
+            note_pace(1.0 if number > _PRUNING_ROUNDS else None, tol)
         if exhausted and not complete:
             current = problem.restricted(working or CountedTriplets.of(found))
             answer = carried(answer, M, np.arange(len(working)) if working else None)

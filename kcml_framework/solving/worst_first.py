@@ -67,6 +67,6 @@ def solve_worst_first(
         if solution.gap is None:
             # Without a proof only the whole problem's own stopping test will do.
             solution = run.solve(problem, answer, tol, max(max_iter - run.n_iter, 1))[1]
-        if solution.gap is None or solution.converged or run.n_iter >= max_iter or listed.all():
+        if solution.gap is None or solution.converged or run.exhausted(max_iter) or listed.all():
             return problem, run.whole(solution)
         gap = min(gap, solution.gap)

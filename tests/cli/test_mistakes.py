@@ -17,7 +17,7 @@ FIT = "fit wine.csv --label cultivar -o model.npz"
         (f"{FIT} --tune --method lmnn", 2, "--method with --tune"),
         (f"{FIT} --tune -C 2", 2, "-C with --tune"),
         (f"{FIT} --clean --pairs wine.csv", 2, "--clean with pairs"),
-        (f"{FIT} --time-limit 5", 2, "--time-limit without --tune"),
+        (f"{FIT} --method rca --time-limit 5", 2, "--time-limit with the method 'rca'"),
         (f"{FIT} --method lmnn --loss hinge", 2, "--loss with --method"),
         (f"{FIT} --psd project", 2, "both --regularizer and --loss"),
         (f"{FIT} --scoring map_at_r", 2, "--scoring without --tune"),

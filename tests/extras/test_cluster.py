@@ -1,5 +1,6 @@
 """One fit on a real Dask cluster of separate processes."""
 
+import gc
 import os
 import pickle
 import signal
@@ -198,3 +199,25 @@ def test_a_reducer_and_a_set_reach_the_same_optimum_on_each_backend(client, devi
     other = learner.set_params(device=device).fit(X, Y).solution_
     assert other.converged
     assert other.objective == pytest.approx(native.objective, rel=1e-3)
+
+
+def test_an_adaptive_cluster_starts_a_worker_and_a_fit_leaves_nothing_there():
+    from distributed import Client, LocalCluster
+
+    settings = {"n_workers": 0, "threads_per_worker": 1, "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", **settings) as machines, Client(machines) as client:
+        machines.adapt(minimum=0, maximum=1, interval="200ms", wait_count=100)
+        gc.disable()
+        try:
+            assert (fitted := TripletSVM(device="dask").fit(X, Y)).solution_.converged
+            for _ in range(100):
+                if not (
+                    left := sum(
+                        client.run(lambda dask_worker: len(dask_worker.state.actors)).values()
+                    )
+                ):
+                    break
+                time.sleep(0.1)
+        finally:
+            gc.enable()
+        assert (left, fitted.device) == (0, "dask")

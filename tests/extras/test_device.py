@@ -8,7 +8,7 @@ from scipy import sparse
 
 from cases import ALL_RECIPES, EVERY_METHOD, REFERENCE, blobs, fit_reference, search, small_wine
 from kcml_framework import Loss, MetricLearner, TooLargeError
-from kcml_framework.compute import tensors
+from kcml_framework.compute import cosine, tensors
 from kcml_framework.compute.device_rows import DeviceRows
 from kcml_framework.extend import Site, backend_for
 from kcml_plugins.losses import Logistic
@@ -326,3 +326,47 @@ def test_a_device_that_runs_out_all_the_same_raises_the_same_error(torch, monkey
 def test_an_unknown_device_is_refused():
     with pytest.raises(ValueError, match="cannot use device='abacus'"):
         TripletSVM(device="abacus").fit(*blobs())
+
+
+@pytest.mark.parametrize("mode", ["inference_mode", "autocast"])
+def test_the_callers_mode_changes_nothing(torch, mode):
+    (X, y), learner = clusters(3000, 200), TripletSVM(device="cpu", n_jobs=2, tol=0.1)
+    expected = learner.fit(torch.tensor(X, dtype=torch.float32), y).components_
+    with torch.inference_mode() if mode == "inference_mode" else torch.autocast("cpu"):
+        rows = torch.tensor(X, dtype=torch.float32)
+        mapped = learner.fit(rows, y).transform(rows)
+    np.testing.assert_array_equal(learner.components_, expected)
+    np.testing.assert_allclose(mapped, X @ expected.T, atol=1e-4)
+
+
+def test_a_tensors_own_device_is_as_good_as_its_name(torch, crossings):
+    (X, y), shapes = clusters(20_000, 40), []
+    rows = torch.tensor(X)
+    learner = TripletSVM(device=rows.device).fit(rows[:300], y[:300])
+    with crossings(shapes):
+        mapped = learner.transform(rows)
+    assert isinstance(mapped, torch.Tensor)
+    assert [shape for shape in shapes if np.prod(shape) > 100] == [(40, 40)]
+    np.testing.assert_allclose(learner.set_output(transform="pandas").transform(rows), mapped)
+
+
+def test_an_adapters_steps_map_only_the_listed_rows(monkeypatch):
+    (Q, D), sizes, units = search(4000), [], cosine._DeviceCosines._units
+    monkeypatch.setattr(
+        cosine._DeviceCosines,
+        "_units",
+        lambda self, L: sizes.append(len(self._X)) or units(self, L),
+    )
+    here, there = (
+        SearchAdapter(device=each).fit(Q[:30], D, np.c_[:30, :30]) for each in (None, "cpu")
+    )
+    assert 0 < max(sizes) <= 30 * 33
+    assert there.solution_.objective == pytest.approx(here.solution_.objective, rel=0.01)
+
+
+def test_the_memory_of_a_gpu_is_asked_for_by_its_number(torch, monkeypatch):
+    answers = {"memory_reserved": {3: 5}, "memory_allocated": {3: 2}, "mem_get_info": {3: (10, 99)}}
+    for name, answer in answers.items():
+        monkeypatch.setattr(torch.cuda, name, answer.__getitem__)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 3)
+    assert tensors.free_bytes("cuda") == tensors.free_bytes("cuda:3") == 13

@@ -53,8 +53,9 @@ def nearest_neighbors(
 
 def nearest_by_cosine(queries: Matrix, documents: Matrix, k: int, device: str) -> Indices:
     """Return each query's k best documents, best first, by cosines in float32."""
+    dtype = np.float32 if _multiplies_exactly(device) else np.float64
     asked, rows = (
-        to_device(unit_rows(DeviceRows(_sent(each, device))), device, np.float32)  # type: ignore[arg-type]
+        to_device(unit_rows(DeviceRows(_sent(each, device))), device, dtype)  # type: ignore[arg-type]
         for each in (queries, documents)
     )
     found = np.empty((len(asked), min(k, len(rows))), np.int64)
@@ -91,23 +92,29 @@ def _sent(X: Matrix, device: str) -> Any:
     return to_device(X, device, np.result_type(X.dtype, np.float32))
 
 
+def _multiplies_exactly(device: Any) -> bool:
+    """Say whether float32 products keep all their bits, as they do not under TF32."""
+    import torch
+
+    probe = torch.full((64, 64), 1 + 2.0**-20, dtype=torch.float32, device=device)
+    return bool((probe @ torch.eye(64).to(probe) == probe).all())
+
+
 class _Screen:
     """A frame in which ``norm + norm - 2 * product`` never exceeds the true squared distance."""
 
     def __init__(self, rows: Any, queries: Any = None) -> None:
-        import torch
-
         self.rows = rows
-        self._centre = rows[:: max(len(rows) // CENTRE_SAMPLE, 1)].median(dim=0).values.double()
+        # CUDA has no deterministic median.
+        sample = rows[:: max(len(rows) // CENTRE_SAMPLE, 1)].sort(dim=0).values
+        self._centre = sample[(len(sample) - 1) // 2].double()
         ends = (
             end for X in (rows, queries) if X is not None and len(X) for end in X.aminmax(dim=0)
         )
         reach = max(float((end - self._centre).abs().max()) for end in ends)
         #: A power of two that brings every centred value within [-1, 1].
         self.factor = float(np.ldexp(1.0, -np.frexp(reach)[1]))
-        # A program may have let float32 products round to fewer bits, which no bound here allows.
-        probe = torch.full((64, 64), 1 + 2.0**-20, dtype=torch.float32, device=rows.device)
-        self.float32 = bool((probe @ torch.eye(64).to(probe) == probe).all())
+        self.float32 = _multiplies_exactly(rows.device)
 
     def of(self, X: Matrix, signs: Vector | None = None) -> tuple[Any, Any]:
         """Return the rows in the frame, and their squared lengths less the worst rounding."""

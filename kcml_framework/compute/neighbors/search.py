@@ -8,10 +8,17 @@ import numpy as np
 from kcml_framework.compute.neighbors import kernels
 from kcml_framework.compute.neighbors.screen import WHOLE, Share, frame, make_screen, sort_by_class
 from kcml_framework.support.arrays import blocks, contiguous_rows, first_copies
+from kcml_framework.support.clock import warn_if_long
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.messages import Note
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.threads import parallel_run, thread_count, threads
 from kcml_framework.support.types import Indices, Matrix
+
+_QUICKER = Note(
+    "The exact search for neighbours grows with the square of the rows. Use fewer, or "
+    '{miner:"approximate_triplets"}.'
+)
 
 # A pair of bands is some milliseconds of work: enough to hide the hand-over between threads, and
 # little enough for Ctrl-C to be heard.
@@ -109,8 +116,9 @@ def search_classes(
 
     with threads():
         screen, rounds = make_screen(X, order, *frame(X)), _rounds(n_rows, share)
-        for areas in report_progress("Finding neighbours", rounds, len(rounds)):
+        for done, areas in enumerate(report_progress("Finding neighbours", rounds, len(rounds)), 1):
             parallel_run(search, areas)
+            warn_if_long(done / len(rounds), _QUICKER)
     places = np.argsort(order)
     return [Found.ordered(distances[kind][places], neighbors[kind][places]) for kind in (0, 1)]
 

@@ -11,7 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from kcml_framework.extend import Matrix, Vector, kernel, tolerances, uncompiled
+from kcml_framework.extend import Matrix, Vector, kernel, out_of_time, tolerances, uncompiled
 
 Details = TypeVar("Details")
 
@@ -81,6 +81,8 @@ def descend(
         if float(move @ change) > 1e-10 * math.sqrt(move @ move) * math.sqrt(change @ change):
             moves[n_stored % len(moves)], changes[n_stored % len(moves)] = move, change
             n_stored += 1
+        if out_of_time():
+            return Descent(current, step + 1)
     return Descent(current, n_steps)
 
 
