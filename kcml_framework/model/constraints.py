@@ -7,7 +7,6 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.metrics import roc_auc_score
 
 from kcml_framework.model.constraint_checks import (
     check_amounts,
@@ -138,7 +137,12 @@ class Doublets(Constraints):
     def agreement(self, distances: Matrix) -> float:
         if self.similar.all() or not self.similar.any():
             return 0.5
-        return float(roc_auc_score(self.similar, -distances[:, 0], sample_weight=self.weights))
+        # The area under the ROC curve. scikit-learn's checks would take a third of a quick fit.
+        places = np.unique(distances[:, 0], return_inverse=True)[1]
+        near, far = (
+            np.bincount(places, self.weights * kind) for kind in (self.similar, ~self.similar)
+        )
+        return float(far @ (near.cumsum() - near / 2) / (near.sum() * far.sum()))
 
     def targets(self, margin: float) -> Vector:
         return super().targets(margin) if self.bounds is None else self.signs * self.bounds

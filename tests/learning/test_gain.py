@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pytest
 from sklearn.datasets import load_wine
+from sklearn.metrics import roc_auc_score
 
 from cases import all_distances
 from kcml_framework import (
@@ -188,3 +189,11 @@ def test_a_metric_that_rightly_changes_every_neighbour_is_not():
     with warnings.catch_warnings(action="error"):
         fitted = MMC().fit_constraints(X, draw_pairs(y, 600, random))
     assert Classes(y).rate(fitted.transform(X)).value > 0.95
+
+
+def test_the_agreement_of_pairs_is_their_weighted_roc_auc():
+    random = np.random.RandomState(0)
+    distances, similar, weights = random.randint(9, size=99), random.rand(99) < 0.3, random.rand(99)
+    pairs = Doublets(np.c_[:99, 1:100], similar, weights=weights)
+    expected = roc_auc_score(similar, -distances, sample_weight=weights)
+    assert pairs.agreement(distances[:, None] * 1.0) == pytest.approx(expected, abs=1e-12)
