@@ -65,7 +65,9 @@ class Features:
         roles = np.array([column.role for column in columns])[owners]
         # Very many numbers and nothing else may share a unit, as an embedding's do.
         unit = self.plain.all() and (roles == "number").all() and len(roles) > MOST_BENT
-        scaling = feature_scaling(X, "auto" if unit else "mixed", known.supervision.rate)
+        # The scaling's advice is for those who can choose another, and it would count the ramps.
+        with collected_warnings():
+            scaling = feature_scaling(X, "auto" if unit else "mixed", known.supervision.rate)
         factors = np.where((roles == "category") | (roles == "text"), 1.0, scaling.factors)
         spreads = np.sqrt(np.bincount(owners, X.var(axis=0) * ~self.plain))[owners]
         np.divide(1.0, spreads, out=factors, where=~self.plain & (spreads > 0))
