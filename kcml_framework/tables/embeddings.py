@@ -24,7 +24,7 @@ NEEDS_ENCODER = (
     "{} holds texts, and not embeddings. Name the model that is to embed them with {encoder}, such "
     "as sentence-transformers/all-MiniLM-L6-v2."
 )
-# A table of no more columns than this, with text in one, is no embedding with a remark.
+# More columns of whole numbers than this may be a quantised embedding.
 _FEW_COLUMNS = 8
 
 
@@ -126,7 +126,7 @@ def _mapped_array(path: Path) -> Any:
 def _table_embeddings(data: TableLike, column: str | None, id_column: str | None) -> Embeddings:
     table, digest = open_table(data, options := ReadOptions())
     path = table.source
-    if not table.vectors and len(table.names) <= _FEW_COLUMNS and text_columns(table):
+    if _holds_only_texts(table):
         raise TableError(Note(NEEDS_ENCODER, path))
     named = _id_column(table) if id_column is None else table.find(id_column, "the IDs")
     places = _dimensions(table, column, named)
@@ -147,6 +147,14 @@ def _table_embeddings(data: TableLike, column: str | None, id_column: str | None
     encoding = Encoding(tuple(columns), table.has_header, digest=digest)
     ids = None if named is None else table.text(named).cells()
     return Embeddings(path, X, ids, [*table.notes, *notes], encoding)
+
+
+def _holds_only_texts(table: Table) -> bool:
+    """Say whether a table has text, and beside it no more numbers than a score and a few counts."""
+    if table.vectors or len(table.names) > _FEW_COLUMNS or not text_columns(table):
+        return False
+    numbers = (n for n in range(len(table.names)) if kinds.kind_of(table, n, ()) == "number")
+    return sum((read_numbers(table, n, ReadOptions()) % 1 > 0).any() for n in numbers) < 2
 
 
 def text_columns(table: Table) -> list[int]:
