@@ -50,6 +50,9 @@ BAD_DATA = [
 def test_bad_data_is_refused(method):
     # Covariance needs no labels, and so ignores those that it cannot use.
     for rows, labels, message in BAD_DATA[: 4 if method is Covariance else None]:
+        if "target" in method().takes() and message in ("continuous.*Bin it", "class of its own"):
+            assert method().fit(rows, labels).metric_.provenance["supervision"] == "target"
+            continue
         with pytest.raises(ValueError, match=message):
             method().fit(rows, labels)
 

@@ -79,6 +79,7 @@ class KernelMethod(Learner):
     _: KW_ONLY
     supervision: str = "auto"
     max_rows: int = 2500
+    clean: bool | str = "auto"
 
     #: The name that ``solution_`` gives as its solver.
     _steps_name: ClassVar[str]
