@@ -85,7 +85,9 @@ def main() -> None:
     convex = [
         name
         for name, entry in registered("method").items()
-        if issubclass(entry.part, Method) and resolve("loss", entry.part().recipe().loss).convex
+        if issubclass(entry.part, Method)
+        and "matches" not in entry.part().takes()
+        and resolve("loss", entry.part().recipe().loss).convex
     ]
     parser = arguments(__doc__)
     parser.add_argument("--shapes", nargs="+", default=["10000x20", "50000x10", "adult"])
