@@ -18,7 +18,7 @@ from kcml_framework.model.curvature import FINITE_STEP, CurvatureModel, Objectiv
 from kcml_framework.model.geometry import Geometry, ListGeometry
 from kcml_framework.model.preconditioners import FLAT, KroneckerPreconditioner, Preconditioner
 from kcml_framework.model.space import LowRankSpace
-from kcml_framework.support.arrays import as_rows, blocks, unit_rows
+from kcml_framework.support.arrays import as_rows, blocks, evenly_spaced, unit_rows
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import Note
 from kcml_framework.support.threads import parallel_map, parallel_run
@@ -153,7 +153,7 @@ class _CosineCurvature(ScalarCurvature):
 
 
 def _sample(X: Matrix) -> Matrix:
-    return np.asarray(X[:: -(-len(X) // _SAMPLE_ROWS)])
+    return np.asarray(evenly_spaced(X, _SAMPLE_ROWS))
 
 
 def _listed_only(X: Matrix, lists: Indices, n_mapped: int) -> tuple[Matrix, Indices, int]:

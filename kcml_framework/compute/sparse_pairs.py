@@ -10,7 +10,7 @@ import numpy as np
 from kcml_framework.compute.geometry import NativeGeometry
 from kcml_framework.compute.jit import kernel
 from kcml_framework.model.geometry import Geometry, SparseDifferences
-from kcml_framework.support.arrays import blocks, symmetric_part
+from kcml_framework.support.arrays import blocks, evenly_spaced, symmetric_part
 from kcml_framework.support.threads import parallel_map, parallel_run
 from kcml_framework.support.types import Indices, Matrix, Vector
 
@@ -31,7 +31,7 @@ def differ_sparsely(X: Matrix, pairs: Indices) -> bool:
     allowance = size**2 * rows_a_pair / _SLOWNESS + size - _HANDLING
     if allowance <= 0 or not len(pairs):
         return False
-    counts = _counts(X, np.ascontiguousarray(pairs[:: -(-len(pairs) // _SAMPLE)]))
+    counts = _counts(X, np.ascontiguousarray(evenly_spaced(pairs, _SAMPLE)))
     return bool(np.mean(counts**2) <= allowance)
 
 

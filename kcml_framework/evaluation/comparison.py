@@ -20,7 +20,7 @@ from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.reading import scoring_for, supervision_for
 from kcml_framework.supervision.scoring import SCORINGS
-from kcml_framework.support.arrays import from_tensor
+from kcml_framework.support.arrays import evenly_spaced, from_tensor
 from kcml_framework.support.checks import check_choice, check_count, estimators_in
 from kcml_framework.support.messages import Note, collected_warnings, note_of
 from kcml_framework.support.progress import log, verbosity
@@ -162,7 +162,7 @@ def _try_method(
         try:
             X = preprocessed(preprocessor, X, supervision, fold.train)[1]
             if warm_up:
-                few = fold.train[:: -(-len(fold.train) // _WARM_UP_ROWS)]
+                few = evenly_spaced(fold.train, _WARM_UP_ROWS)
                 with suppress(Exception):
                     supervision.among(few).fit(clone(method), X[few, : _WARM_UP_ROWS // 10])
                 caught.clear()

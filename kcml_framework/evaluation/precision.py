@@ -5,6 +5,7 @@ random pairs of the rows. The precision is then the true matches' share of them:
 times the recall, which comes from marked pairs that the metric has not seen.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import cast
 
@@ -65,14 +66,21 @@ def with_precision(
     ), line
 
 
-def _accepted_shares(mapped: Matrix, thresholds: Vector, count: int) -> Vector:
-    """Return the share of all pairs of rows that are within each of these rising thresholds."""
-    n_rows, random, counts = len(mapped), np.random.RandomState(0), np.zeros(len(thresholds) + 1)
-    whole = n_rows * (n_rows - 1) // 2 <= count
-    for block in [slice(0, 0)] if whole else blocks(count, _PAIR_BLOCK):
+def _drawn_pairs(n_rows: int, count: int) -> Iterator[Indices]:
+    """Yield this many random pairs of different rows, a block at a time."""
+    random = np.random.RandomState(0)
+    for block in blocks(count, _PAIR_BLOCK):
         first = random.randint(n_rows, size=block.stop - block.start)
         second = (first + random.randint(1, n_rows, size=len(first))) % n_rows
-        pairs = np.column_stack(np.triu_indices(n_rows, 1) if whole else (first, second))
+        yield np.column_stack((first, second))
+
+
+def _accepted_shares(mapped: Matrix, thresholds: Vector, count: int) -> Vector:
+    """Return the share of all pairs of rows that are within each of these rising thresholds."""
+    n_rows, counts = len(mapped), np.zeros(len(thresholds) + 1)
+    whole = n_rows * (n_rows - 1) // 2 <= count
+    every = [np.column_stack(np.triu_indices(n_rows, 1))] if whole else _drawn_pairs(n_rows, count)
+    for pairs in every:
         places = np.searchsorted(thresholds, np.sqrt(squared_distances(mapped, pairs)))
         counts += np.bincount(places, minlength=len(counts))
     # A sample in which none is accepted proves little, so it counts as one more.

@@ -10,7 +10,7 @@ from kcml_framework.model.backends import Backend
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.base import Rating
 from kcml_framework.supervision.given import term_distances
-from kcml_framework.support.arrays import blocks, by_blocks, precision_of
+from kcml_framework.support.arrays import blocks, by_blocks, evenly_spaced, precision_of
 from kcml_framework.support.messages import Note, warn
 from kcml_framework.support.tolerances import DOMAIN_ROUNDING, LAST_BITS
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
@@ -164,7 +164,7 @@ def _mixed(standard: Scaling, X: Matrix) -> Scaling:
 
 def indicator_columns(X: Matrix) -> Mask:
     """Say which columns are 0 or 1, but for one value between that may have filled their gaps."""
-    sample = np.asarray(X[:: -(-len(X) // _GLANCE_ROWS)])
+    sample = np.asarray(evenly_spaced(X, _GLANCE_ROWS))
     found: Mask = ((sample == 0) | (sample == 1)).mean(axis=0) >= 0.5
     found &= ((sample >= 0) & (sample <= 1)).all(axis=0)
     for column in np.flatnonzero(found):
@@ -191,7 +191,7 @@ def _weighted_median(values: Vector, weights: Vector) -> float:
 
 def _describe_columns(X: Matrix) -> tuple[Vector, Vector, Matrix]:
     """Return each column's median, winsorised deviation (0 if constant) and winsorising limits."""
-    sample = np.array(X[:: -(-len(X) // _QUANTILE_ROWS)].T, precision_of(X), order="C")
+    sample = np.array(evenly_spaced(X, _QUANTILE_ROWS).T, precision_of(X), order="C")
     sample.sort(axis=1)
     count = sample.shape[1]
     tail = min(max(int(_TAIL * count), 1), max((count - 2) // 2, 0))

@@ -1,6 +1,5 @@
 """A map in the forms that other programs run."""
 
-import importlib
 import json
 import tempfile
 from pathlib import Path
@@ -56,10 +55,9 @@ def write_onnx(path: PathLike, L: Matrix, centre: Vector | None, side: str) -> N
 
 def dense_module(W: Matrix, b: Vector, encoder: Any = None) -> Any:
     """Return ``X @ W.T + b`` as a module of sentence-transformers, to follow this encoder."""
-    modules, torch = (
-        import_encoders(".sentence_transformer.modules"),
-        importlib.import_module("torch"),
-    )
+    modules = import_encoders(".sentence_transformer.modules")
+    import torch
+
     weights, bias = (torch.from_numpy(_single(each)) for each in (W, b))
     dense = modules.Dense(W.shape[1], len(W), True, torch.nn.Identity(), weights, bias)
     if encoder is None:
@@ -118,7 +116,8 @@ def write_folder(
 def _whole_encoder(W: Matrix, b: Vector, side: str, encoders: dict[str, Any]) -> Any:
     """Return a model whose ``encode_query`` and ``encode_document`` give the adapted rows."""
     library, modules = import_encoders(), import_encoders(".sentence_transformer.modules")
-    asking, indexing = (Encoder.recorded(encoders[role]) for role in ("query", "document"))
+    asking = Encoder.recorded(encoders["query"])
+    indexing = Encoder.recorded(encoders["document"], asking)
     adapter = [dense_module(W, b, asking.model), modules.Normalize()]
     if side == "both":
         layers = [*asking.model, *adapter]

@@ -526,7 +526,7 @@ class Metric:
             return read_for_model(np.asarray(X), own, ReadOptions()).X if raw else X
         named = all(isinstance(name, str) for name in columns)
         ready = tuple(columns) == self.feature_names if named else len(columns) == self.n_features
-        encoding = Encoding.from_dict(self.encoding) if self.encoding else None
+        encoding = self.table_encoding() if self.encoding else None
         if encoding and not (ready and _is_encoded(X, encoding, named)):
             warn_of_unseen(dataset := read_for_model(X, encoding, ReadOptions()))
             return dataset.X

@@ -1,6 +1,5 @@
 """Reading tables as a metric's own was read, and mapping or scoring their rows."""
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ from kcml_framework.metric.metric import Metric, on_sphere
 from kcml_framework.supervision.measurements import TAKEN_AS_TARGET, MeasurementsError
 from kcml_framework.supervision.reading import supervision_of
 from kcml_framework.support.arrays import LARGE_BLOCK, blocks
+from kcml_framework.support.files import is_path
 from kcml_framework.support.messages import Note, announce, counted, value_error
 from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.tables.cells import is_number, to_number
@@ -56,7 +56,7 @@ class ModelTables:
         self, data: TableLike, reference: TableLike | None, labelled: bool = False
     ) -> tuple[Dataset, Dataset]:
         """Read the rows that search and the rows that are searched, which may be the same."""
-        files = all(isinstance(each, str | os.PathLike) for each in (data, reference))
+        files = all(is_path(each) for each in (data, reference))
         alone = reference is None or reference is data or (files and Path(data).samefile(reference))
         source = data if alone else reference
         searched = self._read(source, not alone, labelled)

@@ -26,6 +26,7 @@ from kcml_framework.model.restriction import bound_in
 from kcml_framework.model.space import FullSpace, Point, Space
 from kcml_framework.model.splitting import Splitting
 from kcml_framework.model.summed import SummedLoss
+from kcml_framework.support.arrays import evenly_spaced
 from kcml_framework.support.checks import check_choice, check_number
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import Note
@@ -235,7 +236,7 @@ class Problem:
 
         Either can dwarf the optimum, through a steep loss, a large C or the units of X.
         """
-        spread = 2 * float(self.X[:: -(-len(self.X) // _SAMPLE_ROWS)].var(0, np.float64).sum())
+        spread = 2 * float(evenly_spaced(self.X, _SAMPLE_ROWS).var(0, np.float64).sum())
         size, identity = (self.margin or 1.0) / (spread or 1.0), self.space.identity()
         penalty = max(abs(self.penalty(self.space.scaled(identity, k * size))) for k in (1, 2))
         return min(self.reference, float(self.costs.sum()) or self.C, penalty or np.inf)

@@ -35,9 +35,7 @@ class Predictor:
         own = Calibration.from_dict(metric.vote) if metric.vote else None
         if own and (own.kind, own.numeric, own.logged) != (kind, known.names is None, known.logged):
             own = None
-        #: Whether these are the rows that the metric was learned from.
-        self.trained = own is not None and own.digest == known.digest(X)
-        if own and self.trained:
+        if own and own.digest == known.digest(X):
             self.calibration = own
             return
         rows, settings = shuffled(len(known))[:ENOUGH_ROWS], self.vote.settings

@@ -171,10 +171,11 @@ def table_vote(
     check_choice("vote", kind, (None, *VOTES))
     if k and kind == "kernel":
         raise value_error('{k} counts neighbours, so it cannot go with {vote:"kernel"}.')
-    recorded = tables.metric.vote and Calibration.from_dict(tables.metric.vote).kind
-    if k or (kind or recorded) not in ("kernel", recorded or "kernel"):
-        return _CountedVote(tables, data, reference, k)
-    return _CalibratedVote(tables, data, reference, str(kind or recorded))
+    recorded = Calibration.from_dict(tables.metric.vote).kind if tables.metric.vote else None
+    kind = kind or recorded
+    if not k and kind and kind in ("kernel", recorded):
+        return _CalibratedVote(tables, data, reference, kind)
+    return _CountedVote(tables, data, reference, k)
 
 
 def _classes(y: Labels) -> Classes:

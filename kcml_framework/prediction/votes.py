@@ -197,10 +197,10 @@ class KernelVote(Vote):
 
 def _centres_of(cases: Matrix) -> Matrix:
     """Return the centres of k-means cells, with more of them wherever a cell is too large."""
-    from sklearn.cluster import k_means
-
     if len(cases) <= _MOST_CASES:
         return cases[:1]
+    from sklearn.cluster import k_means
+
     sample = cases[shuffled(len(cases))[: _SAMPLE_PER_CELL * (count := len(cases) // _CELL_CASES)]]
     # On several threads, the sums of k-means depend on which thread finishes first.
     with threadpool_limits(1, "openmp"):

@@ -217,11 +217,16 @@ def blocks(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
+def evenly_spaced(rows: NDArray[Any], most: int) -> NDArray[Any]:
+    """Return a view of at most this many of the rows, at equal steps from the first."""
+    return rows[:: -(-len(rows) // most)]
+
+
 def principal_directions(X: Matrix, count: int) -> Matrix:
     """Return up to ``count`` orthonormal rows along which X varies most, from a sample of it."""
     from sklearn.utils.extmath import randomized_svd
 
-    X = centred(np.asarray(X[:: -(-len(X) // _PRINCIPAL_ROWS)]))
+    X = centred(np.asarray(evenly_spaced(X, _PRINCIPAL_ROWS)))
     if min(X.shape) > max(count, _EXACT_SIZE):
         return np.asarray(randomized_svd(X, count, n_iter=2, random_state=0)[2], np.float64)
     if X.dtype == np.float32 and len(X) > X.shape[1]:

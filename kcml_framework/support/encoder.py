@@ -63,9 +63,9 @@ class Encoder:
         return cls(name, role, (next(own, "") or "") if prompt is None else prompt, model)
 
     @classmethod
-    def recorded(cls, record: dict[str, Any]) -> Self:
+    def recorded(cls, record: dict[str, Any], loaded: "Encoder | None" = None) -> Self:
         """Load the model of a :meth:`record`, and refuse one that has changed since."""
-        encoder = cls.load(record["name"], record["role"], record["prompt"], "cpu")
+        encoder = cls.load(record["name"], record["role"], record["prompt"], "cpu", loaded)
         if not encoder._gives(np.array(record["probe"])):
             raise ValueError(
                 f"The encoder {encoder.name} no longer gives the embeddings that the adapter was "

@@ -7,11 +7,16 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeGuard
 
 import numpy as np
 
 from kcml_framework.support.types import PathLike
+
+
+def is_path(source: object) -> TypeGuard[PathLike]:
+    """Say whether this names a file or a folder, and is not the data itself."""
+    return isinstance(source, str | os.PathLike)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from kcml_framework.support.arrays import evenly_spaced
 from kcml_framework.support.tolerances import SUM_ROUNDING
 from kcml_framework.support.types import Matrix
 
@@ -25,7 +26,7 @@ def distances_between(A: Matrix, B: Matrix) -> Matrix:
 
 def typical_distance(X: Matrix) -> float:
     """Return the median distance between rows that differ, in a sample; or 1 if none do."""
-    sample = X[:: -(-len(X) // _SAMPLE_ROWS)].astype(np.float64)
+    sample = evenly_spaced(X, _SAMPLE_ROWS).astype(np.float64)
     sample -= np.median(sample, axis=0)
     distances = distances_between(sample, sample)
     return float(np.median(distances[distances > 0])) if distances.any() else 1.0

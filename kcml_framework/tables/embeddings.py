@@ -1,6 +1,5 @@
 """Reading queries or documents: an embedding in each row, and perhaps an ID."""
 
-import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kcml_framework.support.files import is_path
 from kcml_framework.support.messages import Note, counted
 from kcml_framework.support.types import PathLike
 from kcml_framework.support.validation import embedding_table
@@ -65,14 +65,14 @@ def read_embeddings(
     if _is_array(path):
         if column or id_column:
             raise TableError(f"{table_name(path)} is one array, so no column of it can be named.")
-        is_file = isinstance(path, str | os.PathLike)
+        is_file = is_path(path)
         X = _mapped_array(Path(path)) if is_file else embedding_table(path, "embeddings")
         return with_ids(Embeddings(Path(path) if is_file else "The array", X, None, [], None), ids)
     return with_ids(_table_embeddings(path, column, id_column), ids)
 
 
 def _is_array(data: TableLike) -> bool:
-    if isinstance(data, str | os.PathLike):
+    if is_path(data):
         return Path(data).suffix.lower() == ".npy"
     return not hasattr(data, "columns")
 

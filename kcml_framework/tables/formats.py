@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import os
 import re
 import zipfile
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from kcml_framework.support.files import is_path
 from kcml_framework.support.types import PathLike
 from kcml_framework.tables import libraries
 from kcml_framework.tables.arff import arff_table
@@ -120,7 +120,7 @@ class Source:
 
 def open_table(data: TableLike, options: ReadOptions) -> tuple[Table, str]:
     """Return the table of a file or a DataFrame, and the file's digest."""
-    source = Source(data) if isinstance(data, str | os.PathLike) else data
+    source = Source(data) if is_path(data) else data
     if isinstance(source, Source):
         return source.table(options), source.digest
     if isinstance(data, np.ndarray):
@@ -130,4 +130,4 @@ def open_table(data: TableLike, options: ReadOptions) -> tuple[Table, str]:
 
 def table_name(data: TableLike) -> str:
     """Return the name by which results refer to a file or a DataFrame."""
-    return Path(data).name if isinstance(data, str | os.PathLike) else "DataFrame"
+    return Path(data).name if is_path(data) else "DataFrame"

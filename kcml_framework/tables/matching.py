@@ -1,11 +1,11 @@
 """Reading a new table the way a model's training table was read. Every row is kept."""
 
-import os
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from kcml_framework.support.files import is_path
 from kcml_framework.support.messages import Note, counted, note_of, warn
 from kcml_framework.tables.cells import is_gap
 from kcml_framework.tables.dataset import Dataset, assemble, category_codes, read_labels
@@ -32,7 +32,7 @@ def read_for_model(
     expected = tuple(column.name for column in encoding.features if encoding.named)
     options = replace(options, expected=expected, usual_decimal=encoding.reading.get("decimal"))
     options = replace(options, missing=options.missing or encoding.missing)
-    if isinstance(path, str | os.PathLike) and (path := Source(path)).digest == encoding.digest:
+    if is_path(path) and (path := Source(path)).digest == encoding.digest:
         unset = [key for key in encoding.reading if vars(options)[key] is vars(ReadOptions)[key]]
         options = replace(options, **{key: encoding.reading[key] for key in unset})
     table, digest = open_table(path, options)

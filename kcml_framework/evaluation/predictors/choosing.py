@@ -72,7 +72,7 @@ class Features:
         spreads = np.sqrt(np.bincount(owners, X.var(axis=0) * ~self.plain))[owners]
         np.divide(1.0, spreads, out=factors, where=~self.plain & (spreads > 0))
         self.scaling = replace(scaling, factors=factors * (scaling.factors > 0))
-        self.scaled = self.scaling.apply(X)
+        self.scaled, self.mean = self.scaling.apply(X), X.mean(axis=0)
 
     def factor(self, part: str, rows: Indices) -> Matrix:
         """Learn a part on these rows: a factor L of M or, for a diagonal M, a vector of roots."""
@@ -101,7 +101,7 @@ class Features:
 
     def metric(self, factors: Sequence[Matrix]) -> Metric:
         """Return the metric whose squared distance is the mean of these factors' own."""
-        scales, mean = self.scaling.factors, self.X.mean(axis=0)
+        scales, mean = self.scaling.factors, self.mean
         weights = sum((L**2 for L in factors if L.ndim == 1), np.zeros(len(scales))) / len(factors)
         if not (full := [L for L in factors if L.ndim == 2]):
             none = np.zeros((0, len(scales)))

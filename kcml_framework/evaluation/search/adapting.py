@@ -19,6 +19,7 @@ from kcml_framework.metric.metric import Metric
 from kcml_framework.metric.tables import note_of_zeros
 from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import Rating
+from kcml_framework.supervision.judgements import Judgements
 from kcml_framework.supervision.matches import DEPTH
 from kcml_framework.supervision.search import stack_search
 from kcml_framework.support.arrays import first_copies, row_blocks
@@ -161,7 +162,7 @@ def adapt_embeddings(
         scored = score_given(metric, data, data.tested, list(widths))
         ratings, widths = scored.ratings(), scored.nested()
         made["test"] = _values(ratings)
-        summary += _overlap(data)
+        summary += _overlap(data, data.tested)
     if widths:
         made["nested"] = _values(widths)
         listed = ", ".join(f"{width}: {after.value:.1%}" for width, (_, after) in widths.items())
@@ -206,12 +207,9 @@ def _encoders(
 def _learner(given: Any, side: str) -> Any:
     if callable(given):
         return given(side)
-    usual = given is None
-    return (
-        resolve("method", preset("search")[0]).set_params(side=side)
-        if usual
-        else resolve("method", given)
-    )
+    if given is None:
+        return resolve("method", preset("search")[0]).set_params(side=side)
+    return resolve("method", given)
 
 
 def _adapted(
@@ -233,11 +231,9 @@ def _adapted(
         named = ", ".join(f"{name}={value:g}" for name, value in chosen.items())
         summary.append(f"Held-out queries chose {named}.")
     before, after = ratings["ndcg"]
-    gained, resized = (
-        after.beats(before),
-        bool(matches.widths[0]) or (learner.n_components or size) < size,
-    )
-    if gained or keep or resized:
+    resized = bool(matches.widths[0]) or (learner.n_components or size) < size
+    gained = after.beats(before)
+    if fitted := gained or keep or resized:
         del X
         metric = (
             learner.set_params(**chosen).fit_search(data.queries.X, documents, data.judged).metric_
@@ -248,7 +244,7 @@ def _adapted(
             *plain, normalize=True, side=learner.side, provenance={"method": "identity"}
         )
     if not gained:
-        summary.append(_no_gain(before, after, keep or resized))
+        summary.append(_no_gain(before, after, fitted))
         if ratings["recall"][1].value < _LIKE_CHANCE * DEPTH / matches.n_documents < 1:
             meant = Note(
                 "{matches} is right" if listed else "row i matches row i, or give {matches}"
@@ -256,7 +252,7 @@ def _adapted(
             summary.append(
                 Note("These scores are little better than chance. Check that {}.", meant)
             )
-    return Adapted(metric, ratings, summary), scored.nested() if gained or keep or resized else {}
+    return Adapted(metric, ratings, summary), scored.nested() if fitted else {}
 
 
 def _no_gain(before: Rating, after: Rating, kept: bool) -> Note:
@@ -272,12 +268,10 @@ def _no_gain(before: Rating, after: Rating, kept: bool) -> Note:
     return Note("{}, so the model changes no ranking. {keep_fit:True} keeps the fit.", verdict)
 
 
-def _overlap(data: SearchData) -> list[str]:
+def _overlap(data: SearchData, tests: Judgements) -> list[str]:
     """Say how many test queries were learned from, if any."""
     copies = first_copies(np.asarray(data.queries.X))
-    trained, tested = (
-        np.unique(copies[each.pairs[:, 0]]) for each in (data.judged, data.tested or data.judged)
-    )
+    trained, tested = (np.unique(copies[each.pairs[:, 0]]) for each in (data.judged, tests))
     count = int(np.isin(tested, trained).sum())
     return (
         [f"{count:,} of the test queries are also training queries, which flatters their scores."]

@@ -1,6 +1,5 @@
 """Reading a search: a BEIR folder, one table of pairs, or queries and documents apart."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from kcml_framework.supervision.base import Rating, shuffled
 from kcml_framework.supervision.judgements import ITSELF, Judgements
 from kcml_framework.support.arrays import unit_rows
 from kcml_framework.support.encoder import Encoder
+from kcml_framework.support.files import is_path
 from kcml_framework.support.messages import announce, value_error
 from kcml_framework.support.types import Indices, PathLike, Vector
 from kcml_framework.tables.embeddings import (
@@ -63,7 +63,7 @@ class SearchReader:
         ids: tuple[PathLike | None, PathLike | None] = (None, None),
     ) -> SearchData:
         """Read and embed. ``queries`` alone is a BEIR folder, or a table with both in each row."""
-        if _is_path(queries) and Path(queries).is_dir():
+        if is_path(queries) and Path(queries).is_dir():
             queries, documents, matches, test_matches = self._beir(
                 Path(queries), documents, matches, test_matches
             )
@@ -86,7 +86,7 @@ class SearchReader:
                 ids=asked.ids and [asked.ids[n] for n in used],
             )
             corpus = corpus._replace(X=self.encoders[1].embed(corpus.X, self.cache))
-        elif _is_path(matches):
+        elif is_path(matches):
             _refuse_shifted(judged, asked, corpus)
         return SearchData(asked, corpus, judged, tested)
 
@@ -121,7 +121,7 @@ class SearchReader:
     ) -> Judgements:
         lines: tuple[Any, Any, Any] = (
             read_matches(matches, asked, corpus, self.counts)
-            if _is_path(matches)
+            if is_path(matches)
             else (matches, None, weights)
         )
         judged = Judgements.checked(*lines, (len(asked.X), len(corpus.X)))
@@ -135,10 +135,6 @@ class SearchReader:
                 f"{count:,} queries have the ID of a document, and do not find it, as in BEIR."
             )
         return judged
-
-
-def _is_path(source: object) -> bool:
-    return isinstance(source, str | os.PathLike)
 
 
 def _paired(

@@ -1,6 +1,5 @@
 """The data sets of a study: arrays, files, or those that come with scikit-learn."""
 
-import os
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -26,6 +25,7 @@ from kcml_framework.supervision.reading import (
 from kcml_framework.supervision.search import stack_search
 from kcml_framework.support.arrays import from_tensor
 from kcml_framework.support.checks import check_choice, check_count
+from kcml_framework.support.files import is_path
 from kcml_framework.support.types import CV, Labels
 from kcml_framework.tables.constraints import TupleFile
 from kcml_framework.tables.dataset import Dataset
@@ -134,7 +134,7 @@ def _read(data: StudyData, scoring: str) -> tuple[Any, Any, int, list[str]]:
     """Return the rows, what is known of them, the size of an official training part, and notes."""
     source = data.source
     if isinstance(source, tuple) and is_search([], source[1], scoring):
-        if isinstance(source[0], str | os.PathLike):
+        if is_path(source[0]):
             asked = read_embeddings(source[0])
             corpus = aligned(read_embeddings(source[1]), asked)
             listed = read_matches(source[2], asked, corpus) if len(source) > 2 else ()

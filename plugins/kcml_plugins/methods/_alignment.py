@@ -10,6 +10,7 @@ from kcml_framework.extend import (
     Rating,
     Vector,
     eigh,
+    evenly_spaced,
     fix_signs,
     principal_directions,
     svd,
@@ -27,7 +28,7 @@ _STEPS, _BATCH, _RATE = 30, 512, 8.0
 
 def shrunk_mean(X: Matrix) -> Vector:
     """Return the mean row, shrunk by the share of it that is noise: few rows tell little."""
-    rows = X[:: -(-len(X) // _SAMPLE_ROWS)]
+    rows = evenly_spaced(X, _SAMPLE_ROWS)
     mean = rows.mean(axis=0, dtype=np.float64)
     noise = float(rows.var(axis=0, dtype=np.float64).sum()) / len(rows)
     return np.asarray(mean * max(1 - noise / (mean @ mean), 0.0) if mean.any() else mean)
@@ -71,7 +72,7 @@ def are_unaligned(queries: Matrix, documents: Matrix) -> bool:
 
 def matched_rows(X: Matrix, matches: Matches) -> tuple[Matrix, Matrix]:
     """Return the query and the document of a sample of the matches, in float64."""
-    pairs = matches.constraints.indices[:: -(-len(matches.matches) // _SAMPLE_ROWS)]
+    pairs = evenly_spaced(matches.constraints.indices, _SAMPLE_ROWS)
     return np.asarray(X[pairs[:, 0]], np.float64), np.asarray(X[pairs[:, 1]], np.float64)
 
 

@@ -19,6 +19,7 @@ from kcml_framework.extend import (
     Vector,
     blocks,
     estimators_in,
+    evenly_spaced,
     parameters,
     require_memory,
     resolve,
@@ -140,7 +141,7 @@ def _expansion(classifier: Any, K: Matrix) -> tuple[Vector, float]:
     bias = float(np.ravel(decide(np.zeros((1, len(K)))))[0])
     units = (np.eye(b.stop - b.start, len(K), b.start) for b in blocks(len(K), _PROBE_ROWS))
     coefficients = np.concatenate([np.ravel(decide(unit)) for unit in units]) - bias
-    probes = K[:: -(-len(K) // _PROBE_ROWS)]
+    probes = evenly_spaced(K, _PROBE_ROWS)
     errors = np.abs(np.ravel(decide(probes)) - probes @ coefficients - bias)
     if (errors > 1e-6 * (np.abs(probes) @ (np.abs(coefficients) + abs(bias)) + abs(bias))).any():
         raise ValueError(
