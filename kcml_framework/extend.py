@@ -41,6 +41,7 @@ from kcml_framework.model.certificate import (
 )
 from kcml_framework.model.constraint_checks import check_pair_labels
 from kcml_framework.model.constraints import (
+    Census,
     Constraints,
     CountedTriplets,
     Doublets,
@@ -153,7 +154,7 @@ __all__ = [
 #: The names above are enough for most plugins. The rest serve new solvers, spaces and backends.
 ESSENTIALS = tuple(__all__)
 __all__ += [  # noqa: RUF022
-    "Aim", "BANDWIDTH", "BYTES_PER_CANDIDATE", "BasisSpace", "BoundRule", "Classes",
+    "Aim", "BANDWIDTH", "BYTES_PER_CANDIDATE", "BasisSpace", "BoundRule", "Census", "Classes",
     "ConstraintOperator", "CosineSpace", "CountedTriplets", "CurvatureModel", "DiagonalQuadratic",
     "DiagonalSpace", "Forces", "FullSpace", "Geometry", "Given", "HUGE", "LazyConstraints",
     "LazyLists", "ListGeometry", "LossGradient", "LowRankSpace", "Mask", "Matches", "Metric",

@@ -151,6 +151,12 @@ def relative_gap(problem: Problem, objective: float, bound: float) -> float:
     return max(objective - bound, 0.0) / gap_divisor(problem, objective)
 
 
+def proven_bound(problem: Problem, solution: Solution) -> float:
+    """Return the lower bound on the optimum that a solution's gap stands for."""
+    gap = np.inf if solution.gap is None else solution.gap
+    return solution.objective - gap * gap_divisor(problem, solution.objective)
+
+
 def certify(problem: Problem, answer: Answer, solver: str, tol: float) -> Solution:
     """Compute the objective and the gap of an answer, without relying on the solver's own."""
     who, operator, space = f"Solver {solver!r}", problem.operator, problem.space

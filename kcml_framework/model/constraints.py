@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -249,6 +249,17 @@ class Unlisted(ABC):
         return self.fixed.similar_pairs()
 
 
+class Census(NamedTuple):
+    """The triplets at one M: all the violated ones in sum, and some near the margin one by one."""
+
+    #: The summed weight of the violated triplets, and their ``Σ w A`` as the space holds it.
+    weight: float
+    H: Matrix
+    listed: CountedTriplets
+    #: Which of the listed triplets are in those sums.
+    violated: Mask
+
+
 class LazyConstraints(Unlisted):
     """Triplets that are too many to list, of which the violated ones can be found for any M."""
 
@@ -275,6 +286,14 @@ class LazyConstraints(Unlisted):
                 Note("Raise {max_iter}, or use fewer rows."),
             )
         yield found
+
+    def census(self, X: Matrix, point: Point, margin: float, size: int, seed: int | None) -> Census:
+        """Sum the violated triplets without holding them. This lets a fit have millions of them.
+
+        With no ``seed``, list the ``size`` triplets that the least change of M would move across
+        the margin. With one, list a weighted sample of all triplets that favours those.
+        """
+        raise NotImplementedError
 
 
 def is_complete(found: Constraints) -> bool:

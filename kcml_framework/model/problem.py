@@ -118,11 +118,22 @@ class Problem:
 
     def restricted(self, constraints: Constraints) -> "Problem":
         """Return the same problem over other constraints, with the regularizer as it is."""
-        problem = copy.copy(self)
-        for name in ("reference", "least_size"):
-            vars(problem).pop(name, None)
+        problem = self._copy()
         problem.lazy = None
         problem._list(constraints)
+        return problem
+
+    def with_regularizer(self, regularizer: Regularizer) -> "Problem":
+        """Return the same problem with another regularizer, which is bound to its data already."""
+        problem = self._copy("quadratic", "splitting")
+        problem.regularizer = regularizer
+        return problem
+
+    def _copy(self, *stale: str) -> "Problem":
+        """Return a copy without the cached sizes, and without these other cached values."""
+        problem = copy.copy(self)
+        for name in ("reference", "least_size", *stale):
+            vars(problem).pop(name, None)
         return problem
 
     def among(self, chosen: Indices) -> "Problem":
@@ -142,9 +153,7 @@ class Problem:
 
     def convex_relative(self) -> "Problem":
         """Return the problem with each part that is not convex replaced by its convex relative."""
-        problem = copy.copy(self)
-        for name in ("reference", "least_size", "quadratic", "splitting"):
-            vars(problem).pop(name, None)
+        problem = self._copy("quadratic", "splitting")
         if not self.regularizer.convex:
             problem._unbound = self._unbound.convex_relative()
             problem.regularizer = bound_in(self.space, problem._unbound, self._data)

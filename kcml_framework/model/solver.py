@@ -23,6 +23,8 @@ class Solver(Part, ABC):
     takes_non_convex: ClassVar[bool] = False
     #: Whether it can work with a ``problem.reducer``. A sum or a mean is never given as one.
     takes_reducers: ClassVar[bool] = False
+    #: Whether it goes downhill from its start, so that a few iterations are of use without a proof.
+    descends: ClassVar[bool] = False
 
     @abstractmethod
     def refusal(self, problem: Problem) -> str | None:

@@ -21,7 +21,7 @@ from kcml_framework.model.constraints import Triplets, is_complete
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Answer, Solution
 from kcml_framework.solving.run import SolverRun
-from kcml_framework.solving.working_set import Search, triplet_keys
+from kcml_framework.solving.search import Search, triplet_keys
 from kcml_framework.support.progress import log
 from kcml_framework.support.types import Matrix, Vector
 

@@ -27,10 +27,21 @@ class SolverRun:
         self._history: list[Step] = []
 
     def solve(
-        self, problem: Problem, start: Answer | None, tol: float, max_iter: int
+        self,
+        problem: Problem,
+        start: Answer | None,
+        tol: float,
+        max_iter: int,
+        *,
+        proving: bool = True,
     ) -> tuple[Answer, Solution]:
-        """Return the solver's answer as a start for the next round, and as a solution."""
+        """Return the solver's answer as a start for the next round, and as a solution.
+
+        A round that is not ``proving`` has no use for a slower solver that would close its gap.
+        """
         self.solver = choose_solver(problem, self._wanted)
+        if self.solver.descends and not proving:
+            self.solver.may_hand_over = False
         self.name = name_of("solver", self.solver)
         log(f"Solving over {problem.constraints!r} with {self.name!r}")
         try:

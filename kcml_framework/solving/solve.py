@@ -39,11 +39,11 @@ def solve(
             log("Solving the convex relative, for a start")
             start = _solved(problem.convex_relative(), run, start, tol, max_iter)[1]
             max_iter += run.n_iter
-        problem, solution = _solved(problem, run, start, tol, max_iter)
-        solution = solution.but(n_inert=problem.n_inert)
+        listed, solution = _solved(problem, run, start, tol, max_iter)
+        solution = solution.but(n_inert=listed.n_inert)
         if solution.n_inert:
             log(f"{solution.n_inert:,} constraints have a score that no M can change")
-        return _with_warnings(problem, solution, run.solver, tol, max_iter)
+        return _with_warnings(problem, listed, solution, run.solver, tol, max_iter)
 
 
 def _solved(
@@ -92,7 +92,7 @@ def _first_answer(problem: Problem, start: Solution | Point | None) -> Answer | 
 
 
 def _with_warnings(
-    problem: Problem, solution: Solution, solver: Solver, tol: float, max_iter: int
+    whole: Problem, problem: Problem, solution: Solution, solver: Solver, tol: float, max_iter: int
 ) -> Solution:
     M, bias = solution.point.values, np.resize(solution.bias, problem.operator.n_biases)
     unproven = solution.gap is None or problem.regularizer.ignores_diagonal()
@@ -110,6 +110,16 @@ def _with_warnings(
     if not problem.space.quadratic:
         return solution
     at_zero = problem.objective(0 * M, scores=problem.operator.bias_scores(bias))
+    if (
+        at_zero <= solution.objective
+        and isinstance(whole.lazy, LazyConstraints)
+        and not whole.reducer
+    ):
+        # At M = 0 the triplets that are not listed are violated too.
+        each = problem.summed.losses(0 * problem.costs)[0]
+        at_zero = (
+            whole.penalty(0 * M) + whole.offset + whole.C * each * whole.lazy.total_weight(whole.X)
+        )
     if M.any() and at_zero <= solution.objective:
         warn_of_zero(problem.X, " in all but rounding")
         return solution.but(collapsed=True)

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from kcml_framework.extend import (
     Backend,
+    Census,
     CountedTriplets,
     Doublets,
     FullSpace,
@@ -18,6 +19,7 @@ from kcml_framework.extend import (
     LazyConstraints,
     Matrix,
     Miner,
+    NativeBackend,
     Point,
     Triplets,
     Vector,
@@ -29,6 +31,7 @@ from kcml_framework.extend import (
     require_memory,
     squared_distances,
 )
+from kcml_plugins.miners._census import Anchors, take_census
 
 # Triplets this near to violation are listed too, so that a small change of M adds few new ones.
 _SLACK = 0.1
@@ -93,8 +96,12 @@ class ImpostorTriplets(LazyConstraints):
         return self.find_at(X, Point(FullSpace(len(M)), M), margin, size, seed)
 
     def find_at(self, X: Matrix, point: Point, margin: float, size: int, seed: int) -> Triplets:
-        space, radii = self._radii(X, point, margin)
-        rows = np.random.RandomState(seed).permutation(np.flatnonzero(self._copies))
+        random = np.random.RandomState(seed)
+        if np.isinf(margin) and self.total_weight(X) > _COMPLETE_BONUS * size:
+            return self._evenly_drawn(size, random)
+        space = _Mapped(X[: len(self.labels)], point, self.backend)
+        radii = _widened(self._radii(space, margin))
+        rows = random.permutation(np.flatnonzero(self._copies))
         # Only pairs within one of `stride` random groups are searched. That costs 1 / stride of a
         # whole search, and finds each pair with probability 1 / stride.
         stride = -(-len(rows) // _PILOT_ROWS)
@@ -119,7 +126,8 @@ class ImpostorTriplets(LazyConstraints):
             estimate, stride = 2 * max(estimate, size * stride), 2 * stride
 
     def pieces(self, X: Matrix, point: Point, margin: float, size: int) -> Iterator[Triplets]:
-        (space, radii), rows = self._radii(X, point, margin), np.flatnonzero(self._copies)
+        space = _Mapped(X[: len(self.labels)], point, self.backend)
+        radii, rows = _widened(self._radii(space, margin)), np.flatnonzero(self._copies)
         total = np.sum(self.find_at(X, point, margin, size, 0).weights)
         count = min(int(np.sqrt(4 * total / size)) + 2, len(rows))
         groups = np.random.RandomState(0).permutation(len(self.labels)) % count
@@ -130,13 +138,37 @@ class ImpostorTriplets(LazyConstraints):
                 across = groups[found[:, 0]] != groups[found[:, 2]]
                 yield self._counted(found[across == (pair[0] != pair[1])], 1)
 
-    def _radii(self, X: Matrix, point: Point, margin: float) -> tuple["_Mapped", Matrix]:
-        """Return the mapped rows, and how far each target lets its row's impostors lie."""
-        space = _Mapped(X[: len(self.labels)], point, self.backend)
+    def census(self, X: Matrix, point: Point, margin: float, size: int, seed: int | None) -> Census:
+        rows = np.asarray(X[: len(self.labels)], np.float64)
+        space = _Mapped(rows, point, NativeBackend())
+        radii = self._radii(space, margin)
+        reach = _widened(radii).max(axis=1)
+        anchors = Anchors(self.labels, self._copies, self.targets, radii, reach)
+        return take_census(rows, space.rows, space.signs, anchors, point.space, size, seed)
+
+    def _radii(self, space: "_Mapped", margin: float) -> Matrix:
+        """Return, for each target, the squared distance within which an impostor violates it."""
         radii = np.full(self.targets.shape, -np.inf)
         radii[self.targets >= 0] = space.distances(neighbor_pairs(self.targets)) + margin
-        radii[np.isfinite(radii)] += _SLACK * np.abs(radii[np.isfinite(radii)])
-        return space, radii
+        return radii
+
+    def _evenly_drawn(self, size: int, random: np.random.RandomState) -> Triplets:
+        """Draw one from each equal stretch of all triplets, so that no anchor is passed over."""
+        rows = np.flatnonzero(self._copies)
+        rows = rows[np.argsort(self.labels[rows], kind="stable")]
+        labels = self.labels[rows]
+        sizes, starts = np.bincount(labels)[labels], np.searchsorted(labels, labels)
+        places, slots = np.nonzero(self.targets[rows] >= 0)
+        ends = np.cumsum(len(rows) - sizes[places])
+        step = int(ends[-1]) // size if ends[-1] > _COMPLETE_BONUS * size else 1
+        drawn = np.arange(0, ends[-1], step)
+        drawn += random.randint(step, size=len(drawn), dtype=np.int64)
+        drawn = drawn[drawn < ends[-1]]
+        which = np.searchsorted(ends, drawn, side="right")
+        anchors, others = places[which], ends[which] - 1 - drawn
+        others += sizes[anchors] * (others >= starts[anchors])
+        targets = self.targets[rows[anchors], slots[which]]
+        return self._counted(np.column_stack([rows[anchors], targets, rows[others]]), step)
 
     def _counted(self, triplets: Indices, stride: int) -> Triplets:
         counts = self._copies[triplets[:, 0]] * self._copies[triplets[:, 2]]
@@ -160,6 +192,10 @@ class ImpostorTriplets(LazyConstraints):
         numbers, slots = np.nonzero(space.distances(pairs)[:, None] <= radii[pairs[:, 0]])
         anchors, impostors = pairs[numbers].T
         return np.column_stack([anchors, self.targets[anchors, slots], impostors])
+
+
+def _widened(radii: Matrix) -> Matrix:
+    return np.where(radii > 0, 1 + _SLACK, 1 - _SLACK) * radii
 
 
 class _Mapped:

@@ -9,7 +9,7 @@ class QuasiNewton(Solver):
     """What the two L-BFGS solvers share. They touch the data only through scores and adjoints."""
 
     structures = ("full", "diagonal", "basis", "low_rank")
-    takes_any_space = takes_lists = takes_non_convex = takes_reducers = True
+    takes_any_space = takes_lists = takes_non_convex = takes_reducers = descends = True
 
     def priority(self, problem: Problem) -> float:
         return 30.0
