@@ -3,6 +3,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from kcml_framework import class_neighbors, close_pairs, nearest_neighbors, resources
+from kcml_framework.compute import small
+from kcml_framework.compute.neighbors import bound, kernels
 
 DEVICES = [None, pytest.param("cpu", marks=pytest.mark.extras)]
 
@@ -86,3 +88,64 @@ def test_close_pairs_miss_nothing_and_add_only_rounding(last_sign, device):
     differ = y[:, None] != y
     assert (found >= (differ & (distances <= radii[:, None]))).all()
     assert (found <= (differ & (distances <= radii[:, None] + 1e-3))).all()
+
+
+@pytest.fixture
+def widths(monkeypatch):
+    """Let small searches try the principal bound, and record the width of each one's heads."""
+    seen, of = [], kernels.Tile.of
+    monkeypatch.setattr(bound, "_FEWEST_PAIRS", 0)
+    monkeypatch.setattr(
+        kernels.Tile, "of", lambda screen: seen.append(screen.heads.shape[1]) or of(screen)
+    )
+    return seen
+
+
+def wide_rows(kind):
+    """Rows of 200 features that spread mostly along seven directions."""
+    (X, y), random = make_rows(kind), np.random.RandomState(1)
+    if kind == "ties":
+        return X[:, random.randint(7, size=200)], y
+    return X @ random.randn(7, 200) + 0.05 * abs(X).min(axis=1)[:, None] * random.randn(
+        1400, 200
+    ), y
+
+
+@pytest.mark.parametrize("kind", ["plain", "ties", "far clusters", "outlier", "tiny"])
+def test_the_principal_bound_changes_no_neighbour(kind, widths, monkeypatch):
+    # The bound must be true also where it is too weak to be chosen.
+    monkeypatch.setattr(bound, "_WORTHWHILE", np.inf)
+    X, y = wide_rows(kind)
+    distances, same, rows = cdist(X, X, "sqeuclidean"), y[:, None] == y, np.arange(1400)
+    others = rows[:, None] != rows
+    if kind == "outlier":  # To that row all others are equally far, but for rounding.
+        rows = rows[rows != 5]
+    similar, dissimilar = class_neighbors(X, y, 3, 4)
+    np.testing.assert_array_equal(similar[rows], brute_force(distances, same & others, 3)[rows])
+    np.testing.assert_array_equal(dissimilar[rows], brute_force(distances, ~same, 4)[rows])
+    found = nearest_neighbors(X[rows], X, 5, excluded=rows)
+    np.testing.assert_array_equal(found, brute_force(distances, others, 5)[rows])
+    radii = np.sort(distances)[:, 9]
+    close = np.zeros(distances.shape, bool)
+    close[tuple(close_pairs(X, y, radii, np.inf).T)] = True
+    assert (close >= (~same & (distances <= radii[:, None]))).all()
+    assert max(widths) < 200
+
+
+def test_the_principal_bound_is_used_only_where_it_is_tight(widths):
+    X, y = wide_rows("plain")
+    class_neighbors(X, y, 2, 2)
+    assert set(widths) == {16}
+    class_neighbors(np.random.RandomState(0).randn(*X.shape), y, 2, 2)
+    assert widths[-1] == 200
+
+
+@pytest.mark.parametrize("kind", ["plain", "ties", "small classes", "copies"])
+def test_a_small_search_finds_what_the_compiled_one_does(kind, monkeypatch):
+    X, y = (each[:200] for each in make_rows(kind))
+    found = []
+    for most in (2**16, 0):
+        monkeypatch.setattr(small, "MOST_ENTRIES", most)
+        nearest = nearest_neighbors(X, X, 201, np.arange(200))
+        found.append(np.hstack([*class_neighbors(X * 0.1, y, 3, 4), nearest]))
+    np.testing.assert_array_equal(*found)

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.compute.device_rows import DeviceRows
-from kcml_framework.compute.neighbors.kernels import DROPPED_BITS
 from kcml_framework.compute.neighbors.radius import joined_up_to
 from kcml_framework.compute.neighbors.screen import CENTRE_SAMPLE, UNDERFLOW
+from kcml_framework.compute.small import DROPPED_BITS
 from kcml_framework.compute.tensors import block_entries, require_on_device, to_device, to_host
 from kcml_framework.support.arrays import as_rows, blocks, unit_rows
 from kcml_framework.support.memory import require_memory

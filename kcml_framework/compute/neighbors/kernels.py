@@ -5,67 +5,93 @@ overestimates, so it misses nothing; the few pairs that pass are measured in flo
 therefore exact, whatever the tile size, the order of the tiles or the number of threads.
 
 A row's *bar* is its half-norm less the screened distance it would still accept. Row j is a
-candidate for row i when ``rows[i] @ rows[j] >= bar[i] + halves[j]``.
+candidate for row i when ``rows[i] @ rows[j] >= bar[i] + halves[j]``. A tile is a product of the
+screen's heads, and a pair that passes there is screened again on its whole rows.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from kcml_framework.compute.jit import kernel
 from kcml_framework.compute.neighbors.screen import Screen
+from kcml_framework.compute.small import DROPPED_BITS
 from kcml_framework.support.types import Indices, Matrix, Vector
 
-# A tile of products, and the rows behind it, stay in the second-level cache. Long rows would not
-# anyway, and with them a taller tile makes the better product.
-TILE_ROWS = 192
-_TALL_TILE_ROWS = 576
-TILE_COLUMNS = 384
-_LONG_ROW = 256
-# Distances that agree to 37 bits are ties, so that scaling does not reorder equal ones.
-DROPPED_BITS = 16
+# With short rows a tile stays in the first-level cache, and has so few multiplications that BLAS
+# does not repack it. Long rows make the better product in a large tile.
+_SMALL_COLUMNS, _SMALL_ROWS, _SMALL_WORK = 128, 64, 10**6
+_LARGE_COLUMNS, _LARGE_ROWS = 384, 576
+_LONG_ROW = 160
 _WORD = 8
 
 
-@kernel
-def tile_rows(n_features: int) -> int:
-    """Return the best height for a tile."""
-    return _TALL_TILE_ROWS if n_features >= _LONG_ROW else TILE_ROWS
+class Tile(NamedTuple):
+    """One thread's room for a tile: its columns' heads, its products, and which of those pass."""
+
+    height: int
+    columns: Matrix
+    products: Matrix
+    flags: Indices
+    #: The flags again, eight at a time.
+    words: Indices
+    found: Indices
+
+    @classmethod
+    def of(cls, screen: Screen) -> "Tile":
+        """Return room that suits this screen."""
+        size, width = screen.heads.shape[1], tile_columns(screen)
+        height = min(_SMALL_WORK // (size * width or 1), _SMALL_ROWS)
+        height = _LARGE_ROWS if size > _LONG_ROW else height
+        columns, products = (np.zeros((count, width), np.float32) for count in (size, height))
+        flags = np.zeros(products.size, np.uint8)
+        found = np.empty(products.size + 1, np.int64)
+        return cls(height, columns, products, flags, flags.view(np.uint64), found)
+
+
+def tile_columns(screen: Screen) -> int:
+    """Return the number of columns in a tile."""
+    return _LARGE_COLUMNS if screen.heads.shape[1] > _LONG_ROW else _SMALL_COLUMNS
 
 
 @kernel
-def _products(left: Matrix, right: Matrix, buffer: Vector) -> Matrix:
-    tile = buffer[: len(left) * len(right)].reshape((len(left), len(right)))
-    np.dot(left, right.T, tile)
-    return tile
+def _load(tile: Tile, heads: Matrix) -> None:
+    """Make these rows the tile's columns."""
+    columns = tile.columns
+    for column in range(len(heads)):
+        for feature in range(len(columns)):
+            columns[feature, column] = heads[column, feature]
 
 
 @kernel
 def _candidates(
-    products: Vector,
-    bar: float,
-    half: float,
-    bars: Vector,
-    halves: Vector,
-    flags: Indices,
-    found: Indices,
+    tile: Tile, heads: Matrix, halves: Vector, bars: Vector, own_halves: Vector, own_bars: Vector
 ) -> int:
-    """List in ``found`` the columns that are candidates for this row, or this row for them."""
-    length = len(products)
-    seen = np.uint8(0)
-    for column in range(length):
-        flag = np.uint8(
-            (products[column] >= bar + halves[column]) | (products[column] >= half + bars[column])
-        )
-        flags[column] = flag
-        seen |= flag
-    count = 0
-    if seen:
-        words = flags.view(np.uint64)
-        for word in range((length + _WORD - 1) // _WORD):
-            if words[word]:
-                for column in range(word * _WORD, min((word + 1) * _WORD, length)):
-                    found[count] = column
-                    count += flags[column]
+    """Set these rows against the tile's own. List in ``found`` the places where either passes."""
+    _, columns, products, flags, words, found = tile
+    np.dot(heads, columns, products[: len(heads)])
+    width, count = products.shape[1], 0
+    for row in range(len(heads)):
+        bar, half, start = bars[row], halves[row], np.uint64(row * width)
+        for column in range(len(own_bars)):
+            product = products[row, column]
+            passes = (product >= bar + own_halves[column]) | (product >= half + own_bars[column])
+            flags[start + np.uint64(column)] = passes
+    for word in range(len(heads) * width // _WORD):
+        if words[word]:
+            for place in range(word * _WORD, (word + 1) * _WORD):
+                found[count] = place
+                count += flags[place]
+            words[word] = 0
     return count
+
+
+@kernel
+def _product(first: Vector, second: Vector) -> np.float32:
+    total = np.float32(0)
+    for feature in range(len(first)):
+        total += first[feature] * second[feature]
+    return total
 
 
 @kernel
@@ -113,119 +139,124 @@ def search_classes(
     distances: tuple[Matrix, Matrix],
     neighbors: tuple[Indices, Indices],
     area: tuple[int, int, int, int],
+    tile: Tile,
 ) -> None:
     """Offer each pair above the diagonal in ``area`` to both of its rows' lists.
 
-    Index 0 of ``bars``, ``distances`` and ``neighbors`` is for the same class, 1 for the others.
+    Index 0 of ``bars``, ``distances`` and ``neighbors`` is for the same class, and 1 for the
+    others. Index 2 of ``bars`` is the lower of those two, for tiles that have pairs of both kinds.
     """
-    (rows, halves, unit), height = screen, tile_rows(X.shape[1])
-    buffer = np.empty(height * TILE_COLUMNS, np.float32)
-    flags, found = np.zeros(TILE_COLUMNS, np.uint8), np.empty(TILE_COLUMNS + 1, np.int64)
-    wanted = (distances[0].shape[1] > 0, distances[1].shape[1] > 0)
-    for top in range(area[0], area[1], height):
-        bottom = min(top + height, area[1])
-        end = area[3] if wanted[1] else min(area[3], class_ends[bottom - 1])
-        for left in range(max(area[2], top), end, TILE_COLUMNS):
-            right = min(left + TILE_COLUMNS, end)
-            tile = _products(rows[top:bottom], rows[left:right], buffer)
-            for row in range(top, bottom):
-                for kind in range(2):
-                    start = max(left, row + 1 if kind == 0 else class_ends[row])
-                    stop = min(right, class_ends[row]) if kind == 0 else right
-                    if start >= stop or not wanted[kind]:
-                        continue
-                    count = _candidates(
-                        tile[row - top, start - left : stop - left],
-                        bars[kind, row],
-                        halves[row],
-                        bars[kind, start:stop],
-                        halves[start:stop],
-                        flags,
-                        found,
-                    )
-                    for index in range(count):
-                        column = start + found[index]
-                        product = tile[row - top, column - left]
-                        distance = -1.0
-                        for owner, other in ((row, column), (column, row)):
-                            if product >= bars[kind, owner] + halves[other]:
-                                if distance < 0:
-                                    distance = _distance(X[order[row]], X[order[column]])
-                                last = _insert(
-                                    distances[kind], neighbors[kind], owner, distance, order[other]
-                                )
-                                bars[kind, owner] = halves[owner] - unit * last
+    (rows, halves, unit, heads), (height, _, products, _, _, found) = screen, tile
+    width, short = products.shape[1], heads.shape[1] < rows.shape[1]
+    for left in range(area[2], area[3], width):
+        right = min(left + width, area[3])
+        _load(tile, heads[left:right])
+        for top in range(area[0], min(area[1], right), height):
+            bottom = min(top + height, area[1])
+            level = 1 if class_ends[bottom - 1] <= left else 2
+            level = 0 if class_ends[min(top, left)] >= max(bottom, right) else level
+            if level < 2 and not distances[level].shape[1]:
+                continue
+            count = _candidates(
+                tile,
+                heads[top:bottom],
+                halves[top:bottom],
+                bars[level, top:bottom],
+                halves[left:right],
+                bars[level, left:right],
+            )
+            for index in range(count):
+                down, across = found[index] // width, found[index] % width
+                row, column, product = top + down, left + across, products[down, across]
+                kind = 1 if column >= class_ends[row] else 0
+                least = min(bars[kind, row] + halves[column], bars[kind, column] + halves[row])
+                if column <= row or product < least:
+                    continue
+                product = _product(rows[row], rows[column]) if short else product
+                if product < least:
+                    continue
+                distance = _distance(X[order[row]], X[order[column]])
+                for owner, other in ((row, column), (column, row)):
+                    if product >= bars[kind, owner] + halves[other]:
+                        last = _insert(
+                            distances[kind], neighbors[kind], owner, distance, order[other]
+                        )
+                        bars[kind, owner] = halves[owner] - unit * last
+                        bars[2, owner] = min(bars[0, owner], bars[1, owner])
 
 
 @kernel
 def search_queries(
     queries: Matrix,
     query_screen: Screen,
+    bars: Vector,
     X: Matrix,
     screen: Screen,
+    never: Vector,
     excluded: Indices,
-    distances: Matrix,
-    neighbors: Indices,
+    lists: tuple[Matrix, Indices],
+    tile: Tile,
 ) -> None:
-    """Fill the lists of a tile's height of queries with their nearest rows of X."""
-    query_rows, query_halves, unit = query_screen
-    rows, halves, _ = screen
-    buffer = np.empty(len(queries) * TILE_COLUMNS, np.float32)
-    flags, found = np.zeros(TILE_COLUMNS, np.uint8), np.empty(TILE_COLUMNS + 1, np.int64)
-    never = np.full(TILE_COLUMNS, np.inf, np.float32)
-    bars = np.full(len(queries), -np.inf, np.float32)
-    for left in range(0, len(X), TILE_COLUMNS):
-        right = min(left + TILE_COLUMNS, len(X))
-        tile = _products(query_rows, rows[left:right], buffer)
-        for query in range(len(queries)):
-            half = query_halves[query]
-            count = _candidates(
-                tile[query], bars[query], half, never, halves[left:right], flags, found
-            )
-            for index in range(count):
-                row = left + found[index]
-                if row != excluded[query] and tile[query, row - left] >= bars[query] + halves[row]:
-                    distance = _distance(queries[query], X[row])
-                    bars[query] = half - unit * _insert(distances, neighbors, query, distance, row)
+    """Fill the lists of up to a tile's width of queries with their nearest rows of X.
+
+    ``never`` is a tile's height of infinite bars, since the rows of X want no neighbours.
+    """
+    (query_rows, query_halves, unit, query_heads), (rows, halves, _, heads) = query_screen, screen
+    (height, _, products, _, _, found), (distances, neighbors) = tile, lists
+    width, short = products.shape[1], heads.shape[1] < rows.shape[1]
+    _load(tile, query_heads)
+    for top in range(0, len(X), height):
+        bottom = top + height
+        count = _candidates(tile, heads[top:bottom], halves[top:bottom], never, query_halves, bars)
+        for index in range(count):
+            down, query = found[index] // width, found[index] % width
+            row = top + down
+            least = bars[query] + halves[row]
+            if row == excluded[query] or products[down, query] < least:
+                continue
+            if short and _product(query_rows[query], rows[row]) < least:
+                continue
+            last = _insert(distances, neighbors, query, _distance(queries[query], X[row]), row)
+            bars[query] = query_halves[query] - unit * last
 
 
 @kernel
 def search_radii(
     screen: Screen,
-    signed_rows: Matrix,
+    signed_heads: Matrix,
     class_ends: Indices,
     bars: Vector,
-    top: int,
+    left: int,
     pairs: Indices,
+    tile: Tile,
 ) -> int:
-    """List (owner, other) for the rows of later classes against one tile's rows, in both roles.
+    """List (owner, other) for the rows of later classes against one tile's own, in both roles.
 
     Returns how many there are, which may be more than ``pairs`` holds.
     """
-    rows, halves, _ = screen
-    buffer = np.empty(TILE_ROWS * TILE_COLUMNS, np.float32)
-    flags, found = np.zeros(TILE_COLUMNS, np.uint8), np.empty(TILE_COLUMNS + 1, np.int64)
-    bottom = min(top + TILE_ROWS, len(rows))
-    total = 0
-    for left in range(class_ends[top], len(rows), TILE_COLUMNS):
-        right = min(left + TILE_COLUMNS, len(rows))
-        tile = _products(signed_rows[top:bottom], rows[left:right], buffer)
-        for row in range(top, bottom):
-            start = min(max(left, class_ends[row]), right)
-            count = _candidates(
-                tile[row - top, start - left :],
-                bars[row],
-                halves[row],
-                bars[start:right],
-                halves[start:right],
-                flags,
-                found,
-            )
-            for index in range(count):
-                column = start + found[index]
-                for owner, other in ((row, column), (column, row)):
-                    if tile[row - top, column - left] >= bars[owner] + halves[other]:
-                        if total < len(pairs):
-                            pairs[total, 0], pairs[total, 1] = owner, other
-                        total += 1
+    (rows, halves, _, heads), (height, _, products, _, _, found) = screen, tile
+    width, short, total = products.shape[1], heads.shape[1] < rows.shape[1], 0
+    right = left + width
+    _load(tile, signed_heads[left:right])
+    for top in range(class_ends[left], len(rows), height):
+        bottom = top + height
+        count = _candidates(
+            tile,
+            heads[top:bottom],
+            halves[top:bottom],
+            bars[top:bottom],
+            halves[left:right],
+            bars[left:right],
+        )
+        for index in range(count):
+            down, across = found[index] // width, found[index] % width
+            row, column = top + down, left + across
+            if row < class_ends[column]:
+                continue
+            product = _product(rows[row], rows[column]) if short else products[down, across]
+            for owner, other in ((row, column), (column, row)):
+                if product >= bars[owner] + halves[other]:
+                    if total < len(pairs):
+                        pairs[total, 0], pairs[total, 1] = owner, other
+                    total += 1
     return total

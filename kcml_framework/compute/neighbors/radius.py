@@ -5,14 +5,17 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from kcml_framework.compute.neighbors import kernels
+from kcml_framework.compute.neighbors.bound import bounded, principal_axes
 from kcml_framework.compute.neighbors.screen import WHOLE, Share, frame, make_screen, sort_by_class
-from kcml_framework.support.arrays import contiguous_rows
+from kcml_framework.support.arrays import blocks, contiguous_rows
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.threads import parallel_map, threads
-from kcml_framework.support.types import Indices, Matrix, Vector
+from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
 # Room for this many pairs a row is nearly always enough; a tile that needs more is searched again.
 _PAIRS_PER_ROW = 128
+# Machines take turns at this many rows, a whole number of tiles.
+_SHARED_ROWS = 384
 
 
 def close_pairs(
@@ -45,14 +48,24 @@ def _close_pairs(
 ) -> Iterator[Indices]:
     order, class_ends = sort_by_class(labels)
     screen = make_screen(X, order, *frame(X), signs)
-    signed = screen.rows if (signs > 0).all() else screen.rows * signs.astype(np.float32)
     with np.errstate(over="ignore"):
-        bars = (screen.halves - screen.unit * radii[order]).astype(np.float32)
+        reaches = screen.unit * radii[order]
+        bars = (screen.halves - reaches).astype(np.float32)
 
-    def search(top: int, room: int = _PAIRS_PER_ROW * kernels.TILE_ROWS) -> Indices:
-        pairs = np.empty((room, 2), np.int64)
-        count = kernels.search_radii(screen, signed, class_ends, bars, top, pairs)
-        return order[pairs[:count]] if count <= room else search(top, count)
+    def reach(asked: Indices, among: Indices, lengths: Matrix) -> tuple[Mask, Vector]:
+        return class_ends[asked, None] != class_ends[among], reaches[asked]
 
-    tops = range(0, len(X), kernels.TILE_ROWS)[share.number :: share.among]
+    if (signs > 0).all():
+        screen = bounded(screen, principal_axes(screen, screen, len(X) ** 2 / 2, reach))
+    signed = screen.heads if (signs > 0).all() else screen.rows * signs.astype(np.float32)
+    width = kernels.tile_columns(screen)
+
+    def search(left: int, room: int = _PAIRS_PER_ROW * width) -> Indices:
+        pairs, tile = np.empty((room, 2), np.int64), kernels.Tile.of(screen)
+        count = kernels.search_radii(screen, signed, class_ends, bars, left, pairs, tile)
+        return order[pairs[:count]] if count <= room else search(left, count)
+
+    # All shares must cut the rows alike, whatever tiles their machines choose.
+    own = blocks(len(X), _SHARED_ROWS)[share.number :: share.among]
+    tops = [left for block in own for left in range(block.start, block.stop, width)]
     return report_progress("Finding impostors", parallel_map(search, tops), len(tops))

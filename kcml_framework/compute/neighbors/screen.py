@@ -22,6 +22,8 @@ class Screen(NamedTuple):
     rows: Matrix
     halves: Vector
     unit: float
+    #: Shorter rows whose products are never less than those of ``rows``, or else the same rows.
+    heads: Matrix
 
 
 class Share(NamedTuple):
@@ -59,7 +61,7 @@ def make_screen(
         lambda block: _fill(X, order[block], centre, factor, weights, rows[block], halves[block]),
         row_blocks(rows),
     )
-    return Screen(rows, halves, factor**2 / 2)
+    return Screen(rows, halves, factor**2 / 2, rows)
 
 
 @kernel

@@ -6,14 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from kcml_framework.compute.neighbors import kernels
+from kcml_framework.compute.neighbors.bound import (
+    TRIAL_QUERIES,
+    bounded,
+    kth_nearest,
+    principal_axes,
+)
 from kcml_framework.compute.neighbors.screen import WHOLE, Share, frame, make_screen, sort_by_class
-from kcml_framework.support.arrays import blocks, contiguous_rows, first_copies
+from kcml_framework.compute.small import is_small, nearest_allowed
+from kcml_framework.support.arrays import blocks, contiguous_rows, evenly_spaced, first_copies
 from kcml_framework.support.clock import warn_if_long
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import Note
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.threads import parallel_run, thread_count, threads
-from kcml_framework.support.types import Indices, Matrix
+from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
 _QUICKER = Note(
     "The exact search for neighbours grows with the square of the rows. Use fewer, or "
@@ -23,8 +30,7 @@ _QUICKER = Note(
 # A pair of bands is some milliseconds of work: enough to hide the hand-over between threads, and
 # little enough for Ctrl-C to be heard.
 _BAND_ROWS = 2304
-# Queries are shared evenly among the threads, in blocks that still make a good product.
-_FEWEST_QUERIES = 64
+_BAND_STEP = 128
 # Spare copies of rows are set aside if that leaves at most this share of the rows.
 _WORTH_COPYING = 0.9
 
@@ -55,6 +61,11 @@ def class_neighbors(
     X, labels = contiguous_rows(X), np.ascontiguousarray(labels, np.int64)
     sizes = (n_similar, n_dissimilar)
     _require_lists(X, len(X) * sum(sizes))
+    if is_small(len(X) ** 2) and is_small(X.size):
+        same = labels[:, None] == labels
+        wanted = [(same & ~np.eye(len(X), dtype=bool), n_similar), (~same, n_dissimilar)]
+        similar, dissimilar = nearest_allowed(X, X, wanted)
+        return similar, dissimilar
     # Ties go to the lower number, so a row's later copies are in no list, and all have the same.
     kept, places = _early_copies(X, labels, max(sizes) + 1)
     if len(kept) > _WORTH_COPYING * len(X):
@@ -83,21 +94,37 @@ def nearest_neighbors(
     queries, X = contiguous_rows(queries), contiguous_rows(X)
     skipped = np.full(len(queries), -1) if excluded is None else np.array(excluded, np.int64)
     _require_lists(X, len(queries) * k)
+    if is_small(len(queries) * len(X)) and is_small(X.size):
+        return nearest_allowed(queries, X, [(skipped[:, None] != np.arange(len(X)), k)])[0]
     centre, factor = frame(X, queries)
     distances, neighbors = np.full((len(queries), k), np.inf), np.full((len(queries), k), -1)
 
     def search(block: slice) -> None:
-        own = make_screen(queries, np.arange(block.start, block.stop), centre, factor)
-        kernels.search_queries(
-            queries[block], own, X, screen, skipped[block], distances[block], neighbors[block]
+        own, tile = (
+            make_screen(queries, np.arange(block.start, block.stop), centre, factor),
+            kernels.Tile.of(screen),
         )
-        neighbors[block] = Found.ordered(distances[block], neighbors[block]).rows
+        bars, never = (
+            np.full(len(own.rows), -np.inf, np.float32),
+            np.full(tile.height, np.inf, np.float32),
+        )
+        lists = distances[block], neighbors[block]
+        kernels.search_queries(
+            queries[block], bounded(own, axes), bars, X, screen, never, skipped[block], lists, tile
+        )
+        neighbors[block] = Found.ordered(*lists).rows
+
+    def reach(asked: Indices, among: Indices, lengths: Matrix) -> tuple[Mask, Vector]:
+        searched = skipped[tried[asked], None] != among
+        return searched, kth_nearest(lengths, searched, k, len(X))
 
     with threads():
         screen = make_screen(X, np.arange(len(X)), centre, factor)
-        turns = -(-len(queries) // (kernels.tile_rows(X.shape[1]) * thread_count())) or 1
-        size = max(-(-len(queries) // (turns * thread_count())), _FEWEST_QUERIES)
-        parallel_run(search, blocks(len(queries), size))
+        tried = evenly_spaced(np.arange(len(queries)), TRIAL_QUERIES).copy()
+        trial = make_screen(queries, tried, centre, factor)
+        axes = principal_axes(trial, screen, len(queries) * len(X), reach)
+        screen = bounded(screen, axes)
+        parallel_run(search, blocks(len(queries), kernels.tile_columns(screen)))
     return neighbors
 
 
@@ -107,15 +134,25 @@ def search_classes(
     """Return each row's nearest of its own class and of others, among a share of all pairs."""
     X, n_rows = contiguous_rows(X), len(X)
     order, class_ends = sort_by_class(labels)
-    bars = np.full((2, n_rows), -np.inf, np.float32)
+    bars = np.full((3, n_rows), -np.inf, np.float32)
+    bars[:2][np.equal(sizes, 0)] = np.inf
     neighbors = (np.full((n_rows, sizes[0]), -1), np.full((n_rows, sizes[1]), -1))
     distances = (np.full(neighbors[0].shape, np.inf), np.full(neighbors[1].shape, np.inf))
 
     def search(area: tuple[int, int, int, int]) -> None:
-        kernels.search_classes(X, order, class_ends, screen, bars, distances, neighbors, area)
+        tile = kernels.Tile.of(screen)
+        kernels.search_classes(X, order, class_ends, screen, bars, distances, neighbors, area, tile)
+
+    def reach(asked: Indices, among: Indices, lengths: Matrix) -> tuple[Mask, Vector]:
+        # The other classes have most of the pairs, if they are searched at all.
+        searched = (class_ends[asked, None] != class_ends[among]) == bool(sizes[1])
+        searched &= asked[:, None] != among
+        return searched, kth_nearest(lengths, searched, sizes[1] or sizes[0], n_rows)
 
     with threads():
         screen, rounds = make_screen(X, order, *frame(X)), _rounds(n_rows, share)
+        n_pairs = n_rows**2 / 2 if sizes[1] else np.sum(class_ends - np.arange(n_rows))
+        screen = bounded(screen, principal_axes(screen, screen, n_pairs, reach))
         for done, areas in enumerate(report_progress("Finding neighbours", rounds, len(rounds)), 1):
             parallel_run(search, areas)
             warn_if_long(done / len(rounds), _QUICKER)
@@ -128,7 +165,11 @@ def _rounds(n_rows: int, share: Share) -> list[list[tuple[int, int, int, int]]]:
     # All shares must cut the rows alike, whatever threads their machines have.
     step = 2 * (thread_count() if share == WHOLE else share.among)
     n_bands = 1 if n_rows <= _BAND_ROWS // 2 else -(-n_rows // (_BAND_ROWS * step)) * step
-    edges = [n_rows * band // n_bands for band in range(n_bands + 1)]
+    # Bands of whole tiles leave few tiles part empty.
+    edges = [
+        min(-(-n_rows * band // n_bands // _BAND_STEP) * _BAND_STEP, n_rows)
+        for band in range(n_bands + 1)
+    ]
     rounds = []
     for total in range(share.number, n_bands, share.among):
         pairs = [(band, (total - band) % n_bands) for band in range(n_bands)]

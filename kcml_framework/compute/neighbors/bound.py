@@ -1,0 +1,100 @@
+"""A cheaper screen in a few principal coordinates, for rows that spread mostly along those.
+
+The product of two rows is at most that of their leading coordinates plus that of the lengths of
+their remainders. So those coordinates, with that length as one more, rule out most pairs at a
+share of the cost, and miss none. A trial on a sample chooses how many to use, if any.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kcml_framework.compute.neighbors.screen import UNDERFLOW, Screen
+from kcml_framework.support.arrays import by_blocks, evenly_spaced
+from kcml_framework.support.types import Indices, Mask, Matrix, Vector
+
+# In a search of fewer pairs than this, the trial would cost more than it saves.
+_FEWEST_PAIRS = 3e7
+# Widths suit the vector registers. They go up to this share of the features, and to this many.
+_WIDTH_STEP = 16
+_WIDEST_SHARE = 0.65
+_WIDEST = 192
+TRIAL_QUERIES, _TRIAL_ROWS = 96, 3072
+# What a pair costs that the bound lets through, in multiplications of a tile.
+_RECHECK, _RECHECK_PER_FEATURE = 1200, 6
+# A bound is used if it leaves at most this share of the work.
+_WORTHWHILE = 0.8
+# During a search, a row's bar is on average that of a neighbour this many times as far down.
+_SETTLING = 3
+
+#: Given some queries, some rows and their squared distances in the screen's units, says which of
+#: those pairs are searched and within what distance each query will accept a row.
+Reach = Callable[[Indices, Indices, Matrix], tuple[Mask, Vector]]
+
+
+def kth_nearest(distances: Matrix, searched: Mask, k: int, n_rows: int) -> Vector:
+    """Estimate each query's usual bar in a search of all rows, from its distances to a sample."""
+    place = min(_SETTLING * k * distances.shape[1] // n_rows, distances.shape[1] - 1)
+    return np.partition(np.where(searched, distances, np.inf), place, axis=1)[:, place]
+
+
+def principal_axes(queries: Screen, screen: Screen, n_pairs: float, reach: Reach) -> Matrix | None:
+    """Return the orthonormal columns that make the search cheapest, or None if none pay."""
+    size = screen.rows.shape[1]
+    widths = range(_WIDTH_STEP, min(int(_WIDEST_SHARE * size), _WIDEST) + 1, _WIDTH_STEP)
+    if n_pairs < _FEWEST_PAIRS or not widths:
+        return None
+    asked = evenly_spaced(np.arange(len(queries.rows)), TRIAL_QUERIES)
+    among = evenly_spaced(np.arange(len(screen.rows)), _TRIAL_ROWS)
+    left, right = queries.rows[asked], screen.rows[among]
+    axes = _leading_axes(right, widths[-1])
+    halves = queries.halves[asked, None] + screen.halves[among]
+    searched, bars = reach(asked, among, halves - left @ right.T)
+    sides = [(rows @ axes, _squares(rows)) for rows in (left, right)]
+
+    def cost(width: int) -> float:
+        first, second = (_heads(along[:, : width - 1], whole, size) for along, whole in sides)
+        passed = np.sum(searched & (halves - first @ second.T <= bars[:, None]))
+        # A pair of a search among the rows themselves may pass for either of the two.
+        share = (1 + (queries is screen)) * passed / max(searched.sum(), 1)
+        return float(width + share * (_RECHECK + _RECHECK_PER_FEATURE * size))
+
+    least, width = min((cost(width), width) for width in widths)
+    return np.ascontiguousarray(axes[:, : width - 1]) if least <= _WORTHWHILE * size else None
+
+
+def bounded(screen: Screen, axes: Matrix | None) -> Screen:
+    """Return the screen with its rows' coordinates along these axes, if there are any."""
+    if axes is None:
+        return screen
+    heads = by_blocks(
+        lambda rows: _heads(rows @ axes, _squares(rows), len(axes)), screen.rows, np.float32
+    )
+    return screen._replace(heads=heads)
+
+
+def _leading_axes(rows: Matrix, count: int) -> Matrix:
+    """Return axes near the principal ones. Any orthonormal columns give a true bound."""
+    # Unit rows keep a few outliers from taking all the axes, and the powers within range.
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    rows = rows / np.where(lengths > 0, lengths, np.float32(1))
+    axes: Matrix = np.random.default_rng(0).standard_normal((rows.shape[1], count), np.float32)
+    for _ in range(2):
+        axes = rows.T @ (rows @ axes)
+    axes = np.linalg.qr(axes.astype(np.float64))[0]
+    along = rows @ axes.astype(np.float32)
+    rotation = np.linalg.eigh((along.T @ along).astype(np.float64))[1][:, ::-1]
+    return np.asarray(axes @ rotation, np.float32)
+
+
+def _squares(rows: Matrix) -> Vector:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows))
+
+
+def _heads(along: Matrix, squares: Vector, n_features: int) -> Matrix:
+    """Return the coordinates of rows of these squared lengths, and their remainders' lengths."""
+    # Rounding moves the coordinates by at most this share of a row's length. The remainder is
+    # lengthened by enough to cover that, both in itself and in the product.
+    error = float(np.sqrt(along.shape[1]) * (n_features + 2) * np.finfo(np.float32).eps)
+    rest = np.maximum((1 + 4 * error) * squares - _squares(along), 0) + np.float32(UNDERFLOW)
+    return np.column_stack([along, np.sqrt(rest)])
