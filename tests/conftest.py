@@ -1,6 +1,7 @@
 """Fixtures for every method, and the rule for which cases of a cross-product `make test` runs."""
 
 import gc
+import zlib
 from collections import defaultdict
 
 import numpy as np
@@ -70,6 +71,15 @@ def pytest_collection_modifyitems(items):
             unseen -= left.pop(max(left, key=lambda case: len(left[case] & unseen)))
         for case in () if unseen else left:
             case.add_marker("exhaustive")
+
+
+@pytest.fixture(autouse=True)
+def either_size(request, monkeypatch):
+    """Give half of the numerical tests the compiled loops, which their small data would not get."""
+    folder = request.path.parent.name
+    if folder in ("solvers", "model", "methods") and zlib.crc32(request.node.name.encode()) % 2:
+        monkeypatch.setattr("kcml_framework.compute.small.MOST_ENTRIES", 0)
+        monkeypatch.setattr("kcml_plugins.solvers.dual_cd.MOST_PAIRS", 0)
 
 
 def pytest_collection_finish():

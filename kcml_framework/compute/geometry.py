@@ -13,6 +13,7 @@ import numpy as np
 
 from kcml_framework.compute.device_rows import DeviceRows
 from kcml_framework.compute.jit import kernel
+from kcml_framework.compute.small import differences, is_small
 from kcml_framework.compute.tensors import block_entries
 from kcml_framework.model.geometry import Geometry
 from kcml_framework.support.arrays import blocks, contiguous_rows, symmetric_part
@@ -31,20 +32,24 @@ _STRIP = 128
 
 def squared_distances(X: Matrix, pairs: Indices) -> Vector:
     """Return the squared Euclidean distance of each pair of rows."""
-    if isinstance(X, DeviceRows):
+    if needs_no_kernel(X, len(pairs)):
         return inner_products(X, pairs, pairs)
     X, products = contiguous_rows(X), np.zeros(len(pairs))
     return _add_products(products, X, 0, X, np.ascontiguousarray(pairs, np.int64), np.float64(0))
 
 
+def needs_no_kernel(X: Matrix, n_pairs: int) -> bool:
+    """Say whether pairs of these rows are for array operations: on a device, or if they are few."""
+    return isinstance(X, DeviceRows) or is_small(n_pairs * np.shape(X)[1])
+
+
 def inner_products(X: Any, pairs: Indices, others: Indices) -> Vector:
-    """Return the inner product of each pair's difference with another's, for rows on a device."""
-    products = np.empty(len(pairs))
-    for block in blocks(len(pairs), block_entries(X.tensor.device) // max(X.shape[1], 1)):
-        first, second = (
-            np.subtract(X[ends[block, 0]], X[ends[block, 1]], dtype=np.float64)
-            for ends in (pairs, others)
-        )
+    """Return the inner product of each pair's difference with another's, by array operations."""
+    products, size = np.empty(len(pairs)), len(pairs)
+    if isinstance(X, DeviceRows):
+        size = block_entries(X.tensor.device) // max(X.shape[1], 1)
+    for block in blocks(len(pairs), size):
+        first, second = (differences(X, ends[block]) for ends in (pairs, others))
         products[block] = np.einsum("ij,ij->i", first, second)
     return products
 

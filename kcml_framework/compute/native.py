@@ -4,6 +4,7 @@ import numpy as np
 
 from kcml_framework.compute.all_pairs import AllPairsGeometry
 from kcml_framework.compute.geometry import NativeGeometry
+from kcml_framework.compute.small import DenseGeometry, is_small
 from kcml_framework.compute.sparse_pairs import SparseGeometry, differ_sparsely
 from kcml_framework.model.backends import Backend
 from kcml_framework.model.geometry import Geometry
@@ -18,6 +19,8 @@ class NativeBackend(Backend):
 
     def geometry(self, X: Matrix, pairs: Indices) -> Geometry:
         X = contiguous_rows(X)
+        if is_small(len(pairs) * X.shape[1]):
+            return DenseGeometry(X, pairs)
         return (SparseGeometry if differ_sparsely(X, pairs) else NativeGeometry)(X, pairs)
 
     def geometry_of_all_pairs(self, X: Matrix) -> Geometry:

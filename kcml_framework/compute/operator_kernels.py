@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from kcml_framework.compute.device_rows import DeviceRows
-from kcml_framework.compute.geometry import inner_products
+from kcml_framework.compute.geometry import inner_products, needs_no_kernel
 from kcml_framework.compute.jit import kernel
+from kcml_framework.compute.small import is_small
 from kcml_framework.support.arrays import blocks
 from kcml_framework.support.threads import parallel_run
 from kcml_framework.support.types import Indices, Matrix, Vector
@@ -14,7 +14,7 @@ _ENTRIES_PER_TASK = 2**19
 
 def squared_norms(X: Matrix, pairs: Indices, terms: Indices, coefficients: Matrix) -> Vector:
     """Return ``‖A_k‖²`` for each constraint."""
-    if isinstance(X, DeviceRows):
+    if needs_no_kernel(X, len(terms)):
         ends = [(pairs[each], signs) for each, signs in zip(terms.T, coefficients.T, strict=True)]
         parts = (a * b * inner_products(X, one, two) ** 2 for one, a in ends for two, b in ends)
         return np.maximum(sum(parts), np.zeros(len(terms)))
@@ -26,9 +26,18 @@ def squared_norms(X: Matrix, pairs: Indices, terms: Indices, coefficients: Matri
     return norms
 
 
-@kernel
 def distinct_pairs(ends: Indices, n_rows: int) -> tuple[Indices, Indices]:
     """Return the distinct pairs, by their lower row, and each given pair's place among them."""
+    if not is_small(8 * len(ends)):
+        return _distinct_kernel(ends, n_rows)
+    keys, places = np.unique(
+        np.minimum(*ends.T) * n_rows + np.maximum(*ends.T), return_inverse=True
+    )
+    return np.column_stack(np.divmod(keys, n_rows)), places
+
+
+@kernel
+def _distinct_kernel(ends: Indices, n_rows: int) -> tuple[Indices, Indices]:
     starts = np.zeros(n_rows + 1, np.int64)
     for given in range(len(ends)):
         starts[min(ends[given, 0], ends[given, 1]) + 1] += 1

@@ -26,8 +26,9 @@ from kcml_framework.model.preconditioners import (
     whitening,
 )
 from kcml_framework.model.quadratic import Quadratic
-from kcml_framework.support.arrays import positive_part, psd_factor, symmetric_part
+from kcml_framework.support.arrays import blocks, positive_part, psd_factor, symmetric_part
 from kcml_framework.support.linalg import eigh, svd
+from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.types import Mask, Matrix, Vector
 
 # Finite differences of the penalty use this step, relative to M.
@@ -36,6 +37,10 @@ FINITE_STEP = 1e-3
 _SECANT_STEP = 0.3
 # The sketch of S has as many rows as the factor, and at least this many.
 _SKETCH_ROWS = 64
+# Fourth moments are summed over this many pairs at a time. Along two directions in which no pair
+# differs at once, they are taken to be this share of a Gaussian's.
+_BLOCK_PAIRS = 4096
+_LEAST_KURTOSIS = 0.1
 
 
 class Parameterisation(Protocol):
@@ -72,6 +77,8 @@ class Objective(NamedTuple):
     quadratic: Quadratic | None
     penalty: Callable[[Matrix], float]
     smoothed: SmoothedPenalty
+    #: Gives the differences of a block of the pairs.
+    differences: Callable[[slice], Matrix] | None = None
 
 
 class CurvatureModel(ABC):
@@ -151,7 +158,7 @@ class MatrixCurvature(_LinearCurvature):
     """S and K as d × d matrices."""
 
     def measure(self, M: Matrix, weights: Vector, softness: float) -> None:
-        self._S, identity = self._geometry.scatter(weights), np.eye(len(M))
+        self._S, self._weights, identity = self._geometry.scatter(weights), weights, np.eye(len(M))
         if quadratic := self._objective.quadratic:
             self._K = identity * float(np.sqrt(quadratic.curvature))
             return
@@ -170,7 +177,27 @@ class MatrixCurvature(_LinearCurvature):
     def preconditioner(self, M: Matrix, gradient: Matrix) -> Preconditioner:
         if self._objective.constrained:
             return FactorPreconditioner(M, self._K, self._S, gradient)
-        return SymmetricPreconditioner(M, self._K, self._S)
+        if self._K.any() or self._objective.differences is None:
+            return SymmetricPreconditioner.of_model(M, self._K, self._S)
+        return SymmetricPreconditioner(M, *self._fourth_moments(self._objective.differences))
+
+    def _fourth_moments(self, differences: Callable[[slice], Matrix]) -> tuple[Matrix, Matrix]:
+        """Return a whitening basis, and the loss's true curvature along each entry of M there.
+
+        ``S D S`` holds for Gaussian differences. Along a rare category the curvature is far higher,
+        and with no regularizer nothing hides that. The axes of kurtosis bring such directions out.
+        """
+        whiten, weights = whitening(self._S)[0], self._weights
+        lengths = self._geometry.distances(whiten @ whiten.T)
+        basis = whiten @ eigh(whiten.T @ self._geometry.scatter(weights * lengths) @ whiten)[1]
+
+        def share(block: slice) -> Matrix:
+            squares = (differences(block) @ basis) ** 2 * np.sqrt(weights[block, None])
+            return np.asarray(squares.T @ squares)
+
+        moments = sum(parallel_map(share, blocks(len(weights), _BLOCK_PAIRS)), 0 * self._S)
+        kurtosis = moments * weights.sum() / (1 + np.eye(len(moments)))
+        return basis, np.maximum(kurtosis, _LEAST_KURTOSIS)
 
     def initial_shapes(self) -> list[Matrix]:
         whiten, _ = whitening(self._geometry.scatter(np.ones(self._objective.n_pairs)))

@@ -64,16 +64,21 @@ def _flat(array: Matrix) -> Vector:
 
 
 class SymmetricPreconditioner(Preconditioner):
-    """All symmetric matrices, in the basis that makes both K and S diagonal."""
+    """All symmetric matrices, in a basis where each entry is scaled by its own curvature."""
 
-    def __init__(self, M: Matrix, K: Matrix, S: Matrix) -> None:
+    def __init__(self, M: Matrix, basis: Matrix, curvatures: Matrix) -> None:
+        self._M, self._basis, self._scales = M, basis, 1 / np.sqrt(curvatures + 1e-12)
+        self.origin = np.zeros(M.size)
+
+    @classmethod
+    def of_model(cls, M: Matrix, K: Matrix, S: Matrix) -> Self:
+        """Return the coordinates in which both K and S are diagonal."""
         whiten, _ = whitening(K + S)
         shares, rotation = eigh(whiten.T @ K @ whiten)
         shares = np.clip(shares, 0.0, 1.0)
-        curvatures = np.outer(shares, shares) + np.outer(1 - shares, 1 - shares)
-        self._M, self._basis = M, whiten @ rotation
-        self._scales = 1 / np.sqrt(curvatures + 1e-12)
-        self.origin = np.zeros(M.size)
+        return cls(
+            M, whiten @ rotation, np.outer(shares, shares) + np.outer(1 - shares, 1 - shares)
+        )
 
     def point(self, position: Vector) -> tuple[Matrix, None]:
         change = self._basis @ (position.reshape(self._M.shape) * self._scales) @ self._basis.T

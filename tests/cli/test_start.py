@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -15,3 +16,15 @@ def test_help_lists_every_command_and_loads_no_library():
     shown = subprocess.run([sys.executable, "-c", HELP], capture_output=True, text=True, check=True)
     listed = [line.split()[0] for line in shown.stdout.partition("Commands:\n")[2].splitlines()]
     assert listed == [command.name for command in main.commands.values()]
+
+
+def test_a_first_fit_of_a_small_table_compiles_one_loop(tmp_path):
+    program = (
+        "from sklearn.datasets import load_wine\n"
+        "from kcml_plugins.methods import TripletSVM\n"
+        "assert TripletSVM().fit(*load_wine(return_X_y=True)).solution_.converged"
+    )
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", program], env=os.environ | cache, check=True)
+    compiled = {path.name.split("-")[0] for path in tmp_path.rglob("*.nbi")}
+    assert compiled == {"_gram_sweep.coupled_steps", "_sweep.step"}

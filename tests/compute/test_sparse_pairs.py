@@ -10,6 +10,12 @@ from kcml_plugins.methods import KLR, LSML, PCML, DoubletSVM, TripletSVM
 pytestmark = pytest.mark.filterwarnings("ignore::kcml_framework.NoGainWarning")
 
 
+@pytest.fixture(autouse=True)
+def compiled(monkeypatch):
+    monkeypatch.setattr("kcml_framework.compute.small.MOST_ENTRIES", 0)
+    monkeypatch.setattr("kcml_plugins.solvers.dual_cd.MOST_PAIRS", 0)
+
+
 def one_hot_table(n_rows=240):
     """Return a number and three categories of 20 levels, with some rows repeated."""
     random = np.random.RandomState(0)

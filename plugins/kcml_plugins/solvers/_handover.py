@@ -7,6 +7,8 @@ from kcml_plugins.solvers import interior_point
 
 #: What a step in Python costs, in floating-point operations that take as long.
 CALL_WORK = 3e6
+#: Products of this much work are worth taking in float32.
+FLOAT32_WORK = 1e9
 # One pass costs this much for each row and parameter, for each pair and feature, and for each
 # score; and this many steps in Python.
 _ROW_WORK = 4

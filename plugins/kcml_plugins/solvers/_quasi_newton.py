@@ -74,9 +74,8 @@ _INSIDE_CONE = 0.99
 _FAR_ALONG_RAY = 1e14
 # Random signs repeat after this many, a prime that lines up with no length of list.
 _SIGNS = 10_007
-# Steps are taken in float32 on a device, or if the products are this much work and tol is this
-# loose, for as long as the error is below this share of a round's gain.
-_FLOAT32_WORK = 1e9
+# Steps are taken in float32 on a device, or if the products are heavy and tol is loose, for as long
+# as the error is below this share of a round's gain.
 _FLOAT32_SHARE = 1e-3
 
 
@@ -140,7 +139,9 @@ class _Rounds:
         self._steps, self._stationary_rounds = float(_FIRST_STEPS), 0
         pairs = problem.X, self._operator.geometry, self._operator.n_pairs, problem.costs
         facts = problem.constrained, problem.nonconvex, problem.quadratic, problem.penalty
-        self._curvature = problem.space.curvature(Objective(*pairs, *facts, self._penalty))
+        self._curvature = problem.space.curvature(
+            Objective(*pairs, *facts, self._penalty, self._operator.differences)
+        )
         self._M, self._bias, self._scores = _first_point(
             problem, self._curvature, start, self._unit
         )
@@ -149,7 +150,7 @@ class _Rounds:
         self._is_strict = problem.space.linear and not problem.nonconvex
         self.work, self.separated, self._gain_share = 0.0, False, 1.0
         heavy = (
-            _handover.product_work(problem) > _FLOAT32_WORK
+            _handover.product_work(problem) > _handover.FLOAT32_WORK
             and monitor.tol >= tolerances.FLOAT32_TOL
         )
         self._evaluator = problem.backend.site(problem, rough=heavy or self._operator.on_device)

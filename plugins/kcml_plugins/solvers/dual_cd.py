@@ -31,6 +31,7 @@ from kcml_framework.extend import (
     tolerances,
 )
 from kcml_plugins.solvers import _handover, _needs, _quasi_newton
+from kcml_plugins.solvers._gram_sweep import MOST_PAIRS, GramSweeper
 from kcml_plugins.solvers._sparse_sweep import SparseSweeper
 from kcml_plugins.solvers._sweep import StepSettings, Sweeper, SweepState
 from kcml_plugins.solvers._tiled_sweep import FEWEST_FEATURES, TiledSweeper
@@ -135,10 +136,13 @@ class _Descent:
         operator = problem.operator.rough() if float32 else problem.operator
         self._precision: type[np.floating[Any]] = np.float32 if float32 else np.float64
         sweeper = TiledSweeper if problem.n_features >= FEWEST_FEATURES else Sweeper
-        if operator.geometry.sparse_differences:
+        if operator.n_pairs <= MOST_PAIRS and sweeper is Sweeper:
+            sweeper = GramSweeper
+        elif operator.geometry.sparse_differences:
             sweeper = SparseSweeper
         self._sweeper = sweeper(problem, operator.host_rows, self._table)
-        steers = float32 and sweeper is TiledSweeper and not problem.constrained
+        heavy = sweeper is TiledSweeper or _handover.product_work(problem) > _handover.FLOAT32_WORK
+        steers = float32 and heavy and not problem.constrained
         self._float32_operator = operator if steers else None
 
     def _begin_near(self, start: Answer) -> None:

@@ -12,7 +12,7 @@ from kcml_plugins.losses import Hinge, Logistic
 from kcml_plugins.methods import KLR, LDML, LMNN, PCML, DoubletSVM, FrobMetric, TripletSVM
 from kcml_plugins.miners import NearestDoublets, NearestTriplets
 from kcml_plugins.regularizers import Frobenius
-from kcml_plugins.solvers import _descent, _newton, _quasi_newton, _tiled_sweep
+from kcml_plugins.solvers import _descent, _newton, _tiled_sweep
 
 pytestmark = pytest.mark.filterwarnings("ignore::kcml_framework.NoGainWarning")
 
@@ -126,7 +126,7 @@ def test_a_solver_that_makes_no_progress_stops_and_says_why(solver):
 def test_float32_steps_reach_the_optimum_of_float64_ones(monkeypatch):
     X, y = clusters(3000, 12)
     exact, in_float32, evaluate = LDML().fit(X, y).solution_, [], Site.forces
-    monkeypatch.setattr(_quasi_newton, "_FLOAT32_WORK", 0)
+    monkeypatch.setattr("kcml_plugins.solvers._handover.FLOAT32_WORK", 0)
     monkeypatch.setattr(
         Site, "forces", lambda site, *point: in_float32.append(site.rough) or evaluate(site, *point)
     )
