@@ -36,7 +36,8 @@ from kcml_framework.model.solution import Solution
 from kcml_framework.model.space import FullSpace, Point, Space
 from kcml_framework.solving.solve import warn_of_zero
 from kcml_framework.supervision.base import Aim, Rating, Supervision
-from kcml_framework.supervision.doubts import doubtful_rows
+from kcml_framework.supervision.classes import Classes
+from kcml_framework.supervision.doubts import Poll, doubtful_rows, polled
 from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.reading import not_taken, supervision_of
 from kcml_framework.supervision.search import stack_search
@@ -283,7 +284,9 @@ class Learner(MetricTransformer, ABC):
         given, miner = supervision_of(X, y, self.takes()), miner or self.make_miner()
         wanted = miner.neighbors_wanted() if miner else (1, 1)
         task = self._scaled(*given.arranged(X, unlabelled, wanted))
-        if (classes := task.supervision.class_numbers()) is not None:
+        poll, grouped = task.scaling.rating, miner is not None and miner.row_groups is not None
+        cleared = isinstance(poll, Poll) and not (poll.shows_wrong_labels or grouped)
+        if (classes := task.supervision.class_numbers()) is not None and not cleared:
             doubtful = self.doubt(task.X[: len(classes)], classes, task.backend, miner)
             _tell_of_doubts(len(doubtful), len(classes), asked=self.clean != "auto")
             task = task.without(doubtful, given.rows_given(())[doubtful])
@@ -412,9 +415,10 @@ class Learner(MetricTransformer, ABC):
                 f"Fitting {len(X):,} rows of {size:,} features",
                 "Use fewer rows, or fewer dimensions, for example with PCA.",
             )
-            scaling = scales.feature_scaling(
-                X, self.scale, partial(supervision.rate, backend=backend)
-            )
+            rate = partial(supervision.rate, backend=backend)
+            if self.clean == "auto" and type(supervision) is Classes:
+                rate = partial(polled, supervision, backend=backend)
+            scaling = scales.feature_scaling(X, self.scale, rate)
             rows, mean, given = scaling.apply(X), scaling.mean(X), (X, supervision)
         else:
             scaling = scales.Scaling(np.zeros(size), np.ones(size), None)

@@ -6,12 +6,14 @@ the dissent lies: overlap is at the borders, while wrong labels also turn up whe
 rows agree. So the evidence is the rate of dissent in the purest neighbourhoods.
 """
 
+from typing import cast
+
 import numpy as np
 from scipy.special import betaincinv
 
 from kcml_framework.model.backends import Backend
-from kcml_framework.supervision.base import rated_rows, shuffled
-from kcml_framework.supervision.classes import vote
+from kcml_framework.supervision.base import Rating, rated_rows, shuffled
+from kcml_framework.supervision.classes import Classes, vote
 from kcml_framework.support.types import Indices, Mask, Matrix
 
 _NEIGHBORS = 10
@@ -46,49 +48,73 @@ def doubtful_rows(
         return np.sort(np.concatenate(found))
     if not clean or len(y) <= _NEIGHBORS:
         return np.zeros(0, np.int64)
-    voting = _NeighborVotes(X, y, backend)
-    if clean == "auto" and not voting.shows_wrong_labels():
-        return np.zeros(0, np.int64)
-    own, most, _ = voting.votes(np.arange(len(y)))
+    voting = _Voters(X, y, backend)
+    if clean == "auto":
+        rows = np.flatnonzero(voting.judged)
+        rows = rows[rated_rows(len(rows))]
+        if not (len(rows) and _shows_wrong_labels(y[rows], voting.labels_near(rows))):
+            return np.zeros(0, np.int64)
+    own, most, _ = _votes(y, voting.labels_near(np.arange(len(y))))
     doubtful = voting.judged & (_OUTVOTED * own < most)
     return np.flatnonzero(doubtful & (np.bincount(y, ~doubtful) >= 2)[y])
 
 
-class _NeighborVotes:
+class Poll(Rating):
+    """A rating of class labels, whose search also showed whether some of them look wrong."""
+
+    shows_wrong_labels: bool
+
+
+def polled(classes: Classes, X: Matrix, backend: Backend) -> Rating:
+    """Rate the rows as :meth:`Classes.rate` does: as a :class:`Poll`, if one search serves both."""
+    y = classes.labels
+    if (
+        not _NEIGHBORS < len(y) <= _MOST_VOTERS
+        or y.min() < 0
+        or np.bincount(y).min() < _FEWEST_ROWS
+    ):
+        return classes.rate(X, backend)
+    rows = rated_rows(len(y))
+    labels = _Voters(X, y, backend).labels_near(rows)
+    poll = cast(Poll, Poll.of(labels[:, 0] == y[rows]))
+    poll.shows_wrong_labels = _shows_wrong_labels(y[rows], labels)
+    return poll
+
+
+class _Voters:
     def __init__(self, X: Matrix, y: Indices, backend: Backend) -> None:
         self._X, self._y, self._backend = X, y, backend
         self._voters = np.sort(shuffled(len(y))[:_MOST_VOTERS])
         self.judged: Mask = np.bincount(y[self._voters], minlength=y.max() + 1)[y] >= _FEWEST_ROWS
 
-    def votes(self, rows: Indices) -> tuple[Indices, Indices, Mask]:
-        """Count the votes for each row's own class and for the winner; say if those differ."""
+    def labels_near(self, rows: Indices) -> Indices:
+        """Return the classes of each of these rows' nearest voters."""
         X, y, voters = self._X, self._y, self._voters
         if len(rows) == len(voters) == len(y):
-            near = self._backend.class_neighbors(X, 0 * y, _NEIGHBORS, 0)[0]
-        else:
-            places = np.full(len(y), -1)
-            places[voters] = np.arange(len(voters))
-            pool = X if len(voters) == len(y) else X[voters]
-            near = voters[self._backend.nearest_neighbors(X[rows], pool, _NEIGHBORS, places[rows])]
-        labels = y[near]
-        own, winners = y[rows], vote(labels)
-        first, second = ((labels == each[:, None]).sum(axis=1) for each in (own, winners))
-        return first, second, own != winners
+            return y[self._backend.class_neighbors(X, 0 * y, _NEIGHBORS, 0)[0][rows]]
+        places = np.full(len(y), -1)
+        places[voters] = np.arange(len(voters))
+        pool = X if len(voters) == len(y) else X[voters]
+        return y[voters[self._backend.nearest_neighbors(X[rows], pool, _NEIGHBORS, places[rows])]]
 
-    def shows_wrong_labels(self) -> bool:
-        rows = np.flatnonzero(self.judged)
-        if not len(rows):
-            return False
-        rows = rows[rated_rows(len(rows))]
-        _, most, dissent = self.votes(rows)
-        chance = 1 - np.bincount(self._y[rows]).max() / len(rows)
-        # Ties in purity are broken at random, since the rows may be sorted by class.
-        order = np.lexsort([shuffled(len(rows)), -most])
-        order = order[: int(_PUREST_SHARE * len(rows))]
-        purest, blind = dissent[order], dissent.mean() >= _SHARE_OF_CHANCE * chance
-        if not purest.any() or blind or most[order].mean() < _LEAST_PURITY * _NEIGHBORS:
-            return False
-        # Clopper and Pearson's lower bound.
-        rate = betaincinv(purest.sum(), np.sum(~purest) + 1, 1 - _CONFIDENCE)
-        # With overlap alone, it is seldom above the square of the rate among all rows.
-        return bool(rate > max(_HARMFUL_RATE, dissent.mean() ** 2))
+
+def _votes(own: Indices, labels: Indices) -> tuple[Indices, Indices, Mask]:
+    """Count the votes for each row's own class and for the winner; say if those differ."""
+    winners = vote(labels)
+    first, second = ((labels == each[:, None]).sum(axis=1) for each in (own, winners))
+    return first, second, own != winners
+
+
+def _shows_wrong_labels(own: Indices, labels: Indices) -> bool:
+    """Weigh the evidence in a sample of rows, given their classes and those of their neighbours."""
+    _, most, dissent = _votes(own, labels)
+    chance = 1 - np.bincount(own).max() / len(own)
+    # Ties in purity are broken at random, since the rows may be sorted by class.
+    order = np.lexsort([shuffled(len(own)), -most])[: int(_PUREST_SHARE * len(own))]
+    purest, blind = dissent[order], dissent.mean() >= _SHARE_OF_CHANCE * chance
+    if not purest.any() or blind or most[order].mean() < _LEAST_PURITY * _NEIGHBORS:
+        return False
+    # Clopper and Pearson's lower bound.
+    rate = betaincinv(purest.sum(), np.sum(~purest) + 1, 1 - _CONFIDENCE)
+    # With overlap alone, it is seldom above the square of the rate among all rows.
+    return bool(rate > max(_HARMFUL_RATE, dissent.mean() ** 2))
