@@ -29,7 +29,10 @@ _INSIDE_TOL = 0.99
 # gap.
 _PATIENCE = 2000
 _PROGRESS = 0.01
+# With no gap to go by, the gap is taken to have fallen by this share of its digits. A gap can also
+# stay high until late, so at least this share of the work is taken to be done.
 _UNKNOWN_PACE = 0.7
+_LEAST_DONE = 0.4
 
 
 class UnboundedError(ValueError):
@@ -52,7 +55,7 @@ def note_pace(gap: float | None, tol: float) -> None:
     """Warn if the fit will be long, going by how far its gap has fallen."""
     # Each digit of the gap costs more than the last. With no gap, only the time tells.
     done = _UNKNOWN_PACE if gap is None else np.log(np.clip(gap, tol, 1.0)) / np.log(min(tol, 0.5))
-    warn_if_long(done**2, _QUICKER)
+    warn_if_long(max(done**2, _LEAST_DONE), _QUICKER)
 
 
 class Monitor:

@@ -15,8 +15,9 @@ from kcml_framework.support.types import Matrix
 # left is the rounding of float32, or of seven printed digits.
 _DEPENDENT = 3e-7
 # Columns that come this near to depending on each other are solved along their principal axes. A
-# huge weight on their difference then costs the rest of M no accuracy.
-_NEARLY_DEPENDENT = 1e-4
+# huge weight on their difference then costs the rest of M no accuracy; Newton's equations lose four
+# digits for each one here.
+_NEARLY_DEPENDENT = 1e-2
 _BLOCK_ENTRIES = 2**21
 # Independence is first tested on a sample: this many rows for each column, plus this many.
 _SAMPLE_PER_COLUMN = 4

@@ -1,11 +1,13 @@
+import warnings
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.svm import SVC
 
 from cases import REFERENCE, reference_doublets, reference_triplets, small_wine
-from kcml_framework import Loss, MetricLearner, Regularizer
-from kcml_plugins.methods import LMNN, PCML, DoubletSVM, FrobMetric, TripletSVM
+from kcml_framework import Loss, MetricLearner, NoGainWarning, Regularizer
+from kcml_plugins.methods import LDML, LMNN, PCML, DoubletSVM, FrobMetric, TripletSVM
 from kcml_plugins.regularizers import L1, L21, Trace
 
 
@@ -123,3 +125,23 @@ def test_trace_lowers_the_rank():
     ]
     light, heavy = ((each > 1e-3 * each[-1]).sum() for each in values)
     assert heavy < light
+
+
+@pytest.mark.parametrize("size", [0.1, 0.03, 1e-2, 1e-3])
+def test_interior_point_grows_m_along_a_difference_of_columns_that_nearly_agree(size):
+    random, y = np.random.RandomState(0), np.arange(30) % 3
+    X, hidden = random.randn(30, 4), y + 0.1 * random.randn(30)
+    rows = np.column_stack([X, X.sum(axis=1) + size * hidden])
+    assert LMNN(scale=None, solver="interior_point").fit(rows, y).solution_.gap <= 1e-3
+
+
+def test_ldml_settles_beside_rare_categories_in_few_steps():
+    random = np.random.default_rng(0)
+    category = np.minimum(random.geometric(0.3, 4000), 18)
+    X = np.column_stack([random.normal(size=(4000, 3)), category[:, None] == np.arange(1, 19)])
+    y = X[:, 0] + np.sin(category) + random.normal(size=4000) > 0
+    with warnings.catch_warnings(action="ignore", category=NoGainWarning):
+        quick = LDML(solver="lbfgs", max_iter=200).fit(X, y).solution_
+        exact = LDML(solver="interior_point", tol=1e-5).fit(X, y).solution_
+    assert quick.converged
+    assert quick.objective == pytest.approx(exact.objective, rel=1e-3)
