@@ -36,6 +36,7 @@ from kcml_framework.support.messages import (
 from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.tables.constraints import TupleFile
 from kcml_framework.tables.dataset import Dataset
+from kcml_framework.tables.encoder import options_of
 from kcml_framework.tables.formats import TableLike, table_name
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.training import read_training
@@ -149,6 +150,8 @@ def fit_table(
     numeric = bool(target) or is_regression(getattr(estimator, "scoring", None), estimator)
     numeric = numeric or isinstance(estimator, MetricRegressor)
     options, predicting = options or ReadOptions(), isinstance(estimator, MetricPredictor)
+    if predicting and estimator.encoder:
+        options = options_of(estimator.encoder, options)
     if predicting and tuples.path:
         raise value_error("A predictor learns from {label} or {target}, and not from tuples.")
     if options.weight and not predicting:

@@ -85,7 +85,7 @@ def read_fields(path: PathLike) -> dict[str, Any]:
             )
             settings["side"] = header.get("side", "both")
             settings["vote"] = dict(header["vote"]) if "vote" in header else None
-            return _checked(arrays | settings)
+            return _checked(arrays | settings, header["version"])
         except (ModelFileError, TooLargeError):
             raise
         except (*_UNREADABLE, KeyError, OverflowError, TypeError, ValueError) as error:
@@ -140,7 +140,7 @@ def _header(path: PathLike, archive: zipfile.ZipFile) -> dict[str, Any]:
     return header
 
 
-def _checked(fields: dict[str, Any]) -> dict[str, Any]:
+def _checked(fields: dict[str, Any], version: int) -> dict[str, Any]:
     n_components, n_features = fields["components"].shape
     shapes = {"components": (n_components, n_features), "scaling": (n_features,)}
     shapes["centre"] = shapes["scaling"]
@@ -161,6 +161,8 @@ def _checked(fields: dict[str, Any]) -> dict[str, Any]:
         raise ValueError("outside is negative or not finite")
     if fields["side"] not in ("both", "query"):
         raise ValueError("the side is unknown")
+    if fields["side"] == "query" and version < 3 and n_components != n_features:
+        raise ValueError("the map of the queries leaves the documents' space")
     if fields["feature_names"] is not None:
         names = fields["feature_names"] = tuple(fields["feature_names"])
         if len(names) != n_features or not all(isinstance(name, str) for name in names):

@@ -15,7 +15,7 @@ from kcml_framework.tables import kinds
 from kcml_framework.tables.cells import Text, name_key, tidy
 from kcml_framework.tables.encoding import Column, Encoding
 from kcml_framework.tables.errors import TableError, listed, quoted
-from kcml_framework.tables.formats import TableLike, open_table, table_name
+from kcml_framework.tables.formats import TableLike, open_table
 from kcml_framework.tables.numeric import read_numbers
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
@@ -26,6 +26,8 @@ NEEDS_ENCODER = (
 )
 # More columns of whole numbers than this may be a quantised embedding.
 _FEW_COLUMNS = 8
+# Two encoders' widths differ by more than this.
+_STRAY_COLUMNS = 7
 
 
 class Embeddings(NamedTuple):
@@ -63,11 +65,11 @@ def read_embeddings(
     and IDs, where it has several columns that could be those.
     """
     if _is_array(path):
+        source = Path(path) if is_path(path) else "The array"
         if column or id_column:
-            raise TableError(f"{table_name(path)} is one array, so no column of it can be named.")
-        is_file = is_path(path)
-        X = _mapped_array(Path(path)) if is_file else embedding_table(path, "embeddings")
-        return with_ids(Embeddings(Path(path) if is_file else "The array", X, None, [], None), ids)
+            raise TableError(f"{source} is one array, so no column of it can be named.")
+        X = _mapped_array(Path(path)) if is_path(path) else embedding_table(path, "embeddings")
+        return with_ids(Embeddings(source, X, None, [], None), ids)
     return with_ids(_table_embeddings(path, column, id_column), ids)
 
 
@@ -91,14 +93,24 @@ def with_ids(found: Embeddings, ids: PathLike | None) -> Embeddings:
 
 
 def aligned(documents: Embeddings, queries: Embeddings) -> Embeddings:
-    """Return the documents with their columns in the order of the queries', matched by name."""
+    """Return the documents with their columns in the order of the queries', matched by name.
+
+    Embeddings of clearly different widths are two encoders', whose columns do not correspond. If
+    the widths nearly agree, a stray column is the likelier cause, and it is an error.
+    """
+    narrow, wide = sorted(each.X.shape[1] for each in (documents, queries))
+    if wide - narrow > _STRAY_COLUMNS:
+        return documents
     own, wanted = documents.encoding, queries.encoding
     if not (own and wanted and own.named and wanted.named):
         return documents
     places = {name_key(name): place for place, name in enumerate(own.feature_names)}
     order = [places.get(name_key(name), -1) for name in wanted.feature_names]
     if max(order) < 0:
-        documents.notes.append("Matched the columns by position, as the two files share no name.")
+        if narrow == wide:
+            documents.notes.append(
+                "Matched the columns by position, as the two files share no name."
+            )
         return documents
     if sorted(order) != list(range(len(own.features))):
         names = set(own.feature_names).symmetric_difference(wanted.feature_names)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -154,10 +155,14 @@ def takes_tables(tags: Any) -> Any:
     return tags
 
 
-def options_of(encoder: TableEncoder) -> ReadOptions:
-    """Return an encoder's settings as the reader's options."""
-    lists: dict[str, Any] = {n: tuple(map(str, np.ravel(getattr(encoder, n)))) for n in _LISTS}
-    return ReadOptions(date_order=encoder.date_order, **lists)
+def options_of(encoder: TableEncoder, given: ReadOptions | None = None) -> ReadOptions:
+    """Return an encoder's settings as the reader's options, added to any that are ``given``."""
+    given = given or ReadOptions()
+    lists: dict[str, Any] = {
+        name: (*getattr(given, name), *map(str, np.ravel(getattr(encoder, name))))
+        for name in _LISTS
+    }
+    return replace(given, date_order=given.date_order or encoder.date_order, **lists)
 
 
 def read_rows(estimator: Any, X: Any, options: ReadOptions) -> Dataset:

@@ -129,5 +129,7 @@ def open_table(data: TableLike, options: ReadOptions) -> tuple[Table, str]:
 
 
 def table_name(data: TableLike) -> str:
-    """Return the name by which results refer to a file or a DataFrame."""
-    return Path(data).name if is_path(data) else "DataFrame"
+    """Return the name by which results refer to a file, a DataFrame or an array."""
+    if is_path(data):
+        return Path(data).name
+    return "DataFrame" if hasattr(data, "columns") else "array"

@@ -251,3 +251,15 @@ def test_texts_are_told_to_name_an_encoder(kcml, inputs):
     table.to_json("beir/queries.jsonl", orient="records", lines=True)
     table.to_csv("pairs.csv", index=False)
     assert "--encoder" in kcml(f"adapt {inputs} -o model.npz", 1).stderr
+
+
+def test_a_stray_column_is_not_taken_for_another_encoder():
+    queries, documents = (pd.DataFrame(rows).add_prefix("e") for rows in (Q, D))
+    with pytest.raises(ValueError, match=r"only one of them has .score"):
+        adapt_embeddings(queries.assign(score=np.linspace(0, 1, 60) ** 2), documents)
+    wider = pd.DataFrame(np.hstack([Q, Q[:, ::-1]])).add_prefix("e")
+    assert adapt_embeddings(wider, documents).metric.side == "query"
+
+
+def test_the_record_calls_an_array_an_array():
+    assert adapt_embeddings(Q, D).metric.provenance["data"] == "array"

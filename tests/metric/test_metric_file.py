@@ -176,3 +176,15 @@ def test_a_version_1_file_from_wide_data_keeps_its_outputs():
     np.testing.assert_allclose(metric.transform([row]), [expected])
     assert metric.distance(row, np.zeros(5)) == pytest.approx(2.1196842921)
     assert row @ metric.get_mahalanobis_matrix() @ row == pytest.approx(2.1196842921**2)
+
+
+def test_a_query_map_of_another_width_needs_version_3(tmp_path):
+    path = tmp_path / "model.npz"
+    Metric(np.eye(2, 3), np.ones(3), np.zeros(3), normalize=True, side="query").save(path)
+    assert Metric.load(path).n_outputs == 2
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    header = json.loads(str(arrays["header"])) | {"version": 2}
+    np.savez(path, **arrays | {"header": json.dumps(header)})
+    with pytest.raises(ModelFileError, match="leaves the documents"):
+        Metric.load(path)

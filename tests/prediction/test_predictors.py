@@ -12,7 +12,15 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cases import blobs
-from kcml_framework import Metric, MetricClassifier, MetricRegressor, ModelFileError, TableEncoder
+from kcml_framework import (
+    Metric,
+    MetricClassifier,
+    MetricRegressor,
+    ModelFileError,
+    ReadOptions,
+    TableEncoder,
+    fit_table,
+)
 from kcml_plugins.methods import RCA, RFM, TripletSVM
 
 
@@ -251,3 +259,22 @@ def test_free_text_predicts():
 def test_a_mistake_is_named(model, y, message):
     with pytest.raises(ValueError, match=message):
         model.fit(blobs()[0], y)
+
+
+def test_a_fit_that_fails_in_the_folds_is_reported():
+    class Demanding(RCA):
+        def factor(self, task):
+            if len(task.X) < 120:
+                raise ValueError("too few rows")
+            return super().factor(task)
+
+    with pytest.warns(UserWarning, match=r"3 fits .* stands in .* Demanding \(too few rows\)"):
+        MetricClassifier(Demanding()).fit(*labelled(120)[:2])
+
+
+def test_fit_table_reads_as_the_predictor_s_encoder_says():
+    X, y, _ = labelled(120)
+    predictor = MetricClassifier("rca", encoder=TableEncoder(drop=["noise0"]))
+    options = ReadOptions(drop=("noise1",))
+    names = fit_table(X.assign(y=y), "y", learner=predictor, options=options).metric.feature_names
+    assert [name for name in names if "noise" in name] == ["noise2", "noise3", "noise4"]

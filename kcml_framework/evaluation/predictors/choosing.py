@@ -7,7 +7,6 @@ the folds' own, so nothing is fitted again.
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -27,7 +26,7 @@ from kcml_framework.supervision.base import rated_rows
 from kcml_framework.supervision.folds import Fold, make_folds
 from kcml_framework.support.arrays import first_copies, psd_factor
 from kcml_framework.support.laplace import typical_distance
-from kcml_framework.support.messages import collected_warnings
+from kcml_framework.support.messages import Note, collected_warnings, counted, note_of, warn
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.types import Indices, Matrix, Seed, Vector
@@ -56,6 +55,8 @@ class Features:
 
     def __init__(self, X: Matrix, encoding: Encoding, known: KnownRows) -> None:
         self.X, self.known, owners = X, known, encoding.owners
+        #: The fits that failed, and why.
+        self.failures: list[str] = []
         columns = encoding.features
         #: Which features are not ramps.
         self.plain = np.array(
@@ -94,10 +95,13 @@ class Features:
         supervision = self.known.supervision.among(rows)
         if len(np.unique(self.known.y[rows])) < 2:
             return None
-        with collected_warnings(), suppress(ValueError):
-            metric: Metric = supervision.fit(clone(learner), X).metric_
-            return metric
-        return None
+        try:
+            with collected_warnings():
+                metric: Metric = supervision.fit(clone(learner), X).metric_
+        except ValueError as error:
+            self.failures.append(Note("{} ({})", type(learner).__name__, note_of(error)))
+            return None
+        return metric
 
     def metric(self, factors: Sequence[Matrix]) -> Metric:
         """Return the metric whose squared distance is the mean of these factors' own."""
@@ -139,6 +143,14 @@ def choose_metric(features: Features, learner: Any, kind: str, random: Seed) -> 
         own = [features.learned(learner, X[fold.train], fold.train) for fold in folds]
         metrics = {("own",): [metric or features.metric([start]) for metric in own]}
         metrics[START,] = [features.metric([start])] * len(folds)
+    if features.failures:
+        message = Note(
+            "{} on a part of the rows failed, and the starting distance stands in there. So the "
+            "held-out scores are partly its own. The first failure: {}",
+            counted(len(features.failures), "fit"),
+            min(features.failures),
+        )
+        warn(message)
     rows = np.concatenate([fold.test for fold in folds])
     trials = _Trials(features, folds, rows, kind, metrics)
     first, *others, _ = metrics

@@ -154,7 +154,7 @@ def adapt_embeddings(
         raise value_error(
             'With {document_encoder}, only queries can be mapped. Use {side:"query"}.'
         )
-    adapted, widths = _adapted(learner, data, tuned, keep_fit or apart, matches is not None)
+    adapted, widths = _adapted(learner, data, tuned, keep_fit or apart)
     metric, ratings, summary = adapted
     made = metric.provenance | {"data": table_name(queries), "held_out": _values(ratings)}
     if data.tested:
@@ -213,7 +213,7 @@ def _learner(given: Any, side: str) -> Any:
 
 
 def _adapted(
-    learner: Any, data: SearchData, tuned: Collection[str], keep: bool, listed: bool
+    learner: Any, data: SearchData, tuned: Collection[str], keep: bool
 ) -> tuple[Adapted, dict[int, tuple[Rating, Rating]]]:
     """Choose the settings and fit. Also return the held-out ratings of leading columns."""
     X, matches = stack_search(
@@ -247,7 +247,7 @@ def _adapted(
         summary.append(_no_gain(before, after, fitted))
         if ratings["recall"][1].value < _LIKE_CHANCE * DEPTH / matches.n_documents < 1:
             meant = Note(
-                "{matches} is right" if listed else "row i matches row i, or give {matches}"
+                "{matches} is right" if data.listed else "row i matches row i, or give {matches}"
             )
             summary.append(
                 Note("These scores are little better than chance. Check that {}.", meant)

@@ -42,6 +42,8 @@ class SearchData(NamedTuple):
     documents: Embeddings
     judged: Judgements
     tested: Judgements | None
+    #: Whether matches were given. If not, row i matches row i.
+    listed: bool
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class SearchReader:
         weights = None
         if documents is None:
             asked, corpus, weights = _paired(queries, asked, corpus)
-        elif not self.encoders and asked.X.shape[1] == corpus.X.shape[1]:
+        elif not self.encoders:
             corpus = aligned(corpus, asked)
         announce(*dict.fromkeys([*asked.notes, *corpus.notes]))
         judged = self._judged(matches, asked, corpus, weights)
@@ -88,7 +90,7 @@ class SearchReader:
             corpus = corpus._replace(X=self.encoders[1].embed(corpus.X, self.cache))
         elif is_path(matches):
             _refuse_shifted(judged, asked, corpus)
-        return SearchData(asked, corpus, judged, tested)
+        return SearchData(asked, corpus, judged, tested, matches is not None)
 
     def _beir(self, folder: Path, documents: Any, matches: Any, tests: Any) -> tuple[Any, ...]:
         """Return the files. Its first matches are learned from, and its last are scored."""
