@@ -31,8 +31,8 @@ def against(seconds: float, other: float, label: str, notes: str = "") -> Cells:
 
 def warm_fit(learner: Any, X: Matrix, y: Indices) -> float:
     """Time a fit, after a small one that loads the compiled code; if it is short, at its best."""
-    few = np.flatnonzero(y < 3)[:300]
-    learner.fit(X[few, :30], y[few])
+    few = np.flatnonzero(y < 3)[:1500]
+    learner.fit(X[few][:, np.argsort(X[few].std(axis=0))[-30:]], y[few])
     fit = functools.partial(learner.fit, X, y)
     seconds, _ = timed(fit)
     return min(seconds, best_of(2, fit)[0]) if seconds < SHORT_SECONDS else seconds
@@ -60,22 +60,19 @@ def whole_fit(
 
 
 def safeguards(X: Matrix, y: Indices, *test: Any) -> Cells:
-    """Time the search for wrong labels and the final check, beside the rest of the same fit."""
-    spent: list[float] = []
+    """Time the final check beside the rest of the same fit."""
+    learner, spent = TripletSVM(), []
+    ratings = learner.ratings
 
-    def clocked(step: Any) -> Any:
-        def run(*arguments: Any) -> Any:
-            seconds, result = timed(lambda: step(*arguments))
-            spent.append(seconds)
-            return result
+    def clocked(*arguments: Any) -> Any:
+        seconds, result = timed(lambda: ratings(*arguments))
+        spent.append(seconds)
+        return result
 
-        return run
-
-    learner = TripletSVM()
-    learner.doubt, learner.ratings = clocked(learner.doubt), clocked(learner.ratings)
+    learner.ratings = clocked
     warm_fit(learner, X, y)
-    seconds, guards = timed(lambda: learner.fit(X, y))[0], sum(spent[-2:])
-    return against(guards, seconds - guards, "the rest of the fit")
+    seconds = timed(lambda: learner.fit(X, y))[0]
+    return against(spent[-1], seconds - spent[-1], "the rest of the fit")
 
 
 def tenfold(X: Matrix, y: Indices, *test: Any) -> Cells:
@@ -113,6 +110,28 @@ def start_up() -> Cells:
     return against(
         later, baseline, "import sklearn.neighbors", f"compiling, once: {first - later:.0f} s"
     )
+
+
+def first_fit() -> Cells:
+    """Fit wine in a new process with an empty cache, and ask ``kcml`` for its help."""
+    program = (
+        "from sklearn.datasets import load_wine; from kcml_plugins.methods import TripletSVM; "
+        "TripletSVM().fit(*load_wine(return_X_y=True))"
+    )
+    runs = []
+    for _ in range(3):
+        with tempfile.TemporaryDirectory() as cache:
+            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+            commands = (
+                ("-c", program),
+                ("-c", "import sklearn.neighbors"),
+                (Path(sys.executable).with_name("kcml"), "--help"),
+            )
+            calls = (partial(run_quietly, *each, env=environment) for each in commands)
+            runs.append([timed(call)[0] for call in calls])
+    fit, baseline, helping = np.median(runs, axis=0)
+    notes = f"`kcml --help`: {helping / baseline:.2f} ×"
+    return against(fit, baseline, "import sklearn.neighbors", notes)
 
 
 def clusters(n_rows: int, n_features: int, n_classes: int) -> tuple[Matrix, Indices]:
@@ -183,6 +202,7 @@ CASES = {
     "lmnn-mnist": (partial(whole_fit, LMNN(tol=0.01), 3), "mnist"),
     "safeguards-mnist": (safeguards, "mnist"),
     "tenfold-constraints": (tenfold, "mnist"),
+    "first-fit": (first_fit, None),
     "second-compare": (start_up, None),
     "own-loss-letter": (partial(alone, MetricLearner(loss=PseudoHuberHinge())), "letter"),
     "own-regularizer-letter": (partial(alone, MetricLearner(SmoothL1())), "letter"),

@@ -92,7 +92,7 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--shapes", nargs="+", default=["10000x20", "50000x10", "adult"])
     parser.add_argument("--methods", nargs="+", choices=convex, default=convex)
-    parser.add_argument("--limit", type=float, default=120)
+    parser.add_argument("--limit", type=float, default=180)
     options = parser.parse_args()
     print_machine()
     for shape in options.shapes:

@@ -53,8 +53,9 @@ def kcml_presets() -> Mapping[str, Sequence[Any]]:
     """Return, for each purpose, the registered names to use when the user names none.
 
     The first method offered is used for ``"classes"``, ``"target"``, ``"search"``, ``"pairs"``,
-    ``"triplets"``, ``"quadruplets"``, ``"published_pairs"``, ``"published_triplets"`` and
-    ``"cautious"``. All are used for ``"compare"``, ``"compare_target"``, ``"compare_constraints"``,
-    ``"demo"`` and ``"tuning"``. ``"reference_solver"`` and ``"solver_checks"`` are for testing.
+    ``"triplets"``, ``"quadruplets"``, ``"published_pairs"``, ``"published_triplets"``,
+    ``"cautious"``, ``"predictor_weights"`` and ``"predictor_directions"``. All are used for
+    ``"compare"``, ``"compare_target"``, ``"compare_constraints"``, ``"demo"`` and ``"tuning"``.
+    ``"reference_solver"`` and ``"solver_checks"`` are for testing.
     """
     raise NotImplementedError

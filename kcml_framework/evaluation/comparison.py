@@ -31,7 +31,8 @@ from kcml_framework.support.validation import check_rows
 BASELINES = ("euclidean", "euclidean (standardised)", "lda")
 # With fewer folds than this, the median time cannot hide the loading of compiled code.
 _FOLDS_THAT_HIDE_LOADING = 3
-_WARM_UP_ROWS = 100
+# Enough rows to need the compiled code.
+_WARM_UP_ROWS, _WARM_UP_COLUMNS = 1000, 30
 
 
 class _Outcome(NamedTuple):
@@ -164,7 +165,7 @@ def _try_method(
             if warm_up:
                 few = evenly_spaced(fold.train, _WARM_UP_ROWS)
                 with suppress(Exception):
-                    supervision.among(few).fit(clone(method), X[few, : _WARM_UP_ROWS // 10])
+                    supervision.among(few).fit(clone(method), X[few, :_WARM_UP_COLUMNS])
                 caught.clear()
             started = time.perf_counter()
             fitted = supervision.among(fold.train).fit(clone(method), X[fold.train])

@@ -1,1 +1,1 @@
-"""From data to a metric: scaling, the estimators, the metric and its file."""
+"""From data to a metric: the scaling, the safeguards and the estimators."""

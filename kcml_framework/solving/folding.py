@@ -33,7 +33,7 @@ from kcml_framework.support.types import Matrix, Vector
 # triplets a census costs more, so the list has at least this many times the root of their number.
 _PER_UNKNOWN = 250
 _AT_LEAST = 50_000
-_PER_ROOT = 30
+_PER_ROOT = 20
 # Folding pays if the violated triplets would fill this many lists.
 _WORTHWHILE = 3
 # A round on a sample needs no proof, and gets this many iterations. Its tolerance is this multiple
