@@ -49,7 +49,8 @@ def inner_products(X: Any, pairs: Indices, others: Indices) -> Vector:
     if isinstance(X, DeviceRows):
         size = block_entries(X.tensor.device) // max(X.shape[1], 1)
     for block in blocks(len(pairs), size):
-        first, second = (differences(X, ends[block]) for ends in (pairs, others))
+        first = differences(X, pairs[block])
+        second = first if others is pairs else differences(X, others[block])
         products[block] = np.einsum("ij,ij->i", first, second)
     return products
 

@@ -3,6 +3,8 @@
 Which way is taken depends on sizes alone, so a fit is the same whatever has been compiled before.
 """
 
+from typing import cast
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
@@ -22,8 +24,8 @@ def is_small(n_entries: int) -> bool:
 
 
 def differences(X: Matrix, pairs: Indices) -> Matrix:
-    """Return ``x_i - x_j`` for each pair, in float64."""
-    return np.asarray(np.subtract(X[pairs[:, 0]], X[pairs[:, 1]], dtype=np.float64))
+    """Return ``x_i - x_j`` for each pair, in float64. Rows on a device stay there."""
+    return cast(Matrix, np.subtract(X[pairs[:, 0]], X[pairs[:, 1]], dtype=np.float64))
 
 
 def rounded(distances: Matrix) -> Matrix:
