@@ -40,11 +40,17 @@ _KEPT_WITHIN = 2.0
 
 
 def approach(
-    problem: Problem, run: SolverRun, search: Search, start: Answer | None, max_iter: int
+    problem: Problem,
+    run: SolverRun,
+    search: Search,
+    start: Answer | None,
+    max_iter: int,
+    to_fold: bool = False,
 ) -> tuple[Answer, Triplets | None, float]:
     """Bring M near the optimum by short solves on a growing pool.
 
     Return the answer, the triplets that its multipliers belong to, and about how many M violates.
+    With ``to_fold``, come as near as folding needs, however few seem violated.
     """
     M, pool, violated = search.first_metric() if start is None else start.M, _Pool(problem), 0.0
     size = max(pool.size, search.first_size)
@@ -70,7 +76,7 @@ def approach(
         )
         gain = (before - outcome.objective) / gap_divisor(current, before)
         log(f"About {violated:,.0f} triplets were violated or nearly so", detail=2)
-        settled = _SETTLED_TO_FOLD if can_fold(problem, search, violated) else _SETTLED
+        settled = _SETTLED_TO_FOLD if to_fold or can_fold(problem, search, violated) else _SETTLED
         if gain < settled or run.exhausted(max_iter):
             break
     dual = np.nan_to_num(pool.forces) * pool.triplets.counts

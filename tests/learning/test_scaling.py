@@ -9,7 +9,7 @@ from scipy.stats.mstats import winsorize
 from cases import all_distances, blobs
 from kcml_framework import Doublets, Euclidean, MetricLearner, MetricLearnerCV, Triplets
 from kcml_framework.extend import psd_factor
-from kcml_plugins.methods import ITML, DoubletSVM, TripletSVM
+from kcml_plugins.methods import ITML, SEAML, DoubletSVM, TripletSVM
 from kcml_plugins.regularizers import Frobenius
 
 X, y = blobs()
@@ -78,7 +78,9 @@ def test_standard_divides_by_the_winsorised_deviation_or_else_the_plain_one():
 
 
 def test_standard_makes_each_columns_unit_irrelevant(method, assert_near):
-    plain, converted = (method(scale="standard").fit_transform(Z, y) for Z in (X, X * UNITS))
+    # A gap of 0.1 % does not fix the distances to 1 %.
+    learner = method(scale="standard", **{"tol": 1e-5} if method is SEAML else {})
+    plain, converted = (learner.fit_transform(Z, y) for Z in (X, X * UNITS))
     assert_near(all_distances(converted), all_distances(plain), 1e-2)
 
 

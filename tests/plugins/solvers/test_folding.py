@@ -6,7 +6,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from kcml_framework import MetricLearner
 from kcml_framework.extend import DiagonalSpace, FullSpace, Point, Triplets, class_neighbors
-from kcml_framework.solving import folding, pool
+from kcml_framework.solving import folding, pool, working_set
 from kcml_plugins.methods import LMNN
 from kcml_plugins.miners.impostors import ImpostorTriplets
 
@@ -109,6 +109,23 @@ def test_a_folded_fit_reaches_and_proves_the_optimum_over_all_triplets(settings,
     optimum = whole.fit_constraints(X, Triplets(triplets)).solution_.objective
     assert solution.objective * (1 - solution.gap) <= optimum
     assert optimum * (1 - 1e-6) <= solution.objective <= optimum * (1 + 1.001e-3)
+
+
+def test_a_fit_folds_if_the_violated_triplets_show_only_in_the_working_set(censuses, monkeypatch):
+    X, y = heavy_tails()
+    expected = LMNN().fit(X, y).solution_.objective
+    approach, calls = working_set.approach, []
+
+    def misled(*given, **named):
+        answer, working, violated = approach(*given, **named)
+        calls.append(named)
+        return answer, working, violated if named else 0.0
+
+    monkeypatch.setattr(working_set, "approach", misled)
+    censuses.clear()
+    solution = LMNN().fit(X, y).solution_
+    assert calls == [{}, {"to_fold": True}] and censuses and solution.converged
+    assert solution.objective == pytest.approx(expected, rel=1e-3)
 
 
 def test_a_folded_fit_is_the_same_on_any_number_of_threads(censuses):
