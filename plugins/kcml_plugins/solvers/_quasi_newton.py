@@ -168,6 +168,10 @@ class _Rounds:
         if first is None:
             self._monitor.n_iter += 1
             return
+        if self._is_on_plateau(first):
+            self._monitor.n_iter += 1
+            self._review(first, 0.0, exhausted=True)
+            return
         point, gain = self._step_in_cone(first)
         preconditioner = self._curvature.preconditioner(point.M, point.gradient)
         point = point._replace(L=preconditioner.point(preconditioner.origin)[1])
@@ -186,6 +190,13 @@ class _Rounds:
         if not trusted:
             # A round that rounding cut short is no evidence either way.
             self._stationary_rounds = rounds_before
+
+    def _is_on_plateau(self, point: _Iterate) -> bool:
+        """Whether a capped loss is flat here, so that a step would only magnify rounding."""
+        if not (self._is_strict and self._problem.nonconvex_parts) or point.dual.any():
+            return False
+        step = self._curvature.projected_step(point.M, point.gradient)
+        return step is not None and step[1] <= tolerances.NEGLIGIBLE * abs(point.value)
 
     def _evaluate(
         self, M: Matrix, L: Matrix | None, bias: Vector, scores: Vector | None = None
