@@ -13,10 +13,10 @@ import numpy as np
 
 from kcml_framework.compute.device_rows import DeviceRows
 from kcml_framework.compute.jit import kernel
-from kcml_framework.compute.small import differences, is_small
+from kcml_framework.compute.small import is_small
 from kcml_framework.compute.tensors import block_entries
 from kcml_framework.model.geometry import Geometry
-from kcml_framework.support.arrays import blocks, contiguous_rows, symmetric_part
+from kcml_framework.support.arrays import blocks, contiguous_rows, pair_differences, symmetric_part
 from kcml_framework.support.threads import parallel_map, parallel_run
 from kcml_framework.support.types import Indices, Matrix, Vector
 
@@ -49,8 +49,8 @@ def inner_products(X: Any, pairs: Indices, others: Indices) -> Vector:
     if isinstance(X, DeviceRows):
         size = block_entries(X.tensor.device) // max(X.shape[1], 1)
     for block in blocks(len(pairs), size):
-        first = differences(X, pairs[block])
-        second = first if others is pairs else differences(X, others[block])
+        first = pair_differences(X, pairs[block])
+        second = first if others is pairs else pair_differences(X, others[block])
         products[block] = np.einsum("ij,ij->i", first, second)
     return products
 

@@ -3,13 +3,11 @@
 Which way is taken depends on sizes alone, so a fit is the same whatever has been compiled before.
 """
 
-from typing import cast
-
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from kcml_framework.model.geometry import Geometry
-from kcml_framework.support.arrays import symmetric_part
+from kcml_framework.support.arrays import pair_differences, symmetric_part
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
 #: Work that needs arrays of at most this many entries is done here.
@@ -21,11 +19,6 @@ DROPPED_BITS = 16
 def is_small(n_entries: int) -> bool:
     """Say whether work over this many entries is to be done without a compiled loop."""
     return n_entries <= MOST_ENTRIES
-
-
-def differences(X: Matrix, pairs: Indices) -> Matrix:
-    """Return ``x_i - x_j`` for each pair, in float64. Rows on a device stay there."""
-    return cast(Matrix, np.subtract(X[pairs[:, 0]], X[pairs[:, 1]], dtype=np.float64))
 
 
 def rounded(distances: Matrix) -> Matrix:
@@ -52,7 +45,7 @@ class DenseGeometry(Geometry):
     """The products from the pairs' differences, which it holds."""
 
     def __init__(self, X: Matrix, pairs: Indices) -> None:
-        self._Z = differences(X, pairs)
+        self._Z = pair_differences(X, pairs)
 
     def distances(self, M: Matrix) -> Vector:
         return np.asarray(np.einsum("pf,pf->p", self._Z @ M, self._Z))

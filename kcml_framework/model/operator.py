@@ -12,7 +12,7 @@ from kcml_framework.model.constraints import Constraints
 from kcml_framework.model.geometry import Geometry
 from kcml_framework.model.lists import Lists
 from kcml_framework.model.space import FullSpace, Space
-from kcml_framework.support.arrays import other_rows
+from kcml_framework.support.arrays import other_rows, pair_differences
 from kcml_framework.support.types import Indices, Matrix, Vector
 
 # Rows of this size leave their products far inside the range of float32.
@@ -131,7 +131,7 @@ class ConstraintOperator:
 
     def differences(self, pairs: Indices | slice = slice(None)) -> Matrix:
         """Return ``x_i - x_j`` for the chosen pairs."""
-        return np.asarray(np.subtract(*self.host_rows[self.pairs[pairs].T], dtype=np.float64))
+        return pair_differences(self.host_rows, self.pairs[pairs])
 
     def features(self, block: Indices | slice = slice(None)) -> Matrix:
         """Return a row for each constraint, whose product with M's upper triangle is its score.

@@ -144,9 +144,8 @@ def _model(
     if listed is census.listed:
         whole = slope * (problem.margin * census.weight - np.vdot(census.H, M))
         lift = max(float(np.vdot(H, M) - at_zero + whole), 0.0)
-    return part.with_regularizer(_Folded(problem.regularizer, H, at_zero + lift)).raised(
-        -lift
-    ), dual
+    folded = _Folded(problem.regularizer, H, at_zero + lift)
+    return part.with_regularizer(folded).raised(-lift), dual
 
 
 class _Folded(Restricted):

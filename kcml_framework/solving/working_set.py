@@ -47,22 +47,22 @@ def solve_by_working_set(
     search = Search(problem)
     answer, working, violated = approach(problem, run, search, start, max_iter)
     reached, round_tol, allowed = np.inf, max(tol, _LOOSEST_TOL), 0
-    size, best, estimate = search.first_size, None, violated
+    size, next_size, best = search.first_size, violated, None
     for number in count():
-        if working is not None and can_fold(problem, search, estimate):
+        if working is not None and can_fold(problem, search, violated):
             assert isinstance(search.lazy, LazyConstraints)
             if number:
                 # The samples seemed settled too soon, and M is not yet near enough to fold.
-                answer, _, estimate = approach(problem, run, search, answer, max_iter, to_fold=True)
-            return solve_by_folding(problem, run, search.lazy, answer.M, estimate, tol, max_iter)
+                answer, _, violated = approach(problem, run, search, answer, max_iter, to_fold=True)
+            return solve_by_folding(problem, run, search.lazy, answer.M, violated, tol, max_iter)
         exhausted = run.exhausted(max_iter)
-        size = size if exhausted else max(size, int(violated))
+        size = size if exhausted else max(size, int(next_size))
         found, M = search.find(answer.M, size, number, needed=working is None)
         complete, budget = is_complete(found), _FIRST_ITERATIONS * _GROWTH ** min(number, _GROWING)
         working, places = _merge(working, answer.dual, found, number < _PRUNING_ROUNDS)
         current, answer = problem.restricted(working), carried(answer, M, places)
-        violated = len(found) if complete else _GROWTH * size
-        estimate = len(found) if complete else float(found.weights.sum())
+        next_size = len(found) if complete else _GROWTH * size
+        violated = len(found) if complete else float(found.weights.sum())
         if run.name and (complete or exhausted):
             solution = certify(current, answer, run.name, tol)
             missed = (solution.objective - reached) / gap_divisor(current, solution.objective)

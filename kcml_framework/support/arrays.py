@@ -217,6 +217,11 @@ def blocks(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
+def pair_differences(X: Matrix, pairs: Indices) -> Matrix:
+    """Return ``x_i - x_j`` for each pair, in float64. Rows on a device stay there."""
+    return cast(Matrix, np.subtract(X[pairs[:, 0]], X[pairs[:, 1]], dtype=np.float64))
+
+
 def evenly_spaced(rows: NDArray[Any], most: int) -> NDArray[Any]:
     """Return a view of at most this many of the rows, at equal steps from the first."""
     return rows[:: -(-len(rows) // most)]

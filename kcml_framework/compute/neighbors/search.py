@@ -100,14 +100,10 @@ def nearest_neighbors(
     distances, neighbors = np.full((len(queries), k), np.inf), np.full((len(queries), k), -1)
 
     def search(block: slice) -> None:
-        own, tile = (
-            make_screen(queries, np.arange(block.start, block.stop), centre, factor),
-            kernels.Tile.of(screen),
-        )
-        bars, never = (
-            np.full(len(own.rows), -np.inf, np.float32),
-            np.full(tile.height, np.inf, np.float32),
-        )
+        own = make_screen(queries, np.arange(block.start, block.stop), centre, factor)
+        tile = kernels.Tile.of(screen)
+        bars = np.full(len(own.rows), -np.inf, np.float32)
+        never = np.full(tile.height, np.inf, np.float32)
         lists = distances[block], neighbors[block]
         kernels.search_queries(
             queries[block], bounded(own, axes), bars, X, screen, never, skipped[block], lists, tile
