@@ -79,7 +79,7 @@ def either_size(request, monkeypatch):
     folder = request.path.parent.name
     if folder in ("solvers", "model", "methods") and zlib.crc32(request.node.name.encode()) % 2:
         monkeypatch.setattr("kcml_framework.compute.small.MOST_ENTRIES", 0)
-        monkeypatch.setattr("kcml_plugins.solvers.dual_cd.MOST_PAIRS", 0)
+        monkeypatch.setattr("kcml_plugins.solvers.dual_cd._FEW_CONSTRAINTS", 0)
 
 
 def pytest_collection_finish():

@@ -76,7 +76,7 @@ def test_classes_are_predicted_with_the_saved_k_and_scored(kcml, tables):
 
 
 def test_a_row_never_votes_for_itself(kcml, tables):
-    kcml(f"{FIT} --scale standard")
+    kcml(f"{FIT} --scale standard -C 0.01")
     knn, labels = KNeighborsClassifier(1), tables[0].cultivar
     expected = cross_val_predict(knn, *mapped(tables[0]), labels, cv=LeaveOneOut())
     assert (expected != labels).any()

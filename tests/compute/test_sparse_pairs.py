@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::kcml_framework.NoGainWarning")
 @pytest.fixture(autouse=True)
 def compiled(monkeypatch):
     monkeypatch.setattr("kcml_framework.compute.small.MOST_ENTRIES", 0)
-    monkeypatch.setattr("kcml_plugins.solvers.dual_cd.MOST_PAIRS", 0)
+    monkeypatch.setattr("kcml_plugins.solvers.dual_cd._FEW_CONSTRAINTS", 0)
 
 
 def one_hot_table(n_rows=240):

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from kcml_framework import MetricLearner, MetricLearnerCV, compare
 from kcml_framework.evaluation.report import table_cells, table_remarks
 from kcml_plugins.losses import HuberHinge
-from kcml_plugins.methods import ITML, TripletSVM
+from kcml_plugins.methods import ITML, DoubletSVM, TripletSVM
 
 X, y = load_wine(return_X_y=True)
 SMALL = {"Cs": [1.0], "ks": [1], "scales": ["standard"], "cv": 2}
@@ -45,7 +45,7 @@ def test_each_line_of_results_says_what_sets_it_apart(methods, name):
 
 
 def test_the_learner_inside_a_pipeline_or_a_search_is_found():
-    stopped = TripletSVM(max_iter=1, tol=1e-9)
+    stopped = DoubletSVM(max_iter=1, tol=1e-9)
     methods = {
         "pipeline": make_pipeline(StandardScaler(), stopped),
         "union": make_union(TripletSVM(), make_pipeline(stopped)),

@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from sklearn.base import clone
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.decomposition import PCA
 
 from cases import ALL_RECIPES, blobs, reference_triplets, small_wine
@@ -135,7 +135,8 @@ def test_a_warm_start_on_other_rows_ends_at_their_optimum(method):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("method", [TripletSVM, PCML, LMNN, MCML])
 def test_a_warm_start_on_other_rows_is_ahead_after_one_iteration(method):
-    X, y = small_wine()
+    # Among few constraints, even a cold start's first iteration all but ends the fit.
+    X, y = (array[:400] for array in load_breast_cancer(return_X_y=True))
     learner = method(warm_start=True).fit(X[1:], y[1:]).set_params(max_iter=1)
     warm, cold = learner.fit(X, y).solution_, method(max_iter=1).fit(X, y).solution_
     best = method().fit(X, y).solution_.objective

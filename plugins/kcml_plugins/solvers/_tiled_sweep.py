@@ -22,8 +22,7 @@ from kcml_framework.extend import (
     parallel_run,
     thread_count,
 )
-from kcml_plugins.solvers._gram_sweep import coupled_steps
-from kcml_plugins.solvers._sweep import StepSettings, Sweeper, SweepState, add
+from kcml_plugins.solvers._sweep import StepSettings, Sweeper, SweepState, add, step
 
 #: From this many features on, tiles are faster even on one thread.
 FEWEST_FEATURES = 192
@@ -105,9 +104,7 @@ class TiledSweeper(Sweeper):
             for number, batch in zip(coming, list(parallel_map(gathered, coming)), strict=True):
                 distances, span = advance(moved, summed, batch.strips), batch.span
                 facts = (order[span], slots[span], self._coefficients, self._table)
-                amounts = coupled_steps(
-                    settings, state, facts, batch.couplings, distances, kept[span], _REPEATS
-                )
+                amounts = _steps(settings, state, facts, batch.couplings, distances, kept[span])
                 moved = (batch.strips, amounts)
                 if summed := (n_batches - 1 - number) % period == 0:
                     bias_sum += state.bias + settings.penalty * state.imbalance
@@ -186,6 +183,44 @@ def _couplings(rows: Matrix) -> Matrix:
             for row in range(top, top + len(products)):
                 squares[column, row] = squares[row, column]
     return squares
+
+
+@kernel
+def _steps(
+    settings: StepSettings,
+    state: SweepState,
+    facts: tuple[Indices, Indices, Matrix, Matrix],
+    couplings: Matrix,
+    distances: Vector,
+    kept: Mask,
+) -> Vector:
+    """Step on a batch's constraints. Return how much of each pair's outer product M gains."""
+    (order, slots, coefficients, table), (dual, bias, imbalance, totals) = facts, state
+    amounts = np.zeros(len(distances))
+    for repeat in range(_REPEATS):
+        for place, constraint in enumerate(order):
+            target, cost, norm = table[constraint, 0], table[constraint, 1], table[constraint, 2]
+            sign, group, old = table[constraint, 3], int(table[constraint, 4]), dual[constraint]
+            score = sign * (bias[group] + settings.penalty * imbalance[group])
+            for term in range(slots.shape[1]):
+                score += coefficients[constraint, term] * distances[slots[place, term]]
+            new, in_play, share, violation = step(settings, (target, cost, norm), old, score)
+            kept[place] = in_play or (repeat > 0 and kept[place])
+            if violation == 0:
+                continue
+            if repeat == 0:
+                totals[0] += share
+                totals[1] += violation**2
+                totals[2] += 1
+            dual[constraint] = new
+            imbalance[group] += sign * (new - old)
+            for term in range(slots.shape[1] if norm > 0 else 0):
+                slot = slots[place, term]
+                amount = settings.reach * (new - old) * coefficients[constraint, term]
+                amounts[slot] += amount
+                for other in range(len(distances)):
+                    distances[other] += amount * couplings[slot, other]
+    return amounts
 
 
 @kernel

@@ -1,7 +1,8 @@
 """Dual coordinate descent, for a Frobenius regularizer with a hinge-like loss.
 
 M is kept equal to ``prior + Σ α A``. One step maximises the dual in one multiplier. Each sweep is
-in a new random order, and drops the constraints that rest firmly at a bound. Two couplings remain:
+in a new random order, and drops the constraints that rest firmly at a bound. Once few enough are
+left, the steps are chosen greedily among those. Two couplings remain:
 
 - the doublets' ``Σ α h = 0`` is met by the method of multipliers, whose multiplier is the bias;
 - the PSD constraint adds a PSD matrix to M, which is re-estimated, with momentum, between rounds.
@@ -31,7 +32,7 @@ from kcml_framework.extend import (
     tolerances,
 )
 from kcml_plugins.solvers import _handover, _needs, _quasi_newton
-from kcml_plugins.solvers._gram_sweep import MOST_PAIRS, GramSweeper
+from kcml_plugins.solvers._greedy import Greedy
 from kcml_plugins.solvers._sparse_sweep import SparseSweeper
 from kcml_plugins.solvers._sweep import StepSettings, Sweeper, SweepState
 from kcml_plugins.solvers._tiled_sweep import FEWEST_FEATURES, TiledSweeper
@@ -47,6 +48,13 @@ _ROUND_REDUCTION = 0.1
 _ROUND_PASSES = 4
 _ROUND_SWEEPS = 16
 _CONSTRAINED_SWEEPS = 4
+# Steps turn greedy once a sweep keeps this share of its constraints, if that costs less than so
+# many more sweeps. Up to this many constraints they begin so, and no sweep is compiled.
+_SETTLED_SHARE = 0.8
+_SWEEPS_SAVED = 25
+_FEW_CONSTRAINTS = 1024
+# Where products are heavy, the first sweep is over this share of the constraints.
+_HARDEST_SHARE = 0.25
 # float32 doubles the speed, and its rounding is harmless within this spread of sizes.
 _FLOAT32_SPREAD = 300.0
 # Shares of a new point that are tried in a mix with the best one.
@@ -109,8 +117,10 @@ class _Descent:
         self._box = (float(upper), float(curvature))
         sizes = np.sqrt(norms / typical)
         self._uneven = sizes.max() > _FLOAT32_SPREAD
+        self._few = len(norms) <= _FEW_CONSTRAINTS
         self._set_precision(
-            monitor.tol >= tolerances.FLOAT32_TOL
+            not self._few
+            and monitor.tol >= tolerances.FLOAT32_TOL
             and _FLOAT32_SPREAD**-2 < typical < _FLOAT32_SPREAD**2
             and sizes.mean() < _FLOAT32_SPREAD
         )
@@ -126,8 +136,10 @@ class _Descent:
         self._active: Indices = np.arange(len(norms))
         if start is not None and start.dual is None:
             self._begin_near(start)
-        self._violation, self._goal = np.inf, 0.1 * problem.reference
-        self._visits = 0
+        if start is None and self._float32_operator and not operator.n_biases:
+            self._begin_with_hardest(self._float32_operator)
+        self._violation, self._goal, self._enough = np.inf, 0.1 * problem.reference, np.inf
+        self._visits, self._settled = 0, False
         #: Arithmetic done so far, in floating-point operations.
         self.work = 0.0
 
@@ -136,11 +148,11 @@ class _Descent:
         operator = problem.operator.rough() if float32 else problem.operator
         self._precision: type[np.floating[Any]] = np.float32 if float32 else np.float64
         sweeper = TiledSweeper if problem.n_features >= FEWEST_FEATURES else Sweeper
-        if operator.n_pairs <= MOST_PAIRS and sweeper is Sweeper:
-            sweeper = GramSweeper
-        elif operator.geometry.sparse_differences:
+        if operator.geometry.sparse_differences:
             sweeper = SparseSweeper
         self._sweeper = sweeper(problem, operator.host_rows, self._table)
+        rows: Matrix = operator.host_rows.astype(self._precision, copy=False)
+        self._greedy = Greedy(problem, rows, self._table, self._settings(np.inf))
         heavy = sweeper is TiledSweeper or _handover.product_work(problem) > _handover.FLOAT32_WORK
         steers = float32 and heavy and not problem.constrained
         self._float32_operator = operator if steers else None
@@ -153,21 +165,20 @@ class _Descent:
         scores = problem.operator.scores(M, start.bias)
         self._monitor.offer(M, start.bias, self._dual, scores)
         near = scores < problem.targets + np.abs(problem.targets)
-        self._active = np.flatnonzero(near) if near.any() else self._active
+        if near.any() and not self._few:
+            self._active = np.flatnonzero(near)
+
+    def _begin_with_hardest(self, operator32: ConstraintOperator) -> None:
+        """Begin with the constraints that Euclidean distance serves worst. Few others will bind."""
+        scores = operator32.combine(operator32.geometry.diagonal_distances(np.ones(len(self._H))))
+        self._active = np.flatnonzero(scores <= np.quantile(scores, _HARDEST_SHARE))
 
     def run_round(self) -> None:
-        """Sweep the active constraints a few times, then check all of them."""
+        """Step on the active constraints for a while, then check all of them."""
         problem, monitor, operator = self._problem, self._monitor, self._problem.operator
         M: Matrix = (self._quadratic.maximiser(self._H) + self._cone.shift).astype(self._precision)
-        last = min(
-            self._visits + _ROUND_PASSES * len(self._dual), monitor.max_iter * len(self._dual)
-        )
-        for _ in range(_CONSTRAINED_SWEEPS if self._cone.binding else _ROUND_SWEEPS):
-            estimate, mean, bias = self._sweep(M)
-            if estimate <= self._goal or self._visits >= last or not len(self._active):
-                break
+        mean, bias = self._descend(M)
         monitor.n_iter = max(-(-self._visits // len(self._dual)), monitor.n_iter + 1)
-        # The mean over the last sweep is much nearer the optimum than the point where it ended.
         mean, bias = symmetric_part(mean), bias[: operator.n_biases]
         if (
             self._float32_operator
@@ -191,6 +202,25 @@ class _Descent:
         if not monitor.done:
             self._cone.update(self._quadratic.maximiser(self._H), bound)
             self._set_goal(objective, bound, scores)
+
+    def _descend(self, M: Matrix) -> tuple[Matrix, Vector]:
+        """Move the multipliers, and M with them. Return the M and the bias to check."""
+        count, n_sweeps = (
+            len(self._dual),
+            _CONSTRAINED_SWEEPS if self._cone.binding else _ROUND_SWEEPS,
+        )
+        last = min(self._visits + _ROUND_PASSES * count, self._monitor.max_iter * count)
+        # Under the PSD constraint its own term is the slow part, and better steps save no rounds.
+        saved = _SWEEPS_SAVED * (self._settled and not self._cone.binding)
+        if self._greedy.admit(self._active, np.inf if self._few else saved * self._sweep_work()):
+            return self._step_greedily(M, min(last - self._visits, n_sweeps * len(self._active)))
+        # A first sweep drops nothing, and a check in float32 does so for less than a second one.
+        for _ in range(1 if self._float32_operator and not self._visits else n_sweeps):
+            estimate, mean, bias = self._sweep(M)
+            if estimate <= self._goal or self._visits >= last or not len(self._active):
+                break
+        # The mean over the last sweep is much nearer the optimum than the point where it ended.
+        return mean, bias
 
     def _blend(self, new: _Iterate) -> None:
         """Offer the best mix of this point and the best one so far.
@@ -226,27 +256,45 @@ class _Descent:
         return True
 
     def _set_goal(self, objective: float, bound: float, scores: Vector) -> None:
-        enough = 0.5 * self._monitor.tol * gap_divisor(self._problem, objective)
-        self._goal = max(_ROUND_REDUCTION * (objective - bound), min(enough, self._goal / 2))
+        self._enough = 0.5 * self._monitor.tol * gap_divisor(self._problem, objective)
+        least = min(self._enough, self._goal / 2)
+        self._goal = max(_ROUND_REDUCTION * (objective - bound), least)
         self._active = self._unsettled(scores)
         self.work += _handover.product_work(self._problem)
 
     def _sweep(self, M: Matrix) -> tuple[float, Matrix, Vector]:
         """Visit each active constraint once; return the gap seen, and the mean M and bias."""
-        order = self._sweeper.order(self._active, self._random)
-        imbalance = np.resize(self._problem.operator.bias_adjoint(self._dual), len(self._bias))
-        settings = StepSettings(
-            *self._box, 1 / self._quadratic.curvature, self._penalty, self._margin()
-        )
-        state = SweepState(self._dual, self._bias, imbalance, np.zeros(3))
-        kept, mean, bias = self._sweeper.sweep(M, order, settings, state)
-        estimate, squares, n_moved = state.totals
-        self._bias += self._penalty * imbalance
-        self._violation = np.sqrt(squares / max(n_moved, 1))
+        order, state = self._sweeper.order(self._active, self._random), self._state()
+        kept, mean, bias = self._sweeper.sweep(M, order, self._settings(self._margin()), state)
+        self._bias += self._penalty * state.imbalance
+        self._settled = bool(np.isfinite(self._violation) and kept.mean() >= _SETTLED_SHARE)
+        self._count(len(order), self._sweep_work(), state)
         self._active = order[kept]
-        self._visits += len(order)
-        self.work += len(order) * self._sweeper.step_work + _handover.CALL_WORK
-        return estimate, mean, bias
+        return state.totals[0], mean, bias
+
+    def _step_greedily(self, M: Matrix, most_steps: int) -> tuple[Matrix, Vector]:
+        # Such steps cost little beside a check, so they go all the way unless the PSD term lags.
+        goal = self._goal if self._cone.binding else min(self._goal, self._enough)
+        state, greedy = self._state(), self._greedy
+        n_steps = greedy.descend(M, state, goal, most_steps)
+        self._count(n_steps, greedy.work + _handover.CALL_WORK, state)
+        greedy.work = 0.0
+        return M.astype(np.float64), self._bias.copy()
+
+    def _count(self, n_steps: int, work: float, state: SweepState) -> None:
+        _, squares, n_violations = state.totals
+        self._violation = np.sqrt(squares / max(n_violations, 1))
+        self._visits, self.work = self._visits + n_steps, self.work + work
+
+    def _sweep_work(self) -> float:
+        return float(len(self._active) * self._sweeper.step_work + _handover.CALL_WORK)
+
+    def _settings(self, margin: float) -> StepSettings:
+        return StepSettings(*self._box, 1 / self._quadratic.curvature, self._penalty, margin)
+
+    def _state(self) -> SweepState:
+        imbalance = np.resize(self._problem.operator.bias_adjoint(self._dual), len(self._bias))
+        return SweepState(self._dual, self._bias, imbalance, np.zeros(3))
 
     def _margin(self) -> float:
         return float(_SHRINK_MARGIN * self._violation)

@@ -28,7 +28,7 @@ def clusters(n_rows, n_features):
 )
 @pytest.mark.sampled
 def test_tiles_reach_the_optimum_of_another_solver_whatever_the_threads(method, tol):
-    X, y = clusters(210, _tiled_sweep.FEWEST_FEATURES + 11)
+    X, y = clusters(270, _tiled_sweep.FEWEST_FEATURES + 11)
     one, three = (method(solver="dual_cd", tol=tol, n_jobs=n).fit(X, y).solution_ for n in (1, 3))
     np.testing.assert_array_equal(one.M, three.M)
     assert one.gap <= tol

@@ -1,0 +1,180 @@
+"""Dual coordinate descent among some thousands of constraints, through their Gram matrix.
+
+A step then updates every constraint's violation, so the next can be taken where it gains most. It
+also goes past the best point along its coordinate. Together these need about an eighth of the steps
+that a random order does. M is put together only at the end.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from kcml_framework.extend import (
+    Indices,
+    Matrix,
+    Problem,
+    Vector,
+    blocks,
+    kernel,
+    memory_shortfall,
+    parallel_map,
+    parallel_run,
+)
+from kcml_plugins.solvers._sweep import StepSettings, SweepState
+
+# A step is this multiple of the best one. Any below 2 raises the dual.
+_RELAXATION = 1.6
+# The matrix begins with at most this many bytes, and has room for this share more of constraints.
+_MOST_BYTES = 2**28
+_SPARE_SHARE = 0.05
+# It is formed in squares of this many constraints, which stay in the second-level cache.
+_BLOCK = 256
+# Its products run at this multiple of a sweep's speed. Besides those, an entry costs this many of a
+# sweep's floating-point operations to form, and this many to meet in a step.
+_PRODUCT_SPEED = 2.5
+_FORMING_WORK = 100
+_STEP_WORK = 40
+# A solve takes about this many steps for each constraint.
+_USUAL_PASSES = 5
+# The last bits of a gain are replaced by its constraint's place, so that one maximum finds both.
+_PLACE_MASK = 2**16 - 1
+_TINY = 1e-150
+
+
+class _Block(NamedTuple):
+    """Some members: their places, their distinct pairs' differences, and their rows of ``G``."""
+
+    span: slice
+    Z: Matrix
+    G: sparse.csr_array
+
+    def scores(self, M: Matrix) -> Vector:
+        return np.asarray(self.G @ np.einsum("pf,pf->p", self.Z @ M, self.Z))
+
+    def adjoint(self, multipliers: Vector) -> Matrix:
+        return np.asarray(self.Z.T * (multipliers[self.span] @ self.G) @ self.Z)
+
+
+class Greedy:
+    """Holds the Gram matrix of its ``members``, in the type of X. ``table`` is a sweeper's."""
+
+    def __init__(self, problem: Problem, X: Matrix, table: Matrix, settings: StepSettings) -> None:
+        self._problem, self._X, self._table, self._settings = problem, X, table, settings
+        self._make_room(0)
+        #: Arithmetic done so far, in a sweep's floating-point operations.
+        self.work = 0.0
+
+    def _make_room(self, count: int) -> None:
+        self._gram = np.empty((count, count), self._X.dtype)
+        self._blocks: list[_Block] = []
+        self.members: Indices = np.zeros(0, np.int64)
+
+    def admit(self, active: Indices, budget: float) -> bool:
+        """Make these constraints members, if there is room or a new start costs within budget."""
+        new = active[~np.isin(active, self.members)]
+        if len(self.members) + len(new) > len(self._gram):
+            self._make_room(0)
+            if not self._pays(active, budget):
+                return False
+            self._make_room(min(int((1 + _SPARE_SHARE) * len(active)), len(self._table)))
+            new = active
+        first, known = len(self.members), len(self._blocks)
+        # The constraints of one anchor share their pairs.
+        anchors = self._problem.constraints.indices[new, 0]
+        self.members = np.append(self.members, new[np.argsort(anchors, kind="stable")])
+        spans = (slice(first + at.start, first + at.stop) for at in blocks(len(new), _BLOCK))
+        self._blocks += map(self._block, spans)
+        parallel_run(self._fill, range(known, len(self._blocks))[::-1])
+        self.work += self._forming_work(self.members) * len(new) / len(self.members)
+        return True
+
+    def _pays(self, active: Indices, budget: float) -> bool:
+        entries, n_bytes = len(active) ** 2, len(active) ** 2 * self._X.itemsize
+        return (
+            n_bytes <= _MOST_BYTES
+            and self._forming_work(active) + _USUAL_PASSES * _STEP_WORK * entries <= budget
+            and not memory_shortfall(2 * n_bytes, "The Gram matrix")
+        )
+
+    def _forming_work(self, chosen: Indices) -> float:
+        n_pairs, size = len(np.unique(self._problem.operator.terms[chosen])), self._X.shape[1]
+        products = n_pairs * size * (n_pairs + 4 * size)
+        return float(products / _PRODUCT_SPEED + _FORMING_WORK * len(chosen) ** 2)
+
+    def _block(self, span: slice) -> _Block:
+        operator, chosen = self._problem.operator, self.members[span]
+        numbers, slots = np.unique(operator.terms[chosen].ravel(), return_inverse=True)
+        first, second = operator.pairs[numbers].T
+        signs = operator.coefficients[chosen].ravel().astype(self._X.dtype)
+        G = sparse.csr_array(
+            (signs, slots, np.arange(0, len(slots) + 1, len(slots) // len(chosen)))
+        )
+        return _Block(span, self._X[first] - self._X[second], G)
+
+    def _fill(self, number: int) -> None:
+        """Set one block against itself and the earlier ones."""
+        own, settings = self._blocks[number], self._settings
+        _, _, norms, signs, groups = self._table[self.members].T
+        reaching = settings.reach * own.G
+        for other in self._blocks[: number + 1]:
+            products = other.Z @ own.Z.T
+            square = reaching @ (other.G @ np.square(products, out=products)).T
+            if other is own:
+                # A triplet's two terms may all but cancel, and the table's norms are exact.
+                np.fill_diagonal(square, norms[own.span])
+            if settings.penalty:
+                shared = groups[own.span, None] == groups[other.span]
+                square += np.outer(settings.penalty * signs[own.span], signs[other.span]) * shared
+            self._gram[own.span, other.span], self._gram[other.span, own.span] = square, square.T
+
+    def descend(self, M: Matrix, state: SweepState, goal: float, most_steps: int) -> int:
+        """Step until the members' gap is within ``goal``, and update M. Return how many steps."""
+        members, settings, (dual, bias, imbalance, totals) = self.members, self._settings, state
+        targets, costs, norms, signs, groups = self._table[members].T
+        groups, old, penalty = groups.astype(np.int64), dual[members], settings.penalty
+        stiffness, limits = settings.curvature / costs, settings.upper * costs
+        curvatures = np.maximum(np.diag(self._gram)[: len(members)] + stiffness, _TINY)
+        scores = np.concatenate(list(parallel_map(lambda block: block.scores(M), self._blocks)))
+        forces = targets - scores - signs * (bias + penalty * imbalance)[groups] - stiffness * old
+        new, n_steps, totals[0] = old.copy(), 0, np.inf
+        while not n_steps or (totals[0] > goal and n_steps < most_steps):
+            before, n_steps = new.copy(), n_steps + len(members)
+            _steps(self._gram, (curvatures, 1 / curvatures, stiffness, limits), new, forces)
+            imbalance += np.bincount(groups, signs * (new - before), len(bias))
+            bias += penalty * imbalance
+            forces -= penalty * signs * imbalance[groups]
+            moves = np.clip(forces / np.maximum(stiffness, _TINY), -new, limits - new)
+            violations = forces[moves != 0]
+            gap = moves @ (forces - stiffness * moves / 2)
+            totals[:] = gap, violations @ violations, len(violations)
+        dual[members] = new
+        amounts = (settings.reach * (new - old) * (norms > 0)).astype(M.dtype)
+        for change in parallel_map(lambda block: block.adjoint(amounts), self._blocks):
+            M += change
+        self.work += _STEP_WORK * len(members) * n_steps
+        return n_steps
+
+
+@kernel
+def _steps(
+    gram: Matrix, facts: tuple[Vector, Vector, Vector, Vector], dual: Vector, forces: Vector
+) -> None:
+    """Take as many steps as there are multipliers, each on the one that gains most."""
+    (curvatures, inverses, stiffness, limits), best, change = facts, 0, 0.0
+    for _ in range(len(dual)):
+        row, most = gram[best], 0
+        for place in range(len(dual)):
+            force = forces[place] = forces[place] - change * row[place]
+            move = min(max(force * inverses[place], -dual[place]), limits[place] - dual[place])
+            gain = np.float64(move * (force - move * curvatures[place] / 2))
+            most = max(most, int(gain.view(np.int64)) & ~_PLACE_MASK | place)
+        if most <= _PLACE_MASK:
+            return
+        best = most & _PLACE_MASK
+        new = dual[best] + _RELAXATION * forces[best] * inverses[best]
+        new = min(max(new, 0.0), limits[best])
+        change, dual[best] = new - dual[best], new
+        forces[best] -= stiffness[best] * change
+    for place in range(len(dual)):
+        forces[place] -= change * gram[best, place]
