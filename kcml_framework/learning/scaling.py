@@ -10,8 +10,15 @@ from kcml_framework.model.backends import Backend
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.base import Rating
 from kcml_framework.supervision.given import term_distances
-from kcml_framework.support.arrays import blocks, by_blocks, evenly_spaced, precision_of
+from kcml_framework.support.arrays import (
+    blocks,
+    by_blocks,
+    column_extremes,
+    evenly_spaced,
+    precision_of,
+)
 from kcml_framework.support.messages import Note, warn
+from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.tolerances import DOMAIN_ROUNDING, LAST_BITS
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
@@ -197,7 +204,7 @@ def _describe_columns(X: Matrix) -> tuple[Vector, Vector, Matrix]:
     tail = min(max(int(_TAIL * count), 1), max((count - 2) // 2, 0))
     centre = sample[:, count // 2].astype(np.float64)
     limits = sample[:, [tail, -1 - tail]].T.astype(np.float64)
-    extremes = np.array([X.min(axis=0), X.max(axis=0)], np.float64)
+    extremes = column_extremes(X)
     # Where winsorising would leave nothing, as in a rare 0/1 column, the plain deviation is used.
     # Its gaps may have been filled with a small share, which must not make every 1 an outlier.
     filled = ((sample == limits[0, :, None]) | (sample == limits[1, :, None]))[
@@ -206,11 +213,13 @@ def _describe_columns(X: Matrix) -> tuple[Vector, Vector, Matrix]:
     indicator = filled.all(axis=1) & (extremes.T == [0, 1]).all(axis=1)
     limits = np.where(_varies(limits) & ~indicator, limits, extremes)
     width = np.where(_varies(limits), limits[1] - limits[0], np.inf)
-    sums, squares = np.zeros((2, X.shape[1]))
-    for block in blocks(len(X), _BLOCK_ENTRIES // X.shape[1]):
+
+    def moments(block: slice) -> Matrix:
         values = (np.clip(X[block].astype(np.float64, order="C"), *limits) - centre) / width
-        sums += values.sum(axis=0)
-        squares += np.einsum("ij,ij->j", values, values)
+        return np.array([values.sum(axis=0), np.einsum("ij,ij->j", values, values)])
+
+    parts = parallel_map(moments, blocks(len(X), _BLOCK_ENTRIES // X.shape[1]))
+    sums, squares = sum(parts, np.zeros((2, X.shape[1])))
     deviations = np.sqrt(np.maximum(squares / len(X) - (sums / len(X)) ** 2, 0.0))
     return centre, deviations * np.where(np.isfinite(width), width, 0.0), limits
 

@@ -17,6 +17,7 @@ from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.given import Given
 from kcml_framework.support.arrays import centred, fix_signs, mapped_rows, unit_rows
+from kcml_framework.support.linalg import svd
 from kcml_framework.support.messages import Setting, value_error
 from kcml_framework.support.types import Indices, Matrix, Vector
 
@@ -170,11 +171,13 @@ class Task:
     def _with_rows(self, metric: Metric, rows: Matrix, n_components: int | None) -> Metric:
         factors = self.scaling.factors
         # A prior keeps its weight on a constant feature, which must not use up a component.
-        rows, directions = ordered(rows * (factors > 0) if self.basis is None else rows)
+        rows = rows * (factors > 0) if self.basis is None else rows
         if self.outside and n_components is None:
+            _, lengths, directions = svd(rows)
             span = fix_signs(self.expand(directions))
-            rows = np.linalg.norm(rows, axis=1, keepdims=True) * span
-            return replace(metric, components=rows * factors, outside=self.outside, span=span)
+            components = lengths[:, None] * span * factors
+            return replace(metric, components=components, outside=self.outside, span=span)
+        rows = ordered(rows)
         # A direction in which the rows never vary has no weight, but keeps its place in the output.
         lacking = 0 if self.wide or len(rows) < self.X.shape[1] else len(factors) - len(rows)
         lacking = lacking if n_components is None else n_components - len(rows)

@@ -92,7 +92,7 @@ class Metric:
         matrix = check_rows(M).astype(np.float64)
         if not is_symmetric(matrix):
             raise ValueError(f"M must be square and symmetric; this {matrix.shape} one is not.")
-        components = fix_signs(ordered(psd_factor(matrix))[0][:n_components])
+        components = fix_signs(ordered(psd_factor(matrix))[:n_components])
         return cls(components, np.ones(len(matrix)), np.zeros(len(matrix)))
 
     @property
@@ -546,11 +546,12 @@ def _is_encoded(frame: Any, encoding: Encoding, named: bool) -> bool:
     return values.dtype.kind in "biuf" and not (encoding.missing or np.isnan(values).any())
 
 
-def ordered(factor: Matrix) -> tuple[Matrix, Matrix]:
-    """Return a factor of the same M with orthogonal rows, longest first, and their directions."""
+def ordered(factor: Matrix) -> Matrix:
+    """Return a factor of the same M with orthogonal rows, longest first."""
+    rows = factor[factor.any(axis=1)]
     # Rotating the rows leaves the small columns of a badly scaled factor as accurate as they were.
-    rotation, _, directions = svd(factor)
-    return rotation.T @ factor, directions
+    rows = svd(rows)[0].T @ rows
+    return np.pad(rows, ((0, min(factor.shape) - len(rows)), (0, 0)))
 
 
 def on_sphere(documents: Matrix) -> Matrix:

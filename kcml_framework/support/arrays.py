@@ -99,6 +99,15 @@ def mapped_rows(X: Matrix, L: Any) -> Matrix:
     return by_blocks(lambda rows: rows @ L.T, X)
 
 
+def column_extremes(X: Matrix) -> Matrix:
+    """Return each column's least value above its greatest, in float64."""
+    if isinstance(X, ResidentRows):
+        return np.array([X.min(axis=0), X.max(axis=0)], np.float64)
+    ends = parallel_map(lambda at: (X[at].min(axis=0), X[at].max(axis=0)), row_blocks(X))
+    least, greatest = zip(*ends, strict=True)
+    return np.array([np.min(least, axis=0), np.max(greatest, axis=0)], np.float64)
+
+
 def centred(X: Matrix) -> Matrix:
     """Return the rows less their mean, in X's precision."""
     mean = X.mean(axis=0, dtype=np.float64)
@@ -149,10 +158,10 @@ def psd_factor(M: Matrix) -> Matrix:
     used = M.any(axis=0)
     sizes = np.sqrt(np.maximum(np.abs(np.diag(M)), 1e-60 * np.abs(M).max()))
     sizes = np.where(used, sizes, 1.0)
-    values, vectors = eigh(M / sizes / sizes[:, None])
-    if values[0] < -SUM_ROUNDING * len(M):
-        sizes = np.ones(len(M))
-        values, vectors = eigh(M)
+    scaled, least = M / sizes / sizes[:, None], -SUM_ROUNDING * len(M)
+    if np.diag(scaled).min() < least or (spectrum := eigh(scaled))[0][0] < least:
+        sizes, spectrum = np.ones(len(M)), eigh(M)
+    values, vectors = spectrum
     factor: Matrix = (vectors * np.sqrt(np.maximum(values, 0.0))).T * (sizes * used)
     return factor
 

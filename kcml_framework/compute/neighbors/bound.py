@@ -10,7 +10,8 @@ from collections.abc import Callable
 import numpy as np
 
 from kcml_framework.compute.neighbors.screen import UNDERFLOW, Screen
-from kcml_framework.support.arrays import by_blocks, evenly_spaced
+from kcml_framework.support.arrays import by_blocks, evenly_spaced, row_blocks
+from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
 # In a search of fewer pairs than this, the trial would cost more than it saves.
@@ -59,7 +60,7 @@ def principal_axes(queries: Screen, screen: Screen, n_pairs: float, reach: Reach
         share = (1 + (queries is screen)) * passed / max(searched.sum(), 1)
         return float(width + share * (_RECHECK + _RECHECK_PER_FEATURE * size))
 
-    least, width = min((cost(width), width) for width in widths)
+    least, width = min(zip(parallel_map(cost, widths), widths, strict=True))
     return np.ascontiguousarray(axes[:, : width - 1]) if least <= _WORTHWHILE * size else None
 
 
@@ -79,10 +80,13 @@ def _leading_axes(rows: Matrix, count: int) -> Matrix:
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     rows = rows / np.where(lengths > 0, lengths, np.float32(1))
     axes: Matrix = np.random.default_rng(0).standard_normal((rows.shape[1], count), np.float32)
-    for _ in range(2):
-        axes = rows.T @ (rows @ axes)
-    axes = np.linalg.qr(axes.astype(np.float64))[0]
-    along = rows @ axes.astype(np.float32)
+
+    def powered(axes: Matrix) -> Matrix:
+        parts = parallel_map(lambda at: rows[at].T @ (rows[at] @ axes), row_blocks(rows))
+        return sum(parts, 0 * axes)
+
+    axes = np.linalg.qr(powered(powered(axes)).astype(np.float64))[0]
+    along = by_blocks(lambda part: part @ axes.astype(np.float32), rows, np.float32)
     rotation = np.linalg.eigh((along.T @ along).astype(np.float64))[1][:, ::-1]
     return np.asarray(axes @ rotation, np.float32)
 

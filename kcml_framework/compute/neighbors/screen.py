@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kcml_framework.compute.jit import kernel
-from kcml_framework.support.arrays import contiguous_rows, row_blocks
+from kcml_framework.support.arrays import column_extremes, contiguous_rows, row_blocks
 from kcml_framework.support.threads import parallel_run
 from kcml_framework.support.types import Indices, Matrix, Vector
 
@@ -40,9 +40,7 @@ def frame(*arrays: Matrix) -> tuple[Vector, float]:
     """Return a centre, and a power of two that brings every centred value within [-1, 1]."""
     first = arrays[0]
     centre = np.median(first[:: max(len(first) // CENTRE_SAMPLE, 1)], axis=0).astype(np.float64)
-    reach = max(
-        float(np.maximum(X.max(axis=0) - centre, centre - X.min(axis=0)).max()) for X in arrays
-    )
+    reach = max(float(np.abs(column_extremes(X) - centre).max()) for X in arrays)
     return centre, float(np.ldexp(1.0, -np.frexp(reach)[1]))
 
 

@@ -94,6 +94,8 @@ def nearest_neighbors(
     queries, X = contiguous_rows(queries), contiguous_rows(X)
     skipped = np.full(len(queries), -1) if excluded is None else np.array(excluded, np.int64)
     _require_lists(X, len(queries) * k)
+    if not len(queries):
+        return np.zeros((0, k), np.int64)
     if is_small(len(queries) * len(X)) and is_small(X.size):
         return nearest_allowed(queries, X, [(skipped[:, None] != np.arange(len(X)), k)])[0]
     centre, factor = frame(X, queries)

@@ -38,8 +38,7 @@ _STEP_WORK = 40
 # A solve takes about this many steps for each constraint.
 _USUAL_PASSES = 5
 # The last bits of a gain are replaced by its constraint's place, so that one maximum finds both.
-_PLACE_MASK = 2**16 - 1
-_TINY = 1e-150
+_PLACE_MASK = 2**14 - 1
 
 
 class _Block(NamedTuple):
@@ -134,17 +133,18 @@ class Greedy:
         targets, costs, norms, signs, groups = self._table[members].T
         groups, old, penalty = groups.astype(np.int64), dual[members], settings.penalty
         stiffness, limits = settings.curvature / costs, settings.upper * costs
-        curvatures = np.maximum(np.diag(self._gram)[: len(members)] + stiffness, _TINY)
+        tiny, bits = np.sqrt(np.finfo(M.dtype).tiny), np.empty(len(members), f"i{M.itemsize}")
+        roots = np.sqrt(np.maximum(np.diag(self._gram)[: len(members)] + stiffness, tiny))
         scores = np.concatenate(list(parallel_map(lambda block: block.scores(M), self._blocks)))
         forces = targets - scores - signs * (bias + penalty * imbalance)[groups] - stiffness * old
-        new, n_steps, totals[0] = old.copy(), 0, np.inf
+        forces, new, n_steps = forces.astype(M.dtype), old.copy(), 0
         while not n_steps or (totals[0] > goal and n_steps < most_steps):
             before, n_steps = new.copy(), n_steps + len(members)
-            _steps(self._gram, (curvatures, 1 / curvatures, stiffness, limits), new, forces)
+            _steps(self._gram, (roots, stiffness, limits), new, forces, bits)
             imbalance += np.bincount(groups, signs * (new - before), len(bias))
             bias += penalty * imbalance
             forces -= penalty * signs * imbalance[groups]
-            moves = np.clip(forces / np.maximum(stiffness, _TINY), -new, limits - new)
+            moves = np.clip(forces / np.maximum(stiffness, tiny), -new, limits - new)
             violations = forces[moves != 0]
             gap = moves @ (forces - stiffness * moves / 2)
             totals[:] = gap, violations @ violations, len(violations)
@@ -158,23 +158,33 @@ class Greedy:
 
 @kernel
 def _steps(
-    gram: Matrix, facts: tuple[Vector, Vector, Vector, Vector], dual: Vector, forces: Vector
+    gram: Matrix, facts: tuple[Vector, Vector, Vector], dual: Vector, forces: Vector, bits: Indices
 ) -> None:
-    """Take as many steps as there are multipliers, each on the one that gains most."""
-    (curvatures, inverses, stiffness, limits), best, change = facts, 0, 0.0
+    """Take as many steps as there are multipliers, each on the one that gains most.
+
+    ``bits`` is room for their gains, as integers of the Gram matrix's width.
+    """
+    (roots, stiffness, limits), number = facts, gram.dtype.type
+    # Moves are measured in units that give every multiplier a curvature of 1.
+    low, high = (-dual * roots).astype(number), ((limits - dual) * roots).astype(number)
+    inverses, gains = (1 / roots).astype(number), bits.view(number)
+    best, change, mask = 0, number(0), bits.dtype.type(_PLACE_MASK)
     for _ in range(len(dual)):
-        row, most = gram[best], 0
+        row, most = gram[best], bits.dtype.type(0)
         for place in range(len(dual)):
             force = forces[place] = forces[place] - change * row[place]
-            move = min(max(force * inverses[place], -dual[place]), limits[place] - dual[place])
-            gain = np.float64(move * (force - move * curvatures[place] / 2))
-            most = max(most, int(gain.view(np.int64)) & ~_PLACE_MASK | place)
-        if most <= _PLACE_MASK:
+            free = force * inverses[place]
+            move = min(max(free, low[place]), high[place])
+            gains[place] = move * (free + free - move)
+        for place in range(len(dual)):
+            most = max(most, bits.dtype.type(bits[place] & ~mask | place))
+        if most <= mask:
             return
-        best = most & _PLACE_MASK
-        new = dual[best] + _RELAXATION * forces[best] * inverses[best]
+        best = int(most & mask)
+        new = dual[best] + _RELAXATION * forces[best] / roots[best] ** 2
         new = min(max(new, 0.0), limits[best])
-        change, dual[best] = new - dual[best], new
+        change, dual[best] = number(new - dual[best]), new
+        low[best], high[best] = -new * roots[best], (limits[best] - new) * roots[best]
         forces[best] -= stiffness[best] * change
     for place in range(len(dual)):
         forces[place] -= change * gram[best, place]

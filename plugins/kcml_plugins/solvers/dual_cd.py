@@ -57,6 +57,8 @@ _FEW_CONSTRAINTS = 1024
 _HARDEST_SHARE = 0.25
 # float32 doubles the speed, and its rounding is harmless within this spread of sizes.
 _FLOAT32_SPREAD = 300.0
+# A round that begins within this multiple of tol is taken to be the last.
+_NEARLY_DONE = 3.0
 # Shares of a new point that are tried in a mix with the best one.
 _BLENDS = (0.5, 0.25, 0.1)
 # With this many terms for each row, L-BFGS, whose products share the rows among constraints, is
@@ -242,6 +244,8 @@ class _Descent:
         self, operator32: ConstraintOperator, M: Matrix, mean: Matrix, bias: Vector
     ) -> bool:
         """Plan the next round in float32, if the gap is falling fast and is still far from tol."""
+        if self._last_gap < _NEARLY_DONE * self._monitor.tol:
+            return False
         problem, scores = self._problem, operator32.scores(mean, bias)
         H = self._quadratic.gradient(symmetric_part(M.astype(np.float64)))
         objective = problem.objective(mean, scores=scores)
