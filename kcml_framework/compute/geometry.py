@@ -34,8 +34,8 @@ def squared_distances(X: Matrix, pairs: Indices) -> Vector:
     """Return the squared Euclidean distance of each pair of rows."""
     if needs_no_kernel(X, len(pairs)):
         return inner_products(X, pairs, pairs)
-    X, products = contiguous_rows(X), np.zeros(len(pairs))
-    return _add_products(products, X, 0, X, np.ascontiguousarray(pairs, np.int64), np.float64(0))
+    X, pairs = contiguous_rows(X), np.ascontiguousarray(pairs, np.int64)
+    return _added(np.zeros(len(pairs)), pairs, _lengths_kernel, X, np.float64(0))
 
 
 def needs_no_kernel(X: Matrix, n_pairs: int) -> bool:
@@ -55,18 +55,15 @@ def inner_products(X: Any, pairs: Indices, others: Indices) -> Vector:
     return products
 
 
-def _add_products(
-    products: Vector, left: Matrix, start: int, right: Matrix, pairs: Indices, zero: Any
+def _added(
+    totals: Vector, pairs: Indices, add: Callable[..., None], rows: Matrix, *others: Any
 ) -> Vector:
-    """Add the inner products of the pairs' differences, with ``left`` from its column ``start``.
-
-    The arithmetic is in the type of ``zero``.
-    """
+    """Let a kernel add to each pair's total, on all threads."""
     parallel_run(
-        lambda block: _products_kernel(left, start, right, pairs[block], zero, products[block]),
-        blocks(len(pairs), _TASK_ENTRIES // max(right.shape[1], 1)),
+        lambda block: add(totals[block], pairs[block], rows, *others),
+        blocks(len(pairs), _TASK_ENTRIES // max(rows.shape[1], 1)),
     )
-    return products
+    return totals
 
 
 class _LastResult:
@@ -118,14 +115,16 @@ class NativeGeometry(Geometry):
         for strip in self._strips:
             below = M[strip.stop :, strip] + M[strip, strip.stop :].T
             product = self._times(np.vstack([M[strip, strip], below]))
-            _add_products(distances, self._X, strip.start, product, self._pairs, self._zero)
+            _added(
+                distances, self._pairs, _products_kernel, product, self._X, strip.start, self._zero
+            )
         return distances
 
     def factor_distances(self, L: Matrix) -> Vector:
         distances = np.zeros(len(self._pairs))
         for strip in blocks(len(L), self._widest):
             mapped = self._times(L[strip].T)
-            _add_products(distances, mapped, 0, mapped, self._pairs, self._zero)
+            _added(distances, self._pairs, _lengths_kernel, mapped, self._zero)
             if mapped.shape[1] == len(L) < L.shape[1]:
                 self._last_mapped = (L.copy(), mapped)
             del mapped
@@ -144,12 +143,8 @@ class NativeGeometry(Geometry):
         return self._pulled(mapped, weights, [slice(0, len(L))]).T
 
     def diagonal_distances(self, diagonal: Vector) -> Vector:
-        distances, diagonal = np.empty(len(self._pairs)), np.ascontiguousarray(diagonal)
-        parallel_run(
-            lambda block: _weighted_kernel(self._X, diagonal, self._pairs[block], distances[block]),
-            self._pair_blocks,
-        )
-        return distances
+        distances, diagonal = np.zeros(len(self._pairs)), np.ascontiguousarray(diagonal)
+        return _added(distances, self._pairs, _weighted_kernel, self._X, diagonal)
 
     def diagonal_scatter(self, weights: Vector) -> Vector:
         amounts = np.ascontiguousarray(weights, np.float64)
@@ -195,9 +190,20 @@ class NativeGeometry(Geometry):
 
 
 @kernel
+def _lengths_kernel(squares: Vector, pairs: Indices, X: Matrix, zero: float) -> None:
+    """Add the squared lengths of the pairs' differences, computed in the type of ``zero``."""
+    for pair in range(len(pairs)):
+        first, second, total = X[pairs[pair, 0]], X[pairs[pair, 1]], zero
+        for feature in range(len(first)):
+            total += (type(zero)(first[feature]) - second[feature]) ** 2
+        squares[pair] += total
+
+
+@kernel
 def _products_kernel(
-    left: Matrix, start: int, right: Matrix, pairs: Indices, zero: float, products: Vector
+    products: Vector, pairs: Indices, right: Matrix, left: Matrix, start: int, zero: float
 ) -> None:
+    """Add the inner products of the pairs' differences, with ``left`` from its column ``start``."""
     for pair in range(len(pairs)):
         first, second = pairs[pair, 0], pairs[pair, 1]
         one, two, total = left[first, start:], left[second, start:], zero
@@ -209,13 +215,13 @@ def _products_kernel(
 
 
 @kernel
-def _weighted_kernel(X: Matrix, diagonal: Vector, pairs: Indices, distances: Vector) -> None:
+def _weighted_kernel(distances: Vector, pairs: Indices, X: Matrix, diagonal: Vector) -> None:
     for pair in range(len(pairs)):
         first, second = X[pairs[pair, 0]], X[pairs[pair, 1]]
         total = 0.0
         for feature in range(len(diagonal)):
             total += diagonal[feature] * (np.float64(first[feature]) - second[feature]) ** 2
-        distances[pair] = total
+        distances[pair] += total
 
 
 @kernel

@@ -38,7 +38,7 @@ _PER_ROOT = 20
 _WORTHWHILE = 3
 # A round on a sample needs no proof, and gets this many iterations. Its tolerance is this multiple
 # of the squared share of the violated triplets that last crossed, so that it resolves the next few.
-_SAMPLE_ITERATIONS = 100
+_SAMPLE_ITERATIONS = 43
 _SAMPLE_TOL = 0.01
 _FIRST_SHARE = 0.1
 # It has failed unless at most this share of the last round's crossings are left.

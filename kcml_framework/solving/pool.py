@@ -27,11 +27,11 @@ _PER_UNKNOWN = 20
 _PER_ROW = 2
 _AT_LEAST = 30_000
 # The iterations of a round grow, so that a poor metric is never polished.
-_ITERATIONS = (10, 17, 28, *[50] * 9)
+_ITERATIONS = (6, 10, 16, *[24] * 3, *[43] * 7)
 _TOL = 0.003
-# M is near enough once a round gains less than this share of the objective. Folding, which
-# forgets the pool, needs it nearer.
-_SETTLED = 0.3
+# M is near enough once a round gains less than this share of the objective; the first is too short
+# to tell. Folding, which forgets the pool, needs it nearer.
+_SETTLED = 0.45
 _SETTLED_TO_FOLD = 0.03
 # A triplet is drawn if its far pair is within this multiple of the distance that would violate it,
 # and forgotten once that pair is beyond this multiple.
@@ -77,7 +77,7 @@ def approach(
         gain = (before - outcome.objective) / gap_divisor(current, before)
         log(f"About {violated:,.0f} triplets were violated or nearly so", detail=2)
         settled = _SETTLED_TO_FOLD if to_fold or can_fold(problem, search, violated) else _SETTLED
-        if gain < settled or run.exhausted(max_iter):
+        if (number and gain < settled) or run.exhausted(max_iter):
             break
     dual = np.nan_to_num(pool.forces) * pool.triplets.counts
     return Answer(M, dual=dual), CountedTriplets.of(pool.triplets), violated

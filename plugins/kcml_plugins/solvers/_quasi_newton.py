@@ -44,8 +44,10 @@ from kcml_plugins.solvers._descent import Descent, Sample, descend
 from kcml_plugins.solvers._smooth_loss import SmoothLoss, SmoothReducedLoss
 from kcml_plugins.solvers._smooth_penalty import SmoothPenalty
 
-# The first smoothing width, in typical targets, and the factor by which it narrows.
+# The first smoothing width, in typical targets; the most that it is about a start's multipliers;
+# and the factor by which it narrows.
 _FIRST_WIDTH = 0.5
+_WARM_WIDTH = 0.25
 _NARROWING = 0.5
 _NARROWEST = 1e-6
 _FIRST_STEPS = 10
@@ -132,7 +134,7 @@ class _Rounds:
         # A list's targets are no distances; its scores are exponents, whose unit is 1.
         self._unit = 1.0 if problem.over_lists else float(np.median(np.abs(problem.targets))) or 1.0
         warm = start is not None and start.dual is not None
-        width = min(_FIRST_WIDTH, 8 * np.sqrt(monitor.tol)) if warm else _FIRST_WIDTH
+        width = min(_WARM_WIDTH, 8 * np.sqrt(monitor.tol)) if warm else _FIRST_WIDTH
         smoothed = SmoothReducedLoss if problem.reducer else SmoothLoss
         self._loss = smoothed(problem, start, width * self._unit)
         self._penalty, self._softness = SmoothPenalty(problem), 1.0
