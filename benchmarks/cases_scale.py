@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import tracemalloc
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -23,16 +24,28 @@ from measuring import bare_product_seconds, best_of, timed
 Cells = tuple[str, str, str, str]
 #: A fit that takes less than this is run three times.
 SHORT_SECONDS = 20
+#: A machine's speed drifts, so a fit and its limit take this many turns.
+TURNS = 4
 
 
 def against(seconds: float, other: float, label: str, notes: str = "") -> Cells:
     return f"{seconds:.3g} s", f"{label}: {other:.3g} s", f"{seconds / other:.2f} × its time", notes
 
 
-def warm_fit(learner: Any, X: Matrix, y: Indices) -> float:
-    """Time a fit, after a small one that loads the compiled code; if it is short, at its best."""
+def against_product(work: Callable[[], Any], X: Matrix) -> Cells:
+    """Time the work and the bare product in turn, and set the best of each against the other."""
+    turns = [(timed(work)[0], bare_product_seconds(X, repeats=1)) for _ in range(TURNS)]
+    return against(*np.min(turns, axis=0), "X·Xᵀ")
+
+
+def load_compiled(learner: Any, X: Matrix, y: Indices) -> None:
     few = np.flatnonzero(y < 3)[:1500]
     learner.fit(X[few][:, np.argsort(X[few].std(axis=0))[-30:]], y[few])
+
+
+def warm_fit(learner: Any, X: Matrix, y: Indices) -> float:
+    """Time a fit, after a small one that loads the compiled code; if it is short, at its best."""
+    load_compiled(learner, X, y)
     fit = functools.partial(learner.fit, X, y)
     seconds, _ = timed(fit)
     return min(seconds, best_of(2, fit)[0]) if seconds < SHORT_SECONDS else seconds
@@ -45,18 +58,16 @@ def proof(learner: Any) -> str:
 
 def mining(X: Matrix, y: Indices, *test: Any) -> Cells:
     class_neighbors(X[:2000], y[:2000], 2, 2)
-    seconds, _ = timed(lambda: class_neighbors(X, y, 2, 2), repeats=3)
-    return against(seconds, bare_product_seconds(X), "X·Xᵀ")
+    return against_product(lambda: class_neighbors(X, y, 2, 2), X)
 
 
 def whole_fit(
     learner: Any, k: int, X: Matrix, y: Indices, X_test: Matrix, y_test: Indices
 ) -> Cells:
-    seconds = warm_fit(learner, X, y)
+    load_compiled(learner, X, y)
+    cells = against_product(lambda: learner.fit(X, y), X)
     error = knn_error(learner.transform(X), y, learner.transform(X_test), y_test, k)
-    return against(
-        seconds, bare_product_seconds(X), "X·Xᵀ", f"{k}-NN error {error:.2%}, {proof(learner)}"
-    )
+    return *cells[:3], f"{k}-NN error {error:.2%}, {proof(learner)}"
 
 
 def safeguards(X: Matrix, y: Indices, *test: Any) -> Cells:

@@ -40,8 +40,8 @@ def peak_gb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
 
 
-def bare_product_seconds(X: Matrix) -> float:
-    """Time all of X·Xᵀ in float32 on all cores, at its best: two block sizes, twice each."""
+def bare_product_seconds(X: Matrix, repeats: int = 2) -> float:
+    """Time all of X·Xᵀ in float32 on all cores, at its best over two block sizes."""
     rows = X.astype(np.float32)
     # A second copy keeps NumPy from taking its shortcut for symmetric products on the diagonal.
     others = rows.copy()
@@ -55,7 +55,7 @@ def bare_product_seconds(X: Matrix) -> float:
                     left, right.T, out=buffer[: len(left) * len(right)].reshape(len(left), -1)
                 )
 
-    return min(best_of(2, lambda size=size: multiply(size))[0] for size in (1024, 2048))
+    return min(best_of(repeats, lambda size=size: multiply(size))[0] for size in (1024, 2048))
 
 
 def second_core_gain(X: Matrix) -> str:

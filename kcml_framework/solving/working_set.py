@@ -50,6 +50,7 @@ def solve_by_working_set(
     answer, working, violated = approach(problem, run, search, start, max_iter)
     reached, round_tol, allowed = np.inf, max(tol, _LOOSEST_TOL), 0
     size, next_size, best = search.first_size, violated, None
+    hinge_like = problem.loss.offers("box") and not problem.reducer
     for number in count():
         if working is not None and can_fold(problem, search, violated):
             assert isinstance(search.lazy, LazyConstraints)
@@ -83,7 +84,7 @@ def solve_by_working_set(
                 return best[0], run.whole(best[1], converged=False)
             round_tol = max(_TIGHTEST * tol, min(round_tol, abs(missed)) / _TIGHTENING)
             budget = max_iter if missed < _LOOSEST_TOL and np.isfinite(reached) else budget
-        if not number and answer.dual is not None and run.solver.descends and not problem.reducer:
+        if not number and answer.dual is not None and run.solver.descends and hinge_like:
             answer = replace(answer, dual=_likely_multipliers(current, M))
         allowed = min(int(budget), max_iter - run.n_iter)
         answer, outcome = run.solve(current, answer, round_tol, allowed)
@@ -97,7 +98,8 @@ def _likely_multipliers(problem: Problem, M: Matrix) -> Vector:
     The pool's own cover few of the triplets, and a descent centred on those first walks away.
     """
     scores, unit = problem.operator.scores(M), problem.margin or 1.0
-    return sum(problem.multipliers(scores + unit * shift) for shift in _SHIFTS) / len(_SHIFTS)
+    each = (problem.multipliers(scores + unit * shift) for shift in _SHIFTS)
+    return sum(each, np.zeros(len(scores))) / len(_SHIFTS)
 
 
 def _rescored(part: Problem, solution: Solution, objective: float) -> Solution:

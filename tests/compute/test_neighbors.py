@@ -74,6 +74,11 @@ def test_too_few_rows_are_marked(device):
     assert found.tolist() == [[1, 0, -1]]
 
 
+def test_no_queries_have_no_neighbours():
+    X, _ = make_rows("plain")
+    assert nearest_neighbors(X[:0], X, 3).shape == (0, 3)
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("last_sign", [1.0, -1.0])
 def test_close_pairs_miss_nothing_and_add_only_rounding(last_sign, device):

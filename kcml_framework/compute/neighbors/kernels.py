@@ -18,9 +18,9 @@ from kcml_framework.compute.neighbors.screen import Screen
 from kcml_framework.compute.small import DROPPED_BITS
 from kcml_framework.support.types import Indices, Matrix, Vector
 
-# With short rows a tile stays in the first-level cache, and has so few multiplications that BLAS
-# does not repack it. Long rows make the better product in a large tile.
-_SMALL_COLUMNS, _SMALL_ROWS, _SMALL_WORK = 128, 64, 10**6
+# With short rows a tile stays in the nearest caches, and has so few multiplications that some BLAS
+# do not repack it. Long rows make the better product in a large tile.
+_SMALL_COLUMNS, _SMALL_ROWS, _SMALL_WORK = 128, 128, 10**6
 _LARGE_COLUMNS, _LARGE_ROWS = 384, 576
 _LONG_ROW = 160
 _WORD = 8
