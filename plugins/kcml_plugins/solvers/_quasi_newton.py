@@ -44,8 +44,8 @@ from kcml_plugins.solvers._descent import Descent, Sample, descend
 from kcml_plugins.solvers._smooth_loss import SmoothLoss, SmoothReducedLoss
 from kcml_plugins.solvers._smooth_penalty import SmoothPenalty
 
-# The first smoothing width, in typical targets; the most that it is about a start's multipliers;
-# and the factor by which it narrows.
+# The first smoothing width, in typical targets; the most that it is where a convex problem starts
+# with multipliers; and the factor by which it narrows.
 _FIRST_WIDTH = 0.5
 _WARM_WIDTH = 0.25
 _NARROWING = 0.5
@@ -134,7 +134,8 @@ class _Rounds:
         # A list's targets are no distances; its scores are exponents, whose unit is 1.
         self._unit = 1.0 if problem.over_lists else float(np.median(np.abs(problem.targets))) or 1.0
         warm = start is not None and start.dual is not None
-        width = min(_WARM_WIDTH, 8 * np.sqrt(monitor.tol)) if warm else _FIRST_WIDTH
+        widest = _WARM_WIDTH if warm and problem.convex else _FIRST_WIDTH
+        width = min(widest, 8 * np.sqrt(monitor.tol)) if warm else widest
         smoothed = SmoothReducedLoss if problem.reducer else SmoothLoss
         self._loss = smoothed(problem, start, width * self._unit)
         self._penalty, self._softness = SmoothPenalty(problem), 1.0
