@@ -96,13 +96,15 @@ def test_a_parameter_changes_the_fit_unless_help_says_that_it_does_not(method, n
     base = {key: few[key] for key in few.keys() & method().get_params().keys()}
     base = base if name == "random_state" else {}
     base |= {"C": {"tol": 1e-8}, "tol": {"tol": 0.5}}.get(name, {})
-    usual, changed = (method(**base | each).fit(X, y).solution_.M for each in ({}, {name: value}))
+    usual, changed = (method(**base | each).fit(X, y).solution_ for each in ({}, {name: value}))
     entry = re.search(rf"^{name} : .*((\n +.*)+)", method.__doc__, re.MULTILINE)[1]
     unchanged = (
-        np.allclose(usual, changed, rtol=1e-2, atol=1e-9)
+        np.allclose(usual.M, changed.M, rtol=1e-2, atol=1e-9)
         if name == "C"
-        else np.array_equal(usual, changed)
+        else np.array_equal(usual.M, changed.M)
     )
+    # A smooth fit can be exact even at the loose tol, and then a tight one only takes more steps.
+    unchanged &= name != "tol" or usual.n_iter == changed.n_iter
     assert unchanged == ("No effect" in entry)
 
 
