@@ -66,7 +66,6 @@ class TestOnACluster:
             (TripletSVM(), (X, Y)),
             (DoubletSVM(structure="diagonal"), (X, Y)),
             (LMNN(), (X, Y)),
-            (NCA(), (X, Y)),
             (SearchAdapter(), (Q, D)),
             (SearchAdapter(side="query"), (Q, D)),
             (TripletSVM(), blobs()),
@@ -78,6 +77,16 @@ class TestOnACluster:
         there = clone(learner).set_params(device="dask").fit(*data).solution_
         assert there.converged and (here.gap is None) == (there.gap is None)
         assert there.objective == pytest.approx(here.objective, rel=min(learner.tol, 0.01))
+
+    @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+    def test_nca_takes_the_steps_of_one_machine_and_converges(self):
+        # Rounding grows from step to step, and can lead the two to different local minima.
+        here, there = (
+            NCA(max_iter=5, device=device).fit(X, Y).solution_ for device in (None, "dask")
+        )
+        assert there.objective == pytest.approx(here.objective, rel=NCA().tol)
+        whole = NCA(device="dask").fit(X, Y).solution_
+        assert whole.converged and whole.objective < there.objective
 
     def test_the_searches_find_what_one_machine_does(self, backend):
         rows, numbers = np.round(X[:, :4]), np.arange(len(X))
