@@ -8,6 +8,7 @@ that a random order does. M is put together only at the end.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from kcml_framework.extend import (
@@ -56,16 +57,19 @@ class _Block(NamedTuple):
 
 
 class Greedy:
-    """Holds the Gram matrix of its ``members``, in the type of X. ``table`` is a sweeper's."""
+    """Holds the Gram matrix of its ``members``. X and ``table`` are a sweeper's."""
 
-    def __init__(self, problem: Problem, X: Matrix, table: Matrix, settings: StepSettings) -> None:
+    def __init__(
+        self, problem: Problem, X: Matrix, table: Matrix, settings: StepSettings, dtype: DTypeLike
+    ) -> None:
         self._problem, self._X, self._table, self._settings = problem, X, table, settings
+        self._dtype = np.dtype(dtype)
         self._make_room(0)
         #: Arithmetic done so far, in a sweep's floating-point operations.
         self.work = 0.0
 
     def _make_room(self, count: int) -> None:
-        self._gram = np.empty((count, count), self._X.dtype)
+        self._gram = np.empty((count, count), self._dtype)
         self._blocks: list[_Block] = []
         self.members: Indices = np.zeros(0, np.int64)
 
@@ -89,7 +93,7 @@ class Greedy:
         return True
 
     def _pays(self, active: Indices, budget: float) -> bool:
-        entries, n_bytes = len(active) ** 2, len(active) ** 2 * self._X.itemsize
+        entries, n_bytes = len(active) ** 2, len(active) ** 2 * self._dtype.itemsize
         return (
             n_bytes <= _MOST_BYTES
             and self._forming_work(active) + _USUAL_PASSES * _STEP_WORK * entries <= budget
@@ -105,11 +109,11 @@ class Greedy:
         operator, chosen = self._problem.operator, self.members[span]
         numbers, slots = np.unique(operator.terms[chosen].ravel(), return_inverse=True)
         first, second = operator.pairs[numbers].T
-        signs = operator.coefficients[chosen].ravel().astype(self._X.dtype)
+        signs = operator.coefficients[chosen].ravel().astype(self._dtype)
         G = sparse.csr_array(
             (signs, slots, np.arange(0, len(slots) + 1, len(slots) // len(chosen)))
         )
-        return _Block(span, self._X[first] - self._X[second], G)
+        return _Block(span, np.subtract(self._X[first], self._X[second], dtype=self._dtype), G)
 
     def _fill(self, number: int) -> None:
         """Set one block against itself and the earlier ones."""

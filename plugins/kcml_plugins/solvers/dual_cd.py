@@ -28,6 +28,7 @@ from kcml_framework.extend import (
     lower_bound,
     positive_part,
     psd_factor,
+    squared_distances,
     symmetric_part,
     tolerances,
 )
@@ -152,9 +153,9 @@ class _Descent:
         sweeper = TiledSweeper if problem.n_features >= FEWEST_FEATURES else Sweeper
         if operator.geometry.sparse_differences:
             sweeper = SparseSweeper
-        self._sweeper = sweeper(problem, operator.host_rows, self._table)
-        rows: Matrix = operator.host_rows.astype(self._precision, copy=False)
-        self._greedy = Greedy(problem, rows, self._table, self._settings(np.inf))
+        given = problem, operator.host_rows, self._table
+        self._sweeper = sweeper(*given)
+        self._greedy = Greedy(*given, self._settings(np.inf), self._precision)
         heavy = sweeper is TiledSweeper or _handover.product_work(problem) > _handover.FLOAT32_WORK
         steers = float32 and heavy and not problem.constrained
         self._float32_operator = operator if steers else None
@@ -172,7 +173,7 @@ class _Descent:
 
     def _begin_with_hardest(self, operator32: ConstraintOperator) -> None:
         """Begin with the constraints that Euclidean distance serves worst. Few others will bind."""
-        scores = operator32.combine(operator32.geometry.diagonal_distances(np.ones(len(self._H))))
+        scores = operator32.combine(squared_distances(operator32.X, operator32.pairs))
         self._active = np.flatnonzero(scores <= np.quantile(scores, _HARDEST_SHARE))
 
     def run_round(self) -> None:

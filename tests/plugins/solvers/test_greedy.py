@@ -1,5 +1,7 @@
 """Greedy steps through the Gram matrix of the constraints that dual coordinate descent keeps."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -70,3 +72,20 @@ def test_a_triplet_that_no_metric_can_change_ends_at_its_bound(sizes, monkeypatc
     np.testing.assert_allclose(solution.M, np.diag([-1, 4]) / 17, atol=1e-9)
     np.testing.assert_allclose(solution.dual, [1, 1 / 17], atol=1e-9)
     assert set(sizes) == {2}
+
+
+def test_float32_rows_are_not_widened_whole_for_steps_in_float64():
+    rows = np.random.default_rng(0).standard_normal((100_000, 20), np.float32)
+    triplets = Triplets(np.arange(90).reshape(-1, 3))
+    wide, narrow = (
+        Problem(each, triplets, Frobenius(), Hinge(), psd="project")
+        for each in (rows.astype(np.float64), rows)
+    )
+    expected = solve(wide, "dual_cd", tol=1e-9)
+    solve(narrow, "dual_cd")  # This compiles the kernels.
+    tracemalloc.start()
+    found = solve(narrow, "dual_cd", tol=1e-9)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * rows.nbytes
+    np.testing.assert_allclose(found.M, expected.M, atol=1e-9)
