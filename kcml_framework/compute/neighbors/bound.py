@@ -15,7 +15,7 @@ from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
 # In a search of fewer pairs than this, the trial would cost more than it saves.
-_FEWEST_PAIRS = 3e7
+_FEWEST_PAIRS = 2e7
 # Widths suit the vector registers. They go up to this share of the features, and to this many.
 _WIDTH_STEP = 16
 _WIDEST_SHARE = 0.65
