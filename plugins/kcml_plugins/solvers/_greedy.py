@@ -149,7 +149,7 @@ class Greedy:
             bias += penalty * imbalance
             forces -= penalty * signs * imbalance[groups]
             moves = np.clip(forces / np.maximum(stiffness, tiny), -new, limits - new)
-            violations = forces[moves != 0]
+            violations = (forces / np.sqrt(norms + settings.floor))[moves != 0]
             gap = moves @ (forces - stiffness * moves / 2)
             totals[:] = gap, violations @ violations, len(violations)
         dual[members] = new

@@ -23,12 +23,14 @@ _WORK_PER_CALL = 4e9
 class StepSettings(NamedTuple):
     """What a step needs besides the distances."""
 
-    #: The loss's box, 1 / the regularizer's curvature, the weight on ``(Σ α h)²``, and how firmly
-    #: a constraint must rest at a bound to be dropped.
+    #: The loss's box, 1 / the regularizer's curvature, and the weight on ``(Σ α h)²``.
     upper: float
     curvature: float
     reach: float
     penalty: float
+    #: A violation is measured as a distance in M: over the root of its constraint's squared norm
+    #: plus ``floor``. A constraint is dropped if it is inside its bound by more than ``margin``.
+    floor: float
     margin: float
 
 
@@ -85,11 +87,12 @@ def step(
     target, cost, norm = facts
     stiffness, limit = settings.curvature / cost, settings.upper * cost
     force = target - score - stiffness * old
+    violation = force / np.sqrt(norm + settings.floor)
     if (old == 0 and force <= 0) or (old == limit and force >= 0) or force == 0:
-        return old, abs(force) <= settings.margin, 0.0, 0.0
+        return old, abs(violation) <= settings.margin, 0.0, 0.0
     best = min(max(old + force / stiffness, 0.0), limit)
     new = min(max(old + force / (norm + stiffness + settings.penalty), 0.0), limit)
-    return new, True, (best - old) * (force - stiffness * (best - old) / 2), force
+    return new, True, (best - old) * (force - stiffness * (best - old) / 2), violation
 
 
 @kernel

@@ -40,8 +40,11 @@ from kcml_plugins.solvers._tiled_sweep import FEWEST_FEATURES, TiledSweeper
 
 # The weight on (Σ α h)², relative to a typical constraint's own curvature.
 _BIAS_PENALTY = 0.1
-# A constraint is dropped when it is inside its bound by this many typical violations.
+# A constraint is dropped when it is inside its bound by this many typical violations. Each is taken
+# over its constraint's norm, or a few huge constraints would keep all the others active. This share
+# of the typical squared norm is added first, so that tiny ones cannot do the same.
 _SHRINK_MARGIN = 0.25
+_NORM_FLOOR = 0.1
 # A round ends when its running estimate of the gap has fallen by this factor...
 _ROUND_REDUCTION = 0.1
 # ...or after this many passes over all constraints, or sweeps; fewer if the PSD term needs
@@ -50,7 +53,8 @@ _ROUND_PASSES = 4
 _ROUND_SWEEPS = 16
 _CONSTRAINED_SWEEPS = 4
 # Steps turn greedy once a sweep keeps this share of its constraints, if that costs less than so
-# many more sweeps. Up to this many constraints they begin so, and no sweep is compiled.
+# many more sweeps, or than the work so far. Up to this many constraints they begin so, and no sweep
+# is compiled.
 _SETTLED_SHARE = 0.8
 _SWEEPS_SAVED = 25
 _FEW_CONSTRAINTS = 1024
@@ -114,6 +118,8 @@ class _Descent:
         norms = operator.squared_norms / self._quadratic.curvature
         typical = float(np.median(norms[norms > 0])) if norms.any() else 1.0
         self._penalty = _BIAS_PENALTY * typical if operator.n_biases else 0.0
+        self._floor = _NORM_FLOOR * typical
+        self._lengths = np.sqrt(norms + self._floor)
         self._table: Matrix = np.column_stack(
             [problem.targets, problem.costs, norms, operator.signs, operator.groups]
         )
@@ -213,9 +219,7 @@ class _Descent:
             _CONSTRAINED_SWEEPS if self._cone.binding else _ROUND_SWEEPS,
         )
         last = min(self._visits + _ROUND_PASSES * count, self._monitor.max_iter * count)
-        # Under the PSD constraint its own term is the slow part, and better steps save no rounds.
-        saved = _SWEEPS_SAVED * (self._settled and not self._cone.binding)
-        if self._greedy.admit(self._active, np.inf if self._few else saved * self._sweep_work()):
+        if self._greedy.admit(self._active, self._greedy_budget()):
             return self._step_greedily(M, min(last - self._visits, n_sweeps * len(self._active)))
         # A first sweep drops nothing, and a check in float32 does so for less than a second one.
         for _ in range(1 if self._float32_operator and not self._visits else n_sweeps):
@@ -224,6 +228,15 @@ class _Descent:
                 break
         # The mean over the last sweep is much nearer the optimum than the point where it ended.
         return mean, bias
+
+    def _greedy_budget(self) -> float:
+        """Return the work that greedy steps on the active constraints may cost."""
+        if self._few:
+            return np.inf
+        # Under the PSD constraint its own term is the slow part, and better steps save no rounds.
+        if self._cone.binding or not self._settled:
+            return 0.0
+        return max(_SWEEPS_SAVED * self._sweep_work(), self.work)
 
     def _blend(self, new: _Iterate) -> None:
         """Offer the best mix of this point and the best one so far.
@@ -295,7 +308,8 @@ class _Descent:
         return float(len(self._active) * self._sweeper.step_work + _handover.CALL_WORK)
 
     def _settings(self, margin: float) -> StepSettings:
-        return StepSettings(*self._box, 1 / self._quadratic.curvature, self._penalty, margin)
+        reach = 1 / self._quadratic.curvature
+        return StepSettings(*self._box, reach, self._penalty, self._floor, margin)
 
     def _state(self) -> SweepState:
         imbalance = np.resize(self._problem.operator.bias_adjoint(self._dual), len(self._bias))
@@ -307,9 +321,8 @@ class _Descent:
     def _unsettled(self, scores: Vector) -> Indices:
         (upper, curvature), costs = self._box, self._problem.costs
         forces = self._problem.targets - scores - curvature * self._dual / costs
-        settled = np.where(forces < 0, self._dual == 0, self._dual == upper * costs) & (
-            np.abs(forces) > self._margin()
-        )
+        at_bound = np.where(forces < 0, self._dual == 0, self._dual == upper * costs)
+        settled = at_bound & (np.abs(forces) > self._margin() * self._lengths)
         return np.flatnonzero(~settled) if not settled.all() else np.arange(len(scores))
 
 

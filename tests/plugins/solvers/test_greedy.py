@@ -43,7 +43,7 @@ def test_greedy_steps_reach_the_optimum_of_sweeps(miner, loss, tol, sizes, monke
     problem = mined(miner, loss, 2.5 * Frobenius())
     greedy = solve(problem, "dual_cd", tol=tol)
     assert min(sizes) > 2 * _greedy._BLOCK
-    monkeypatch.setattr(dual_cd, "_SWEEPS_SAVED", 0)
+    monkeypatch.setattr(_greedy, "_MOST_BYTES", 0)
     swept = solve(problem, "dual_cd", tol=tol)
     assert max(greedy.gap, swept.gap) <= tol
     assert greedy.objective == pytest.approx(swept.objective, rel=tol)
@@ -53,7 +53,7 @@ def test_constraints_that_come_into_play_later_are_admitted(sizes, monkeypatch):
     problem = mined(NearestTriplets(), Hinge())
     greedy = solve(problem, "dual_cd", tol=1e-9)
     assert greedy.converged and sizes[0] < sizes[-1] < len(problem.costs)
-    monkeypatch.setattr(dual_cd, "_SWEEPS_SAVED", 0)
+    monkeypatch.setattr(_greedy, "_MOST_BYTES", 0)
     assert greedy.n_iter < solve(problem, "dual_cd", tol=1e-9).n_iter / 2
 
 

@@ -67,6 +67,14 @@ def test_heavy_tails_converge_in_few_iterations(method, kind):
 
 
 @pytest.mark.filterwarnings("ignore:.*deviations")
+@pytest.mark.parametrize(("method", "max_iter"), [(DoubletSVM, 200), (TripletSVM, 40)])
+def test_a_few_huge_constraints_do_not_hold_coordinate_descent_back(method, max_iter):
+    X, y = clusters(800, 40)
+    learner = method(solver="dual_cd", scale="global", max_iter=max_iter)
+    assert learner.fit(np.exp(2 * X), y).solution_.converged
+
+
+@pytest.mark.filterwarnings("ignore:.*deviations")
 def test_newton_steps_go_on_while_steep_constraints_hold_the_proof_back():
     X, y = clusters(16_000, 10)
     solution = DoubletSVM(solver="interior_point", tol=1e-4).fit(np.exp(3 * X), y).solution_
