@@ -138,12 +138,16 @@ class _Scan:
             tiles.append((slice(int(random.integers(step)), None, step), distant))
         states = random.integers(1, 2**63, len(tiles)) * (self._seed is not None)
         room = np.empty((_TILE_ROWS * _TILE_COLUMNS * self._near.shape[1], len(_COLUMNS)))
+        left, products = self._left[block], np.empty(_TILE_ROWS * _TILE_COLUMNS)
         for (tile, reservoir), state in zip(tiles, states.tolist(), strict=True):
+            right = self._right[tile].T
+            distances = products[: len(left) * right.shape[1]].reshape(len(left), -1)
             count = _scan_tile(
-                self._left[block] @ self._right[tile].T,
+                np.matmul(left, right, out=distances),
                 (self.rows[block], np.ascontiguousarray(self.rows[tile])),
                 (self._X, self._probe, self._near),
-                self._anchors,
+                # numba tells a plain tuple's type much faster than a named one's.
+                tuple(self._anchors),
                 (reservoir is distant, float(tile.step or 1), reservoir.bar, state),
                 (*self.sums, as_impostor, room),
             )
@@ -193,7 +197,7 @@ def _scan_tile(
     distances: Matrix,
     ends: tuple[Indices, Indices],
     tables: tuple[Matrix, Matrix, Matrix],
-    anchors: Anchors,
+    anchors: tuple[Any, ...],
     settings: tuple[bool, float, float, int],
     out: tuple[Matrix, Matrix, Vector, Matrix],
 ) -> int:
@@ -204,17 +208,19 @@ def _scan_tile(
     """
     (X, probe, nears), (labels, copies, targets, radii, reaches) = tables, anchors
     (distant, stands_for, bar, state), (violations, pulls, as_impostor, room) = settings, out
-    sampling, count = state != 0, 0
-    for row, anchor in enumerate(ends[0]):
+    sampling, count, found = state != 0, 0, np.empty(len(ends[1]) + 1, np.uint64)
+    # Unsigned row numbers spare numba its test for a negative index.
+    for row, anchor in enumerate(ends[0].view(np.uint64)):
         own, reach, n_found = distances[row], reaches[anchor], 0
         for column in range(len(own)):
             n_found += (own[column] > reach) == distant
-        column = -1
-        for _ in range(n_found):
-            column += 1
-            while (own[column] > reach) != distant:
-                column += 1
-            impostor = ends[1][column]
+        # The columns are listed without a branch, which the processor would often guess wrong.
+        place = np.uint64(0)
+        for column in range(len(own) if n_found else 0):
+            found[place] = column
+            place += np.uint64((own[column] > reach) == distant)
+        for column in found[:n_found]:
+            impostor = np.uint64(ends[1][column])
             if labels[impostor] == labels[anchor]:
                 continue
             weight, total, far = copies[anchor] * copies[impostor], 0.0, 0.0
