@@ -138,16 +138,12 @@ class _Scan:
             tiles.append((slice(int(random.integers(step)), None, step), distant))
         states = random.integers(1, 2**63, len(tiles)) * (self._seed is not None)
         room = np.empty((_TILE_ROWS * _TILE_COLUMNS * self._near.shape[1], len(_COLUMNS)))
-        left, products = self._left[block], np.empty(_TILE_ROWS * _TILE_COLUMNS)
         for (tile, reservoir), state in zip(tiles, states.tolist(), strict=True):
-            right = self._right[tile].T
-            distances = products[: len(left) * right.shape[1]].reshape(len(left), -1)
             count = _scan_tile(
-                np.matmul(left, right, out=distances),
+                self._left[block] @ self._right[tile].T,
                 (self.rows[block], np.ascontiguousarray(self.rows[tile])),
                 (self._X, self._probe, self._near),
-                # numba tells a plain tuple's type much faster than a named one's.
-                tuple(self._anchors),
+                self._anchors,
                 (reservoir is distant, float(tile.step or 1), reservoir.bar, state),
                 (*self.sums, as_impostor, room),
             )
@@ -197,7 +193,7 @@ def _scan_tile(
     distances: Matrix,
     ends: tuple[Indices, Indices],
     tables: tuple[Matrix, Matrix, Matrix],
-    anchors: tuple[Any, ...],
+    anchors: Anchors,
     settings: tuple[bool, float, float, int],
     out: tuple[Matrix, Matrix, Vector, Matrix],
 ) -> int:
