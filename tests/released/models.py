@@ -11,8 +11,11 @@ HEADER = (
     "side",
     "encoding",
     "provenance",
+    "vote",
 )
 DECISION = ("rule", "threshold", "slope", "intercept")
+# The matrices of a model with free text are too large to record. What it maps is enough.
+_LARGEST = 2000
 
 
 def header(metric):
@@ -33,9 +36,12 @@ def numbers(metric, rows):
     found["transform"] = metric.transform(rows)
     found["transform, normalize=True"] = metric.transform(rows, normalize=True)
     found["transform, normalize=False"] = metric.transform(rows, normalize=False)
-    found["transform_documents"] = metric.transform_documents(rows)
+    # The documents of another encoder have a width of their own.
+    same_width = metric.side == "both" or metric.n_outputs == metric.n_features
+    if same_width:
+        found["transform_documents"] = metric.transform_documents(rows)
     # Release 0.1.0 ignored normalize in its distances: a fault, which is not to be kept.
-    if metric.normalizes_pairs:
+    if metric.normalizes_pairs and same_width:
         pairs = rows[np.column_stack(np.triu_indices(len(rows), 1))]
         found["get_mahalanobis_matrix"] = metric.get_mahalanobis_matrix()
         found["pair_distance"] = metric.pair_distance(pairs)
@@ -43,4 +49,4 @@ def numbers(metric, rows):
             found["pair_statistic"] = metric.pair_statistic(pairs)
             found["predict_pairs"] = metric.predict_pairs(pairs)
             found["probability"] = metric.decision.probability(found["pair_statistic"])
-    return {name: values.tolist() for name, values in found.items()}
+    return {name: values.tolist() for name, values in found.items() if values.size < _LARGEST}

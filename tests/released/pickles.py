@@ -9,7 +9,16 @@ from sklearn.pipeline import make_pipeline
 
 import kcml_framework
 import kcml_plugins.methods
-from kcml_framework import MetricLearner, MetricLearnerCV, PairClassifier, TripletClassifier
+from kcml_framework import (
+    MetricClassifier,
+    MetricLearner,
+    MetricLearnerCV,
+    MetricRegressor,
+    PairClassifier,
+    TableEncoder,
+    TripletClassifier,
+)
+from kcml_plugins import metric_learn
 from kcml_plugins.bounds import PercentileBounds
 from kcml_plugins.losses import HuberHinge
 from kcml_plugins.methods import ITML, LMNN, SEAML, TripletSVM
@@ -20,6 +29,7 @@ from kcml_plugins.solvers import Factored
 N_TRAIN, N_NEW = 30, 5
 _SOLUTION = ("M", "bias", "dual", "objective", "gap", "converged", "solver", "n_iter")
 _CALLS = ("transform", "transform_queries", "transform_documents", "predict", "predict_proba")
+_PREDICTOR_CALLS = ("predict_interval", "novelty", "kneighbors", "explain")
 
 
 def labelled_rows(n_features):
@@ -28,6 +38,19 @@ def labelled_rows(n_features):
     X = np.random.RandomState(0).randn(len(y), n_features)
     X[:, :3] += 3 * np.eye(3, min(n_features, 3))[y]
     return np.round((X + 1) * np.geomspace(1, 20, n_features), 2), y
+
+
+def raw_table():
+    """The rows of ``labelled_rows(4)`` beside an ID, a category, a date, a name and some gaps."""
+    X, y = labelled_rows(4)
+    random, table = np.random.RandomState(1), pd.DataFrame(X, columns=list("abcd"))
+    table.insert(0, "id", [f"s{row}" for row in table.index])
+    table["colour"] = random.choice(["red", "green", "blue"], len(y))
+    table["day"] = random.choice(["2020-01-31", "2020-09-15", "2021-06-01"], len(y))
+    table["name"] = [f"{['ash', 'elm', 'oak'][label]} tree {row}" for row, label in enumerate(y)]
+    table.loc[[3, N_TRAIN], "b"] = np.nan
+    table.loc[[7, N_TRAIN + 1], "colour"] = np.nan
+    return table
 
 
 def fits():
@@ -65,11 +88,6 @@ def fits():
         "triplets": (TripletClassifier(), on(X[triplets])),
         "pipeline": (make_pipeline(TripletSVM()), on(X, y)),
     }
-    if not hasattr(kcml_framework, "QuadrupletClassifier"):  # Release 0.1.0 ends here.
-        return cases
-
-    from kcml_plugins import metric_learn
-
     quadruplets, signs = X[triplets[:, [0, 1, 0, 2]]], np.where(similar, 1, -1)
     cases |= {
         "warm": (TripletSVM(warm_start=True), on(X, y)),
@@ -91,7 +109,32 @@ def fits():
             own = {key: settings[key] for key in settings if key in kind().get_params()}
             cases[f"metric_learn.{name}"] = (kind(**own), special.get(name, on(X, y)))
     cases["metric_learn.preprocessor"] = (metric_learn.ITML(preprocessor=X), on(pairs, signs))
-    return cases
+
+    table, names = raw_table()[:N_TRAIN], np.array(["ash", "elm", "oak"])[y]
+    weights, amounts = 1.0 + np.arange(N_TRAIN) % 4, np.exp(X[:, 0])
+    texts = TableEncoder(text=["name"])
+    saved = MetricClassifier().fit(X, y).metric_
+    # Over 3,000 rows, so that the kernel vote has cells.
+    many = np.round(np.random.RandomState(2).randn(3100, 2) * [2, 30], 2)
+    return cases | {
+        "reduced": (MetricLearner(reducer="top_share", C=100.0), on(X, y)),
+        "tuned_grid": (MetricLearnerCV([LMNN()], param_grid={"n_neighbors": [1, 2]}), on(X, y)),
+        "encoder": (TableEncoder(), on(table)),
+        "encoder_bent": (TableEncoder(bend=True, mark_gaps=True, text=["name"]), on(table)),
+        "classifier": (MetricClassifier(), on(X, y)),
+        "classifier_table": (MetricClassifier(encoder=texts), on(table, names)),
+        "classifier_weighted": (
+            MetricClassifier(class_weight={"ash": 5}),
+            on(table, names, weights),
+        ),
+        "classifier_balanced": (MetricClassifier(class_weight="balanced"), on(X[:25], y[:25])),
+        "classifier_neighbors": (MetricClassifier("lmnn", vote="neighbors"), on(X, y)),
+        "classifier_given": (MetricClassifier(saved), on(X[:24], y[:24])),
+        "regressor": (MetricRegressor(), on(X, X[:, 0] + X[:, 1])),
+        "regressor_logged": (MetricRegressor(log_target=True), on(table, amounts, weights)),
+        "regressor_neighbors": (MetricRegressor(vote="neighbors"), on(X, X[:, 0])),
+        "regressor_cells": (MetricRegressor("rca"), on(many, np.sin(many[:, 0]))),
+    }
 
 
 def uses(estimator):
@@ -106,7 +149,11 @@ def uses(estimator):
     calls += [("pair_distance", "pairs", tuples[2])]
     for name in ("predict", "predict_proba", "decision_function"):
         calls += [(name, f"{width}-tuples", points) for width, points in tuples.items()]
-    if hasattr(estimator, "feature_names_in_"):
+    if hasattr(estimator, "notes_"):
+        named = hasattr(estimator, "feature_names_in_")
+        table = raw_table()[N_TRAIN:] if named else rows
+        calls = [(name, "table", table) for name in (*_CALLS, *_PREDICTOR_CALLS)]
+    elif hasattr(estimator, "feature_names_in_"):
         calls[0] = ("transform", "rows", pd.DataFrame(rows, columns=estimator.feature_names_in_))
     for name, given, argument in calls:
         method = getattr(estimator, name, None)
@@ -123,8 +170,10 @@ def _plain(name, value):
         value = {"M": value.get_mahalanobis_matrix(), "method": value.provenance.get("method")}
     elif hasattr(value, "solution_"):
         value = {"solution_": value.solution_, "metric_": value.metric_}
+    elif isinstance(value, pd.DataFrame):
+        value = {column: np.array(cells.dropna().tolist()) for column, cells in value.items()}
     if isinstance(value, dict):
         parts = (_plain(f"{name}.{key}", item) for key, item in value.items())
         return {key: item for part in parts for key, item in part.items()}
-    array = np.asarray(value)
-    return {name: array.tolist()} if array.dtype.kind in "biufU" and array.size < 200 else {}
+    array, most = np.asarray(value), 2000 if name == "transform(table)" else 200
+    return {name: array.tolist()} if array.dtype.kind in "biufU" and array.size < most else {}

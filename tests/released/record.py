@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 from commands import describe_commands
 from models import header, numbers
-from pickles import N_TRAIN, fits, labelled_rows, uses
+from pickles import N_TRAIN, fits, labelled_rows, raw_table, uses
 from surface import describe_surface, public_names
 
 import kcml_framework
@@ -29,7 +29,7 @@ from kcml_framework.cli import main
 from kcml_plugins import methods
 from kcml_plugins.methods import ITML, SEAML, TripletSVM
 
-KINDS = ("method", "regularizer", "loss", "miner", "solver")
+KINDS = ("method", "regularizer", "loss", "reducer", "miner", "solver")
 
 
 def write(name, content):
@@ -78,6 +78,8 @@ def python_models():
     documents = X + np.roll(X, 1, axis=1)
     for side in ("both", "query"):
         yield f"search_{side}", methods.SearchAdapter(side=side).fit(X, documents).metric_, new
+    wider = np.hstack([documents, X[:, :2]])
+    yield "search_widths", methods.SearchAdapter(side="query").fit(X, wider).metric_, new
 
 
 def table_models():
@@ -108,8 +110,30 @@ def table_models():
     return inputs
 
 
+def predictor_models():
+    """Fit predictors on a table with free text and weights, and record what each predicts."""
+    table, y = raw_table(), labelled_rows(4)[1]
+    table["kind"], table["amount"] = np.array(["ash", "elm", "oak"])[y], np.exp(table.a).round(3)
+    table["count"] = 1 + np.arange(len(y)) % 4
+    table.iloc[:N_TRAIN].to_csv("predictors_train.csv", index=False)
+    table.iloc[N_TRAIN:, ::-1].to_csv("predictors_asked.csv", index=False)
+    classes, target = "--label kind --drop amount", "--target amount --drop kind"
+    options = {
+        "classifier": f"{classes} --text name --class-weight balanced",
+        "weighted": f"{classes} --weight count --vote neighbors",
+        "regressor": target,
+    }
+    inputs = {}
+    for name, own in options.items():
+        kcml(f"fit predictors_train.csv --auto {own} -o {name}.npz")
+        tables = "predictors_asked.csv --reference predictors_train.csv"
+        kcml(f"predict {name}.npz {tables} -o {name}_predicted.csv")
+        inputs[name] = labelled_rows(Metric.load(f"{name}.npz").n_features)[0][N_TRAIN:]
+    return inputs
+
+
 def saved_models():
-    inputs = table_models()
+    inputs = table_models() | predictor_models()
     for name, metric, rows in python_models():
         metric.save(f"{name}.npz")
         inputs[name] = rows

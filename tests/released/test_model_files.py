@@ -67,6 +67,17 @@ def test_a_released_file_maps_a_table_as_it_did(table, tmp_path):
     pd.testing.assert_frame_equal(pd.read_csv(output), expected, rtol=1e-10, atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    "expected", sorted(DATA.glob("*/*_predicted.csv")), ids=lambda path: path.stem
+)
+def test_a_released_predictor_predicts_as_it_did(expected, tmp_path):
+    model = expected.with_name(expected.name.replace("_predicted.csv", ".npz"))
+    asked, reference = (expected.with_name(f"predictors_{part}.csv") for part in ("asked", "train"))
+    kcml("predict", model, asked, "--reference", reference, "-o", tmp_path / "predicted.csv")
+    found = pd.read_csv(tmp_path / "predicted.csv")
+    pd.testing.assert_frame_equal(found, pd.read_csv(expected), rtol=1e-6, atol=2e-6)
+
+
 @pytest.mark.parametrize("name", ["raw_rule", "diagonal", "wide"])
 @pytest.mark.parametrize("saved_again", [False, True])
 @pytest.mark.sampled

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
-from kcml_framework import Metric
+from kcml_framework import Metric, TableEncoder
 from released.pickles import fits, labelled_rows, uses
 from released.records import DATA, entries, recorded
 
@@ -47,9 +47,14 @@ def test_it_can_be_fitted_again_and_lacks_nothing_that_a_new_fit_has(release, na
 
 def test_its_metric_is_saved_as_it_is(release, name, tmp_path):
     estimator = opened(release, name)
+    if isinstance(estimator, TableEncoder):
+        pytest.skip("An encoder has no metric.")
     holder = estimator[-1] if name == "pipeline" else getattr(estimator, "learner_", estimator)
     holder.metric_.save(tmp_path / "model.npz")
-    loaded, rows = Metric.load(tmp_path / "model.npz"), labelled_rows(holder.n_features_in_)[0][:6]
+    loaded = Metric.load(tmp_path / "model.npz")
+    rows = labelled_rows(loaded.n_features)[0][:6]
+    # A predictor maps no rows itself.
+    holder = holder.metric_ if hasattr(holder, "notes_") else holder
     pairs = rows.reshape(3, 2, -1)
     np.testing.assert_allclose(loaded.transform(rows), holder.transform_queries(rows))
     np.testing.assert_allclose(loaded.pair_distance(pairs), holder.pair_distance(pairs))
