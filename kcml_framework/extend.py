@@ -114,6 +114,7 @@ from kcml_framework.support.arrays import (
     scatter_of,
     symmetric_part,
     unit_rows,
+    weighted_median,
 )
 from kcml_framework.support.checks import (
     check_choice,
@@ -178,5 +179,5 @@ __all__ += [  # noqa: RUF022
     "squared_distances", "starting_points", "stationary_divisor", "supervision_of", "svd",
     "symmetric_part", "thread_count", "tolerances", "total_weight", "typical_distance",
     "uncompiled", "unit_rows", "unregister", "value_error", "warn_of_small_classes",
-    "warn_unconverged", "weighted_sum", "with_constraints",
+    "warn_unconverged", "weighted_median", "weighted_sum", "with_constraints",
 ]

@@ -68,8 +68,11 @@ class _Registry:
         return self
 
     def _load_entry_points(self) -> None:
-        for point in entry_points(group=hooks.PROJECT):
-            source = point.dist.name if point.dist else point.module
+        points = [
+            (p.dist.name if p.dist else p.module, p) for p in entry_points(group=hooks.PROJECT)
+        ]
+        # KCML's own come first, so that a clash cannot take the place of a built-in solver.
+        for source, point in sorted(points, key=lambda each: each[0] != hooks.PROJECT):
             try:
                 self.add(_offered(point.load()), source)
                 self.presets[source] = _presets(point.load())
@@ -155,11 +158,12 @@ def registered(kind: str) -> dict[str, Entry]:
     Returns
     -------
     dict
-        For each name, an entry with the class as ``part`` and its package as ``source``.
+        For each name, an entry with the class as ``part`` and its package as ``source``. A name
+        that several packages claim has them all as its ``source``, and cannot be used.
     """
     check_choice("kind of part", kind, KINDS)
     named = _REGISTRY.load().entries[kind]
-    return {name: _only(kind, name, entries) for name, entries in named.items()}
+    return {name: Entry(entries[0].part, _sources(entries)) for name, entries in named.items()}
 
 
 def resolve(kind: str, part: object) -> Any:
@@ -167,7 +171,9 @@ def resolve(kind: str, part: object) -> Any:
     if isinstance(part, str):
         named = _REGISTRY.load().entries[kind]
         check_choice(kind, part, sorted(named))
-        return _only(kind, part, named[part]).part()
+        if len(named[part]) > 1:
+            raise _clash(kind, part, named[part])
+        return named[part][0].part()
     base = KINDS[kind][1]
     if not isinstance(part, base):
         hint = f" Write {part.__name__}(), with the brackets." if inspect.isclass(part) else ""
@@ -228,7 +234,7 @@ def _offered(plugin: object) -> list[tuple[str, str, type]]:
                         f"got {name!r}: {part!r}."
                     )
                 offered.append((kind, name, part))
-    if not offered:
+    if not (offered or relay.kcml_presets.get_hookimpls()):
         raise ValueError(
             f"{plugin!r} offers no parts. Mark each hook with @kcml_framework.hookimpl."
         )
@@ -241,16 +247,14 @@ def _source(plugin: object) -> str:
     return (plugin if inspect.isclass(plugin) else type(plugin)).__module__
 
 
-def _only(kind: str, name: str, entries: list[Entry]) -> Entry:
-    if len(entries) > 1:
-        raise _clash(kind, name, entries)
-    return entries[0]
+def _sources(entries: list[Entry]) -> str:
+    return " and ".join(entry.source for entry in entries)
 
 
 def _clash(kind: str, name: str, entries: list[Entry]) -> ValueError:
-    sources = " and ".join(entry.source for entry in entries)
     return ValueError(
-        f"The {kind} {name!r} is registered by both {sources}. Rename one, or uninstall it."
+        f"The {kind} {name!r} is registered by both {_sources(entries)}. Rename one, or "
+        "uninstall it."
     )
 
 

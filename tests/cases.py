@@ -50,7 +50,7 @@ def reference_triplets():
 def fit_reference(name, **settings):
     """Fit one of the twelve formulations whose optimum is on record."""
     X, y = small_wine()
-    settings = {"scale": None, **settings}
+    settings = {"scale": None, "C": 1, **settings}
     if name == "lmnn":
         return methods.LMNN(**settings).fit(X, y)
     if "+" in name:

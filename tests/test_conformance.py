@@ -168,3 +168,22 @@ def test_a_class_or_a_part_of_another_kind_is_refused():
         check_loss(Logistic)
     with pytest.raises(AssertionError, match="not a Regularizer object"):
         check_regularizer(Logistic())
+
+
+class SmallestEigenvalues(Regularizer):
+    convex = False
+
+    def __init__(self, count=1):
+        self.count = count
+
+    def value(self, M):
+        return float(np.linalg.eigvalsh(M)[: self.count].sum())
+
+    def gradient(self, M):
+        vectors = np.linalg.eigh(M)[1][:, : self.count]
+        return vectors @ vectors.T
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_penalty_with_a_kink_at_equal_eigenvalues_is_accepted(count):
+    check_regularizer(SmallestEigenvalues(count))

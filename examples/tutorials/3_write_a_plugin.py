@@ -27,6 +27,9 @@ rest. The other hooks are ``kcml_regularizers``, ``kcml_reducers``, ``kcml_miner
 
 ``NPair`` is a list loss: it sees all the candidates of an anchor at once. Its scores and targets
 have a row for each list, and it gives one value for each list and one derivative for each score.
+Its lists hold every other row, so their size grows with the square of the rows. A loss such as the
+softmax, to which ``log(count)`` added to a score is the same as that many copies of the candidate,
+sets ``can_be_sampled = True`` and gets short lists. That is not so for this one's mean.
 
 The package
 -----------

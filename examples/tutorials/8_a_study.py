@@ -26,7 +26,7 @@ register(kcml_pseudo_huber)
 datasets = {name: name for name in ("iris", "wine", "breast_cancer")}
 Cs = {"C": [0.1, 1.0]}
 methods = {
-    "Euclidean": "euclidean",
+    "Euclidean": "euclidean (standardised)",
     "pseudo-Huber": (MetricLearner(loss="pseudo_huber_hinge"), Cs | {"loss__delta": [0.3, 3.0]}),
     "built in": {"loss": ["hinge", "squared_hinge"], "grid": Cs},
 }

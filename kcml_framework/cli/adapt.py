@@ -27,7 +27,7 @@ _SEARCH = click.Path(exists=True, path_type=Path)
     "--matches",
     type=INPUT,
     help="Lines of a query, a document and perhaps a relevance, or a TREC or BEIR qrels file. "
-    "Without it, row i matches row i.",
+    "Without it, rows match by their IDs, or else row i matches row i.",
 )
 @click.option(
     "--counts", is_flag=True, help="The last cell of a match is a weight, such as clicks."
@@ -71,6 +71,7 @@ _SEARCH = click.Path(exists=True, path_type=Path)
 @options.device
 @options.jobs("Threads to use.")
 @click.option("-v", "--verbose", count=True, help="Print each stage.")
+@options.reading(training=False)
 def adapt_command(*, output: Path, **given: Any) -> None:
     """Adapt an encoder's embeddings for search, from queries and the documents that match them.
 
@@ -85,7 +86,7 @@ def adapt_command(*, output: Path, **given: Any) -> None:
     usual.set_params(**settings).validate()
     check_output(output, [".npz"], *(each for each in given.values() if isinstance(each, Path)))
     if given["matches"] is None and not given["queries"].is_dir():
-        refuse(["query_ids", "document_ids", "counts"], "without --matches")
+        refuse(["counts"], "without --matches")
     if given["general"] is None:
         refuse(["general_documents", "general_matches"], "without --general")
     if given["encoder"] is None:

@@ -100,13 +100,13 @@ def export_command(model: Path, output: Path) -> None:
     check_output(output, [output.suffix.lower()], model)
     metric = Metric.load(model)
     metric.export(output)
-    if "encoders" in metric.provenance and not output.suffix:
+    if "encoders" in metric.provenance and output.is_dir():
         show(
             f"Wrote {output}. Load it with SentenceTransformer, and use encode_query and "
             "encode_document."
         )
         return
-    if metric.normalize and not output.suffix:
+    if metric.normalize and output.is_dir():
         tell("Follow it with a Normalize module, or score by cosine.")
     if metric.side == "query":
         tell("This maps queries only. Leave the documents as they are.")

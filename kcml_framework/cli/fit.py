@@ -60,7 +60,12 @@ _VOTING = ("vote", "class_weight", "log_target")
 @click.option("--regularizer", metavar="NAME", help="With --loss, compose a method of your own.")
 @click.option("--loss", metavar="NAME", help="The loss of a composed method.")
 @click.option("--reducer", metavar="NAME", help="What a composed method makes of its losses.")
-@click.option("--miner", metavar="NAME", help="How a composed method turns labels to constraints.")
+@click.option("--miner", metavar="NAME", help="How labels are turned into constraints.")
+@click.option(
+    "--prior",
+    metavar="NAME",
+    help="The distance to stay near, identity or covariance, for a method that takes one.",
+)
 @click.option(
     "--psd",
     type=click.Choice(["constrain", "project"]),
@@ -148,7 +153,8 @@ def fit_command(
         return _make_learner(method, tune, purpose, settings)
 
     guess = all(each is None for each in (*for_classes, voting["class_weight"]))
-    result = fit_table(data, learner=make, guess_target=guess, **job)
+    named = method or any(settings[name] for name in _PARTS)
+    result = fit_table(data, learner=make, guess_target=guess, keep_start=not named, **job)
     result.metric.save(output)
     show(*result.summary, f"Wrote {output}.")
     if doubtful:
@@ -194,8 +200,8 @@ def _make_learner(method: str | None, tune: bool, purpose: str, settings: dict[s
             )
         learner, subject = MetricLearner(), "--regularizer and --loss"
     else:
-        refuse(_PARTS, "with --method, which brings its own parts")
         learner, subject = resolve("method", method or default), f"the method {method or default!r}"
+        refuse(_PARTS - learner.get_params().keys(), "with --method, which brings its own parts")
     if "matches" in kinds_taken(learner) and "classes" not in kinds_taken(learner):
         raise ValueError(f"{subject.capitalize()} would learn from queries. Use `kcml adapt`.")
     if purpose in ("pairs", "triplets") and not hasattr(learner, "fit_constraints"):

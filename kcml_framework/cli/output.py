@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kcml_framework.cli.terminal import show, tell
+from kcml_framework.support.files import files_among, refuse_inputs
 from kcml_framework.support.messages import counted
 from kcml_framework.support.types import PathLike
 from kcml_framework.tables.writing import COLUMN_SUFFIXES, TableResult
@@ -12,8 +13,7 @@ from kcml_framework.tables.writing import COLUMN_SUFFIXES, TableResult
 
 def check_output(output: Path, suffixes: Sequence[str], *inputs: PathLike | None) -> None:
     """Refuse an output that is one of the inputs, has the wrong ending, or cannot be created."""
-    if output.exists() and any(given and output.samefile(given) for given in inputs):
-        raise ValueError(f"Cannot write {output}: it is also an input. Choose another name.")
+    refuse_inputs(output, files_among(*inputs))
     if output.suffix.lower() not in suffixes:
         raise ValueError(f"Cannot write {output}: end its name with {' or '.join(suffixes)}.")
     folder = output.resolve().parent

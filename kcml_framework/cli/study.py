@@ -8,6 +8,7 @@ from kcml_framework.cli import options
 from kcml_framework.cli.options import INPUT
 from kcml_framework.cli.terminal import show, show_table
 from kcml_framework.evaluation.studies.file import read_study
+from kcml_framework.evaluation.studies.result import check_folder
 
 
 @click.command("study")
@@ -31,13 +32,16 @@ def study_command(file: Path, output: Path, data: Path | None, n_jobs: int | Non
     Each fold is saved as it finishes. Run the same command again to go on after a stop, or to run
     just what a change of the file affects.
     """
-    result = read_study(file, output, data=data, n_jobs=n_jobs).run()
+    study = read_study(file, output, data=data, n_jobs=n_jobs)
+    check_folder(output, [file, *study.inputs])
+    result = study.run()
     result.write(output)
     heading, *rows = result.cells()[0]
-    show(f"{result.measure} in %, with its standard error:", "")
+    show(f"{result.heading}:", "")
     show_table(heading, rows, right=range(1, len(heading)))
     show(
         "",
+        *result.legend,
         *result.summary,
         f"Wrote {output / 'index.html'}, with the tables and the diagram beside it.",
     )

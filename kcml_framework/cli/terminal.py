@@ -25,9 +25,10 @@ def in_flags(message: str | BaseException) -> str:
 
 
 def _flag(setting: Setting) -> str:
-    commands = getattr(click.get_current_context().find_root().command, "commands", {}).values()
-    options = (each for command in commands for each in command.params if each.name == setting.name)
-    if not isinstance(option := next(options, None), click.Option):
+    root = click.get_current_context().find_root()
+    command = getattr(root.command, "commands", {}).get(root.invoked_subcommand, root.command)
+    option = next((each for each in command.params if each.name == setting.name), None)
+    if not isinstance(option, click.Option):
         return {"X": "the table", "y": "the label column"}.get(setting.name, str(setting))
     flag, value = option.opts[-1], setting.value.strip("\"'").replace("None", "none")
     if not option.is_flag:

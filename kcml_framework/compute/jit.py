@@ -1,10 +1,11 @@
 """Compiling kernels with numba, which is imported only when the first one runs."""
 
 import functools
+import inspect
 import pickle
 import threading
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
@@ -61,8 +62,11 @@ class _Kernel:
 
                 options = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
                 try:
+                    # numba names a cache after its function, and watches only that function's file.
+                    checksum = zlib.crc32("".join(_compiled_in(self._function)).encode())
+                    self._function.__qualname__ += f"_{checksum:x}"
                     compiled = numba.njit(cache=True, **options)(self._function)
-                except RuntimeError:  # No cache folder is writable.
+                except (OSError, RuntimeError):  # There is no source, or no writable folder.
                     compiled = numba.njit(**options)(self._function)
                 with suppress(AttributeError):  # There is no cache, or NUMBA_DISABLE_JIT is set.
                     compiled._cache._cache_file = _CheckedCache(compiled._cache._cache_file)
@@ -76,6 +80,19 @@ class _Kernel:
 
     def __call__(self, *arguments: Any) -> Any:
         return (self._compiled or self._dispatcher())(*arguments)
+
+
+def _compiled_in(function: Callable[..., Any]) -> Iterator[str]:
+    """Yield the source of the other kernels that a function calls, and the constants it reads."""
+    names, own = function.__code__.co_names, function.__globals__
+    modules = [vars(own[name]) for name in names if inspect.ismodule(own.get(name))]
+    for value in (space[name] for space in (own, *modules) for name in names if name in space):
+        called = value._function if isinstance(value, _Kernel) else getattr(value, "py_func", None)
+        if called not in (None, function):
+            yield inspect.getsource(called)
+            yield from _compiled_in(called)
+        elif isinstance(value, int | float):
+            yield repr(value)
 
 
 def kernel(function: Function) -> Function:

@@ -1,12 +1,16 @@
 """The two distances that a learned metric has to beat."""
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import eigh
 
 from kcml_framework.learning.learner import ClosedForm
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.task import Task
+from kcml_framework.registry import registered, resolve
 from kcml_framework.support.arrays import class_means, row_blocks, scatter_of
+from kcml_framework.support.checks import check_choice
 from kcml_framework.support.types import Matrix
 
 # Added to the within-class correlations, so that dependent columns do not get infinite weight.
@@ -63,3 +67,33 @@ class LinearDiscriminant(ClosedForm):
         within += _RIDGE * np.diag(np.where(floors > 0, floors, 1.0))
         directions: Matrix = eigh(between / len(X), within / len(X))[1][:, ::-1].T
         return directions * (np.arange(len(directions)) < len(sizes) - 1)[:, None]
+
+
+#: The names by which a comparison and a study know the distances that learn no metric, or little.
+BASELINES = {
+    "euclidean": Euclidean(scale=None),
+    "euclidean (standardised)": Euclidean(scale="standard"),
+    "lda": LinearDiscriminant(),
+}
+_FEATURES = {
+    None: "the features as given",
+    "global": "the features as given",
+    "standard": "standardised features",
+    "mixed": "standardised features, but for those that are 0 or 1",
+    "auto": "the features as given or standardised, whichever suits the training rows",
+}
+
+
+def legend_of(name: str, method: object) -> list[str]:
+    """Return a sentence that says which distance a method is, if it is a Euclidean one."""
+    if not isinstance(method, Euclidean):
+        return []
+    return [f"{name} is Euclidean distance on {_FEATURES[method.scale]}."]
+
+
+def method_named(method: object) -> Any:
+    """Return a new estimator for a registered name or a baseline's, or a copy of an estimator."""
+    if not isinstance(method, str):
+        return resolve("method", method)
+    check_choice("method", method, sorted([*registered("method"), *BASELINES]))
+    return resolve("method", BASELINES.get(method, method))

@@ -1,6 +1,6 @@
 """The settings that :class:`MetricLearnerCV` tries."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -33,7 +33,7 @@ class Family(NamedTuple):
 
     learner: Learner
     #: Rising values; none, to leave C as it is.
-    Cs: Sequence[float] = ()
+    Cs: Sequence[float | str] = ()
     #: The parameters, beside the usual ones, in which it differs from its method's other families.
     marks: tuple[str, ...] = ()
     #: The pipeline that the learner is the last step of, if any.
@@ -56,7 +56,7 @@ class Configuration:
     """One member of a family, and its trial on each fold so far."""
 
     family: Family
-    C: float | None
+    C: float | str | None
     normalize: bool
     trials: dict[int, Trial] = field(default_factory=dict)
 
@@ -120,13 +120,17 @@ def families(
     found = []
     every = points_for([each.pipeline or each.learner for each in offers], grid)
     for offer, points in zip(offers, every, strict=True):
-        values = sorted(offer.Cs if Cs is None else Cs) if offer.Cs else []
+        values = _rising(offer.Cs if Cs is None else Cs) if offer.Cs else []
         for family in _on_grid(offer._replace(Cs=values), points):
             counts = [None] if n_neighbors is None else n_neighbors
             changes = [_neighbor_settings(family.learner, count) for count in counts]
             for change in changes if changes[0] else [{}]:
                 found.append(family._replace(learner=clone(family.learner).set_params(**change)))
     return found
+
+
+def _rising(Cs: Iterable[float | str]) -> list[float | str]:
+    return sorted(Cs, key=lambda C: 0 if isinstance(C, str) else C)
 
 
 def _on_grid(family: Family, points: list[dict[str, Any]]) -> list[Family]:
@@ -139,7 +143,7 @@ def _on_grid(family: Family, points: list[dict[str, Any]]) -> list[Family]:
         rest = point | {name: None} if name in point else point
         for place, other in enumerate(found):
             if name in point and not differ(other.point, rest):
-                found[place] = other._replace(Cs=sorted({*other.Cs, *Cs}))
+                found[place] = other._replace(Cs=_rising({*other.Cs, *Cs}))
                 break
         else:
             found.append(Family(learner, Cs, family.marks, pipeline, rest))
@@ -167,7 +171,7 @@ def configurations_of(
     return [
         Configuration(family, C, flag)
         for family in scaled
-        for C in list[float | None](family.Cs) or [None]
+        for C in list[float | str | None](family.Cs) or [None]
         for flag in (() if is_set(family, "normalize") else normalizing)
         or [family.learner.normalize]
     ]

@@ -11,11 +11,14 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils import indexable
 
-from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
-from kcml_framework.evaluation.preprocessing import count_rows, preprocessed
+from kcml_framework.evaluation.baselines import (
+    BASELINES,
+    method_named,
+)
+from kcml_framework.evaluation.preprocessing import count_rows, preprocessed, transformed
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.model.solution import Solution
-from kcml_framework.registry import name_of, resolve, run_jobs
+from kcml_framework.registry import name_of, run_jobs
 from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.reading import scoring_for, supervision_for
@@ -27,8 +30,6 @@ from kcml_framework.support.progress import log, verbosity
 from kcml_framework.support.types import CV, Matrix
 from kcml_framework.support.validation import check_rows
 
-#: The rows that every comparison starts with.
-BASELINES = ("euclidean", "euclidean (standardised)", "lda")
 # With fewer folds than this, the median time cannot hide the loading of compiled code.
 _FOLDS_THAT_HIDE_LOADING = 3
 # Enough rows to need the compiled code.
@@ -60,6 +61,8 @@ def compare(
     verbose: int = 0,
 ) -> Any:
     """Cross-validate methods beside Euclidean distance and linear discriminant analysis.
+
+    The row ``euclidean`` is on the features as given, as it is in a :class:`Study`.
 
     Parameters
     ----------
@@ -93,8 +96,8 @@ def compare(
     Returns
     -------
     pandas.DataFrame
-        A row for each method. ``error`` is the mean over the folds, ``error_std`` the standard
-        deviation, and ``fold_errors`` each fold's. ``fit_seconds`` is the median.
+        A row for each method. ``error`` is over the cases of all folds, ``fold_errors`` has each
+        fold's, and ``error_std`` is their standard deviation. ``fit_seconds`` is the median.
         ``converged`` says whether every fit did, and ``gap`` is the largest proven gap. Both are
         those of the learners inside a pipeline or a search, and ``converged`` is None if there is
         none. A method that raised has its message in ``failure`` and no error; ``warning`` is its
@@ -111,18 +114,17 @@ def compare(
     if preprocessor is None:
         supervision.refuse_measurements(rows)
     folds = supervision.folds(cv, rows, groups, random_state, scoring)
-    baselines = (Euclidean(scale=None), Euclidean(scale="standard"), LinearDiscriminant())
-    named = dict(zip(BASELINES, baselines, strict=True)) | chosen
+    named = BASELINES | chosen
     if not supervision.predicts:
-        del named[BASELINES[-1]]
+        del named["lda"]
     warm_up = len(folds) < _FOLDS_THAT_HIDE_LOADING
     shared = (preprocessor, rows, supervision, k, scoring, warm_up)
     jobs = [(method, fold, *shared) for method in named.values() for fold in folds]
-    summaries = {}
+    summaries, sizes = {}, [supervision.tested_weight(fold) for fold in folds]
     with verbosity(verbose):
         outcomes = run_jobs("Comparing methods", _try_method, jobs, n_jobs)
         for name in named:
-            summaries[name] = _summarise([next(outcomes) for _ in folds])
+            summaries[name] = _summarise([next(outcomes) for _ in folds], sizes)
             log(f"{name}: error {summaries[name]['error']:.2%} {summaries[name]['failure']}")
         list(outcomes)
     table = pd.DataFrame.from_dict(summaries, orient="index").rename_axis("method")
@@ -138,9 +140,10 @@ def _named(methods: Any) -> dict[str, Any]:
     if isinstance(methods, str) or hasattr(methods, "fit"):
         methods = [methods]
     if isinstance(methods, Mapping):
-        pairs = [(str(name), resolve("method", method)) for name, method in methods.items()]
+        pairs = [(str(name), method_named(method)) for name, method in methods.items()]
     else:
-        found = [resolve("method", method) for method in methods]
+        # The baselines are there in any case.
+        found = [method_named(m) for m in methods if not (isinstance(m, str) and m in BASELINES)]
         pairs = [(name_of("method", method), method) for method in found]
     named: dict[str, Any] = {}
     for name, method in pairs:
@@ -170,7 +173,7 @@ def _try_method(
             started = time.perf_counter()
             fitted = supervision.among(fold.train).fit(clone(method), X[fold.train])
             seconds = time.perf_counter() - started
-            score = supervision.scores(check_rows(fitted.transform(X)), fold, [k], scoring)[0]
+            score = supervision.scores(check_rows(transformed(fitted, X)), fold, [k], scoring)[0]
         except Exception as error:  # One method's failure must not lose the others' results.
             return _Outcome(failure=Note("{}: {}", type(error).__name__, note_of(error)))
     inside = estimators_in(fitted)
@@ -195,11 +198,11 @@ def _winner(search: Any) -> str:
     return str(settings.get("method") or " ".join(f"{k}={v}" for k, v in settings.items()))
 
 
-def _summarise(outcomes: list[_Outcome]) -> dict[str, Any]:
+def _summarise(outcomes: list[_Outcome], sizes: list[float]) -> dict[str, Any]:
     errors, seconds, converged, gaps, notes, failures, chosen = zip(*outcomes, strict=True)
     winners = Counter(filter(None, chosen)).most_common()
     return {
-        "error": float(np.mean(errors)),
+        "error": float(np.average(errors, weights=sizes)),
         "error_std": float(np.std(errors, ddof=1)) if len(errors) > 1 else np.nan,
         "fit_seconds": float(np.median(seconds)),
         "converged": None if set(converged) - {True} == {None} else all(converged),

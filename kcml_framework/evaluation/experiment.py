@@ -2,19 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kcml_framework.evaluation.comparison import BASELINES, compare
+from kcml_framework.evaluation.baselines import BASELINES, legend_of
+from kcml_framework.evaluation.comparison import compare
 from kcml_framework.evaluation.preprocessing import gap_filler, notes_before_filling
 from kcml_framework.evaluation.report import write_report
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.registry import preset, registered, resolve
 from kcml_framework.supervision.base import Supervision, kinds_taken
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold
-from kcml_framework.supervision.reading import is_regression, supervision_for
+from kcml_framework.supervision.reading import is_regression, supervision_for, weighted
 from kcml_framework.support.checks import check_choice
+from kcml_framework.support.files import files_among, refuse_inputs
 from kcml_framework.support.messages import announce, collected_warnings, value_error
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.types import Matrix, PathLike
@@ -40,6 +43,7 @@ class ComparedTable:
     facts: dict[str, Any]
     dataset: Dataset
     first_fold: Fold
+    inputs: tuple[Path, ...] = ()
 
     @property
     def methods(self) -> list[str]:
@@ -56,6 +60,7 @@ class ComparedTable:
         path : str or path
             The HTML file. The pictures need class labels.
         """
+        refuse_inputs(path, self.inputs)
         X, y, (train, test) = self.dataset.X_with_gaps, np.asarray(self.dataset.y), self.first_fold
         if (preprocessor := _preprocessor(X, self.facts["pca"])) is not None:
             X = preprocessor.fit(X[train]).transform(X)
@@ -128,7 +133,7 @@ def compare_table(
         options = options or ReadOptions()
         dataset = read_training(data, label, options, need_label=not tuples.path, numeric=numeric)
     X, y = dataset.X_with_gaps, tuples.read(dataset) or np.asarray(dataset.y)
-    supervision = supervision_for([], y, len(X), scoring)
+    supervision = weighted(supervision_for([], y, len(X), scoring), dataset.weights)
     splits = _split(dataset, supervision, folds, scoring)
     fewest = min(len(fold.train) for fold in splits)
     if pca and pca > (most := min(X.shape[1], fewest)):
@@ -143,17 +148,19 @@ def compare_table(
     announce(*notes)
 
     settings = {"k": k, "scoring": scoring, "cv": splits, "preprocessor": _preprocessor(X, pca)}
-    table = compare({name: name for name in names}, X, y, n_jobs=n_jobs, **settings)
+    known: Any = y if dataset.weights is None else supervision
+    table = compare({name: name for name in names}, X, known, n_jobs=n_jobs, **settings)
     name, reduced = "wine" if data is None else table_name(data), f" (PCA to {pca})" if pca else ""
     official = f"on the file's {len(splits[0].test):,} test rows"
     summary = (
         f"{name}: {len(X):,} rows, {X.shape[1]:,} features{reduced}, {supervision.describe()}; "
         f"{supervision.error_name(scoring, k)} "
-        f"{official if len(splits) == 1 else f'over {len(splits)} folds'}."
+        f"{official if len(splits) == 1 else f'over {len(splits)} folds'}. "
+        f"{legend_of('euclidean', BASELINES['euclidean'])[0]}"
     )
     facts = {"data": name, "n_rows": len(X), "n_features": X.shape[1], "pca": pca, "k": k}
     facts |= {"scoring": scoring, "n_folds": len(splits)}
-    return ComparedTable(table, summary, notes, facts, dataset, splits[0])
+    return ComparedTable(table, summary, notes, facts, dataset, splits[0], files_among(data))
 
 
 def _method_names(given: Sequence[str], kind: str) -> list[str]:
@@ -161,8 +168,8 @@ def _method_names(given: Sequence[str], kind: str) -> list[str]:
         takes = {name: kinds_taken(resolve("method", name)) for name in registered("method")}
         return [name for name in takes if kind in (takes[name] or {"classes"})]
     for name in given:
-        check_choice("method", name, sorted(registered("method")))
-    return list(given)
+        check_choice("method", name, sorted([*registered("method"), *BASELINES]))
+    return [name for name in given if name not in BASELINES]
 
 
 def _preprocessor(X: Matrix, pca: int | None) -> Any:

@@ -1,11 +1,12 @@
 """From a table to a metric that takes such tables, with its score on held-out rows."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kcml_framework.evaluation.holdout import before_and_after
+from kcml_framework.evaluation.holdout import HeldOut, before_and_after
 from kcml_framework.evaluation.precision import pairs_to_hold_out, with_precision
 from kcml_framework.evaluation.predictors.choosing import Choice
 from kcml_framework.evaluation.predictors.estimators import (
@@ -24,6 +25,7 @@ from kcml_framework.supervision.copies import copies_to_hold_out
 from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.measurements import TAKEN_AS_TARGET
 from kcml_framework.supervision.reading import classes_or_target, is_regression, supervision_of
+from kcml_framework.support.files import files_among, refuse_inputs
 from kcml_framework.support.messages import (
     Note,
     Setting,
@@ -61,12 +63,16 @@ class FittedTable:
     supervision: Supervision
     #: For a predictor, what its held-out rows showed.
     choice: Choice | None = None
+    #: The files that were read, which no result will replace.
+    inputs: tuple[Path, ...] = ()
 
     def doubtful(self) -> TableResult:
         """Return the name and the label of each row that was left out as wrongly labelled."""
         rows, dataset = getattr(self.learner, "doubtful_", []), self.dataset
         columns = (dataset.row_names(), *dataset.label_column())
-        return TableResult([(heading, cells[rows]) for heading, cells in columns])
+        return TableResult(
+            [(heading, cells[rows]) for heading, cells in columns], inputs=self.inputs
+        )
 
     def write_report(self, path: PathLike, title: str = "Metric learning") -> None:
         """Write the summary, and pictures of the metric, into one page.
@@ -81,6 +87,7 @@ class FittedTable:
         title : str, default="Metric learning"
             The page's heading.
         """
+        refuse_inputs(path, self.inputs)
         if self.choice:
             predictor = self.learner._predictor
             write_predictor_report(path, predictor, self.dataset, self.choice, title, self.summary)
@@ -98,6 +105,7 @@ def fit_table(
     learner: Any = None,
     guess_target: bool | None = None,
     hold_out: bool = True,
+    keep_start: bool | None = None,
     precision: float | None = None,
     prevalence: float | None = None,
     options: ReadOptions | None = None,
@@ -124,6 +132,9 @@ def fit_table(
         a ``learner`` other than ``"auto"`` is given.
     hold_out : bool, default=True
         Whether to score held-out rows, and choose k on them. It costs further fits.
+    keep_start : bool, default=None
+        Whether the starting distance takes the place of a metric that held-out rows show to be
+        worse. None does so unless a ``learner`` is given.
     precision : float, default=None
         For pairs: set the threshold so that this share of the pairs it accepts are true matches. A
         third of the given pairs are held out for that.
@@ -172,18 +183,29 @@ def fit_table(
         estimator = made_for("target")
     announce(*dataset.notes)
 
+    inputs = files_among(data, tuples.path)
     if predicting:
-        return _fit_predictor(estimator, dataset, supervision, table_name(data))
+        predictor = _fit_predictor(estimator, dataset, supervision, table_name(data))
+        return replace(predictor, inputs=inputs)
     if precision:
         supervision, held = pairs_to_hold_out(supervision)
     fitted = supervision.final_fit(estimator, X := dataset.X[: supervision.n_rows])
     if not isinstance(metric := getattr(fitted, "metric_", None), Metric):
         raise value_error("{!r} gives no metric_ to save. Choose another method.", estimator)
+    lines, scores = _fit_lines(metric.provenance, metric.n_features), dict[str, Any]()
+    tested = hold_out and "tuning" not in metric.provenance
+    if held_out := tested and _held_out(fitted, X, supervision):
+        keeping = learner is None if keep_start is None else keep_start
+        keeping = keeping and held_out.before.beats(held_out.after)
+        lines += _held_out_lines(held_out, supervision, keeping)
+        if keeping:
+            fitted = supervision.fit(held_out.start, X * (metric.scaling != 0))
+            metric = fitted.metric_
+            held_out = held_out._replace(after=held_out.before, k=held_out.start_k)
+        scores = {"held_out": {"before": held_out.before.value, "after": held_out.after.value}}
+        scores |= {"k": held_out.k} if supervision.predicts else {}
     made = metric.provenance | {"data": table_name(data), "supervision": supervision.kind}
-    made["rows_digest"] = dataset.rows_digest()
-    lines = _fit_lines(made, metric.n_features)
-    if hold_out and "tuning" not in made:
-        lines += _held_out_lines(fitted, X, supervision, made)
+    made |= {"rows_digest": dataset.rows_digest(), **scores}
     if made.keys() & {"held_out", "tuning"}:
         lines += _context_lines(X, supervision, made)
     if precision and prevalence:
@@ -191,7 +213,7 @@ def fit_table(
         lines.append(line)
     names, encoding = tuple(dataset.feature_names), dataset.encoding.to_dict()
     metric = replace(metric, feature_names=names, encoding=encoding, provenance=made)
-    return FittedTable(metric, fitted, lines, dataset, supervision)
+    return FittedTable(metric, fitted, lines, dataset, supervision, inputs=inputs)
 
 
 def _fit_predictor(
@@ -267,18 +289,17 @@ def _context_lines(X: Matrix, supervision: Supervision, made: dict[str, Any]) ->
     return lines
 
 
-def _held_out_lines(
-    learner: Any, X: Matrix, supervision: Supervision, made: dict[str, Any]
-) -> list[str]:
-    """Return the lines on held-out rows, and add their figures to the record."""
+def _held_out(learner: Any, X: Matrix, supervision: Supervision) -> HeldOut | None:
     try:
-        before, after, k, count = before_and_after(learner, X, supervision)
+        return before_and_after(learner, X, supervision)
     except (ValueError, MemoryError) as fault:
         announce(Note("No rows could be held out. {}", note_of(fault)))
-        return []
-    made["held_out"], measure = {"before": before.value, "after": after.value}, supervision.measure
-    if supervision.predicts:
-        made["k"], measure = k, f"k-NN {supervision.score_name}"
+        return None
+
+
+def _held_out_lines(held_out: HeldOut, supervision: Supervision, keeps_start: bool) -> list[str]:
+    before, after, k, count, *_ = held_out
+    measure = f"k-NN {supervision.score_name}" if supervision.predicts else supervision.measure
     gain, error = after.over(before)
     cases = counted(count, "held-out row" if supervision.predicts else "held-out constraint")
     with_k = f", with k={k}" if supervision.predicts else ""
@@ -288,6 +309,7 @@ def _held_out_lines(
     ]
     if not after.beats(before):
         verdict = "That is a loss" if before.beats(after) else "That is within the noise"
+        verdict += ", so the starting distance is saved in its place" * keeps_start
         lines.append(
             Note("{}. {} tries other methods, and keeps the best.", verdict, supervision.tuning())
         )

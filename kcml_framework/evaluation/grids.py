@@ -1,6 +1,7 @@
 """A grid over any parameters of a method, of its parts, or of the steps before it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +13,9 @@ from kcml_framework.support.checks import check_choice
 
 Grid: TypeAlias = Mapping[str, Sequence[Any]] | Sequence[Mapping[str, Sequence[Any]]]
 
+# Each point is fitted on every fold, so a larger grid is a slip.
+_MOST_POINTS = 10_000
+
 
 def with_settings(method: Any, settings: Mapping[str, Any]) -> Any:
     """Return a copy with these parameters set. ``loss__delta`` reaches a loss given by its name."""
@@ -22,16 +26,23 @@ def with_settings(method: Any, settings: Mapping[str, Any]) -> Any:
         if kind in KINDS and isinstance(part, str):
             method.set_params(**{owner: resolve(kind, part)})
         check_choice("parameter", name, sorted(method.get_params()))
-        method.set_params(**{name: clone(settings[name], safe=False)})
+        value = clone(settings[name], safe=False)
+        # A file has only lists.
+        if isinstance(value, list) and isinstance(method.get_params()[name], tuple):
+            value = tuple(value)
+        method.set_params(**{name: value})
     return method
 
 
 def grid_points(grid: Grid | None) -> list[dict[str, Any]]:
     """Return every combination of the grid's values."""
     try:
-        return list(ParameterGrid(grid or {}))
+        points = list(islice(ParameterGrid(grid or {}), _MOST_POINTS + 1))
     except (TypeError, ValueError) as error:
         raise ValueError(f"A grid gives a list of values for each parameter. {error}") from None
+    if len(points) > _MOST_POINTS:
+        raise ValueError(f"The grid has over {_MOST_POINTS:,} points. Give fewer values.")
+    return points
 
 
 def points_for(methods: Sequence[Any], grid: Grid | None) -> Iterator[list[dict[str, Any]]]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.base import clone
 
 from kcml_framework.evaluation.baselines import Euclidean
@@ -24,6 +25,9 @@ class HeldOut(NamedTuple):
     after: Rating
     k: int
     n_cases: int
+    #: The learner of the starting distance, and its best k.
+    start: Euclidean
+    start_k: int
 
 
 def held_out_fits(
@@ -65,8 +69,8 @@ def before_and_after(
         [Rating.pooled(parts) for parts in zip(*side, strict=True)]
         for side in zip(*folds, strict=True)
     )
-    best = max(range(len(ks)), key=lambda place: after[place].value)
-    return HeldOut(max(before, key=lambda rating: rating.value), after[best], ks[best], int(count))
+    first, best = (int(np.argmax([each.value for each in side])) for side in (before, after))
+    return HeldOut(before[first], after[best], ks[best], int(count), start, ks[first])
 
 
 def _as_fitted(learner: Any, X: Matrix) -> tuple[Any, Matrix]:

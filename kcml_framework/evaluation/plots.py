@@ -1,5 +1,6 @@
 """Pictures of a metric and of a comparison. matplotlib is imported only when one is drawn."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
@@ -32,6 +33,10 @@ _SMALLEST_GAP = 1e-12
 # A value is far if it is this many times the ninth decile.
 _FAR = 3.0
 _MARKERS = "os^DvPX"
+# In a critical-difference diagram: the least gap between two methods' lines, as a share of the
+# axis; the gap between two bars, in lines of text; and the size of that text.
+_LEAST_GAP, _JOIN_PITCH = 0.04, 0.6
+_LINE_INCHES, _LETTER_INCHES = 0.17, 0.08
 
 
 def plot_before_after(
@@ -242,7 +247,10 @@ def plot_error_vs_time(table: Any, ax: "Axes | None" = None) -> "Axes":
 
 
 def plot_critical_difference(
-    ranks: Mapping[str, float], alike: Sequence[tuple[int, int]], ax: "Axes | None" = None
+    ranks: Mapping[str, float],
+    alike: Sequence[tuple[int, int]],
+    ax: "Axes | None" = None,
+    pairs: Sequence[tuple[int, int]] = (),
 ) -> "Axes":
     """Draw methods along their mean ranks, with a bar under each run that no test tells apart.
 
@@ -254,45 +262,59 @@ def plot_critical_difference(
         The places, in that order, of the two ends of each run.
     ax : matplotlib Axes, default=None
         Where to draw. None makes a new figure.
+    pairs : list of (first, second), default=()
+        The places of two methods that are not told apart, though some between them are. A dotted
+        line joins just those two.
 
     Returns
     -------
     matplotlib Axes
         The axes that were drawn on.
     """
-    values, count = list(ranks.values()), len(ranks)
-    ax, top = ax or _new_figure(*diagram_size(count)).subplots(), 0.4 * len(alike) + 0.8
-    for place, (name, rank) in enumerate(ranks.items()):
+    from scipy.optimize import isotonic_regression
+
+    count, joined = len(ranks), [*alike, *pairs]
+    ax = ax or _new_figure(*diagram_size(ranks, len(joined))).subplots()
+    # The lines of close ranks are spread apart, so that a bar touches only its own methods.
+    steps = min(_LEAST_GAP * count, 1.0) * np.arange(count)
+    spread = isotonic_regression(np.array(list(ranks.values())) - steps).x + steps
+    labels, pitch = _rank_labels(ranks)
+    top, edges = 1.5 + _JOIN_PITCH * len(joined), (min(1, *spread) - 0.2, max(count, *spread) + 0.2)
+    for place, (label, rank) in enumerate(zip(labels, ranks.values(), strict=True)):
         left = place < count / 2
-        depth, edge = top + (place if left else count - 1 - place), 0.8 if left else count + 0.2
-        ax.plot([rank, rank, edge], [0, depth, depth], color="0.3", lw=1, clip_on=False)
-        words = f"{axis_label(name, 2 * _LONGEST_LABEL)} ({rank:.2f})"
-        ax.text(
-            edge,
-            depth,
-            f"\N{NO-BREAK SPACE}{words}\N{NO-BREAK SPACE}",
-            ha="right" if left else "left",
-            va="center",
-            parse_math=False,
-        )
-    for number, (first, last) in enumerate(alike, 1):
-        ends = values[first] - 0.01 * count, values[last] + 0.01 * count
-        ax.plot(ends, [0.4 * number] * 2, color="C0", lw=4, solid_capstyle="round", clip_on=False)
-    ax.set(
-        xlim=(1, max(count, 2)),
-        ylim=(top + count / 2, 0),
-        yticks=[],
-        xticks=range(1, count + 1),
-        title="Mean rank",
-    )
+        depth = top + pitch * ((place if left else count - 1 - place) + 0.5)
+        across = [rank, spread[place], spread[place], edges[not left]]
+        ax.plot(across, [0, 0.7, depth, depth], color="0.3", lw=1, clip_on=False)
+        side = {"xytext": (-4, 0), "ha": "right"} if left else {"xytext": (4, 0), "ha": "left"}
+        style: dict[str, Any] = {"va": "center", "parse_math": False, "annotation_clip": False}
+        style |= side
+        ax.annotate(label, (across[-1], depth), textcoords="offset points", **style)
+    for number, ends in enumerate(joined):
+        bar: dict[str, Any] = {"lw": 4, "solid_capstyle": "round"}
+        style = bar if number < len(alike) else {"lw": 1.5, "ls": ":", "marker": "o", "ms": 4}
+        depths = [1.3 + _JOIN_PITCH * number] * 2
+        ax.plot(spread[list(ends)], depths, color="C0", clip_on=False, **style)
+    ticks = range(1, count + 1, -(-count // _MOST_IN_LEGEND))
+    bottom = top + pitch * ((count + 1) // 2)
+    ax.set(xlim=edges, ylim=(bottom, 0), yticks=[], xticks=ticks, title="Mean rank")
     ax.xaxis.tick_top()
     ax.spines[["left", "right", "bottom"]].set_visible(False)
     return ax
 
 
-def diagram_size(n_methods: int) -> tuple[float, float]:
-    """Return the inches that a critical-difference diagram of so many methods needs."""
-    return 9.0, 1.4 + 0.22 * n_methods
+def diagram_size(ranks: Mapping[str, float], n_joins: int) -> tuple[float, float]:
+    """Return the inches that the critical-difference diagram of these methods needs."""
+    labels, pitch = _rank_labels(ranks)
+    longest = max(len(line) for label in labels for line in label.splitlines())
+    lines = 1.5 + _JOIN_PITCH * n_joins + pitch * ((len(ranks) + 1) // 2)
+    return 3.2 + 2 * _LETTER_INCHES * longest, 0.7 + _LINE_INCHES * lines
+
+
+def _rank_labels(ranks: Mapping[str, float]) -> tuple[list[str], float]:
+    """Return each whole name with its rank, wrapped; and the lines that the tallest needs."""
+    texts = (f"{axis_label(name, len(str(name)))} ({rank:.2f})" for name, rank in ranks.items())
+    labels = [textwrap.fill(text, _LONGEST_LABEL) for text in texts]
+    return labels, max(label.count("\n") for label in labels) + 1.4
 
 
 def feature_weights(metric: Metric) -> Vector:

@@ -1,5 +1,6 @@
 """The steps before a learner, which are fitted on training rows only."""
 
+import copy
 from typing import Any, cast
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
+from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.supervision.base import Supervision
 from kcml_framework.support.messages import note_of
 from kcml_framework.support.types import Indices, Matrix
@@ -31,8 +33,13 @@ def preprocessed(
     # Only labels or a target can supervise a step, and only their rows.
     numbers, y = supervision.among(train).arguments(cast(Any, train), ())
     fitted = clone(steps).fit(_safe_indexing(X, numbers), y if supervision.predicts else None)
-    rows = fitted.transform(X)
+    rows = transformed(fitted, X)
     return fitted, check_rows(rows) if sparse.issparse(rows) else np.asarray(rows)
+
+
+def transformed(fitted: Any, X: Any) -> Any:
+    """Map rows, and leave them as they are. Other libraries' transformers may work in place."""
+    return fitted.transform(X if isinstance(fitted, MetricTransformer) else copy.deepcopy(X))
 
 
 def gap_filler() -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from kcml_framework.learning.task import Task
 from kcml_framework.metric.metric import Metric
 from kcml_framework.model.space import DiagonalSpace, FullSpace, Point
+from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision, rated_rows
 from kcml_framework.support.arrays import centred, mapped_rows, principal_directions, unit_rows
 from kcml_framework.support.clock import out_of_time
@@ -20,6 +21,10 @@ _CLEAR = 1e-3
 # Overfitting is tested for if less than this share of the sampled rows' neighbours are unchanged.
 _LEAST_KEPT = 0.35
 _COMPARED_ROWS, _COMPARED_NEIGHBORS = 200, 10
+# M lacks directions if its effective rank is below this share of the features.
+_LEAST_RANK_SHARE = 0.65
+# With fewer constraints than this for each feature, they cannot show which directions are useless.
+_FEW_PER_FEATURE = 4
 
 
 def is_zero(point: Point) -> bool:
@@ -59,6 +64,33 @@ def rate_metric(task: Task, X: Matrix, known: Supervision, metric: Metric) -> Ra
     return known.rate(known.mapped(metric, X), task.backend)
 
 
+def lacks_directions(task: Task, metric: Metric, gained: bool) -> bool:
+    """Say whether M has lost directions that the given constraints were too few to judge.
+
+    They are too few if there are only some for each feature or, if the fit ``gained`` nothing even
+    on them, fewer than M has entries.
+    """
+    if task.supervision.kind != "constraints" or metric.span is not None:
+        return False
+    used = metric.scaling != 0
+    size = int(used.sum())
+    if task.supervision.size >= size * max(_FEW_PER_FEATURE, 0 if gained else size / 2):
+        return False
+    eigenvalues = np.square(metric.components[:, used] / metric.scaling[used]).sum(axis=1)
+    return bool(eigenvalues.sum() ** 2 < _LEAST_RANK_SHARE * size * (eigenvalues @ eigenvalues))
+
+
+def warn_of_lost_directions(task: Task) -> None:
+    """Say what :func:`lacks_directions` found, and which method would keep them."""
+    message = Note(
+        "So few constraints ({}) leave M without most directions of the {:,} features, and new "
+        "rows that differ only in those become neighbours. Use {}, which keeps the given distance "
+        "wherever the constraints are silent.",
+        *(task.supervision.describe(), len(task.mean), advised("pairs")),
+    )
+    warn(message, NoGainWarning)
+
+
 def warn_of_overfitting(
     task: Task, point: Point, refit: Callable[[Task], Point], normalize: bool
 ) -> None:
@@ -95,7 +127,11 @@ def _neighbors_kept(task: Task, point: Point) -> float:
 
 
 def warn_of_loss(
-    task: Task, start: Rating, learned: Rating, where: str = "on the training data"
+    task: Task,
+    start: Rating,
+    learned: Rating,
+    where: str = "on the training data",
+    remedy: str = "",
 ) -> None:
     """Give both figures, and what to do about them."""
     supervision = task.supervision
@@ -105,8 +141,9 @@ def warn_of_loss(
         cleaning = Note(" If some labels may be wrong, try {clean:True}{}.", scale)
     message = Note(
         "The learned metric is worse than none: its {} {} is {:.3f}, against {:.3f} under the "
-        "starting distance. {} chooses among methods and settings on held-out rows, and keeps the "
-        "starting metric if none beats it.{}",
-        *(supervision.measure, where, learned.value, start.value, supervision.tuning(), cleaning),
+        "starting distance.{} {} chooses among methods and settings on held-out rows, and keeps "
+        "the starting metric if none beats it.{}",
+        *(supervision.measure, where, learned.value, start.value),
+        *(remedy, supervision.tuning(), cleaning),
     )
     warn(message, NoGainWarning)

@@ -17,10 +17,12 @@ from kcml_framework.compute.tensors import device_work
 from kcml_framework.learning import scaling as scales
 from kcml_framework.learning.gain import (
     is_zero,
+    lacks_directions,
     rate_metric,
     rate_start,
     starting_point,
     warn_of_loss,
+    warn_of_lost_directions,
     warn_of_overfitting,
 )
 from kcml_framework.learning.parameters import parameters
@@ -60,7 +62,7 @@ class Candidate(NamedTuple):
     """Settings that a learner offers the tuner, and the values of C to try with them."""
 
     settings: dict[str, Any]
-    Cs: Sequence[float] = ()
+    Cs: Sequence[float | str] = ()
 
 
 @parameters
@@ -166,7 +168,7 @@ class Learner(MetricTransformer, ABC):
         """Return the M to truncate to ``n_components``."""
         return solution.point
 
-    def C_values(self) -> Sequence[float]:
+    def C_values(self) -> Sequence[float | str]:
         """Return the values of C that the tuner should try; none, if C changes nothing."""
         return _USUAL_CS if hasattr(self, "C") else ()
 
@@ -335,10 +337,23 @@ class Learner(MetricTransformer, ABC):
             before, after = self.ratings(task, *task.given)
             log(f"Its {task.given[1].measure}: from {before.value:.3f} to {after.value:.3f}", 2)
             if before.beats(after):
-                warn_of_loss(task, before, after)
-            elif self.n_components is None:
+                warn_of_loss(task, before, after, remedy=self._remedy())
+            elif self.n_components is not None:
+                return self
+            elif lacks_directions(task, self.metric_, after.beats(before)) and self._forgets():
+                warn_of_lost_directions(task)
+            else:
                 warn_of_overfitting(task, self.solution_.point, self._refitted, self.normalize)
         return self
+
+    def _remedy(self) -> str:
+        """Return a sentence on how this learner could do better, to follow a warning of a loss."""
+        return ""
+
+    def _forgets(self) -> bool:
+        """Say whether M is zero in the directions that no constraint speaks of."""
+        outside = self.outside_span()
+        return outside is not None and not outside[0]
 
     def ratings(self, task: Task, X: Matrix, known: Supervision) -> tuple[Rating, Rating]:
         """Rate the starting metric and the learned one, on the rows as the user gave them."""

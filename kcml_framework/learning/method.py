@@ -2,7 +2,7 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self, TypeAlias, cast
 
@@ -16,7 +16,13 @@ from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.task import Task
 from kcml_framework.metric.metric import Metric
 from kcml_framework.model.constraint_checks import check_amounts
-from kcml_framework.model.constraints import Constraints, Doublets, Unlisted, fixed_part
+from kcml_framework.model.constraints import (
+    Constraints,
+    Doublets,
+    Unlisted,
+    fixed_part,
+    total_weight,
+)
 from kcml_framework.model.loss import Loss
 from kcml_framework.model.miner import Miner
 from kcml_framework.model.part import Part, UnsupportedError
@@ -26,7 +32,7 @@ from kcml_framework.model.regularizer import Binding, PSDMode, Regularizer
 from kcml_framework.model.solution import Solution
 from kcml_framework.model.solver import Solver
 from kcml_framework.model.space import STRUCTURES, LowRankSpace, Point, Space
-from kcml_framework.registry import advised, resolve
+from kcml_framework.registry import advised, name_of, resolve
 from kcml_framework.solving.solve import solve
 from kcml_framework.support.arrays import fingerprint
 from kcml_framework.support.checks import check_choice, check_number
@@ -72,8 +78,9 @@ class Method(Learner):
 
     Parameters
     ----------
-    C : float
-        The weight of the summed loss. Larger fits the constraints more closely.
+    C : float or "auto"
+        The weight of the loss. Larger fits the constraints more closely. ``"auto"`` is 1 for a sum
+        of losses, and the constraints' total weight for a reducer that is as large as one loss.
     solver : str or Solver
         ``"auto"`` takes the fastest solver that can handle the problem. A named one works alone.
     structure : {"full", "diagonal", "low_rank"}
@@ -99,7 +106,7 @@ class Method(Learner):
 
     _: KW_ONLY
     clean: bool | str = "auto"
-    C: float = 1.0
+    C: float | str = 1.0
     solver: str | Solver = "auto"
     structure: str = "full"
     warm_start: bool = False
@@ -130,6 +137,7 @@ class Method(Learner):
             )
         parts = resolve("regularizer", recipe.regularizer), resolve("loss", recipe.loss)
         reducer = resolve("reducer", recipe.reducer)
+        reducer = reducer.automatic() if self.C == "auto" else reducer
         return Problem(
             *(task.X, constraints, *parts, self.loss_weight(task), recipe.margin, recipe.psd),
             convert=task.scaling.convert,
@@ -142,9 +150,11 @@ class Method(Learner):
     def loss_weight(self, task: Task) -> float:
         """Return the weight of the reduced loss or, for a sum or a mean, of the summed one."""
         reducer = resolve("reducer", self.recipe().reducer)
-        if not reducer.offers("factor"):
-            return float(self.C)
-        return float(self.C * reducer.factor(task.constraints, task.X))
+        factor = reducer.factor(task.constraints, task.X) if reducer.offers("factor") else None
+        if self.C != "auto":
+            return float(self.C) * (factor or 1.0)
+        # Equal losses then cost what they would in a plain sum.
+        return 1.0 if factor else total_weight(task.constraints, task.X) / _slope_of(reducer)
 
     def space_of(self, task: Task) -> Space:
         """Return the space to solve this task in."""
@@ -224,7 +234,8 @@ class Method(Learner):
         recipe = self.recipe()
         regularizer, loss = resolve("regularizer", recipe.regularizer), resolve("loss", recipe.loss)
         reducer = resolve("reducer", recipe.reducer)
-        check_settings(regularizer, loss, self.C, recipe.margin, recipe.psd, reducer)
+        C = 1.0 if self.C == "auto" else cast(float, self.C)
+        check_settings(regularizer, loss, C, recipe.margin, recipe.psd, reducer)
         if self.solver != "auto":
             resolve("solver", self.solver).validate()
         if isinstance(recipe.bounds, Part):
@@ -292,6 +303,11 @@ class Method(Learner):
         return Doublets(pairs.indices, pairs.similar, values, pairs.weights)
 
 
+def _slope_of(reducer: Reducer) -> float:
+    """Return how fast R rises when equal losses all rise, whose weights sum to 1."""
+    return float(reducer.gradient(np.ones(2), np.full(2, 0.5)).sum()) or 1.0
+
+
 def _fingerprint(task: Task) -> bytes:
     return fingerprint(task.X, fixed_part(task.constraints).indices)
 
@@ -313,8 +329,7 @@ class MetricLearner(Method):
         dissimilar pairs should stay above, or a rule that gives each pair its own.
     reducer : str or Reducer
         R, which makes one number of the losses: their weighted sum, their mean, the largest, the
-        mean of the worst share, or a smooth maximum. All but the sum are as large as one loss, so
-        they need a larger ``C``.
+        mean of the worst share, or a smooth maximum.
 
     References
     ----------
@@ -329,6 +344,11 @@ class MetricLearner(Method):
     psd: PSDMode = "constrain"
     bounds: tuple[float, float] | BoundRule | None = None
     reducer: str | Reducer = "sum"
+    C: float | str = "auto"
+
+    def C_values(self) -> Sequence[float | str]:
+        usual = super().C_values()
+        return usual if name_of("reducer", resolve("reducer", self.reducer)) == "sum" else ("auto",)
 
     def recipe(self) -> Recipe:
         parts = self.regularizer, self.loss, self.miner

@@ -16,10 +16,11 @@ from kcml_framework.support.arrays import (
     column_extremes,
     evenly_spaced,
     precision_of,
+    weighted_median,
 )
 from kcml_framework.support.messages import Note, warn
 from kcml_framework.support.threads import parallel_map
-from kcml_framework.support.tolerances import DOMAIN_ROUNDING, LAST_BITS
+from kcml_framework.support.tolerances import LAST_BITS
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
 SCALES = ("auto", "standard", "mixed", "global", None)
@@ -150,7 +151,7 @@ def with_global_factor(
     weights = np.broadcast_to(constraints.weights[:, None], distances.shape)[distances > 0]
     if not len(weights):
         return scaling
-    factor = 1 / np.sqrt(_weighted_median(distances[distances > 0], weights))
+    factor = 1 / np.sqrt(weighted_median(distances[distances > 0], weights))
     backend.derive(X, partial(_multiplied, factor))
     return replace(scaling, factors=scaling.factors * factor)
 
@@ -185,15 +186,6 @@ def has_mixed_columns(X: Matrix) -> bool:
     """Say whether there are both measurements and 0/1 columns that vary."""
     indicators = indicator_columns(X)
     return not indicators.all() and bool(np.ptp(np.asarray(X[:, indicators]), axis=0).any())
-
-
-def _weighted_median(values: Vector, weights: Vector) -> float:
-    if weights.min() == weights.max():
-        return float(np.median(values))
-    order = np.argsort(values)
-    shares = np.cumsum(weights[order]) / weights.sum()
-    middle = np.searchsorted(shares, [0.5 - DOMAIN_ROUNDING, 0.5 + DOMAIN_ROUNDING])
-    return float(values[order[middle]].mean())
 
 
 def _describe_columns(X: Matrix) -> tuple[Vector, Vector, Matrix]:

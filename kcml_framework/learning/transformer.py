@@ -1,5 +1,6 @@
 """The base of every scikit-learn estimator whose fit gives a :class:`Metric`."""
 
+import copy
 import functools
 from collections.abc import Callable
 from dataclasses import replace
@@ -204,7 +205,7 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         return bool(getattr(self, "normalize", metric.normalize))
 
     def _features(self, X: Any) -> Any:
-        return X if self._steps is None else self._steps.transform(X)
+        return X if self._steps is None else self._steps.transform(copy.deepcopy(X))
 
     def _pair_features(self, pairs: Any) -> Any:
         if self._steps is None:

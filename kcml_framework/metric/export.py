@@ -126,10 +126,12 @@ def _whole_encoder(W: Matrix, b: Vector, side: str, encoders: dict[str, Any]) ->
     else:
         routes = [*asking.model, *adapter], [*indexing.model, modules.Normalize()]
         layers = [modules.Router.for_query_document(*routes)]
+    prompts = asking.model.prompts | indexing.model.prompts
     return library.SentenceTransformer(
         modules=layers,
         device="cpu",
-        prompts={"query": asking.prompt, "document": indexing.prompt},
+        prompts=prompts | {"query": asking.prompt, "document": indexing.prompt},
+        default_prompt_name=indexing.model.default_prompt_name,
         similarity_fn_name="cosine",
         truncate_dim=None if side == "both" else indexing.model.truncate_dim,
     )

@@ -20,7 +20,7 @@ from kcml_framework.support.memory import TooLargeError, require_memory
 from kcml_framework.support.types import PathLike
 
 FORMAT = "kcml-metric"
-VERSION = 3
+VERSION = 4
 
 _ARRAYS = ("components", "scaling", "centre", "span", "negative")
 _SETTINGS: dict[str, Any] = {
@@ -51,19 +51,10 @@ def write_fields(path: PathLike, fields: dict[str, Any]) -> None:
     }
     if np.ndim(settings["outside"]):
         arrays["outside"] = np.asarray(settings.pop("outside"), np.float64)
-    # A metric is written in the first version that can hold it, so that earlier releases read it
-    # too.
-    version = 1
-    cosine = fields["normalize"] and fields["normalizes_pairs"]
-    if arrays.keys() & {"negative", "outside"} or cosine or fields["side"] != "both":
-        version = 2
-    if fields["side"] != "both" and len(set(arrays["components"].shape)) > 1:
-        version = 3
+    settings |= {"normalizes_pairs": bool(fields["normalizes_pairs"]), "side": fields["side"]}
     if fields["vote"] is not None:
-        version, settings["vote"] = 3, fields["vote"]
-    if version > 1:
-        settings |= {"normalizes_pairs": bool(fields["normalizes_pairs"]), "side": fields["side"]}
-    contents = {"format": FORMAT, "version": version, "arrays": list(arrays)}
+        settings["vote"] = fields["vote"]
+    contents = {"format": FORMAT, "version": VERSION, "arrays": list(arrays)}
     header = json.dumps(contents | settings, allow_nan=False)
     with replacing(path) as stream:
         np.savez_compressed(stream, header=np.array(header), **arrays)

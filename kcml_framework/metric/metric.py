@@ -36,6 +36,19 @@ from kcml_framework.tables.matching import warn_of_unseen
 
 # A direction this much shorter than the longest has an eigenvalue that is only rounding.
 _RANK_TOLERANCE = 1e-6
+# A folder's name may hold a dot, but these are meant as files, in forms that are not written.
+_OTHER_FILES = (
+    ".bin",
+    ".csv",
+    ".json",
+    ".npy",
+    ".npz",
+    ".pkl",
+    ".pt",
+    ".pth",
+    ".safetensors",
+    ".zip",
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -232,13 +245,13 @@ class Metric:
         Parameters
         ----------
         path : str or path
-            A file that ends in ``.onnx``, for :meth:`to_onnx`; or a new folder with no suffix, for
+            A file that ends in ``.onnx``, for :meth:`to_onnx`; or a new folder, for
             :meth:`to_dense`. For an adapter that was learned from texts, the folder holds the whole
             encoder, which ``SentenceTransformer(path)`` loads.
         """
         if (suffix := Path(path).suffix.lower()) == ".onnx":
             self.to_onnx(path)
-        elif suffix:
+        elif suffix in _OTHER_FILES:
             raise ValueError(f"Cannot write {path}: end its name with .onnx, or name a new folder.")
         else:
             write_folder(Path(path), *self.to_affine(), self.side, self.provenance.get("encoders"))

@@ -117,4 +117,4 @@ def find_neighbors(
     table += chain.from_iterable(zip(*groups, strict=True))
     twins = len(np.unique(first[distances == 0]))
     summary = f"{twins} of {counted(len(queries), 'row')} have a neighbour at no distance."
-    return TableResult(table, [summary], tables.notes)
+    return TableResult(table, [summary], tables.notes, inputs=tables.inputs)

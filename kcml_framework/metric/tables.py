@@ -9,7 +9,7 @@ from kcml_framework.metric.metric import Metric, on_sphere
 from kcml_framework.supervision.measurements import TAKEN_AS_TARGET, MeasurementsError
 from kcml_framework.supervision.reading import supervision_of
 from kcml_framework.support.arrays import LARGE_BLOCK, blocks
-from kcml_framework.support.files import is_path
+from kcml_framework.support.files import files_among, is_path
 from kcml_framework.support.messages import Note, announce, counted, value_error
 from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.tables.cells import is_number, to_number
@@ -45,6 +45,8 @@ class ModelTables:
         #: Whether the labels are numbers to predict.
         self.numeric = bool(target) or (self._for_target and not label)
         self.notes: list[str] = []
+        #: The files that have been read.
+        self.inputs = files_among(model)
 
     def read(self, data: TableLike, documents: bool = False) -> Dataset:
         """Read one table, as the metric's own was read or as its ``documents`` were."""
@@ -98,6 +100,7 @@ class ModelTables:
         return rows if self.metric.side == "both" else np.pad(rows, ((0, 0), (0, 1)))
 
     def _read(self, data: TableLike, documents: bool = False, labelled: bool = False) -> Dataset:
+        self.inputs += files_among(data)
         own = self.metric.provenance.get("documents_encoding") if documents else None
         encoding = Encoding.from_dict(own) if own else self.encoding
         if (
@@ -190,7 +193,7 @@ def transform_table(
     mapped = tables.metric.transform(dataset.X, normalize)
     ids = [] if dataset.ids is None else [dataset.row_names()]
     names = [f"component_{number + 1}" for number in range(mapped.shape[1])]
-    write_table(output, mapped, names, dict(ids + dataset.label_column()))
+    write_table(output, mapped, names, dict(ids + dataset.label_column()), tables.inputs)
     return mapped
 
 
@@ -258,4 +261,6 @@ def score_pairs(
     if scores:
         line = f"On {counted(len(ends), 'pair')}: {', '.join(scores)}."
         summary[:0] = [line, *tables.caveats(dataset)]
-    return TableResult(columns, summary, dataset.notes, accuracy)
+    return TableResult(
+        columns, summary, dataset.notes, accuracy, tables.inputs + files_among(pairs)
+    )

@@ -162,6 +162,9 @@ class LazyLists(Unlisted):
     kind: type[Lists] = Lists
     #: Where :meth:`near` searches, if that may be elsewhere.
     backend: Backend | None = None
+    #: How many candidates :meth:`whole` lists, and whether it is much quicker to sample them.
+    n_candidates: int
+    too_long: bool
 
     @abstractmethod
     def near(self, mapped: Matrix, seed: int) -> Lists:
@@ -170,6 +173,6 @@ class LazyLists(Unlisted):
     def find_at(self, X: Matrix, point: Point, margin: float, size: int, seed: int) -> Lists:
         return self.near(self.backend.derive(X, point.map) if self.backend else point.map(X), seed)
 
-    def whole(self) -> Lists | None:
-        """Return every candidate of every list, if they are few enough to solve over."""
-        return None
+    @abstractmethod
+    def whole(self) -> Lists:
+        """List every candidate of every anchor."""

@@ -6,10 +6,16 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from kcml_framework.model.constraints import Constraints, Triplets, Unlisted
-from kcml_framework.model.lists import LazyLists, Lists
+from kcml_framework.model.lists import BYTES_PER_CANDIDATE, LazyLists, Lists
 from kcml_framework.model.part import Part, UnsupportedError, checked, optional
 from kcml_framework.model.scalar import Elementwise, has_jump, probes
+from kcml_framework.support.memory import require_memory
 from kcml_framework.support.types import Matrix, Vector
+
+_SAMPLING = (
+    "If adding log(count) to a score is the same to the loss as repeating its candidate, set "
+    "can_be_sampled = True, and try that with check_loss"
+)
 
 
 class Box(NamedTuple):
@@ -128,6 +134,9 @@ class ListLoss(Loss):
 
     #: The kind of list whose targets this loss understands.
     lists: ClassVar[type[Lists]] = Lists
+    #: Whether a candidate with ``log(count)`` added to its score is as good as ``count`` copies of
+    #: it. Long lists are then sampled. Otherwise they are listed whole, and counts are refused.
+    can_be_sampled: ClassVar[bool] = False
 
     def evaluate(self, scores: Matrix, targets: Matrix) -> tuple[Vector, Matrix]:
         """Return the value and the derivative. Override it if they share most of their work."""
@@ -145,7 +154,24 @@ class ListLoss(Loss):
             )
         if reason := self.refusal(constraints):
             raise self._mismatch(reason)
+        if isinstance(constraints, LazyLists) and not self.can_be_sampled:
+            constraints = self._whole(constraints)
+        shifts = constraints.shifts() if isinstance(constraints, Lists) else None
+        if shifts is not None and shifts.any() and not self.can_be_sampled:
+            raise self._mismatch(
+                "some candidates have a count other than 1, as weighted triplets, lists of unequal "
+                f"length and judged negatives give them. {_SAMPLING}"
+            )
         return constraints
+
+    def _whole(self, lists: LazyLists) -> Lists:
+        count = lists.n_candidates
+        require_memory(
+            BYTES_PER_CANDIDATE * count,
+            f"Listing all {count:,} candidates for {self!r}, which cannot be sampled,",
+            f"Use fewer rows, or a miner of triplets. {_SAMPLING}.",
+        )
+        return lists.whole()
 
     def vanishes(self) -> bool:
         return False

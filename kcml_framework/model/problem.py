@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -98,7 +98,8 @@ class Problem:
         self.loss, self.C, self.margin, self.psd = loss, C, margin, psd
         self.offset = self._given_offset = offset
         as_given, constraints = constraints, loss.arranged(constraints)
-        listed = constraints.whole() if isinstance(constraints, LazyLists) else constraints
+        short = isinstance(constraints, LazyLists) and not constraints.too_long
+        listed = cast(LazyLists, constraints).whole() if short else constraints
         self.lazy = constraints if isinstance(constraints, Unlisted) else None
         if reducer and reducer.offers("factor"):
             self.C, reducer = C * reducer.factor(constraints, self.X), None
@@ -256,6 +257,13 @@ class Problem:
         """Return the objective at M. Pass ``scores`` if they are known already."""
         scores = self.operator.scores(M, bias) if scores is None else scores
         return self.penalty(M) + self.total_loss(scores) + self.offset
+
+    def all_violated(self) -> float:
+        """Return the summed objective at M = 0, where every unlisted triplet is violated."""
+        assert self.lazy is not None
+        each = float(self.loss.value(np.zeros(1), np.full(1, float(self.margin)))[0])
+        total = self.C * each * self.lazy.total_weight(self.X)
+        return self.penalty(0 * self.space.identity()) + self.offset + total
 
     def penalty(self, M: Matrix) -> float:
         """Return ``r(M)``."""

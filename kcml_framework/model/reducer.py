@@ -34,6 +34,10 @@ class Reducer(Part, ABC):
     def gradient(self, losses: Vector, weights: Vector) -> Vector:
         """Return the derivative in each loss; at a kink, any subgradient."""
 
+    def automatic(self) -> "Reducer":
+        """Return the reducer to use under ``C="auto"``, which may settle a default of its own."""
+        return self
+
     @optional
     def prox(self, losses: Vector, weights: Vector, step: float) -> Vector:
         """Return the z that minimises ``value(z) + Σ w (z - loss)² / (2 step)``."""

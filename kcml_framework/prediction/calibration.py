@@ -43,6 +43,9 @@ class Calibration:
     #: The digest of the rows that were learned from, and whether their classes were weighed alike.
     digest: str = ""
     balanced: bool = False
+    #: The factor of each class's weight, by its name as text; and whether rows had their own.
+    class_weight: dict[str, float] | None = None
+    weighted: bool = False
 
     @classmethod
     def of(cls, kind: str, setting: float, known: KnownRows, rows: Indices, scores: Matrix) -> Self:
@@ -90,8 +93,12 @@ class Calibration:
         """Rebuild it from :meth:`to_dict`, refusing anything else."""
         with suppress(KeyError, TypeError, ValueError):
             found = replace(cls(**stored), values=tuple(stored["values"]))
+            factors = dict(found.class_weight or {}).values()
             sizes = np.array([found.setting, found.n_rows, found.smearing])
-            finite = np.isfinite([*sizes, found.error, *found.values]).all() and sizes.min() > 0
+            finite = (
+                np.isfinite([*sizes, found.error, *found.values, *factors]).all()
+                and sizes.min() > 0
+            )
             whole = len(found.values) == len(_LEVELS if found.numeric else _USUAL)
             if finite and whole and found.kind in VOTES:
                 return found

@@ -81,7 +81,7 @@ def explain_table(
     line = (
         f"Unshuffled, on {counted(len(rows), 'row')}: {(whole := score(X)):.2%} ({vote.measure})."
     )
-    return TableResult(columns, [line, *vote.caveats()], tables.notes, whole)
+    return TableResult(columns, [line, *vote.caveats()], tables.notes, whole, tables.inputs)
 
 
 def rows_to_shuffle(encoding: Encoding, repeats: int, n_known_cells: int) -> int:

@@ -17,8 +17,9 @@ from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import fingerprint, first_copies
 from kcml_framework.support.checks import check_choice
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.messages import value_error
+from kcml_framework.support.messages import value_error, warn
 from kcml_framework.support.types import Indices, Labels, Matrix, Vector
+from kcml_framework.tables.cells import category_key
 
 # A positive target with more skewness than this is modelled by its logarithm, if that has less.
 _SKEWED = 1.0
@@ -142,6 +143,23 @@ class KnownRows:
         """Return what is the same only for these features of these rows, labels and weights."""
         parts = (X, self.outputs, self.weights)
         return fingerprint(*(part.astype(np.float32) for part in parts)).hex()
+
+
+def recorded_class_weight(vote: dict[str, Any], y: ArrayLike) -> dict[Any, float] | str | None:
+    """Return the ``class_weight`` that a model's vote was fitted with, for these labels."""
+    if not (factors := vote.get("class_weight")):
+        return "balanced" if vote.get("balanced") else None
+    names = check_labels(y, len(np.asarray(y)))[0]
+    return {name: factors.get(category_key(str(name), exact=True), 1.0) for name in names}
+
+
+def warn_if_unweighted(vote: dict[str, Any], weights: ArrayLike | None) -> None:
+    """Warn of rows without weights, for a vote that was fitted with some."""
+    if weights is None and vote.get("weighted"):
+        warn(
+            "The model was fitted on weighted rows, and these have no weights, so it will not "
+            "predict as it did. Give them as in the fit: in their column, or as sample_weight."
+        )
 
 
 def _is_skewed(values: Vector) -> bool:

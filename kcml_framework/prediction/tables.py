@@ -10,7 +10,7 @@ import numpy as np
 from kcml_framework.metric.metric import Metric
 from kcml_framework.metric.tables import USUAL_K, ModelTables
 from kcml_framework.prediction.calibration import Calibration
-from kcml_framework.prediction.known import KnownRows
+from kcml_framework.prediction.known import KnownRows, recorded_class_weight, warn_if_unweighted
 from kcml_framework.prediction.outcome import Outcome
 from kcml_framework.prediction.predictor import Predictor
 from kcml_framework.prediction.votes import VOTES
@@ -119,6 +119,7 @@ class _CalibratedVote(TableVote):
     ) -> None:
         super().__init__(tables, data, reference)
         self._kind, weights = kind, self.reference.weights
+        warn_if_unweighted(tables.metric.vote or {}, weights)
         self._weights = np.ones(len(self._X)) if weights is None else weights[self._present]
         self.measure = f"{self.voters.score_name} of the {kind} vote"
         self.measure += ", with no row in its own vote" if self._alone else ""
@@ -151,7 +152,7 @@ class _CalibratedVote(TableVote):
         if self.tables.numeric:
             known = KnownRows.of_target(X, y, weights, "auto", own)
         else:
-            known = KnownRows.of_classes(X, y, weights, "balanced" if own.get("balanced") else None)
+            known = KnownRows.of_classes(X, y, weights, recorded_class_weight(own, y))
         if own.get("kind") != self._kind and self.tables.caveats(self.reference):
             announce(
                 "The vote was calibrated on rows that the metric has seen, so it may be too sure. "
@@ -254,4 +255,4 @@ def predict_table(
         columns.append(("novelty", novelty.round(3)))
         strange = f"{np.sum(novelty > 1):,} of {counted(len(novelty), 'row')}"
         lines.append(f"Unlike any known row, with a novelty above 1: {strange}; 1% is usual.")
-    return TableResult(columns, lines, tables.notes, score)
+    return TableResult(columns, lines, tables.notes, score, tables.inputs)

@@ -54,16 +54,8 @@ _MOST_FAILURES = 5
 
 def can_fold(problem: Problem, search: Search, n_violated: float) -> bool:
     """Say whether the parts allow folding, and so many violated triplets make it worthwhile."""
-    loss, counts = problem.loss, getattr(type(search.lazy), "census", LazyConstraints.census)
-    return bool(
-        n_violated > _WORTHWHILE * _list_size(problem, n_violated)
-        and counts is not LazyConstraints.census
-        and np.isfinite(search.margin)
-        and loss.offers("box")
-        and not loss.box().curvature
-        and problem.quadratic
-        and not problem.reducer
-    )
+    many = n_violated > _WORTHWHILE * _list_size(problem, n_violated)
+    return bool(many and search.has_census and problem.quadratic)
 
 
 def solve_by_folding(

@@ -30,6 +30,14 @@ class Search:
         self.margin = problem.margin if problem.loss.vanishes() and bounded else np.inf
         self.first_size = max(_FIRST_SIZE_PER_ROW * len(problem.X), _FIRST_SIZE_AT_LEAST)
 
+    @property
+    def has_census(self) -> bool:
+        """Whether the violated triplets' losses add up to one linear term, which can be found."""
+        problem, own = self._problem, getattr(type(self.lazy), "census", LazyConstraints.census)
+        hinge = problem.loss.offers("box") and not problem.loss.box().curvature
+        counted = own is not LazyConstraints.census and np.isfinite(self.margin)
+        return bool(hinge and counted and not problem.reducer)
+
     def first_metric(self) -> Matrix:
         """Return the multiple of the identity to start from."""
         problem = self._problem
@@ -53,6 +61,11 @@ class Search:
         """Return the objective over all triplets, holding about ``size`` of them at a time."""
         problem, lazy = self._problem, self.lazy
         assert isinstance(lazy, LazyConstraints)
+        if self.has_census:
+            census = lazy.census(problem.X, Point(problem.space, M), problem.margin, 1, None)
+            shortfall = problem.margin * census.weight - float(np.vdot(census.H, M))
+            slope = problem.C * problem.loss.box().upper
+            return problem.penalty(M) + problem.offset + slope * shortfall
         pieces = lazy.pieces(problem.X, Point(problem.space, M), self.margin, size)
         parts = (problem.restricted(piece) for piece in pieces if len(piece))
         scored = ((part, part.operator.scores(M)) for part in parts)

@@ -115,11 +115,7 @@ def _with_warnings(
         and isinstance(whole.lazy, LazyConstraints)
         and not whole.reducer
     ):
-        # At M = 0 the triplets that are not listed are violated too.
-        each = problem.summed.losses(0 * problem.costs)[0]
-        at_zero = (
-            whole.penalty(0 * M) + whole.offset + whole.C * each * whole.lazy.total_weight(whole.X)
-        )
+        at_zero = whole.all_violated()
     if M.any() and at_zero <= solution.objective:
         warn_of_zero(problem.X, " in all but rounding")
         return solution.but(collapsed=True)

@@ -15,6 +15,7 @@ from kcml_framework.model.certificate import certify, gap_divisor, proven_bound,
 from kcml_framework.model.constraints import CountedTriplets, LazyConstraints, Triplets, is_complete
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Answer, Solution
+from kcml_framework.model.space import Point
 from kcml_framework.solving.folding import can_fold, solve_by_folding
 from kcml_framework.solving.pool import approach
 from kcml_framework.solving.run import SolverRun
@@ -35,6 +36,7 @@ _TIGHTEST = 0.7
 # With no gap to go by, a search must move the objective by less than this share of tol.
 _SETTLED = 0.1
 _UNCHANGED = 1e-12
+_MOST_SHRINKS = 12
 # Triplets whose multiplier is zero leave the working set only in its first rounds, so that it
 # cannot cycle.
 _PRUNING_ROUNDS = 6
@@ -47,6 +49,33 @@ def solve_by_working_set(
 ) -> tuple[Problem, Solution]:
     """Return the problem over the final working set, and the whole problem's solution."""
     search = Search(problem)
+    part, solution = _grow_and_solve(problem, run, search, start, tol, max_iter)
+    if solution.converged or not run.exhausted(max_iter):
+        return part, solution
+    # A round that is cut short may have walked into triplets that it had not listed.
+    M, objective = solution.point.values, solution.objective
+    first = search.first_metric() if start is None else start.M
+    if (at_first := search.objective(first, search.first_size)) < objective:
+        M, objective = first, at_first
+    # On heavy tails even the start can cost more than M = 0, and a small multiple costs less.
+    for _ in range(_MOST_SHRINKS):
+        if problem.reducer or objective < problem.all_violated():
+            break
+        smaller = problem.space.scaled(M, 0.1)
+        if (at_smaller := search.objective(smaller, search.first_size)) >= objective:
+            break
+        M, objective = smaller, at_smaller
+    return part, _rescored(part, solution, objective).but(M=Point(problem.space, M))
+
+
+def _grow_and_solve(
+    problem: Problem,
+    run: SolverRun,
+    search: Search,
+    start: Answer | None,
+    tol: float,
+    max_iter: int,
+) -> tuple[Problem, Solution]:
     answer, working, violated = approach(problem, run, search, start, max_iter)
     reached, round_tol, allowed = np.inf, max(tol, _LOOSEST_TOL), 0
     size, next_size, best = search.first_size, violated, None

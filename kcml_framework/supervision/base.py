@@ -41,13 +41,17 @@ class Rating(NamedTuple):
         return cls(value, np.concatenate(listed) if listed else float(sum(sizes)))
 
     @classmethod
-    def of(cls, merits: Vector | Mask, copies: Indices | None = None) -> "Rating":
+    def of(
+        cls, merits: Vector | Mask, copies: Indices | None = None, weights: Vector | None = None
+    ) -> "Rating":
         """Return the rating of cases that have these scores.
 
         Those with the same number in ``copies`` are one case, so that its error is not understated.
         """
         cases = np.asarray(merits, np.float64)
-        value = float(cases.mean())
+        value = float(np.average(cases, weights=weights))
+        if weights is not None:
+            cases = value + (cases - value) * weights / weights.mean()
         if copies is not None:
             excess = np.bincount(np.unique(copies, return_inverse=True)[1], cases - value)
             cases = value + excess * len(excess) / len(cases)
@@ -116,6 +120,8 @@ class Supervision(ABC):
     tries_cosine: ClassVar[bool] = False
     #: The names of the classes, if there are any.
     names: Labels | None = None
+    #: What each row counts for in a held-out score, if they do not all count alike.
+    weights: Vector | None = None
     n_rows: int
     #: The call that tunes on this kind.
     tuner: ClassVar[str] = "MetricLearnerCV()"
@@ -278,7 +284,20 @@ class Supervision(ABC):
     def tested(self, fold: Fold) -> Constraints:
         """Return constraints on the fold's test rows, in the numbers of all rows."""
         rows = fold.distinct_test
-        return self.among(rows).pairs(np.random.RandomState(0)).renumbered(rows)
+        pairs = self.among(rows).pairs(np.random.RandomState(0)).renumbered(rows)
+        if self.weights is not None:
+            pairs.weights = pairs.weights * self.weights[pairs.indices].prod(axis=1)
+        return pairs
+
+    def weights_of(self, rows: Indices) -> Vector | None:
+        """Return ``weights`` for these rows."""
+        return None if self.weights is None else self.weights[rows]
+
+    def tested_weight(self, fold: Fold) -> float:
+        """Return what the fold's score counts for among those of the other folds."""
+        if not self.predicts:
+            return self.n_tested(fold)
+        return len(fold.test) if self.weights is None else float(self.weights[fold.test].sum())
 
     def n_tested(self, fold: Fold) -> float:
         """Return how many independent cases :meth:`tested` is worth."""

@@ -27,7 +27,7 @@ from kcml_framework.support.arrays import class_means, contiguous_rows, row_bloc
 from kcml_framework.support.checks import check_count
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import Note, value_error, warn
-from kcml_framework.support.types import Indices, Labels, Matrix
+from kcml_framework.support.types import Indices, Labels, Matrix, Vector
 
 # Retrieval is scored among at most this many held-out rows, since its cost grows with the square.
 _RETRIEVAL_ROWS = 5000
@@ -59,8 +59,10 @@ class Classes(Supervision):
     converts_to = ("classes",)
     names: Labels
 
-    def __init__(self, labels: Indices, names: Labels | None = None) -> None:
-        self.labels, self.n_rows = labels, len(labels)
+    def __init__(
+        self, labels: Indices, names: Labels | None = None, weights: Vector | None = None
+    ) -> None:
+        self.labels, self.n_rows, self.weights = labels, len(labels), weights
         self.names = np.arange(labels.max() + 1) if names is None else names
 
     @classmethod
@@ -192,7 +194,7 @@ class Classes(Supervision):
         labels = self.labels[rows]
         present = np.unique(labels[labels >= 0])
         numbers = np.where(labels >= 0, np.searchsorted(present, labels), UNLABELLED)
-        return Classes(numbers, self.names[present])
+        return Classes(numbers, self.names[present], self.weights_of(rows))
 
     def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> list[Rating]:
         """Return the k-NN accuracy on the fold's test rows, for each k.
@@ -208,8 +210,8 @@ class Classes(Supervision):
             rows, own = fold.test, np.arange(len(fold.test))
         neighbors = nearest_others(X[fold.test], X[rows], max(ks), own, fold.copies_among(rows))
         labels = np.where(neighbors >= 0, y[rows][neighbors], -1)
-        copies = fold.copies_among(fold.test)
-        return [Rating.of(vote(labels[:, :k]) == y[fold.test], copies) for k in ks]
+        copies, weights = fold.copies_among(fold.test), self.weights_of(fold.test)
+        return [Rating.of(vote(labels[:, :k]) == y[fold.test], copies, weights) for k in ks]
 
     def scores(self, X: Matrix, fold: Fold, ks: Sequence[int], scoring: str) -> list[Rating]:
         if scoring != "map_at_r":
@@ -219,7 +221,8 @@ class Classes(Supervision):
         step = -(-len(rows) // _RETRIEVAL_ROWS)
         rows = test if step == 1 else rows[np.arange(len(rows)) // _RUN % step == 0]
         retrieval = Retrieval.of(*2 * (contiguous_rows(X[rows]), self.labels[rows]))
-        return [Rating.of(retrieval.precisions_at_r())] * len(ks)
+        weights = self.weights_of(rows[retrieval.own])
+        return [Rating.of(retrieval.precisions_at_r(), None, weights)] * len(ks)
 
     def trivial_score(self) -> float:
         return float(np.bincount(self.for_miner()).max() / self.size)

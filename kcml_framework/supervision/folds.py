@@ -1,5 +1,6 @@
 """Splitting the rows. Equal rows never straddle a split that is drawn here."""
 
+import copy
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Integral
@@ -63,7 +64,7 @@ def make_folds(
         )
     rows, cv = np.arange(len(y)), USUAL_FOLDS if cv is None else cv
     if not isinstance(cv, Integral):
-        splits = check_cv(cv).split(X, y, groups)
+        splits = _seeded(check_cv(cv), random_state).split(X, y, groups)
         folds = [Fold(rows[train], rows[test], copies) for train, test in splits]
     else:
         check_count("cv", cv, least=2)
@@ -77,6 +78,16 @@ def make_folds(
     if not folds or not all(len(fold.train) and len(fold.test) for fold in folds):
         raise ValueError(f"cv={cv!r} gave no splits, or an empty one.")
     return folds
+
+
+def _seeded(splitter: Any, random_state: Seed) -> Any:
+    """Return a splitter that draws the same splits each time that it is given."""
+    if not hasattr(splitter, "random_state"):
+        return splitter
+    splitter = copy.deepcopy(splitter)
+    if splitter.random_state is None and getattr(splitter, "shuffle", True):
+        splitter.random_state = random_state
+    return splitter
 
 
 def _shuffled(

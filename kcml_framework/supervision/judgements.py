@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from kcml_framework.model.constraint_checks import check_amounts, check_row_numbers, check_weights
+from kcml_framework.support.messages import counted, warn
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
 #: The grade of a document that is the query itself, and has no place in its ranking.
@@ -65,11 +66,8 @@ class Judgements:
             grades = check_amounts("relevance values", relevance, len(pairs))
         _, first, places = np.unique(pairs @ [n_documents, 1], True, True)
         if (differs := grades != grades[first][places]).any():
-            query, document = pairs[differs.argmax()]
-            raise ValueError(
-                f"Query {query} and document {document} are matched twice, with different "
-                "relevance. Keep one."
-            )
+            twice = counted(len(np.unique(places[differs])), "pair")
+            warn(f"Took the highest relevance of the {twice} graded more than once.")
         found = cls.of(pairs, grades, check_weights(weights, len(pairs)))
         if not found.grades.any():
             raise ValueError("No match has a relevance above zero. Give at least one.")

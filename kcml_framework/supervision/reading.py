@@ -1,10 +1,12 @@
 """Reading a user's ``y`` as the kind of supervision that a learner takes."""
 
+import copy
 from collections.abc import Collection, Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
 
+from kcml_framework.model.constraint_checks import check_weights
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Supervision, kinds_taken
@@ -132,3 +134,17 @@ def _classes_for(learners: Sequence[Any], y: ArrayLike, n_rows: int) -> Classes:
             "a class, rename it."
         )
     return Classes.of(y, n_rows, UNLABELLED)
+
+
+def weighted(supervision: Supervision, weights: ArrayLike | None) -> Supervision:
+    """Give the rows their weights, if they have any, for every held-out score."""
+    if weights is None:
+        return supervision
+    if not supervision.predicts:
+        raise value_error("{weight} weighs rows that have labels, and not pairs or triplets.")
+    supervision = copy.copy(supervision)
+    supervision.weights = check_weights(weights, supervision.n_rows)
+    if not supervision.weights.all():
+        row = int(supervision.weights.argmin())
+        raise value_error("Row {} has a {weight} of zero. Leave such rows out of the table.", row)
+    return supervision

@@ -32,8 +32,8 @@ class Target(Supervision):
     converts_to = ("classes",)
     tuner = 'MetricLearnerCV(scoring="r2")'
 
-    def __init__(self, values: Vector) -> None:
-        self.values, self.n_rows = values, len(values)
+    def __init__(self, values: Vector, weights: Vector | None = None) -> None:
+        self.values, self.n_rows, self.weights = values, len(values), weights
 
     @classmethod
     def of(cls, y: ArrayLike, n_rows: int) -> "Target":
@@ -89,7 +89,7 @@ class Target(Supervision):
         )
 
     def among(self, rows: Indices) -> "Target":
-        return Target(self.values[rows])
+        return Target(self.values[rows], self.weights_of(rows))
 
     def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> list[Rating]:
         """Return the R² of distance-weighted k-NN on the fold's test rows, for each k.
@@ -103,8 +103,10 @@ class Target(Supervision):
         neighbors = nearest_others(queries, known, max(ks), own, fold.copies_among(rows))
         weights, values = closeness(queries, known, neighbors), y[rows][neighbors]
         guesses = (np.average(values[:, :k], axis=1, weights=weights[:, :k]) for k in ks)
+        variance = float(np.cov(y, aweights=self.weights, ddof=0)) or 1.0
+        merits = (1 - (guess - y[fold.test]) ** 2 / variance for guess in guesses)
         copies = fold.copies_among(fold.test)
-        return [Rating.of(1 - (guess - y[fold.test]) ** 2, copies) for guess in guesses]
+        return [Rating.of(each, copies, self.weights_of(fold.test)) for each in merits]
 
     def trivial_score(self) -> float:
         return 0.0

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from kcml_framework.support.checks import import_extra
 from kcml_framework.support.linalg import eigh, svd
 from kcml_framework.support.threads import parallel_map, parallel_run
-from kcml_framework.support.tolerances import ASYMMETRY, SUM_ROUNDING
+from kcml_framework.support.tolerances import ASYMMETRY, DOMAIN_ROUNDING, SUM_ROUNDING
 from kcml_framework.support.types import Indices, Matrix, Vector
 
 #: Entries in a block that is converted or copied only to bound the memory that this takes.
@@ -251,3 +251,13 @@ def principal_directions(X: Matrix, count: int) -> Matrix:
 def fingerprint(*arrays: NDArray[Any]) -> bytes:
     """Return bytes that are the same only for arrays of the same contents."""
     return b"".join(hashlib.sha256(np.ascontiguousarray(array).data).digest() for array in arrays)
+
+
+def weighted_median(values: Vector, weights: Vector) -> float:
+    """Return the median, where a weight of 2 counts a value twice."""
+    if weights.min() == weights.max():
+        return float(np.median(values))
+    order = np.argsort(values)
+    shares = np.cumsum(weights[order]) / weights.sum()
+    middle = np.searchsorted(shares, [0.5 - DOMAIN_ROUNDING, 0.5 + DOMAIN_ROUNDING])
+    return float(values[order[middle]].mean())

@@ -5,6 +5,7 @@ import hashlib
 import importlib
 import json
 import zipfile
+import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +26,9 @@ _CHUNK = 512
 # A name does not fix a model's weights, so a model is known by what it makes of this text. It is
 # long, so that a change of the longest input shows too.
 _PROBE = " ".join(f"Line {number} of a text that tells encoders apart." for number in range(60))
-_PROBE_COLUMNS, _PROBE_ROUNDING = 32, 1e-3
+_PROBE_COLUMNS = 32
+# Two devices give a probe's columns this nearly alike, or to this many of the model's roundings.
+_PROBE_ROUNDING, _ROUNDINGS = 1e-3, 2
 
 
 def import_encoders(module: str = "") -> Any:
@@ -51,6 +54,7 @@ class Encoder:
         prompt: str | None,
         device: str | None,
         loaded: "Encoder | None" = None,
+        revision: str | None = None,
     ) -> Self:
         """Load a model by its name on the hub or its folder. With no prompt, it has its own.
 
@@ -58,15 +62,19 @@ class Encoder:
         """
         name = str(Path(name).resolve() if Path(name).is_dir() else name)
         shared = loaded and loaded.name == name and loaded.model
-        model = shared or import_encoders().SentenceTransformer(name, device=device)
-        own = (model.prompts[each] for each in _PROMPT_NAMES[role] if each in model.prompts)
-        return cls(name, role, (next(own, "") or "") if prompt is None else prompt, model)
+        library = import_encoders()
+        model = shared or library.SentenceTransformer(name, device=device, revision=revision)
+        # The library gives every model an empty prompt for documents, beside any for passages.
+        own = next(filter(None, map(model.prompts.get, _PROMPT_NAMES[role])), "")
+        return cls(name, role, own if prompt is None else prompt, model)
 
     @classmethod
     def recorded(cls, record: dict[str, Any], loaded: "Encoder | None" = None) -> Self:
         """Load the model of a :meth:`record`, and refuse one that has changed since."""
-        encoder = cls.load(record["name"], record["role"], record["prompt"], "cpu", loaded)
-        if not encoder._gives(np.array(record["probe"])):
+        given = record["name"], record["role"], record["prompt"]
+        encoder = cls.load(*given, "cpu", loaded, record.get("revision"))
+        changed = any(record.get(name, now) != now for name, now in encoder._facts.items())
+        if changed or not encoder._gives(np.array(record["probe"])):
             raise ValueError(
                 f"The encoder {encoder.name} no longer gives the embeddings that the adapter was "
                 "learned on. Restore it, or adapt it again."
@@ -75,11 +83,14 @@ class Encoder:
 
     def record(self) -> dict[str, Any]:
         """Return what a model file keeps of it."""
+        hub = self.model.model_card_data
         return {
             "name": self.name,
             "role": self.role,
             "prompt": self.prompt,
+            "revision": None if Path(self.name).is_dir() else hub.base_model_revision,
             "probe": self._probe.tolist(),
+            **self._facts,
         }
 
     def embed(self, texts: Labels, cache: PathLike | None) -> Matrix:
@@ -93,7 +104,7 @@ class Encoder:
         return np.vstack([self._kept(chunk, folder) for chunk in shown])[places]
 
     def _kept(self, texts: list[str], folder: Path) -> Matrix:
-        key = json.dumps([self.name, self.role, self.prompt, texts]).encode()
+        key = json.dumps([self.name, self.role, self.prompt, self._facts, texts]).encode()
         path = folder / f"{hashlib.sha256(key).hexdigest()}.npz"
         with suppress(OSError, EOFError, ValueError, zipfile.BadZipFile), np.load(path) as kept:
             if self._gives(kept["probe"]):
@@ -111,7 +122,20 @@ class Encoder:
     def _probe(self) -> Vector:
         return np.ravel(unit_rows(self._embedded([_PROBE])[:, :_PROBE_COLUMNS]))
 
+    @functools.cached_property
+    def _facts(self) -> dict[str, int]:
+        """What a probe cannot show: the width, and changes of the weights within its rounding."""
+        import torch
+
+        checksum = 0
+        for weights in self.model.parameters():
+            checksum = zlib.crc32(
+                weights.detach().cpu().flatten().view(torch.uint8).numpy(), checksum
+            )
+        return {"width": self.model.get_embedding_dimension(), "checksum": checksum}
+
     def _gives(self, probe: Vector) -> bool:
-        return probe.shape == self._probe.shape and np.allclose(
-            probe, self._probe, 0, _PROBE_ROUNDING
-        )
+        import torch
+
+        rounding = max(_PROBE_ROUNDING, _ROUNDINGS * torch.finfo(self.model.dtype).eps)
+        return probe.shape == self._probe.shape and np.allclose(probe, self._probe, 0, rounding)

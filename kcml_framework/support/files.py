@@ -4,7 +4,7 @@ import math
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TypeGuard
@@ -19,9 +19,24 @@ def is_path(source: object) -> TypeGuard[PathLike]:
     return isinstance(source, str | os.PathLike)
 
 
+def files_among(*sources: object) -> tuple[Path, ...]:
+    """Return those of the sources that name a file, as they are named from any folder."""
+    return tuple(Path(each).absolute() for each in sources if is_path(each))
+
+
+def refuse_inputs(path: PathLike, inputs: Iterable[Path]) -> None:
+    """Refuse to write over a file that the result was made from, under whatever name."""
+    if Path(path).exists() and any(each.exists() and each.samefile(path) for each in inputs):
+        raise ValueError(f"Cannot write {path}: it is also an input. Choose another name.")
+
+
 @contextmanager
-def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """Open a temporary file that takes the place of ``path`` once the block ends without error."""
+def replacing(path: PathLike, inputs: Iterable[Path] = ()) -> Iterator[BinaryIO]:
+    """Open a temporary file that takes the place of ``path`` once the block ends without error.
+
+    It must be none of the ``inputs``.
+    """
+    refuse_inputs(path, inputs)
     if Path(path).is_dir():
         raise IsADirectoryError(f"Cannot write {path}: it is a folder. Name a file.")
     if Path(path).exists() and not Path(path).is_file():

@@ -14,10 +14,11 @@ from kcml_framework.tables.cells import Row, category_key, is_number, to_number
 from kcml_framework.tables.dataset import Dataset
 from kcml_framework.tables.errors import TableError, quoted
 from kcml_framework.tables.formats import Source
+from kcml_framework.tables.options import ReadOptions
 
 _WORDS = {"same": True, "similar": True, "different": False, "dissimilar": False}
-_VERDICTS = _WORDS | dict.fromkeys(("1", "+1", "true", "yes"), True)
-_VERDICTS |= dict.fromkeys(("-1", "−1", "0", "false", "no"), False)
+VERDICTS = _WORDS | dict.fromkeys(("1", "+1", "true", "yes"), True)
+VERDICTS |= dict.fromkeys(("-1", "−1", "0", "false", "no"), False)
 _TRIPLET = ("anchor", "positive", "negative")
 
 
@@ -33,12 +34,12 @@ def read_pairs(
     listing = _TupleLines(path, dataset, rows_by, meaning, need_verdicts)
     first = [category_key(cell) for cell in listing.rows[0].cells]
     # A first line that ends in a verdict is a pair and no header, so its unknown IDs are an error.
-    heading = first[-1] in _WORDS or first[-1] not in _VERDICTS
+    heading = first[-1] in _WORDS or first[-1] not in VERDICTS
     likely = heading and not any(map(listing.could_name_row, listing.rows[0].cells[:2]))
     if counting := header is None and first == ["0", "1", "2"]:
         dataset.notes.append(f"Read 0, 1, 2 in {path} as its header.")
     rows = listing.rows[listing.has_header(header, likely or counting) :]
-    similar = [_VERDICTS.get(category_key(cell)) for row in rows for cell in row.cells[2:]]
+    similar = [VERDICTS.get(category_key(cell)) for row in rows for cell in row.cells[2:]]
     if None in similar:
         known = "+1/-1, 1/0, true/false, yes/no, same/different or similar/dissimilar"
         raise listing.refusal(rows[similar.index(None)], 2, f"is no verdict. Use {known}")
@@ -108,7 +109,7 @@ class _TupleLines:
         self._path, self._dataset, self._rows_by = Path(path), dataset, rows_by
         ids = [category_key(name, exact=True) for name in dataset.ids or []]
         self._places, self._counts = {name: n for n, name in enumerate(ids)}, Counter(ids)
-        self._numbered, given = np.cumsum(dataset.kept) - 1, Source(path).rows()
+        self._numbered, given = np.cumsum(dataset.kept) - 1, Source(path).rows(ReadOptions())
         width = 2 if given and not full and len(given[-1].filled) == 2 else 3
         self.rows: list[Row] = []
         for row in given:

@@ -44,33 +44,49 @@ class Embeddings(NamedTuple):
 
     def numbers(self) -> dict[str, int]:
         """Return the number of the row that each name stands for."""
-        numbers: dict[str, int] = {}
-        for number, name in enumerate(self.ids or map(str, range(len(self.X)))):
-            if numbers.setdefault(name, number) != number:
+        return {name: n for n, name in enumerate(self.ids or map(str, range(len(self.X))))}
+
+    def distinct(self) -> "Embeddings":
+        """Leave out each row that repeats an earlier one, ID and all. Refuse any other repeat."""
+        if self.ids is None:
+            return self
+        firsts: dict[str, int] = {}
+        for number, name in enumerate(self.ids):
+            first = firsts.setdefault(name, number)
+            if first != number and not np.array_equal(self.X[first], self.X[number]):
                 raise TableError(
-                    f"Two rows of {self.source} have the ID {quoted(name)}. Rename one."
+                    f"Two different rows of {self.source} have the ID {quoted(name)}. Rename one."
                 )
-        return numbers
+        if not (count := len(self.ids) - len(firsts)):
+            return self
+        note = f"Left out {counted(count, 'repeated row')} of {self.source}."
+        return self._replace(
+            X=self.X[list(firsts.values())], ids=list(firsts), notes=[*self.notes, note]
+        )
 
 
 def read_embeddings(
     path: TableLike,
-    ids: PathLike | None = None,
+    options: ReadOptions | None = None,
     column: str | None = None,
     id_column: str | None = None,
 ) -> Embeddings:
     """Map an .npy file into memory, read any other table, or take an array as it is.
 
-    ``ids`` is a file with a line for each row. ``column`` and ``id_column`` name a table's vectors
-    and IDs, where it has several columns that could be those.
+    ``column`` and ``id_column`` name a table's vectors and IDs, where several could be those.
     """
-    if _is_array(path):
-        source = Path(path) if is_path(path) else "The array"
-        if column or id_column:
-            raise TableError(f"{source} is one array, so no column of it can be named.")
-        X = _mapped_array(Path(path)) if is_path(path) else embedding_table(path, "embeddings")
-        return with_ids(Embeddings(source, X, None, [], None), ids)
-    return with_ids(_table_embeddings(path, column, id_column), ids)
+    if not _is_array(path):
+        return _table_embeddings(path, options or ReadOptions(), column, id_column)
+    source = Path(path) if is_path(path) else "The array"
+    if column or id_column:
+        raise TableError(f"{source} is one array, so no column of it can be named.")
+    X = _mapped_array(Path(path)) if is_path(path) else embedding_table(path, "embeddings")
+    return Embeddings(source, X, None, [], None)
+
+
+def look_like_one_encoders(first: int, second: int) -> bool:
+    """Say whether two unequal widths are so near that a stray column is the likelier cause."""
+    return 0 < abs(first - second) <= np.clip(min(first, second) // 8, 2, _STRAY_COLUMNS)
 
 
 def _is_array(data: TableLike) -> bool:
@@ -135,13 +151,15 @@ def _mapped_array(path: Path) -> Any:
     return X
 
 
-def _table_embeddings(data: TableLike, column: str | None, id_column: str | None) -> Embeddings:
-    table, digest = open_table(data, options := ReadOptions())
+def _table_embeddings(
+    data: TableLike, options: ReadOptions, column: str | None, id_column: str | None
+) -> Embeddings:
+    table, digest = open_table(data, options)
     path = table.source
     if _holds_only_texts(table):
         raise TableError(Note(NEEDS_ENCODER, path))
     named = _id_column(table) if id_column is None else table.find(id_column, "the IDs")
-    places = _dimensions(table, column, named)
+    places = _dimensions(table, column, named, options)
     X = np.array([read_numbers(table, place, options) for place in places]).T
     if (gaps := np.isnan(X)).any():
         row, place = np.argwhere(gaps)[0]
@@ -200,7 +218,9 @@ def _id_column(table: Table) -> int | None:
     return None
 
 
-def _dimensions(table: Table, column: str | None, id_column: int | None) -> list[int]:
+def _dimensions(
+    table: Table, column: str | None, id_column: int | None, options: ReadOptions
+) -> list[int]:
     """Return the embedding's columns: those of the vector, or else all that hold fractions."""
     vectors = {name_key(name): places for name, places in table.vectors.items()}
     if column is not None and name_key(column) in vectors:
@@ -213,14 +233,15 @@ def _dimensions(table: Table, column: str | None, id_column: int | None) -> list
         )
     if vectors:
         return next(iter(vectors.values()))
-    others = [n for n in range(len(table.names)) if n != id_column]
-    numbers = [n for n in others if kinds.kind_of(table, n, ()) == "number"]
+    unused = {id_column, *table.find_all(options.drop, "--drop")}
+    others = [n for n in range(len(table.names)) if n not in unused]
+    numbers = [n for n in others if kinds.kind_of(table, n, options.missing) == "number"]
     if not numbers:
         raise TableError(
             f"{table.source} has no numbers, only {listed(table.names)}. Give an embedding in each "
             "row, as a column of vectors or a column for each dimension."
         )
-    values = {n: read_numbers(table, n, ReadOptions()) for n in numbers}
+    values = {n: read_numbers(table, n, options) for n in numbers}
     whole = {n for n, each in values.items() if np.ptp(each) > 0 and not (each % 1).any()}
     metadata = whole if 2 * len(whole) < len(numbers) and not table.is_array else set()
     return [n for n in numbers if n not in metadata]

@@ -116,11 +116,7 @@ class Encoding:
     def to_dict(self) -> dict[str, Any]:
         """The encoding as plain JSON values."""
         columns = [{key: value for key, value in _plain(c).items() if value} for c in self.columns]
-        # What version 2 can hold is written in it, so that earlier releases read it too.
-        newer = any(
-            c.pooled or c.derived_names or c.role in ("text", "weight") for c in self.columns
-        )
-        return {"version": FORMAT_VERSION if newer else 2, **_plain(self), "columns": columns}
+        return {"version": FORMAT_VERSION, **_plain(self), "columns": columns}
 
     @classmethod
     def from_dict(cls, stored: Any) -> Self:

@@ -73,19 +73,19 @@ class Source:
         except Exception as error:  # Each library has errors of its own for a file that it refuses.
             raise TableError(f"{self.name} cannot be read as {kind}: {error}") from error
 
-    def rows(self) -> list[Row]:
+    def rows(self, options: ReadOptions) -> list[Row]:
         """Read it as rows of cells, with no thought of a header unless the format has one."""
-        kind, lines = self._kind(ReadOptions(), [])
+        kind, lines = self._kind(options, [])
         if lines and kind not in READERS:
             return list(lines.rows())
-        table = self.table(ReadOptions())
+        table = self.table(options)
         columns = zip(*(table.text(n).cells() for n in range(len(table.names))), strict=True)
         rows = [Row(line, list(cells)) for line, cells in enumerate(columns, 1)]
         return [Row(0, table.names), *rows] if table.has_header else rows
 
-    def words(self) -> list[Row]:
+    def words(self, options: ReadOptions) -> list[Row]:
         """Read a text file as lines of words. Any other file has none."""
-        kind, lines = self._kind(ReadOptions(), [])
+        kind, lines = self._kind(options, [])
         numbered = lines.numbered() if lines and kind == "text" else ()
         return [Row(number, words) for number, line in numbered if (words := line.split())]
 

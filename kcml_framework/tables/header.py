@@ -50,6 +50,10 @@ class Layout:
         for number, row in enumerate(rows[: lead + 1] if keys and said is not False else ()):
             if keys <= set(map(name_key, row.cells)):
                 return number, True
+        first = next((n for n, row in enumerate(rows) if not self._is_title(row)), 0)
+        likely = set(map(name_key, self._options.likely))
+        if said is None and not named and likely & set(map(name_key, rows[first].cells)):
+            return first, True
         if named and said is not False:
             for row in (rows[number] for number in named[:-1] if not rows[number].is_comment):
                 last = rows[named[-1]]
@@ -60,7 +64,6 @@ class Layout:
                         "delete it."
                     )
             return named[-1], True
-        first = next((n for n, row in enumerate(rows) if not self._is_title(row)), 0)
         return first, self._is_header(first, keys) if said is None else said
 
     def holds_units(self, place: int) -> bool:

@@ -2,7 +2,9 @@
 
 import csv
 import io
+import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -13,7 +15,7 @@ from kcml_framework.tables.errors import FORMATS, TableError
 from kcml_framework.tables.options import ReadOptions
 
 # A table has too few letters to tell one 8-bit code page from another; others need --encoding.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _DETECTED_BYTES = 2**23
 # The separator is sought in the later half of these lines, below any title, or a few if long.
 _SNIFFED_LINES, _SNIFFED_SIZE = 60, 2000
@@ -31,15 +33,16 @@ class Lines:
     """A text file that can be gone through more than once, with its encoding and separator."""
 
     def __init__(self, content: Path | bytes, name: str, options: ReadOptions) -> None:
-        import chardet
+        from charset_normalizer import from_bytes
 
         self._content, self.name, self.skipped = content, name, 0
         self.path = content if isinstance(content, Path) else None
         with opened(content) as stream:
-            start = b"" if options.encoding else stream.read(_DETECTED_BYTES)
-        found = chardet.detect(start, max_bytes=_DETECTED_BYTES, include_encodings=_ENCODINGS)
-        # A file that starts as ASCII may go on as UTF-8.
-        self.encoding = options.encoding or (found["encoding"] or "ascii").replace("ascii", "utf-8")
+            # It ends with a whole line, and so not inside a character.
+            start = b"" if options.encoding else b"".join(stream.readlines(_DETECTED_BYTES))
+        readings = from_bytes(start, cp_isolation=_ENCODINGS, threshold=math.inf)
+        found = min(readings, key=_unlikeliness, default=None)
+        self.encoding = options.encoding or (found.encoding if found else "utf_8")
         declared = re.fullmatch(r"sep=(.)\s*", next(self.numbered(), (0, ""))[1], re.IGNORECASE)
         self.skipped = max(options.skip_rows, bool(declared))
         self.separator = options.separator or (declared[1] if declared else self._sniffed())
@@ -95,8 +98,6 @@ class Lines:
             ) from None
 
     def _sniffed(self) -> str:
-        from clevercsv import Detector
-
         lines = list(islice((line for _, line in self.numbered() if line.strip()), _SNIFFED_LINES))
         # The commas and spaces inside a vector separate no cells.
         lines = io.StringIO(_BRACKETED.sub("0", "".join(lines))).readlines()
@@ -108,5 +109,21 @@ class Lines:
         # Spaces and commas occur inside cells, so they separate only where tabs or marks do not.
         everywhere = [mark for mark in marks if all(mark in line for line in lines)]
         marks = ["\t"] if "\t" in everywhere else marks if everywhere else [*marks, " "]
-        dialect = Detector().detect("".join(lines), delimiters=marks) if lines else None
-        return (dialect and dialect.delimiter) or ","
+        scores = {mark: _fit_of(lines, mark) for mark in marks}
+        return max(scores, key=scores.__getitem__) if any(scores.values()) else ","
+
+
+def _unlikeliness(reading: Any) -> tuple[bool, ...]:
+    """Rank the encodings that can decode a file. A table has too few words to rank them by."""
+    text = str(reading)
+    return "\0" in text or text.isprintable(), not reading.bom, reading.encoding != "utf_8"
+
+
+def _fit_of(lines: list[str], mark: str) -> float:
+    """Rate a separator by the lines that it splits alike, and the cells that hold no other."""
+    lines = [line.strip() for line in lines] if mark == " " else lines
+    rows = [row for row in csv.reader(lines, delimiter=mark, skipinitialspace=True) if row[1:]]
+    if not rows:
+        return 0.0
+    whole = [is_number(cell) or not re.search("[\t;|,]", cell) for row in rows for cell in row]
+    return max(Counter(map(len, rows)).values()) * (1 + sum(whole)) / (1 + len(whole))

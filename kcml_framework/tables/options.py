@@ -55,6 +55,8 @@ class ReadOptions:
     date_order: str | None = None
     text: tuple[str, ...] = ()
     weight: str | None = None
+    #: Names of which any one, in a row that could be names or data, shows that it is the header.
+    likely: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):

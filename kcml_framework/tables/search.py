@@ -1,5 +1,7 @@
 """Reading the file that matches queries to documents."""
 
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -10,15 +12,24 @@ from kcml_framework.tables.cells import Row, folded, is_number, tidy
 from kcml_framework.tables.embeddings import Embeddings
 from kcml_framework.tables.errors import TableError, quoted
 from kcml_framework.tables.formats import Source
+from kcml_framework.tables.options import ReadOptions
 
 # For each number of cells in a line: where the query and the document are. A relevance is last.
 _LAYOUTS = {2: (0, 1), 3: (0, 1), 4: (0, 2)}
 #: The headings of a column of weights.
 WEIGHT_NAMES = ("weight", "clicks", "count")
+#: Those of a column of grades.
+RELEVANCE_NAMES = ("relevance", "relevant", "rel", "label", "grade", "score")
+# Those of the query and of the document, once they are without marks and a final "id" or "no".
+_SIDE_NAMES = (
+    ("query", "q", "question", "topic", "anchor"),
+    ("document", "doc", "d", "corpus", "passage", "p", "answer", "positive"),
+)
+_IDLE = ("iteration", "iter", "q0")
 
 
 def read_matches(
-    path: PathLike, queries: Embeddings, documents: Embeddings, counts: bool = False
+    path: PathLike, queries: Embeddings, documents: Embeddings, counts: bool, options: ReadOptions
 ) -> tuple[Indices, Vector, Vector]:
     """Read lines of a query, a document and perhaps a relevance, as BEIR has them, or TREC qrels.
 
@@ -26,32 +37,26 @@ def read_matches(
     A relevance below zero, which TREC gives to spam, counts as 0.
     """
     lookups = [each.numbers() for each in (queries, documents)]
-    rows = _rows(path, lookups)
+    rows = _rows(path, lookups, options)
     heading = [folded(cell) for cell in rows[0].cells] if _is_header(rows[0], lookups) else []
     if not (rows := rows[bool(heading) :]):
         raise TableError(f"{path} has no rows.")
     width = len(rows[-1].cells)
-    weighing = next(
-        (n for n, name in enumerate(heading) if name in WEIGHT_NAMES), width - 1 if counts else None
-    )
-    others = [place for place in range(width) if place != weighing]
-    if counts and len(others) == 3 and width == 4:
-        others = [0, 2]  # TREC's second cell is no document.
-    if len(others) not in _LAYOUTS:
+    if not (layout := _layout(heading[:width], width, counts)):
         raise TableError(
             f"{path}, line {rows[-1].line} has {counted(width, 'cell')}. Give a query, a document "
             "and perhaps a relevance; or TREC's query, iteration, document and relevance."
         )
+    places, grading, weighing = layout
     if odd := [row for row in rows if len(row.cells) != width]:
         raise TableError(
             f"{path}, line {odd[0].line} has {counted(len(odd[0].cells), 'cell')}, not {width}."
         )
-    places = [others[place] for place in _LAYOUTS[len(others)]]
     names = [[tidy(row.cells[place]) for row in rows] for place in places]
     pairs = np.array(
         [[known.get(name, -1) for name in own] for known, own in zip(lookups, names, strict=True)]
     ).T
-    grades = np.maximum(_numbers(path, rows, others[-1] if others[2:] else None, "relevance"), 0.0)
+    grades = np.maximum(_numbers(path, rows, grading, "relevance"), 0.0)
     for side, (kind, table) in enumerate((("query", queries), ("document", documents))):
         if not (absent := pairs[:, side] < 0).any():
             continue
@@ -71,22 +76,46 @@ def read_matches(
     return pairs[kept], grades[kept], _numbers(path, rows, weighing, "weight")[kept]
 
 
-def _rows(path: PathLike, lookups: list[dict[str, int]]) -> list[Row]:
+def _layout(
+    heading: list[str], width: int, counts: bool
+) -> tuple[list[int], int | None, int | None] | None:
+    """Return the places of the query and the document, of the relevance, and of the weight."""
+    keys = [re.sub(r"(id|no|number)$", "", re.sub(r"[\W_]", "", name)) for name in heading]
+
+    def headed(names: Sequence[str]) -> int | None:
+        return next((keys.index(name) for name in names if name in keys), None)
+
+    sides = [place for names in _SIDE_NAMES if (place := headed(names)) is not None]
+    grading, weighing = headed(RELEVANCE_NAMES), headed(WEIGHT_NAMES)
+    if counts and weighing is None:
+        named = len(sides) == 2 and grading is not None and width - 1 in (*sides, headed(_IDLE))
+        weighing = grading if named else width - 1
+        grading = None if grading == weighing else grading
+    others = [place for place in range(width) if place != weighing]
+    if len(sides) == 2:
+        rest = [place for place in others if place not in (*sides, headed(_IDLE))]
+        return sides, rest[-1] if grading is None and rest else grading, weighing
+    if counts and len(others) == 3 and width == 4:
+        others = [0, 2]  # TREC's second cell is no document.
+    if len(others) not in _LAYOUTS:
+        return None
+    sides = [others[place] for place in _LAYOUTS[len(others)]]
+    return sides, others[-1] if others[2:] else None, weighing
+
+
+def _rows(path: PathLike, lookups: list[dict[str, int]], options: ReadOptions) -> list[Row]:
     """Split the lines as a table's, or at any spaces as trec_eval does: whichever names more."""
     source, readings = Source(path), []
     with suppress(TableError):
-        readings.append(source.rows())
-    if words := source.words():
+        readings.append(source.rows(options))
+    if words := source.words(options):
         readings.append(words)
 
     def named(rows: list[Row]) -> int:
-        return sum(
-            tidy(row.cells[place]) in known
-            for row in rows
-            for place, known in zip(_LAYOUTS.get(len(row.cells), (0, -1)), lookups, strict=True)
-        )
+        cells = [tidy(cell) for row in rows for cell in row.cells]
+        return sum(cell in known for cell in cells for known in lookups)
 
-    rows = max(readings, key=named) if readings else source.rows()
+    rows = max(readings, key=named) if readings else source.rows(options)
     if rows := [row for row in rows if not row.is_comment or tidy(row.cells[0]) in lookups[0]]:
         return rows
     raise TableError(f"{path} has no rows.")

@@ -10,7 +10,7 @@ from kcml_framework.tables.errors import TableError, listed
 from kcml_framework.tables.table import Table
 
 # What each kind of text is called, the likeliest first.
-_NAMES = {
+TEXT_NAMES = {
     "query": ("query", "question", "anchor", "text"),
     "document": ("document", "answer", "passage", "positive", "text", "contents"),
 }
@@ -43,7 +43,7 @@ def _cells(table: Table, column: int) -> Labels:
 
 
 def _text_column(table: Table, role: str) -> int:
-    if named := [place for name in _NAMES[role] if (place := table.named(name)) is not None]:
+    if named := [place for name in TEXT_NAMES[role] if (place := table.named(name)) is not None]:
         return named[0]
     if len(found := text_columns(table)) == 1:
         return found[0]

@@ -55,6 +55,8 @@ class TableResult:
     notes: Sequence[str] = ()
     #: The accuracy or the R², if the table had labels to score by.
     score: float | None = None
+    #: The files that it was computed from, which :meth:`write` will not replace.
+    inputs: Sequence[Path] = ()
 
     def __len__(self) -> int:
         return len(self.columns[0][1])
@@ -84,7 +86,7 @@ class TableResult:
             rows = _Output(nothing, [], self._named()).rows()
             csv.writer(sys.stdout, lineterminator="\n").writerows(map(_inert, row) for row in rows)
         else:
-            write_table(path, nothing, [], self._named())
+            write_table(path, nothing, [], self._named(), self.inputs)
 
     def _named(self) -> dict[str, NDArray[Any]]:
         names, cells = zip(*self.columns, strict=True)
@@ -96,6 +98,7 @@ def write_table(
     values: ArrayLike,
     column_names: Sequence[str],
     passthrough: Mapping[str, ArrayLike] | None = None,
+    inputs: Sequence[Path] = (),
 ) -> None:
     """Write ``values`` in the format that the extension names, replacing any old file at once.
 
@@ -113,7 +116,7 @@ def write_table(
     if suffix == ".xlsx" and (shape[0] >= SHEET_ROWS or shape[1] + len(columns) > SHEET_COLUMNS):
         raise TableError(f"Cannot write {path}: the table is too large for a sheet. Use .csv.")
     try:
-        with replacing(path) as stream:
+        with replacing(path, inputs) as stream:
             _WRITERS[suffix](stream, output)
     except BrokenPipeError:
         raise

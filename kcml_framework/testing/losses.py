@@ -29,7 +29,7 @@ def check_loss(loss: Loss) -> None:
 
     It is tried on the targets of triplets, doublets and bounded doublets, unless it refuses them.
     A list loss is tried on lists of the kind that it takes, and must be smooth. Either must be
-    convex unless it says that it is not.
+    convex unless it says that it is not. A claim that it ``can_be_sampled`` is tried too.
     """
     check_estimator(loss, Loss)
     if isinstance(loss, ListLoss):
@@ -148,3 +148,23 @@ def _check_list_loss(loss: ListLoss) -> None:
                     at_most(loss, fault, reached, conjugates, TIGHT)
     if loss.offers("expression"):
         check_expression(loss, scores, values, targets)
+    if loss.can_be_sampled and loss.lists is not PairLists:
+        _check_sampling(loss, scores, targets)
+
+
+def _check_sampling(loss: ListLoss, scores: Matrix, targets: Matrix) -> None:
+    """Compare lists that repeat their candidates with lists that count them."""
+    repeats = 1 + np.arange(scores.shape[1]) % 3
+    counts = repeats * np.ones(scores.shape)
+    # A relevance is that of all the rows that the candidate stands for.
+    totals = targets * counts if loss.lists.holds == Lists.holds else targets
+
+    def objective(scores: Matrix, values: Matrix, counts: Matrix) -> float:
+        lists = loss.lists(np.zeros((len(scores), 1 + scores.shape[1])), values, counts)
+        losses = loss.value(scores + np.log(counts), lists.targets(1.0))
+        return float(losses.sum()) + loss.constant(lists)
+
+    copies = scores.repeat(repeats, axis=1)
+    repeated = objective(copies, targets.repeat(repeats, axis=1), np.ones(copies.shape))
+    fault = "can_be_sampled is True, but a candidate with a count is not the same as its copies"
+    equal(loss, fault, objective(scores, totals, counts), repeated, LOOSE)

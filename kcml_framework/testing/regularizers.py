@@ -44,7 +44,8 @@ def check_regularizer(regularizer: Regularizer) -> None:
     require(regularizer, isinstance(part, Regularizer), f"bind returned {part!r}")
     random, identity = np.random.RandomState(0), np.eye(N_FEATURES)
     directions = [symmetric_part(random.randn(*identity.shape)) for _ in range(6)]
-    definite = [positive_part(direction) + identity / 2 for direction in directions]
+    # No two eigenvalues are equal, since a penalty on some of them has its kink there.
+    definite = [direction @ direction / 2 + identity / 2 for direction in directions]
     points = definite if part.needs_positive_definite() else definite + directions
     tried, points = points, [M for M in points if np.isfinite(_penalty(part, M))]
     if len(points) < len(tried):

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cases import search
 from kcml_framework import Metric, adapt_embeddings, search_scores
+from kcml_framework.evaluation.search.inputs import SearchReader
 from kcml_plugins.methods import SearchAdapter
 
 Q, D = search(60)
@@ -263,3 +265,107 @@ def test_a_stray_column_is_not_taken_for_another_encoder():
 
 def test_the_record_calls_an_array_an_array():
     assert adapt_embeddings(Q, D).metric.provenance["data"] == "array"
+
+
+@pytest.mark.parametrize(
+    ("header", "line"),
+    [
+        ("query_id,doc_id,relevance,iteration", "{q},{d},{grade},0"),
+        ("corpus-id,query-id,score", "{d},{q},{grade}"),
+        ("label,qid,remark,pid", "{grade},{q},fine,{d}"),
+    ],
+)
+def test_matches_are_read_by_the_names_in_their_header(kcml, header, line):
+    order = np.random.RandomState(0).permutation(60)
+    np.save("d.npy", D[np.argsort(order)])
+    pairs = np.column_stack([MATCHES[:, 0], order[MATCHES[:, 1]]])
+    lines = [line.format(q=q, d=d, grade=g) for (q, d), g in zip(pairs, GRADES, strict=True)]
+    expected = SearchAdapter().fit(Q, np.load("d.npy"), pairs, GRADES).components_
+    assert_array_equal(fitted(kcml, "\n".join([header, *lines]))[0], expected)
+
+
+def test_a_pair_that_is_graded_twice_keeps_its_higher_grade_and_is_counted(kcml):
+    lines = "".join(f"{n} {n} 2\n" for n in range(60)) + "3 3 0\n4 4 1\n4 4 0\n"
+    found, output = fitted(kcml, lines)
+    assert_array_equal(found, fitted(kcml, lines.replace("3 3 0\n", "").replace("4 4 0\n", ""))[0])
+    assert "2 pairs graded more than once" in output
+
+
+def with_ids(rows, ids):
+    return pd.DataFrame(rows).add_prefix("e").assign(id=[f"n{each}" for each in ids])
+
+
+def test_a_row_that_the_corpus_repeats_is_counted_and_another_of_its_id_is_refused(kcml):
+    corpus = with_ids(D, range(60))
+    Path("qrels").write_text("".join(f"{n} n{n}\n" for n in range(60)))
+    pd.concat([corpus, corpus[:3]]).to_csv("d.csv", index=False)
+    line = "adapt q.npy d.csv --matches qrels -o model.npz"
+    result = kcml(line)
+    assert "3 repeated rows" in result.stderr
+    assert printed(result.stdout) == printed(kcml(ADAPT).stdout)
+    pd.concat([corpus, with_ids(Q[:1], [7])]).to_csv("d.csv", index=False)
+    assert "Two different rows" in kcml(line, 1).stderr
+
+
+def test_two_tables_of_the_same_ids_are_matched_by_them():
+    queries, documents = with_ids(Q, range(60)), with_ids(D, range(60))
+    ordered, shuffled = (
+        adapt_embeddings(queries, each).ratings["ndcg"] for each in (documents, documents[::-1])
+    )
+    assert shuffled[0].value == pytest.approx(ordered[0].value)
+    assert shuffled[1].value > ordered[0].value + 0.2
+    with pytest.raises(ValueError, match="share only 30 of their IDs"):
+        adapt_embeddings(queries, with_ids(D, range(30, 90)))
+
+
+@pytest.mark.parametrize("marks", [(1, 0), (True, False), ("yes", "no"), (2.5, -1)], ids=str)
+def test_the_label_of_a_table_of_pairs_is_their_relevance(marks):
+    wrong = np.roll(np.arange(60), 1)
+    table = pd.DataFrame({"q": [*Q, *Q], "d": [*D, *D[wrong]], "label": np.repeat(marks, 60)})
+    found = adapt_embeddings(table, query_column="q", document_column="d", keep_fit=True)
+    pairs, grades = np.r_[np.c_[:60, :60], np.c_[:60, wrong]], np.repeat([1, 0], 60)
+    expected = SearchAdapter().fit(Q, D, pairs, grades)
+    assert search_scores(*map(found.metric.transform, (Q, D))).ndcg == pytest.approx(
+        search_scores(*map(expected.transform, (Q, D))).ndcg, abs=0.01
+    )
+
+
+@pytest.mark.parametrize("place", [0, 12])
+def test_documents_with_one_stray_column_are_refused(kcml, place):
+    np.save("d.npy", np.insert(D, place, np.linspace(0, 9, 60), axis=1))
+    assert re.search("stray column.*--side query", kcml(ADAPT, 1).stderr)
+    assert not Path("model.npz").exists()
+
+
+def test_a_map_between_widths_that_loses_is_refused():
+    rows = np.random.RandomState(0).randn(40, 240)
+    with pytest.raises(ValueError, match="look stray"):
+        adapt_embeddings(rows[:, :200], np.hstack([rows[:, :200], rows[:, 200:] / 9]))
+
+
+def test_questions_and_answers_are_read_with_their_header(kcml):
+    pd.DataFrame({"question": ["how to a", "how to b"], "answer": ["do a", "do b"]}).to_csv(
+        "qa.csv", index=False
+    )
+    encoder = SimpleNamespace(embed=lambda texts, cache: texts)
+    found = SearchReader(encoders=(encoder, encoder)).read("qa.csv", None, None)
+    assert (list(found.queries.X), list(found.documents.X)) == (
+        ["how to a", "how to b"],
+        ["do a", "do b"],
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a b,c d\ne f,g h\n",
+        "1,234;2,345\n3,456;4,567\n",
+        "a,b\n1,2\n3\n4,5\n6,7\n",
+        "x,y\n\0\0\1\2",
+    ],
+    ids=["header", "decimal", "separator", "encoding"],
+)
+def test_advice_on_a_table_names_an_option_that_adapt_has(kcml, text):
+    Path("odd.csv").write_text(text)
+    advised = set(re.findall(r"--[a-z-]+", kcml("adapt odd.csv d.npy -o model.npz", 1).stderr))
+    assert advised and advised <= set(re.findall(r"--[a-z-]+", kcml("adapt --help").stdout))

@@ -6,7 +6,17 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from kcml_framework import Doublets, Metric, MetricLearner, MetricLearnerCV, Triplets
+from kcml_framework import (
+    Doublets,
+    Metric,
+    MetricLearner,
+    MetricLearnerCV,
+    Triplets,
+    find_neighbors,
+    fit_table,
+    predict_table,
+    transform_table,
+)
 from kcml_plugins.methods import ITML, DoubletSVM, PriorSVM, TripletSVM
 
 FIT = "fit wine.csv --label cultivar -o model.npz"
@@ -133,3 +143,42 @@ def test_names_and_labels_stay_text(kcml):
     assert r"[red]\x1b[2J:smile:" in kcml("inspect model.npz").stdout
     kcml(TRANSFORM)
     assert Path("out.csv").read_text().splitlines()[1].startswith("b0,'=class_0,")
+
+
+@pytest.mark.filterwarnings("ignore::kcml_framework.NoGainWarning")
+def test_a_metric_that_held_out_rows_call_a_loss_is_saved_only_if_its_method_was_named(kcml):
+    random = np.random.RandomState(0)
+    centres = random.randn(100, 40)
+    rows = np.repeat(centres, 2, axis=0) + 0.9 * random.randn(200, 40)
+    pd.DataFrame(rows).add_prefix("x").assign(kind=np.arange(200) // 2).to_csv(
+        "twins.csv", index=False
+    )
+    line = "fit twins.csv --label kind -o model.npz"
+    assert "That is a loss. " in kcml(f"{line} --method triplet_svm").stdout
+    assert Metric.load("model.npz").provenance["method"] == "triplet_svm"
+    assert "the starting distance is saved" in kcml(line).stdout
+    M = Metric.load("model.npz").get_mahalanobis_matrix()
+    scaling = Metric.load("model.npz").scaling
+    np.testing.assert_allclose(M, np.diag(scaling**2), atol=1e-12)
+
+
+def test_a_method_takes_a_prior_and_a_miner(kcml):
+    options = "--method ldml --prior identity --miner nearest_doublets"
+    kcml(f"fit wine.csv --label cultivar {options} -o model.npz")
+    given = Metric.load("model.npz").provenance["parameters"]
+    assert (given["prior"], given["miner"]) == ("identity", "nearest_doublets")
+
+
+def test_no_result_replaces_the_table_that_it_was_made_from(wine):
+    before, fitted = Path("wine.csv").read_bytes(), fit_table("wine.csv", "cultivar")
+    Path("link.csv").symlink_to("wine.csv")
+    for write in (
+        lambda path: transform_table(fitted.metric, "wine.csv", path),
+        predict_table(fitted.metric, "wine.csv").write,
+        find_neighbors(fitted.metric, wine[0], "wine.csv").write,
+        fitted.doubtful().write,
+        fitted.write_report,
+    ):
+        with pytest.raises(ValueError, match="also an input"):
+            write("link.csv")
+    assert Path("wine.csv").read_bytes() == before

@@ -27,4 +27,4 @@ def test_a_first_fit_of_a_small_table_compiles_one_loop(tmp_path):
     cache = {"NUMBA_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", program], env=os.environ | cache, check=True)
     compiled = {path.name.split("-")[0] for path in tmp_path.rglob("*.nbi")}
-    assert compiled == {"_greedy._steps"}
+    assert {name.rpartition("_")[0] for name in compiled} == {"_greedy._steps"}

@@ -83,3 +83,20 @@ def test_a_cache_that_cannot_be_repaired_is_passed_over(load, tmp_path):
 def test_kernels_run_with_compilation_switched_off(load, monkeypatch):
     monkeypatch.setattr(numba.config, "DISABLE_JIT", True)
     assert load().outer(2) == 7
+
+
+@pytest.mark.parametrize("call", ["inner(x) + STEP", "callee.inner(x) + callee.STEP"])
+def test_a_kernel_is_compiled_again_when_what_it_takes_from_another_file_changes(
+    load, tmp_path, monkeypatch, call
+):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    head = "from kcml_framework.compute.jit import kernel\n"
+    imports = "import callee\nfrom callee import STEP, inner\n"
+    (tmp_path / "kernels.py").write_text(f"{head}{imports}@kernel\ndef outer(x): return {call}\n")
+    for factor, step in ((3, 1), (30, 1), (30, 100)):
+        source = f"{head}STEP = {step}\n@kernel\ndef inner(x): return {factor} * x\n"
+        (tmp_path / "callee.py").write_text(source)
+        importlib.invalidate_caches()
+        assert load().outer(2) == 2 * factor + step
+        del sys.modules["callee"]

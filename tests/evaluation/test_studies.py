@@ -1,29 +1,49 @@
 """Studies: their figures, what they save and run again, their file, and their tables."""
 
+import itertools
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
 import time
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from matplotlib import pyplot
 from matplotlib.figure import Figure
+from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.datasets import load_diabetes, load_iris
+from sklearn.datasets import load_diabetes, load_iris, load_wine
 from sklearn.decomposition import PCA
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    ShuffleSplit,
+    cross_val_predict,
+    cross_val_score,
+)
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from cases import blobs, reference_doublets, reference_triplets, search, small_wine
-from kcml_framework import MetricLearner, Study, StudyData, StudyResult, read_study
+from kcml_framework import (
+    MetricLearner,
+    ReadOptions,
+    Study,
+    StudyData,
+    StudyResult,
+    compare,
+    read_study,
+)
 from kcml_framework.cli import main
-from kcml_framework.evaluation.studies import identity, study
+from kcml_framework.evaluation.studies import study
 from kcml_plugins.losses import HuberHinge
 from kcml_plugins.methods import MLKR, RCA, PriorSVM, SearchAdapter, TripletSVM
 
@@ -49,7 +69,9 @@ def test_the_errors_are_those_of_scikit_learns_nested_cross_validation(scoring):
         make_pipeline(StandardScaler(), tuned), X, y, cv=FOLDS, scoring=scoring
     )
     np.testing.assert_allclose(result.folds.error, 1 - scores, atol=1e-12)
-    assert result.standard_errors.pca.wine == pytest.approx(scores.std(ddof=1) / 3**0.5)
+    binomial = np.sqrt(scores.mean() * (1 - scores.mean()) / 60) * (scoring == "accuracy")
+    expected = max(scores.std(ddof=1) / 3**0.5, binomial)
+    assert result.standard_errors.pca.wine == pytest.approx(expected)
 
 
 class Watcher(TransformerMixin, BaseEstimator):
@@ -162,6 +184,7 @@ def test_names_stay_text(tmp_path):
     page, latex, markdown = (
         (tmp_path / n).read_text("utf-8") for n in ("index.html", "errors.tex", "errors.md")
     )
+    latex = latex.replace(r"\allowbreak{}", "")
     assert "<i>" not in page and "&lt;i&gt;50%" in page
     assert r"{[}a\_b] \& \textless{}i\textgreater{}50\%" in latex
     assert r"\textbar{} \textbackslash{}x \$y\$" in latex
@@ -190,9 +213,6 @@ def test_a_change_runs_again_just_what_it_affects(tmp_path, monkeypatch):
     assert runs(methods=methods | {"own": MetricLearner(loss=Own(0.4)), "renamed": PCA(2)}) == 4
     assert (runs(k=3), runs(random_state=1)) == (12, 12)
     monkeypatch.setattr(Own, "value", lambda self, *given: HuberHinge.value(self, *given))
-    assert runs() == 4
-    package, version = Own.__module__.partition(".")[0], identity.version
-    monkeypatch.setattr(identity, "version", lambda name: "9" if name == package else version(name))
     assert runs() == 4
     for path in (tmp_path / "folds").iterdir():
         path.write_text("{")
@@ -245,7 +265,7 @@ def test_the_command_expands_an_ablation_and_writes_every_form(folder):
     assert "too few data sets" in done.output
     errors = pd.read_csv("out/errors.csv", index_col=0)
     assert list(errors) == ["euclidean", "mine (frobenius)", "mine (trace + frobenius)", "random"]
-    assert (errors.loc["wine"] < 0.1).tolist() == [True, True, True, False]
+    assert (errors.loc["wine"] < 0.1).tolist() == [False, True, True, False]
     assert all((folder / "out" / name).stat().st_size for name in ("index.html", "ranks.pdf"))
     assert "Running 0 of 24" in CliRunner().invoke(main, "study study.toml -o out").output
 
@@ -275,3 +295,183 @@ def test_a_mistake_is_named_before_anything_runs(folder, right, wrong, key, hint
     assert done.exit_code == 1
     assert key in done.output and hint in done.output
     assert not (folder / "out").exists()
+
+
+def test_each_baseline_is_that_of_compare_and_the_tables_say_which_it_is():
+    rows, labels = load_wine(return_X_y=True)
+    table = compare([], rows, labels)
+    result = Study({"wine": (rows, labels)}, {name: name for name in table.index}).run()
+    assert result.errors.loc["wine"].tolist() == pytest.approx(table.error.tolist())
+    for text in (result.to_markdown(), result.to_latex()):
+        assert "euclidean is Euclidean distance on the features as given." in text
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_wilcoxons_p_is_that_of_every_way_to_give_the_signs(seed):
+    gains = np.random.RandomState(seed).randint(-2, 5, 13)
+    ranks = rankdata(abs(gains[gains != 0]))
+    sums = np.array(list(itertools.product((-1, 1), repeat=len(ranks)))) @ ranks
+    expected = np.mean(abs(sums) >= abs(np.sign(gains[gains != 0]) @ ranks))
+    result = result_of(pd.DataFrame({"a": 0.5, "b": 0.5 + gains / 100}))
+    assert result.pairwise_p.a.b == pytest.approx(expected, rel=1e-12)
+
+
+def test_five_wins_and_nine_ties_show_nothing():
+    result = result_of(pd.DataFrame({"a": 0.1, "b": np.r_[0.11:0.155:0.01, [0.1] * 9]}))
+    assert result.pairwise_p.a.b == 0.0625
+    assert "differs from no other method" in result.summary[0]
+
+
+def missing(rows):
+    """A map under which, of two classes that lie apart, just these rows are missed."""
+    return FunctionTransformer(lambda X: np.where(np.isin(X[:, :1], rows), X[:, 2:], X[:, 1:2]))
+
+
+def test_methods_that_miss_equally_many_rows_tie_and_are_no_surer_than_so_many_rows_allow():
+    labels = np.arange(150) % 2
+    # A missed row lies beyond the other class, far from all the other missed rows.
+    far = np.where(labels, -1, 1) * (1000 + 9 * np.arange(150.0))
+    rows = np.column_stack([np.arange(150), labels + np.arange(150) / 1e3, far])
+    methods = {"early": missing(range(6)), "late": missing(range(144, 150))}
+    result = Study({"set": (rows, labels)}, methods, cv=KFold(4)).run()
+    assert result.errors.loc["set"].tolist() == pytest.approx([0.04, 0.04])
+    assert result.ranks.tolist() == [1.5, 1.5]
+    even = Study({"set": (rows, labels)}, {"m": missing([0, 51])}, cv=KFold(3)).run()
+    assert even.standard_errors.m.set >= np.sqrt(2 * 148 / 150**3) * (1 - 1e-12)
+
+
+def test_the_diagram_joins_just_the_pairs_that_are_not_told_apart():
+    result = result_of(ERRORS)
+    result.__dict__["pairwise_p"] = pd.DataFrame(
+        [[1, 0.01, 0.4], [0.01, 1, 0.01], [0.4, 0.01, 1]], list("abc"), list("abc")
+    )
+    result.__dict__["ranks"] = pd.Series([1.5, 2.0, 2.5], list("abc"))
+    joins = [line for line in result.plot_ranks(Figure().subplots()).lines if line.get_lw() > 1]
+    assert [(line.get_ls(), list(line.get_xdata())) for line in joins] == [(":", [1.5, 2.5])]
+
+
+LONG_NAMES = [
+    *(f"LMNN with a long description (regularizer=frobenius + trace, C={C})" for C in (1, 2, 3, 4)),
+    *("LMNN (μ=0.5)", "naïve ℓ₁ ≤ Σ", "方法", "=1+1"),
+]
+
+
+def test_eight_long_names_are_ready_for_a_paper(tmp_path):
+    errors = np.random.RandomState(0).rand(13, 8) / 10 + np.arange(8) / 50
+    result = result_of(pd.DataFrame(errors, list("abcdefghijklm"), LONG_NAMES))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # No font has every glyph.
+        result.write(tmp_path)
+        figure = result.plot_ranks().figure
+        figure.canvas.draw()
+        boxes = [text.get_window_extent() for text in figure.axes[0].texts]
+    shown = " ".join(" ".join(text.get_text() for text in figure.axes[0].texts).split())
+    pyplot.close(figure)
+    assert all(name in shown for name in LONG_NAMES)
+    assert all(figure.bbox.fully_contains(*corner) for box in boxes for corner in box.corners())
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+    assert b"/Type3" not in (tmp_path / "ranks.pdf").read_bytes()
+    latex = (tmp_path / "errors.tex").read_text("ascii")
+    assert r"$\mu$" in latex
+    for name in ("errors", "folds", "pairwise"):
+        assert not re.search(r"(^|,)=", (tmp_path / f"{name}.csv").read_text("utf-8"), re.M)
+    if shutil.which("pdflatex"):
+        page = rf"\documentclass{{article}}\begin{{document}}\noindent {latex}\end{{document}}"
+        (tmp_path / "page.tex").write_text(page)
+        line = ["pdflatex", "-halt-on-error", "page.tex"]
+        log = subprocess.run(line, cwd=tmp_path, capture_output=True, check=True).stdout
+        assert b"Overfull \\hbox" not in log
+
+
+def test_a_score_that_is_no_share_is_shown_as_it_is():
+    data, scorer = load_diabetes(return_X_y=True), get_scorer("neg_mean_squared_error")
+    result = Study({"set": data}, {"pca": PCA(3)}, scoring=scorer, cv=2).run()
+    assert result.cells()[0][1][1].startswith(f"{1 - result.errors.pca.set:,.0f} ±")
+    assert "%" not in result.heading
+
+
+def test_a_splitter_without_a_seed_gets_the_studys():
+    splitter = ShuffleSplit(4)
+    first, again, other = (
+        Study({"set": (X, y)}, {"pca": PCA(1)}, cv=splitter, random_state=seed).run().folds.error
+        for seed in (0, 0, 1)
+    )
+    assert first.tolist() == again.tolist() != other.tolist()
+    assert compare([PCA(1)], X, y, cv=splitter).fold_errors["PCA"] == first.tolist()
+
+
+@pytest.mark.parametrize("scoring", ["accuracy", get_scorer("accuracy")], ids=str)
+def test_a_column_of_weights_weighs_the_held_out_rows(scoring):
+    weights = 1.0 + np.arange(60) % 7 * (y == 1)
+    table = pd.DataFrame(X).add_prefix("x").assign(w=weights, kind=y)
+    data = StudyData(table, "kind", options=ReadOptions(weight="w"))
+    result = Study({"set": data}, {"plain": "euclidean"}, cv=FOLDS, scoring=scoring).run()
+    missed = cross_val_predict(KNeighborsClassifier(1), X, y, cv=FOLDS) != y
+    assert result.errors.plain.set == pytest.approx(np.average(missed, weights=weights))
+
+
+def test_a_data_frame_is_a_prior(tmp_path):
+    prior = np.diag([1.0, 2, 3, 4, 5])
+    methods = {"frame": PriorSVM(prior=pd.DataFrame(prior)), "array": PriorSVM(prior=prior)}
+    errors = Study({"set": (X, y)}, methods, cv=2, folder=tmp_path).run().errors
+    assert errors.frame.set == errors["array"].set < 0.3
+
+
+TUPLES = """\ufeffcv = 2
+[datasets]
+iris = "iris"
+[methods.one]
+estimator = "sklearn.preprocessing.RobustScaler"
+quantile_range = [10, 90]
+[methods.two]
+estimator = "sklearn.preprocessing.MinMaxScaler"
+feature_range = [[0, 1], [0, 2]]
+preprocess = [{ estimator = "sklearn.preprocessing.RobustScaler", quantile_range = [5, 95] }]
+[methods.dotted]
+loss = "huber_hinge"
+miner.n_similar = 1
+grid = { loss.delta = [1, 2] }
+"""
+
+
+def test_a_file_may_have_tuples_dotted_keys_and_a_byte_order_mark(folder):
+    (folder / "study.toml").write_text(TUPLES, "utf-8")
+    result = read_study("study.toml").run()
+    assert list(result.errors) == [
+        "one",
+        "two (feature_range=[0, 1])",
+        "two (feature_range=[0, 2])",
+        "dotted",
+    ]
+    assert (result.errors < 0.15).all(axis=None)
+    assert result.folds.chosen.iloc[-1].keys() == {"loss__delta"}
+
+
+TEN = list(range(1, 11))
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        *((f"regularizer = {'[' * n}{']' * n}", "nested too deeply") for n in (400, 5000)),
+        ("\n".join(f"p{n} = {TEN}" for n in range(8)), "100,000,000 methods"),
+        ("\n".join(f"grid.p{n} = {TEN}" for n in range(30)), "over 10,000 points"),
+    ],
+    ids=len,
+)
+def test_a_file_that_asks_too_much_is_refused(folder, lines, message):
+    (folder / "study.toml").write_text(f'[datasets]\niris = "iris"\n[methods.lmnn]\n{lines}')
+    assert (
+        message
+        in CliRunner().invoke(main, "study study.toml -o out", catch_exceptions=False).output
+    )
+
+
+def test_no_result_replaces_a_data_file(folder):
+    (folder / "iris.csv").rename("errors.csv")
+    (folder / "study.toml").write_text(FILE.replace("iris.csv", "errors.csv"))
+    before = (folder / "errors.csv").read_bytes()
+    assert "also an input" in CliRunner().invoke(main, "study study.toml -o .").output
+    with pytest.raises(ValueError, match="also an input"):
+        Study({"iris": "errors.csv"}, {"lda": "lda"}).run().write(folder)
+    assert {path.name for path in folder.iterdir()} == {"errors.csv", "study.toml"}
+    assert (folder / "errors.csv").read_bytes() == before

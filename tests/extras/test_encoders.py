@@ -167,3 +167,43 @@ def test_the_exports_of_a_query_side_say_so(tmp_path):
         ("side", "query")
     ]
     assert json.loads((tmp_path / "dense" / "kcml.json").read_text())["side"] == "query"
+
+
+def test_the_documented_table_of_questions_and_answers_goes_to_a_folder_with_a_dot(kcml):
+    pd.DataFrame({"question": ASKED, "answer": WHOLE}).to_csv("qa.csv", index=False)
+    before, after = printed(kcml(f"adapt qa.csv --encoder {MINI} --cache kept -o model.npz"))
+    assert after > before + 10
+    assert "Load it with" in kcml("export model.npz -o search-encoder-v1.5")
+    assert load("search-encoder-v1.5").encode_query(ASKED).shape == (96, 384)
+    revision = Metric.load("model.npz").provenance["encoders"]["query"]["revision"]
+    assert re.fullmatch("[0-9a-f]{40}", revision)
+
+
+def test_the_prompts_query_and_passage_are_used_and_exported(kcml):
+    prompts = {"query": "query: ", "passage": "passage: ", "cluster": "topic: "}
+    (own := load(prompts=prompts)).save("own")
+    kcml("adapt beir --encoder own --keep-fit --cache kept -o model.npz")
+    kcml("export model.npz -o shipped")
+    shipped = load("shipped")
+    assert prompts.items() <= shipped.prompts.items()
+    expected = Metric.load("model.npz").transform(own.encode(WHOLE, prompt_name="passage"))
+    assert_allclose(shipped.encode_document(WHOLE), expected, atol=1e-4)
+
+
+def test_embeddings_are_made_again_at_a_new_truncate_dim(kcml):
+    table = pd.DataFrame({"question": ASKED, "answer": WHOLE})
+    for width in (200, 100):
+        load(truncate_dim=width).save("own")
+        assert adapt_embeddings(table, encoder="own", cache="kept").metric.n_features == width
+
+
+def test_a_bfloat16_encoder_is_known_again_within_its_rounding_and_not_once_it_has_changed(kcml):
+    (own := load(model_kwargs={"dtype": "bfloat16"})).save("own")
+    record = Encoder.load("own", "query", None, "cpu").record()
+    # Another device rounds otherwise, about as far as the same weights in float32 do.
+    exact = Encoder("own", "query", "", load("own").float()).record()["probe"]
+    assert Encoder.recorded(record | {"probe": exact}).name == record["name"]
+    next(own.parameters()).data[-1] *= 2
+    own.save("own")
+    with pytest.raises(ValueError, match="no longer gives"):
+        Encoder.recorded(record)

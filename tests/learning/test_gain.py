@@ -125,7 +125,8 @@ def test_fifty_vectors_do_not_cost_the_other_directions():
     assert top_1(TripletClassifier().fit(triplets)) == 1
     assert top_1(QuadrupletClassifier().fit(triplets[:, [0, 1, 0, 2]])) == 1
     assert top_1(PairClassifier().fit(pairs, np.arange(300) < 50)) == 1
-    assert top_1(TripletClassifier("triplet_svm").fit(triplets)) < 0.95
+    with pytest.warns(NoGainWarning, match="without most directions.*PriorSVM"):
+        assert top_1(TripletClassifier("triplet_svm").fit(triplets)) < 0.95
 
 
 def people(count, seed):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
-from cases import search
+from cases import all_distances, search
 from kcml_framework import MetricLearner, SlowFitWarning
 from kcml_framework.support import clock
 from kcml_plugins.methods import ITML, LMNN, NCA, DoubletSVM, SearchAdapter, TripletSVM
@@ -17,7 +17,7 @@ Y = np.arange(300) % 3
 X = np.random.RandomState(0).randn(300, 8) + 1.5 * np.eye(3, 8)[Y]
 CONVEX = [
     *(TripletSVM(solver=each) for each in ("dual_cd", "lbfgs", "interior_point")),
-    *(DoubletSVM(), ITML(), LMNN(), MetricLearner(reducer="max", C=100)),
+    *(DoubletSVM(), ITML(C=1), LMNN(), MetricLearner(reducer="max", C=100)),
 ]
 
 
@@ -67,3 +67,19 @@ def test_a_slow_fit_says_so_once_and_one_that_only_compiled_does_not(monkeypatch
         monkeypatch.setattr(clock, "time", SimpleNamespace(perf_counter=times.__next__))
         LMNN(tol=1e-6).fit(X, Y)
         assert sum(each.category is SlowFitWarning for each in recwarn) == count
+
+
+@pytest.mark.usefixtures("ticking")
+def test_lmnn_that_is_cut_short_on_heavy_tails_is_better_than_zero_and_lists_no_more(monkeypatch):
+    monkeypatch.delattr("kcml_plugins.miners.impostors.ImpostorTriplets.pieces")
+    labels = np.arange(600) % 3
+    rows = np.random.RandomState(0).standard_cauchy((600, 15))
+    with pytest.warns(ConvergenceWarning, match="time limit"):
+        solution = LMNN(scale=None, time_limit=1e-9).fit(rows, labels).solution_
+    mates = np.where(labels[:, None] == labels, all_distances(rows), np.inf)
+    distances = all_distances(rows, solution.M)
+    near = np.take_along_axis(distances, np.argsort(mates, axis=1)[:, 1:4], axis=1)
+    far = np.where(labels[:, None] == labels, np.inf, distances)
+    objective = near.sum() + np.maximum(1 + near[:, :, None] - far[:, None], 0).sum()
+    assert solution.objective == pytest.approx(objective)
+    assert objective < 600 * 3 * 400

@@ -107,8 +107,8 @@ def test_foreign_files_are_refused(tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    with pytest.raises(ModelFileError, match=r"format 4.*Upgrade"):
-        Metric.load(altered(tmp_path, {"version": 4}, components=None))
+    with pytest.raises(ModelFileError, match=r"format 99.*Upgrade"):
+        Metric.load(altered(tmp_path, {"version": 99}, components=None))
 
 
 DECISION = {"rule": "distance", "threshold": 1.0, "slope": -1.0, "intercept": 1.0}

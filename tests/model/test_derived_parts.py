@@ -55,7 +55,7 @@ def test_a_conjugate_by_bisection_is_just_above_the_written_one(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_loss_of_two_methods_has_a_proven_gap(name, reducer):
     given = reference_doublets("itml_bounds") if name == "logdet_slack" else reference_doublets()
-    learner = MetricLearner(loss=Bare(name), reducer=reducer, scale=None, tol=1e-5)
+    learner = MetricLearner(loss=Bare(name), reducer=reducer, C=1, scale=None, tol=1e-5)
     solution = learner.fit_constraints(X, given).solution_
     assert solution.gap <= 1e-5
     best = optimum(X, given, frobenius, name, reducer, 1.0)

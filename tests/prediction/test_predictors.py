@@ -142,7 +142,7 @@ def test_a_saved_metric_takes_a_new_class_and_learns_nothing():
     X, y = blobs()
     metric = MetricClassifier().fit(X[:20], y[:20]).metric_
     model = MetricClassifier(metric).fit(X[::2], y[::2])
-    assert model.metric_ is metric
+    assert model.metric_.components is metric.components
     assert np.mean(model.predict(X[21::2]) == 2) >= 0.8
 
 

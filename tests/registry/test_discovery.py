@@ -1,12 +1,15 @@
 """Finding parts through entry points, and registering them by hand."""
 
 import pickle
+import re
 import sys
 
 import pytest
+from click.testing import CliRunner
 
 from kcml_framework import (
     PluginWarning,
+    Study,
     hookimpl,
     name_of,
     register,
@@ -15,6 +18,7 @@ from kcml_framework import (
     resolve,
     unregister,
 )
+from kcml_framework.cli import main
 from kcml_framework.registry import carrying_plugins
 from kcml_plugins.losses import Hinge, HuberHinge
 
@@ -141,3 +145,16 @@ def test_an_object_is_cloned_and_a_class_is_refused():
     assert found is not given and found.delta == 2.0
     with pytest.raises(ValueError, match=r"Write HuberHinge\(\)"):
         resolve("loss", HuberHinge)
+
+
+def test_only_using_a_name_that_clashes_fails(install):
+    for package in ("kcml-left", "kcml-right"):
+        install(package, SOURCE.format(name="focal"))
+    assert re.search("focal +kcml-.* and kcml-", CliRunner().invoke(main, "plugins").output)
+    assert Study({"iris": "iris"}, {"plain": "euclidean"}).run().errors.plain.iris < 0.1
+
+
+def test_a_plugin_may_offer_only_presets(install):
+    hook = "@hookimpl\ndef kcml_presets(): return {'compare': ['rca']}"
+    install("kcml-advice", f"from kcml_framework import hookimpl\n{hook}")
+    assert registry.preset("compare")[-1] == "rca"

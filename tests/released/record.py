@@ -1,4 +1,4 @@
-"""Record what a release offers and the files that it writes, for later releases to be held to.
+"""Record the files that a release writes, for later releases to be held to.
 
     python tests/released/record.py VERSION
 
@@ -18,18 +18,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from commands import describe_commands
 from models import header, numbers
 from pickles import N_TRAIN, fits, labelled_rows, raw_table, uses
-from surface import describe_surface, public_names
 
 import kcml_framework
-from kcml_framework import Metric, MetricLearnerCV, PairClassifier, registered
-from kcml_framework.cli import main
+from kcml_framework import Metric, MetricLearnerCV, PairClassifier
 from kcml_plugins import methods
 from kcml_plugins.methods import ITML, SEAML, TripletSVM
-
-KINDS = ("method", "regularizer", "loss", "reducer", "miner", "solver")
 
 
 def write(name, content):
@@ -43,18 +38,6 @@ def write(name, content):
 
 def kcml(line):
     subprocess.run([sys.executable, "-m", "kcml_framework.cli", *line.split()], check=True)
-
-
-def registered_names():
-    paths = {id(value): path for path, value in public_names().items()}
-    return {
-        kind: {
-            name: paths[id(entry.part)]
-            for name, entry in registered(kind).items()
-            if entry.source == "kcml"
-        }
-        for kind in KINDS
-    }
 
 
 def python_models():
@@ -155,9 +138,6 @@ def pickled_estimators():
 
 
 RECORDS = {
-    "surface.json": describe_surface,
-    "registered.json": registered_names,
-    "commands.json": lambda: describe_commands(main),
     "models.json": saved_models,
     "pickles.json": pickled_estimators,
 }

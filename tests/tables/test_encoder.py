@@ -90,7 +90,7 @@ def test_free_text_is_compared_by_its_spelling_and_is_not_stored():
     assert "reed" not in str(encoder.encoding_.to_dict()).lower()
 
 
-def test_a_model_file_keeps_pools_and_text_in_a_new_version(tmp_path):
+def test_a_model_file_keeps_pools_and_text(tmp_path):
     table = customers(400).assign(
         y=np.arange(400) % 2, shop=[f"s{n % 70 if n < 380 else n}" for n in range(400)]
     )
@@ -101,10 +101,6 @@ def test_a_model_file_keeps_pools_and_text_in_a_new_version(tmp_path):
     np.testing.assert_array_equal(
         loaded.transform(table), fitted.metric.transform(fitted.dataset.X)
     )
-    assert (
-        loaded.encoding["version"],
-        TableEncoder().fit(customers()).encoding_.to_dict()["version"],
-    ) == (3, 2)
 
 
 @pytest.mark.parametrize("damage", [{"knots": [2.0, 1.0]}, {"knots": ["a", "b"]}, {"pooled": True}])

@@ -172,3 +172,10 @@ def test_triplets_refuse_rows_that_do_not_exist(read, save, cell):
     assert read_triplets(save("0,2,1\n"), dataset).tolist() == [[0, 2, 1]]
     with pytest.raises(TableError, match="line 2, column 2"):
         read_triplets(save(f"0,2,1\n0,{cell},1\n"), dataset)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("word", ["é", "x²", "½", "<b>$µ$", "“q”", "Ærø"])
+def test_a_lone_odd_letter_is_read_in_any_encoding(tmp_path, encoding, word):
+    (path := tmp_path / "odd.csv").write_bytes(f"{word},b\n1.5,2\n2.5,1\n".encode(encoding))
+    assert read_training(path, None, ReadOptions(), need_label=False).feature_names == [word, "b"]

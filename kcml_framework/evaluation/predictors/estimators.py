@@ -18,7 +18,7 @@ from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.metric import Metric
 from kcml_framework.prediction.cases import cases_frame
-from kcml_framework.prediction.known import KnownRows
+from kcml_framework.prediction.known import KnownRows, recorded_class_weight, warn_if_unweighted
 from kcml_framework.prediction.predictor import Predictor
 from kcml_framework.prediction.votes import VOTES
 from kcml_framework.registry import resolve
@@ -27,6 +27,7 @@ from kcml_framework.support.checks import check_choice
 from kcml_framework.support.progress import verbosity
 from kcml_framework.support.threads import threads
 from kcml_framework.support.types import Labels, Matrix, Vector
+from kcml_framework.tables.cells import category_key
 from kcml_framework.tables.dataset import Dataset
 from kcml_framework.tables.derived import with_derived
 from kcml_framework.tables.encoder import (
@@ -49,10 +50,12 @@ class MetricPredictor(BaseEstimator, ABC):
         ``"auto"`` learns several metrics on the table's features and their ramps, and chooses or
         combines them on held-out rows. A learner, or its name, is fitted on the plain features.
         Given a saved :class:`Metric`, ``fit`` learns no metric and only takes in the rows, which
-        may have new classes.
-    vote : {"kernel", "neighbors"}
+        may have new classes. They vote as in the fit that saved it, with its class weights and its
+        column of weights.
+    vote : {"kernel", "neighbors"}, optional
         Kernel ridge regression under the metric, in cells if there are over 3,000 rows; or the mean
-        of the nearest rows. Held-out rows choose the ridge, or the number of neighbours.
+        of the nearest rows. Held-out rows choose the ridge, or the number of neighbours. None takes
+        that of a saved metric, or else the kernel.
     encoder : TableEncoder, optional
         Says which columns are free text, categories or unused. Gaps are marked in any case.
     random_state : int, RandomState or None
@@ -80,7 +83,7 @@ class MetricPredictor(BaseEstimator, ABC):
 
     learner: Any = "auto"
     _: KW_ONLY
-    vote: str = "kernel"
+    vote: str | None = None
     encoder: TableEncoder | None = None
     random_state: int | np.random.RandomState | None = 0
     n_jobs: int | None = None
@@ -200,9 +203,11 @@ class MetricPredictor(BaseEstimator, ABC):
         self, dataset: Dataset, y: ArrayLike, weights: ArrayLike | None, label: object
     ) -> Choice | None:
         """Fit on a table that has been read. Return what was chosen, if a metric was learned."""
-        check_choice("vote", self.vote, VOTES)
-        choice = None
+        check_choice("vote", self.vote, (None, *VOTES))
+        choice, kind = None, self.vote or self._saved_vote.get("kind", "kernel")
         if isinstance(metric := self.learner, Metric):
+            weights = dataset.weights if weights is None else weights
+            warn_if_unweighted(self._saved_vote, weights)
             known = self._known(dataset.X, y, weights)
         else:
             learner, encoder = _checked(self.learner), self.encoder or TableEncoder()
@@ -214,11 +219,12 @@ class MetricPredictor(BaseEstimator, ABC):
                 rows = dataset.X_with_gaps[known.rows]
                 dataset = dataset.encoded_as(with_derived(dataset.encoding, rows, True, True))
             features = Features(dataset.X[known.rows], dataset.encoding, known)
-            choice = choose_metric(
-                features, learner, self.vote, check_random_state(self.random_state)
-            )
+            choice = choose_metric(features, learner, kind, check_random_state(self.random_state))
             metric = self._described(choice.metric, dataset.encoding, known)
-        self._predictor = Predictor(metric, dataset.X[known.rows], known, self.vote)
+        self._predictor = Predictor(metric, dataset.X[known.rows], known, kind)
+        if self._saved_vote or choice or self.vote or self._class_weight(y):
+            record = self._vote_record(dataset.X, y, weights)
+            metric = metric if record == metric.vote else replace(metric, vote=record)
         self._table = replace(dataset, headings={"label": str(label or "label")})
         self.notes_ = dataset.notes
         self.held_out_ = choice and choice.held_out.table()
@@ -231,12 +237,28 @@ class MetricPredictor(BaseEstimator, ABC):
         """Return the metric with all that a model file needs, to predict as this estimator does."""
         made = {"kcml": version("kcml")} | metric.provenance
         made |= {"n_rows": int(np.sum(known.places >= 0)), "supervision": known.supervision.kind}
-        class_weight = getattr(self, "class_weight", None)
-        vote = dict(metric.vote or {}, balanced=isinstance(class_weight, str))
         names = tuple(encoding.feature_names)
-        return replace(
-            metric, feature_names=names, encoding=encoding.to_dict(), provenance=made, vote=vote
-        )
+        return replace(metric, feature_names=names, encoding=encoding.to_dict(), provenance=made)
+
+    def _vote_record(self, X: Matrix, y: ArrayLike, weights: ArrayLike | None) -> dict[str, Any]:
+        """Return all that a model file needs, to vote with these rows as this estimator does."""
+        known, class_weight = self._predictor.known, self._class_weight(y)
+        record = self._predictor.calibration.to_dict() | {"digest": known.digest(X[known.rows])}
+        factors = class_weight if isinstance(class_weight, dict) else {}
+        named = {category_key(str(name), exact=True): float(factors[name]) for name in factors}
+        given = np.ones(1) if weights is None else np.asarray(weights, np.float64)
+        return record | {
+            "balanced": class_weight == "balanced",
+            "class_weight": named or None,
+            "weighted": bool(np.ptp(given[given > 0])),
+        }
+
+    @property
+    def _saved_vote(self) -> dict[str, Any]:
+        return (self.learner.vote or {}) if isinstance(self.learner, Metric) else {}
+
+    def _class_weight(self, y: ArrayLike) -> dict[Any, float] | str | None:
+        return None
 
     def _read(self, X: ArrayLike) -> Dataset:
         check_is_fitted(self)
@@ -277,7 +299,8 @@ class MetricClassifier(ClassifierMixin, MetricPredictor):
     ----------
     class_weight : dict or "balanced", optional
         A factor for the weight of each class's rows. ``"balanced"`` gives every class the same
-        total. The probabilities are then those of the weighted classes.
+        total. The probabilities are then those of the weighted classes. None takes those of a
+        saved metric, and ``{}`` none at all.
 
     Attributes
     ----------
@@ -311,8 +334,13 @@ class MetricClassifier(ClassifierMixin, MetricPredictor):
         scores = self._scores(X)
         return self._predictor.calibration.chances(self._predictor.known, scores)
 
+    def _class_weight(self, y: ArrayLike) -> dict[Any, float] | str | None:
+        if self.class_weight is None:
+            return recorded_class_weight(self._saved_vote, y)
+        return self.class_weight
+
     def _known(self, X: Matrix, y: ArrayLike, weights: ArrayLike | None) -> KnownRows:
-        known = KnownRows.of_classes(X, y, weights, self.class_weight)
+        known = KnownRows.of_classes(X, y, weights, self._class_weight(y))
         if not isinstance(self.learner, Metric):
             if is_regression(None, learner := _checked(self.learner)):
                 raise ValueError(f"{learner!r} learns from a numeric target. Use MetricRegressor.")
@@ -361,5 +389,4 @@ class MetricRegressor(RegressorMixin, MetricPredictor):
         return self._predictor.calibration.intervals(self._predictor.known, scores, coverage)
 
     def _known(self, X: Matrix, y: ArrayLike, weights: ArrayLike | None) -> KnownRows:
-        own = self.learner.vote if isinstance(self.learner, Metric) else None
-        return KnownRows.of_target(X, y, weights, self.log_target, own)
+        return KnownRows.of_target(X, y, weights, self.log_target, self._saved_vote)

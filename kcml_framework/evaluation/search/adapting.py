@@ -27,7 +27,9 @@ from kcml_framework.support.checks import check_choice
 from kcml_framework.support.encoder import Encoder
 from kcml_framework.support.messages import Note, announce, value_error
 from kcml_framework.support.types import PathLike
+from kcml_framework.tables.embeddings import look_like_one_encoders
 from kcml_framework.tables.formats import TableLike, table_name
+from kcml_framework.tables.options import ReadOptions
 
 # A recall below this many times that of a random ranking suggests rows that do not match.
 _LIKE_CHANCE = 3
@@ -73,6 +75,7 @@ def adapt_embeddings(
     document_column: str | None = None,
     query_id_column: str | None = None,
     document_id_column: str | None = None,
+    options: ReadOptions | None = None,
 ) -> Adapted:
     """Learn a search adapter from texts or embeddings, and score it, as ``kcml adapt`` does.
 
@@ -80,12 +83,12 @@ def adapt_embeddings(
     ----------
     queries : str, path, DataFrame or array
         An embedding or a text in each row. Alone, it is a BEIR folder, or a table with a query and
-        its document in each row.
+        a document in each row, and perhaps their relevance as ``label``.
     documents : str, path, DataFrame or array, default=None
         The same, for the documents.
     matches : str, path or array of shape (n_matches, 2), default=None
-        Lines of a query, a document and perhaps a relevance; or TREC qrels. None matches row i with
-        row i.
+        Lines of a query, a document and perhaps a relevance; or TREC qrels. None matches rows
+        that have the same ID, or else row i with row i.
     learner : str, estimator or callable, default=None
         None takes the usual adapter. A function is given the side that suits the data, ``"both"``
         or ``"query"``, and returns the estimator.
@@ -129,6 +132,8 @@ def adapt_embeddings(
         The table's column of IDs, if several could be that.
     document_id_column : str, default=None
         The same, for the documents.
+    options : ReadOptions, default=None
+        How to read the tables of queries and documents. None works that out from their contents.
 
     Returns
     -------
@@ -141,7 +146,8 @@ def adapt_embeddings(
         check_choice("parameter to tune", name, _TUNED)
     prompts, columns = (query_prompt, document_prompt), (query_column, document_column)
     encoders = _encoders(encoder, document_encoder, prompts, _learner(learner, "query").device)
-    reader = SearchReader(columns, (query_id_column, document_id_column), counts, encoders, cache)
+    id_columns = query_id_column, document_id_column
+    reader = SearchReader(columns, id_columns, counts, encoders, cache, options or ReadOptions())
     data = reader.read(queries, documents, matches, test_matches, (query_ids, document_ids))
     other = (
         None
@@ -149,23 +155,31 @@ def adapt_embeddings(
         else replace(reader, counts=False).read(general, general_documents, general_matches)
     )
     size, apart = data.queries.X.shape[1], bool(encoders and encoders[0].name != encoders[1].name)
-    learner = _learner(learner, "query" if apart or size != data.documents.X.shape[1] else "both")
+    widths = size, data.documents.X.shape[1]
+    meant = apart or _learner(learner, "both").side == "query"
+    if look_like_one_encoders(*widths) and not meant:
+        raise value_error(
+            "The queries have {} columns and the documents {}, which looks like a stray column. "
+            'Remove it or, if they do come from two encoders, say so with {side:"query"}.',
+            *widths,
+        )
+    learner = _learner(learner, "query" if apart or widths[0] != widths[1] else "both")
     if apart and learner.side != "query":
         raise value_error(
             'With {document_encoder}, only queries can be mapped. Use {side:"query"}.'
         )
-    adapted, widths = _adapted(learner, data, tuned, keep_fit or apart)
+    adapted, nested = _adapted(learner, data, tuned, keep_fit or apart)
     metric, ratings, summary = adapted
     made = metric.provenance | {"data": table_name(queries), "held_out": _values(ratings)}
     if data.tested:
         summary[:0] = [_change("On held-out training queries, nDCG@10 went", *ratings["ndcg"])]
-        scored = score_given(metric, data, data.tested, list(widths))
-        ratings, widths = scored.ratings(), scored.nested()
+        scored = score_given(metric, data, data.tested, list(nested))
+        ratings, nested = scored.ratings(), scored.nested()
         made["test"] = _values(ratings)
         summary += _overlap(data, data.tested)
-    if widths:
-        made["nested"] = _values(widths)
-        listed = ", ".join(f"{width}: {after.value:.1%}" for width, (_, after) in widths.items())
+    if nested:
+        made["nested"] = _values(nested)
+        listed = ", ".join(f"{width}: {after.value:.1%}" for width, (_, after) in nested.items())
         summary.append(f"nDCG@10 of the first columns alone, at unit length again: {listed}.")
     if other:
         forgot = score_given(metric, other, other.tested or other.judged, ()).ratings()
@@ -233,6 +247,13 @@ def _adapted(
     before, after = ratings["ndcg"]
     resized = bool(matches.widths[0]) or (learner.n_components or size) < size
     gained = after.beats(before)
+    if matches.widths[0] and before.beats(after) and not keep:
+        raise value_error(
+            "The queries have {} columns and the documents {}. The columns that both have score "
+            "{:.1%} as they are, and {:.1%} under a map, so the others look stray. Remove those, "
+            "or keep the map with {keep_fit:True}.",
+            *(*matches.widths, before.value, after.value),
+        )
     if fitted := gained or keep or resized:
         del X
         metric = (

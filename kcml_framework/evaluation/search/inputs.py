@@ -1,8 +1,10 @@
 """Reading a search: a BEIR folder, one table of pairs, or queries and documents apart."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,8 +14,10 @@ from kcml_framework.supervision.judgements import ITSELF, Judgements
 from kcml_framework.support.arrays import unit_rows
 from kcml_framework.support.encoder import Encoder
 from kcml_framework.support.files import is_path
-from kcml_framework.support.messages import announce, value_error
+from kcml_framework.support.messages import announce, counted, value_error
 from kcml_framework.support.types import Indices, PathLike, Vector
+from kcml_framework.tables.cells import category_key
+from kcml_framework.tables.constraints import VERDICTS
 from kcml_framework.tables.embeddings import (
     NEEDS_ENCODER,
     Embeddings,
@@ -25,9 +29,11 @@ from kcml_framework.tables.errors import TableError
 from kcml_framework.tables.formats import TableLike, open_table
 from kcml_framework.tables.numeric import read_numbers
 from kcml_framework.tables.options import ReadOptions
-from kcml_framework.tables.search import WEIGHT_NAMES, read_matches
-from kcml_framework.tables.texts import read_texts
+from kcml_framework.tables.search import RELEVANCE_NAMES, WEIGHT_NAMES, read_matches
+from kcml_framework.tables.texts import TEXT_NAMES, read_texts
 
+#: Pairs of a query and a document, with their relevance and their weights; each may be None.
+Lines: TypeAlias = tuple[Any, Vector | None, Vector | None]
 _ROLES = ("query", "document")
 # Matches are checked for a shift by one on at most this many of them.
 _CHECKED_MATCHES = 2000
@@ -42,7 +48,7 @@ class SearchData(NamedTuple):
     documents: Embeddings
     judged: Judgements
     tested: Judgements | None
-    #: Whether matches were given. If not, row i matches row i.
+    #: Whether matches were given, or found by ID. If not, row i matches row i.
     listed: bool
 
 
@@ -50,11 +56,12 @@ class SearchData(NamedTuple):
 class SearchReader:
     """How to read the files of a search. Each pair of settings is for queries and for documents."""
 
-    columns: tuple[str | None, str | None]
-    id_columns: tuple[str | None, str | None]
+    columns: tuple[str | None, str | None] = (None, None)
+    id_columns: tuple[str | None, str | None] = (None, None)
     counts: bool = False
     encoders: tuple[Encoder, Encoder] | None = None
     cache: PathLike | None = None
+    options: ReadOptions = field(default_factory=ReadOptions)
 
     def read(
         self,
@@ -71,14 +78,21 @@ class SearchReader:
             )
         sources = queries, queries if documents is None else documents
         asked, corpus = (with_ids(self._side(each, n), ids[n]) for n, each in enumerate(sources))
-        weights = None
+        if is_path(matches):
+            asked, corpus = asked.distinct(), corpus.distinct()
+        lines: Lines = None, None, None
         if documents is None:
-            asked, corpus, weights = _paired(queries, asked, corpus)
+            lines = None, *_graded_rows(queries, asked, corpus, self._options)
         elif not self.encoders:
             corpus = aligned(corpus, asked)
+        if documents is not None and matches is None:
+            lines = _same_ids(asked, corpus), None, None
         announce(*dict.fromkeys([*asked.notes, *corpus.notes]))
-        judged = self._judged(matches, asked, corpus, weights)
-        tested = None if test_matches is None else self._judged(test_matches, asked, corpus, None)
+        if matches is None:
+            judged = Judgements.checked(*lines, (len(asked.X), len(corpus.X)))
+        else:
+            judged = self._judged(matches, asked, corpus)
+        tested = None if test_matches is None else self._judged(test_matches, asked, corpus)
         if self.encoders:
             used = np.union1d(judged.pairs[:, 0], (tested or judged).pairs[:, 0])
             numbers = np.searchsorted(used, np.arange(len(asked.X))), np.arange(len(corpus.X))
@@ -90,7 +104,9 @@ class SearchReader:
             corpus = corpus._replace(X=self.encoders[1].embed(corpus.X, self.cache))
         elif is_path(matches):
             _refuse_shifted(judged, asked, corpus)
-        return SearchData(asked, corpus, judged, tested, matches is not None)
+        return SearchData(
+            asked, corpus, judged, tested, matches is not None or lines[0] is not None
+        )
 
     def _beir(self, folder: Path, documents: Any, matches: Any, tests: Any) -> tuple[Any, ...]:
         """Return the files. Its first matches are learned from, and its last are scored."""
@@ -115,19 +131,23 @@ class SearchReader:
     def _side(self, source: TableLike, side: int) -> Embeddings:
         column, id_column = self.columns[side], self.id_columns[side]
         if not self.encoders:
-            return read_embeddings(source, None, column, id_column)
-        return read_texts(open_table(source, ReadOptions())[0], _ROLES[side], column, id_column)
+            return read_embeddings(source, self._options, column, id_column)
+        return read_texts(open_table(source, self._options)[0], _ROLES[side], column, id_column)
 
-    def _judged(
-        self, matches: Any, asked: Embeddings, corpus: Embeddings, weights: Vector | None
-    ) -> Judgements:
-        lines: tuple[Any, Any, Any] = (
-            read_matches(matches, asked, corpus, self.counts)
-            if is_path(matches)
-            else (matches, None, weights)
-        )
+    @property
+    def _options(self) -> ReadOptions:
+        """The options, with the names that show a row of texts to be a header."""
+        usual = (name for names in TEXT_NAMES.values() for name in names)
+        named = filter(None, (*self.columns, *self.id_columns))
+        return replace(self.options, likely=(*usual, *named))
+
+    def _judged(self, matches: Any, asked: Embeddings, corpus: Embeddings) -> Judgements:
+        lines: Lines = matches, None, None
+        if is_path(matches):
+            options = ReadOptions(encoding=self.options.encoding)
+            lines = read_matches(matches, asked, corpus, self.counts, options)
         judged = Judgements.checked(*lines, (len(asked.X), len(corpus.X)))
-        if matches is None or asked.ids is None or corpus.ids is None:
+        if asked.ids is None or corpus.ids is None:
             return judged
         places, used = corpus.numbers(), np.unique(judged.pairs[:, 0])
         selves = [(n, places[asked.ids[n]]) for n in used if asked.ids[n] in places]
@@ -139,20 +159,56 @@ class SearchReader:
         return judged
 
 
-def _paired(
-    source: TableLike, asked: Embeddings, corpus: Embeddings
-) -> tuple[Embeddings, Embeddings, Vector | None]:
-    """Check a table that has a query and its document in each row, and find its weights."""
+def _same_ids(asked: Embeddings, corpus: Embeddings) -> Indices | None:
+    """Match each query to the document of its ID; or return None, to match row i with row i."""
+    if asked.ids is None or corpus.ids is None or asked.ids == corpus.ids:
+        return None
+    places = corpus.numbers()
+    shared = [(n, places[name]) for n, name in enumerate(asked.ids) if name in places]
+    if all(query == document for query, document in shared) and len(asked.ids) == len(corpus.ids):
+        return None
+    if len(shared) < min(len(asked.ids), len(places)):
+        if not shared:
+            return None
+        raise value_error(
+            "{} and {} share only {:,} of their IDs, and in other rows, so it is not clear what "
+            "matches what. Give {matches}.",
+            *(asked.source, corpus.source, len(shared)),
+        )
+    queries = asked.ids
+    rows = defaultdict(list)
+    for number, name in enumerate(corpus.ids):
+        rows[name].append(number)
+    asked.notes.append(f"Matched {counted(len(shared), 'row')} of {asked.source} by their IDs.")
+    return np.array([(n, row) for n, _ in shared for row in rows[queries[n]]])
+
+
+def _graded_rows(
+    source: TableLike, asked: Embeddings, corpus: Embeddings, options: ReadOptions
+) -> tuple[Vector | None, Vector | None]:
+    """Check a table with a query and a document in each row. Return its relevance and weights."""
     if np.array_equal(asked.X, corpus.X):
         raise value_error(
             "{} gives only queries. Give the documents too, or name its two columns with "
             "{query_column} and {document_column}.",
             asked.source,
         )
-    table = open_table(source, options := ReadOptions())[0]
-    named = [place for name in WEIGHT_NAMES if (place := table.named(name)) is not None]
-    asked.notes.extend(f"Took {table.title(place)} as the weights." for place in named[:1])
-    return asked, corpus, read_numbers(table, named[0], options) if named else None
+    table = open_table(source, options)[0]
+    unused = {None, *table.find_all(options.drop, "--drop")}
+
+    def column(names: Sequence[str], meaning: str) -> Vector | None:
+        for place in (table.named(name) for name in names):
+            if place is not None and place not in unused:
+                asked.notes.append(f"Took {table.title(place)} as the {meaning}.")
+                text = table.text(place)
+                if all(category_key(cell) in VERDICTS for cell in text.values):
+                    return text.each(lambda cell: float(VERDICTS[category_key(cell)]))
+                remedy = ". Or leave the column out with --drop"
+                return np.asarray(read_numbers(table, place, options, remedy))
+        return None
+
+    grades = column(RELEVANCE_NAMES, "relevance")
+    return None if grades is None else np.maximum(grades, 0.0), column(WEIGHT_NAMES, "weights")
 
 
 def _refuse_shifted(judged: Judgements, asked: Embeddings, corpus: Embeddings) -> None:

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import indexable
 
 from kcml_framework.evaluation.preprocessing import count_rows, gap_filler, notes_before_filling
+from kcml_framework.evaluation.search.inputs import SearchReader
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.folds import Fold
@@ -21,18 +22,17 @@ from kcml_framework.supervision.reading import (
     is_search,
     scoring_for,
     supervision_for,
+    weighted,
 )
 from kcml_framework.supervision.search import stack_search
 from kcml_framework.support.arrays import from_tensor
 from kcml_framework.support.checks import check_choice, check_count
-from kcml_framework.support.files import is_path
-from kcml_framework.support.types import CV, Labels
+from kcml_framework.support.files import files_among, is_path
+from kcml_framework.support.types import CV, Labels, Vector
 from kcml_framework.tables.constraints import TupleFile
 from kcml_framework.tables.dataset import Dataset
-from kcml_framework.tables.embeddings import aligned, read_embeddings
 from kcml_framework.tables.formats import TableLike, open_table
 from kcml_framework.tables.options import ReadOptions
-from kcml_framework.tables.search import read_matches
 from kcml_framework.tables.training import read_training
 
 BUNDLED = ("breast_cancer", "diabetes", "digits", "iris", "wine")
@@ -53,7 +53,7 @@ class StudyData:
     tuples : TupleFile, default=None
         Pairs or triplets of a table's rows, to learn from in place of labels.
     options : ReadOptions, default=None
-        How to read a table.
+        How to read a table. Its ``weight`` column weighs the held-out rows in every score.
     n_train : int, default=None
         Train on this many first rows, and test on the rest. None takes the file's official split,
         if it has one. 0 always cross-validates.
@@ -96,7 +96,7 @@ def load(
     """Read and check a data set, and draw its folds."""
     data = given if isinstance(given, StudyData) else StudyData(given)
     steps = preprocessor if data.preprocessor is None else data.preprocessor
-    X, y, n_train, notes = _read(data, scoring if isinstance(scoring, str) else "")
+    X, y, weights, n_train, notes = _read(data, scoring if isinstance(scoring, str) else "")
     if not isinstance(data.source, tuple) and np.isnan(X).any():
         steps = gap_filler() if steps is None else make_pipeline(gap_filler(), steps)
         notes.append("Gaps are filled with the medians of each training part.")
@@ -111,6 +111,7 @@ def load(
         )
     scoring = scoring_for(y, scoring)
     supervision = supervision_for([], y, count_rows(X), scoring, data.unlabelled)
+    supervision = weighted(supervision, weights)
     groups = None if data.groups is None else np.asarray(data.groups)
     n_train = n_train if data.n_train is None else data.n_train
     check_count("n_train", n_train, least=0)
@@ -130,27 +131,32 @@ def load(
     return LoadedData(X, supervision, scoring, folds, groups, steps, digest, notes)
 
 
-def _read(data: StudyData, scoring: str) -> tuple[Any, Any, int, list[str]]:
-    """Return the rows, what is known of them, the size of an official training part, and notes."""
+def files_of(given: object) -> tuple[Path, ...]:
+    """Return the files that a data set is read from."""
+    data = given if isinstance(given, StudyData) else StudyData(given)
+    sources = data.source if isinstance(data.source, tuple) else (data.source,)
+    return files_among(*sources, data.tuples and data.tuples.path)
+
+
+def _read(data: StudyData, scoring: str) -> tuple[Any, Any, Vector | None, int, list[str]]:
+    """Return the rows, what is known of them, their weights, how many train, and notes."""
     source = data.source
     if isinstance(source, tuple) and is_search([], source[1], scoring):
-        if is_path(source[0]):
-            asked = read_embeddings(source[0])
-            corpus = aligned(read_embeddings(source[1]), asked)
-            listed = read_matches(source[2], asked, corpus) if len(source) > 2 else ()
-            source = asked.X, corpus.X, *listed
         queries, documents, matches, relevance, weights, *_ = *source, None, None, None
-        return *stack_search(queries, documents, matches, relevance, weights), 0, []
+        if is_path(queries):
+            found = SearchReader().read(queries, documents, matches)
+            queries, documents, matches = found.queries.X, found.documents.X, found.judged
+        return *stack_search(queries, documents, matches, relevance, weights), None, 0, []
     if isinstance(source, tuple):
         if len(source) != 2:
             raise ValueError(f"Give (X, y), and not {len(source)} arrays. StudyData takes groups.")
-        return source[0], source[1], 0, []
+        return source[0], source[1], None, 0, []
     if isinstance(source, str) and not Path(source).suffix and not Path(source).exists():
         from sklearn import datasets
 
         check_choice("bundled data set", source, BUNDLED)
         X, y = getattr(datasets, f"load_{source}")(return_X_y=True)
-        return X, y, 0, []
+        return X, y, None, 0, []
     tuples, options = data.tuples or TupleFile(), data.options or ReadOptions()
 
     def read(label: str | None) -> Dataset:
@@ -170,7 +176,8 @@ def _read(data: StudyData, scoring: str) -> tuple[Any, Any, int, list[str]]:
     notes = notes_before_filling(dataset)
     if dataset.y is not None and not data.label and dataset.encoding.name_of("label"):
         notes.append(f"The label is {dataset.label_name!r}.")
-    return dataset.X_with_gaps, tuples.read(dataset) or dataset.y, dataset.n_train, notes
+    y = tuples.read(dataset) or dataset.y
+    return dataset.X_with_gaps, y, dataset.weights, dataset.n_train, notes
 
 
 def _has_labels(source: TableLike, options: ReadOptions) -> bool:

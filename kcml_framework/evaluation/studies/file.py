@@ -17,7 +17,9 @@ from kcml_framework.tables.options import ReadOptions
 
 _KEYS = ("datasets", "methods", "cv", "inner_cv", "scoring", "k", "random_state", "preprocess")
 _READING = tuple(
-    each.name for each in fields(ReadOptions) if each.name not in ("expected", "usual_decimal")
+    each.name
+    for each in fields(ReadOptions)
+    if each.name not in ("expected", "usual_decimal", "likely")
 )
 _TUPLES = tuple(each.name for each in fields(TupleFile))
 _SEARCH = ("queries", "documents", "matches")
@@ -51,8 +53,8 @@ def read_study(
     Study
         It is ready to run.
     """
-    with under(str(path)), Path(path).open("rb") as stream:
-        given = tomllib.load(stream)
+    with under(str(path)):
+        given = tomllib.loads(Path(path).read_text("utf-8-sig"))
         for key in given:
             check_choice("key", key, _KEYS)
         for key in _KEYS[:2]:

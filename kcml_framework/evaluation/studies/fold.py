@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import _safe_indexing
 
 from kcml_framework.evaluation.comparison import proof_of
 from kcml_framework.evaluation.grids import grid_points, with_settings
-from kcml_framework.evaluation.preprocessing import parted, preprocessed
+from kcml_framework.evaluation.preprocessing import parted, preprocessed, transformed
 from kcml_framework.evaluation.studies.data import LoadedData
 from kcml_framework.evaluation.studies.methods import StudyMethod
 from kcml_framework.evaluation.tuning import MetricLearnerCV
@@ -24,7 +25,7 @@ from kcml_framework.support.progress import without_bars
 from kcml_framework.support.types import CV, Labels, Matrix
 from kcml_framework.support.validation import check_rows
 
-Scorer = Callable[[Any, Any, Any], float]
+Scorer = Callable[..., float]
 
 
 class Protocol(NamedTuple):
@@ -37,19 +38,21 @@ class Protocol(NamedTuple):
 
 
 def run_fold(
-    key: str, data: LoadedData, fold: Fold, method: StudyMethod, protocol: Protocol
-) -> tuple[str, dict[str, Any]]:
-    """Return the key, and the fold's result as plain JSON values."""
+    place: int, data: LoadedData, fold: Fold, method: StudyMethod, protocol: Protocol
+) -> tuple[int, dict[str, Any]]:
+    """Return the place, and the fold's result as plain JSON values.
+
+    It is ``whole`` if no fit in it failed. What failed, as for a missing module, may work later.
+    """
     with collected_warnings() as caught, without_bars():
         try:
             result = _result(data, fold, method, protocol)
         except Exception as error:  # One method's failure must not lose the others' results.
-            # Memory may be free another time, so that failure is not saved.
-            result = {
-                "failure": f"{type(error).__name__}: {error}",
-                "final": not isinstance(error, MemoryError),
-            }
-    return key, as_json(result | {"warning": str(caught[0]) if caught else ""})
+            result = {"failure": f"{type(error).__name__}: {error}"}
+    failed = "failure" in result or any(isinstance(each, FitFailedWarning) for each in caught)
+    return place, as_json(
+        result | {"warning": str(caught[0]) if caught else "", "whole": not failed}
+    )
 
 
 def _result(
@@ -72,11 +75,15 @@ def _result(
     rating = _score([steps, *fitted], data, X, fold, protocol)
     if not np.isfinite(rating.value):
         raise ValueError(f"The score is {rating.value}.")
-    cases = rating.cases
+    cases, error = rating.cases, 1 - rating.value
     spread = cases.std() / np.sqrt(len(cases)) if isinstance(cases, np.ndarray) else np.nan
+    if protocol.scorer is None and data.scoring == "accuracy":
+        count = len(fold.test) if supervision.predicts else supervision.n_tested(fold)
+        spread = np.fmax(spread, np.sqrt(max(error * (1 - error), 0.0) / count))
     converged, gap = proof_of(fitted)
     chosen = chosen or getattr(fitted[-1], "best_params_", {})
-    figures = {"error": 1 - rating.value, "standard_error": spread, "gap": gap}
+    figures = {"error": error, "standard_error": spread, "gap": gap}
+    figures["weight"] = supervision.tested_weight(fold)
     return figures | seconds | {"chosen": chosen, "converged": converged}
 
 
@@ -93,14 +100,17 @@ def _fit(estimator: Any, X: Any, supervision: Supervision) -> list[Any]:
 def _score(fitted: list[Any], data: LoadedData, X: Any, fold: Fold, protocol: Protocol) -> Rating:
     """Score a chain of fitted steps. X has been through all but the last two."""
     (*_, steps, last), supervision = fitted, data.supervision
-    rows = X if steps is None else steps.transform(X)
+    rows = X if steps is None else transformed(steps, X)
     own = isinstance(last, MetricTransformer)
-    mapped = check_rows(supervision.mapped(last, rows) if own else last.transform(rows))
+    mapped = check_rows(supervision.mapped(last, rows) if own else transformed(last, rows))
     if protocol.scorer is None:
         return supervision.scores(mapped, fold, [protocol.k], data.scoring)[0]
     model = FittedMethod(fitted, supervision.among(fold.train), mapped[fold.train], protocol.k)
     truth = supervision.among(fold.test).as_given()
-    return Rating(float(protocol.scorer(model, _safe_indexing(data.X, fold.test), truth)), 1.0)
+    weights = supervision.weights_of(fold.test)
+    named = {} if weights is None else {"sample_weight": weights}
+    score = protocol.scorer(model, _safe_indexing(data.X, fold.test), truth, **named)
+    return Rating(float(score), 1.0)
 
 
 def _tuned(data: LoadedData, method: StudyMethod, protocol: Protocol) -> dict[str, Any]:
@@ -135,7 +145,10 @@ def _tuned(data: LoadedData, method: StudyMethod, protocol: Protocol) -> dict[st
     if not scored:
         raise failures[0]
     if failures:
-        warn(f"{len(failures)} of the grid's points failed. The first: {failures[0]}")
+        warn(
+            f"{len(failures)} of the grid's points failed. The first: {failures[0]}",
+            FitFailedWarning,
+        )
     return max(scored, key=lambda each: each[0])[1]
 
 
@@ -149,7 +162,7 @@ class FittedMethod(BaseEstimator):
     def transform(self, X: Any) -> Matrix:
         """Map rows through every step."""
         for step in self.steps:
-            X = X if step is None else step.transform(X)
+            X = X if step is None else transformed(step, X)
         return check_rows(X)
 
     def predict(self, X: Any) -> Labels:

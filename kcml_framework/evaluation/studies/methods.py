@@ -2,15 +2,16 @@
 
 import functools
 import itertools
+import math
 import operator
 import pkgutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from sklearn.pipeline import make_pipeline
 
-from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
+from kcml_framework.evaluation.baselines import method_named
 from kcml_framework.evaluation.grids import Grid, grid_points, with_settings
 from kcml_framework.learning.method import MetricLearner
 from kcml_framework.learning.transformer import MetricTransformer
@@ -18,7 +19,8 @@ from kcml_framework.registry import KINDS, registered, resolve
 from kcml_framework.support.checks import check_choice, estimators_in
 from kcml_framework.support.messages import note_of, value_error
 
-_BASELINES = {"euclidean": Euclidean, "lda": LinearDiscriminant}
+# A table of more methods could not be read, so a larger ablation is a slip.
+_MOST_METHODS = 1000
 _PARTS = ("regularizer", "loss", "reducer", "miner")
 # A list is the value of these, and no ablation.
 _LIST_VALUES = (
@@ -49,6 +51,8 @@ def under(key: str) -> Iterator[None]:
         yield
     except (ValueError, TypeError, ImportError, AttributeError) as error:
         raise value_error("{}: {}", key, note_of(error)) from error
+    except RecursionError:
+        raise ValueError(f"{key}: Its lists or tables are nested too deeply.") from None
 
 
 def study_methods(given: Mapping[str, Any], random_state: int) -> dict[str, StudyMethod]:
@@ -64,7 +68,7 @@ def study_methods(given: Mapping[str, Any], random_state: int) -> dict[str, Stud
             with under(f"methods.{key}"):
                 if name in found:
                     raise ValueError(f"The name {name!r} occurs twice.")
-                estimator = seeded(_named(estimator), random_state)
+                estimator = seeded(method_named(estimator), random_state)
                 _validate(estimator)
             with under(f"methods.{key}.grid"):
                 for point in grid_points(grid):
@@ -96,23 +100,50 @@ def steps_of(given: object) -> Any:
 
 def _expanded(key: str, table: Mapping[str, Any]) -> Iterator[tuple[str, StudyMethod]]:
     """Yield a method for each combination of the table's lists."""
+    table = _flattened(table, KINDS)
     lists = {n: v for n, v in table.items() if isinstance(v, list) and n not in _LIST_VALUES}
     if empty := [name for name in lists if not lists[name]]:
         raise ValueError(f"methods.{key}.{empty[0]}: The list is empty.")
+    # A list of plain values is one value of a parameter that takes a tuple.
+    usual = _estimator(key, {**table, **{name: lists[name][0] for name in lists}}).get_params()
+    for name in [name for name in lists if isinstance(usual.get(name), tuple)]:
+        if not isinstance(lists[name][0], list | tuple):
+            del lists[name]
+    if (count := math.prod(map(len, lists.values()))) > _MOST_METHODS:
+        raise ValueError(
+            f"methods.{key}: Its lists make {count:,} methods, and a study takes at most "
+            f"{_MOST_METHODS:,}. Give fewer values, or tune over them as its grid."
+        )
     for values in itertools.product(*lists.values()):
         chosen = dict(zip(lists, values, strict=True))
-        label = ", ".join(_label(name, value) for name, value in chosen.items())
+        with under(f"methods.{key}"):
+            label = ", ".join(_label(name, value) for name, value in chosen.items())
         yield f"{key} ({label})" if label else key, _made(key, {**table, **chosen})
 
 
-def _made(key: str, table: Mapping[str, Any]) -> StudyMethod:
+def _flattened(table: Mapping[str, Any], owners: Container[str]) -> dict[str, Any]:
+    """Spell ``loss.delta``, which TOML reads as a table in a table, as ``loss__delta``."""
+    flat: dict[str, Any] = {}
+    for name, value in table.items():
+        if name in owners and isinstance(value, Mapping) and "name" not in value:
+            flat |= {f"{name}__{inner}": each for inner, each in _flattened(value, value).items()}
+        else:
+            flat[name] = value
+    return flat
+
+
+def _estimator(key: str, table: Mapping[str, Any]) -> Any:
+    """Return the estimator that the table names, at its defaults."""
     with under(f"methods.{key}"):
         if "estimator" in table:
-            estimator = _imported(table["estimator"])
-        elif "method" in table or not table.keys() & set(_PARTS) or key in registered("method"):
-            estimator = _named(table.get("method", key))
-        else:
-            estimator = MetricLearner()
+            return _imported(table["estimator"])
+        if "method" in table or not table.keys() & set(_PARTS) or key in registered("method"):
+            return method_named(table.get("method", key))
+        return MetricLearner()
+
+
+def _made(key: str, table: Mapping[str, Any]) -> StudyMethod:
+    estimator = _estimator(key, table)
     settings = _without(table, "estimator", "method", "grid", "preprocess")
     for name, value in settings.items():
         with under(f"methods.{key}.{name}"):
@@ -123,7 +154,10 @@ def _made(key: str, table: Mapping[str, Any]) -> StudyMethod:
             estimator = with_settings(estimator, {name: _value(name, value)})
     with under(f"methods.{key}.grid"):
         grids = [
-            {n: [_value(n, each) for each in _as_list(v)] for n, v in grid.items()}
+            {
+                n: [_value(n, each) for each in _as_list(v)]
+                for n, v in _flattened(grid, grid).items()
+            }
             for grid in _as_list(table.get("grid", []))
         ]
     with under(f"methods.{key}.preprocess"):
@@ -161,16 +195,6 @@ def _label(name: str, value: object) -> str:
     if isinstance(value, list) and name in _PARTS:
         return " + ".join(_label(name, each) for each in value)
     return str(value) if name in (*_PARTS, "method") else f"{name}={value}"
-
-
-def _named(method: Any) -> Any:
-    if isinstance(method, str):
-        check_choice("method", method, sorted([*registered("method"), *_BASELINES]))
-    return (
-        _BASELINES[method]()
-        if isinstance(method, str) and method in _BASELINES
-        else resolve("method", method)
-    )
 
 
 def _imported(name: object) -> Any:

@@ -46,7 +46,16 @@ def pairwise_p(errors: Matrix) -> Matrix:
 
 
 def _wilcoxon(differences: Vector) -> float:
-    return float(stats.wilcoxon(differences).pvalue) if np.count_nonzero(differences) > 1 else 1.0
+    """Return the exact two-sided p-value. Zeros are dropped, and equal sizes share their ranks."""
+    differences = differences[differences != 0]
+    # Twice a shared rank is a whole number.
+    ranks = np.rint(2 * stats.rankdata(np.abs(differences))).astype(int)
+    smaller = min(ranks[differences > 0].sum(), ranks[differences < 0].sum())
+    # The chance of each sum of ranks up to that one, if every sign is a coin's toss.
+    chances = np.eye(1, smaller + 1)[0]
+    for rank in ranks:
+        chances = (chances + np.pad(chances, (rank, 0))[: len(chances)]) / 2
+    return min(2 * float(chances.sum()), 1.0)
 
 
 def fewest_datasets(n_methods: int) -> int:
@@ -68,3 +77,13 @@ def alike_runs(p_values: Matrix) -> list[tuple[int, int]]:
         if last > first and not (runs and runs[-1][1] >= last):
             runs.append((first, last))
     return runs
+
+
+def alike_apart(p_values: Matrix) -> list[tuple[int, int]]:
+    """Return each two methods that do not differ, though no run holds both."""
+    runs = alike_runs(p_values)
+    return [
+        (a, b)
+        for a, b in itertools.combinations(range(len(p_values)), 2)
+        if p_values[a, b] >= LEVEL and not any(first <= a and b <= last for first, last in runs)
+    ]

@@ -1,6 +1,7 @@
 """What a study found: its folds, means, ranks and tests, and their tables, diagram and page."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
@@ -13,14 +14,16 @@ from kcml_framework.evaluation import plots
 from kcml_framework.evaluation.page import html_list, html_picture, html_table, write_page
 from kcml_framework.evaluation.studies import ranking
 from kcml_framework.evaluation.studies.formats import latex_table, markdown_table
-from kcml_framework.support.files import replacing
+from kcml_framework.prediction.outcome import shown
+from kcml_framework.support.files import refuse_inputs, replacing
 from kcml_framework.support.messages import counted
 from kcml_framework.support.types import Mask, PathLike
+from kcml_framework.tables.writing import TableResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_NUMBERS = ("error", "standard_error", "fit_seconds", "tuning_seconds", "gap")
+_NUMBERS = ("error", "standard_error", "weight", "repeats", "fit_seconds", "tuning_seconds", "gap")
 _COLUMNS = (
     "dataset",
     "method",
@@ -32,6 +35,16 @@ _COLUMNS = (
     "warning",
     "versions",
 )
+_OUTPUTS = (
+    *("errors.md", "errors.tex", "errors.csv", "folds.csv", "pairwise.csv"),
+    *("ranks.pdf", "index.html"),
+)
+
+
+def check_folder(folder: PathLike, inputs: Sequence[Path]) -> None:
+    """Refuse a folder in which a study's results would replace one of its inputs."""
+    for name in _OUTPUTS:
+        refuse_inputs(Path(folder, name), inputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,47 +55,49 @@ class StudyResult:
     ----------
     folds : pandas.DataFrame
         A row for each ``dataset``, ``method`` and ``fold``. It has the ``error`` and its
-        ``standard_error`` over the test cases; the ``chosen`` settings; ``fit_seconds`` and
+        ``standard_error`` over the test cases; their number or total ``weight``, and how many
+        folds test each, as ``repeats``; the ``chosen`` settings; ``fit_seconds`` and
         ``tuning_seconds``; ``converged`` and the proven ``gap``; any ``failure`` and first
         ``warning``; and the ``versions`` of the packages that the method came from.
     measure : str
         What the errors are of, in words.
     notes : dict
         For each data set, what it is and what was decided in reading it.
+    legend : list of str
+        Says which distance each Euclidean method is.
+    inputs : list of paths
+        The files that the data came from, which :meth:`write` will not replace.
     """
 
     folds: Any
     measure: str
     notes: dict[str, list[str]]
+    legend: Sequence[str] = ()
+    inputs: Sequence[Path] = ()
 
     @classmethod
     def of(
-        cls, rows: list[dict[str, Any]], measure: str, notes: dict[str, list[str]]
+        cls, rows: list[dict[str, Any]], measure: str, notes: dict[str, list[str]], **rest: Any
     ) -> "StudyResult":
         """Return the result of these folds. One that failed has no figures."""
         import pandas as pd
 
-        folds = pd.DataFrame(
-            [{"failure": "", "chosen": {}} | row for row in rows], columns=_COLUMNS
-        )
-        return cls(folds.astype(dict.fromkeys(_NUMBERS, float)), measure, notes)
+        usual = {"failure": "", "chosen": {}, "weight": 1, "repeats": 1}
+        folds = pd.DataFrame([usual | row for row in rows], columns=_COLUMNS)
+        return cls(folds.astype(dict.fromkeys(_NUMBERS, float)), measure, notes, **rest)
 
     @cached_property
     def errors(self) -> Any:
-        """The mean errors, as data sets × methods. NaN where a method failed on any fold."""
-        return self._table(lambda folds: folds.error.mean(skipna=False))
+        """The errors over all test cases, as data sets × methods. NaN if any fold failed."""
+        return self._table(lambda folds: np.average(folds.error, weights=folds.weight))
 
     @cached_property
     def standard_errors(self) -> Any:
-        """Their standard errors: over the folds or, for a single split, over its test cases.
+        """Their standard errors: over the folds or over the test cases, whichever is larger.
 
         Folds share training rows, so these understate how much a new sample would differ.
         """
-        return self._table(
-            lambda folds: (
-                folds.error.sem(skipna=False) if len(folds) > 1 else folds.standard_error.iloc[0]
-            )
-        )
+        return self._table(_standard_error)
 
     @cached_property
     def ranks(self) -> Any:
@@ -136,13 +151,32 @@ class StudyResult:
             )
         return lines
 
+    @property
+    def heading(self) -> str:
+        """What the table's cells are."""
+        what = f"{self.measure} in %" if self._in_percent else "score, of which higher is better"
+        return f"{what}, with its standard error"
+
+    @property
+    def _in_percent(self) -> bool:
+        """Whether the errors are shares, which those of a user's own scorer need not be."""
+        outside = ((self.errors < 0) | (self.errors > 1)).any(axis=None)
+        return not (outside and self.measure == "1 - score")
+
+    @property
+    def _caption(self) -> str:
+        return " ".join([*([] if self._in_percent else [f"The {self.heading}."]), *self.legend])
+
     def cells(self) -> tuple[list[list[str]], Mask]:
-        """Return the table of errors in % as rows of text, and the best cells of each row."""
+        """Return the table that ``heading`` names as rows of text, and each row's best cells."""
         errors, means = self.errors, self.errors.mean(skipna=False)
 
         def cell(error: float, spread: float = np.nan) -> str:
-            also = "" if np.isnan(spread) else f" ± {100 * spread:.2f}"
-            return "failed" if np.isnan(error) else f"{100 * error:.2f}{also}"
+            if np.isnan(error):
+                return "failed"
+            figures = [error, spread] if self._in_percent else [1 - error, spread]
+            spell = (lambda each: f"{100 * each:.2f}") if self._in_percent else _four_digits
+            return " ± ".join(spell(each) for each in figures if not np.isnan(each))
 
         rows = [["Data set", *errors.columns]]
         rows += [
@@ -150,23 +184,34 @@ class StudyResult:
             for name in errors.index
         ]
         rows += [["Mean", *map(cell, means)], ["Mean rank", *map("{:.2f}".format, self.ranks)]]
-        values = np.vstack([errors, means, self.ranks / 100]).round(4)
+        values = np.vstack([errors, means, self.ranks / 100])
+        values = values.round(4 if self._in_percent else 12)
         best = values == np.where(np.isnan(values), np.inf, values).min(axis=1, keepdims=True)
         return rows, np.pad(best, ((1, 0), (1, 0)))
 
     def to_markdown(self) -> str:
         """Return the table of errors in %, with their standard errors and the mean ranks."""
-        return markdown_table(*self.cells())
+        return markdown_table(*self.cells(), self._caption)
 
     def to_latex(self) -> str:
-        """Return the same table as a ``tabular``, which needs no package."""
-        return latex_table(*self.cells(), n_summaries=2)
+        """Return the same table as a ``tabular``, which needs no package and fits a page."""
+        return latex_table(*self.cells(), self._caption, n_summaries=2)
 
     def plot_ranks(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the critical-difference diagram on these axes, or on a new figure."""
+        ranks, runs, pairs = self._diagram
+        return plots.plot_critical_difference(ranks, runs, ax, pairs)
+
+    @cached_property
+    def _diagram(self) -> tuple[dict[str, float], list[tuple[int, int]], list[tuple[int, int]]]:
         order = self.ranks.sort_values(kind="stable")
-        alike = ranking.alike_runs(self.pairwise_p.loc[order.index, order.index].to_numpy())
-        return plots.plot_critical_difference(order.to_dict(), alike, ax)
+        p_values = self.pairwise_p.loc[order.index, order.index].to_numpy()
+        return order.to_dict(), ranking.alike_runs(p_values), ranking.alike_apart(p_values)
+
+    @property
+    def _diagram_size(self) -> tuple[float, float]:
+        ranks, runs, pairs = self._diagram
+        return plots.diagram_size(ranks, len(runs) + len(pairs))
 
     def write(self, folder: PathLike) -> None:
         """Write ``index.html``, the table as ``errors.md``, ``.tex`` and ``.csv``, and more.
@@ -176,23 +221,24 @@ class StudyResult:
         folder : str or path
             It also gets ``folds.csv``, ``pairwise.csv``, and the diagram as ``ranks.pdf``.
         """
+        from matplotlib import rc_context
         from matplotlib.figure import Figure
 
+        check_folder(folder, self.inputs)
         (folder := Path(folder)).mkdir(parents=True, exist_ok=True)
-        texts = {
-            "errors.md": self.to_markdown(),
-            "errors.tex": self.to_latex(),
-            "errors.csv": self.errors.to_csv(),
-            "folds.csv": self.folds.to_csv(index=False),
-            "pairwise.csv": self.pairwise_p.to_csv(),
-        }
-        for name, text in texts.items():
+        for name, text in (("errors.md", self.to_markdown()), ("errors.tex", self.to_latex())):
             with replacing(folder / name) as stream:
                 stream.write(text.encode())
-        figure = Figure(plots.diagram_size(len(self.ranks)), layout="constrained")
+        frames = {"errors": self.errors, "pairwise": self.pairwise_p}
+        for name, frame in frames.items():
+            columns = [(frame.index.name, frame.index), *frame.items()]
+            TableResult([(n, np.asarray(c)) for n, c in columns]).write(folder / f"{name}.csv")
+        TableResult([(n, np.asarray(c)) for n, c in self.folds.items()]).write(folder / "folds.csv")
+        figure = Figure(self._diagram_size, layout="constrained")
         self.plot_ranks(figure.subplots())
-        with replacing(folder / "ranks.pdf") as stream:
-            figure.savefig(stream, format="pdf")
+        # Publishers refuse the Type 3 fonts that matplotlib embeds by default.
+        with replacing(folder / "ranks.pdf") as stream, rc_context({"pdf.fonttype": 42}):
+            figure.savefig(stream, format="pdf", bbox_inches="tight")
         self._write_page(folder / "index.html")
 
     def _table(self, cell: Any) -> Any:
@@ -219,12 +265,16 @@ class StudyResult:
                 ["", *names], cells, False if marked is None else np.pad(marked, ((0, 0), (1, 0)))
             )
 
-        caption = "Further left is better. A bar joins methods that the tests do not tell apart."
+        caption = (
+            "Further left is better. A bar joins methods that the tests do not tell apart, and a "
+            "dotted line joins just the two at its ends."
+        )
         parts = [
             html_list(self.summary),
-            f"<h2>The {escape(self.measure)} in %, with its standard error</h2>",
+            f"<h2>The {escape(self.heading)}</h2>",
             html_table(heading, rows, best[1:]),
-            html_picture(self.plot_ranks, caption, plots.diagram_size(len(names))),
+            html_list(self.legend),
+            html_picture(self.plot_ranks, caption, self._diagram_size),
             "<h2>Pairwise p-values, by Wilcoxon's test with Holm's correction</h2>",
             table(
                 self.pairwise_p.mask(np.eye(len(names), dtype=bool)),
@@ -258,3 +308,16 @@ class StudyResult:
         parts += [f"<h2>{title}</h2>{html_list(texts)}" for title, texts in lists.items() if texts]
         size = f"{counted(len(names), 'method')} on {counted(len(self.notes), 'data set')}."
         write_page(path, "A study of metrics", size, parts)
+
+
+def _standard_error(folds: Any) -> float:
+    """Return the larger of the folds' own, and that of one sample of all their test cases."""
+    shares = folds.weight / folds.weight.sum()
+    between = (folds.error - shares @ folds.error) ** 2 / folds.weight
+    # A case that several folds test is still one case.
+    variance = shares**2 @ (folds.standard_error**2 + between) * folds.repeats.iloc[0]
+    return float(np.fmax(np.sqrt(variance), folds.error.sem(skipna=False)))
+
+
+def _four_digits(value: float) -> str:
+    return shown("score", value)

@@ -2,18 +2,23 @@
 
 import hashlib
 import json
+import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
-from kcml_framework.evaluation.studies.data import LoadedData, load
+import numpy as np
+
+from kcml_framework.evaluation.baselines import legend_of
+from kcml_framework.evaluation.studies.data import LoadedData, files_of, load
 from kcml_framework.evaluation.studies.fold import Protocol, Scorer, run_fold
 from kcml_framework.evaluation.studies.identity import Identity
 from kcml_framework.evaluation.studies.methods import seeded, study_methods, under
 from kcml_framework.evaluation.studies.result import StudyResult
 from kcml_framework.registry import run_jobs
+from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.matches import Matches
 from kcml_framework.supervision.scoring import SCORINGS
 from kcml_framework.support.arrays import fingerprint
@@ -49,11 +54,11 @@ class Study:
         less the score, or the equal error rate.
     folder : str or path, default=None
         Where each fold is saved as it finishes, and found by a later run. A fold is run again if
-        its data, split or settings change, or the version or the code of anything in its method.
+        it failed, or if its data, split or settings change, or any code or value in its method.
     n_jobs : int, default=None
         Folds to run at once, through joblib, and so on a Dask cluster if that is joblib's backend.
     random_state : int, default=0
-        Seeds the folds, and each estimator that has no seed of its own.
+        Seeds the folds, and each estimator or splitter that has no seed of its own.
     k : int, default=1
         The k of k-NN.
     inner_cv : int or splitter, default=3
@@ -92,23 +97,37 @@ class Study:
         methods, datasets = study_methods(self.methods, self.random_state), self._loaded()
         scorer = self.scoring if callable(self.scoring) else None
         protocol = Protocol(scorer, self.k, self.inner_cv, self.random_state)
-        rows, jobs = [], {}
+        rows, jobs = [], []
         for dataset, data in datasets.items():
-            splits = [fingerprint(fold.train, fold.test) for fold in data.folds]
+            tested = np.concatenate([fold.test for fold in data.folds])
+            repeats = len(tested) / len(np.unique(tested))
             for name, method in methods.items():
                 identity = Identity()
                 used = protocol if method.grid else protocol[:2]
-                inputs = [data.digest, data.scoring, data.preprocessor, method, used]
-                described = json.dumps(identity.of(inputs)).encode()
+                digest = identity.of([data.digest, data.scoring, data.preprocessor, method, used])
                 row = {"dataset": dataset, "method": name, "versions": identity.versions}
                 for number, fold in enumerate(data.folds):
-                    key = hashlib.sha256(described + splits[number]).hexdigest()[:32]
-                    rows.append((key, row | {"fold": number}))
-                    jobs[key] = key, data, fold, method, protocol
-        results, first = self._results(jobs), next(iter(datasets.values()))
-        notes = {name: data.notes for name, data in datasets.items()}
-        measure = "1 - score" if scorer else first.supervision.error_name(first.scoring, self.k)
-        return StudyResult.of([row | results[key] for key, row in rows], measure, notes)
+                    rows.append(row | {"fold": number, "repeats": repeats})
+                    jobs.append((self._saved_as(digest, fold), data, fold, method, protocol))
+        first = next(iter(datasets.values()))
+        return StudyResult.of(
+            [row | result for row, result in zip(rows, _results(jobs, self.n_jobs), strict=True)],
+            "1 - score" if scorer else first.supervision.error_name(first.scoring, self.k),
+            {name: data.notes for name, data in datasets.items()},
+            legend=[line for name in methods for line in legend_of(name, methods[name].estimator)],
+            inputs=self.inputs,
+        )
+
+    @property
+    def inputs(self) -> tuple[Path, ...]:
+        """The files that the data sets are read from."""
+        return tuple(path for given in self.datasets.values() for path in files_of(given))
+
+    def _saved_as(self, digest: str | None, fold: Fold) -> Path | None:
+        if self.folder is None or digest is None:
+            return None
+        name = hashlib.sha256(digest.encode() + fingerprint(fold.train, fold.test)).hexdigest()
+        return Path(self.folder, "folds", f"{name[:32]}.json")
 
     def _validate(self) -> None:
         for name in ("datasets", "methods"):
@@ -133,26 +152,31 @@ class Study:
             )
         return loaded
 
-    def _results(self, jobs: dict[str, tuple[Any, ...]]) -> dict[str, dict[str, Any]]:
-        """Return each job's result: as it was saved, or else from a run, which saves it."""
-        saved = None if self.folder is None else Path(self.folder) / "folds"
-        results = {}
-        if saved:
-            saved.mkdir(parents=True, exist_ok=True)
-            for key in jobs:
-                # A file that is missing or damaged is a fold still to run.
-                with suppress(FileNotFoundError, ValueError):
-                    results[key] = json.loads((saved / f"{key}.json").read_bytes())
-        waiting = [job for key, job in jobs.items() if key not in results]
-        announce(
-            f"Running {len(waiting):,} of {counted(len(jobs), 'fold')}; {len(results):,} are saved."
-        )
-        with progress_bars():
-            for key, result in run_jobs(
-                "Running folds", run_fold, waiting, self.n_jobs, in_order=False
-            ):
-                results[key] = result
-                if result.pop("final", True) and saved:
-                    with replacing(saved / f"{key}.json") as stream:
-                        stream.write(json.dumps(result).encode())
-        return results
+
+def _results(jobs: list[tuple[Any, ...]], n_jobs: int | None) -> list[dict[str, Any]]:
+    """Return each job's result: as its file has it, or else from a run, which saves it there."""
+    results = [_saved(path) if path else {} for path, *_ in jobs]
+    waiting = [(place, *job[1:]) for place, job in enumerate(jobs) if not results[place]]
+    total = counted(len(jobs), "fold")
+    announce(f"Running {len(waiting):,} of {total}; {len(jobs) - len(waiting):,} are saved.")
+    with progress_bars():
+        for place, result in run_jobs("Running folds", run_fold, waiting, n_jobs, in_order=False):
+            results[place], path = result, jobs[place][0]
+            if result.pop("whole") and path:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with replacing(path) as stream:
+                    stream.write(json.dumps(result | {"check": _check(path, result)}).encode())
+    return results
+
+
+def _saved(path: Path) -> dict[str, Any]:
+    """Return the fold in this file, or nothing if it is missing or damaged."""
+    with suppress(OSError, ValueError, TypeError, RecursionError):
+        result = dict(json.loads(path.read_bytes()))
+        if result.pop("check", None) == _check(path, result):
+            return result
+    return {}
+
+
+def _check(path: Path, result: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps([path.name, result]).encode())

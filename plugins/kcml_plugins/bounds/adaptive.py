@@ -4,7 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kcml_framework.extend import Binding, Doublets, Part, Vector, check_number, squared_distances
+from kcml_framework.extend import (
+    Binding,
+    Doublets,
+    Part,
+    Vector,
+    check_number,
+    squared_distances,
+    weighted_median,
+)
 
 # The growth asked of a dissimilar pair has a pole at D = 0; nearer pairs are treated as this near.
 _FLOOR = 0.1
@@ -49,9 +57,12 @@ class AdaptiveBounds(Part):
         pairs, ceiling = data.constraints, self.ceiling
         assert isinstance(pairs, Doublets)
         distances = squared_distances(data.X, pairs.indices)
-        # Distinct values, so that repeating a pair is the same as doubling its weight.
-        distinct = np.unique(distances[distances > 0]) if distances.any() else np.ones(1)
-        unit = min(distinct[-1], _OUTLIER_MEDIANS * np.median(distinct)) / ceiling
+        apart = distances > 0
+        largest = 1.0
+        if apart.any():
+            typical = weighted_median(distances[apart], pairs.weights[apart])
+            largest = min(distances.max(), _OUTLIER_MEDIANS * typical)
+        unit = largest / ceiling
         near, far = distances[pairs.similar], distances[~pairs.similar]
         growth = ceiling / np.maximum(far / unit, _FLOOR) ** np.log2(ceiling / (ceiling - 2))
         bounds = np.empty(len(pairs))

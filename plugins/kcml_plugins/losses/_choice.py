@@ -55,6 +55,8 @@ def _share_out(chances: Matrix, least: float) -> Vector:
 class ChoiceLoss(ListLoss):
     """A loss whose value and derivative share the probabilities."""
 
+    can_be_sampled = True
+
     @abstractmethod
     def evaluate(self, scores: Matrix, targets: Matrix) -> tuple[Vector, Matrix]:
         """Return the value and the derivative."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,8 @@ from numpy.typing import ArrayLike
 from kcml_framework.extend import (
     Method,
     Metric,
+    Miner,
+    Note,
     Point,
     Regularizer,
     Task,
@@ -17,7 +20,7 @@ from kcml_framework.extend import (
     parameters,
     starting_points,
 )
-from kcml_plugins.regularizers import LogDet, NoRegularizer
+from kcml_plugins.regularizers import Frobenius, LogDet, NoRegularizer
 
 _INITS = ("auto", "identity", "pca", "lda")
 
@@ -80,7 +83,7 @@ class LocalMethod(ListMethod):
         space = self.space(size)
         return Point(space, space.identity())
 
-    def C_values(self) -> Sequence[float]:
+    def C_values(self) -> Sequence[float | str]:
         return () if self.prior is None else super().C_values()
 
     def regularizer(self) -> Regularizer:
@@ -102,3 +105,38 @@ class NearestMethod(Method):
 
     n_similar: int = 2
     n_dissimilar: int = 2
+
+
+@parameters
+class Unregularized(Method):
+    """A method that was published with no regularizer, and serves k-NN better with one.
+
+    Parameters
+    ----------
+    prior : {None, "identity", "covariance"} or array of shape (d, d)
+        A matrix to stay near, by the Frobenius norm. None gives the published objective.
+    miner : str or Miner, optional
+        What turns labels into constraints, in place of the published choice.
+    C : float
+        The weight of the summed loss against the ``prior``. No effect without one.
+    """
+
+    _: KW_ONLY
+    prior: str | ArrayLike | None = None
+    miner: str | Miner | None = None
+
+    #: The miner with which, beside a prior, the method gains most for nearest neighbours.
+    local_miner: ClassVar[str]
+
+    def regularizer(self) -> Regularizer:
+        """Return the pull towards the prior, if there is one."""
+        return NoRegularizer() if self.prior is None else Frobenius(prior=self.prior)
+
+    def C_values(self) -> Sequence[float | str]:
+        return () if self.prior is None else super().C_values()
+
+    def _remedy(self) -> str:
+        if self.prior is not None and self.miner is not None:
+            return ""
+        template = ' For nearest neighbours, use {}({prior:"identity"}, {miner:"{}"}).'
+        return Note(template, type(self).__name__, self.local_miner)

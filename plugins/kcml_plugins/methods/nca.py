@@ -45,7 +45,7 @@ class NCA(LocalMethod):
     def make_problem(self, task: Task) -> Problem:
         # A row that is alone in its class is the anchor of no list, and is always misclassified.
         alone = 0 if task.y is None else int(np.sum(np.bincount(task.y) == 1))
-        lost = self.C * alone * (1.0 if self.floor is None else -np.log(self.floor))
+        lost = self.loss_weight(task) * alone * (1.0 if self.floor is None else -np.log(self.floor))
         return super().make_problem(task).raised(lost)
 
     def candidates(self, aim: Aim) -> list[Candidate]:

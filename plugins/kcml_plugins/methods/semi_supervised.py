@@ -30,7 +30,7 @@ class SemiSupervisedMetric(NearestMethod):
     n_graph_neighbors: int = 5
 
     def recipe(self) -> Recipe:
-        graph = Laplacian(self.C * self.smoothness, self.n_graph_neighbors, relative=True)
+        graph = Laplacian(float(self.C) * self.smoothness, self.n_graph_neighbors, relative=True)
         miner = NearestTriplets(self.n_similar, self.n_dissimilar)
         return Recipe(Frobenius() + graph, Hinge(), miner, psd="constrain")
 

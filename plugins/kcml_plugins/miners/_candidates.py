@@ -57,6 +57,8 @@ class Candidates(LazyLists):
     ) -> None:
         self.y, self._width, self._unit = y, width, unit
         self.backend, self._seed = backend, seed
+        self.n_candidates = len(y) * (len(y) - 1)
+        self.too_long = width < len(y) - 1
 
     @property
     def fixed(self) -> Doublets:

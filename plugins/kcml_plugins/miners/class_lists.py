@@ -31,10 +31,8 @@ class ClassCandidates(Candidates):
     def _anchors(self) -> Indices:
         return np.flatnonzero(np.bincount(self.y)[self.y] > 1)
 
-    def whole(self) -> Lists | None:
+    def whole(self) -> Lists:
         y, anchors = self.y, self._anchors[:, None]
-        if self._width < len(y) - 1:
-            return None
         others = other_rows(len(y))[self._anchors]
         return Lists(np.hstack([anchors, others]), y[others] == y[anchors])
 

@@ -80,16 +80,17 @@ class MatchCandidates(LazyLists):
         self._matches, self._width, self._seed, self.backend = matches, width, seed, backend
         self._search = approximately_by_cosine if approximate else backend.nearest_by_cosine
         self._negatives = matches.judged[matches.judged.grades == 0]
+        self.n_candidates = matches.size * matches.n_documents
+        self.too_long = width + self._negatives.most < matches.n_documents
 
     @property
     def fixed(self) -> Doublets:
         assert isinstance(self._matches.constraints, Doublets)
         return self._matches.constraints
 
-    def whole(self) -> Lists | None:
-        if self._width + self._negatives.most < (count := self._matches.n_documents):
-            return None
-        return self._lists(np.tile(np.arange(count), (self._matches.size, 1)), None)
+    def whole(self) -> Lists:
+        documents = np.arange(self._matches.n_documents)
+        return self._lists(np.tile(documents, (self._matches.size, 1)), None)
 
     def near(self, mapped: Matrix, seed: int) -> Lists:
         matches, n_near = self._matches, self._width - self._width // 2

@@ -41,9 +41,8 @@ class TargetCandidates(Candidates):
 
     kind = TargetLists
 
-    def whole(self) -> Lists | None:
-        n_rows = len(self.y)
-        return self._lists(other_rows(n_rows), None) if self._width == n_rows - 1 else None
+    def whole(self) -> Lists:
+        return self._lists(other_rows(len(self.y)), None)
 
     def near(self, mapped: Matrix, seed: int) -> Lists:
         rows, part = np.arange(len(self.y)), max(self._width // PARTS, 1)

@@ -37,37 +37,46 @@ class TopShare(Reducer):
 
     Parameters
     ----------
-    share : float, default=0.1
-        The share of the constraints, by weight, to average. 1 gives the mean.
+    share : float, default=None
+        The share of the constraints, by weight, to average. 1 gives the mean. None is a tenth or,
+        under ``C="auto"``, a half: where classes overlap, no M serves the worst tenth better than
+        M = 0 does, whatever C is.
     """
 
-    def __init__(self, share: float = 0.1) -> None:
+    def __init__(self, share: float | None = None) -> None:
         self.share = share
 
     def validate(self) -> None:
-        check_number("share", self.share)
-        if self.share > 1:
-            raise ValueError(f"share must be above 0 and at most 1, got {self.share!r}.")
+        if self.share is not None:
+            check_number("share", self.share)
+            if self.share > 1:
+                raise ValueError(f"share must be above 0 and at most 1, got {self.share!r}.")
+
+    def automatic(self) -> "TopShare":
+        return TopShare(self.share or 0.5)
+
+    def _mass(self, weights: Vector) -> float:
+        return (self.share or 0.1) * float(weights.sum())
 
     def value(self, losses: Vector, weights: Vector) -> float:
-        mass = self.share * float(weights.sum())
+        mass = self._mass(weights)
         edge = _quantile(losses.copy(), weights.copy(), mass)
         return float(edge + weights @ np.maximum(losses - edge, 0.0) / mass)
 
     def gradient(self, losses: Vector, weights: Vector) -> Vector:
-        mass = self.share * float(weights.sum())
+        mass = self._mass(weights)
         edge = _quantile(losses.copy(), weights.copy(), mass)
         above, tied = weights * (losses > edge), weights * (losses == edge)
         return np.asarray((above + tied * (mass - above.sum()) / tied.sum()) / mass)
 
     def prox(self, losses: Vector, weights: Vector, step: float) -> Vector:
-        return _lowered(losses, weights, float(step), step / (self.share * float(weights.sum())))
+        return _lowered(losses, weights, float(step), step / self._mass(weights))
 
     def expression(self, losses: Any, weights: Vector) -> Any:
         import cvxpy as cp
 
         edge = cp.Variable()
-        return edge + weights @ cp.pos(losses - edge) / (self.share * weights.sum())
+        return edge + weights @ cp.pos(losses - edge) / self._mass(weights)
 
 
 @kernel

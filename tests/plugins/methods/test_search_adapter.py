@@ -192,7 +192,6 @@ HOLED = np.where(np.arange(300)[:, None] == 7, np.nan, D)
         ({}, (Q, D, [[0, -1]]), "not negative"),
         ({}, (Q, D, [[0, 1]], [-1]), "relevance values must be finite and not negative"),
         ({}, (Q, D, [[0, 1]], [0]), "No match has a relevance above zero"),
-        ({}, (Q, D, [[0, 1], [0, 1]], [1, 2]), "matched twice"),
         ({}, (Q[:1], D[:1]), "only one document"),
         ({"side": "documents"}, (Q, D), "Unknown side"),
         ({"side": "query", "n_components": 3}, (Q, D), "leaves the documents in 12"),

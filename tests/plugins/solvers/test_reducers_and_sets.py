@@ -115,7 +115,7 @@ def test_a_random_composition_never_understates_its_gap_however_early_it_stops(s
 @pytest.mark.parametrize("reducer", list(REDUCERS)[2:])
 def test_a_reducer_goes_with_a_projection_and_with_a_low_rank(reducer):
     learner, triplets = (
-        MetricLearner(NEAR, reducer=reducer, scale=None, tol=1e-5),
+        MetricLearner(NEAR, reducer=reducer, C=1, scale=None, tol=1e-5),
         KINDS["triplets"],
     )
     free, psd = (
