@@ -10,7 +10,8 @@ import numpy as np
 
 from cases_scale import Cells, against, clusters, proof, whole_fit
 from data import read
-from kcml_framework.extend import Indices, Matrix, resources
+from kcml_framework.compute.host import resources
+from kcml_framework.extend import Indices, Matrix
 from kcml_plugins.methods import LMNN, TripletSVM
 from measuring import best_of, second_core_gain
 
@@ -27,7 +28,7 @@ def pixel_split(folder: Path) -> tuple[Matrix, Indices, Matrix, Indices]:
 def threads(X: Matrix, y: Indices, *test: Any) -> Cells:
     """Time the solve alone on two threads and on one, and the bare product likewise."""
     learner, seconds, answers = TripletSVM(), [], []
-    task = learner.prepare(X, y)
+    task = learner._prepare(X, y)
     for count in (2, 1):
         with resources(count):
             spent, solution = best_of(3, lambda: learner.optimise(task, None))

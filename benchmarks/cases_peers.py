@@ -11,14 +11,9 @@ import numpy as np
 from sklearn.svm import SVC
 
 from cases_scale import Cells
-from kcml_framework.extend import (
-    Indices,
-    Matrix,
-    Problem,
-    class_neighbors,
-    solve,
-    squared_distances,
-)
+from kcml_framework.extend import Indices, Matrix, Problem, squared_distances
+from kcml_framework.model.backends import class_neighbors
+from kcml_framework.solving.solve import solve
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods import LMNN
 from kcml_plugins.miners import NearestDoublets
@@ -103,7 +98,7 @@ def lmnn_to_reach(X: Matrix, y: Indices, goal: float) -> tuple[float, float, str
 
 def mlpack(X: Matrix, y: Indices, X_test: Any, y_test: Any, python: Path) -> Cells:
     # Scaled as KCML would scale it, so that mlpack's start and step sizes are not at a loss.
-    X = LMNN(scale="global").prepare(X, y).X
+    X = LMNN(scale="global")._prepare(X, y).X
 
     def run(settings: dict[str, Any], rows: Any, timeout: float | None) -> tuple[float, float]:
         try:

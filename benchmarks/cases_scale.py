@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 
 from kcml_framework import Loss, MetricLearner, Regularizer, knn_error
-from kcml_framework.extend import Indices, Matrix, Vector, class_neighbors
+from kcml_framework.extend import Indices, Matrix, Vector
+from kcml_framework.model.backends import class_neighbors
 from kcml_plugins.methods import ITML, LMNN, DoubletSVM, TripletSVM
 from kcml_plugins.miners import ApproximateTriplets
 from measuring import bare_product_seconds, best_of, timed
@@ -91,7 +92,7 @@ def tenfold(X: Matrix, y: Indices, *test: Any) -> Cells:
     figures = []
     for count in (len(y) // 10, len(y)):
         learner = TripletSVM()
-        task = learner.prepare(X[:count], y[:count])
+        task = learner._prepare(X[:count], y[:count])
         solve = functools.partial(learner.optimise, task, None)
         seconds, _ = timed(solve, repeats=3)
         tracemalloc.start()

@@ -14,7 +14,7 @@ from sklearn.model_selection import train_test_split
 
 from data import Split, first_split
 from kcml_framework import Euclidean, NoGainWarning
-from kcml_framework.extend import draw_pairs
+from kcml_framework.supervision.classes import draw_pairs
 from kcml_plugins.methods import ITML, KISSME, MMC, RCA, PriorSVM
 from reporting import arguments, print_machine, print_table, remembered
 

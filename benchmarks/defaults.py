@@ -19,7 +19,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from data import PAPER_SETS, Split, splits
 from kcml_framework import Euclidean
-from kcml_framework.extend import draw_pairs
+from kcml_framework.supervision.classes import draw_pairs
 from kcml_plugins.methods import ITML, LDML, MCML, SEAML
 from reporting import arguments, print_table, remembered, run_parts
 

@@ -23,7 +23,10 @@ from kcml_framework import (
     knn_error,
     registered,
 )
-from kcml_framework.extend import Indices, Matrix, draw_pairs, resolve, unit_rows
+from kcml_framework.extend import Indices, Matrix
+from kcml_framework.registry import resolve
+from kcml_framework.supervision.classes import draw_pairs
+from kcml_framework.support.arrays import unit_rows
 from kcml_plugins.methods import DoubletSVM, TripletSVM
 from reporting import arguments, print_table, remembered, run_parts
 

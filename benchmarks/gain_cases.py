@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from kcml_framework import Euclidean, MetricLearnerCV, PairClassifier, TripletClassifier, knn_error
-from kcml_framework.extend import Indices, Matrix, unit_rows
+from kcml_framework.extend import Indices, Matrix
+from kcml_framework.support.arrays import unit_rows
 from kcml_plugins.methods import ITML, KLR, LDML, LMNN, PCML, DoubletSVM, FrobMetric, TripletSVM
 
 Scores = Iterator[tuple[str, float, float]]

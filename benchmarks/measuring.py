@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from kcml_framework.extend import Matrix, blocks
+from kcml_framework.extend import Matrix
+from kcml_framework.support.arrays import blocks
 
 Result = TypeVar("Result")
 

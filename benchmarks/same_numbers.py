@@ -20,7 +20,8 @@ from dask.distributed import Client
 from sklearn.base import clone
 
 import kcml_framework as kcml
-from kcml_framework.extend import draw_pairs, registered
+from kcml_framework import registered
+from kcml_framework.supervision.classes import draw_pairs
 from kcml_plugins import methods, metric_learn
 
 

@@ -18,17 +18,13 @@ sys.meta_path.append(MovedModules())
 
 
 def __getattr__(name: str) -> Any:
-    """Load a name when it is first used, so that ``kcml --help`` need not wait for scikit-learn.
-
-    Those of ``extend`` are here too, where programs for release 0.1.0 look for them.
-    """
+    """Load a name on first use, so that ``kcml --help`` need not wait for scikit-learn."""
     if name.isidentifier() and name[0] != "_" and find_spec(f"{__name__}.{name}"):
         return import_module(f"{__name__}.{name}")
-    public, extend = (import_module(f"{__name__}.{each}") for each in ("public", "extend"))
-    if name in ("__all__", *public.__all__, *extend.__all__):
-        globals()[name] = getattr(public if name in ("__all__", *public.__all__) else extend, name)
-        return globals()[name]
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    public = import_module(f"{__name__}.public")
+    if name not in ("__all__", *public.__all__):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return globals().setdefault(name, getattr(public, name))
 
 
 def __dir__() -> list[str]:

@@ -7,10 +7,8 @@ from types import ModuleType
 
 #: Each old module of ``kcml_framework``, and those that now hold its names.
 _HOMES = {
-    "cli.tables": ["tables"],
     "learning.decision": ["metric.decision"],
     "learning.metric": ["metric.metric"],
-    "model.backend": ["compute.native", "compute.device", "model.backends"],
 }
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.datasets import load_wine
 
 from kcml_framework import Doublets, MetricLearner, Triplets, registered
-from kcml_framework.extend import PairLists, resolve
+from kcml_framework.extend import PairLists
+from kcml_framework.registry import resolve
 from kcml_plugins import methods
 
 DATA = Path(__file__).parent / "data"

@@ -1,7 +1,6 @@
 """Fixtures for every method, and the rule for which cases of a cross-product `make test` runs."""
 
 import gc
-import zlib
 from collections import defaultdict
 
 import numpy as np
@@ -73,11 +72,10 @@ def pytest_collection_modifyitems(items):
             case.add_marker("exhaustive")
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(params=["plain", "compiled"])
 def either_size(request, monkeypatch):
-    """Give half of the numerical tests the compiled loops, which their small data would not get."""
-    folder = request.path.parent.name
-    if folder in ("solvers", "model", "methods") and zlib.crc32(request.node.name.encode()) % 2:
+    """Run a test twice: as it is, and with the compiled loops that its small data would not get."""
+    if request.param == "compiled":
         monkeypatch.setattr("kcml_framework.compute.small.MOST_ENTRIES", 0)
         monkeypatch.setattr("kcml_plugins.solvers.dual_cd._FEW_CONSTRAINTS", 0)
 

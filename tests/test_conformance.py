@@ -7,7 +7,8 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from kcml_framework import Answer, Box, Miner, Quadratic, Regularizer, Triplets, registered
+from kcml_framework import Miner, Regularizer, Triplets, registered
+from kcml_framework.extend import Answer, Box, Quadratic
 from kcml_framework.registry import KINDS
 from kcml_framework.testing import check_loss, check_part, check_regularizer
 from kcml_plugins.bounds import AdaptiveBounds, PercentileBounds

@@ -15,7 +15,9 @@ PLUGIN = Path(__file__).parents[1] / "examples" / "plugin"
 USE = """
 import json, runpy, sys
 from sklearn.datasets import load_wine
-from kcml_framework import MetricLearner, registered, resolve
+from kcml_framework import MetricLearner
+from kcml_framework import registered
+from kcml_framework.registry import resolve
 
 X, y = load_wine(return_X_y=True)
 learners = resolve("method", "pseudo_huber"), MetricLearner(loss="pseudo_huber_hinge")

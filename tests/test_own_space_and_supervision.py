@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from kcml_framework import MetricLearnerCV, compare
+from kcml_framework import MetricLearnerCV, UnsupportedError, compare
 from kcml_framework.extend import (
     Method,
     Miner,
@@ -15,11 +15,10 @@ from kcml_framework.extend import (
     Space,
     Supervision,
     Triplets,
-    UnsupportedError,
     make_folds,
-    nearest_neighbors,
     parameters,
 )
+from kcml_framework.model.backends import nearest_neighbors
 
 
 class TwinSpace(Space):

@@ -11,12 +11,13 @@ import pytest
 from sklearn.base import BaseEstimator
 
 import kcml_framework
-from cases import EVERY_METHOD
-from kcml_framework import registered
+from cases import EVERY_METHOD, blobs
+from kcml_framework import Method, extend, registered
 from kcml_framework.evaluation import plots
 from kcml_framework.learning.transformer import AUTHOR_HOOKS
 from kcml_framework.registry import KINDS
 from kcml_plugins import methods, metric_learn
+from kcml_plugins.methods import TripletSVM
 
 METHODS = [getattr(methods, name) for name in methods.__all__]
 CORE = (
@@ -156,7 +157,20 @@ def test_the_core_names_no_plugin_except_in_released_defaults():
     }
 
 
-def test_plumbing_is_listed_only_in_extend():
-    for name in ("blocks", "checked", "kernel", "log", "parallel_map", "Monitor", "Task"):
-        assert name not in kcml_framework.__all__
-        assert getattr(kcml_framework, name) is getattr(kcml_framework.extend, name)
+def test_a_plugins_interface_can_be_learned():
+    assert len(extend.__all__) <= 70
+    assert not hasattr(kcml_framework, "Task")
+    assert sum(callable(getattr(Method, name, None)) for name in AUTHOR_HOOKS) <= 12
+
+
+def test_a_fit_builds_its_recipe_once():
+    built = []
+
+    class Counted(TripletSVM):
+        def recipe(self):
+            built.append(self.n_similar)
+            return super().recipe()
+
+    learner = Counted().fit(*blobs())
+    learner.set_params(n_similar=1).fit(*blobs())
+    assert built == [2, 1]

@@ -11,23 +11,18 @@ import numpy as np
 
 import kcml_framework
 from kcml_framework import Doublets, Learner, ListLoss, Method, Quadruplets, extend, registered
-from kcml_framework.extend import Problem, choose_solver, name_of, resolve
-from kcml_framework.learning.transformer import AUTHOR_HOOKS
+from kcml_framework.extend import Problem
+from kcml_framework.learning.transformer import AUTHOR_HOOKS, MetricTransformer
+from kcml_framework.registry import name_of, resolve
+from kcml_framework.solving.run import choose_solver
 
-#: The pages of each package that exports the core's names, by the layers that they come from.
+#: The pages of the core's names, by the layers that they come from.
 _CORE_PAGES = {
-    kcml_framework: {
-        "learning": ("Learners", ("learning",)),
-        "metric": ("Metrics, and what is done with one", ("metric", "prediction", "tables")),
-        "evaluation": ("Fitting a table; scores, tuning and studies", ("evaluation",)),
-        "model": ("Constraints, parts and solutions", ("model", "supervision", "support")),
-        "registry": ("The registry", ("registry",)),
-    },
-    extend: {
-        "extend_learning": ("More for learners", ("learning", "supervision", "metric", "registry")),
-        "extend_model": ("More for solvers, spaces and backends", ("model", "solving", "compute")),
-        "support": ("Support for plugins", ("support",)),
-    },
+    "learning": ("Learners", ("learning",)),
+    "metric": ("Metrics, and what is done with one", ("metric", "prediction", "search", "tables")),
+    "evaluation": ("Fitting a table; scores, tuning and studies", ("evaluation",)),
+    "model": ("Constraints, parts and solutions", ("model", "supervision", "support")),
+    "registry": ("The registry", ("registry",)),
 }
 _MODULES = {
     "kcml_framework.evaluation.plots": "Plots",
@@ -46,17 +41,10 @@ _PSD_MODES = ("constrain", "project")
 
 def api_pages() -> Iterator[tuple[str, str]]:
     """Yield the name and text of a page for each layer of the core and each public module."""
-    yield "essentials", _api_page("Writing a plugin", extend, list(extend.ESSENTIALS), hooks=True)
-    for package, pages in _CORE_PAGES.items():
-        shown = {*kcml_framework.__all__, *extend.ESSENTIALS} if package is extend else ()
-        names = [name for name in package.__all__ if name not in shown]
-        for page, (title, layers) in pages.items():
-            yield (
-                page,
-                _api_page(
-                    title, package, [n for n in names if _layer_of(n) in layers], package is extend
-                ),
-            )
+    yield "extend", _api_page("Writing a plugin", extend, extend.__all__, hooks=True)
+    for page, (title, layers) in _CORE_PAGES.items():
+        names = [name for name in kcml_framework.__all__ if _layer_of(name) in layers]
+        yield page, _api_page(title, kcml_framework, names)
     for path, title in _MODULES.items():
         module = importlib.import_module(path)
         own = [
@@ -81,7 +69,7 @@ def _api_page(title: str, module, names: list[str], hooks: bool = False) -> str:
     for name in names:
         value = getattr(module, name)
         if module is extend and name in kcml_framework.__all__:
-            if inspect.isclass(value) and issubclass(value, extend.MetricTransformer):
+            if inspect.isclass(value) and issubclass(value, MetricTransformer):
                 lines += [f".. autoclass:: {name}", "   :members:", "   :no-index:"]
             else:
                 lines += [f":py:obj:`kcml_framework.{name}` is here too."]
@@ -89,7 +77,7 @@ def _api_page(title: str, module, names: list[str], hooks: bool = False) -> str:
             lines += [f".. py:type:: {name}", "", f"   ``{value}``"]
         elif inspect.isclass(value):
             lines += [f".. autoclass:: {name}", "   :members:", "   :show-inheritance:"]
-            if issubclass(value, extend.MetricTransformer) and not hooks:
+            if issubclass(value, MetricTransformer) and not hooks:
                 lines += [f"   :exclude-members: {', '.join(sorted(AUTHOR_HOOKS))}"]
         elif inspect.isroutine(value):
             lines += [f".. autofunction:: {name}"]

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.compute.device import OnDevice
-from kcml_framework.compute.device_rows import DeviceRows
 from kcml_framework.compute.geometry import adjacency
 from kcml_framework.compute.jit import kernel
 from kcml_framework.compute.tensors import to_host
@@ -18,7 +17,7 @@ from kcml_framework.model.curvature import FINITE_STEP, CurvatureModel, Objectiv
 from kcml_framework.model.geometry import Geometry, ListGeometry
 from kcml_framework.model.preconditioners import FLAT, KroneckerPreconditioner, Preconditioner
 from kcml_framework.model.space import LowRankSpace
-from kcml_framework.support.arrays import as_rows, blocks, evenly_spaced, unit_rows
+from kcml_framework.support.arrays import blocks, evenly_spaced, unit_rows
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import Note
 from kcml_framework.support.threads import parallel_map, parallel_run
@@ -66,8 +65,7 @@ class CosineSpace(LowRankSpace):
             f"Mapping {len(X):,} queries and documents",
             Note("Give the matched documents and a sample of the others, or lower {n_components}."),
         )
-        rows: Matrix = as_rows(X, np.float32)
-        return rows if isinstance(rows, DeviceRows) else np.ascontiguousarray(rows)
+        return np.ascontiguousarray(X, np.float32)
 
     def start(self) -> Matrix:
         return self.identity() if self.first is None else self.first
@@ -94,20 +92,17 @@ class CosineSpace(LowRankSpace):
 
     def map(self, M: Matrix, X: Matrix) -> Matrix:
         """Return unit rows, which the next call may overwrite."""
-        if not isinstance(X, DeviceRows):
-            return self.units(X, M, self.n_mapped).rows
-        mapped = X[: self.n_mapped] @ M.T.astype(np.float32) - (M @ self.centre).astype(np.float32)
-        rest = [X[self.n_mapped :, : self.rank]] if self.n_mapped < len(X) else []
-        return unit_rows(np.concatenate([mapped, *rest]))
+        return self.units(X, M, self.n_mapped).rows
 
     def scatters(self, X: Matrix, L: Matrix) -> tuple[Matrix, Matrix]:
         """Return A and B such that a change D of L moves a cosine by about √tr(DᵀADB)."""
-        inputs = _sample(X[: self.n_mapped]) - self.centre.astype(np.float32)
+        inputs = evenly_spaced(X[: self.n_mapped], _SAMPLE_ROWS) - self.centre.astype(np.float32)
         mapped = inputs @ L.T.astype(np.float32)
         lengths = np.linalg.norm(mapped.astype(np.float64), axis=1, keepdims=True)
         inputs /= np.where(lengths > 0, lengths, 1)
         both = self.n_mapped == len(X)
-        partners = unit_rows(mapped if both else _sample(X[self.n_mapped :])[:, : self.rank])
+        partners = mapped if both else evenly_spaced(X[self.n_mapped :, : self.rank], _SAMPLE_ROWS)
+        partners = unit_rows(partners)
         partners -= partners.mean(axis=0)
         A, B = (np.asarray(rows.T @ rows, np.float64) / len(rows) for rows in (partners, inputs))
         return A * (1 + both), B
@@ -150,10 +145,6 @@ class _CosineCurvature(ScalarCurvature):
         # scores.
         weight = float(self._objective.costs.sum()) / self._space.temperature**2
         return KroneckerPreconditioner(M, weight * A, B, max(float(stiffness), FLAT))
-
-
-def _sample(X: Matrix) -> Matrix:
-    return np.asarray(evenly_spaced(X, _SAMPLE_ROWS))
 
 
 def _listed_only(X: Matrix, lists: Indices, n_mapped: int) -> tuple[Matrix, Indices, int]:

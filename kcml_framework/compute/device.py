@@ -124,7 +124,7 @@ class DeviceEvaluator(StepEvaluator):
     def load(self, loss: ScoreLoss) -> None:
         super().load(loss.moved(self.send) if loss.portable else loss)
 
-    def forces(self, M: Matrix, L: Matrix | None, bias: Vector) -> LossGradient | None:
+    def loss_and_gradient(self, M: Matrix, L: Matrix | None, bias: Vector) -> LossGradient | None:
         geometry, space = self._geometry, self._space
         distances = space.distances(geometry, M) if L is None else geometry.factor_distances(L)
         scores = (self._coefficients * distances[self._terms]).sum(dim=1)
@@ -167,11 +167,11 @@ class TorchBackend(Backend):
     def list_geometry(self, space: Space, X: Matrix, lists: Indices) -> ListGeometry | None:
         return space.device_geometry(X, lists, self.device) or space.list_geometry(X, lists)
 
-    def site(self, problem: HasOperator, rough: bool) -> StepEvaluator:
+    def evaluator(self, problem: HasOperator, float32: bool) -> StepEvaluator:
         operator = problem.operator
         if isinstance(operator, ConstraintOperator) and isinstance(operator.geometry, OnDevice):
-            return DeviceEvaluator(operator, rough)
-        return super().site(problem, rough)
+            return DeviceEvaluator(operator, float32)
+        return super().evaluator(problem, float32)
 
     def class_neighbors(
         self, X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int

@@ -11,10 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.compute.device_rows import DeviceRows
 from kcml_framework.compute.jit import kernel
 from kcml_framework.compute.small import is_small
-from kcml_framework.compute.tensors import block_entries
 from kcml_framework.model.geometry import Geometry
 from kcml_framework.support.arrays import blocks, contiguous_rows, pair_differences, symmetric_part
 from kcml_framework.support.threads import parallel_map, parallel_run
@@ -32,27 +30,17 @@ _STRIP = 128
 
 def squared_distances(X: Matrix, pairs: Indices) -> Vector:
     """Return the squared Euclidean distance of each pair of rows."""
-    if needs_no_kernel(X, len(pairs)):
+    if is_small(len(pairs) * X.shape[1]):
         return inner_products(X, pairs, pairs)
     X, pairs = contiguous_rows(X), np.ascontiguousarray(pairs, np.int64)
     return _added(np.zeros(len(pairs)), pairs, _lengths_kernel, X, np.float64(0))
 
 
-def needs_no_kernel(X: Matrix, n_pairs: int) -> bool:
-    """Say whether pairs of these rows are for array operations: on a device, or if they are few."""
-    return isinstance(X, DeviceRows) or is_small(n_pairs * np.shape(X)[1])
-
-
-def inner_products(X: Any, pairs: Indices, others: Indices) -> Vector:
-    """Return the inner product of each pair's difference with another's, by array operations."""
-    products, size = np.empty(len(pairs)), len(pairs)
-    if isinstance(X, DeviceRows):
-        size = block_entries(X.tensor.device) // max(X.shape[1], 1)
-    for block in blocks(len(pairs), size):
-        first = pair_differences(X, pairs[block])
-        second = first if others is pairs else pair_differences(X, others[block])
-        products[block] = np.einsum("ij,ij->i", first, second)
-    return products
+def inner_products(X: Matrix, pairs: Indices, others: Indices) -> Vector:
+    """Return the inner product of each pair's difference with another's, for a few pairs."""
+    return np.asarray(
+        np.einsum("ij,ij->i", pair_differences(X, pairs), pair_differences(X, others))
+    )
 
 
 def _added(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kcml_framework.compute.geometry import inner_products, needs_no_kernel
+from kcml_framework.compute.geometry import inner_products
 from kcml_framework.compute.jit import kernel
 from kcml_framework.compute.small import is_small
 from kcml_framework.support.arrays import blocks
@@ -14,7 +14,7 @@ _ENTRIES_PER_TASK = 2**19
 
 def squared_norms(X: Matrix, pairs: Indices, terms: Indices, coefficients: Matrix) -> Vector:
     """Return ``‖A_k‖²`` for each constraint."""
-    if needs_no_kernel(X, len(terms)):
+    if is_small(len(terms) * X.shape[1]):
         ends = [(pairs[each], signs) for each, signs in zip(terms.T, coefficients.T, strict=True)]
         parts = (a * b * inner_products(X, one, two) ** 2 for one, a in ends for two, b in ends)
         return np.maximum(sum(parts), np.zeros(len(terms)))

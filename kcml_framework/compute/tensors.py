@@ -3,15 +3,16 @@
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kcml_framework.support.arrays import namespace
+from kcml_framework.support.arrays import blocks, namespace
 from kcml_framework.support.checks import import_extra
 from kcml_framework.support.memory import TooLargeError, require_memory
 from kcml_framework.support.messages import value_error
+from kcml_framework.support.types import Matrix, Vector
 
 # A temporary block has at most this many entries, which fill a GPU or stay in a CPU's cache...
 _GPU_ENTRIES = 2**27
@@ -33,18 +34,38 @@ def check_device(device: str) -> None:
 
 
 def to_device(array: Any, device: Any, dtype: Any = None) -> Any:
-    """Return an array, a tensor or :class:`DeviceRows` as a tensor there, in a NumPy ``dtype``."""
+    """Return an array or a tensor as a tensor there, in a NumPy ``dtype``."""
     import torch
 
-    kind, array = dtype and getattr(torch, np.dtype(dtype).name), getattr(array, "tensor", array)
     if isinstance(array, torch.Tensor):
-        return array.to(device, kind)
+        return array.to(device, dtype and getattr(torch, np.dtype(dtype).name))
     return torch.from_numpy(np.array(array, dtype, order="C")).to(device)
 
 
 def to_host(tensor: Any, dtype: Any = None) -> NDArray[Any]:
     """Return a tensor as a NumPy array. Every array that leaves a device does so here."""
     return np.asarray(tensor.cpu().numpy(), dtype)
+
+
+def stays(X: Any, device: Any = None) -> bool:
+    """Say whether X is a tensor whose map is to be one too: on a GPU, or on this device."""
+    return hasattr(X, "detach") and (X.is_cuda or str(device) in (X.device.type, str(X.device)))
+
+
+def mapped_tensor(X: Any, L: Matrix, centre: Vector | None) -> Matrix:
+    """Return ``X @ L.T`` on X's device; with a ``centre``, less its image and at unit length."""
+    with device_work():
+        rows = X.detach().to_dense()
+        narrow = rows.is_floating_point() and rows.element_size() < 8
+        mapped = to_device(np.empty(0, np.float32 if narrow else np.float64), X.device)
+        mapped = mapped.new_empty((len(rows), len(L)))
+        factor = to_device(L.T, X.device)
+        shift = 0 if centre is None else to_device(centre, X.device)
+        for block in blocks(len(rows), block_entries(X.device) // L.shape[1]):
+            part = (rows[block].double() - shift) @ factor
+            lengths = part.norm(dim=1, keepdim=True)
+            mapped[block] = part if centre is None else part / lengths.where(lengths > 0, 1)
+        return cast(Matrix, mapped)
 
 
 def free_bytes(device: Any) -> float | None:

@@ -24,7 +24,7 @@ class Euclidean(ClosedForm):
     With ``n_components`` it is principal component analysis.
     """
 
-    def method_name(self) -> str:
+    def _method_name(self) -> str:
         return "euclidean"
 
     def takes(self) -> tuple[str, ...]:
@@ -46,7 +46,7 @@ class LinearDiscriminant(ClosedForm):
     Fisher, "The Use of Multiple Measurements in Taxonomic Problems", 1936.
     """
 
-    def method_name(self) -> str:
+    def _method_name(self) -> str:
         return "lda"
 
     def takes(self) -> tuple[str, ...]:

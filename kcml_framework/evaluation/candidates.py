@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from kcml_framework.evaluation.grids import Grid, differ, points_for, with_settings
-from kcml_framework.evaluation.preprocessing import parted
+from kcml_framework.evaluation.preprocessing import split_pipeline
 from kcml_framework.learning.learner import Learner
 from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import Aim, Rating
@@ -44,7 +44,7 @@ class Family(NamedTuple):
     @property
     def steps(self) -> Pipeline | None:
         """The steps before the learner."""
-        return parted(self.pipeline)[0]
+        return split_pipeline(self.pipeline)[0]
 
     def named(self, parameter: str) -> str:
         """Return the name that one of the learner's parameters has in a grid."""
@@ -77,7 +77,7 @@ class Configuration:
             name: self.C if name == family.named("C") else value
             for name, value in (family.point or {}).items()
         }
-        return {"method": learner.method_name(), **own, **point}
+        return {"method": learner._method_name(), **own, **point}
 
     @property
     def failure(self) -> str:
@@ -89,7 +89,7 @@ def given_methods(methods: Sequence[Any] | None) -> list[Any]:
     """Return the user's methods as learners, or as pipelines that end in one."""
     resolved = [resolve("method", method) for method in methods or ()]
     for method in resolved:
-        if not isinstance(parted(method)[1], Learner):
+        if not isinstance(split_pipeline(method)[1], Learner):
             raise ValueError(
                 "MetricLearnerCV tunes subclasses of Learner, and pipelines that end in one, and "
                 f"got {method!r}."
@@ -109,7 +109,7 @@ def families(
 
     An offer counts only if its learner takes one of these ``kinds`` of supervision.
     """
-    offers, learners = [], [parted(method)[1] for method in methods]
+    offers, learners = [], [split_pipeline(method)[1] for method in methods]
     for method, learner in zip(methods, learners, strict=True):
         usual = learner.C_values() if grid is None or Cs is not None else ()
         pipeline = method if method is not learner else None

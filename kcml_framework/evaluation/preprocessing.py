@@ -17,7 +17,7 @@ from kcml_framework.support.validation import check_rows
 from kcml_framework.tables.dataset import Dataset
 
 
-def parted(method: Any) -> tuple[Pipeline | None, Any]:
+def split_pipeline(method: Any) -> tuple[Pipeline | None, Any]:
     """Return the steps of a pipeline before its last, if there are any, and the last."""
     if not isinstance(method, Pipeline):
         return None, method

@@ -13,7 +13,6 @@ from kcml_framework.evaluation import plots
 from kcml_framework.evaluation.page import html_list, html_picture, html_table, write_page
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.metric import Metric
-from kcml_framework.model.constraints import labelled_pairs
 from kcml_framework.supervision.base import Supervision, shuffled
 from kcml_framework.supervision.labels import check_labels
 from kcml_framework.support.messages import Note
@@ -107,7 +106,7 @@ def write_model_report(
         parts += _metric_pictures(metric, X, groups, None, "training")
     else:
         given = supervision.pairs(np.random.RandomState(0))
-        pairs, similar, _ = labelled_pairs(given[shuffled(len(given))[: 2 * _PAIRS_OF_EACH_KIND]])
+        pairs, similar, _ = given[shuffled(len(given))[: 2 * _PAIRS_OF_EACH_KIND]].labelled_pairs()
         parts += [_matrix_picture(metric, None)]
         parts += [_pair_picture(metric, X[pairs], similar, "The given pairs.")]
     parts += ["<h2>How the table was read</h2>", html_list(notes)] if notes else []

@@ -20,7 +20,7 @@ def best_of(merits: Mapping[Key, Vector], usual: Collection[Key]) -> Key:
     return best if gain > error else default
 
 
-def fairly_chosen(
+def nested_cv_scores(
     merits: Mapping[Key, Vector],
     usual: Collection[Key],
     groups: Indices,

@@ -24,7 +24,7 @@ from kcml_framework.support.validation import check_rows
 # Ranking candidates needs no tighter gap than this; the winner is refitted at its own tol.
 _SEARCH_TOL = 1e-2
 # The methods that make a task.
-_PREPARING = ("prepare", "prepare_constraints", "doubt")
+_PREPARING = ("_prepare", "_prepare_constraints", "_find_mislabelled")
 # What a task depends on, beside the learner's class and its miner.
 _MINED_WITH = ("scale", "clean", "random_state", "n_components", "structure", "device")
 Result = TypeVar("Result")
@@ -111,16 +111,16 @@ def _try_family(
             trials.append(None)
             continue
         try:
-            with learner.working():
+            with learner._working():
                 if solution is None or solved != config.C:
                     started = time.perf_counter()
                     if task is None:
                         X, task = shared.task(config.family.steps, learner)
-                        task = replace(learner.in_own_coordinates(task), decides=False)
+                        task = replace(learner._in_own_coordinates(task), decides=False)
                     solution, solved = learner.optimise(task, solution), config.C
                     seconds = time.perf_counter() - started
                 assert task is not None
-                mapped = supervision.mapped(learner.adopt(task, solution).metric_, X)
+                mapped = supervision.mapped(learner._set_fitted(task, solution).metric_, X)
                 scores = supervision.scores(mapped, fold, ks, scoring)
                 predictions = scores
                 if not supervision.depends_on_k(scoring) and supervision.predicts:

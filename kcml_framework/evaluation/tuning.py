@@ -25,7 +25,7 @@ from kcml_framework.evaluation.candidates import (
 from kcml_framework.evaluation.grids import Grid
 from kcml_framework.evaluation.halving import MANY_CASES, SuccessiveHalving, tuning_folds
 from kcml_framework.evaluation.holdout import USUAL_KS
-from kcml_framework.evaluation.preprocessing import count_rows, parted, preprocessed
+from kcml_framework.evaluation.preprocessing import count_rows, preprocessed, split_pipeline
 from kcml_framework.evaluation.trials import TuningData
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.scaling import has_mixed_columns, without_useless_columns
@@ -197,13 +197,15 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
             The fitted estimator.
         """
         self.validate()
-        if is_search([parted(each)[1] for each in given_methods(self.methods)], y, self.scoring):
+        if is_search(
+            [split_pipeline(each)[1] for each in given_methods(self.methods)], y, self.scoring
+        ):
             return self.fit_search(X, y, groups=groups)
         with verbosity(self.verbose):
             self._refit(*self._winner(X, y, groups))
         return self
 
-    def best_point(self, X: ArrayLike, y: Any, groups: ArrayLike | None = None) -> dict[str, Any]:
+    def _best_point(self, X: ArrayLike, y: Any, groups: ArrayLike | None = None) -> dict[str, Any]:
         """Return the winner's point of ``param_grid``, without refitting it."""
         names = self._winner(X, y, groups)[0].family.point or ()
         return {name: self.best_params_[name] for name in names}
@@ -358,11 +360,11 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         for k in self.ks:
             check_count("Each of ks", k)
 
-    def normalizes(self, metric: Metric) -> bool:
+    def _normalizes(self, metric: Metric) -> bool:
         return bool(self.normalize) or self._chose_cosine
 
     def _has_steps(self) -> bool:
-        return any(parted(method)[0] is not None for method in self.methods or ())
+        return any(split_pipeline(method)[0] is not None for method in self.methods or ())
 
     def _keeps_scales(self) -> bool:
         return bool(self.methods) and self.param_grid is not None and self.scales is None
@@ -371,7 +373,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         """Return checked rows or, where a pipeline's steps come first, X as it is."""
         self.__dict__.pop("_steps", None)
         if not self._has_steps():
-            return self.check_rows(X)
+            return self._check_rows(X)
         self.__dict__.pop("metric_", None)
         return indexable(
             validate_data(self, from_tensor(X), skip_check_array=True, y="no_validation")
@@ -492,7 +494,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         if self.cv_results_["n_folds"][self.best_index_] > 1:
             tuning["spread"] = self.cv_results_["std_test_score"][self.best_index_]
         given = {name: vars(self)[name] for name in _INPUT if name in vars(self)}
-        self.set_metric(
+        self._set_metric(
             metric, **metric.provenance | {"supervision": supervision.kind}, tuning=tuning
         )
         if steps is not None:
@@ -512,7 +514,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
 
     def _asked(self, X: ArrayLike) -> tuple[Matrix, Matrix, int]:
         """Return the mapped queries, the rows that they search, and k."""
-        queries = self.metric_.transform(contiguous_rows(self.check_rows(X, reset=False)))
+        queries = self.metric_.transform(contiguous_rows(self._check_rows(X, reset=False)))
         return queries, self._rows, self.best_params_["k"]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -521,7 +523,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
             self._known = Classes(self.__dict__.pop("_labels"), self.classes_)
             self._chose_cosine, self.doubtful_ = False, self.best_estimator_.doubtful_
             results = self.cv_results_
-            euclidean = results["param_method"] == Euclidean().method_name()
+            euclidean = results["param_method"] == Euclidean()._method_name()
             self.baseline_score_ = float(np.nanmax(results["mean_test_score"][euclidean]))
 
     def __sklearn_tags__(self) -> Any:

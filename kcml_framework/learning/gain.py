@@ -53,7 +53,7 @@ def rate_start(
     reduced = n_components is not None and n_components < X.shape[1]
     if whole and task.scaling.rating and not (reduced or normalize):
         return task.scaling.rating
-    rows = task.X if whole and not len(task.doubtful) else task.scaling.apply(X, tame=whole)
+    rows = task.X if whole and not len(task.doubtful) else task.scaling.apply(X, clip=whole)
     if n_components is not None and reduced:
         rows = mapped_rows(rows, principal_directions(rows, n_components))
     return known.rate(unit_rows(centred(rows)) if normalize else rows, task.backend)

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
-from kcml_framework.compute.device_rows import resident
 from kcml_framework.compute.tensors import device_work
 from kcml_framework.learning import scaling as scales
 from kcml_framework.learning.gain import (
@@ -31,7 +30,7 @@ from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.decision import DecisionRule
 from kcml_framework.metric.metric import Metric
 from kcml_framework.model.backends import Backend, backend_for
-from kcml_framework.model.constraints import Constraints, Doublets, Unlisted, fixed_part
+from kcml_framework.model.constraints import Constraints, Doublets, Unlisted
 from kcml_framework.model.miner import Miner
 from kcml_framework.model.part import checked
 from kcml_framework.model.solution import Solution
@@ -39,7 +38,7 @@ from kcml_framework.model.space import FullSpace, Point, Space
 from kcml_framework.solving.solve import warn_of_zero
 from kcml_framework.supervision.base import Aim, Rating, Supervision
 from kcml_framework.supervision.classes import Classes
-from kcml_framework.supervision.doubts import Poll, doubtful_rows, polled
+from kcml_framework.supervision.doubts import NoiseCheck, doubtful_rows, rate_and_check
 from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.reading import not_taken, supervision_of
 from kcml_framework.supervision.search import stack_search
@@ -96,7 +95,7 @@ class Learner(MetricTransformer, ABC):
         Threads to use; all cores by default. It does not change the result.
     device : str or Backend, optional
         Where the neighbour search and the solver's steps run: a PyTorch device, such as
-        ``"cuda"``, or ``"dask"`` for the cluster of the current ``dask.distributed`` client.
+        ``"cuda"``. With ``"dask"``, the search runs on the current ``dask.distributed`` cluster.
     verbose : int
         1 prints each stage and shows bars on a terminal; 2 also prints each check of the gap.
 
@@ -160,11 +159,11 @@ class Learner(MetricTransformer, ABC):
         """
         return None
 
-    def always_in_span(self) -> bool:
+    def _always_in_span(self) -> bool:
         """Say whether M is undetermined outside the rows' span, even for narrow data."""
         return False
 
-    def keep_directions(self, task: Task, solution: Solution) -> Point:
+    def _keep_directions(self, task: Task, solution: Solution) -> Point:
         """Return the M to truncate to ``n_components``."""
         return solution.point
 
@@ -208,9 +207,8 @@ class Learner(MetricTransformer, ABC):
         self
             The fitted estimator.
         """
-        with self.working():
-            rows = self.check_rows(resident(X, self._torch_device()))
-            return self.fit_task(self.prepare(rows, y))
+        with self._working():
+            return self._fit_task(self._prepare(self._check_rows(X), y))
 
     def fit_constraints(self, X: ArrayLike, constraints: Constraints) -> Self:
         """Learn the metric from your own doublets, triplets, quadruplets or lists of rows of X.
@@ -227,9 +225,8 @@ class Learner(MetricTransformer, ABC):
         self
             The fitted estimator.
         """
-        with self.working():
-            rows = self.check_rows(resident(X, self._torch_device()))
-            return self.fit_task(self.prepare_constraints(rows, constraints))
+        with self._working():
+            return self._fit_task(self._prepare_constraints(self._check_rows(X), constraints))
 
     def fit_search(
         self,
@@ -261,35 +258,34 @@ class Learner(MetricTransformer, ABC):
         self
             The fitted estimator.
         """
-        with self.working():
-            queries, documents = (resident(X, self._torch_device()) for X in (queries, documents))
+        with self._working():
             # A map of the queries alone may lead from one encoder's width to another's.
             any_widths = getattr(self, "side", "both") == "query"
             X, supervision = stack_search(
                 queries, documents, matches, relevance, sample_weight, any_widths
             )
-            self.check_rows(X[:1])
-            return self.fit_task(self.prepare(X, supervision))
+            self._check_rows(X[:1])
+            return self._fit_task(self._prepare(X, supervision))
 
     @contextmanager
-    def working(self) -> Iterator[None]:
+    def _working(self) -> Iterator[None]:
         """Check the parameters, and run the block with this learner's threads and verbosity."""
         self.validate()
         clock = clocked(getattr(self, "time_limit", None))
         with threads(self.n_jobs), verbosity(self.verbose), device_work(), clock:
             yield
 
-    def prepare(
+    def _prepare(
         self, X: Matrix, y: Any, *, miner: Miner | None = None, unlabelled: Matrix | None = None
     ) -> Task:
         """Scale checked rows and mine them. ``unlabelled`` rows are placed after the others."""
         given, miner = supervision_of(X, y, self.takes()), miner or self.make_miner()
         wanted = miner.neighbors_wanted() if miner else (1, 1)
         task = self._scaled(*given.arranged(X, unlabelled, wanted))
-        poll, grouped = task.scaling.rating, miner is not None and miner.row_groups is not None
-        cleared = isinstance(poll, Poll) and not (poll.shows_wrong_labels or grouped)
+        check, grouped = task.scaling.rating, miner is not None and miner.row_groups is not None
+        cleared = isinstance(check, NoiseCheck) and not (check.shows_wrong_labels or grouped)
         if (classes := task.supervision.class_numbers()) is not None and not cleared:
-            doubtful = self.doubt(task.X[: len(classes)], classes, task.backend, miner)
+            doubtful = self._find_mislabelled(task.X[: len(classes)], classes, task.backend, miner)
             _tell_of_doubts(len(doubtful), len(classes), asked=self.clean != "auto")
             task = task.without(doubtful, given.rows_given(())[doubtful])
             miner = miner and miner.without(doubtful)
@@ -303,10 +299,12 @@ class Learner(MetricTransformer, ABC):
             if not isinstance(mined, Unlisted):
                 mined = Given.of(mined, len(labels), f"{miner!r}.mine returned").constraints
         kind = task.scaling.kind
-        log(f"Mined {fixed_part(mined)!r} from {len(labels):,} rows, with scale={kind!r}")
+        log(f"Mined {mined.fixed!r} from {len(labels):,} rows, with scale={kind!r}")
         return task.with_constraints(mined, supervision.class_numbers())
 
-    def doubt(self, X: Matrix, y: Indices, backend: Backend, miner: Miner | None) -> Indices:
+    def _find_mislabelled(
+        self, X: Matrix, y: Indices, backend: Backend, miner: Miner | None
+    ) -> Indices:
         """Return the rows whose labels look wrong. Votes stay within the miner's groups."""
         if self.scale is None:
             if self.clean not in ("auto", False):
@@ -314,7 +312,7 @@ class Learner(MetricTransformer, ABC):
             return np.zeros(0, np.int64)
         return doubtful_rows(X, y, self.clean, backend, None if miner is None else miner.row_groups)
 
-    def prepare_constraints(self, X: Matrix, constraints: Constraints) -> Task:
+    def _prepare_constraints(self, X: Matrix, constraints: Constraints) -> Task:
         """Scale checked rows to suit the given constraints."""
         given = Given.of(constraints, len(X))
         if given.kind not in self.takes():
@@ -322,19 +320,12 @@ class Learner(MetricTransformer, ABC):
         given = given.completed() if self.completes_pairs else given
         return self._scaled(X, given).with_constraints(given.constraints, None)
 
-    def fit_task(self, task: Task, start: Solution | None = None) -> Self:
+    def _fit_task(self, task: Task, start: Solution | None = None) -> Self:
         """Finish a fit from a prepared task, starting from its solution at another C, if given."""
-        try:
-            return self._fit_and_check(task, start)
-        finally:
-            if task.backend is not self.device:
-                task.backend.release()
-
-    def _fit_and_check(self, task: Task, start: Solution | None) -> Self:
-        task = self.in_own_coordinates(task)
-        self.adopt(task, self.optimise(task, start))
+        task = self._in_own_coordinates(task)
+        self._set_fitted(task, self.optimise(task, start))
         if task.given is not None:
-            before, after = self.ratings(task, *task.given)
+            before, after = self._ratings(task, *task.given)
             log(f"Its {task.given[1].measure}: from {before.value:.3f} to {after.value:.3f}", 2)
             if before.beats(after):
                 warn_of_loss(task, before, after, remedy=self._remedy())
@@ -355,7 +346,7 @@ class Learner(MetricTransformer, ABC):
         outside = self.outside_span()
         return outside is not None and not outside[0]
 
-    def ratings(self, task: Task, X: Matrix, known: Supervision) -> tuple[Rating, Rating]:
+    def _ratings(self, task: Task, X: Matrix, known: Supervision) -> tuple[Rating, Rating]:
         """Rate the starting metric and the learned one, on the rows as the user gave them."""
         metric, first = self.metric_, self.solution_.point.space.start()
         if self._space_type().quadratic:
@@ -366,12 +357,12 @@ class Learner(MetricTransformer, ABC):
             start = known.rate(X)
         return start, rate_metric(task, X, known, metric)
 
-    def in_own_coordinates(self, task: Task) -> Task:
+    def _in_own_coordinates(self, task: Task) -> Task:
         """Return the task in the span of its rows, if this learner asks for that."""
-        outside = self.outside_span() if task.wide or self.always_in_span() else None
+        outside = self.outside_span() if task.wide or self._always_in_span() else None
         return task if outside is None else task.in_span(*outside, self._space_type())
 
-    def adopt(self, task: Task, solution: Solution) -> Self:
+    def _set_fitted(self, task: Task, solution: Solution) -> Self:
         """Turn a solution of the task into ``metric_`` and the other fitted attributes."""
         log(f"Finished with {solution!r}")
         point, plain = solution.point, task
@@ -382,7 +373,7 @@ class Learner(MetricTransformer, ABC):
             point = starting_point(task, point, self.n_components)
             plain = replace(task, outside=float(task.wide and task.basis is not None))
         elif self.n_components is not None:
-            point = self.keep_directions(task, solution)
+            point = self._keep_directions(task, solution)
         metric, self.doubtful_ = self.make_metric(plain, point, solution), task.doubtful
         solution = solution.but(M=task.reported(solution.point))
         self.solution_, self.n_iter_, self.scale_ = solution, solution.n_iter, task.scaling.kind
@@ -390,7 +381,7 @@ class Learner(MetricTransformer, ABC):
         facts: dict[str, object] = {"n_rows": len(task.X) + left_out, "supervision": kind}
         facts |= {"scale": self.scale_} | ({"n_doubtful": left_out} if left_out else {})
         proof = ("solver", "objective", "gap", "converged", "n_iter")
-        self.set_metric(metric, **facts, **{name: getattr(solution, name) for name in proof})
+        self._set_metric(metric, **facts, **{name: getattr(solution, name) for name in proof})
         return self
 
     def make_metric(self, task: Task, point: Point, solution: Solution) -> Metric:
@@ -406,7 +397,9 @@ class Learner(MetricTransformer, ABC):
     def _refitted(self, task: Task) -> Point:
         """Return the M of another task, from a cold start, and leave this learner as it is."""
         other: Learner = clone(self)
-        return other.adopt(replace(task, decides=False), other.optimise(task, None)).solution_.point
+        return other._set_fitted(
+            replace(task, decides=False), other.optimise(task, None)
+        ).solution_.point
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Release 0.1.0 left no row out.
@@ -432,7 +425,7 @@ class Learner(MetricTransformer, ABC):
             )
             rate = partial(supervision.rate, backend=backend)
             if self.clean == "auto" and type(supervision) is Classes:
-                rate = partial(polled, supervision, backend=backend)
+                rate = partial(rate_and_check, supervision, backend=backend)
             scaling = scales.feature_scaling(X, self.scale, rate)
             rows, mean, given = scaling.apply(X), scaling.mean(X), (X, supervision)
         else:

@@ -2,8 +2,9 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
@@ -16,13 +17,7 @@ from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.task import Task
 from kcml_framework.metric.metric import Metric
 from kcml_framework.model.constraint_checks import check_amounts
-from kcml_framework.model.constraints import (
-    Constraints,
-    Doublets,
-    Unlisted,
-    fixed_part,
-    total_weight,
-)
+from kcml_framework.model.constraints import Constraints, Doublets, Unlisted
 from kcml_framework.model.loss import Loss
 from kcml_framework.model.miner import Miner
 from kcml_framework.model.part import Part, UnsupportedError
@@ -45,6 +40,7 @@ BoundRule: TypeAlias = Callable[[Binding, np.random.RandomState], Vector]
 
 # Outside the span of wide data, M is sought among multiples of the identity up to this.
 _LARGEST_MULTIPLE = 1e3
+_KINDS = ("miner", "regularizer", "loss", "reducer")
 
 
 @dataclass(frozen=True)
@@ -58,18 +54,12 @@ class Recipe:
     margin: float = 1.0
     #: For doublets that bring no bounds: (upper for similar, lower for dissimilar), or a rule.
     bounds: tuple[float, float] | BoundRule | None = None
-    #: True is another spelling of ``reducer="mean"``.
-    mean: bool = False
+    _: KW_ONLY
     #: The kind of space that M lives in; by default, the one that ``structure`` names. If it needs
     #: more than the number of features, :meth:`Method.space_of` makes it.
     space: type[Space] | None = None
     #: What makes one number of the constraints' losses.
     reducer: str | Reducer = "sum"
-
-    def __post_init__(self) -> None:
-        if self.mean and self.reducer not in ("sum", "mean"):
-            raise ValueError(f"mean=True is the mean, so it cannot go with {self.reducer!r}.")
-        vars(self)["reducer"] = "mean" if self.mean else self.reducer
 
 
 @parameters
@@ -120,12 +110,12 @@ class Method(Learner):
         """Name the parts."""
 
     def make_miner(self) -> Miner:
-        miner: Miner = resolve("miner", self.recipe().miner)
+        miner: Miner = self._parts().miner
         return miner
 
     def make_problem(self, task: Task) -> Problem:
         """Return the problem that the recipe poses on this task."""
-        recipe = self.recipe()
+        recipe = self._parts()
         constraints = self._with_bounds(task, recipe.bounds)
         biased = constraints if isinstance(constraints, Doublets) else None
         if biased is not None and biased.bounds is None and not np.ptp(biased.signs):
@@ -135,11 +125,10 @@ class Method(Learner):
                 "Similar pairs alone are enough for {} and for PairClassifier.",
                 advised("pairs"),
             )
-        parts = resolve("regularizer", recipe.regularizer), resolve("loss", recipe.loss)
-        reducer = resolve("reducer", recipe.reducer)
-        reducer = reducer.automatic() if self.C == "auto" else reducer
+        reducer = recipe.reducer.automatic() if self.C == "auto" else recipe.reducer
         return Problem(
-            *(task.X, constraints, *parts, self.loss_weight(task), recipe.margin, recipe.psd),
+            *(task.X, constraints, recipe.regularizer, recipe.loss),
+            *(self._loss_weight(task), recipe.margin, recipe.psd),
             convert=task.scaling.convert,
             offset=task.outside_penalty,
             space=self.space_of(task),
@@ -147,18 +136,18 @@ class Method(Learner):
             reducer=None if reducer.offers("factor") else reducer,
         )
 
-    def loss_weight(self, task: Task) -> float:
+    def _loss_weight(self, task: Task) -> float:
         """Return the weight of the reduced loss or, for a sum or a mean, of the summed one."""
-        reducer = resolve("reducer", self.recipe().reducer)
+        reducer = self._parts().reducer
         factor = reducer.factor(task.constraints, task.X) if reducer.offers("factor") else None
         if self.C != "auto":
             return float(self.C) * (factor or 1.0)
         # Equal losses then cost what they would in a plain sum.
-        return 1.0 if factor else total_weight(task.constraints, task.X) / _slope_of(reducer)
+        return 1.0 if factor else task.constraints.total_weight(task.X) / _slope_of(reducer)
 
     def space_of(self, task: Task) -> Space:
         """Return the space to solve this task in."""
-        return self.space(task.X.shape[1])
+        return self._space(task.X.shape[1])
 
     def optimise(self, task: Task, start: Solution | None) -> Solution:
         settings = {name: getattr(self, name) for name in ("solver", "tol", "max_iter")}
@@ -177,9 +166,9 @@ class Method(Learner):
         """Return the M to start from, in the task's coordinates; None leaves it to the solver."""
         return None
 
-    def keep_directions(self, task: Task, solution: Solution) -> Point:
+    def _keep_directions(self, task: Task, solution: Solution) -> Point:
         assert self.n_components is not None
-        if self.structure == "diagonal" or self.recipe().space:
+        if self.structure == "diagonal" or self._parts().space:
             return solution.point
         if self.n_components >= task.X.shape[1]:
             return solution.point
@@ -188,6 +177,7 @@ class Method(Learner):
                 return solution.point
             return better_start(task, None, solution.point, mined=False) or solution.point
         low = copy.copy(self).set_params(structure="low_rank", solver="auto", warm_start=False)
+        low._resolved = []
         try:
             kept: Solution = low.optimise(task, solution)
         except UnsupportedError as error:
@@ -200,19 +190,19 @@ class Method(Learner):
         self.low_rank_solution_: Solution | None = kept
         return kept.point
 
-    def adopt(self, task: Task, solution: Solution) -> Self:
+    def _set_fitted(self, task: Task, solution: Solution) -> Self:
         self.low_rank_solution_ = None
-        super().adopt(task, solution)
+        super()._set_fitted(task, solution)
         self._last = (self.metric_, solution, _fingerprint(task) if self.warm_start else b"")
         return self
 
-    def always_in_span(self) -> bool:
-        penalty = resolve("regularizer", self.recipe().regularizer).outside_span
+    def _always_in_span(self) -> bool:
+        penalty = self._parts().regularizer.outside_span
         return bool(penalty(1.0) == penalty(2.0) == 0)
 
     def outside_span(self) -> tuple[float, float] | None:
-        recipe = self.recipe()
-        penalty: Any = resolve("regularizer", recipe.regularizer).outside_span
+        recipe = self._parts()
+        penalty = recipe.regularizer.outside_span
         if penalty(1.0) is None or not getattr(recipe.bounds, "isotropic", True):
             return None
         lowest = 0.0 if recipe.psd == "constrain" or np.isinf(penalty(-1.0)) else -_LARGEST_MULTIPLE
@@ -231,11 +221,11 @@ class Method(Learner):
             check_number("time_limit", self.time_limit)
         if self.structure == "low_rank" and self.n_components is None:
             raise value_error('{structure:"low_rank"} needs a rank. Give it as {n_components}.')
-        recipe = self.recipe()
-        regularizer, loss = resolve("regularizer", recipe.regularizer), resolve("loss", recipe.loss)
-        reducer = resolve("reducer", recipe.reducer)
+        recipe = self._parts()
         C = 1.0 if self.C == "auto" else cast(float, self.C)
-        check_settings(regularizer, loss, C, recipe.margin, recipe.psd, reducer)
+        check_settings(
+            recipe.regularizer, recipe.loss, C, recipe.margin, recipe.psd, recipe.reducer
+        )
         if self.solver != "auto":
             resolve("solver", self.solver).validate()
         if isinstance(recipe.bounds, Part):
@@ -249,14 +239,32 @@ class Method(Learner):
             for bound in recipe.bounds:
                 check_number("Each of the bounds", bound, zero=True)
 
-    def space(self, n_features: int) -> Space:
+    def _space(self, n_features: int) -> Space:
         """Return the space that the recipe or else ``structure`` names, for so many features."""
         if (kind := self._space_type()) is LowRankSpace:
             return LowRankSpace(n_features, min(self.n_components or n_features, n_features))
         return kind(n_features)
 
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        self._resolved: list[Recipe] = []
+        try:
+            with super()._working():
+                yield
+        finally:
+            self.__dict__.pop("_resolved", None)
+
+    def _parts(self) -> Any:
+        """Return the recipe with an object for each name. A fit resolves it only once."""
+        resolved = getattr(self, "_resolved", [])
+        if not resolved:
+            recipe = self.recipe()
+            parts = {kind: resolve(kind, getattr(recipe, kind)) for kind in _KINDS}
+            resolved.append(replace(recipe, **parts))
+        return resolved[0]
+
     def _space_type(self) -> type[Space]:
-        return self.recipe().space or STRUCTURES[self.structure]
+        return self._parts().space or STRUCTURES[self.structure]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Release 0.1.0 made no second fit at a low rank.
@@ -309,7 +317,7 @@ def _slope_of(reducer: Reducer) -> float:
 
 
 def _fingerprint(task: Task) -> bytes:
-    return fingerprint(task.X, fixed_part(task.constraints).indices)
+    return fingerprint(task.X, task.constraints.fixed.indices)
 
 
 @parameters

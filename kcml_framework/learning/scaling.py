@@ -2,11 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from kcml_framework.model.backends import Backend
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.base import Rating
 from kcml_framework.supervision.given import term_distances
@@ -56,17 +54,17 @@ class Scaling:
     factors: Vector
     kind: str | None
     #: The rows and columns of the training data's outliers, and the values used in their place.
-    tamed: tuple[Indices, Indices, Vector] | None = None
+    clipped: tuple[Indices, Indices, Vector] | None = None
     #: How well the scaled rows serve the supervision, if choosing the scaling has shown it.
     rating: Rating | None = None
 
-    def apply(self, X: Matrix, tame: bool = True) -> Matrix:
-        """Return new, scaled rows. ``tame`` clips outliers, and is only for the training rows."""
+    def apply(self, X: Matrix, clip: bool = True) -> Matrix:
+        """Return new, scaled rows. ``clip`` clips outliers, and is only for the training rows."""
         scaled = by_blocks(
             lambda rows: np.subtract(rows, self.centre, dtype=np.float64) * self.factors, X
         )
-        if tame and self.tamed is not None:
-            rows, columns, values = self.tamed
+        if clip and self.clipped is not None:
+            rows, columns, values = self.clipped
             given, values = rows < len(X), (values - self.centre[columns]) * self.factors[columns]
             scaled[rows[given], columns[given]] = values[given]
         return scaled
@@ -77,9 +75,9 @@ class Scaling:
 
     def mean(self, X: Matrix) -> Vector:
         """Return the mean training row in the user's units, with its outliers clipped."""
-        if self.tamed is not None:
+        if self.clipped is not None:
             X = X.copy()
-            X[self.tamed[:2]] = self.tamed[2]
+            X[self.clipped[:2]] = self.clipped[2]
         return np.asarray(X.mean(axis=0, dtype=np.float64))
 
     def convert(self, M: Matrix) -> Matrix:
@@ -99,7 +97,7 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
     common = np.ldexp(1.0, -np.frexp(np.median(spreads[varying]))[1])
     clipped = _clipped_outliers(X, centre, spreads, tails)
     as_given = Scaling(centre, varying * common, "global", clipped)
-    standard = replace(_standard(centre, spreads), tamed=clipped)
+    standard = replace(_standard(centre, spreads), clipped=clipped)
     near_constant = _near_constant_columns(centre, spreads)
     if scale in ("standard", "mixed") and near_constant.any():
         message = Note(
@@ -141,9 +139,7 @@ def without_useless_columns(X: Matrix, rate: Rater) -> Matrix:
     return np.where(useless, centre.astype(X.dtype), X) if useless.any() else X
 
 
-def with_global_factor(
-    scaling: Scaling, X: Matrix, constraints: Constraints, backend: Backend
-) -> Scaling:
+def with_global_factor(scaling: Scaling, X: Matrix, constraints: Constraints) -> Scaling:
     """Rescale X in place so that the median non-zero squared distance of the pairs is 1."""
     if scaling.kind is None:
         return scaling
@@ -152,13 +148,8 @@ def with_global_factor(
     if not len(weights):
         return scaling
     factor = 1 / np.sqrt(weighted_median(distances[distances > 0], weights))
-    backend.derive(X, partial(_multiplied, factor))
-    return replace(scaling, factors=scaling.factors * factor)
-
-
-def _multiplied(factor: float, X: Matrix) -> Matrix:
     X *= factor
-    return X
+    return replace(scaling, factors=scaling.factors * factor)
 
 
 def _standard(centre: Vector, spreads: Vector) -> Scaling:
@@ -172,11 +163,11 @@ def _mixed(standard: Scaling, X: Matrix) -> Scaling:
 
 def indicator_columns(X: Matrix) -> Mask:
     """Say which columns are 0 or 1, but for one value between that may have filled their gaps."""
-    sample = np.asarray(evenly_spaced(X, _GLANCE_ROWS))
+    sample = evenly_spaced(X, _GLANCE_ROWS)
     found: Mask = ((sample == 0) | (sample == 1)).mean(axis=0) >= 0.5
     found &= ((sample >= 0) & (sample <= 1)).all(axis=0)
     for column in np.flatnonzero(found):
-        values = np.asarray(X[:, column])
+        values = X[:, column]
         between = values[(values != 0) & (values != 1)]
         found[column] = not len(between) or 0 < between.min() == between.max() < 1
     return found
@@ -185,7 +176,7 @@ def indicator_columns(X: Matrix) -> Mask:
 def has_mixed_columns(X: Matrix) -> bool:
     """Say whether there are both measurements and 0/1 columns that vary."""
     indicators = indicator_columns(X)
-    return not indicators.all() and bool(np.ptp(np.asarray(X[:, indicators]), axis=0).any())
+    return not indicators.all() and bool(np.ptp(X[:, indicators], axis=0).any())
 
 
 def _describe_columns(X: Matrix) -> tuple[Vector, Vector, Matrix]:

@@ -1,7 +1,6 @@
 """Scaled rows with their constraints, and the way back from a solution to a metric."""
 
 from dataclasses import dataclass, field, replace
-from operator import itemgetter
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from kcml_framework.learning.scaling import Scaling, with_global_factor
 from kcml_framework.metric.decision import DecisionRule, fit_decision, pair_statistics
 from kcml_framework.metric.metric import Metric, ordered
 from kcml_framework.model.backends import Backend, backend_for
-from kcml_framework.model.constraints import Constraints, Doublets, Unlisted, fixed_part
+from kcml_framework.model.constraints import Constraints, Doublets, Unlisted
 from kcml_framework.model.space import DiagonalSpace, FullSpace, Point, Space, dense, point_of
 from kcml_framework.model.span import Span
 from kcml_framework.registry import advised
@@ -51,7 +50,7 @@ class Task:
 
     def __post_init__(self) -> None:
         if self.supervision is None:
-            vars(self)["supervision"] = Given(fixed_part(self.constraints), len(self.X))
+            vars(self)["supervision"] = Given(self.constraints.fixed, len(self.X))
 
     def labels(self, learner: object) -> Indices:
         """Return the class numbers, for a learner that cannot do without them."""
@@ -63,21 +62,17 @@ class Task:
             )
         return self.y
 
-    def known(self) -> Supervision:
-        """Return ``supervision``."""
-        return self.supervision
-
     def without(self, rows: Indices, doubtful: Indices) -> "Task":
         """Leave rows out of a task that is not mined yet. The user numbers them ``doubtful``."""
         if not len(rows):
             return self
         kept = np.delete(np.arange(len(self.X)), rows)
-        X = self.backend.derive(self.X, itemgetter(kept))
-        return replace(self, X=X, supervision=self.supervision.among(kept), doubtful=doubtful)
+        supervision = self.supervision.among(kept)
+        return replace(self, X=self.X[kept], supervision=supervision, doubtful=doubtful)
 
     def with_constraints(self, constraints: Constraints | Unlisted, y: Indices | None) -> "Task":
         """Give the task its constraints, and rescale X by the global factor that they set."""
-        scaling = with_global_factor(self.scaling, self.X, fixed_part(constraints), self.backend)
+        scaling = with_global_factor(self.scaling, self.X, constraints.fixed)
         return replace(self, constraints=constraints, y=y, scaling=scaling)
 
     def rate(self, point: Point) -> Rating:

@@ -13,8 +13,8 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from kcml_framework.compute.device_rows import DeviceRows, mapped_on_device
-from kcml_framework.metric.metric import Metric
+from kcml_framework.compute.tensors import stays
+from kcml_framework.metric.metric import Metric, map_rows
 from kcml_framework.registry import name_of
 from kcml_framework.support.arrays import from_tensor
 from kcml_framework.support.files import as_json
@@ -23,13 +23,9 @@ from kcml_framework.support.validation import LENIENT, check_rows, dense_finite
 
 #: What only the author of an estimator calls or overrides. ``dir`` of an instance leaves it out.
 AUTHOR_HOOKS = frozenset({
-    "C_values", "adopt", "always_in_span", "best_point",
-    "candidates", "check_rows", "completes_pairs",
-    "decision_rule", "doubt", "factor", "first_guess", "fit_task", "fitted_metric",
-    "fixed_parameters", "in_own_coordinates", "keep_directions", "loss_weight", "make_metric",
-    "make_miner", "make_problem", "method_name", "normalizes", "optimise", "outside_span",
-    "prepare", "prepare_constraints", "ratings", "set_metric", "space", "space_of", "takes",
-    "validate", "working",
+    "C_values", "candidates", "completes_pairs", "decision_rule", "factor", "first_guess",
+    "fixed_parameters", "make_metric", "make_miner", "make_problem", "optimise", "outside_span",
+    "space_of", "takes", "validate",
 })  # fmt: skip
 
 _version = functools.cache(version)
@@ -59,7 +55,7 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
 
     @property
     def components_(self) -> Matrix:
-        return self.fitted_metric().linear_map()
+        return self._fitted_metric().linear_map()
 
     def transform(self, X: ArrayLike, normalize: bool | None = None) -> Matrix:
         """Map rows to where Euclidean distance is the learned distance.
@@ -78,13 +74,14 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         ndarray of shape (n_samples, n_components)
             The mapped rows.
         """
-        if self.fitted_metric().side != "both":
+        if self._fitted_metric().side != "both":
             raise ValueError(
                 "This maps queries and leaves documents as they are, so say which the rows are: "
                 "use transform_queries or transform_documents."
             )
-        metric = self._as_set()
-        mapped = self._placed(lambda X: metric.transform(self.check_rows(X, False), normalize), X)
+        device = self._torch_device()
+        rows = X if stays(X, device) and self._steps is None else self._check_rows(X, reset=False)
+        mapped = map_rows(self._as_set(), rows, "rows", normalize, device)
         asked = getattr(self, "_sklearn_output_config", {}).get("transform")
         # A DataFrame is on the host.
         wrapped = (asked or get_config()["transform_output"]) != "default"
@@ -103,7 +100,9 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         ndarray of shape (n_queries, n_components)
             The mapped queries.
         """
-        return self._placed(self._as_set().transform_queries, self._features(queries))
+        return map_rows(
+            self._as_set(), self._features(queries), "queries", None, self._torch_device()
+        )
 
     def transform_documents(self, documents: ArrayLike) -> Matrix:
         """Map documents for an index, or return them as they are if only queries are mapped.
@@ -118,7 +117,9 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         ndarray of shape (n_documents, n_components)
             The rows to index.
         """
-        return self._placed(self._as_set().transform_documents, self._features(documents))
+        return map_rows(
+            self._as_set(), self._features(documents), "documents", None, self._torch_device()
+        )
 
     def get_mahalanobis_matrix(self) -> Matrix:
         """Return M in the user's units.
@@ -128,7 +129,7 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         ndarray of shape (n_features, n_features)
             The Mahalanobis matrix.
         """
-        return self.fitted_metric().get_mahalanobis_matrix()
+        return self._fitted_metric().get_mahalanobis_matrix()
 
     def pair_distance(self, pairs: ArrayLike) -> Vector:
         """Return the distance between the points of each pair, as ``transform`` maps them.
@@ -172,35 +173,34 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         metric, steps = self._as_set(), self._steps
         return metric.distance if steps is None else functools.partial(_distance, metric, steps)
 
-    def method_name(self) -> str:
+    def _method_name(self) -> str:
         """Return the name under which results and model files record this method."""
         return name_of("method", self)
 
-    def check_rows(self, X: ArrayLike, reset: bool = True) -> Matrix:
+    def _check_rows(self, X: ArrayLike, reset: bool = True) -> Matrix:
         """Return X as a dense, finite array; record its columns, or compare them with the fit's."""
         if reset and self.__sklearn_is_fitted__():
             # A fit that fails must not leave the old metric under the new columns' names.
             del self.metric_
         if not reset and self._steps is not None:
             return check_rows(self._features(X))
-        stays = isinstance(X, DeviceRows)
-        rows = validate_data(self, from_tensor(X), reset=reset, skip_check_array=stays, **LENIENT)
+        rows = validate_data(self, from_tensor(X), reset=reset, **LENIENT)
         return dense_finite(rows, getattr(self, "feature_names_in_", None))
 
-    def set_metric(self, metric: Metric, **facts: Any) -> None:
+    def _set_metric(self, metric: Metric, **facts: Any) -> None:
         """Keep the metric, with the feature names and a record of how it was made."""
         names = getattr(self, "feature_names_in_", None)
-        record = {"kcml": _version("kcml"), "method": self.method_name()}
+        record = {"kcml": _version("kcml"), "method": self._method_name()}
         record |= {"parameters": self.get_params(deep=False), **facts}
         self.n_features_in_ = metric.n_features
         self.metric_ = replace(
             metric,
             feature_names=None if names is None else tuple(names),
-            normalize=self.normalizes(metric),
+            normalize=self._normalizes(metric),
             provenance=as_json(record),
         )
 
-    def normalizes(self, metric: Metric) -> bool:
+    def _normalizes(self, metric: Metric) -> bool:
         """Say whether this estimator scales the metric's output to unit length."""
         return bool(getattr(self, "normalize", metric.normalize))
 
@@ -217,20 +217,16 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         device = getattr(self, "device", None)
         return getattr(device, "device", device)
 
-    def _placed(self, transform: Callable[[Any], Matrix], X: ArrayLike) -> Matrix:
-        mapped: Matrix = mapped_on_device(transform, X, self._torch_device())
-        return mapped
-
     def _as_set(self) -> Metric:
         """Return the metric under ``normalize`` as it is now, which may be set after the fit."""
-        metric = self.fitted_metric()
-        return replace(metric, normalize=self.normalizes(metric))
+        metric = self._fitted_metric()
+        return replace(metric, normalize=self._normalizes(metric))
 
     @property
     def _n_features_out(self) -> int:
-        return self.fitted_metric().n_outputs
+        return self._fitted_metric().n_outputs
 
-    def fitted_metric(self) -> Metric:
+    def _fitted_metric(self) -> Metric:
         """Return ``metric_``, or raise scikit-learn's ``NotFittedError``."""
         check_is_fitted(self)
         return self.metric_

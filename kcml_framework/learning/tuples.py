@@ -66,10 +66,10 @@ class _TupleLearner(MetricTransformer):
         """
         return super().pair_distance(self._points(pairs, 2))
 
-    def check_rows(self, X: ArrayLike, reset: bool = True) -> Matrix:
+    def _check_rows(self, X: ArrayLike, reset: bool = True) -> Matrix:
         if self.preprocessor is not None and np.ndim(X) == 1:
             X = self._points(np.asarray(X)[:, None], 1)[:, 0]
-        return super().check_rows(X, reset)
+        return super()._check_rows(X, reset)
 
     def fit_transform(self, X: ArrayLike, y: ArrayLike | None = None, **settings: Any) -> Matrix:
         """Not available, because ``fit`` takes tuples and ``transform`` takes rows."""
@@ -210,7 +210,7 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         ndarray of shape (n_pairs,)
             Minus the distances.
         """
-        return -self.fitted_metric().pair_statistic(self._points(pairs, 2))
+        return -self._fitted_metric().pair_statistic(self._points(pairs, 2))
 
     def predict(self, pairs: ArrayLike) -> Labels:
         """Decide whether each pair is similar.
@@ -226,7 +226,7 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         ndarray of shape (n_pairs,)
             One of ``classes_`` for each pair.
         """
-        similar = self.fitted_metric().predict_pairs(self._points(pairs, 2)) > 0
+        similar = self._fitted_metric().predict_pairs(self._points(pairs, 2)) > 0
         return self.classes_[similar.astype(np.int64)]
 
     def predict_proba(self, pairs: ArrayLike) -> Matrix:
@@ -354,7 +354,7 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         return learner
 
     def _decision(self) -> Decision:
-        decision = self.fitted_metric().decision
+        decision = self._fitted_metric().decision
         assert decision is not None
         return decision
 

@@ -1,21 +1,19 @@
 """A learned metric, which needs neither the learner nor the plugins that made it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.compute.device_rows import DeviceRows, mapped_on_device
+from kcml_framework.compute.tensors import mapped_tensor, stays, to_device
 from kcml_framework.metric.decision import Decision, DecisionRule, pair_statistics
 from kcml_framework.metric.export import dense_module, write_folder, write_onnx
 from kcml_framework.metric.file import read_fields, write_fields
 from kcml_framework.model.space import dense
 from kcml_framework.support.arrays import (
     by_blocks,
-    empty_beside,
     fix_signs,
     from_tensor,
     is_symmetric,
@@ -161,8 +159,7 @@ class Metric:
         ndarray of shape (n_samples, n_outputs)
             The mapped rows. float32 stays float32, and a tensor on a GPU gives a tensor.
         """
-        normalize = self.normalize if normalize is None else normalize
-        return self._placed(lambda X: self._in_blocks(check_rows(X), "rows", normalize), X)
+        return map_rows(self, X, "rows", normalize)
 
     def transform_queries(self, queries: ArrayLike) -> Matrix:
         """Map queries for a search, a block at a time.
@@ -177,7 +174,7 @@ class Metric:
         ndarray of shape (n_queries, n_outputs)
             The mapped queries.
         """
-        return self._placed(lambda X: self._in_blocks(X, "queries", self.normalize), queries)
+        return map_rows(self, queries, "queries")
 
     def transform_documents(self, documents: ArrayLike) -> Matrix:
         """Map documents for an index, or return them as they are if only queries are mapped.
@@ -192,9 +189,7 @@ class Metric:
         ndarray of shape (n_documents, n_outputs)
             The rows to index.
         """
-        if self.side == "query":
-            return self._placed(lambda X: self._table(X, "documents", self.n_outputs), documents)
-        return self._placed(lambda X: self._in_blocks(X, "documents", self.normalize), documents)
+        return map_rows(self, documents, "documents")
 
     def to_affine(self) -> tuple[Matrix, Vector]:
         """Return W and b such that :meth:`transform` is ``X @ W.T + b``, before any unit length.
@@ -503,23 +498,6 @@ class Metric:
     def _scaled_factor(self) -> Matrix:
         return np.asarray(self.components / np.where(self.scaling != 0, self.scaling, 1.0))
 
-    def _placed(self, transform: Callable[[Any], Matrix], X: ArrayLike) -> Matrix:
-        mapped: Matrix = mapped_on_device(transform, self._features(X))
-        return mapped
-
-    def _in_blocks(self, X: ArrayLike, name: str, normalize: bool) -> Matrix:
-        rows = self._table(X, name)
-        dtype = np.result_type(rows.dtype, np.float32)
-        mapped = empty_beside(rows, (len(rows), self.n_outputs), dtype)
-        metric, resident = self, isinstance(rows, DeviceRows) and self.span is None
-        if isinstance(rows, DeviceRows) and resident:
-            metric = replace(self, components=cast(Matrix, rows.beside(self.components)))
-        mapping = metric._unit_map if normalize else metric._map
-        for block, part in finite_blocks(rows, name, mapped.dtype):
-            # The host's threads share out small blocks, and a device wants large ones.
-            mapped[block] = mapping(part) if resident else by_blocks(mapping, part)
-        return mapped
-
     def _table(self, X: ArrayLike, name: str, width: int | None = None) -> Matrix:
         rows: Matrix = embedding_table(X, name)
         if rows.shape[1] != (width := width or self.n_features):
@@ -549,6 +527,28 @@ class Metric:
                 f"{list(self.feature_names)}. Pass X[list(metric.feature_names)]."
             )
         return X
+
+
+def map_rows(
+    metric: Metric, X: Any, role: str, normalize: bool | None = None, device: Any = None
+) -> Matrix:
+    """Map ``"rows"``, ``"queries"`` or ``"documents"``. A tensor on a GPU or ``device`` stays."""
+    normalize = metric.normalize if normalize is None else normalize
+    unmapped = role == "documents" and metric.side == "query"
+    if stays(X, device):
+        fits = X.ndim == 2 and X.shape[1] == metric.n_features and X.to_dense().isfinite().all()
+        if fits and metric.span is None and not unmapped:
+            return mapped_tensor(X, metric.components, metric.centre if normalize else None)
+        # The host knows the rarer maps, and the words for a refusal.
+        return cast(Matrix, to_device(map_rows(metric, from_tensor(X), role, normalize), X.device))
+    X = metric._features(X)
+    if unmapped:
+        return metric._table(X, role, metric.n_outputs)
+    rows = metric._table(check_rows(X) if role == "rows" else X, role)
+    mapped: Matrix = np.empty((len(rows), metric.n_outputs), np.result_type(rows.dtype, np.float32))
+    for block, part in finite_blocks(rows, role, mapped.dtype):
+        mapped[block] = by_blocks(metric._unit_map if normalize else metric._map, part)
+    return mapped
 
 
 def _is_encoded(frame: Any, encoding: Encoding, named: bool) -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 from kcml_framework.model.geometry import Geometry, ListGeometry
 from kcml_framework.model.space import Space
 from kcml_framework.model.steps import HasOperator, StepEvaluator
-from kcml_framework.support.arrays import contiguous_or_resident, other_rows
+from kcml_framework.support.arrays import contiguous_rows, other_rows
 from kcml_framework.support.types import Indices, Matrix, Vector
 
 
@@ -27,7 +27,7 @@ class Backend(ABC):
 
     #: Whether the products run on this machine's CPU, so that a solver may as well read the rows.
     on_host: ClassVar[bool] = False
-    #: The PyTorch device, if there is one.
+    #: The PyTorch device or ``"dask"``, if the searches run elsewhere.
     device: str | None = None
 
     @abstractmethod
@@ -43,17 +43,10 @@ class Backend(ABC):
         """Return the space's own geometry of these lists, or None if that of pairs will do."""
         return space.list_geometry(X, lists)
 
-    def site(self, problem: HasOperator, rough: bool) -> StepEvaluator:
-        """Return the evaluator of a solver's steps. ``rough`` asks for float32, if that is safe."""
-        operator = problem.operator.rough() if rough else problem.operator
+    def evaluator(self, problem: HasOperator, float32: bool) -> StepEvaluator:
+        """Return the evaluator of a solver's steps; in ``float32``, if asked and if it is safe."""
+        operator = problem.operator.rough() if float32 else problem.operator
         return StepEvaluator(operator, operator is not problem.operator)
-
-    def derive(self, X: Matrix, change: Callable[[Matrix], Matrix]) -> Matrix:
-        """Return ``change(X)``, which may work in place and must be picklable.
-
-        A backend that has sent X elsewhere can then repeat the change there, and send no more rows.
-        """
-        return change(X)
 
     def class_neighbors(
         self, X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int
@@ -76,9 +69,6 @@ class Backend(ABC):
     ) -> Indices | None:
         """See :func:`close_pairs`."""
         return host().close_pairs(X, labels, radii, limit, signs)
-
-    def release(self) -> None:  # noqa: B027
-        """Free what is held elsewhere. A fit calls this on a backend that it made itself."""
 
     def __sklearn_clone__(self) -> "Backend":
         """Let a learner's clones share its backend, which may hold connections or results."""
@@ -119,7 +109,7 @@ def pair_geometry(X: Matrix, pairs: Indices, backend: Backend | None = None) -> 
     if pairs.size < len(X):
         used, places = np.unique(pairs, return_inverse=True)
         X, pairs = X[used], places.reshape(pairs.shape)
-    X, pairs = contiguous_or_resident(X), np.ascontiguousarray(pairs, np.int64)
+    X, pairs = contiguous_rows(X), np.ascontiguousarray(pairs, np.int64)
     return backend_for(backend).geometry(X, pairs)
 
 

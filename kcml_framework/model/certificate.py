@@ -181,7 +181,7 @@ def certify(problem: Problem, answer: Answer, solver: str, tol: float) -> Soluti
     bound = lower_bound(problem, dual, answer.subgradient, M=M, tangent=tangent)
     gap = None if bound is None else relative_gap(problem, objective, bound.value)
     n_iter = max(answer.n_iter, 1)
-    own = Stage(solver, n_iter - sum(stage.n_iter for stage in answer.relief))
+    own = Stage(solver, n_iter - sum(stage.n_iter for stage in answer.handovers))
     return Solution.at(
         Point(space, M),
         bias=bias if len(bias) > 1 else float(bias.sum()),
@@ -193,7 +193,7 @@ def certify(problem: Problem, answer: Answer, solver: str, tol: float) -> Soluti
         n_iter=n_iter,
         history=tuple(answer.history),
         convex=problem.convex,
-        stages=(own, *answer.relief),
+        stages=(own, *answer.handovers),
     )
 
 

@@ -61,6 +61,21 @@ class Constraints(ABC):
         """Return the sign of the bias in each score and which bias it is, or None for no bias."""
         return None
 
+    @property
+    def fixed(self) -> Self:
+        """The constraints that do not depend on M: all, since they are listed."""
+        return self
+
+    def total_weight(self, X: Matrix) -> float:
+        """Return the summed weight of the constraints."""
+        return float(self.weights.sum())
+
+    def labelled_pairs(self) -> tuple[Indices, Mask, Vector]:
+        """Return every pair in the constraints, whether it should be near, and its weight."""
+        pairs, signs = self.terms()
+        weights = np.broadcast_to(self.weights[:, None], signs.shape)
+        return pairs.reshape(-1, 2), signs.ravel() < 0, weights.ravel()
+
     def check_rows(self, n_rows: int) -> None:
         """Refuse row numbers that an X of ``n_rows`` rows does not have."""
         check_range(self.indices, n_rows)
@@ -301,22 +316,3 @@ def is_complete(found: Constraints) -> bool:
     return isinstance(found, Triplets) and bool(
         (found.weights == getattr(found, "counts", 1)).all()
     )
-
-
-def fixed_part(constraints: Constraints | Unlisted) -> Constraints:
-    """Return those of the constraints that do not depend on M: all, if they are listed."""
-    return constraints.fixed if isinstance(constraints, Unlisted) else constraints
-
-
-def labelled_pairs(constraints: Constraints) -> tuple[Indices, Mask, Vector]:
-    """Return every pair in the constraints, whether it should be near, and its weight."""
-    pairs, signs = constraints.terms()
-    weights = np.broadcast_to(constraints.weights[:, None], signs.shape)
-    return pairs.reshape(-1, 2), signs.ravel() < 0, weights.ravel()
-
-
-def total_weight(constraints: Constraints | Unlisted, X: Matrix) -> float:
-    """Return the summed weight of all the constraints, listed or not."""
-    if isinstance(constraints, Unlisted):
-        return constraints.total_weight(X)
-    return float(constraints.weights.sum())

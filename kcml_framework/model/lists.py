@@ -6,7 +6,6 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.model.backends import Backend
 from kcml_framework.model.constraints import Constraints, Triplets, Unlisted
 from kcml_framework.model.space import Point
 from kcml_framework.support.arrays import from_tensor
@@ -160,8 +159,6 @@ class LazyLists(Unlisted):
 
     #: The kind of list that :meth:`near` gives.
     kind: type[Lists] = Lists
-    #: Where :meth:`near` searches, if that may be elsewhere.
-    backend: Backend | None = None
     #: How many candidates :meth:`whole` lists, and whether it is much quicker to sample them.
     n_candidates: int
     too_long: bool
@@ -171,7 +168,7 @@ class LazyLists(Unlisted):
         """List each anchor's nearest candidates among these rows, and a sample of the others."""
 
     def find_at(self, X: Matrix, point: Point, margin: float, size: int, seed: int) -> Lists:
-        return self.near(self.backend.derive(X, point.map) if self.backend else point.map(X), seed)
+        return self.near(point.map(X), seed)
 
     @abstractmethod
     def whole(self) -> Lists:

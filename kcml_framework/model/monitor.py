@@ -195,6 +195,6 @@ class Monitor:
         best = self._best
         proof = self.bound or best
         counts = np.diff([*(start for _, start in self._handovers), self.n_iter]).tolist()
-        relief = tuple(map(Stage, (name for name, _ in self._handovers), counts))
-        progress = self.stationary, self.n_iter, tuple(self._history), relief
+        handovers = tuple(map(Stage, (name for name, _ in self._handovers), counts))
+        progress = self.stationary, self.n_iter, tuple(self._history), handovers
         return Answer(best.M, best.bias, proof.dual, proof.subgradient, *progress, proof.tangent)

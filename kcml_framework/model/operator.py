@@ -67,11 +67,6 @@ class ConstraintOperator:
         self.signs, self.groups = bias or (np.zeros(len(ends)), np.zeros(len(ends), np.int64))
         self.n_biases = int(self.groups.max(initial=0)) + 1 if bias else 0
 
-    @cached_property
-    def host_rows(self) -> Matrix:
-        """X as a NumPy array, for compiled loops."""
-        return np.asarray(self.X)
-
     @property
     def fits_float32(self) -> bool:
         """Whether the rows' products lie well inside the range of float32."""
@@ -82,7 +77,7 @@ class ConstraintOperator:
         if not (self.space.quadratic and self.fits_float32):
             return self
         other = copy.copy(self)
-        other.X = other.host_rows = self.host_rows.astype(np.float32, copy=False)
+        other.X = self.X.astype(np.float32, copy=False)
         other.geometry = self.geometry.rough(other.X)
         return other
 
@@ -131,7 +126,7 @@ class ConstraintOperator:
 
     def differences(self, pairs: Indices | slice = slice(None)) -> Matrix:
         """Return ``x_i - x_j`` for the chosen pairs."""
-        return pair_differences(self.host_rows, self.pairs[pairs])
+        return pair_differences(self.X, self.pairs[pairs])
 
     def features(self, block: Indices | slice = slice(None)) -> Matrix:
         """Return a row for each constraint, whose product with M's upper triangle is its score.
@@ -142,7 +137,7 @@ class ConstraintOperator:
         if len(self.space.shape) == 1:
             return self.diagonal_features(block)
         return host().triangle_features(
-            self.host_rows, self.pairs, self.terms[block], self.coefficients[block]
+            self.X, self.pairs, self.terms[block], self.coefficients[block]
         )
 
     def diagonal_features(self, block: Indices | slice = slice(None)) -> Matrix:

@@ -8,12 +8,7 @@ from typing import Protocol, cast
 import numpy as np
 
 from kcml_framework.model.backends import Backend, backend_for, host
-from kcml_framework.model.constraints import (
-    BYTES_PER_CONSTRAINT,
-    Constraints,
-    Unlisted,
-    total_weight,
-)
+from kcml_framework.model.constraints import BYTES_PER_CONSTRAINT, Constraints, Unlisted
 from kcml_framework.model.feasible import feasible_point
 from kcml_framework.model.lists import BYTES_PER_CANDIDATE, LazyLists
 from kcml_framework.model.loss import ListLoss, Loss
@@ -30,7 +25,7 @@ from kcml_framework.support.arrays import evenly_spaced
 from kcml_framework.support.checks import check_choice, check_number
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import Note
-from kcml_framework.support.types import Indices, Matrix, Vector
+from kcml_framework.support.types import Matrix, Vector
 
 # The size of a typical distance is needed only roughly.
 _SAMPLE_ROWS = 512
@@ -107,7 +102,7 @@ class Problem:
         self.reducer = reducer
         # Constraints that are not listed count in a reducer too, with a loss of zero.
         counted = reducer and self.lazy and loss.vanishes()
-        self._total_weight = total_weight(constraints, self.X) if counted else 0.0
+        self._total_weight = constraints.total_weight(self.X) if counted else 0.0
         if isinstance(listed, Constraints):
             self.lazy = None
             self._list(listed)
@@ -137,15 +132,7 @@ class Problem:
             vars(problem).pop(name, None)
         return problem
 
-    def among(self, chosen: Indices) -> "Problem":
-        """Return the problem over these of its constraints. To a reducer, the rest have no loss."""
-        problem = copy.copy(self)
-        problem._total_weight = float(self.constraints.weights.sum()) * (
-            len(chosen) < len(self.costs)
-        )
-        return problem.restricted(self.constraints[chosen])
-
-    def raised(self, constant: float) -> "Problem":
+    def with_offset(self, constant: float) -> "Problem":
         """Return the same problem with a constant added to its objective."""
         problem = copy.copy(self)
         problem.offset += constant
@@ -204,8 +191,6 @@ class Problem:
     def nonconvex(self) -> bool:
         """Whether the losses are not convex in M, with no convex start. Long steps then overfit."""
         return not (self.space.quadratic and (self.loss.convex or self.has_convex_relative))
-
-    rugged = nonconvex
 
     @property
     def over_lists(self) -> bool:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, ClassVar, Literal, TypeAlias, cast
 
-from kcml_framework.model.backends import Backend, backend_for
+from kcml_framework.model.backends import Backend, backend_for, pair_geometry
 from kcml_framework.model.constraints import Constraints, Unlisted
+from kcml_framework.model.geometry import Geometry
 from kcml_framework.model.part import Part, optional, with_constraints
 from kcml_framework.model.quadratic import Quadratic
 from kcml_framework.model.space import Space
 from kcml_framework.support.checks import check_number
-from kcml_framework.support.types import Matrix
+from kcml_framework.support.types import Indices, Matrix
 
 PSDMode: TypeAlias = Literal["constrain", "project"]
 
@@ -26,6 +27,10 @@ class Binding:
     #: Brings a Mahalanobis matrix from the user's units into the solver's coordinates.
     convert: Callable[[Matrix], Matrix] = lambda M: M
     backend: Backend = field(default_factory=backend_for)
+
+    def geometry(self, pairs: Indices) -> Geometry:
+        """Return what computes the distances and the scatter of these pairs of rows."""
+        return pair_geometry(self.X, pairs, self.backend)
 
 
 class Regularizer(Part, ABC):

@@ -44,7 +44,7 @@ class Answer:
     n_iter: int = 1
     history: tuple[Step, ...] = ()
     #: The solvers that this one handed over to, in order. ``n_iter`` includes their iterations.
-    relief: tuple[Stage, ...] = ()
+    handovers: tuple[Stage, ...] = ()
     #: Under a reducer, the tangent that ``dual`` goes with. Without it, that at M is used.
     tangent: Tangent | None = None
 

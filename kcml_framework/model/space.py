@@ -22,7 +22,7 @@ from kcml_framework.model.curvature import (
 from kcml_framework.model.geometry import Geometry, ListGeometry
 from kcml_framework.model.span import Span, basis_of
 from kcml_framework.support.arrays import (
-    contiguous_or_resident,
+    contiguous_rows,
     mapped_rows,
     psd_factor,
     scatter_of,
@@ -116,7 +116,7 @@ class Space(ABC):
 
     def rows(self, X: Matrix) -> Matrix:
         """Return the rows as the products need them."""
-        return contiguous_or_resident(X)
+        return contiguous_rows(X)
 
     def along_axes(self, rows: Matrix) -> Matrix:
         """Return the rows along the directions that the weights, or M's diagonal, act on."""

@@ -1,8 +1,8 @@
 """Where a solver's steps are computed.
 
 In one step, M goes in, and the loss with its gradient comes out. The scores and multipliers, one
-for each constraint, never leave the place that computes them: this machine, a device, or a
-cluster's workers. The targets and weights are sent there once, for many steps.
+for each constraint, never leave the place that computes them: this machine or a device.
+The targets and weights are sent there once, for many steps.
 """
 
 from collections.abc import Callable
@@ -70,7 +70,7 @@ class StepEvaluator:
         """Take the loss for the coming steps."""
         self._loss = loss
 
-    def forces(self, M: Matrix, L: Matrix | None, bias: Vector) -> LossGradient | None:
+    def loss_and_gradient(self, M: Matrix, L: Matrix | None, bias: Vector) -> LossGradient | None:
         """Evaluate the loss at M, whose factor L may be known; None outside its domain."""
         operator = self.operator
         scores = operator.scores(M, bias) if L is None else operator.factor_scores(L, bias)

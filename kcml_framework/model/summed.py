@@ -72,7 +72,7 @@ class SummedLoss:
         """Return minus the sum's derivative in each score."""
         if isinstance(self.loss, ListLoss):
             return self(scores)[1]
-        return self.costs * self.forces(scores)
+        return self.costs * self.loss_and_gradient(scores)
 
     def error(self, scores: Vector) -> float:
         """Return the sum's standard error, were the constraints a random draw."""
@@ -100,7 +100,7 @@ class SummedLoss:
             losses = self.loss.value(self._seen(scores, slice(None)), self.targets)
         return self._checked("value", losses, self.costs.shape)
 
-    def forces(self, scores: Vector) -> Vector:
+    def loss_and_gradient(self, scores: Vector) -> Vector:
         """Return minus the derivative of each loss on a single score."""
         with np.errstate(over="ignore"):
             return -self._checked(

@@ -137,7 +137,7 @@ def _model(
         whole = slope * (problem.margin * census.weight - np.vdot(census.H, M))
         lift = max(float(np.vdot(H, M) - at_zero + whole), 0.0)
     folded = _Folded(problem.regularizer, H, at_zero + lift)
-    return part.with_regularizer(folded).raised(-lift), dual
+    return part.with_regularizer(folded).with_offset(-lift), dual
 
 
 class _Folded(Restricted):

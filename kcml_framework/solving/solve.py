@@ -13,7 +13,6 @@ from kcml_framework.registry import advised
 from kcml_framework.solving.resampling import solve_by_resampling
 from kcml_framework.solving.run import SolverRun
 from kcml_framework.solving.working_set import solve_by_working_set
-from kcml_framework.solving.worst_first import sees_few_losses, solve_worst_first
 from kcml_framework.support.clock import out_of_time
 from kcml_framework.support.messages import NoGainWarning, Note, warn
 from kcml_framework.support.progress import log, progress
@@ -51,8 +50,6 @@ def _solved(
 ) -> tuple[Problem, Solution]:
     """Return the problem over the constraints that were listed last, and the solution."""
     first = _first_answer(problem, start)
-    if problem.lazy is None and sees_few_losses(problem):
-        return solve_worst_first(problem, run, first, tol, max_iter)
     if problem.lazy is None:
         solution = run.solve(problem, first, tol, max_iter - run.n_iter)[1]
         return problem, run.whole(solution, history=solution.history)

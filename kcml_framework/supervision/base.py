@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from kcml_framework.compute.geometry import squared_distances
 from kcml_framework.model.backends import Backend
-from kcml_framework.model.constraints import Constraints, labelled_pairs
+from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.scoring import SCORINGS, crossing_rate
 from kcml_framework.support.messages import Setting
@@ -178,7 +178,7 @@ class Supervision(ABC):
         """Like :meth:`held_out`, by any of ``scorings``. ``"eer"`` is given as 1 less the rate."""
         if scoring == self.scorings[0]:
             return self.held_out(X, fold, ks)
-        pairs, similar, weights = labelled_pairs(self.tested(fold))
+        pairs, similar, weights = self.tested(fold).labelled_pairs()
         closeness, value = -squared_distances(X, pairs), 0.5
         if 0 < similar.sum() < len(similar) and scoring == "eer":
             value = 1 - crossing_rate(similar, closeness, weights)
@@ -279,7 +279,7 @@ class Supervision(ABC):
 
     def prepare(self, learner: Any, X: Matrix) -> Any:
         """Return the task that the learner makes of this."""
-        return learner.prepare(*self.arguments(X, kinds_taken(learner)))
+        return learner._prepare(*self.arguments(X, kinds_taken(learner)))
 
     def tested(self, fold: Fold) -> Constraints:
         """Return constraints on the fold's test rows, in the numbers of all rows."""

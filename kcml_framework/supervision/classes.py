@@ -84,8 +84,6 @@ class Classes(Supervision):
         """The numbers of the rows that have a class."""
         return np.flatnonzero(self.labels >= 0)
 
-    known = property(lambda self: self.labelled)
-
     @property
     def kind(self) -> str:
         return "classes" if len(self.labelled) == len(self.labels) else "partial"

@@ -59,14 +59,14 @@ def doubtful_rows(
     return np.flatnonzero(doubtful & (np.bincount(y, ~doubtful) >= 2)[y])
 
 
-class Poll(Rating):
+class NoiseCheck(Rating):
     """A rating of class labels, whose search also showed whether some of them look wrong."""
 
     shows_wrong_labels: bool
 
 
-def polled(classes: Classes, X: Matrix, backend: Backend) -> Rating:
-    """Rate the rows as :meth:`Classes.rate` does: as a :class:`Poll`, if one search serves both."""
+def rate_and_check(classes: Classes, X: Matrix, backend: Backend) -> Rating:
+    """Rate the rows as :meth:`Classes.rate` does, and check their labels in the same search."""
     y = classes.labels
     if (
         not _NEIGHBORS < len(y) <= _MOST_VOTERS
@@ -76,9 +76,9 @@ def polled(classes: Classes, X: Matrix, backend: Backend) -> Rating:
         return classes.rate(X, backend)
     rows = rated_rows(len(y))
     labels = _Voters(X, y, backend).labels_near(rows)
-    poll = cast(Poll, Poll.of(labels[:, 0] == y[rows]))
-    poll.shows_wrong_labels = _shows_wrong_labels(y[rows], labels)
-    return poll
+    check = cast(NoiseCheck, NoiseCheck.of(labels[:, 0] == y[rows]))
+    check.shows_wrong_labels = _shows_wrong_labels(y[rows], labels)
+    return check
 
 
 class _Voters:

@@ -179,7 +179,7 @@ class Given(Supervision):
         return learner.fit_constraints(*self.arguments(X, ()))
 
     def prepare(self, learner: Any, X: Matrix) -> Any:
-        return learner.prepare_constraints(*self.arguments(X, ()))
+        return learner._prepare_constraints(*self.arguments(X, ()))
 
     def _headed_in(self, fold: Fold) -> Constraints:
         held = self.constraints[np.isin(self.constraints.indices[:, 0], fold.test)]

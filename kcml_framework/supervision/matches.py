@@ -85,7 +85,7 @@ class Matches(Given):
         A query keeps its place, since the user's folds may name it, but its matches go to the first
         that equals it.
         """
-        queries, documents = map(first_copies, self.parted(X))
+        queries, documents = map(first_copies, self.sides(X))
         kept, numbers = np.unique(documents, return_inverse=True)
         judged = self.judged.renumbered(queries, numbers)
         return kept, self.judged_by(judged, self.n_queries, len(kept), self.widths)
@@ -150,16 +150,16 @@ class Matches(Given):
 
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
         X, judged = self.rated_part(X)
-        merits = judged.merits(*judged.parted(X), judged.asked, DEPTH, backend)
+        merits = judged.merits(*judged.sides(X), judged.asked, DEPTH, backend)
         return Rating.of(merits[self.scorings[0]])
 
-    def parted(self, X: Matrix) -> tuple[Matrix, Matrix]:
+    def sides(self, X: Matrix) -> tuple[Matrix, Matrix]:
         """Return the queries, and the documents."""
         return X[: self.n_queries], X[self.n_queries :]
 
     def embeddings(self, X: Matrix) -> tuple[Matrix, Matrix]:
         """Return the queries and the documents, each at its own width."""
-        queries, documents = self.parted(X)
+        queries, documents = self.sides(X)
         if self.widths[0] is None:
             return queries, documents
         return queries[:, : self.widths[0]], documents[:, : self.widths[1]]
@@ -214,7 +214,7 @@ class Matches(Given):
 
     def searched(self, X: Matrix, fold: Fold) -> dict[str, Vector]:
         """Return the scores of the fold's test queries, which search all documents."""
-        return self.merits(*self.parted(X), np.unique(self.tested(fold).indices[:, 0]), DEPTH)
+        return self.merits(*self.sides(X), np.unique(self.tested(fold).indices[:, 0]), DEPTH)
 
     def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> list[Rating]:
         return self.scores(X, fold, ks, self.scorings[0])
@@ -231,7 +231,7 @@ class Matches(Given):
         return learner.fit_search(*self.embeddings(X), *given)
 
     def prepare(self, learner: Any, X: Matrix) -> Any:
-        return learner.prepare(X, self)
+        return learner._prepare(X, self)
 
     def _with_matches(self, queries: Indices) -> Indices:
         """Return the rows of these queries, and of the documents that match them."""

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from kcml_framework.supervision.judgements import Judgements
 from kcml_framework.supervision.matches import Matches
-from kcml_framework.support.arrays import LARGE_BLOCK, blocks, empty_beside
+from kcml_framework.support.arrays import LARGE_BLOCK, blocks
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import value_error
 from kcml_framework.support.types import Matrix
@@ -62,9 +62,9 @@ def stack_search(
         f"Holding {shape[0]:,} queries and documents of {shape[1]:,} columns",
         "Give the matched documents and a sample of the others.",
     )
-    X = empty_beside(documents, shape, np.float32)
+    X = np.empty(shape, np.float32)
     for name, given, part in zip(
-        ("queries", "documents"), (queries, documents), judged.parted(X), strict=True
+        ("queries", "documents"), (queries, documents), judged.sides(X), strict=True
     ):
         for block, rows in finite_blocks(given, name, np.float32):
             lacking = shape[1] - rows.shape[1]
@@ -74,7 +74,7 @@ def stack_search(
         raise ValueError("There is only one document, so nothing can be ranked. Give more.")
     if len(kept) < len(documents):
         # Each row moves up, so a block overwrites no row that is still to be moved.
-        stacked = judged.parted(X)[1]
+        stacked = judged.sides(X)[1]
         for block in blocks(len(kept), LARGE_BLOCK // X.shape[1]):
             stacked[block] = stacked[kept[block]]
     return X[: judged.n_rows], judged

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from kcml_framework.support.checks import import_extra
 from kcml_framework.support.linalg import eigh, svd
@@ -23,21 +23,6 @@ _EXACT_SIZE = 256
 # Rows in float32 are widened this many entries at a time, or as many rows as make a good product.
 _BLOCK_ENTRIES = 2**18
 _PRODUCT_ROWS = 256
-
-
-class ResidentRows:
-    """The base of a table that stays on a device, and stands in for a NumPy array."""
-
-    ndim = 2
-    size: int
-    dtype: np.dtype[Any]
-
-
-def as_rows(X: Matrix, dtype: Any = None) -> Any:
-    """Like ``numpy.asarray``, but rows that are on a device stay there."""
-    if isinstance(X, ResidentRows):
-        return cast(Matrix, X).astype(dtype or X.dtype, copy=False)
-    return np.asarray(X, dtype)
 
 
 def namespace(array: Matrix) -> Any:
@@ -70,17 +55,6 @@ def contiguous_rows(X: ArrayLike) -> Matrix:
     return np.ascontiguousarray(X, precision_of(X))
 
 
-def contiguous_or_resident(X: Matrix) -> Matrix:
-    """Like :func:`contiguous_rows`, but rows that are on a device stay there."""
-    rows: Matrix = as_rows(X, precision_of(as_rows(X)))
-    return rows if isinstance(rows, ResidentRows) else contiguous_rows(rows)
-
-
-def empty_beside(X: Matrix, shape: tuple[int, ...], dtype: DTypeLike) -> Matrix:
-    """Return a new array where X is: on the host, or on its device."""
-    return np.empty_like(X, dtype=dtype, order="C", subok=False, shape=shape)
-
-
 def row_blocks(X: NDArray[Any]) -> list[slice]:
     """Cut the rows into blocks that are cheap to copy."""
     return blocks(len(X), max(_BLOCK_ENTRIES // max(X.shape[1], 1), _PRODUCT_ROWS))
@@ -89,7 +63,7 @@ def row_blocks(X: NDArray[Any]) -> list[slice]:
 def by_blocks(function: Callable[[Matrix], Matrix], X: Matrix, dtype: Any = None) -> Matrix:
     """Apply a map of rows on the fit's threads. The result has X's precision, or else ``dtype``."""
     none = function(X[:0])
-    result = empty_beside(none, (len(X), *none.shape[1:]), dtype or precision_of(X))
+    result = np.empty((len(X), *none.shape[1:]), dtype or precision_of(X))
     parallel_run(lambda block: result.__setitem__(block, function(X[block])), row_blocks(X))
     return result
 
@@ -101,8 +75,6 @@ def mapped_rows(X: Matrix, L: Any) -> Matrix:
 
 def column_extremes(X: Matrix) -> Matrix:
     """Return each column's least value above its greatest, in float64."""
-    if isinstance(X, ResidentRows):
-        return np.array([X.min(axis=0), X.max(axis=0)], np.float64)
     ends = parallel_map(lambda at: (X[at].min(axis=0), X[at].max(axis=0)), row_blocks(X))
     least, greatest = zip(*ends, strict=True)
     return np.array([np.min(least, axis=0), np.max(greatest, axis=0)], np.float64)
@@ -177,7 +149,7 @@ def unit_rows(X: Matrix) -> Matrix:
     # The squares of a float32 row can leave its range.
     lengths = np.sqrt(np.einsum("ij,ij->i", X, X, dtype=np.float64))[:, None]
     divisors = np.where(lengths > 0, lengths, 1).astype(np.result_type(X.dtype, np.float32))
-    units: Matrix = as_rows(X / divisors)
+    units: Matrix = X / divisors
     return units
 
 
@@ -227,7 +199,7 @@ def blocks(length: int, size: int) -> list[slice]:
 
 
 def pair_differences(X: Matrix, pairs: Indices) -> Matrix:
-    """Return ``x_i - x_j`` for each pair, in float64. Rows on a device stay there."""
+    """Return ``x_i - x_j`` for each pair, in float64."""
     return cast(Matrix, np.subtract(X[pairs[:, 0]], X[pairs[:, 1]], dtype=np.float64))
 
 
@@ -240,7 +212,7 @@ def principal_directions(X: Matrix, count: int) -> Matrix:
     """Return up to ``count`` orthonormal rows along which X varies most, from a sample of it."""
     from sklearn.utils.extmath import randomized_svd
 
-    X = centred(np.asarray(evenly_spaced(X, _PRINCIPAL_ROWS)))
+    X = centred(evenly_spaced(X, _PRINCIPAL_ROWS))
     if min(X.shape) > max(count, _EXACT_SIZE):
         return np.asarray(randomized_svd(X, count, n_iter=2, random_state=0)[2], np.float64)
     if X.dtype == np.float32 and len(X) > X.shape[1]:

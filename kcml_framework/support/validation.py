@@ -10,8 +10,6 @@ from sklearn.utils import check_array
 
 from kcml_framework.support.arrays import (
     LARGE_BLOCK,
-    ResidentRows,
-    as_rows,
     blocks,
     first_copies,
     from_tensor,
@@ -29,7 +27,7 @@ LENIENT: dict[str, Any] = {
 
 def check_rows(X: ArrayLike) -> Matrix:
     """Return X as a dense, finite array of float32 or float64."""
-    rows = X if isinstance(X, ResidentRows) else check_array(from_tensor(X), **LENIENT)
+    rows = check_array(from_tensor(X), **LENIENT)
     return dense_finite(rows, getattr(X, "columns", None))
 
 
@@ -51,8 +49,7 @@ def dense_finite(X: Any, names: Any = None) -> Matrix:
             f"X contains {what} at row {row}, column {column}{name}; {(~finite).sum():,} values "
             "in all are not finite. Drop those rows or fill them, for example with SimpleImputer."
         )
-    rows: Matrix = as_rows(X)
-    return rows
+    return np.asarray(X)
 
 
 def check_tuples(tuples: ArrayLike, width: int, n_features: int | None = None) -> Matrix:
@@ -85,12 +82,7 @@ def distinct_rows(points: Matrix) -> tuple[Matrix, Indices]:
 def embedding_table(X: ArrayLike, name: str) -> Any:
     """Return rows of numbers, unconverted if they are an array: it may be huge, or on disk."""
     X = from_tensor(X)
-    if (
-        isinstance(X, np.ndarray | ResidentRows)
-        and X.ndim == 2
-        and X.size
-        and X.dtype.kind in "fiu"
-    ):
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind in "fiu":
         return X
     try:
         return check_rows(X)
@@ -102,7 +94,7 @@ def finite_blocks(X: Matrix, name: str, dtype: Any) -> Iterator[tuple[slice, Mat
     """Yield the rows a block at a time in this type, and refuse NaN or infinity."""
     for block in blocks(len(X), LARGE_BLOCK // X.shape[1]):
         with np.errstate(over="ignore"):
-            rows = as_rows(X[block], dtype)
+            rows = np.asarray(X[block], dtype)
         if not (finite := np.isfinite(rows)).all():
             row, column = np.argwhere(~finite)[0]
             raise ValueError(

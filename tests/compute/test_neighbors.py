@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from kcml_framework import class_neighbors, close_pairs, nearest_neighbors, resources
 from kcml_framework.compute import small
+from kcml_framework.compute.host import resources
 from kcml_framework.compute.neighbors import bound, kernels
+from kcml_framework.model.backends import class_neighbors, close_pairs, nearest_neighbors
 
 DEVICES = [None, pytest.param("cpu", marks=pytest.mark.extras)]
 

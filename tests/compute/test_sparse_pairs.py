@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from kcml_framework import ConstraintOperator, Triplets
+from kcml_framework import Triplets
 from kcml_framework.compute import native
+from kcml_framework.model.operator import ConstraintOperator
 from kcml_plugins.methods import KLR, LSML, PCML, DoubletSVM, TripletSVM
 
 pytestmark = pytest.mark.filterwarnings("ignore::kcml_framework.NoGainWarning")

@@ -99,9 +99,9 @@ def test_the_score_of_pairs_is_that_of_held_out_ones_and_no_training_pair_names_
     X, pairs, seen = people(80, 2)[0], constraints_of("pairs"), []
 
     class Watched(RCA):
-        def prepare_constraints(self, X, constraints):
+        def _prepare_constraints(self, X, constraints):
             seen.append(X[np.unique(constraints.indices)])
-            return super().prepare_constraints(X, constraints)
+            return super()._prepare_constraints(X, constraints)
 
     settings = {"cv": FOLDS, "scales": [None], "try_cosine": False, "scoring": "roc_auc"}
     results = MetricLearnerCV([Watched()], **settings).fit_constraints(X, pairs).cv_results_

@@ -8,8 +8,9 @@ from matplotlib import pyplot
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import pdist
 
-from kcml_framework import Euclidean, Metric, Step
+from kcml_framework import Euclidean, Metric
 from kcml_framework.evaluation import plots
+from kcml_framework.model.solution import Step
 from kcml_plugins.methods import DoubletSVM
 
 y = np.repeat([0, 1, 2], 10)

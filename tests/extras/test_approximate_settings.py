@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cases import blobs
-from kcml_framework import resources
+from kcml_framework.compute.host import resources
 from kcml_plugins.miners import ApproximateDoublets, ApproximateTriplets
 
 pytestmark = pytest.mark.extras

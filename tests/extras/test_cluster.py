@@ -13,9 +13,10 @@ import pytest
 from sklearn.base import clone
 
 from cases import blobs, search
-from kcml_framework import Loss, MetricLearner, MetricLearnerCV, Study, TooLargeError
-from kcml_framework.compute import cluster, shards, workers
-from kcml_framework.extend import backend_for
+from kcml_framework import MetricLearner, MetricLearnerCV, Study, TooLargeError
+from kcml_framework.compute import cluster
+from kcml_framework.compute.neighbors.search import search_classes
+from kcml_framework.model.backends import backend_for
 from kcml_plugins.methods import LMNN, NCA, DoubletSVM, SearchAdapter, TripletSVM
 from kcml_plugins.regularizers import Frobenius, TraceBall
 
@@ -53,11 +54,6 @@ def backend(client):
     return backend_for("dask")
 
 
-def kill(client, count):
-    for pid in list(client.run(os.getpid).values())[:count]:
-        os.kill(pid, signal.SIGKILL)
-
-
 @pytest.mark.usefixtures("backend")
 class TestOnACluster:
     @pytest.mark.parametrize(
@@ -66,6 +62,7 @@ class TestOnACluster:
             (TripletSVM(), (X, Y)),
             (DoubletSVM(structure="diagonal"), (X, Y)),
             (LMNN(), (X, Y)),
+            (NCA(tol=0.01), (X, Y)),
             (SearchAdapter(), (Q, D)),
             (SearchAdapter(side="query"), (Q, D)),
             (TripletSVM(), blobs()),
@@ -75,20 +72,11 @@ class TestOnACluster:
     def test_the_objective_is_that_of_one_machine(self, learner, data):
         here = learner.fit(*data).solution_
         there = clone(learner).set_params(device="dask").fit(*data).solution_
-        assert there.converged and (here.gap is None) == (there.gap is None)
-        assert there.objective == pytest.approx(here.objective, rel=min(learner.tol, 0.01))
+        assert there.converged and there.objective == here.objective
 
-    @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-    def test_nca_takes_the_steps_of_one_machine_and_converges(self):
-        # Rounding grows from step to step, and can lead the two to different local minima.
-        here, there = (
-            NCA(max_iter=5, device=device).fit(X, Y).solution_ for device in (None, "dask")
-        )
-        assert there.objective == pytest.approx(here.objective, rel=NCA().tol)
-        whole = NCA(device="dask").fit(X, Y).solution_
-        assert whole.converged and whole.objective < there.objective
+    def test_the_searches_find_what_one_machine_does(self, backend, client):
+        from distributed import get_task_stream
 
-    def test_the_searches_find_what_one_machine_does(self, backend):
         rows, numbers = np.round(X[:, :4]), np.arange(len(X))
         searches = {
             "class_neighbors": (rows, Y, 3, 2),
@@ -96,10 +84,10 @@ class TestOnACluster:
             "nearest_by_cosine": (Q, D, 4),
         }
         for name, arguments in searches.items():
-            before = backend.workers.bytes_moved
-            found, expected = (getattr(each, name)(*arguments) for each in (backend, backend_for()))
-            np.testing.assert_equal(found, expected)
-            assert backend.workers.bytes_moved > before
+            with get_task_stream(client) as stream:
+                found = getattr(backend, name)(*arguments)
+            np.testing.assert_equal(found, getattr(backend_for(), name)(*arguments))
+            assert sum("on_worker" in str(task["key"]) for task in stream.data) == 2
         arguments = (X, Y, np.full(len(X), 20.0))
         found, expected = (
             each.close_pairs(*arguments, np.inf) for each in (backend, backend_for())
@@ -107,82 +95,22 @@ class TestOnACluster:
         assert len(found) > 100 and sorted(map(tuple, found)) == sorted(map(tuple, expected))
         assert backend.close_pairs(*arguments, len(found) - 1) is None
 
-    @pytest.mark.parametrize(
-        ("learner", "data"),
-        [(TripletSVM(clean=True), (X, Y)), (LMNN(), (X, Y)), (SearchAdapter(), (Q, D))],
-        ids=["TripletSVM", "LMNN", "SearchAdapter"],
-    )
-    def test_rows_travel_once_and_a_step_moves_only_matrices(
-        self, learner, data, backend, monkeypatch
-    ):
-        size, tables, steps = data[0].shape[1], [], []
-        order, forces = workers._WorkerHandle._order, shards.ShardedEvaluator.forces
-
-        def watched_order(hand, job):
-            if isinstance(job, np.ndarray) and job.shape[1:] == (size,) and len(job) > size:
-                tables.append(hand.address)
-            return order(hand, job)
-
-        def watched_forces(site, *point):
-            before, loaded = backend.workers.bytes_moved, site._losses
-            found = forces(site, *point)
-            if loaded is getattr(site, "seen", None):
-                steps.append(backend.workers.bytes_moved - before)
-            site.seen = loaded
-            return found
-
-        monkeypatch.setattr(workers._WorkerHandle, "_order", watched_order)
-        monkeypatch.setattr(shards.ShardedEvaluator, "forces", watched_forces)
-        learner.set_params(device=backend).fit(*data)
-        assert len(tables) == len(set(tables)) == 2
-        # To and from each of two workers: M, its factor and the gradient, and the names of jobs.
-        assert len(steps) > 5 and max(steps) < 2 * (3 * 8 * size**2 + 2000)
-
-    @pytest.mark.parametrize(("method", "count"), [(TripletSVM, 1), (LMNN, 1), (TripletSVM, 2)])
-    def test_killed_workers_cost_only_time(self, method, count, client, monkeypatch):
-        expected = method().fit(X, Y).solution_.objective
-        workers, calls, forces = set(client.nthreads()), [], shards.ShardedEvaluator.forces
-
-        def fatal(site, *point):
-            calls.append(point)
-            if len(calls) == 15:
-                kill(client, count)
-            return forces(site, *point)
-
-        monkeypatch.setattr(shards.ShardedEvaluator, "forces", fatal)
-        solution = method(device="dask").fit(X, Y).solution_
-        assert len(workers - set(client.nthreads())) == count
-        assert solution.converged and solution.objective == pytest.approx(expected, rel=1e-3)
-
-    def test_a_worker_may_die_in_the_middle_of_a_job(self, backend, tmp_path):
-        def die_once(number):
-            if number and not (tmp_path / "died").exists():
-                (tmp_path / "died").touch()
-                time.sleep(0.2)
+    @pytest.mark.parametrize("count", [1, 2])
+    def test_workers_that_die_in_a_search_cost_only_time(self, count, monkeypatch, tmp_path):
+        def fatal(*arguments):
+            mark = tmp_path / str(arguments[-1].number)
+            if arguments[-1].number < count and not mark.exists():
+                mark.touch()
                 os.kill(os.getpid(), signal.SIGKILL)
-            return number + 1
+            return search_classes(*arguments)
 
-        backend.workers.refresh()
-        assert backend.workers.run([workers.Job(die_once, 0), workers.Job(die_once, 1)]) == [1, 2]
-        assert (tmp_path / "died").exists()
-
-    def test_a_plugin_that_fails_on_a_worker_is_heard(self):
-        home = os.getpid()
-
-        class Homesick(Loss):
-            def value(self, scores, targets):
-                if os.getpid() != home:
-                    raise ZeroDivisionError("far from home")
-                return np.maximum(targets - scores, 0) ** 2
-
-            def derivative(self, scores, targets):
-                return -2 * np.maximum(targets - scores, 0)
-
-        with pytest.raises(ZeroDivisionError, match="far from home"):
-            MetricLearner(loss=Homesick(), device="dask").fit(*blobs())
+        monkeypatch.setattr(cluster, "search_classes", fatal)
+        there, here = (TripletSVM(device=each).fit(X, Y).components_ for each in ("dask", None))
+        assert len(list(tmp_path.iterdir())) == count
+        np.testing.assert_array_equal(there, here)
 
     def test_rows_too_large_for_a_worker_are_refused(self, backend, monkeypatch):
-        monkeypatch.setattr(cluster, "_COPIES_HELD", backend.workers.least_memory() / X.nbytes + 1)
+        monkeypatch.setattr(cluster, "_COPIES_HELD", 1e13 / X.nbytes)
         with pytest.raises(TooLargeError, match="Every worker holds all 5,000 rows"):
             TripletSVM(device="dask").fit(X, Y)
 
@@ -221,9 +149,7 @@ def test_an_adaptive_cluster_starts_a_worker_and_a_fit_leaves_nothing_there():
             assert (fitted := TripletSVM(device="dask").fit(X, Y)).solution_.converged
             for _ in range(100):
                 if not (
-                    left := sum(
-                        client.run(lambda dask_worker: len(dask_worker.state.actors)).values()
-                    )
+                    left := sum(client.run(lambda dask_worker: len(dask_worker.data)).values())
                 ):
                     break
                 time.sleep(0.1)

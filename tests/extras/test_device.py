@@ -4,13 +4,12 @@ import contextlib
 
 import numpy as np
 import pytest
-from scipy import sparse
 
 from cases import ALL_RECIPES, EVERY_METHOD, REFERENCE, blobs, fit_reference, search, small_wine
 from kcml_framework import Loss, MetricLearner, TooLargeError
 from kcml_framework.compute import cosine, tensors
-from kcml_framework.compute.device_rows import DeviceRows
-from kcml_framework.extend import Site, backend_for
+from kcml_framework.model.backends import backend_for
+from kcml_framework.model.steps import StepEvaluator
 from kcml_plugins.losses import Logistic
 from kcml_plugins.methods import (
     LMNN,
@@ -145,7 +144,7 @@ def test_steps_are_in_float32_and_nothing_as_long_as_the_constraints_crosses(nam
 @pytest.mark.parametrize("name", fits())
 def test_a_step_on_the_device_is_the_hosts(name, monkeypatch):
     learner, X, y = fits()[name]
-    site_of, compared = type(backend_for("cpu")).site, []
+    site_of, compared = type(backend_for("cpu")).evaluator, []
 
     def checked_site(backend, problem, rough):
         site = site_of(backend, problem, rough)
@@ -154,15 +153,15 @@ def test_a_step_on_the_device_is_the_hosts(name, monkeypatch):
         )
         M = problem.sized(problem.space.identity(), 1.0).values
         at, found = (M, None, np.full(native.n_biases, -0.9)), []
-        for each in (site, Site(native)):
+        for each in (site, StepEvaluator(native)):
             each.load(problem.summed)
-            found.append(each.forces(*at))
+            found.append(each.loss_and_gradient(*at))
         for ours, theirs in zip(found[0][:3], found[1][:3], strict=True):
             assert np.linalg.norm(np.ravel(ours - theirs)) <= 1e-4 * np.linalg.norm(theirs)
         compared.append(problem)
         return site
 
-    monkeypatch.setattr(type(backend_for("cpu")), "site", checked_site)
+    monkeypatch.setattr(type(backend_for("cpu")), "evaluator", checked_site)
     learner.set_params(device="cpu").fit(X, y)
     assert compared
 
@@ -201,22 +200,6 @@ def test_the_search_by_cosine_is_the_native_one():
     D[7] = 0
     found, expected = (backend_for(each).nearest_by_cosine(Q, D, 5) for each in ("cpu", None))
     np.testing.assert_array_equal(found, expected)
-
-
-@pytest.mark.parametrize("learner", [TripletSVM(), LMNN(tol=0.1), SearchAdapter()], ids=repr)
-def test_rows_on_the_device_stay_there_but_for_bounded_samples(learner, torch, crossings):
-    if isinstance(learner, SearchAdapter):
-        Q, D = search(100_000, size=14)
-        given = torch.tensor(Q[:500]), torch.tensor(D), np.tile(np.arange(500), (2, 1)).T
-    else:
-        X, y = clusters(18_000, 14)
-        given = torch.tensor(X), y
-    shapes, n_rows = [], max(map(len, given))
-    with crossings(shapes):
-        mapped = learner.set_params(device="cpu").fit(*given).transform(given[0])
-    assert isinstance(mapped, torch.Tensor)
-    tables = [shape for shape in shapes if len(shape) == 2 and 14 in shape and max(shape) > 14]
-    assert 0 < sum(map(max, tables)) < n_rows / 2
 
 
 @pytest.mark.parametrize("settings", [{}, {"n_components": 2, "normalize": True}], ids=str)
@@ -269,36 +252,9 @@ def test_a_bad_tensor_is_refused_with_the_place(torch):
     with pytest.raises(ValueError, match="has 3 features"):
         learner.transform(tensor[:, :3])
     tensor[5, 2] = np.nan
-    with pytest.raises(ValueError, match="NaN at row 5, column 2"):
-        learner.fit(tensor, y)
-
-
-@pytest.mark.parametrize(
-    "operation",
-    [
-        lambda X: (X - np.arange(4)) * 2 / X.max(axis=0),
-        lambda X: X.T @ X,
-        lambda X: X @ sparse.csr_array(np.triu(np.ones((4, 3)))),
-        lambda X: X[::-1],
-        lambda X: X[np.array([[0, 1], [2, 3]])],
-        lambda X: X[np.arange(30) % 3 == 0, 1:],
-        lambda X: np.ptp(X, axis=0),
-        lambda X: np.vstack([X, np.exp(X)]),
-        lambda X: X.var(0, np.float64) + X.sum(axis=1, keepdims=True),
-        lambda X: np.clip(X, 0, 1) + np.clip(X, np.zeros(4), np.ones(4)),
-        lambda X: np.linalg.norm(X, axis=1) + np.einsum("ij,ij->i", X, X),
-        lambda X: ((X > 1) | (X < -1)).sum(),
-        lambda X: X.reshape(-1) ** 2,
-    ],
-)
-def test_rows_on_a_device_behave_as_an_array(operation, torch):
-    X = blobs()[0]
-    np.testing.assert_allclose(np.asarray(operation(DeviceRows(torch.tensor(X)))), operation(X))
-
-
-def test_a_change_to_the_hosts_copy_is_refused_and_not_lost(torch):
-    with pytest.raises(ValueError, match="read-only"):
-        DeviceRows(torch.tensor(blobs()[0])).sort()
+    for call in (learner.transform, lambda rows: learner.fit(rows, y)):
+        with pytest.raises(ValueError, match="NaN at row 5, column 2"):
+            call(tensor)
 
 
 def test_a_job_is_blocked_to_fit_a_small_device_or_refused(monkeypatch):

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 
 from kcml_framework import Metric, adapt_embeddings
 from kcml_framework.cli import main
-from kcml_framework.extend import unit_rows
+from kcml_framework.support.arrays import unit_rows
 from kcml_framework.support.encoder import Encoder
 from kcml_plugins.methods import SearchAdapter
 

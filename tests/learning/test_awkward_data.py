@@ -48,7 +48,7 @@ def accuracy(fitted, train, labels, test, truth):
 
 
 def takes_triplets(learner):
-    return not isinstance(learner.prepare(X, y).constraints, Doublets)
+    return not isinstance(learner._prepare(X, y).constraints, Doublets)
 
 
 def test_units_and_offsets_do_not_change_the_neighbours(learner):

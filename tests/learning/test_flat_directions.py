@@ -69,7 +69,7 @@ def test_a_nearly_dependent_column_gives_a_finite_metric_and_a_true_gap(size):
     assert np.isfinite(learner.components_).all()
     # This linear change of columns leaves the optimum as it is, given the same targets.
     plain = LMNN(scale=None, tol=1e-7)
-    task = plain.prepare(np.column_stack([X, X.sum(axis=1) + size * hidden]), y)
+    task = plain._prepare(np.column_stack([X, X.sum(axis=1) + size * hidden]), y)
     optimum = plain.optimise(replace(task, X=np.column_stack([X, hidden])), None).objective
     solution = learner.solution_
     assert solution.objective * (1 - solution.gap) <= optimum * (1 + 1e-6)

@@ -20,7 +20,10 @@ from kcml_framework import (
     knn_error,
     pair_roc_auc,
 )
-from kcml_framework.extend import Classes, ClosedForm, Given, draw_pairs, unit_rows
+from kcml_framework.extend import ClosedForm
+from kcml_framework.supervision.classes import Classes, draw_pairs
+from kcml_framework.supervision.given import Given
+from kcml_framework.support.arrays import unit_rows
 from kcml_plugins.methods import ITML, LDML, LMNN, MCML, MMC, DoubletSVM, PriorSVM, TripletSVM
 
 pytestmark = pytest.mark.filterwarnings(

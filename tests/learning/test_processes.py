@@ -5,6 +5,7 @@ import pickle
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from threading import Timer
 
 import numpy as np
@@ -73,14 +74,22 @@ def test_more_threads_mine_the_same_constraints(method):
     X, y = random.randint(5, size=(3000, 5)).astype(float), random.randint(3, size=3000)
     mined = []
     for n_jobs in (1, 4):
-        with (learner := method(n_jobs=n_jobs)).working():
-            constraints = learner.prepare(X, y).constraints
+        with (learner := method(n_jobs=n_jobs))._working():
+            constraints = learner._prepare(X, y).constraints
         mined.append(getattr(constraints, "fixed", constraints).indices)
     np.testing.assert_array_equal(*mined)
 
 
-def test_more_threads_give_identical_components(method):
-    one, four = (method(n_jobs=n_jobs).fit(*blobs()).components_ for n_jobs in (1, 4))
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_more_threads_give_identical_components(method, monkeypatch):
+    random, submit, handed_out = np.random.RandomState(0), ThreadPoolExecutor.submit, []
+    monkeypatch.setattr(
+        ThreadPoolExecutor, "submit", lambda *given: handed_out.append(1) or submit(*given)
+    )
+    y = random.randint(3, size=1300)
+    X = random.randn(len(y), 12) + 2 * np.eye(3, 12)[y]
+    one, four = (method(n_jobs=n_jobs, max_iter=20).fit(X, y).components_ for n_jobs in (1, 4))
+    assert handed_out
     np.testing.assert_array_equal(one, four)
 
 

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cases import ALL_RECIPES, all_distances
-from kcml_framework import ConstraintOperator, Doublets, Metric, Triplets
+from kcml_framework import Doublets, Metric, Triplets
+from kcml_framework.model.operator import ConstraintOperator
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=30)
 randoms = st.integers(0, 2**31).map(np.random.RandomState)

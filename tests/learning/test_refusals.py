@@ -8,7 +8,6 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from cases import blobs
 from kcml_framework import (
-    Answer,
     Doublets,
     Loss,
     MetricLearner,
@@ -18,6 +17,7 @@ from kcml_framework import (
     Triplets,
     UnboundedError,
 )
+from kcml_framework.extend import Answer
 from kcml_plugins.methods import ITML, LDML, SEAML, Covariance, DoubletSVM, FrobMetric, TripletSVM
 
 X, y = blobs()

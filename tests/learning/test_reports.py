@@ -23,7 +23,8 @@ from kcml_framework import (
     Triplets,
     compare,
 )
-from kcml_framework.extend import choose_solver, svd
+from kcml_framework.solving.run import choose_solver
+from kcml_framework.support.linalg import svd
 from kcml_plugins.losses import Logistic
 from kcml_plugins.methods import ITML, LMNN, TripletSVM
 
@@ -61,7 +62,7 @@ def test_a_stall_far_from_an_optimum_of_zero_is_not_called_converged():
 
 def test_a_solver_can_be_chosen_for_constraints_that_are_not_listed():
     learner = LMNN()
-    problem = learner.make_problem(learner.prepare(*blobs()))
+    problem = learner.make_problem(learner._prepare(*blobs()))
     assert type(choose_solver(problem)).__name__ == "Factored"
 
 

@@ -8,7 +8,7 @@ from scipy.stats.mstats import winsorize
 
 from cases import all_distances, blobs
 from kcml_framework import Doublets, Euclidean, MetricLearner, MetricLearnerCV, Triplets
-from kcml_framework.extend import psd_factor
+from kcml_framework.support.arrays import psd_factor
 from kcml_plugins.methods import ITML, SEAML, DoubletSVM, TripletSVM
 from kcml_plugins.regularizers import Frobenius
 
@@ -26,7 +26,7 @@ def lengths(rows, pairs):
 def choices(rows):
     """What auto takes from labels, from doublets and from triplets."""
     given = (Doublets(PAIRS, SIMILAR), Triplets(TRIPLETS))
-    scales = {TripletSVM().prepare_constraints(rows, each).scaling.kind for each in given}
+    scales = {TripletSVM()._prepare_constraints(rows, each).scaling.kind for each in given}
     return scales | {TripletSVM().fit(rows, y).scale_}
 
 
@@ -45,7 +45,7 @@ def test_on_a_tie_auto_goes_by_how_alike_the_spreads_are(ratio, expected):
 
 
 def test_no_scaling_leaves_the_distances_as_given():
-    task = TripletSVM(scale=None).prepare(X * UNITS, y)
+    task = TripletSVM(scale=None)._prepare(X * UNITS, y)
     np.testing.assert_allclose(all_distances(task.X), all_distances(X * UNITS))
 
 
@@ -62,7 +62,7 @@ def test_the_median_nonzero_distance_of_the_pairs_becomes_one(scale):
 
 
 def test_every_method_scales_by_the_pairs_that_it_mined(method):
-    task = method().prepare(X * UNITS, y)
+    task = method()._prepare(X * UNITS, y)
     pairs = getattr(task.constraints, "fixed", task.constraints).terms()[0].reshape(-1, 2)
     assert np.median(lengths(X * UNITS * task.scaling.factors, pairs)) == pytest.approx(1)
 
@@ -88,7 +88,7 @@ def test_a_wild_cell_is_kept_without_scaling():
     rows = X.copy()
     rows[4, 1] = 1e6
     with warnings.catch_warnings(action="error"):
-        task = TripletSVM(scale=None).prepare(rows, y)
+        task = TripletSVM(scale=None)._prepare(rows, y)
     assert np.ptp(task.X[:, 1]) == pytest.approx(np.ptp(rows[:, 1]))
 
 
@@ -107,10 +107,10 @@ def test_the_rare_values_of_a_column_of_zeros_are_not_wild_but_a_code_among_them
     rows[:, 2] = 0
     rows[:11, 2] = [1, 20, 40, 60, 80, 100, 150, 200, 250, 255, 255]
     with warnings.catch_warnings(action="error"):
-        TripletSVM(scale="global").prepare(rows, labels)
+        TripletSVM(scale="global")._prepare(rows, labels)
     rows[10, 2] = 999999
     with pytest.warns(UserWarning, match="^1 of X's values .* row 10, column 2"):
-        TripletSVM(scale="global").prepare(rows, labels)
+        TripletSVM(scale="global")._prepare(rows, labels)
 
 
 def test_a_prior_matrix_is_in_the_users_units(assert_near):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kcml_framework import Euclidean, knn_error, map_at_r
-from kcml_framework.extend import NativeBackend
+from kcml_framework.compute.native import NativeBackend
 from kcml_framework.support import arrays
 from kcml_plugins import methods
 
@@ -31,7 +31,7 @@ def small_blocks(monkeypatch):
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("learner", LEARNERS, ids=str)
 def test_the_metric_is_that_of_the_same_numbers_in_float64(learner):
-    assert learner.prepare(X, Y).X.dtype == np.float32
+    assert learner._prepare(X, Y).X.dtype == np.float32
     narrow, wide = (
         learner.fit(rows, Y).get_mahalanobis_matrix() for rows in (X, X.astype(np.float64))
     )

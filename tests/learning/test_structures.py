@@ -10,7 +10,8 @@ from sklearn.decomposition import PCA
 
 from cases import ALL_RECIPES, blobs, reference_triplets, small_wine
 from kcml_framework import Metric, MetricLearner, knn_error
-from kcml_framework.extend import Classes, starting_points
+from kcml_framework.learning.low_rank import starting_points
+from kcml_framework.supervision.classes import Classes
 from kcml_plugins.methods import (
     ITML,
     LMNN,
@@ -72,7 +73,7 @@ def test_the_kept_directions_are_optimised_and_the_solution_is_still_the_whole_o
     whole = MetricLearner(scale=None).fit_constraints(X, triplets)
     kept = MetricLearner(scale=None, n_components=1).fit_constraints(X, triplets)
     assert np.array_equal(kept.solution_.M, whole.solution_.M)
-    problem = whole.make_problem(whole.prepare_constraints(X, triplets))
+    problem = whole.make_problem(whole._prepare_constraints(X, triplets))
     truncated = whole.components_[:1].T @ whole.components_[:1]
     reached = problem.objective(kept.get_mahalanobis_matrix())
     assert reached == pytest.approx(kept.low_rank_solution_.objective)
@@ -153,6 +154,6 @@ def test_a_fit_at_a_low_rank_is_no_worse_than_its_best_start(method, structure):
     y = np.arange(450) % 30
     X = random.randn(30, 16)[y] * np.geomspace(1.5, 0.3, 16) + random.randn(450, 16)
     learner = method(n_components=2, structure=structure).fit(X, y)
-    task = learner.prepare(X, y)
+    task = learner._prepare(X, y)
     best = max(task.rate(start).value for start in starting_points(task, 2))
     assert Classes(y).rate(learner.transform(X)).value >= best

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from cases import RECIPES, all_distances
-from kcml_framework import Euclidean, Metric, MetricLearner, solve
+from kcml_framework import Euclidean, Metric, MetricLearner
+from kcml_framework.solving.solve import solve
 from kcml_plugins.methods import ITML, TripletSVM
 from kcml_plugins.regularizers import Frobenius, LogDet, Trace
 
@@ -25,7 +26,7 @@ LEARNERS = {name: RECIPES[name]() for name in RECIPES if name not in ("ldml", "m
 @pytest.mark.sampled
 def test_the_span_gives_the_result_of_the_full_space(name, assert_near, tmp_path):
     learner = LEARNERS[name].set_params(scale="standard", tol=1e-7).fit(X, y)
-    task = learner.prepare(X, y)
+    task = learner._prepare(X, y)
     full = solve(learner.make_problem(task), tol=1e-7)
     assert learner.solution_.objective == pytest.approx(full.objective, rel=1e-5)
     values, vectors = np.linalg.eigh(full.M[:12, :12])  # Multi-task adds a block for its task.

@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 
 from cases import REFERENCE, reference_doublets, small_wine
-from kcml_framework import Answer, Doublets, Problem, Solver, Triplets, resolve, solve
+from kcml_framework import Doublets, Solver, Triplets
+from kcml_framework.extend import Answer, Problem
 from kcml_framework.model.certificate import lower_bound
+from kcml_framework.registry import resolve
+from kcml_framework.solving.solve import solve
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods import LMNN
 from kcml_plugins.regularizers import L1, Frobenius, LogDet, Pull, Trace

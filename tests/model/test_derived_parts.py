@@ -13,7 +13,10 @@ from kcml_framework import (
     Regularizer,
     SpectralRegularizer,
 )
-from kcml_framework.extend import ListLoss, Problem, SummedLoss, resolve, solve
+from kcml_framework.extend import ListLoss, Problem
+from kcml_framework.model.summed import SummedLoss
+from kcml_framework.registry import resolve
+from kcml_framework.solving.solve import solve
 from kcml_framework.testing import check_loss, check_reducer, check_regularizer
 from kcml_plugins.losses import Hinge, Ramp
 from kcml_plugins.reducers import LogSumExp, Max

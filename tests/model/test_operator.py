@@ -1,14 +1,11 @@
 import numpy as np
 import pytest
 
-from kcml_framework import (
-    ConstraintOperator,
-    Doublets,
-    Triplets,
-    doublet_kernel,
-    resources,
-    triplet_kernel,
-)
+from kcml_framework import Doublets, Triplets, doublet_kernel, triplet_kernel
+from kcml_framework.compute.host import resources
+from kcml_framework.model.operator import ConstraintOperator
+
+pytestmark = pytest.mark.usefixtures("either_size")
 
 RANDOM = np.random.RandomState(0)
 X = RANDOM.randn(40, 5)

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from cases import REFERENCE, all_distances, small_wine
-from kcml_framework import Binding, Doublets
+from kcml_framework import Doublets
+from kcml_framework.extend import Binding
 from kcml_plugins.bounds import AdaptiveBounds, PercentileBounds
 from kcml_plugins.miners import (
     Impostors,

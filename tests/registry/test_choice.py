@@ -3,7 +3,10 @@
 import pytest
 
 from cases import blobs, reference_triplets, small_wine
-from kcml_framework import Problem, Regularizer, choose_solver, hookimpl, register, resolve
+from kcml_framework import Regularizer, hookimpl, register
+from kcml_framework.extend import Problem
+from kcml_framework.registry import resolve
+from kcml_framework.solving.run import choose_solver
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods import TripletSVM
 from kcml_plugins.regularizers import LogDet

@@ -11,15 +11,13 @@ from kcml_framework import (
     PluginWarning,
     Study,
     hookimpl,
-    name_of,
     register,
     registered,
     registry,
-    resolve,
     unregister,
 )
 from kcml_framework.cli import main
-from kcml_framework.registry import carrying_plugins
+from kcml_framework.registry import carrying_plugins, name_of, resolve
 from kcml_plugins.losses import Hinge, HuberHinge
 
 SOURCE = """

@@ -7,9 +7,12 @@ from scipy import sparse
 
 from cases import all_distances, search
 from kcml_framework import Doublets, MetricLearnerCV, compare
-from kcml_framework.extend import Classes, Given, Rating, Target, first_copies
-from kcml_framework.supervision.classes import vote
+from kcml_framework.extend import Rating
+from kcml_framework.supervision.classes import Classes, vote
 from kcml_framework.supervision.copies import copies_of, nearest_others
+from kcml_framework.supervision.given import Given
+from kcml_framework.supervision.target import Target
+from kcml_framework.support.arrays import first_copies
 from kcml_plugins.methods import SearchAdapter
 
 RANDOM = np.random.RandomState(0)

@@ -12,7 +12,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from cases import blobs, reference_triplets
 from kcml_framework import MetricLearnerCV, compare
-from kcml_framework.extend import Given, Target
+from kcml_framework.supervision.given import Given
+from kcml_framework.supervision.target import Target
 from kcml_plugins.methods import TripletSVM
 
 FITS = [TripletSVM().fit, MetricLearnerCV().fit, lambda X, y: compare(["triplet_svm"], X, y)]

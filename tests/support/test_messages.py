@@ -6,7 +6,7 @@ import pytest
 
 from cases import blobs
 from kcml_framework import Note
-from kcml_framework.extend import Setting, note_of
+from kcml_framework.support.messages import Setting, note_of
 from kcml_plugins.methods import TripletSVM
 
 

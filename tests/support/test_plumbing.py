@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
-from kcml_framework import positive_part, psd_factor, resources, thread_count
+from kcml_framework.compute.host import resources
+from kcml_framework.extend import positive_part
+from kcml_framework.support.arrays import psd_factor
+from kcml_framework.support.threads import thread_count
 
 
 def blas_threads():
@@ -59,9 +62,11 @@ print(sorted(heavy & set(sys.modules) - before))
 
 def test_kernels_run_where_no_cache_can_be_written():
     code = """
-import numpy as np, kcml_framework
+import numpy as np
 from numba.core import caching
-caching.CacheImpl._locator_classes = []
-print(kcml_framework.squared_distances(np.array([[0.0], [3.0]]), np.array([[0, 1]])))
+from kcml_framework.compute import geometry, small
+caching.CacheImpl._locator_classes, small.MOST_ENTRIES = [], 0
+print(geometry.squared_distances(np.array([[0.0], [3.0]]), np.array([[0, 1]])))
+print(type(geometry._lengths_kernel._compiled._cache).__name__)
 """
-    assert run_python(code) == "[9.]"
+    assert run_python(code).split() == ["[9.]", "NullCache"]

@@ -10,8 +10,9 @@ from contextvars import ContextVar
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from kcml_framework import parallel_map, resources, thread_count
+from kcml_framework.compute.host import resources
 from kcml_framework.support.progress import log, verbosity
+from kcml_framework.support.threads import parallel_map, thread_count
 
 PATIENCE = 60
 
@@ -32,7 +33,8 @@ def run_python(code):
 
 OVERLAPPING_FITS = """
 from concurrent.futures import ThreadPoolExecutor
-from kcml_framework import parallel_map, resources
+from kcml_framework.support.threads import parallel_map
+from kcml_framework.compute.host import resources
 
 def on(thread, function, *arguments):
     return thread.submit(function, *arguments).result()
@@ -141,7 +143,9 @@ def test_each_item_starts_from_the_context_of_its_call():
 
 def test_a_worker_can_call_parallel_map():
     run_python("""
-from kcml_framework import parallel_map, resources, thread_count
+from kcml_framework.support.threads import parallel_map
+from kcml_framework.compute.host import resources
+from kcml_framework.support.threads import thread_count
 
 def work(n_jobs):
     with resources(n_jobs):

@@ -10,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.compute.device_rows import DeviceRows
 from kcml_framework.compute.neighbors.radius import joined_up_to
 from kcml_framework.compute.neighbors.screen import CENTRE_SAMPLE, UNDERFLOW
 from kcml_framework.compute.small import DROPPED_BITS
 from kcml_framework.compute.tensors import block_entries, require_on_device, to_device, to_host
-from kcml_framework.support.arrays import as_rows, blocks, unit_rows
+from kcml_framework.support.arrays import blocks, unit_rows
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.tolerances import FACTOR_ROUNDING
 from kcml_framework.support.types import Indices, Matrix, Vector
@@ -55,8 +54,7 @@ def nearest_by_cosine(queries: Matrix, documents: Matrix, k: int, device: str) -
     """Return each query's k best documents, best first, by cosines in float32."""
     dtype = np.float32 if _multiplies_exactly(device) else np.float64
     asked, rows = (
-        to_device(unit_rows(DeviceRows(_sent(each, device))), device, dtype)  # type: ignore[arg-type]
-        for each in (queries, documents)
+        to_device(_sent(unit_rows(X), device), device, dtype) for X in (queries, documents)
     )
     found = np.empty((len(asked), min(k, len(rows))), np.int64)
     for block in blocks(len(asked), block_entries(device) // len(rows)):
@@ -87,7 +85,6 @@ def close_pairs(
 
 
 def _sent(X: Matrix, device: str) -> Any:
-    X = as_rows(X)
     require_on_device(_BYTES_PER_ENTRY * X.size, f"Searching {len(X):,} rows", device)
     return to_device(X, device, np.result_type(X.dtype, np.float32))
 

@@ -1,8 +1,9 @@
 """The float32 copy of the rows through which every search screens its candidates."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kcml_framework.compute.jit import kernel
 from kcml_framework.support.arrays import column_extremes, contiguous_rows, row_blocks
@@ -31,6 +32,10 @@ class Share(NamedTuple):
 
     number: int
     among: int
+
+    def of(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """Return this share of the rows."""
+        return np.array_split(rows, self.among)[self.number]
 
 
 WHOLE = Share(0, 1)

@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.base import clone
 
 from kcml_framework.evaluation.predictors.held_out import HeldOutRows
-from kcml_framework.evaluation.selection import best_of, fairly_chosen
+from kcml_framework.evaluation.selection import best_of, nested_cv_scores
 from kcml_framework.learning.scaling import feature_scaling
 from kcml_framework.metric.metric import Metric
 from kcml_framework.prediction.calibration import Calibration
@@ -228,7 +228,7 @@ class _Trials:
     def fair_scores(self, candidates: Sequence[Parts]) -> Matrix:
         """Return scores that are not flattered by being the best of several."""
         groups = self._features.known.copies[self._rows]
-        return fairly_chosen(*self._merits(candidates), groups, self._scores)
+        return nested_cv_scores(*self._merits(candidates), groups, self._scores)
 
     def _merits(self, candidates: Sequence[Parts]) -> tuple[dict[TrialKey, Vector], list[TrialKey]]:
         known, rows = self._features.known, self._rows

@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from kcml_framework.evaluation.holdout import ENOUGH_CASES, held_out_fits
 from kcml_framework.evaluation.search.inputs import SearchData
-from kcml_framework.evaluation.selection import best_of, fairly_chosen
+from kcml_framework.evaluation.selection import best_of, nested_cv_scores
 from kcml_framework.metric.metric import Metric
 from kcml_framework.supervision.base import Aim, Rating
 from kcml_framework.supervision.judgements import Judgements
@@ -93,8 +93,8 @@ def score_held_out(
             "Scoring held-out queries", zip(after, settings, strict=True), len(settings)
         ):
             rows = mapped(clone(learner).set_params(**each))
-            own.append(_merits(matches, *matches.parted(rows), asked, widths))
+            own.append(_merits(matches, *matches.sides(rows), asked, widths))
     results = dict(enumerate(map(np.vstack, after)))
     merits: dict[int, Vector] = {key: each[:, 0] for key, each in results.items()}
-    fair = fairly_chosen(merits, [0], np.arange(len(merits[0])), results)
+    fair = nested_cv_scores(merits, [0], np.arange(len(merits[0])), results)
     return Scored(np.vstack(before), fair, widths), settings[best_of(merits, [0])]

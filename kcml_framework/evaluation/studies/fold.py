@@ -11,7 +11,7 @@ from sklearn.utils import _safe_indexing
 
 from kcml_framework.evaluation.comparison import proof_of
 from kcml_framework.evaluation.grids import grid_points, with_settings
-from kcml_framework.evaluation.preprocessing import parted, preprocessed, transformed
+from kcml_framework.evaluation.preprocessing import preprocessed, split_pipeline, transformed
 from kcml_framework.evaluation.studies.data import LoadedData
 from kcml_framework.evaluation.studies.methods import StudyMethod
 from kcml_framework.evaluation.tuning import MetricLearnerCV
@@ -89,7 +89,7 @@ def _result(
 
 def _fit(estimator: Any, X: Any, supervision: Supervision) -> list[Any]:
     """Return a pipeline's fitted steps or None, and its fitted last step."""
-    steps, last = parted(estimator)
+    steps, last = split_pipeline(estimator)
     steps, X = preprocessed(steps, X, supervision, np.arange(supervision.n_rows))
     if isinstance(last, MetricTransformer) or supervision.predicts:
         return [steps, supervision.fit(clone(last), X)]
@@ -116,7 +116,7 @@ def _score(fitted: list[Any], data: LoadedData, X: Any, fold: Fold, protocol: Pr
 def _tuned(data: LoadedData, method: StudyMethod, protocol: Protocol) -> dict[str, Any]:
     """Return the grid's best point on inner folds of these training rows."""
     (estimator, grid), (scorer, k, cv, seed) = method, protocol
-    if scorer is None and isinstance(parted(estimator)[1], Learner):
+    if scorer is None and isinstance(split_pipeline(estimator)[1], Learner):
         settings: dict[str, Any] = {
             "ks": [k],
             "scoring": data.scoring,
@@ -127,7 +127,7 @@ def _tuned(data: LoadedData, method: StudyMethod, protocol: Protocol) -> dict[st
         tuner = MetricLearnerCV(
             [estimator], param_grid=grid, keep_start=False, try_cosine=False, **settings
         )
-        return tuner.best_point(data.X, data.supervision, data.groups)
+        return tuner._best_point(data.X, data.supervision, data.groups)
     folds = data.supervision.folds(cv, data.X, data.groups, seed, data.scoring)
 
     def score(point: dict[str, Any], fold: Fold) -> float:

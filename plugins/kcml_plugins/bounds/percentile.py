@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Binding, Doublets, Part, Vector, pair_geometry, squared_distances
+from kcml_framework.extend import Binding, Doublets, Part, Vector, squared_distances
 from kcml_plugins.regularizers._prior import check_prior, is_isotropic, prior_matrix
 
 # Enough for the 5th and 95th percentiles to be right to half a percentile.
@@ -40,7 +40,7 @@ class PercentileBounds(Part):
             distances = squared_distances(data.X, pairs)
         else:
             prior = prior_matrix(self.prior, data)
-            distances = pair_geometry(data.X, pairs, data.backend).distances(prior)
+            distances = data.geometry(pairs).distances(prior)
         positive = distances[distances > 0] if distances.any() else np.ones(1)
         upper, lower = np.percentile(positive, [self.similar, self.dissimilar])
         return np.where(data.constraints.similar, float(upper), float(lower))

@@ -4,15 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import (
-    Constraints,
-    Matrix,
-    PairLists,
-    Vector,
-    labelled_pairs,
-    namespace,
-    portable,
-)
+from kcml_framework.extend import Constraints, Matrix, PairLists, Vector, namespace, portable
 from kcml_plugins.losses._roots import SHORTEST, RootLoss, roots
 
 
@@ -23,7 +15,7 @@ class LogSpread(RootLoss):
     """
 
     def listed(self, constraints: Constraints) -> PairLists:
-        pairs, near, weights = labelled_pairs(constraints)
+        pairs, near, weights = constraints.labelled_pairs()
         if near.all():
             raise self._mismatch("it spreads the dissimilar pairs, and there are none")
         return PairLists(pairs[None, ~near], -weights[None, ~near])

@@ -3,19 +3,11 @@
 import numpy as np
 from scipy.special import softmax
 
-from kcml_framework.extend import (
-    Matches,
-    Matrix,
-    Metric,
-    Rating,
-    Vector,
-    eigh,
-    evenly_spaced,
-    fix_signs,
-    principal_directions,
-    svd,
-    unit_rows,
-)
+from kcml_framework.extend import Matrix, Rating, Vector
+from kcml_framework.metric.metric import Metric
+from kcml_framework.supervision.matches import Matches
+from kcml_framework.support.arrays import evenly_spaced, fix_signs, principal_directions, unit_rows
+from kcml_framework.support.linalg import eigh, svd
 
 # Centres and cross-products are found from about this many evenly spaced rows.
 _SAMPLE_ROWS = 50_000

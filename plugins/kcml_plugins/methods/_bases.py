@@ -9,17 +9,17 @@ from numpy.typing import ArrayLike
 
 from kcml_framework.extend import (
     Method,
-    Metric,
     Miner,
     Note,
     Point,
     Regularizer,
     Task,
     check_choice,
-    check_rows,
     parameters,
-    starting_points,
 )
+from kcml_framework.learning.low_rank import starting_points
+from kcml_framework.metric.metric import Metric
+from kcml_framework.support.validation import check_rows
 from kcml_plugins.regularizers import Frobenius, LogDet, NoRegularizer
 
 _INITS = ("auto", "identity", "pca", "lda")
@@ -80,7 +80,7 @@ class LocalMethod(ListMethod):
             return principal if self.init == "pca" else discriminant
         if self.init == "auto" and low_rank:
             return None
-        space = self.space(size)
+        space = self._space(size)
         return Point(space, space.identity())
 
     def C_values(self) -> Sequence[float | str]:

@@ -4,15 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from kcml_framework.extend import (
-    Constraints,
-    Indices,
-    Matrix,
-    eigh,
-    parallel_map,
-    tolerances,
-    unit_rows,
-)
+from kcml_framework.extend import Constraints, Indices, Matrix, tolerances
+from kcml_framework.support.arrays import unit_rows
+from kcml_framework.support.linalg import eigh
+from kcml_framework.support.threads import parallel_map
 
 # A region has this many rows of each of the classes that come nearest to its centre.
 _REGION_SIZES = (10, 20)

@@ -9,7 +9,6 @@ from scipy.linalg import cho_solve, cholesky
 from sklearn.utils import check_random_state
 
 from kcml_framework.extend import (
-    BANDWIDTH,
     DiagonalSpace,
     Learner,
     Matrix,
@@ -19,10 +18,13 @@ from kcml_framework.extend import (
     Task,
     check_choice,
     check_count,
-    distances_between,
-    laplace_kernel,
     parameters,
     require_memory,
+)
+from kcml_framework.support.laplace import (
+    BANDWIDTH,
+    distances_between,
+    laplace_kernel,
     typical_distance,
 )
 

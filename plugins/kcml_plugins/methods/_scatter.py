@@ -9,19 +9,17 @@ import numpy as np
 
 from kcml_framework.extend import (
     ClosedForm,
-    FullSpace,
     Matrix,
     Point,
     Task,
     Vector,
-    eigh,
-    fixed_part,
-    labelled_pairs,
     parameters,
-    psd_factor,
     scatter_of,
     tolerances,
 )
+from kcml_framework.model.space import FullSpace
+from kcml_framework.support.arrays import psd_factor
+from kcml_framework.support.linalg import eigh
 
 # The estimated shrinkage is at least this. A direction of no scatter, which may separate the
 # classes perfectly, then gets a large but finite weight.
@@ -128,8 +126,8 @@ class InverseMethod(ShrunkMethod):
         outside = sum(factor * outside for factor, _, outside in parts)
         return np.sum([factor * inside for factor, inside, _ in parts], axis=0), max(outside, 0.0)
 
-    def in_own_coordinates(self, task: Task) -> Task:
-        task = super().in_own_coordinates(task)
+    def _in_own_coordinates(self, task: Task) -> Task:
+        task = super()._in_own_coordinates(task)
         return task if task.basis is None else replace(task, outside=self._solved(task)[1])
 
     def scatter(self, task: Task, rows: Matrix, weights: Vector) -> Scatter:
@@ -139,7 +137,7 @@ class InverseMethod(ShrunkMethod):
 
     def pair_scatter(self, task: Task, similar: bool) -> Scatter:
         """Return the scatter of the differences of the pairs of one kind."""
-        pairs, near, weights = labelled_pairs(fixed_part(task.constraints))
+        pairs, near, weights = task.constraints.fixed.labelled_pairs()
         if not (chosen := near == similar).any():
             raise ValueError(
                 f"{type(self).__name__} needs {'similar' if similar else 'dissimilar'} pairs, and "

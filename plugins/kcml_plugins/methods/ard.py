@@ -5,7 +5,8 @@ from dataclasses import KW_ONLY
 import numpy as np
 from scipy.linalg.lapack import spotri
 
-from kcml_framework.extend import Matrix, Vector, check_number, parameters, typical_distance
+from kcml_framework.extend import Matrix, Vector, check_number, parameters
+from kcml_framework.support.laplace import typical_distance
 from kcml_plugins.methods._kernel_fit import KernelFit, KernelMethod
 
 _FIRST_RIDGE, _LEAST_RIDGE = 0.1, 1e-3

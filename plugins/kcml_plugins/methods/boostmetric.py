@@ -5,7 +5,6 @@ from dataclasses import KW_ONLY
 
 from kcml_framework.extend import (
     Binding,
-    FullSpace,
     Matrix,
     Recipe,
     Regularizer,
@@ -13,6 +12,7 @@ from kcml_framework.extend import (
     check_number,
     parameters,
 )
+from kcml_framework.model.space import FullSpace
 from kcml_plugins.losses import Linear
 from kcml_plugins.methods._bases import NearestMethod
 from kcml_plugins.miners import NearestTriplets
@@ -65,7 +65,7 @@ class BoostMetric(NearestMethod):
     def C_values(self) -> Sequence[float]:
         return ()
 
-    def always_in_span(self) -> bool:
+    def _always_in_span(self) -> bool:
         return True
 
     def outside_span(self) -> tuple[float, float]:

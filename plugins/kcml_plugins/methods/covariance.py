@@ -7,7 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Doublets, Task, centred, parameters, supervision_of
+from kcml_framework.extend import Doublets, Task, parameters
+from kcml_framework.supervision.reading import supervision_of
+from kcml_framework.support.arrays import centred
 from kcml_plugins.methods._scatter import InverseMethod, Scatter
 
 
@@ -39,18 +41,18 @@ class Covariance(InverseMethod):
         self
             The fitted estimator.
         """
-        with self.working():
-            rows, classes = self.check_rows(X), None
+        with self._working():
+            rows, classes = self._check_rows(X), None
             if len(rows) < 2:
                 raise ValueError("A covariance needs two rows, and X has 1 sample. Give more.")
             with suppress(ValueError):
                 classes = supervision_of(rows, y, self.takes())
             if classes is not None:
-                return self.fit_task(self.prepare(rows, y))
+                return self._fit_task(self._prepare(rows, y))
             # Pairs that are all of one kind set a unit of distance, and favour no metric.
             places = np.arange(len(rows))
             pairs = Doublets(np.column_stack([places, places[::-1]]), np.zeros(len(rows), bool))
-            return self.fit_task(self.prepare_constraints(rows, pairs))
+            return self._fit_task(self._prepare_constraints(rows, pairs))
 
     def terms(self, task: Task) -> list[tuple[float, Scatter]]:
         count = len(task.X)

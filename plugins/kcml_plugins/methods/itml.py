@@ -6,7 +6,8 @@ from dataclasses import KW_ONLY
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import BoundRule, Method, Recipe, Task, parameters, total_weight
+from kcml_framework.extend import Method, Recipe, Task, parameters
+from kcml_framework.learning.method import BoundRule
 from kcml_plugins.bounds import PercentileBounds
 from kcml_plugins.losses import LogDetSlack
 from kcml_plugins.miners import RandomDoublets
@@ -51,11 +52,11 @@ class ITML(Method):
         miner = RandomDoublets(self.n_pairs)
         return Recipe(LogDet(prior=self.prior), LogDetSlack(), miner, bounds=bounds)
 
-    def loss_weight(self, task: Task) -> float:
+    def _loss_weight(self, task: Task) -> float:
         if self.C != "auto":
-            return super().loss_weight(task)
+            return super()._loss_weight(task)
         n_directions = min(int(np.count_nonzero(task.scaling.factors)) or 1, len(task.X))
-        n_pairs = max(total_weight(task.constraints, task.X), _ENOUGH_PAIRS)
+        n_pairs = max(task.constraints.total_weight(task.X), _ENOUGH_PAIRS)
         return _WEIGHT_PER_FEATURE * n_directions / n_pairs
 
     def C_values(self) -> Sequence[float | str]:

@@ -8,7 +8,6 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from kcml_framework.extend import (
-    ConstraintOperator,
     Constraints,
     Doublets,
     Learner,
@@ -17,15 +16,15 @@ from kcml_framework.extend import (
     Solution,
     Task,
     Vector,
-    blocks,
-    estimators_in,
-    evenly_spaced,
     parameters,
     require_memory,
-    resolve,
-    signed_kernel,
-    value_error,
 )
+from kcml_framework.model.kernels import signed_kernel
+from kcml_framework.model.operator import ConstraintOperator
+from kcml_framework.registry import resolve
+from kcml_framework.support.arrays import blocks, evenly_spaced
+from kcml_framework.support.checks import estimators_in
+from kcml_framework.support.messages import value_error
 
 _PROBE_ROWS = 512
 

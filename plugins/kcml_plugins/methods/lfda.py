@@ -5,23 +5,22 @@ from dataclasses import KW_ONLY, replace
 import numpy as np
 
 from kcml_framework.extend import (
-    FullSpace,
     Matrix,
-    Metric,
     Point,
     Solution,
     Task,
     Vector,
-    blocks,
     check_choice,
     check_count,
-    eigh,
-    fix_signs,
-    parallel_map,
     parameters,
     squared_distances,
     tolerances,
 )
+from kcml_framework.metric.metric import Metric
+from kcml_framework.model.space import FullSpace
+from kcml_framework.support.arrays import blocks, fix_signs
+from kcml_framework.support.linalg import eigh
+from kcml_framework.support.threads import parallel_map
 from kcml_plugins.methods._scatter import Shrunk, ShrunkMethod
 
 _EMBEDDINGS = ("weighted", "orthonormalized", "plain")
@@ -84,7 +83,7 @@ class LFDA(ShrunkMethod):
             return self.shrunk(task)[1](0.0)[0]
         return super().factor(task)
 
-    def always_in_span(self) -> bool:
+    def _always_in_span(self) -> bool:
         return True
 
     def shrunk(self, task: Task) -> tuple[float, Shrunk]:

@@ -12,8 +12,6 @@ from kcml_framework.extend import (
     Solution,
     Task,
     check_number,
-    fixed_part,
-    labelled_pairs,
     parameters,
     squared_distances,
     warn,
@@ -73,7 +71,7 @@ class MMC(Method):
 
     def optimise(self, task: Task, start: Solution | None) -> Solution:
         solution = super().optimise(task, start)
-        pairs, near, weights = labelled_pairs(fixed_part(task.constraints))
+        pairs, near, weights = task.constraints.fixed.labelled_pairs()
         pulls = weights * squared_distances(solution.point.map(task.X), pairs)
         if self.ridge <= _SAFEGUARD and self.ridge * pulls[~near].sum() > pulls[near].sum():
             warn(

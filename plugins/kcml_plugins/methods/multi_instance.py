@@ -10,11 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from kcml_framework.extend import (
     Doublets,
-    Given,
     Indices,
     Matrix,
     Method,
-    Metric,
     Point,
     Rating,
     Recipe,
@@ -23,12 +21,14 @@ from kcml_framework.extend import (
     Task,
     Vector,
     check_count,
-    log,
     parameters,
     require_memory,
     squared_distances,
     warn,
 )
+from kcml_framework.metric.metric import Metric
+from kcml_framework.supervision.given import Given
+from kcml_framework.support.progress import log
 from kcml_plugins.losses import Hinge
 from kcml_plugins.miners import NearestDoublets
 from kcml_plugins.regularizers import Frobenius
@@ -100,19 +100,19 @@ class MultiInstanceMetric(Method):
         self
             The fitted estimator.
         """
-        with self.working():
-            self.check_rows(_first(bags))
+        with self._working():
+            self._check_rows(_first(bags))
             X, starts = self._stack(bags)
             bag_pairs = Doublets(pairs, similar)
-            task = self.prepare_constraints(X, _RowPairs(starts, bag_pairs))
-            self.fit_task(task)
+            task = self._prepare_constraints(X, _RowPairs(starts, bag_pairs))
+            self._fit_task(task)
             self.matches_ = self._closest - starts[bag_pairs.indices]
             return self
 
-    def ratings(self, task: Task, X: Matrix, known: Supervision) -> tuple[Rating, Rating]:
+    def _ratings(self, task: Task, X: Matrix, known: Supervision) -> tuple[Rating, Rating]:
         pairs = task.constraints
         if not isinstance(pairs, _RowPairs):
-            return super().ratings(task, X, known)
+            return super()._ratings(task, X, known)
         spaces = task.X, self.metric_.transform(X, normalize=False)
         before, after = (Given(pairs.closest(rows), len(X)).rate(rows) for rows in spaces)
         return before, after
@@ -151,7 +151,7 @@ class MultiInstanceMetric(Method):
         ndarray of shape (n_pairs,)
             The distances, not squared.
         """
-        metric, (X, starts) = self.fitted_metric(), self._stack(bags)
+        metric, (X, starts) = self._fitted_metric(), self._stack(bags)
         rows = _RowPairs(starts, Doublets(pairs, np.ones(len(np.asarray(pairs)), bool)))
         mapped = metric.transform(X if self.normalize else X - metric.centre, self.normalize)
         return np.sqrt(squared_distances(mapped, rows.closest(mapped).indices))
@@ -216,7 +216,7 @@ class MultiInstanceMetric(Method):
         checked = []
         for number, bag in enumerate(bags):
             try:
-                checked.append(self.check_rows(bag, reset=False))
+                checked.append(self._check_rows(bag, reset=False))
             except ValueError as error:
                 raise ValueError(f"In bag {number}: {error}") from None
         return np.concatenate(checked, dtype=np.float64), np.cumsum([0, *map(len, checked)])

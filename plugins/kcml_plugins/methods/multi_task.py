@@ -12,11 +12,11 @@ from typing import Any, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kcml_framework.compute.tensors import stays, to_device
 from kcml_framework.extend import (
     Doublets,
     Indices,
     Matrix,
-    Metric,
     Point,
     Problem,
     Rating,
@@ -25,15 +25,15 @@ from kcml_framework.extend import (
     Supervision,
     Task,
     Vector,
-    blocks,
-    check_labels,
     check_number,
     parameters,
-    rate_metric,
-    rate_start,
     require_memory,
-    value_error,
 )
+from kcml_framework.learning.gain import rate_metric, rate_start
+from kcml_framework.metric.metric import Metric
+from kcml_framework.supervision.labels import check_labels
+from kcml_framework.support.arrays import blocks
+from kcml_framework.support.messages import value_error
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods._bases import NearestMethod
 from kcml_plugins.miners import NearestDoublets
@@ -108,12 +108,12 @@ class MultiTaskMetric(NearestMethod):
         self
             The fitted estimator.
         """
-        with self.working():
-            rows = self.check_rows(X)
+        with self._working():
+            rows = self._check_rows(X)
             names, numbers = _check_tasks([0] * len(rows) if tasks is None else tasks, len(rows))
             miner = _WithinTasks(self.n_similar, self.n_dissimilar)
             miner.names, miner.row_groups = names.tolist(), numbers
-            return self.fit_task(self.prepare(rows, y, miner=miner))
+            return self._fit_task(self._prepare(rows, y, miner=miner))
 
     def metric_for(self, task: object) -> Metric:
         """Return the task's metric, or the shared one for a task that was not seen.
@@ -128,7 +128,7 @@ class MultiTaskMetric(NearestMethod):
         Metric
             It can be saved, and used on its own.
         """
-        shared = self.fitted_metric()
+        shared = self._fitted_metric()
         return self.task_metrics_.get(task, shared)
 
     def transform(  # type: ignore[override]
@@ -155,7 +155,7 @@ class MultiTaskMetric(NearestMethod):
         ndarray of shape (n_samples, n_components)
             The mapped rows.
         """
-        self.fitted_metric()
+        self._fitted_metric()
         if tasks is None and self._mapped_by_task:
             raise ValueError(
                 "transform was given no tasks, but fit_transform, which a Pipeline calls, mapped "
@@ -167,7 +167,8 @@ class MultiTaskMetric(NearestMethod):
                 "as a FrozenEstimator."
             )
         normalize = self.normalize if normalize is None else normalize
-        return self._placed(lambda X: self._mapped(self.check_rows(X, False), tasks, normalize), X)
+        mapped = self._mapped(self._check_rows(X, False), tasks, normalize)
+        return to_device(mapped, cast(Any, X).device) if stays(X, self._torch_device()) else mapped
 
     def _mapped(self, rows: Matrix, tasks: Any, normalize: bool) -> Matrix:
         if np.ndim(tasks) == 0:
@@ -217,14 +218,14 @@ class MultiTaskMetric(NearestMethod):
     def optimise(self, task: Task, start: Solution | None) -> Solution:
         return super().optimise(task, self._joint if self.warm_start else start)
 
-    def keep_directions(self, task: Task, solution: Solution) -> Point:
+    def _keep_directions(self, task: Task, solution: Solution) -> Point:
         return solution.point
 
-    def adopt(self, task: Task, solution: Solution) -> Self:
+    def _set_fitted(self, task: Task, solution: Solution) -> Self:
         pairs, size = _with_tasks(task), task.X.shape[1]
-        space, whole = self.space(size), solution.point.values
+        space, whole = self._space(size), solution.point.values
         shared, *own = (whole[(block,) * whole.ndim].copy() for block in blocks(len(whole), size))
-        super().adopt(task, solution.but(M=Point(space, shared)))
+        super()._set_fitted(task, solution.but(M=Point(space, shared)))
         self._joint = solution
         self.tasks_, self._mapped_by_task = np.array(pairs.names), False
         self.task_matrices_, self.task_metrics_ = {}, {}
@@ -240,9 +241,9 @@ class MultiTaskMetric(NearestMethod):
             )
         return self
 
-    def ratings(self, task: Task, X: Matrix, known: Supervision) -> tuple[Rating, Rating]:
+    def _ratings(self, task: Task, X: Matrix, known: Supervision) -> tuple[Rating, Rating]:
         if task.y is None or len(self.tasks_) == 1:
-            return super().ratings(task, X, known)
+            return super()._ratings(task, X, known)
         pairs, kept = _with_tasks(task), np.delete(np.arange(len(X)), task.doubtful)
         before, after = [], []
         for number, metric in enumerate(self.task_metrics_.values()):

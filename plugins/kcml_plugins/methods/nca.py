@@ -45,8 +45,10 @@ class NCA(LocalMethod):
     def make_problem(self, task: Task) -> Problem:
         # A row that is alone in its class is the anchor of no list, and is always misclassified.
         alone = 0 if task.y is None else int(np.sum(np.bincount(task.y) == 1))
-        lost = self.loss_weight(task) * alone * (1.0 if self.floor is None else -np.log(self.floor))
-        return super().make_problem(task).raised(lost)
+        lost = (
+            self._loss_weight(task) * alone * (1.0 if self.floor is None else -np.log(self.floor))
+        )
+        return super().make_problem(task).with_offset(lost)
 
     def candidates(self, aim: Aim) -> list[Candidate]:
         return (

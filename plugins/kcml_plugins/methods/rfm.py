@@ -4,15 +4,10 @@ from dataclasses import KW_ONLY
 
 import numpy as np
 
-from kcml_framework.extend import (
-    Matrix,
-    check_choice,
-    check_number,
-    eigh,
-    parameters,
-    typical_distance,
-    value_error,
-)
+from kcml_framework.extend import Matrix, check_choice, check_number, parameters
+from kcml_framework.support.laplace import typical_distance
+from kcml_framework.support.linalg import eigh
+from kcml_framework.support.messages import value_error
 from kcml_plugins.methods._kernel_fit import KernelFit, KernelMethod, mapped_by
 
 # With many classes, gradients are taken at fewer rows, so that there are about this many in all.

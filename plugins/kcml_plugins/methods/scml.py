@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from kcml_framework.extend import (
-    BasisSpace,
     Matrix,
     Recipe,
     Space,
@@ -15,12 +14,11 @@ from kcml_framework.extend import (
     check_choice,
     check_count,
     check_number,
-    check_rows,
-    fix_signs,
-    fixed_part,
     parameters,
-    unit_rows,
 )
+from kcml_framework.model.basis import BasisSpace
+from kcml_framework.support.arrays import fix_signs, unit_rows
+from kcml_framework.support.validation import check_rows
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods._bases import NearestMethod
 from kcml_plugins.methods._directions import helpful_directions, local_discriminants
@@ -108,4 +106,4 @@ class SCML(NearestMethod):
         if self.basis == "lda" or (self.basis == "auto" and task.y is not None):
             y = task.labels(self)
             return local_discriminants(task.X[: len(y)], y, count, random)
-        return helpful_directions(task.X, fixed_part(task.constraints), count, random)
+        return helpful_directions(task.X, task.constraints.fixed, count, random)

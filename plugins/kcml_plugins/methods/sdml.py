@@ -9,23 +9,21 @@ from numpy.typing import ArrayLike
 
 from kcml_framework.extend import (
     Binding,
-    FullSpace,
     Method,
     Note,
     Recipe,
-    Setting,
     Solution,
     Task,
-    UnboundedError,
     check_choice,
     check_number,
-    fixed_part,
-    labelled_pairs,
-    pair_geometry,
     parameters,
-    psd_factor,
     tolerances,
 )
+from kcml_framework.model.backends import pair_geometry
+from kcml_framework.model.monitor import UnboundedError
+from kcml_framework.model.space import FullSpace
+from kcml_framework.support.arrays import psd_factor
+from kcml_framework.support.messages import Setting
 from kcml_plugins.losses import Linear
 from kcml_plugins.miners import RandomDoublets
 from kcml_plugins.regularizers import L1, LogDet
@@ -80,7 +78,7 @@ class SDML(Method):
     def C_values(self) -> Sequence[float]:
         return _SHARES if self.relative else (self.C,)
 
-    def loss_weight(self, task: Task) -> float:
+    def _loss_weight(self, task: Task) -> float:
         return self.C * self.limit(task) if self.relative else self.C
 
     def limit(self, task: Task) -> float:
@@ -89,7 +87,7 @@ class SDML(Method):
         If any η will do, it is the one at which the pairs weigh as much as the prior.
         """
         FullSpace(task.X.shape[1]).require_memory("SDML")
-        pairs, near, weights = labelled_pairs(fixed_part(task.constraints))
+        pairs, near, weights = task.constraints.fixed.labelled_pairs()
         gains = pair_geometry(task.X, pairs, task.backend).scatter(
             np.where(near, -weights, weights)
         )

@@ -6,15 +6,13 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kcml_framework.compute.cosine import CosineSpace
 from kcml_framework.extend import (
     Aim,
     Binding,
     Candidate,
-    CosineSpace,
-    Matches,
     Matrix,
     Method,
-    Metric,
     Point,
     Recipe,
     Regularizer,
@@ -25,8 +23,10 @@ from kcml_framework.extend import (
     check_choice,
     check_number,
     parameters,
-    value_error,
 )
+from kcml_framework.metric.metric import Metric
+from kcml_framework.supervision.matches import Matches
+from kcml_framework.support.messages import value_error
 from kcml_plugins.losses import Softmax
 from kcml_plugins.methods._alignment import (
     are_unaligned,
@@ -190,10 +190,6 @@ class SearchAdapter(Method):
 
     def takes(self) -> tuple[str, ...]:
         return ("matches",)
-
-    def prepare(self, X: Matrix, y: Any, **unused: object) -> Task:
-        # Release 0.2.0 took any keyword here, and ignored it.
-        return super().prepare(X, y)
 
     def validate(self) -> None:
         super().validate()

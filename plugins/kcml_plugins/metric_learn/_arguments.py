@@ -6,15 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from kcml_framework.extend import (
-    Matrix,
-    Seed,
-    check_choice,
-    check_count,
-    check_rows,
-    tolerances,
-    warn,
-)
+from kcml_framework.extend import Matrix, check_choice, check_count, tolerances, warn
+from kcml_framework.support.types import Seed
+from kcml_framework.support.validation import check_rows
 from kcml_plugins import methods
 from kcml_plugins.metric_learn.exceptions import NonPSDError
 from kcml_plugins.regularizers._prior import check_prior

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 
-from kcml_framework.extend import Learner, Mask, Matrix, Seed
+from kcml_framework.extend import Learner, Matrix
+from kcml_framework.support.types import Mask, Seed
 from kcml_plugins.metric_learn._arguments import DEPRECATED, init_of, is_given, renamed
 from kcml_plugins.metric_learn.base_metric import MahalanobisMixin
 from kcml_plugins.metric_learn.base_metric import _Rows as _Rows  # Pickles of 0.2.0 name it here.

@@ -11,21 +11,12 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from kcml_framework.extend import (
-    Indices,
-    Matrix,
-    Metric,
-    Preprocessor,
-    Vector,
-    best_threshold,
-    check_calibration,
-    check_choice,
-    check_number,
-    check_pair_labels,
-    check_rows,
-    check_tuples,
-    warn,
-)
+from kcml_framework.extend import Indices, Matrix, Vector, check_choice, check_number, warn
+from kcml_framework.metric.decision import best_threshold, check_calibration
+from kcml_framework.metric.metric import Metric
+from kcml_framework.model.constraint_checks import check_pair_labels
+from kcml_framework.support.types import Preprocessor
+from kcml_framework.support.validation import check_rows, check_tuples
 from kcml_plugins.metric_learn.exceptions import PreprocessorError
 
 

@@ -6,18 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from kcml_framework.extend import (
-    Classes,
-    Indices,
-    Matrix,
-    Seed,
-    check_count,
-    check_labels,
-    check_rows,
-    draw_pairs,
-    warn,
-    warn_of_small_classes,
-)
+from kcml_framework.extend import Indices, Matrix, check_count, warn
+from kcml_framework.supervision.classes import Classes, draw_pairs, warn_of_small_classes
+from kcml_framework.supervision.labels import check_labels
+from kcml_framework.support.types import Seed
+from kcml_framework.support.validation import check_rows
 from kcml_plugins.metric_learn._arguments import renamed
 from kcml_plugins.miners import NearestTriplets
 

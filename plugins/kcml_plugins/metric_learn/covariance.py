@@ -4,7 +4,8 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Preprocessor, parameters
+from kcml_framework.extend import parameters
+from kcml_framework.support.types import Preprocessor
 from kcml_plugins import methods
 from kcml_plugins.metric_learn._base import OnRows
 

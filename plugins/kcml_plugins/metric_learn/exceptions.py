@@ -2,7 +2,7 @@
 
 from numpy.linalg import LinAlgError
 
-from kcml_framework.extend import UnboundedError
+from kcml_framework.model.monitor import UnboundedError
 
 
 class PreprocessorError(Exception):

@@ -6,17 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import (
-    Binding,
-    Doublets,
-    Mask,
-    Matrix,
-    Preprocessor,
-    Seed,
-    check_number,
-    distinct_rows,
-    parameters,
-)
+from kcml_framework.extend import Binding, Doublets, Matrix, check_number, parameters
+from kcml_framework.support.types import Mask, Preprocessor, Seed
+from kcml_framework.support.validation import distinct_rows
 from kcml_plugins import methods
 from kcml_plugins.bounds import PercentileBounds
 from kcml_plugins.metric_learn._arguments import DEPRECATED, TOL, prior_of

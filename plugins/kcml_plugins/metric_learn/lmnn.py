@@ -6,7 +6,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Preprocessor, Seed, check_labels, parameters
+from kcml_framework.extend import parameters
+from kcml_framework.supervision.labels import check_labels
+from kcml_framework.support.types import Preprocessor, Seed
 from kcml_plugins import methods
 from kcml_plugins.metric_learn._arguments import DEPRECATED, init_of
 from kcml_plugins.metric_learn._base import OnRows

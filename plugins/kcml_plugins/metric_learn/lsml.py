@@ -5,7 +5,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Matrix, Preprocessor, Quadruplets, Seed, distinct_rows, parameters
+from kcml_framework.extend import Matrix, Quadruplets, parameters
+from kcml_framework.support.types import Preprocessor, Seed
+from kcml_framework.support.validation import distinct_rows
 from kcml_plugins import methods
 from kcml_plugins.metric_learn._arguments import DEPRECATED, TOL, prior_of
 from kcml_plugins.metric_learn._base import Adapter, OnRows

@@ -4,7 +4,8 @@ from typing import Self
 
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Preprocessor, Seed, parameters
+from kcml_framework.extend import parameters
+from kcml_framework.support.types import Preprocessor, Seed
 from kcml_plugins import methods
 from kcml_plugins.metric_learn._base import Local
 

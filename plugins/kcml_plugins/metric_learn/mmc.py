@@ -4,16 +4,9 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import (
-    Doublets,
-    Mask,
-    Matrix,
-    Preprocessor,
-    Seed,
-    check_number,
-    distinct_rows,
-    parameters,
-)
+from kcml_framework.extend import Doublets, Matrix, check_number, parameters
+from kcml_framework.support.types import Mask, Preprocessor, Seed
+from kcml_framework.support.validation import distinct_rows
 from kcml_plugins import methods
 from kcml_plugins.metric_learn._arguments import DEPRECATED, TOL, prior_of
 from kcml_plugins.metric_learn._base import Adapter, FromLabels

@@ -5,7 +5,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Matrix, Preprocessor, Seed, check_count, parameters, warn
+from kcml_framework.extend import Matrix, check_count, parameters, warn
+from kcml_framework.support.types import Preprocessor, Seed
 from kcml_plugins import methods
 from kcml_plugins.metric_learn._arguments import DEPRECATED
 from kcml_plugins.metric_learn._base import OnRows

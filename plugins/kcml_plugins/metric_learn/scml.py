@@ -4,16 +4,9 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import (
-    Preprocessor,
-    Seed,
-    Triplets,
-    check_choice,
-    check_count,
-    check_number,
-    distinct_rows,
-    parameters,
-)
+from kcml_framework.extend import Triplets, check_choice, check_count, check_number, parameters
+from kcml_framework.support.types import Preprocessor, Seed
+from kcml_framework.support.validation import distinct_rows
 from kcml_plugins import methods
 from kcml_plugins.metric_learn._base import Adapter, OnRows
 from kcml_plugins.metric_learn.base_metric import _TripletsClassifierMixin

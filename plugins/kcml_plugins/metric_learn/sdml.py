@@ -4,17 +4,10 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import (
-    Doublets,
-    Mask,
-    Matrix,
-    Preprocessor,
-    Seed,
-    UnboundedError,
-    check_number,
-    distinct_rows,
-    parameters,
-)
+from kcml_framework.extend import Doublets, Matrix, check_number, parameters
+from kcml_framework.model.monitor import UnboundedError
+from kcml_framework.support.types import Mask, Preprocessor, Seed
+from kcml_framework.support.validation import distinct_rows
 from kcml_plugins import methods
 from kcml_plugins.metric_learn._arguments import DEPRECATED, TOL, prior_of
 from kcml_plugins.metric_learn._base import Adapter, FromLabels
@@ -53,7 +46,7 @@ class _SDML(Adapter):
         try:
             return self._keep(learner.fit_constraints(X, pairs))
         except UnboundedError:
-            limit = learner.limit(learner.prepare_constraints(X, pairs))
+            limit = learner.limit(learner._prepare_constraints(X, pairs))
             raise NoMinimumError(learner.no_minimum("balance_param", learner.C, limit)) from None
 
 

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kcml_framework.extend import (
-    BYTES_PER_CANDIDATE,
     Backend,
     Doublets,
     Indices,
@@ -16,6 +15,7 @@ from kcml_framework.extend import (
     check_count,
     require_memory,
 )
+from kcml_framework.model.lists import BYTES_PER_CANDIDATE
 
 #: Up to this many rows, matrix products over all pairs cost about as much as a sample.
 ALL_UP_TO = 1024
@@ -49,8 +49,6 @@ class ListMiner(Miner):
 
 class Candidates(LazyLists):
     """The lists of the first ``len(y)`` rows, and the pairs that set the unit of distance."""
-
-    backend: Backend
 
     def __init__(
         self, y: NDArray[Any], width: int, unit: Doublets, backend: Backend, seed: int

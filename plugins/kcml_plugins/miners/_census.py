@@ -11,22 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcml_framework.extend import (
-    Census,
-    CountedTriplets,
-    Indices,
-    Mask,
-    Matrix,
-    NativeBackend,
-    Space,
-    Vector,
-    blocks,
-    kernel,
-    neighbor_pairs,
-    pair_geometry,
-    parallel_map,
-    report_progress,
-)
+from kcml_framework.compute.native import NativeBackend
+from kcml_framework.extend import Indices, Matrix, Space, Vector, kernel
+from kcml_framework.model.backends import pair_geometry
+from kcml_framework.model.constraints import Census, CountedTriplets
+from kcml_framework.support.arrays import blocks, neighbor_pairs
+from kcml_framework.support.progress import report_progress
+from kcml_framework.support.threads import parallel_map
+from kcml_framework.support.types import Mask
 
 # A tile of distances stays in the second-level cache.
 _TILE_ROWS, _TILE_COLUMNS = 96, 768

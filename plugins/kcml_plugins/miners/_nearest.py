@@ -9,9 +9,9 @@ from kcml_framework.extend import (
     Miner,
     Triplets,
     check_count,
-    neighbor_pairs,
     require_memory,
 )
+from kcml_framework.support.arrays import neighbor_pairs
 
 
 class NearestMiner(Miner):

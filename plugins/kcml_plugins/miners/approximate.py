@@ -8,17 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import (
-    Indices,
-    Mask,
-    Matrix,
-    blocks,
-    check_count,
-    import_extra,
-    report_progress,
-    thread_count,
-    unit_rows,
-)
+from kcml_framework.extend import Indices, Matrix, check_count
+from kcml_framework.support.arrays import blocks, unit_rows
+from kcml_framework.support.checks import import_extra
+from kcml_framework.support.progress import report_progress
+from kcml_framework.support.threads import thread_count
+from kcml_framework.support.types import Mask
 from kcml_plugins.miners._nearest import NearestMiner
 from kcml_plugins.miners.nearest_doublets import NearestDoublets
 from kcml_plugins.miners.nearest_triplets import NearestTriplets

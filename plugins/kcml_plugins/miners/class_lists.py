@@ -4,7 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from kcml_framework.extend import Indices, Lists, Matrix, other_rows
+from kcml_framework.extend import Indices, Lists, Matrix
+from kcml_framework.support.arrays import other_rows
 from kcml_plugins.miners._candidates import PARTS, Candidates, ListMiner, near_and_sampled
 from kcml_plugins.miners._nearest import doublets_of
 

@@ -3,34 +3,28 @@
 import copy
 import itertools
 from collections.abc import Iterator, Sequence
-from functools import partial
-from operator import itemgetter
 
 import numpy as np
 from scipy import sparse
 
 from kcml_framework.extend import (
     Backend,
-    Census,
-    CountedTriplets,
     Doublets,
-    FullSpace,
     Indices,
     LazyConstraints,
     Matrix,
     Miner,
-    NativeBackend,
     Point,
     Triplets,
     Vector,
-    backend_for,
     check_count,
-    first_copies,
-    mapped_rows,
-    neighbor_pairs,
     require_memory,
     squared_distances,
 )
+from kcml_framework.model.backends import backend_for
+from kcml_framework.model.constraints import Census, CountedTriplets
+from kcml_framework.model.space import FullSpace
+from kcml_framework.support.arrays import first_copies, mapped_rows, neighbor_pairs
 from kcml_plugins.miners._census import Anchors, take_census
 
 # Triplets this near to violation are listed too, so that a small change of M adds few new ones.
@@ -99,7 +93,7 @@ class ImpostorTriplets(LazyConstraints):
         random = np.random.RandomState(seed)
         if np.isinf(margin) and self.total_weight(X) > _COMPLETE_BONUS * size:
             return self._evenly_drawn(size, random)
-        space = _Mapped(X[: len(self.labels)], point, self.backend)
+        space = _Mapped(X[: len(self.labels)], point)
         radii = _widened(self._radii(space, margin))
         rows = random.permutation(np.flatnonzero(self._copies))
         # Only pairs within one of `stride` random groups are searched. That costs 1 / stride of a
@@ -126,7 +120,7 @@ class ImpostorTriplets(LazyConstraints):
             estimate, stride = 2 * max(estimate, size * stride), 2 * stride
 
     def pieces(self, X: Matrix, point: Point, margin: float, size: int) -> Iterator[Triplets]:
-        space = _Mapped(X[: len(self.labels)], point, self.backend)
+        space = _Mapped(X[: len(self.labels)], point)
         radii, rows = _widened(self._radii(space, margin)), np.flatnonzero(self._copies)
         total = np.sum(self.find_at(X, point, margin, size, 0).weights)
         count = min(int(np.sqrt(4 * total / size)) + 2, len(rows))
@@ -140,7 +134,7 @@ class ImpostorTriplets(LazyConstraints):
 
     def census(self, X: Matrix, point: Point, margin: float, size: int, seed: int | None) -> Census:
         rows = np.asarray(X[: len(self.labels)], np.float64)
-        space = _Mapped(rows, point, NativeBackend())
+        space = _Mapped(rows, point)
         radii = self._radii(space, margin)
         reach = _widened(radii).max(axis=1)
         anchors = Anchors(self.labels, self._copies, self.targets, radii, reach)
@@ -179,9 +173,8 @@ class ImpostorTriplets(LazyConstraints):
     ) -> Indices | None:
         reach, found = radii.max(axis=1), []
         for rows in groups:
-            chosen = self.backend.derive(space.rows, itemgetter(rows))
             pairs = self.backend.close_pairs(
-                chosen, self.labels[rows], reach[rows], limit, space.signs
+                space.rows[rows], self.labels[rows], reach[rows], limit, space.signs
             )
             if pairs is None:
                 return None
@@ -201,11 +194,11 @@ def _widened(radii: Matrix) -> Matrix:
 class _Mapped:
     """Rows whose squared distance, with some columns counting negatively, is that under M."""
 
-    def __init__(self, X: Matrix, point: Point, backend: Backend) -> None:
+    def __init__(self, X: Matrix, point: Point) -> None:
         positive, negative = point.space.factors(point.values)
         positive = positive[abs(positive).sum(axis=1) >= abs(positive).max() * _NEGLIGIBLE]
         stack = sparse.vstack if sparse.issparse(positive) else np.vstack
-        self.rows = backend.derive(X, partial(mapped_rows, L=stack([positive, negative])))
+        self.rows = mapped_rows(X, stack([positive, negative]))
         self._split = positive.shape[0]
         self.signs = np.where(np.arange(self.rows.shape[1]) < self._split, 1.0, -1.0)
 

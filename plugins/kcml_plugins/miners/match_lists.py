@@ -1,27 +1,26 @@
 """The lists of a search: each query with its matches, and with negatives mined from the corpus."""
 
 import importlib.util
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from kcml_framework.extend import (
-    BYTES_PER_CANDIDATE,
     Backend,
     Doublets,
     Indices,
     LazyLists,
     Lists,
-    Matches,
     Matrix,
     Miner,
     check_choice,
     check_count,
-    import_extra,
-    log,
     require_memory,
 )
+from kcml_framework.model.lists import BYTES_PER_CANDIDATE
+from kcml_framework.supervision.matches import Matches
+from kcml_framework.support.checks import import_extra
+from kcml_framework.support.progress import log
 from kcml_plugins.miners._candidates import near_and_sampled
 from kcml_plugins.miners.approximate import approximately_by_cosine
 
@@ -63,7 +62,7 @@ class MatchLists(Miner):
             "Lower n_candidates, or use fewer queries or judged negatives.",
         )
         if self.approximate == "auto":
-            many = self.backend.on_host and y.size * y.n_documents > _MANY_PAIRS
+            many = self.backend.device is None and y.size * y.n_documents > _MANY_PAIRS
             approximate = many and importlib.util.find_spec("faiss") is not None
         log(f"The negatives are mined {'approximately' if approximate else 'exactly'}")
         return MatchCandidates(y, width, approximate, self.backend, random.randint(2**31))
@@ -72,12 +71,10 @@ class MatchLists(Miner):
 class MatchCandidates(LazyLists):
     """The lists of the queries that have a match."""
 
-    backend: Backend
-
     def __init__(
         self, matches: Matches, width: int, approximate: bool, backend: Backend, seed: int
     ) -> None:
-        self._matches, self._width, self._seed, self.backend = matches, width, seed, backend
+        self._matches, self._width, self._seed = matches, width, seed
         self._search = approximately_by_cosine if approximate else backend.nearest_by_cosine
         self._negatives = matches.judged[matches.judged.grades == 0]
         self.n_candidates = matches.size * matches.n_documents
@@ -95,10 +92,7 @@ class MatchCandidates(LazyLists):
     def near(self, mapped: Matrix, seed: int) -> Lists:
         matches, n_near = self._matches, self._width - self._width // 2
         random = np.random.RandomState([self._seed, seed])
-        queries, documents = (
-            self.backend.derive(mapped, itemgetter(rows))
-            for rows in (matches.asked, slice(matches.n_queries, None))
-        )
+        queries, documents = mapped[matches.asked], mapped[matches.n_queries :]
         lots = random.rand(len(matches.matches)) ** matches.relevant.weights
         matched = matches.best(min(n_near // 2, matches.relevant.most), lots)[0]
         negatives = self._negatives.best(matches.asked, self._negatives.most)[0]

@@ -4,15 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import (
-    Doublets,
-    Indices,
-    Lists,
-    Matrix,
-    TargetLists,
-    neighbor_pairs,
-    other_rows,
-)
+from kcml_framework.extend import Doublets, Indices, Lists, Matrix, TargetLists
+from kcml_framework.support.arrays import neighbor_pairs, other_rows
 from kcml_plugins.miners._candidates import PARTS, Candidates, ListMiner, near_and_sampled
 
 # The distances to this many neighbours set the unit, and so how many rows a first guess averages.

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from kcml_framework.extend import Indices, Matrix, Miner, Quadruplets, check_count, draw_pairs
+from kcml_framework.extend import Indices, Matrix, Miner, Quadruplets, check_count
+from kcml_framework.supervision.classes import draw_pairs
 
 
 class RandomQuadruplets(Miner):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kcml_framework.extend import Constraints, Matrix, Reducer, Unlisted, Vector, total_weight
+from kcml_framework.extend import Constraints, Matrix, Reducer, Unlisted, Vector
 
 
 class Sum(Reducer):
@@ -31,7 +31,7 @@ class Mean(Reducer):
         return weights / float(weights.sum())
 
     def factor(self, constraints: Constraints | Unlisted, X: Matrix) -> float:
-        return 1 / total_weight(constraints, X)
+        return 1 / constraints.total_weight(X)
 
     def expression(self, losses: Any, weights: Vector) -> Any:
         return weights @ losses / weights.sum()

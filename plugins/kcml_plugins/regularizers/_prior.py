@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from kcml_framework.extend import (
     Binding,
     Matrix,
+    Vector,
     check_choice,
-    eigh,
     is_symmetric,
+    map_eigenvalues,
     scatter_of,
     symmetric_part,
     tolerances,
@@ -50,6 +51,12 @@ def _is_definite(M: Matrix, given_as: np.dtype[Any]) -> bool:
     return bool(values[0] > max(tolerances.ZERO_EIGENVALUE, rounding) * values[-1])
 
 
+def _inverted(eigenvalues: Vector) -> Vector:
+    # A direction in which the rows never vary weighs as much as one standardised feature.
+    varying = eigenvalues > tolerances.ZERO_EIGENVALUE * len(eigenvalues)
+    return 1 / np.where(varying, eigenvalues + _RIDGE, 1.0)
+
+
 def prior_matrix(prior: str | ArrayLike | None, data: Binding) -> Matrix:
     """Return a checked prior in the solver's coordinates."""
     size = data.X.shape[1]
@@ -59,10 +66,7 @@ def prior_matrix(prior: str | ArrayLike | None, data: Binding) -> Matrix:
         covariance = scatter_of(data.X, data.X.mean(axis=0, dtype=np.float64)) / len(data.X)
         deviations = np.sqrt(np.diag(covariance))
         deviations[deviations == 0] = 1.0
-        values, vectors = eigh(covariance / deviations / deviations[:, None])
-        # A direction in which the rows never vary weighs as much as one standardised feature.
-        varying = values > tolerances.ZERO_EIGENVALUE * len(values)
-        inverse = vectors / np.where(varying, values + _RIDGE, 1.0) @ vectors.T
+        inverse = map_eigenvalues(_inverted, covariance / deviations / deviations[:, None])
         return symmetric_part(inverse / deviations / deviations[:, None])
     M = np.asarray(prior, np.float64)
     if len(M) != size:

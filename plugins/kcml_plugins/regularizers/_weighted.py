@@ -17,7 +17,6 @@ from kcml_framework.extend import (
     Space,
     Vector,
     check_number,
-    pair_geometry,
 )
 from kcml_plugins.regularizers._forms import PairsOnFactor, linear_on_diagonal
 
@@ -56,7 +55,7 @@ class Scatter(Linear):
 
     def bind(self, data: Binding) -> Self:
         (pairs, weights), bound = self.pairs(data), copy.copy(self)
-        bound.scatter_ = pair_geometry(data.X, pairs, data.backend).scatter(weights)
+        bound.scatter_ = data.geometry(pairs).scatter(weights)
         return bound
 
     def matrix(self, n_features: int) -> Matrix:
@@ -69,7 +68,7 @@ class Scatter(Linear):
 
     def _in_space(self, space: Space, data: Binding) -> Regularizer | None:
         pairs, weights = self.pairs(data)
-        geometry = pair_geometry(data.X, pairs, data.backend)
+        geometry = data.geometry(pairs)
         if isinstance(space, DiagonalSpace):
             return linear_on_diagonal(self, geometry.diagonal_scatter(self.weight * weights))
         return None if space.linear else PairsOnFactor(self, geometry, self.weight * weights)

@@ -8,7 +8,6 @@ from kcml_framework.extend import (
     Binding,
     DiagonalSpace,
     Matrix,
-    PSDMode,
     Regularizer,
     Restricted,
     Space,
@@ -29,7 +28,7 @@ class L1(Weighted):
         limits = step * self.weight * _off_diagonal(len(M))
         return M - np.clip(M, -limits, limits)
 
-    def dual_bound(self, H: Matrix, psd: PSDMode) -> tuple[float, float]:
+    def dual_bound(self, H: Matrix, psd: str) -> tuple[float, float]:
         diagonal = np.diag(H)
         if diagonal.max() > 0 or (diagonal.any() and psd == "project"):
             return 0.0, 0.0
@@ -57,7 +56,7 @@ class _OnDiagonal(Restricted):
     def prox(self, M: Vector, step: float) -> Vector:
         return M
 
-    def dual_bound(self, H: Vector, psd: PSDMode) -> tuple[float, float]:
+    def dual_bound(self, H: Vector, psd: str) -> tuple[float, float]:
         return float(not H.any()), 0.0
 
     def expression(self, M: Any) -> Any:

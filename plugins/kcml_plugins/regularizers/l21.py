@@ -8,7 +8,6 @@ from kcml_framework.extend import (
     Binding,
     DiagonalSpace,
     Matrix,
-    PSDMode,
     Regularizer,
     Restricted,
     Space,
@@ -31,7 +30,7 @@ class L21(Weighted):
         kept = np.maximum(lengths - step * self.weight, 0.0)
         return np.asarray(M * (kept / np.where(lengths > 0, lengths, 1.0)))
 
-    def dual_bound(self, H: Matrix, psd: PSDMode) -> tuple[float, float] | None:
+    def dual_bound(self, H: Matrix, psd: str) -> tuple[float, float] | None:
         longest = float(np.linalg.norm(H, axis=1).max())
         return (self.weight / max(longest, self.weight), 0.0) if self.weight else None
 
@@ -57,7 +56,7 @@ class _OnDiagonal(Restricted):
     def prox(self, M: Vector, step: float) -> Vector:
         return self.source.prox(M[:, None], step)[:, 0]
 
-    def dual_bound(self, H: Vector, psd: PSDMode) -> tuple[float, float] | None:
+    def dual_bound(self, H: Vector, psd: str) -> tuple[float, float] | None:
         return self.source.dual_bound((positive_part(H) if psd == "constrain" else H)[:, None], psd)
 
     def expression(self, M: Any) -> Any:

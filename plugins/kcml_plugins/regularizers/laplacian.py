@@ -10,8 +10,6 @@ from kcml_framework.extend import (
     Vector,
     check_choice,
     check_count,
-    fixed_part,
-    neighbor_pairs,
 )
 from kcml_plugins.regularizers._weighted import Scatter
 
@@ -40,9 +38,9 @@ class Laplacian(Scatter):
         check_choice("relative", self.relative, (False, True))
 
     def pairs(self, data: Binding) -> tuple[Indices, Vector]:
-        rows, total = np.arange(len(data.X)), fixed_part(data.constraints).weights.sum()
+        rows, total = np.arange(len(data.X)), data.constraints.fixed.weights.sum()
         neighbors = data.backend.nearest_neighbors(data.X, data.X, self.n_neighbors, excluded=rows)
-        edges = neighbor_pairs(neighbors)
+        edges = np.column_stack([np.nonzero(neighbors >= 0)[0], neighbors[neighbors >= 0]])
         return edges, np.full(len(edges), total / len(edges) if self.relative else 1.0)
 
     def restricted(self, space: Space, data: Binding) -> Regularizer | None:

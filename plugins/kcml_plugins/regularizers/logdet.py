@@ -10,7 +10,6 @@ from kcml_framework.extend import (
     Binding,
     DiagonalSpace,
     Matrix,
-    PSDMode,
     Regularizer,
     Restricted,
     Space,
@@ -58,7 +57,7 @@ class LogDet(WithPrior):
         )
         return self.weight * symmetric_part(prior_inverse - inverse)
 
-    def dual_bound(self, H: Matrix, psd: PSDMode) -> tuple[float, float]:
+    def dual_bound(self, H: Matrix, psd: str) -> tuple[float, float]:
         root = self._root(len(H))
         factor, conjugate = _bound(np.linalg.eigvalsh(root.T @ H @ root) / self.weight)
         return factor, self.weight * conjugate
@@ -107,7 +106,7 @@ class _OnDiagonal(Restricted):
     def gradient(self, M: Vector) -> Vector:
         return self.source.weight * (self.slopes - 1 / M)
 
-    def dual_bound(self, H: Vector, psd: PSDMode) -> tuple[float, float]:
+    def dual_bound(self, H: Vector, psd: str) -> tuple[float, float]:
         weight = self.source.weight
         factor, conjugate = _bound(H / self.slopes / weight)
         return factor, weight * (conjugate - float(np.log(self.slopes).sum()) - self.log_det)

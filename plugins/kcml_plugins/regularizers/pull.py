@@ -2,16 +2,7 @@
 
 import numpy as np
 
-from kcml_framework.extend import (
-    Binding,
-    Indices,
-    Regularizer,
-    Space,
-    Vector,
-    check_number,
-    fixed_part,
-    labelled_pairs,
-)
+from kcml_framework.extend import Binding, Indices, Regularizer, Space, Vector, check_number
 from kcml_plugins.regularizers._weighted import Scatter
 
 
@@ -37,7 +28,7 @@ class Pull(Scatter):
 
     def pairs(self, data: Binding) -> tuple[Indices, Vector]:
         if self.dissimilar is not None:
-            pairs, near, weights = labelled_pairs(fixed_part(data.constraints))
+            pairs, near, weights = data.constraints.fixed.labelled_pairs()
             return pairs, np.where(near, weights, self.dissimilar * weights)
         similar, n_rows = data.constraints.similar_pairs(), len(data.X)
         pairs = np.column_stack(np.divmod(np.unique(similar @ [n_rows, 1]), n_rows))

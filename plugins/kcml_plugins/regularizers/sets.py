@@ -10,7 +10,6 @@ from kcml_framework.extend import (
     DiagonalSpace,
     FeasibleSet,
     Matrix,
-    PSDMode,
     Regularizer,
     Space,
     Vector,
@@ -54,7 +53,7 @@ class TraceBall(SpectralSet):
         kept = np.maximum(eigenvalues - shift, 0.0)
         return np.asarray(kept * (self.radius / max(kept.sum(), self.radius)))
 
-    def dual_bound(self, H: Matrix, psd: PSDMode) -> tuple[float, float]:
+    def dual_bound(self, H: Matrix, psd: str) -> tuple[float, float]:
         return 1.0, self.radius * max(float(eigenvalues_of(H).max()), 0.0)
 
     def expression(self, M: Any) -> Any:
@@ -92,7 +91,7 @@ class EigenvalueBox(SpectralSet):
     def nearest(self, eigenvalues: Vector) -> Vector:
         return np.clip(eigenvalues, self.lower, self.upper)
 
-    def dual_bound(self, H: Matrix, psd: PSDMode) -> tuple[float, float]:
+    def dual_bound(self, H: Matrix, psd: str) -> tuple[float, float]:
         values = eigenvalues_of(H)
         return 1.0, float(np.maximum(self.lower * values, self.upper * values).sum())
 

@@ -9,7 +9,6 @@ from kcml_framework.extend import (
     Binding,
     DiagonalSpace,
     Matrix,
-    PSDMode,
     Regularizer,
     Restricted,
     Space,
@@ -60,7 +59,7 @@ class VonNeumann(SpectralRegularizer):
     def needs_positive_definite(self) -> bool:
         return True
 
-    def dual_bound(self, H: Matrix, psd: PSDMode) -> tuple[float, float]:
+    def dual_bound(self, H: Matrix, psd: str) -> tuple[float, float]:
         exponents = eigenvalues_of(H) / self.weight
         if exponents.max() > _LARGEST_EXPONENT:
             return 1.0, np.inf
@@ -104,7 +103,7 @@ class _FromPrior(Restricted):
     def gradient(self, M: Matrix) -> Matrix:
         return self._plain.gradient(M) + self.slope
 
-    def dual_bound(self, H: Matrix, psd: PSDMode) -> tuple[float, float]:
+    def dual_bound(self, H: Matrix, psd: str) -> tuple[float, float]:
         return 1.0, self._plain.dual_bound(H - self.slope, psd)[1] - self.constant
 
     def expression(self, M: Any) -> Any:

@@ -7,7 +7,8 @@ its curvature from both sides, which lets a step cross many kinks at once.
 
 import numpy as np
 
-from kcml_framework.extend import Loss, Matrix, Problem, Vector, checked, kernel, symmetric_part
+from kcml_framework.extend import Loss, Matrix, Problem, Vector, kernel, symmetric_part
+from kcml_framework.model.part import checked
 
 # An estimate may come this much nearer to the edge of its domain in one step.
 _APPROACH = 0.1

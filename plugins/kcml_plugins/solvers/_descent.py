@@ -11,7 +11,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from kcml_framework.extend import Matrix, Vector, kernel, out_of_time, tolerances, uncompiled
+from kcml_framework.compute.jit import uncompiled
+from kcml_framework.extend import Matrix, Vector, kernel, tolerances
+from kcml_framework.support.clock import out_of_time
 
 Details = TypeVar("Details")
 

@@ -11,17 +11,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from kcml_framework.extend import (
-    Indices,
-    Matrix,
-    Problem,
-    Vector,
-    blocks,
-    kernel,
-    memory_shortfall,
-    parallel_map,
-    parallel_run,
-)
+from kcml_framework.extend import Indices, Matrix, Problem, Vector, kernel
+from kcml_framework.support.arrays import blocks
+from kcml_framework.support.memory import memory_shortfall
+from kcml_framework.support.threads import parallel_map, parallel_run
 from kcml_plugins.solvers._sweep import StepSettings, SweepState
 
 # A step is this multiple of the best one. Any below 2 raises the dual.

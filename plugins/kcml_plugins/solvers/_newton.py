@@ -11,15 +11,9 @@ from typing import Any
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
-from kcml_framework.extend import (
-    Indices,
-    Matrix,
-    Problem,
-    Vector,
-    blocks,
-    parallel_map,
-    thread_count,
-)
+from kcml_framework.extend import Indices, Matrix, Problem, Vector
+from kcml_framework.support.arrays import blocks
+from kcml_framework.support.threads import parallel_map, thread_count
 
 _BLOCK_ENTRIES = 2**17
 # Ridges tried, relative to the diagonal, when rounding spoils the matrix.

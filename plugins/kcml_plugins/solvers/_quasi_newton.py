@@ -19,26 +19,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcml_framework.extend import (
-    HUGE,
-    Answer,
-    CurvatureModel,
-    LossGradient,
-    Matrix,
-    Monitor,
-    Objective,
-    Preconditioner,
-    Problem,
-    StepEvaluator,
-    UnboundedError,
-    Vector,
-    is_separable,
-    loss_gradient,
-    lower_bound,
-    namespace,
-    stationary_divisor,
-    tolerances,
-)
+from kcml_framework.extend import Answer, Matrix, Monitor, Problem, Vector, namespace, tolerances
+from kcml_framework.model.certificate import is_separable, lower_bound, stationary_divisor
+from kcml_framework.model.curvature import CurvatureModel, Objective
+from kcml_framework.model.monitor import UnboundedError
+from kcml_framework.model.preconditioners import Preconditioner
+from kcml_framework.model.steps import HUGE, LossGradient, StepEvaluator, loss_gradient
 from kcml_plugins.solvers import _handover
 from kcml_plugins.solvers._descent import Descent, Sample, descend
 from kcml_plugins.solvers._smooth_loss import SmoothLoss, SmoothReducedLoss
@@ -156,7 +142,9 @@ class _Rounds:
             _handover.product_work(problem) > _handover.FLOAT32_WORK
             and monitor.tol >= tolerances.FLOAT32_TOL
         )
-        self._evaluator = problem.backend.site(problem, rough=heavy or self._operator.on_device)
+        self._evaluator = problem.backend.evaluator(
+            problem, float32=heavy or self._operator.on_device
+        )
         if not (self._curvature.needs_measuring or self._loss.kinked):
             # A new round would only lose what L-BFGS has learned of the curvature.
             self._steps = float(_MOST_STEPS)
@@ -207,7 +195,7 @@ class _Rounds:
         """Evaluate a point here if its scores are known, and otherwise on the backend."""
         evaluator = self._evaluator
         if scores is None:
-            return self._point(M, L, bias, lambda: evaluator.forces(M, L, bias))
+            return self._point(M, L, bias, lambda: evaluator.loss_and_gradient(M, L, bias))
         return self._point(
             M, L, bias, lambda: loss_gradient(evaluator.operator, self._loss, M, scores)
         )
@@ -226,11 +214,11 @@ class _Rounds:
             return end, True
         problem, exact, (M, L, bias) = self._problem, StepEvaluator(self._operator), end[:3]
         exact.load(self._loss)
-        point = self._point(M, L, bias, lambda: exact.forces(M, L, bias)) or start
+        point = self._point(M, L, bias, lambda: exact.loss_and_gradient(M, L, bias)) or start
         trusted = abs(point.value - end.value) < _FLOAT32_SHARE * (before - point.value)
         if trusted or not self._evaluator.rough:
             return point, True
-        self._evaluator = problem.backend.site(problem, rough=False)
+        self._evaluator = problem.backend.evaluator(problem, float32=False)
         return point, False
 
     def _loss_curvature(self) -> tuple[Vector, Vector]:

@@ -10,21 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import (
-    Answer,
-    Problem,
-    ReducedLoss,
-    Tangent,
-    Vector,
-    blocks,
-    checked,
-    has_kink,
-    kernel,
-    namespace,
-    parallel_map,
-    uncompiled,
-    weighted_sum,
-)
+from kcml_framework.compute.jit import uncompiled
+from kcml_framework.extend import Answer, Problem, Vector, kernel, namespace
+from kcml_framework.model.loss import has_kink
+from kcml_framework.model.part import checked
+from kcml_framework.model.reducer import ReducedLoss, Tangent
+from kcml_framework.model.summed import weighted_sum
+from kcml_framework.support.arrays import blocks
+from kcml_framework.support.threads import parallel_map
 
 _BISECTIONS = 44
 _SCORES_PER_TASK = 2**17
@@ -104,11 +97,11 @@ class SmoothLoss:
             # Rounding in the difference must not carry a multiplier out of its domain.
             return nearest, (nearest - scores) * ((1 - 1e-10) / self.width)
         # The force f solves f = -loss'(score + width f), and lies between 0 and -loss'(score).
-        first = summed.forces(scores)
+        first = summed.loss_and_gradient(scores)
         low, high = np.minimum(first, 0.0), np.maximum(first, 0.0)
         for _ in range(_BISECTIONS):
             middle = (low + high) / 2
-            short = summed.forces(scores + self.width * middle) > middle
+            short = summed.loss_and_gradient(scores + self.width * middle) > middle
             low, high = np.where(short, middle, low), np.where(short, high, middle)
         forces = np.where(first > 0, low, high)
         return scores + self.width * forces, forces
@@ -166,7 +159,7 @@ class SmoothReducedLoss(SmoothLoss):
         summed, centre, width = self._summed, self._centre, self.width
         if not self._rounds_each:
             losses = summed.losses(scores)
-            return losses, summed.forces(scores) if np.isfinite(losses).all() else scores
+            return losses, summed.loss_and_gradient(scores) if np.isfinite(losses).all() else scores
         if self._box:
             return _box_losses(
                 (*map(float, self._box), float(width)), summed.targets - scores, centre

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kcml_framework.extend import Matrix, Problem, Regularizer, checked, drawn_inwards, inner_point
+from kcml_framework.extend import Matrix, Problem, Regularizer
+from kcml_framework.model.feasible import drawn_inwards, inner_point
+from kcml_framework.model.part import checked
 
 # A multiplier that is not unique tends to settle on the very edge of the region where the prox
 # gives zero, so zeros are also looked for a little inside it.

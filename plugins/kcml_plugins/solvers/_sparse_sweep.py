@@ -5,17 +5,10 @@ A step reads and changes only the entries of M that its pairs meet.
 
 import numpy as np
 
-from kcml_framework.extend import (
-    Indices,
-    Mask,
-    Matrix,
-    Problem,
-    Vector,
-    add_sparse_outer,
-    blocks,
-    kernel,
-    sparse_distance,
-)
+from kcml_framework.compute.sparse_pairs import add_sparse_outer, sparse_distance
+from kcml_framework.extend import Indices, Matrix, Problem, Vector, kernel
+from kcml_framework.support.arrays import blocks
+from kcml_framework.support.types import Mask
 from kcml_plugins.solvers._sweep import StepSettings, Sweeper, SweepState, step
 
 # M is added to its running mean this many times in a sweep, or less often if that would cost more

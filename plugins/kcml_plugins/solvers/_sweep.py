@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcml_framework.extend import Indices, Mask, Matrix, Problem, Vector, blocks, kernel
+from kcml_framework.extend import Indices, Matrix, Problem, Vector, kernel
+from kcml_framework.support.arrays import blocks
+from kcml_framework.support.types import Mask
 
 # Pairs in a batch: enough for an efficient product, and few enough for the Gram matrix to be cheap.
 _FEWEST_PAIRS = 16

@@ -10,18 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcml_framework.extend import (
-    Indices,
-    Mask,
-    Matrix,
-    Problem,
-    Vector,
-    blocks,
-    kernel,
-    parallel_map,
-    parallel_run,
-    thread_count,
-)
+from kcml_framework.extend import Indices, Matrix, Problem, Vector, kernel
+from kcml_framework.support.arrays import blocks
+from kcml_framework.support.threads import parallel_map, parallel_run, thread_count
+from kcml_framework.support.types import Mask
 from kcml_plugins.solvers._sweep import StepSettings, Sweeper, SweepState, add, step
 
 #: From this many features on, tiles are faster even on one thread.

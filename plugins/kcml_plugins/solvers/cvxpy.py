@@ -9,20 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kcml_framework.extend import (
-    Answer,
-    Monitor,
-    Note,
-    Problem,
-    ReducedLoss,
-    Solver,
-    Tangent,
-    UnboundedError,
-    Vector,
-    memory_shortfall,
-    value_error,
-    with_constraints,
-)
+from kcml_framework.extend import Answer, Monitor, Note, Problem, Solver, Vector
+from kcml_framework.model.monitor import UnboundedError
+from kcml_framework.model.part import with_constraints
+from kcml_framework.model.reducer import ReducedLoss, Tangent
+from kcml_framework.support.memory import memory_shortfall
+from kcml_framework.support.messages import value_error
 
 # With room to spare, what cvxpy and Clarabel hold for each entry of the dense score matrix.
 _BYTES_PER_ENTRY = 250
@@ -170,7 +162,9 @@ class _Program:
             slopes = np.maximum(self._bounding.dual_value, 0.0) / summed.C / summed.weights
             tangent = Tangent(self._losses.value, slopes)
             costs = summed.costs_at(tangent)
-        at_point = costs * summed.forces(scores) if tangent else problem.multipliers(scores)
+        at_point = (
+            costs * summed.loss_and_gradient(scores) if tangent else problem.multipliers(scores)
+        )
         candidates: list[Vector] = [at_point, dual]
         if not problem.over_lists:
             upper = problem.loss.box().upper if problem.loss.offers("box") else np.inf

@@ -17,21 +17,20 @@ import numpy as np
 
 from kcml_framework.extend import (
     Answer,
-    ConstraintOperator,
     Indices,
     Matrix,
     Monitor,
     Problem,
     Solver,
     Vector,
-    gap_divisor,
-    lower_bound,
     positive_part,
-    psd_factor,
     squared_distances,
     symmetric_part,
     tolerances,
 )
+from kcml_framework.model.certificate import gap_divisor, lower_bound
+from kcml_framework.model.operator import ConstraintOperator
+from kcml_framework.support.arrays import psd_factor
 from kcml_plugins.solvers import _handover, _needs, _quasi_newton
 from kcml_plugins.solvers._greedy import Greedy
 from kcml_plugins.solvers._sparse_sweep import SparseSweeper
@@ -159,7 +158,7 @@ class _Descent:
         sweeper = TiledSweeper if problem.n_features >= FEWEST_FEATURES else Sweeper
         if operator.geometry.sparse_differences:
             sweeper = SparseSweeper
-        given = problem, operator.host_rows, self._table
+        given = problem, operator.X, self._table
         self._sweeper = sweeper(*given)
         self._greedy = Greedy(*given, self._settings(np.inf), self._precision)
         heavy = sweeper is TiledSweeper or _handover.product_work(problem) > _handover.FLOAT32_WORK

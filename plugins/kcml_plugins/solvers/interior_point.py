@@ -11,19 +11,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kcml_framework.extend import (
-    Answer,
-    Monitor,
-    Note,
-    Problem,
-    Solver,
-    Vector,
-    gap_divisor,
-    has_kink,
-    is_separable,
-    memory_shortfall,
-    thread_count,
-)
+from kcml_framework.extend import Answer, Monitor, Note, Problem, Solver, Vector
+from kcml_framework.model.certificate import gap_divisor, is_separable
+from kcml_framework.model.loss import has_kink
+from kcml_framework.support.memory import memory_shortfall
+from kcml_framework.support.threads import thread_count
 from kcml_plugins.solvers._barriers import Cone, RoundedLoss, steepest_slope
 from kcml_plugins.solvers._newton import NewtonSystem, sample_size
 

@@ -7,15 +7,9 @@ own tolerance is tightened until the proven gap is within ``tol``.
 
 import numpy as np
 
-from kcml_framework.extend import (
-    Answer,
-    Monitor,
-    Note,
-    Problem,
-    Solver,
-    memory_shortfall,
-    signed_kernel,
-)
+from kcml_framework.extend import Answer, Monitor, Note, Problem, Solver
+from kcml_framework.model.kernels import signed_kernel
+from kcml_framework.support.memory import memory_shortfall
 from kcml_plugins.solvers import _needs
 
 # LibSVM's time grows with the square of the constraints: this many take several minutes.

@@ -18,7 +18,8 @@ from kcml_framework import (
     Triplets,
     knn_error,
 )
-from kcml_framework.extend import draw_pairs, unit_rows
+from kcml_framework.supervision.classes import draw_pairs
+from kcml_framework.support.arrays import unit_rows
 from kcml_plugins.methods import ITML, LDML, MCML, SEAML, DoubletSVM, FrobMetric, PriorSVM
 from kcml_plugins.reducers import TopShare
 

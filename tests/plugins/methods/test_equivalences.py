@@ -13,6 +13,8 @@ from kcml_framework import MetricLearner, doublet_kernel, triplet_kernel
 from kcml_plugins import regularizers
 from kcml_plugins.methods import LDML, LMNN, DoubletSVM, KernelClassifierMetric, TripletSVM
 
+pytestmark = pytest.mark.usefixtures("either_size")
+
 X, Y = small_wine()
 PAIRS, TRIPLETS = reference_doublets(), reference_triplets()
 # scikit-learn spells L1 as l1_ratio=1 from 1.8, where its default for that became a number.

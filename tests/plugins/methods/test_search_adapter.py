@@ -20,7 +20,8 @@ from kcml_framework import (
     true_accept_rate,
 )
 from kcml_framework.compute import cosine
-from kcml_framework.extend import Matches, unit_rows
+from kcml_framework.supervision.matches import Matches
+from kcml_framework.support.arrays import unit_rows
 from kcml_plugins.methods import ITML, SearchAdapter, TripletSVM
 from kcml_plugins.miners import MatchLists
 from kcml_plugins.regularizers import Frobenius
@@ -155,9 +156,9 @@ def test_the_tuner_scores_held_out_queries_whose_documents_it_never_saw():
     seen = []
 
     class Watched(SearchAdapter):
-        def prepare(self, X, y):
+        def _prepare(self, X, y):
             seen.append((y.n_queries, y.n_documents))
-            return super().prepare(X, y)
+            return super()._prepare(X, y)
 
     documents = np.vstack([D, NEW[1][:50]])
     tuner = MetricLearnerCV([Watched(side="query")], Cs=[0.1], cv=3, scoring="mrr")

@@ -5,7 +5,10 @@ import pytest
 from scipy.optimize import linprog
 
 from cases import reference_doublets, reference_triplets, small_wine
-from kcml_framework import ListLoss, Problem, UnboundedError, registered, resolve, solve
+from kcml_framework import ListLoss, UnboundedError, registered
+from kcml_framework.extend import Problem
+from kcml_framework.registry import resolve
+from kcml_framework.solving.solve import solve
 from kcml_plugins.regularizers import L1, L21, Frobenius, LogDet, Pull, Trace
 
 X = small_wine()[0][:, :4]

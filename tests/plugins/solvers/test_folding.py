@@ -5,7 +5,9 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from kcml_framework import MetricLearner
-from kcml_framework.extend import DiagonalSpace, FullSpace, Point, Triplets, class_neighbors
+from kcml_framework.extend import DiagonalSpace, Point, Triplets
+from kcml_framework.model.backends import class_neighbors
+from kcml_framework.model.space import FullSpace
 from kcml_framework.solving import folding, pool, working_set
 from kcml_plugins.methods import LMNN
 from kcml_plugins.miners.impostors import ImpostorTriplets

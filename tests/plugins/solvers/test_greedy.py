@@ -5,7 +5,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from kcml_framework.extend import Problem, Triplets, solve
+from kcml_framework.extend import Problem, Triplets
+from kcml_framework.solving.solve import solve
 from kcml_plugins.losses import Hinge, HuberHinge, SquaredHinge
 from kcml_plugins.miners import NearestDoublets, NearestTriplets
 from kcml_plugins.regularizers import Frobenius

@@ -10,6 +10,8 @@ from kcml_framework import Loss, MetricLearner, NoGainWarning, Regularizer
 from kcml_plugins.methods import LDML, LMNN, PCML, DoubletSVM, FrobMetric, TripletSVM
 from kcml_plugins.regularizers import L1, L21, Trace
 
+pytestmark = pytest.mark.usefixtures("either_size")
+
 
 @pytest.mark.parametrize("method", [DoubletSVM, TripletSVM, PCML, FrobMetric, LMNN])
 @pytest.mark.parametrize("settings", [{"scale": None, "C": 100}, {"C": 1e4}], ids=str)
@@ -28,20 +30,20 @@ def test_bad_scaling_converges_in_too_many_dimensions_for_newton():
 def test_coordinate_descent_agrees_with_libsvm_in_many_dimensions():
     X, y = load_digits(return_X_y=True)
     learner = DoubletSVM(tol=1e-4)
-    task = learner.prepare(X[:500], y[:500])
+    task = learner._prepare(X[:500], y[:500])
     pairs = task.constraints
     z = task.X[pairs.indices[:, 0]] - task.X[pairs.indices[:, 1]]
     svm = SVC(kernel="poly", degree=2, gamma=1, tol=1e-6).fit(z, pairs.signs)
     M = (z[svm.support_].T * svm.dual_coef_[0]) @ z[svm.support_]
     optimum = (M**2).sum() / 2 + np.maximum(1 - pairs.signs * svm.decision_function(z), 0).sum()
-    assert learner.fit_task(task).solution_.objective == pytest.approx(optimum, rel=1e-4)
+    assert learner._fit_task(task).solution_.objective == pytest.approx(optimum, rel=1e-4)
 
 
 def test_a_warm_start_saves_iterations():
     learner = TripletSVM()
-    task = learner.prepare(*load_digits(return_X_y=True))
-    cold = learner.fit_task(task).solution_
-    assert learner.fit_task(task, cold).n_iter_ < cold.n_iter / 2
+    task = learner._prepare(*load_digits(return_X_y=True))
+    cold = learner._fit_task(task).solution_
+    assert learner._fit_task(task, cold).n_iter_ < cold.n_iter / 2
 
 
 class PlainLogistic(Loss):

@@ -7,7 +7,9 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from cases import all_distances, small_wine
-from kcml_framework.extend import Problem, Site, solve
+from kcml_framework.extend import Problem
+from kcml_framework.model.steps import StepEvaluator
+from kcml_framework.solving.solve import solve
 from kcml_plugins.losses import Hinge, Logistic
 from kcml_plugins.methods import KLR, LDML, LMNN, PCML, DoubletSVM, FrobMetric, TripletSVM
 from kcml_plugins.miners import NearestDoublets, NearestTriplets
@@ -91,7 +93,7 @@ def copies(n_rows):
 def test_lmnn_counts_every_copy_of_a_row():
     X, y = copies(300)
     learner = LMNN(scale=None, tol=1e-5)
-    targets = learner.prepare(X, y).constraints.targets
+    targets = learner._prepare(X, y).constraints.targets
     solution = learner.fit(X, y).solution_
     distances = all_distances(X, solution.M)
     near = np.take_along_axis(distances, targets, axis=1)
@@ -117,6 +119,7 @@ def test_copies_of_a_row_share_their_triplets():
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_an_unfinished_lmnn_does_not_list_all_that_it_violates():
     X, y = clusters(1000, 10)
+    LMNN(max_iter=5).fit(X, y)  # Loading compiled code takes memory too.
     assert peak_bytes(LMNN(max_iter=5), X, y) <= peak_bytes(LMNN(), X, y)
 
 
@@ -133,10 +136,12 @@ def test_a_solver_that_makes_no_progress_stops_and_says_why(solver):
 
 def test_float32_steps_reach_the_optimum_of_float64_ones(monkeypatch):
     X, y = clusters(3000, 12)
-    exact, in_float32, evaluate = LDML().fit(X, y).solution_, [], Site.forces
+    exact, in_float32, evaluate = LDML().fit(X, y).solution_, [], StepEvaluator.loss_and_gradient
     monkeypatch.setattr("kcml_plugins.solvers._handover.FLOAT32_WORK", 0)
     monkeypatch.setattr(
-        Site, "forces", lambda site, *point: in_float32.append(site.rough) or evaluate(site, *point)
+        StepEvaluator,
+        "loss_and_gradient",
+        lambda site, *point: in_float32.append(site.rough) or evaluate(site, *point),
     )
     rough = LDML(solver="lbfgs", tol=1e-4).fit(X, y).solution_
     assert rough.converged

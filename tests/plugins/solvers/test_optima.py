@@ -7,6 +7,8 @@ from kcml_framework import UnsupportedError, registered
 from kcml_plugins.methods import TripletSVM
 from kcml_plugins.solvers import _quasi_newton, dual_cd, interior_point
 
+pytestmark = pytest.mark.usefixtures("either_size")
+
 SVMS = ("doublet_svm", "triplet_svm")
 PSD_SVMS = ("pcml", "frobmetric", "seaml")
 PROJECTED = (*SVMS, "ldml", "klr")

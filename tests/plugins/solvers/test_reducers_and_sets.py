@@ -6,7 +6,9 @@ import pytest
 
 from cases import reference_doublets, reference_triplets, small_wine
 from kcml_framework import MetricLearner, Recipe, Triplets, UnboundedError, UnsupportedError
-from kcml_framework.extend import Method, Problem, parameters, resolve, solve
+from kcml_framework.extend import Method, Problem, parameters
+from kcml_framework.registry import resolve
+from kcml_framework.solving.solve import solve
 from kcml_plugins.regularizers import (
     L1,
     L21,
@@ -133,7 +135,7 @@ def test_a_reducer_goes_with_a_projection_and_with_a_low_rank(reducer):
 def test_over_impostors_every_triplet_counts(reducer, loss):
     rows, y = X[::2], Y[::2]
     learner = MetricLearner(NEAR, loss, "impostors", reducer=reducer, C=5, scale=None, tol=1e-5)
-    targets = learner.prepare(rows, y).constraints.fixed.indices
+    targets = learner._prepare(rows, y).constraints.fixed.indices
     every = Triplets([(i, j, k) for i, j in targets for k in np.flatnonzero(y != y[i])])
     best = optimum(rows, every, PENALTIES["prior"][1], loss, reducer, 5)
     solution = learner.fit(rows, y).solution_
@@ -146,7 +148,7 @@ def test_solving_over_the_worst_first_gives_the_optimum_over_all(miner):
     y = np.arange(2000) % 3
     rows = np.random.RandomState(0).randn(2000, 4) + 2 * np.eye(3, 4)[y]
     learner = MetricLearner(NEAR, miner=miner, reducer="max", tol=1e-5)
-    problem = learner.make_problem(learner.prepare(rows, y))
+    problem = learner.make_problem(learner._prepare(rows, y))
     solution, whole = solve(problem, tol=1e-5), Factored().solve(problem, None, 1e-5, 5000)
     assert solution.gap <= 1e-5
     assert solution.objective == pytest.approx(problem.objective(whole.M, whole.bias), rel=2e-5)
@@ -164,13 +166,13 @@ def test_the_solution_lies_inside_every_set(max_iter, structure):
     assert values.sum() <= 1.5 + 1e-9
 
 
-def test_mean_is_a_spelling_of_the_reducer():
+def test_a_recipe_and_a_problem_take_the_mean_as_a_learner_does():
     @parameters
     class Averaged(Method):
         """The mean hinge loss."""
 
         def recipe(self):
-            return Recipe("frobenius", "hinge", "nearest_triplets", mean=True)
+            return Recipe("frobenius", "hinge", "nearest_triplets", reducer="mean")
 
     named, spelled = MetricLearner(reducer="mean", C=50).fit(X, Y), Averaged(C=50).fit(X, Y)
     np.testing.assert_array_equal(named.components_, spelled.components_)

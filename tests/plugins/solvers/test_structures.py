@@ -8,9 +8,13 @@ import pytest
 
 from cases import all_distances, reference_doublets, reference_triplets, small_wine
 from kcml_framework import Lists, MetricLearner, UnboundedError, UnsupportedError
-from kcml_framework.extend import LowRankSpace, Problem, resolve
+from kcml_framework.extend import Problem
+from kcml_framework.model.space import LowRankSpace
+from kcml_framework.registry import resolve
 from kcml_plugins.losses import Hinge, Softmax
 from kcml_plugins.regularizers import L21, Frobenius, LogDet, Pull
+
+pytestmark = pytest.mark.usefixtures("either_size")
 
 X, Y = small_wine()
 TRIPLETS = reference_triplets()
