@@ -10,8 +10,8 @@ import numpy as np
 
 from cases_scale import Cells, against, clusters, proof, whole_fit
 from data import read
-from kcml_framework.compute.host import resources
 from kcml_framework.extend import Indices, Matrix
+from kcml_framework.support.threads import threads
 from kcml_plugins.methods import LMNN, TripletSVM
 from measuring import best_of, second_core_gain
 
@@ -25,12 +25,12 @@ def pixel_split(folder: Path) -> tuple[Matrix, Indices, Matrix, Indices]:
     return X[:PIXEL_ROWS], y[:PIXEL_ROWS], X[n_train:], y[n_train:]
 
 
-def threads(X: Matrix, y: Indices, *test: Any) -> Cells:
+def two_threads(X: Matrix, y: Indices, *test: Any) -> Cells:
     """Time the solve alone on two threads and on one, and the bare product likewise."""
     learner, seconds, answers = TripletSVM(), [], []
     task = learner._prepare(X, y)
     for count in (2, 1):
-        with resources(count):
+        with threads(count):
             spent, solution = best_of(3, lambda: learner.optimise(task, None))
         seconds.append(spent)
         answers.append(solution.M)
@@ -68,7 +68,7 @@ def unfinished() -> Cells:
 CASES = {
     "triplet_svm-pixels": (functools.partial(whole_fit, TripletSVM(), 1), pixel_split),
     "triplet_svm-banking77": (functools.partial(whole_fit, TripletSVM(), 1), "banking77"),
-    "two-threads-pixels": (threads, pixel_split),
+    "two-threads-pixels": (two_threads, pixel_split),
     "lmnn-copies": (functools.partial(copies, LMNN()), None),
     "lmnn-copies-uncleaned": (functools.partial(copies, LMNN(clean=False)), None),
     "lmnn-unfinished": (unfinished, None),

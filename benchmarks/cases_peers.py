@@ -11,8 +11,8 @@ import numpy as np
 from sklearn.svm import SVC
 
 from cases_scale import Cells
+from kcml_framework.compute.neighbors.search import class_neighbors
 from kcml_framework.extend import Indices, Matrix, Problem, squared_distances
-from kcml_framework.model.backends import class_neighbors
 from kcml_framework.solving.solve import solve
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods import LMNN

@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from kcml_framework import Loss, MetricLearner, Regularizer, knn_error
+from kcml_framework.compute.neighbors.search import class_neighbors
 from kcml_framework.extend import Indices, Matrix, Vector
-from kcml_framework.model.backends import class_neighbors
 from kcml_plugins.methods import ITML, LMNN, DoubletSVM, TripletSVM
 from kcml_plugins.miners import ApproximateTriplets
 from measuring import bare_product_seconds, best_of, timed

@@ -16,8 +16,8 @@ import numpy as np
 from sklearn.linear_model import RidgeCV
 
 from kcml_framework import search_scores
-from kcml_framework.evaluation.search.inputs import SearchReader
 from kcml_framework.extend import Indices, Matrix
+from kcml_framework.search.inputs import SearchReader
 from kcml_framework.support.arrays import blocks, unit_rows
 from kcml_framework.support.encoder import Encoder
 from kcml_plugins.methods import SearchAdapter

@@ -9,7 +9,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from kcml_framework.moved import MovedModules
+from kcml_framework.migrations import MovedModules
 
 if TYPE_CHECKING:
     from kcml_framework.public import *  # noqa: F403

@@ -4,14 +4,15 @@ A plugin is a subclass of :class:`Loss`, :class:`Regularizer`, :class:`Miner`, :
 :class:`Method`, and a function marked with ``hookimpl`` that returns it under a name.
 """
 
-from kcml_framework.compute.geometry import squared_distances
+from kcml_framework.compute.backends import Backend
+from kcml_framework.compute.geometry import Geometry
 from kcml_framework.compute.jit import kernel
+from kcml_framework.compute.native_geometry import squared_distances
 from kcml_framework.hooks import hookimpl
 from kcml_framework.learning.learner import Candidate, ClosedForm, Learner
 from kcml_framework.learning.method import Method, Recipe
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.task import Task
-from kcml_framework.model.backends import Backend
 from kcml_framework.model.constraints import (
     Constraints,
     Doublets,
@@ -21,7 +22,6 @@ from kcml_framework.model.constraints import (
     Unlisted,
 )
 from kcml_framework.model.feasible import FeasibleSet
-from kcml_framework.model.geometry import Geometry
 from kcml_framework.model.lists import LazyLists, Lists, PairLists, TargetLists
 from kcml_framework.model.loss import Box, BoxLoss, ListLoss, Loss
 from kcml_framework.model.miner import Miner

@@ -3,8 +3,6 @@
 from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
 from kcml_framework.evaluation.comparison import compare
 from kcml_framework.evaluation.experiment import compare_table
-from kcml_framework.evaluation.fitting import fit_table
-from kcml_framework.evaluation.predictors.estimators import MetricClassifier, MetricRegressor
 from kcml_framework.evaluation.report import describe
 from kcml_framework.evaluation.scores import (
     SearchScores,
@@ -16,7 +14,6 @@ from kcml_framework.evaluation.scores import (
     search_scores,
     true_accept_rate,
 )
-from kcml_framework.evaluation.search.adapting import adapt_embeddings
 from kcml_framework.evaluation.studies.data import StudyData
 from kcml_framework.evaluation.studies.file import read_study
 from kcml_framework.evaluation.studies.result import StudyResult
@@ -44,9 +41,12 @@ from kcml_framework.model.regularizer import Regularizer
 from kcml_framework.model.solution import Solution
 from kcml_framework.model.solver import Solver
 from kcml_framework.model.spectral import SpectralRegularizer
+from kcml_framework.prediction.estimators import MetricClassifier, MetricRegressor
+from kcml_framework.prediction.fitting import fit_table
 from kcml_framework.prediction.importance import explain_table
 from kcml_framework.prediction.tables import predict_table
 from kcml_framework.registry import PluginWarning, register, registered, unregister
+from kcml_framework.search.adapting import adapt_embeddings
 from kcml_framework.supervision.classes import SmallClassWarning
 from kcml_framework.support.clock import SlowFitWarning
 from kcml_framework.support.memory import TooLargeError

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from kcml_framework import MetricLearnerCV, UnsupportedError, compare
+from kcml_framework.compute.neighbors.search import nearest_neighbors
 from kcml_framework.extend import (
     Method,
     Miner,
@@ -18,7 +19,6 @@ from kcml_framework.extend import (
     make_folds,
     parameters,
 )
-from kcml_framework.model.backends import nearest_neighbors
 
 
 class TwinSpace(Space):

@@ -19,9 +19,12 @@ from kcml_framework.solving.run import choose_solver
 #: The pages of the core's names, by the layers that they come from.
 _CORE_PAGES = {
     "learning": ("Learners", ("learning",)),
-    "metric": ("Metrics, and what is done with one", ("metric", "prediction", "search", "tables")),
-    "evaluation": ("Fitting a table; scores, tuning and studies", ("evaluation",)),
-    "model": ("Constraints, parts and solutions", ("model", "supervision", "support")),
+    "metric": ("Metrics, and what is done with one", ("metric", "tables")),
+    "evaluation": (
+        "Predictors and adapters; scores, tuning and studies",
+        ("prediction", "search", "evaluation"),
+    ),
+    "model": ("Constraints, parts and solutions", ("model", "supervision", "support", "compute")),
     "registry": ("The registry", ("registry",)),
 }
 _MODULES = {

@@ -10,8 +10,8 @@ from kcml_framework.cli import options
 from kcml_framework.cli.options import INPUT, OUTPUT, refuse
 from kcml_framework.cli.output import check_output
 from kcml_framework.cli.terminal import show, show_table
-from kcml_framework.evaluation.search.adapting import adapt_embeddings
 from kcml_framework.registry import preset, resolve
+from kcml_framework.search.adapting import adapt_embeddings
 from kcml_framework.supervision.matches import DEPTH
 from kcml_framework.support.messages import counted
 

@@ -9,11 +9,11 @@ from kcml_framework.cli import options
 from kcml_framework.cli.options import INPUT, OUTPUT, refuse
 from kcml_framework.cli.output import check_output, check_result, give_result
 from kcml_framework.cli.terminal import show
-from kcml_framework.evaluation.fitting import fit_table
-from kcml_framework.evaluation.predictors.estimators import MetricClassifier, MetricRegressor
 from kcml_framework.evaluation.tuning import MetricLearnerCV
 from kcml_framework.learning.method import MetricLearner
 from kcml_framework.model.space import STRUCTURES
+from kcml_framework.prediction.estimators import MetricClassifier, MetricRegressor
+from kcml_framework.prediction.fitting import fit_table
 from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import kinds_taken
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from kcml_framework.compute.geometry import Geometry
 from kcml_framework.compute.jit import kernel
-from kcml_framework.model.geometry import Geometry
 from kcml_framework.support.arrays import blocks, symmetric_part
 from kcml_framework.support.threads import parallel_map, parallel_run
 from kcml_framework.support.types import Matrix, Vector

@@ -7,7 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from kcml_framework.compute.backends import Backend
+from kcml_framework.compute.geometry import Geometry, ListGeometry
 from kcml_framework.compute.neighbors import device as on_device
+from kcml_framework.compute.steps import HUGE, LossGradient, ScoreLoss, StepEvaluator
 from kcml_framework.compute.tensors import (
     block_entries,
     check_device,
@@ -15,11 +18,6 @@ from kcml_framework.compute.tensors import (
     to_device,
     to_host,
 )
-from kcml_framework.model.backends import Backend
-from kcml_framework.model.geometry import Geometry, ListGeometry
-from kcml_framework.model.operator import ConstraintOperator
-from kcml_framework.model.space import Space
-from kcml_framework.model.steps import HUGE, HasOperator, LossGradient, ScoreLoss, StepEvaluator
 from kcml_framework.support.arrays import blocks, symmetric_part
 from kcml_framework.support.types import Indices, Matrix, Vector
 
@@ -110,7 +108,7 @@ class DeviceEvaluator(StepEvaluator):
     A loss that knows only NumPy is fetched its scores.
     """
 
-    def __init__(self, operator: ConstraintOperator, rough: bool) -> None:
+    def __init__(self, operator: Any, rough: bool) -> None:
         super().__init__(operator, rough and operator.fits_float32)
         assert isinstance(operator.geometry, OnDevice)
         self._geometry: Any = operator.geometry.resident(self.rough)
@@ -164,12 +162,13 @@ class TorchBackend(Backend):
     def geometry(self, X: Matrix, pairs: Indices) -> Geometry:
         return DeviceGeometry(X, pairs, self.device)
 
-    def list_geometry(self, space: Space, X: Matrix, lists: Indices) -> ListGeometry | None:
-        return space.device_geometry(X, lists, self.device) or space.list_geometry(X, lists)
+    def list_geometry(self, space: Any, X: Matrix, lists: Indices) -> ListGeometry | None:
+        own = space.device_geometry(X, lists, self.device)
+        return own or super().list_geometry(space, X, lists)
 
-    def evaluator(self, problem: HasOperator, float32: bool) -> StepEvaluator:
+    def evaluator(self, problem: Any, float32: bool) -> StepEvaluator:
         operator = problem.operator
-        if isinstance(operator, ConstraintOperator) and isinstance(operator.geometry, OnDevice):
+        if isinstance(operator.geometry, OnDevice):
             return DeviceEvaluator(operator, float32)
         return super().evaluator(problem, float32)
 

@@ -2,11 +2,10 @@
 
 import functools
 import inspect
-import pickle
 import threading
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -14,39 +13,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Sums may be reordered, so that they vectorise. Infinities and NaN keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz"}
 _LOCK = threading.RLock()
-
-
-class _CheckedCache:
-    """Wraps numba's cache of a function, so that a damaged entry counts as missing.
-
-    Entries carry a checksum, because damaged machine code can unpickle and then crash the process.
-    """
-
-    def __init__(self, files: Any) -> None:
-        self._files = files
-        self.flush = files.flush
-
-    def load(self, key: object) -> Any:
-        with suppress(Exception):  # Unpickling damaged bytes can raise anything.
-            entry = self._files.load(("checked", key))
-            if entry is None:
-                return None
-            checksum, pickled = entry
-            if zlib.crc32(pickled) == checksum:
-                saved_key, data = pickle.loads(pickled)
-                if saved_key == key:
-                    return data
-        # Saving reads the index first, so a damaged one has to go.
-        with suppress(OSError):
-            self.flush()
-        return None
-
-    def save(self, key: object, data: Any) -> None:
-        from numba.core.serialize import dumps
-
-        pickled = dumps((key, data))
-        with suppress(Exception):  # The kernel runs just as well if it cannot be saved.
-            self._files.save(("checked", key), (zlib.crc32(pickled), pickled))
 
 
 class _Kernel:
@@ -62,14 +28,14 @@ class _Kernel:
 
                 options = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
                 try:
-                    # numba names a cache after its function, and watches only that function's file.
-                    checksum = zlib.crc32("".join(_compiled_in(self._function)).encode())
+                    # numba names a cache after its function. It misses a change in what that calls,
+                    # and fails on an old cache whose arguments' classes have moved.
+                    own = Path(self._function.__code__.co_filename).read_bytes()
+                    checksum = zlib.crc32(own + "".join(_compiled_in(self._function)).encode())
                     self._function.__qualname__ += f"_{checksum:x}"
                     compiled = numba.njit(cache=True, **options)(self._function)
                 except (OSError, RuntimeError):  # There is no source, or no writable folder.
                     compiled = numba.njit(**options)(self._function)
-                with suppress(AttributeError):  # There is no cache, or NUMBA_DISABLE_JIT is set.
-                    compiled._cache._cache_file = _CheckedCache(compiled._cache._cache_file)
                 self._compiled = compiled
         return self._compiled
 

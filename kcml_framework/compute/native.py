@@ -3,11 +3,11 @@
 import numpy as np
 
 from kcml_framework.compute.all_pairs import AllPairsGeometry
-from kcml_framework.compute.geometry import NativeGeometry
+from kcml_framework.compute.backends import Backend
+from kcml_framework.compute.geometry import Geometry
+from kcml_framework.compute.native_geometry import NativeGeometry
 from kcml_framework.compute.small import DenseGeometry, is_small
 from kcml_framework.compute.sparse_pairs import SparseGeometry, differ_sparsely
-from kcml_framework.model.backends import Backend
-from kcml_framework.model.geometry import Geometry
 from kcml_framework.support.arrays import contiguous_rows, fingerprint
 from kcml_framework.support.types import Indices, Matrix
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kcml_framework.compute.geometry import inner_products
 from kcml_framework.compute.jit import kernel
+from kcml_framework.compute.native_geometry import inner_products
 from kcml_framework.compute.small import is_small
 from kcml_framework.support.arrays import blocks
 from kcml_framework.support.threads import parallel_run

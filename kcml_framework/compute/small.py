@@ -6,7 +6,7 @@ Which way is taken depends on sizes alone, so a fit is the same whatever has bee
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from kcml_framework.model.geometry import Geometry
+from kcml_framework.compute.geometry import Geometry
 from kcml_framework.support.arrays import pair_differences, symmetric_part
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 

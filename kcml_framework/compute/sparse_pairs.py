@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from kcml_framework.compute.geometry import NativeGeometry
+from kcml_framework.compute.geometry import Geometry, SparseDifferences
 from kcml_framework.compute.jit import kernel
-from kcml_framework.model.geometry import Geometry, SparseDifferences
+from kcml_framework.compute.native_geometry import NativeGeometry
 from kcml_framework.support.arrays import blocks, evenly_spaced, symmetric_part
 from kcml_framework.support.threads import parallel_map, parallel_run
 from kcml_framework.support.types import Indices, Matrix, Vector

@@ -9,10 +9,10 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from kcml_framework.evaluation.grids import Grid, differ, points_for, with_settings
-from kcml_framework.evaluation.preprocessing import split_pipeline
 from kcml_framework.learning.learner import Learner
 from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import Aim, Rating
+from kcml_framework.supervision.held_out import split_pipeline
 
 _NEIGHBOR_COUNTS = ("n_similar", "n_dissimilar", "n_neighbors")
 _REPORTED = ("C", "scale", "loss", "similar", "temperature", *_NEIGHBOR_COUNTS)

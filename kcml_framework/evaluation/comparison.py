@@ -1,49 +1,33 @@
 """Comparing methods by their error on held-out rows."""
 
-import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 from sklearn.utils import indexable
 
 from kcml_framework.evaluation.baselines import (
     BASELINES,
     method_named,
 )
-from kcml_framework.evaluation.preprocessing import count_rows, preprocessed, transformed
+from kcml_framework.evaluation.preprocessing import count_rows
+from kcml_framework.evaluation.studies.data import LoadedData
+from kcml_framework.evaluation.studies.fold import Protocol, run_fold
+from kcml_framework.evaluation.studies.methods import StudyMethod
 from kcml_framework.model.constraints import Constraints
-from kcml_framework.model.solution import Solution
 from kcml_framework.registry import name_of, run_jobs
-from kcml_framework.supervision.base import Supervision
-from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.reading import scoring_for, supervision_for
 from kcml_framework.supervision.scoring import SCORINGS
-from kcml_framework.support.arrays import evenly_spaced, from_tensor
-from kcml_framework.support.checks import check_choice, check_count, estimators_in
-from kcml_framework.support.messages import Note, collected_warnings, note_of
+from kcml_framework.support.arrays import from_tensor
+from kcml_framework.support.checks import check_choice, check_count
 from kcml_framework.support.progress import log, verbosity
-from kcml_framework.support.types import CV, Matrix
+from kcml_framework.support.types import CV
 from kcml_framework.support.validation import check_rows
 
 # With fewer folds than this, the median time cannot hide the loading of compiled code.
 _FOLDS_THAT_HIDE_LOADING = 3
-# Enough rows to need the compiled code.
-_WARM_UP_ROWS, _WARM_UP_COLUMNS = 1000, 30
-
-
-class _Outcome(NamedTuple):
-    error: float = np.nan
-    seconds: float = np.nan
-    converged: bool | None = False
-    gap: float = np.nan
-    warning: str = ""
-    failure: str = ""
-    chosen: str = ""
 
 
 def compare(
@@ -117,16 +101,18 @@ def compare(
     named = BASELINES | chosen
     if not supervision.predicts:
         del named["lda"]
-    warm_up = len(folds) < _FOLDS_THAT_HIDE_LOADING
-    shared = (preprocessor, rows, supervision, k, scoring, warm_up)
-    jobs = [(method, fold, *shared) for method in named.values() for fold in folds]
-    summaries, sizes = {}, [supervision.tested_weight(fold) for fold in folds]
+    data = LoadedData(rows, supervision, scoring, folds, None, preprocessor, "", [])
+    protocol = Protocol(None, k, None, 0, warm_up=len(folds) < _FOLDS_THAT_HIDE_LOADING)
+    jobs = [
+        (data, fold, StudyMethod(each, None), protocol) for each in named.values() for fold in folds
+    ]
+    summaries = {}
     with verbosity(verbose):
-        outcomes = run_jobs("Comparing methods", _try_method, jobs, n_jobs)
+        results = run_jobs("Comparing methods", run_fold, list(enumerate(jobs)), n_jobs)
         for name in named:
-            summaries[name] = _summarise([next(outcomes) for _ in folds], sizes)
+            summaries[name] = _summarise([next(results)[1] for _ in folds])
             log(f"{name}: error {summaries[name]['error']:.2%} {summaries[name]['failure']}")
-        list(outcomes)
+        list(results)
     table = pd.DataFrame.from_dict(summaries, orient="index").rename_axis("method")
     for column in ("warning", "failure"):
         # A column of objects keeps each note's fields, and one of text would not.
@@ -152,63 +138,27 @@ def _named(methods: Any) -> dict[str, Any]:
     return named
 
 
-def _try_method(
-    method: Any,
-    fold: Fold,
-    preprocessor: Any,
-    X: Matrix,
-    supervision: Supervision,
-    k: int,
-    scoring: str,
-    warm_up: bool,
-) -> _Outcome:
-    with collected_warnings() as caught:
-        try:
-            X = preprocessed(preprocessor, X, supervision, fold.train)[1]
-            if warm_up:
-                few = evenly_spaced(fold.train, _WARM_UP_ROWS)
-                with suppress(Exception):
-                    supervision.among(few).fit(clone(method), X[few, :_WARM_UP_COLUMNS])
-                caught.clear()
-            started = time.perf_counter()
-            fitted = supervision.among(fold.train).fit(clone(method), X[fold.train])
-            seconds = time.perf_counter() - started
-            score = supervision.scores(check_rows(transformed(fitted, X)), fold, [k], scoring)[0]
-        except Exception as error:  # One method's failure must not lose the others' results.
-            return _Outcome(failure=Note("{}: {}", type(error).__name__, note_of(error)))
-    inside = estimators_in(fitted)
-    return _Outcome(
-        *(1 - score.value, seconds, *proof_of(fitted)),
-        note_of(caught[0]) if caught else "",
-        chosen="; ".join(_winner(each) for each in inside if hasattr(each, "best_params_")),
+def _summarise(results: list[dict[str, Any]]) -> dict[str, Any]:
+    """Return a method's line of the table, from the results of its folds."""
+    errors, weights, seconds, gaps = (
+        np.array([each.get(name) for each in results], np.float64)
+        for name in ("error", "weight", "fit_seconds", "gap")
     )
-
-
-def proof_of(fitted: object) -> tuple[bool | None, float]:
-    """Return whether all learners inside an estimator converged, or None, and their largest gap."""
-    found = (getattr(each, "solution_", None) for each in estimators_in(fitted))
-    if not (solutions := [each for each in found if isinstance(each, Solution)]):
-        return None, np.nan
-    gaps = [np.nan if each.gap is None else each.gap for each in solutions]
-    return all(each.converged for each in solutions), float(np.max(gaps))
-
-
-def _winner(search: Any) -> str:
-    settings = search.best_params_
-    return str(settings.get("method") or " ".join(f"{k}={v}" for k, v in settings.items()))
-
-
-def _summarise(outcomes: list[_Outcome], sizes: list[float]) -> dict[str, Any]:
-    errors, seconds, converged, gaps, notes, failures, chosen = zip(*outcomes, strict=True)
-    winners = Counter(filter(None, chosen)).most_common()
+    converged = {each.get("converged", False) for each in results}
+    winners = Counter(_winner(each["chosen"]) for each in results if each.get("chosen"))
+    chosen = (f"{name} ({count} of {len(results)})" for name, count in winners.most_common())
     return {
-        "error": float(np.average(errors, weights=sizes)),
+        "error": float(np.average(errors, weights=weights)),
         "error_std": float(np.std(errors, ddof=1)) if len(errors) > 1 else np.nan,
         "fit_seconds": float(np.median(seconds)),
-        "converged": None if set(converged) - {True} == {None} else all(converged),
+        "converged": None if converged - {True} == {None} else all(converged),
         "gap": float(np.max(gaps)),
-        "fold_errors": [float(error) for error in errors],
-        "warning": next(filter(None, notes), ""),
-        "failure": next(filter(None, failures), ""),
-        "chosen": ", ".join(f"{name} ({count} of {len(outcomes)})" for name, count in winners),
+        "fold_errors": errors.tolist(),
+        "warning": next((each["warning"] for each in results if each["warning"]), ""),
+        "failure": next((each["failure"] for each in results if "failure" in each), ""),
+        "chosen": ", ".join(chosen),
     }
+
+
+def _winner(settings: dict[str, Any]) -> str:
+    return str(settings.get("method") or " ".join(f"{k}={v}" for k, v in settings.items()))

@@ -14,7 +14,8 @@ from kcml_framework.evaluation.report import write_report
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.registry import preset, registered, resolve
 from kcml_framework.supervision.base import Supervision, kinds_taken
-from kcml_framework.supervision.folds import USUAL_FOLDS, Fold
+from kcml_framework.supervision.folds import Fold
+from kcml_framework.supervision.held_out import draw_folds
 from kcml_framework.supervision.reading import is_regression, supervision_for, weighted
 from kcml_framework.support.checks import check_choice
 from kcml_framework.support.files import files_among, refuse_inputs
@@ -187,8 +188,9 @@ def _split(
 ) -> list[Fold]:
     if n_folds is None and 0 < dataset.n_train < supervision.n_rows and supervision.predicts:
         return [Fold(np.arange(dataset.n_train), np.arange(dataset.n_train, supervision.n_rows))]
-    n_folds = n_folds or max(min(USUAL_FOLDS, supervision.most_folds(None, scoring)), 2)
-    supervision.check_folds(n_folds)
+    supervision.check_folds(n_folds or 2)
+    if n_folds is None:
+        return draw_folds(supervision, dataset.X, scoring=scoring)
     return supervision.folds(n_folds, dataset.X, None, 0, scoring)
 
 

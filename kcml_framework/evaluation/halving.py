@@ -20,6 +20,7 @@ from kcml_framework.evaluation.trials import TuningData, try_configurations
 from kcml_framework.registry import run_jobs
 from kcml_framework.supervision.base import Rating
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold
+from kcml_framework.supervision.held_out import draw_folds
 from kcml_framework.supervision.scoring import as_reported
 from kcml_framework.support.progress import log
 from kcml_framework.support.types import CV, Seed
@@ -51,9 +52,10 @@ def tuning_folds(data: TuningData, cv: CV, groups: ArrayLike | None, random: See
         return supervision.folds(cv, X, groups, random, scoring)
     size, single = supervision.size, supervision.size > _VERY_MANY_CASES
     count = round(size / _HELD_OUT_CASES) if single else 3 if size > MANY_CASES else USUAL_FOLDS
-    count, folds = max(min(count, supervision.most_folds(groups, scoring)), 2), []
-    for _ in range(2 if size < _FEW_CASES else 1):
-        folds += supervision.folds(count, X, groups, random, scoring)
+    draws = range(2 if size < _FEW_CASES else 1)
+    folds = [
+        fold for _ in draws for fold in draw_folds(supervision, X, count, groups, random, scoring)
+    ]
     # Letting a held-out row search all other rows lowers the variance of k-NN, and chooses k for as
     # many rows as `predict` will search.
     if groups is None:

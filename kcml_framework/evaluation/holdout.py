@@ -1,6 +1,6 @@
 """Scoring one learner on held-out cases, beside the distance that it starts from."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,14 +8,12 @@ from sklearn.base import clone
 
 from kcml_framework.evaluation.baselines import Euclidean
 from kcml_framework.supervision.base import Rating, Supervision
-from kcml_framework.supervision.folds import USUAL_FOLDS, Fold
+from kcml_framework.supervision.held_out import enough_folds, fit_split
 from kcml_framework.support.messages import collected_warnings
 from kcml_framework.support.types import Matrix
 
 #: The numbers of neighbours that are tried.
 USUAL_KS = (1, 3, 5, 9, 15, 25)
-# Folds are held out in turn until this many cases have been scored.
-ENOUGH_CASES = 400
 
 
 class HeldOut(NamedTuple):
@@ -30,26 +28,6 @@ class HeldOut(NamedTuple):
     start_k: int
 
 
-def held_out_fits(
-    X: Matrix, supervision: Supervision
-) -> Iterator[tuple[Fold, Callable[[Any], Matrix]]]:
-    """Yield enough folds, each with a function that fits on its training rows and maps all."""
-    count = 0.0
-    for fold in supervision.folds(
-        max(min(USUAL_FOLDS, supervision.most_folds(None)), 2), X, None, 0
-    ):
-
-        def mapped(learner: Any, fold: Fold = fold) -> Matrix:
-            # The fit on all rows gives the same warnings, so these are dropped.
-            with collected_warnings():
-                fitted = supervision.among(fold.train).fit(clone(learner), X[fold.train])
-            return supervision.mapped(fitted.metric_, X)
-
-        yield fold, mapped
-        if (count := count + supervision.n_tested(fold)) >= ENOUGH_CASES:
-            return
-
-
 def before_and_after(
     learner: Any, X: Matrix, supervision: Supervision, ks: Sequence[int] = USUAL_KS
 ) -> HeldOut:
@@ -62,8 +40,11 @@ def before_and_after(
     shared = ("scale", "n_components", "normalize", "n_jobs")
     start = Euclidean(**{name: getattr(learner, name) for name in shared if hasattr(learner, name)})
     folds, count = [], 0.0
-    for fold, mapped in held_out_fits(X, supervision):
-        folds.append([supervision.held_out(mapped(each), fold, ks) for each in (start, learner)])
+    for fold in enough_folds(supervision, X):
+        # The fit on all rows gives the same warnings, so these are dropped.
+        with collected_warnings():
+            fits = [fit_split(each, X, supervision, fold.train) for each in (start, learner)]
+        folds.append([supervision.held_out(each.mapped, fold, ks) for each in fits])
         count += supervision.n_tested(fold)
     before, after = (
         [Rating.pooled(parts) for parts in zip(*side, strict=True)]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from kcml_framework.model.backends import nearest_neighbors
+from kcml_framework.compute.neighbors.search import nearest_neighbors
 from kcml_framework.model.constraint_checks import check_pair_labels
 from kcml_framework.supervision.classes import vote
 from kcml_framework.supervision.labels import check_labels

@@ -12,11 +12,11 @@ from sklearn.pipeline import Pipeline
 from kcml_framework.compute.native import SharedSearches
 from kcml_framework.evaluation.candidates import Configuration, Trial
 from kcml_framework.evaluation.grids import differ
-from kcml_framework.evaluation.preprocessing import preprocessed
 from kcml_framework.learning.learner import Learner
 from kcml_framework.learning.task import Task
 from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.folds import Fold
+from kcml_framework.supervision.held_out import preprocessed
 from kcml_framework.support.messages import collected_warnings, note_of
 from kcml_framework.support.types import Matrix
 from kcml_framework.support.validation import check_rows

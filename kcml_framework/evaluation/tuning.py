@@ -25,7 +25,7 @@ from kcml_framework.evaluation.candidates import (
 from kcml_framework.evaluation.grids import Grid
 from kcml_framework.evaluation.halving import MANY_CASES, SuccessiveHalving, tuning_folds
 from kcml_framework.evaluation.holdout import USUAL_KS
-from kcml_framework.evaluation.preprocessing import count_rows, preprocessed, split_pipeline
+from kcml_framework.evaluation.preprocessing import count_rows
 from kcml_framework.evaluation.trials import TuningData
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.scaling import has_mixed_columns, without_useless_columns
@@ -33,8 +33,8 @@ from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.metric import Metric
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.base import Aim, Supervision
-from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.given import Given
+from kcml_framework.supervision.held_out import preprocessed, split_pipeline
 from kcml_framework.supervision.matches import Matches
 from kcml_framework.supervision.reading import (
     is_regression,
@@ -516,15 +516,6 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         """Return the mapped queries, the rows that they search, and k."""
         queries = self.metric_.transform(contiguous_rows(self._check_rows(X, reset=False)))
         return queries, self._rows, self.best_params_["k"]
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "_labels" in state:  # A fit of release 0.1.0, which took only class labels.
-            self._known = Classes(self.__dict__.pop("_labels"), self.classes_)
-            self._chose_cosine, self.doubtful_ = False, self.best_estimator_.doubtful_
-            results = self.cv_results_
-            euclidean = results["param_method"] == Euclidean()._method_name()
-            self.baseline_score_ = float(np.nanmax(results["mean_test_score"][euclidean]))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
+from kcml_framework.compute.backends import Backend
+from kcml_framework.compute.choice import backend_for
 from kcml_framework.compute.tensors import device_work
 from kcml_framework.learning import scaling as scales
 from kcml_framework.learning.gain import (
@@ -29,7 +31,6 @@ from kcml_framework.learning.task import Task
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.decision import DecisionRule
 from kcml_framework.metric.metric import Metric
-from kcml_framework.model.backends import Backend, backend_for
 from kcml_framework.model.constraints import Constraints, Doublets, Unlisted
 from kcml_framework.model.miner import Miner
 from kcml_framework.model.part import checked
@@ -259,10 +260,8 @@ class Learner(MetricTransformer, ABC):
             The fitted estimator.
         """
         with self._working():
-            # A map of the queries alone may lead from one encoder's width to another's.
-            any_widths = getattr(self, "side", "both") == "query"
             X, supervision = stack_search(
-                queries, documents, matches, relevance, sample_weight, any_widths
+                queries, documents, matches, relevance, sample_weight, self._takes_any_widths()
             )
             self._check_rows(X[:1])
             return self._fit_task(self._prepare(X, supervision))
@@ -337,6 +336,10 @@ class Learner(MetricTransformer, ABC):
                 warn_of_overfitting(task, self.solution_.point, self._refitted, self.normalize)
         return self
 
+    def _takes_any_widths(self) -> bool:
+        """Say whether the queries and the documents may come from encoders of different widths."""
+        return False
+
     def _remedy(self) -> str:
         """Return a sentence on how this learner could do better, to follow a warning of a loss."""
         return ""
@@ -400,11 +403,6 @@ class Learner(MetricTransformer, ABC):
         return other._set_fitted(
             replace(task, decides=False), other.optimise(task, None)
         ).solution_.point
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Release 0.1.0 left no row out.
-        added = {"doubtful_": np.zeros(0, np.int64)} if "metric_" in state else {}
-        super().__setstate__(added | state)
 
     def _space_type(self) -> type[Space]:
         return FullSpace

@@ -266,11 +266,6 @@ class Method(Learner):
     def _space_type(self) -> type[Space]:
         return self._parts().space or STRUCTURES[self.structure]
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Release 0.1.0 made no second fit at a low rank.
-        added = {"low_rank_solution_": None} if "metric_" in state else {}
-        super().__setstate__(added | state)
-
     def _warm_start(self, task: Task) -> Solution | Point | None:
         if not self.warm_start or self._last is None:
             return None

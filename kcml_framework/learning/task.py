@@ -4,11 +4,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from kcml_framework.compute.geometry import squared_distances
+from kcml_framework.compute.backends import Backend
+from kcml_framework.compute.choice import backend_for
+from kcml_framework.compute.native_geometry import squared_distances
 from kcml_framework.learning.scaling import Scaling, with_global_factor
 from kcml_framework.metric.decision import DecisionRule, fit_decision, pair_statistics
 from kcml_framework.metric.metric import Metric, ordered
-from kcml_framework.model.backends import Backend, backend_for
 from kcml_framework.model.constraints import Constraints, Doublets, Unlisted
 from kcml_framework.model.space import DiagonalSpace, FullSpace, Point, Space, dense, point_of
 from kcml_framework.model.span import Span

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kcml_framework.compute.tensors import stays
 from kcml_framework.metric.metric import Metric, map_rows
+from kcml_framework.migrations import upgraded
 from kcml_framework.registry import name_of
 from kcml_framework.support.arrays import from_tensor
 from kcml_framework.support.files import as_json
@@ -230,6 +231,9 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         """Return ``metric_``, or raise scikit-learn's ``NotFittedError``."""
         check_is_fitted(self)
         return self.metric_
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(upgraded(self, state))
 
     def __dir__(self) -> list[str]:
         return [name for name in super().__dir__() if name not in AUTHOR_HOOKS]

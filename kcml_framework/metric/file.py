@@ -1,7 +1,7 @@
 """The model file: a NumPy ``.npz`` of plain arrays and one JSON header, without pickle.
 
 Every released version must stay readable. To change the layout, raise ``VERSION`` and convert older
-files in :func:`read_fields`.
+files in ``migrations``.
 """
 
 import json
@@ -15,6 +15,7 @@ from typing import Any, get_args
 import numpy as np
 
 from kcml_framework.metric.decision import Decision, DecisionRule
+from kcml_framework.migrations import upgraded_header
 from kcml_framework.support.files import replacing
 from kcml_framework.support.memory import TooLargeError, require_memory
 from kcml_framework.support.types import PathLike
@@ -68,13 +69,12 @@ def read_fields(path: PathLike) -> dict[str, Any]:
         stream.seek(0)
         try:
             with zipfile.ZipFile(stream) as archive:
-                header = _header(path, archive)
-                arrays = {name: _array(path, archive, name) for name in _listed(header, archive)}
-            settings = {name: header[name] for name in _SETTINGS if name not in arrays}
-            settings["normalizes_pairs"] = bool(
-                header["normalizes_pairs"] if header["version"] > 1 else not header["normalize"]
-            )
-            settings["side"] = header.get("side", "both")
+                header = upgraded_header(_header(path, archive), archive.namelist())
+                # The archive's directory has no checksum, so the header says what it must hold.
+                listed = [name for name in (*_ARRAYS, "outside") if name in header["arrays"]]
+                arrays = {name: _array(path, archive, name) for name in listed}
+            settings = {name: header[name] for name in (*_SETTINGS, "side") if name not in arrays}
+            settings["normalizes_pairs"] = bool(header["normalizes_pairs"])
             settings["vote"] = dict(header["vote"]) if "vote" in header else None
             return _checked(arrays | settings, header["version"])
         except (ModelFileError, TooLargeError):
@@ -83,16 +83,6 @@ def read_fields(path: PathLike) -> dict[str, Any]:
             raise ModelFileError(
                 f"{path} is cut short or damaged ({error!r}). Copy it again, or refit the model."
             ) from error
-
-
-def _listed(header: dict[str, Any], archive: zipfile.ZipFile) -> list[str]:
-    """Return the arrays that the file must hold. The archive's directory has no checksum."""
-    listed = header.get("arrays")
-    if listed is None:  # Releases up to 0.2.0 wrote no list.
-        listed = [member.removesuffix(".npy") for member in archive.namelist()]
-        if header["version"] > 1 and dict(header["decision"] or {}).get("rule") == "raw":
-            listed.append("negative")
-    return [name for name in (*_ARRAYS, "outside") if name in listed]
 
 
 def _array(path: PathLike, archive: zipfile.ZipFile, name: str) -> Any:

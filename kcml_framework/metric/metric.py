@@ -11,6 +11,7 @@ from kcml_framework.compute.tensors import mapped_tensor, stays, to_device
 from kcml_framework.metric.decision import Decision, DecisionRule, pair_statistics
 from kcml_framework.metric.export import dense_module, write_folder, write_onnx
 from kcml_framework.metric.file import read_fields, write_fields
+from kcml_framework.migrations import upgraded
 from kcml_framework.model.space import dense
 from kcml_framework.support.arrays import (
     by_blocks,
@@ -477,9 +478,7 @@ class Metric:
         return cls(**read_fields(path))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # Release 0.1.0 measured pairs, and set their threshold, without normalising.
-        added = {"negative": None, "side": "both", "normalizes_pairs": not state["normalize"]}
-        vars(self).update(added | {"vote": None} | state)
+        vars(self).update(upgraded(self, state))
 
     def __repr__(self) -> str:
         return f"<Metric from {self.n_features} features to {self.n_outputs}>"

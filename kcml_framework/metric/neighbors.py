@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kcml_framework.compute.geometry import squared_distances
+from kcml_framework.compute.native_geometry import squared_distances
+from kcml_framework.compute.neighbors.search import nearest_neighbors
 from kcml_framework.metric.metric import Metric
 from kcml_framework.metric.tables import USUAL_K, ModelTables
-from kcml_framework.model.backends import nearest_neighbors
 from kcml_framework.support.messages import counted, value_error
 from kcml_framework.support.tolerances import SUM_ROUNDING
 from kcml_framework.support.types import Indices, Matrix, PathLike

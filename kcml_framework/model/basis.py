@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.model.geometry import Geometry
+from kcml_framework.compute.geometry import Geometry
 from kcml_framework.model.space import FullSpace, Space, dense
 from kcml_framework.support.arrays import psd_factor
 from kcml_framework.support.types import Matrix, Vector

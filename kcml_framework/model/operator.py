@@ -7,9 +7,11 @@ from typing import cast
 import numpy as np
 from scipy import sparse
 
-from kcml_framework.model.backends import Backend, backend_for, host, pair_geometry
+from kcml_framework.compute.backends import Backend
+from kcml_framework.compute.choice import backend_for
+from kcml_framework.compute.geometry import Geometry
+from kcml_framework.compute.operator_kernels import distinct_pairs, squared_norms, triangle_features
 from kcml_framework.model.constraints import Constraints
-from kcml_framework.model.geometry import Geometry
 from kcml_framework.model.lists import Lists
 from kcml_framework.model.space import FullSpace, Space
 from kcml_framework.support.arrays import other_rows, pair_differences
@@ -53,7 +55,7 @@ class ConstraintOperator:
         X = self.X
         ends, coefficients = constraints.terms()
         all_pairs = np.ascontiguousarray(ends, np.int64).reshape(-1, 2)
-        self.pairs, terms = host().distinct_pairs(all_pairs, len(X))
+        self.pairs, terms = distinct_pairs(all_pairs, len(X))
         self.terms = terms.reshape(ends.shape[:2])
         self.coefficients = np.array(coefficients, np.float64, order="C")
         self.G = sparse.csr_array(
@@ -61,7 +63,7 @@ class ConstraintOperator:
             shape=(len(ends), len(self.pairs)),
         )
         self._G_transposed = self.G.T
-        self.geometry = pair_geometry(X, self.pairs, backend)
+        self.geometry = backend.pair_geometry(X, self.pairs)
         self.n_scores, self.n_pairs = self.G.shape
         bias = constraints.bias_terms()
         self.signs, self.groups = bias or (np.zeros(len(ends)), np.zeros(len(ends), np.int64))
@@ -122,7 +124,7 @@ class ConstraintOperator:
     @cached_property
     def squared_norms(self) -> Vector:
         """``‖A_k‖²``. It is 0 for a constraint that no M can affect."""
-        return host().squared_norms(self.X, self.pairs, self.terms, self.coefficients)
+        return squared_norms(self.X, self.pairs, self.terms, self.coefficients)
 
     def differences(self, pairs: Indices | slice = slice(None)) -> Matrix:
         """Return ``x_i - x_j`` for the chosen pairs."""
@@ -136,9 +138,7 @@ class ConstraintOperator:
         """
         if len(self.space.shape) == 1:
             return self.diagonal_features(block)
-        return host().triangle_features(
-            self.X, self.pairs, self.terms[block], self.coefficients[block]
-        )
+        return triangle_features(self.X, self.pairs, self.terms[block], self.coefficients[block])
 
     def diagonal_features(self, block: Indices | slice = slice(None)) -> Matrix:
         """Return the part of :meth:`features` that meets M's diagonal, or the space's weights."""
@@ -164,7 +164,7 @@ class ListOperator(ConstraintOperator):
         self.geometry = cast(Geometry, backend.list_geometry(self.space, self.X, indices)) or (
             backend.geometry_of_all_pairs(self.X)
             if everything
-            else pair_geometry(self.X, self.pairs, backend)
+            else backend.pair_geometry(self.X, self.pairs)
         )
 
     @cached_property

@@ -7,7 +7,9 @@ from typing import Protocol, cast
 
 import numpy as np
 
-from kcml_framework.model.backends import Backend, backend_for, host
+from kcml_framework.compute.backends import Backend
+from kcml_framework.compute.choice import backend_for
+from kcml_framework.compute.native_geometry import squared_distances
 from kcml_framework.model.constraints import BYTES_PER_CONSTRAINT, Constraints, Unlisted
 from kcml_framework.model.feasible import feasible_point
 from kcml_framework.model.lists import BYTES_PER_CANDIDATE, LazyLists
@@ -161,7 +163,7 @@ class Problem:
     def sized(self, M: Matrix, distance: float) -> Point:
         """Return the multiple of M that gives the typical fixed pair this squared distance."""
         pairs = (self.lazy.fixed if self.lazy else self.constraints).terms()[0].reshape(-1, 2)
-        distances = host().squared_distances(Point(self.space, M).map(self.X), pairs)
+        distances = squared_distances(Point(self.space, M).map(self.X), pairs)
         typical = float(np.median(distances[distances > 0])) if distances.any() else 1.0
         return Point(self.space, self.space.scaled(M, distance / typical))
 

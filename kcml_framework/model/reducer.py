@@ -112,7 +112,7 @@ class ReducedLoss(SummedLoss):
         return self.reduced(self.padded(self.losses(scores)))
 
     def multipliers(self, scores: Vector) -> Vector:
-        return self.costs_at(self.tangent(self.losses(scores))) * self.loss_and_gradient(scores)
+        return self.costs_at(self.tangent(self.losses(scores))) * self.minus_derivatives(scores)
 
     def padded(self, losses: Vector) -> Vector:
         """Return the losses as the reducer takes them, with a zero for any unlisted constraints."""
@@ -146,7 +146,7 @@ class ReducedLoss(SummedLoss):
         constant = self.reduced(touching) - self.C * float(self.weights * slopes @ touching)
         before, costs = self.costs_at(claimed), self.costs_at(tangent)
         chosen = np.flatnonzero(costs > _LEAST_SLOPE * costs.max())
-        forces = self.loss_and_gradient(self.targets)
+        forces = self.minus_derivatives(self.targets)
         np.divide(dual, before, out=forces, where=before > _LEAST_SLOPE * before.max())
         scaled = np.zeros(len(dual))
         scaled[chosen] = costs[chosen] * forces[chosen]

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, ClassVar, Literal, TypeAlias, cast
 
-from kcml_framework.model.backends import Backend, backend_for, pair_geometry
+from kcml_framework.compute.backends import Backend
+from kcml_framework.compute.choice import backend_for
+from kcml_framework.compute.geometry import Geometry
 from kcml_framework.model.constraints import Constraints, Unlisted
-from kcml_framework.model.geometry import Geometry
 from kcml_framework.model.part import Part, optional, with_constraints
 from kcml_framework.model.quadratic import Quadratic
 from kcml_framework.model.space import Space
@@ -30,7 +31,7 @@ class Binding:
 
     def geometry(self, pairs: Indices) -> Geometry:
         """Return what computes the distances and the scatter of these pairs of rows."""
-        return pair_geometry(self.X, pairs, self.backend)
+        return self.backend.pair_geometry(self.X, pairs)
 
 
 class Regularizer(Part, ABC):

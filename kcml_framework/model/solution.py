@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
+from kcml_framework.migrations import upgraded
 from kcml_framework.model.reducer import Tangent
 from kcml_framework.model.space import Point, point_of
 from kcml_framework.support.types import Matrix, Vector
@@ -116,9 +117,7 @@ class Solution:
         return tuple(dict.fromkeys(stage.solver for stage in self.stages)) or (self.solver,)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if "M" in state:  # Release 0.1.0 pickled the dense matrix.
-            vars(self)["_point"] = point_of(vars(self).pop("M"))
+        vars(self).update(upgraded(self, state))
 
     def __repr__(self) -> str:
         gap = "None" if self.gap is None else f"{self.gap:.2g}"

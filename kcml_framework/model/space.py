@@ -11,15 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from kcml_framework.model.curvature import (
-    CurvatureModel,
-    LowRankCurvature,
-    MatrixCurvature,
-    Objective,
-    ScalarCurvature,
-    WeightCurvature,
-)
-from kcml_framework.model.geometry import Geometry, ListGeometry
+from kcml_framework.compute.geometry import Geometry, ListGeometry
 from kcml_framework.model.span import Span, basis_of
 from kcml_framework.support.arrays import (
     contiguous_rows,
@@ -93,14 +85,6 @@ class Space(ABC):
         None keeps the features as they are. A space that is tied to their axes must answer so.
         """
         return None
-
-    def curvature(self, objective: Objective) -> CurvatureModel:
-        """Return the model of the objective's curvature that preconditions L-BFGS here."""
-        if objective.nonconvex and objective.constrained:
-            return ScalarCurvature(self, objective)
-        if not self.linear:
-            return LowRankCurvature(self, objective)
-        return (WeightCurvature if len(self.shape) == 1 else MatrixCurvature)(self, objective)
 
     def start(self) -> Matrix | None:
         """Return the parameters from which every fit in this space begins, if there are such."""

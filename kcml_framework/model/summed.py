@@ -1,4 +1,4 @@
-"""The loss summed over some constraints. It can be cut into shards, or moved to a device."""
+"""The loss summed over some constraints. It can be moved to a device."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class SummedLoss:
         return all(hasattr(getattr(self.loss, name), "is_portable") for name in names)
 
     def moved(self, move: Callable[[Any], Any]) -> "SummedLoss":
-        """Return the sum with each array cut, or sent, by ``move``."""
+        """Return the sum with each array sent by ``move``."""
         shifts = None if self.shifts is None else move(self.shifts)
         return SummedLoss(self.loss, move(self.targets), move(self.costs), shifts)
 
@@ -72,7 +72,7 @@ class SummedLoss:
         """Return minus the sum's derivative in each score."""
         if isinstance(self.loss, ListLoss):
             return self(scores)[1]
-        return self.costs * self.loss_and_gradient(scores)
+        return self.costs * self.minus_derivatives(scores)
 
     def error(self, scores: Vector) -> float:
         """Return the sum's standard error, were the constraints a random draw."""
@@ -100,7 +100,7 @@ class SummedLoss:
             losses = self.loss.value(self._seen(scores, slice(None)), self.targets)
         return self._checked("value", losses, self.costs.shape)
 
-    def loss_and_gradient(self, scores: Vector) -> Vector:
+    def minus_derivatives(self, scores: Vector) -> Vector:
         """Return minus the derivative of each loss on a single score."""
         with np.errstate(over="ignore"):
             return -self._checked(

@@ -1,1 +1,1 @@
-"""Predicting a label from known rows under a metric: votes, their calibration, and their scores."""
+"""From a raw table to a metric or a predictor, with its votes, calibration and report."""

@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from kcml_framework.prediction.calibration import Calibration
 from kcml_framework.prediction.known import KnownRows
+from kcml_framework.support.messages import amount
 from kcml_framework.support.types import Indices, Labels, Mask, Matrix, Vector
 from kcml_framework.tables.errors import quoted
 
@@ -16,8 +17,6 @@ COVERAGE = 0.9
 # With more classes than this, only those of the lowest recall are named.
 _CLASSES_NAMED = 10
 _LEAST_CHANCE = 1e-15
-#: The scores that are shares, and are printed in %.
-_SHARES = ("accuracy", "R²", "coverage")
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +77,7 @@ class Outcome:
     @property
     def width(self) -> str:
         """The median width of the intervals, spelled."""
-        return shown("width", float(np.median(np.diff(np.asarray(self.intervals)))))
+        return amount(float(np.median(np.diff(np.asarray(self.intervals)))))
 
     def scores(self) -> dict[str, float]:
         """Return every score that these predictions allow, by name. The first is ``score``."""
@@ -118,8 +117,8 @@ class Outcome:
         if self.names is None:
             names = "mean absolute error", "root mean squared error"
             lines = [
-                f"The {name} is {shown(name, own[name])}, and that of always giving the mean is "
-                f"{shown(name, plain[name])}."
+                f"The {name} is {amount(own[name])}, and that of always giving the mean is "
+                f"{amount(plain[name])}."
                 for name in names
             ]
             if self.intervals is not None:
@@ -155,10 +154,3 @@ class Outcome:
 
     def _mean(self, values: Labels) -> float:
         return float(np.average(values, weights=self.weights))
-
-
-def shown(name: str, value: float) -> str:
-    """Spell a score: a share in %, and an amount to four digits or in whole units."""
-    if name in _SHARES:
-        return f"{value:z.1%}"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"

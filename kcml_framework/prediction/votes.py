@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 from threadpoolctl import threadpool_limits
 
-from kcml_framework.model.backends import nearest_neighbors
+from kcml_framework.compute.neighbors.search import nearest_neighbors
 from kcml_framework.prediction.known import KnownRows
 from kcml_framework.supervision.base import shuffled
 from kcml_framework.supervision.copies import nearest_others

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcml_framework.model.backends import pair_geometry
 from kcml_framework.model.certificate import gap_divisor
 from kcml_framework.model.constraints import CountedTriplets, Triplets, is_complete
 from kcml_framework.model.problem import Problem
@@ -132,7 +131,7 @@ class _Pool:
         if np.isinf(margin) or not len(triplets):
             return triplets.counts, np.zeros(len(triplets))
         problem, pairs = self._problem, triplets.terms()[0].reshape(-1, 2)
-        geometry = pair_geometry(problem.X, pairs, problem.backend)
+        geometry = problem.backend.pair_geometry(problem.X, pairs)
         far, near = problem.space.distances(geometry, M).reshape(-1, 2).T
         most = np.abs(near) + (margin or 1.0)
         ratios = 1 + (far - near - margin) / most

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.metrics import roc_auc_score
 
-from kcml_framework.compute.geometry import squared_distances
-from kcml_framework.model.backends import Backend
+from kcml_framework.compute.backends import Backend
+from kcml_framework.compute.native_geometry import squared_distances
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.scoring import SCORINGS, crossing_rate

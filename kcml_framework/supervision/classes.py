@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from kcml_framework.model.backends import Backend, backend_for
+from kcml_framework.compute.backends import Backend
+from kcml_framework.compute.choice import backend_for
 from kcml_framework.model.constraints import Doublets
 from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision, kinds_taken, rated_rows

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kcml_framework.model.backends import nearest_neighbors
+from kcml_framework.compute.neighbors.search import nearest_neighbors
 from kcml_framework.supervision.folds import USUAL_FOLDS
 from kcml_framework.support.arrays import first_copies
 from kcml_framework.support.messages import warn

@@ -11,7 +11,7 @@ from typing import cast
 import numpy as np
 from scipy.special import betaincinv
 
-from kcml_framework.model.backends import Backend
+from kcml_framework.compute.backends import Backend
 from kcml_framework.supervision.base import Rating, rated_rows, shuffled
 from kcml_framework.supervision.classes import Classes, vote
 from kcml_framework.support.types import Indices, Mask, Matrix

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from kcml_framework.compute.geometry import squared_distances
-from kcml_framework.model.backends import Backend
+from kcml_framework.compute.backends import Backend
+from kcml_framework.compute.native_geometry import squared_distances
 from kcml_framework.model.constraints import Constraints, Doublets
 from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision, shuffled

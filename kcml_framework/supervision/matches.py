@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.model.backends import Backend, backend_for
+from kcml_framework.compute.backends import Backend
+from kcml_framework.compute.choice import backend_for
 from kcml_framework.model.constraints import Constraints, Doublets
 from kcml_framework.supervision.base import Rating, shuffled
 from kcml_framework.supervision.folds import Fold, make_folds

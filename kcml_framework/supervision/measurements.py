@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import rankdata
 
-from kcml_framework.model.backends import class_neighbors
+from kcml_framework.compute.neighbors.search import class_neighbors
 from kcml_framework.registry import advised
 from kcml_framework.support.messages import Note, Setting
 from kcml_framework.support.types import Indices, Labels, Matrix

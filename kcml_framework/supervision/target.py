@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.model.backends import Backend, backend_for
+from kcml_framework.compute.backends import Backend
+from kcml_framework.compute.choice import backend_for
 from kcml_framework.model.constraints import Doublets
 from kcml_framework.supervision.base import Rating, Supervision, rated_rows
 from kcml_framework.supervision.classes import Classes

@@ -118,3 +118,8 @@ def collected_warnings() -> AbstractContextManager[list[Warning]]:
 def counted(count: int, noun: str) -> str:
     """Put a count before its noun: ``1 row``, ``2 rows``."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def amount(value: float) -> str:
+    """Spell a number to four digits, or in whole units if it is large."""
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"

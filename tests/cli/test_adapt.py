@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cases import search
 from kcml_framework import Metric, adapt_embeddings, search_scores
-from kcml_framework.evaluation.search.inputs import SearchReader
+from kcml_framework.search.inputs import SearchReader
 from kcml_plugins.methods import SearchAdapter
 
 Q, D = search(60)

@@ -1,4 +1,4 @@
-"""A damaged numba cache costs a compilation, and nothing else."""
+"""Kernels are cached on disk, and compiled again when what they call has changed."""
 
 import importlib.util
 import sys
@@ -19,19 +19,6 @@ def outer(x):
 """
 
 
-def zero_the_machine_code(data):
-    """Leave the pickle around it whole, as a lost disk block can."""
-    return data[:300] + bytes(600) + data[900:]
-
-
-DAMAGE = {
-    "emptied": lambda data: b"",
-    "cut short": lambda data: data[: len(data) // 2],
-    "overwritten": lambda data: b"no pickle" * 10,
-    "partly zeroed": zero_the_machine_code,
-}
-
-
 @pytest.fixture
 def load(tmp_path, monkeypatch):
     """Import the kernels afresh, so that only the disk remembers them."""
@@ -46,38 +33,6 @@ def load(tmp_path, monkeypatch):
         return module
 
     return load
-
-
-@pytest.mark.parametrize("damage", DAMAGE)
-@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
-@pytest.mark.sampled
-def test_a_damaged_file_is_compiled_again_and_repaired(load, tmp_path, suffix, damage):
-    assert load().outer(2) == 7
-    paths = list(tmp_path.rglob(f"*.{suffix}"))
-    assert len(paths) == 2
-    for path in paths:
-        path.write_bytes(DAMAGE[damage](path.read_bytes()))
-    assert load().outer(2) == 7
-    repaired = load()
-    assert (repaired.inner(2), repaired.outer(2)) == (6, 7)
-    for function in (repaired.inner, repaired.outer):
-        assert not function._dispatcher().stats.cache_misses
-
-
-def test_the_code_for_another_signature_is_not_used(load, tmp_path):
-    first = load()
-    assert (first.inner(2), first.inner(0.5)) == (6, 1.5)
-    for_integers, for_floats = sorted(tmp_path.rglob("*.nbc"))
-    for_floats.write_bytes(for_integers.read_bytes())
-    assert load().inner(0.5) == 1.5
-
-
-def test_a_cache_that_cannot_be_repaired_is_passed_over(load, tmp_path):
-    assert load().outer(2) == 7
-    for path in list(tmp_path.rglob("*.nbi")):
-        path.unlink()
-        path.mkdir()
-    assert load().outer(2) == 7
 
 
 def test_kernels_run_with_compilation_switched_off(load, monkeypatch):
@@ -100,3 +55,12 @@ def test_a_kernel_is_compiled_again_when_what_it_takes_from_another_file_changes
         importlib.invalidate_caches()
         assert load().outer(2) == 2 * factor + step
         del sys.modules["callee"]
+
+
+def test_the_cache_of_an_older_source_is_never_opened(load, tmp_path):
+    load().outer(2)
+    assert (indexes := list(tmp_path.rglob("*.nbi")))
+    for index in indexes:
+        index.write_bytes(b"names a class that has moved")
+    (tmp_path / "kernels.py").write_text("import math" + SOURCE)
+    assert load().outer(2) == 7

@@ -3,9 +3,11 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from kcml_framework.compute import small
-from kcml_framework.compute.host import resources
+from kcml_framework.compute.choice import backend_for
 from kcml_framework.compute.neighbors import bound, kernels
-from kcml_framework.model.backends import class_neighbors, close_pairs, nearest_neighbors
+from kcml_framework.compute.neighbors.radius import close_pairs
+from kcml_framework.compute.neighbors.search import class_neighbors, nearest_neighbors
+from kcml_framework.support.threads import threads
 
 DEVICES = [None, pytest.param("cpu", marks=pytest.mark.extras)]
 
@@ -41,8 +43,7 @@ def make_rows(kind):
 def test_class_neighbors_are_exact(kind, device):
     X, y = make_rows(kind)
     distances, same = cdist(X, X, "sqeuclidean"), y[:, None] == y
-    with resources(device=device):
-        similar, dissimilar = class_neighbors(X, y, 3, 4)
+    similar, dissimilar = backend_for(device).class_neighbors(X, y, 3, 4)
     np.testing.assert_array_equal(
         similar, brute_force(distances, same & ~np.eye(1400, dtype=bool), 3)
     )
@@ -52,7 +53,7 @@ def test_class_neighbors_are_exact(kind, device):
 @pytest.mark.parametrize("n_jobs", [1, 3, 8])
 def test_neither_threads_nor_a_common_factor_reorder_ties(n_jobs):
     X, y = make_rows("ties")
-    with resources(n_jobs):
+    with threads(n_jobs):
         found = class_neighbors(X * 0.1 + 0.7, y, 2, 2)
     np.testing.assert_array_equal(found, class_neighbors(X, y, 2, 2))
 
@@ -63,15 +64,13 @@ def test_queries_find_their_nearest_rows(kind, device):
     X, _ = make_rows(kind)
     rows = np.arange(0, 1400, 3)
     allowed = rows[:, None] != np.arange(1400)
-    with resources(device=device):
-        found = nearest_neighbors(X[rows], X, 5, excluded=rows)
+    found = backend_for(device).nearest_neighbors(X[rows], X, 5, excluded=rows)
     np.testing.assert_array_equal(found, brute_force(cdist(X[rows], X, "sqeuclidean"), allowed, 5))
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_too_few_rows_are_marked(device):
-    with resources(device=device):
-        found = nearest_neighbors(np.zeros((1, 1)), np.array([[2.0], [1.0]]), 3)
+    found = backend_for(device).nearest_neighbors(np.zeros((1, 1)), np.array([[2.0], [1.0]]), 3)
     assert found.tolist() == [[1, 0, -1]]
 
 
@@ -86,9 +85,8 @@ def test_close_pairs_miss_nothing_and_add_only_rounding(last_sign, device):
     X, y = make_rows("plain")
     signs, radii = np.append(np.ones(6), last_sign), np.random.RandomState(1).rand(1400) * 12
     distances = cdist(X[:, :6], X[:, :6], "sqeuclidean") + last_sign * (X[:, 6:] - X[:, 6]) ** 2
-    with resources(device=device):
-        pairs = close_pairs(X, y, radii, np.inf, signs)
-        assert close_pairs(X, y, radii, len(pairs) - 1, signs) is None
+    pairs = backend_for(device).close_pairs(X, y, radii, np.inf, signs)
+    assert backend_for(device).close_pairs(X, y, radii, len(pairs) - 1, signs) is None
     found = np.zeros(distances.shape, int)
     np.add.at(found, tuple(pairs.T), 1)
     differ = y[:, None] != y

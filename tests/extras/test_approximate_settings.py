@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cases import blobs
-from kcml_framework.compute.host import resources
+from kcml_framework.support.threads import threads
 from kcml_plugins.miners import ApproximateDoublets, ApproximateTriplets
 
 pytestmark = pytest.mark.extras
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.extras
 def test_a_numpy_integer_does_what_a_python_one_does(miner, integer, name):
     def mine(value):
         settings = {"n_probes": 2, name: value}
-        with resources(settings.pop("n_jobs", None)):
+        with threads(settings.pop("n_jobs", None)):
             return miner(**settings).mine(*blobs(), np.random.RandomState(0)).indices
 
     np.testing.assert_array_equal(mine(integer(3)), mine(3))

@@ -15,8 +15,8 @@ from sklearn.base import clone
 from cases import blobs, search
 from kcml_framework import MetricLearner, MetricLearnerCV, Study, TooLargeError
 from kcml_framework.compute import cluster
+from kcml_framework.compute.choice import backend_for
 from kcml_framework.compute.neighbors.search import search_classes
-from kcml_framework.model.backends import backend_for
 from kcml_plugins.methods import LMNN, NCA, DoubletSVM, SearchAdapter, TripletSVM
 from kcml_plugins.regularizers import Frobenius, TraceBall
 

@@ -7,9 +7,9 @@ import pytest
 
 from cases import ALL_RECIPES, EVERY_METHOD, REFERENCE, blobs, fit_reference, search, small_wine
 from kcml_framework import Loss, MetricLearner, TooLargeError
-from kcml_framework.compute import cosine, tensors
-from kcml_framework.model.backends import backend_for
-from kcml_framework.model.steps import StepEvaluator
+from kcml_framework.compute import tensors
+from kcml_framework.compute.choice import backend_for
+from kcml_framework.compute.steps import StepEvaluator
 from kcml_plugins.losses import Logistic
 from kcml_plugins.methods import (
     LMNN,
@@ -21,6 +21,7 @@ from kcml_plugins.methods import (
     TripletSVM,
 )
 from kcml_plugins.solvers import _quasi_newton
+from kcml_plugins.spaces import cosine
 
 pytestmark = [pytest.mark.extras, pytest.mark.filterwarnings("ignore::UserWarning")]
 pytestmark.append(pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning"))

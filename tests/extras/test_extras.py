@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 
 from cases import blobs, small_wine
 from kcml_framework import MetricLearner, MetricLearnerCV, compare, hookimpl, register, unregister
-from kcml_framework.model.backends import class_neighbors
+from kcml_framework.compute.neighbors.search import class_neighbors
 from kcml_plugins.losses import SquaredHinge
 from kcml_plugins.methods import TripletSVM
 from kcml_plugins.miners import ApproximateTriplets

@@ -6,8 +6,8 @@ from sklearn.datasets import load_digits, load_iris, load_wine, make_blobs
 
 from cases import all_distances
 from kcml_framework import DoubtfulLabelWarning, MetricLearnerCV, knn_error
+from kcml_framework.compute.choice import backend_for
 from kcml_framework.compute.native import NativeBackend
-from kcml_framework.model.backends import backend_for
 from kcml_framework.supervision import doubts
 from kcml_plugins.methods import MultiTaskMetric, SemiSupervisedMetric, TripletSVM
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from kcml_framework import Doublets, Triplets, doublet_kernel, triplet_kernel
-from kcml_framework.compute.host import resources
+from kcml_framework.compute.choice import backend_for
 from kcml_framework.model.operator import ConstraintOperator
 
 pytestmark = pytest.mark.usefixtures("either_size")
@@ -32,18 +32,15 @@ def test_the_operator_equals_a_matrix_for_each_constraint(case, device):
     constraints, A = CASES[case]
     L, weights = np.random.RandomState(1).randn(5, 5), np.linspace(-1, 2, len(A))
     M = L.T @ L
-    with resources(device=device):
-        operator = ConstraintOperator(X, constraints)
-        for scores in (
-            operator.scores(M),
-            operator.factor_scores(L),
-            operator.features() @ M[np.triu_indices(5)],
-        ):
-            np.testing.assert_allclose(scores, (A * M).sum(axis=(1, 2)), atol=1e-11)
-        np.testing.assert_allclose(
-            operator.adjoint(weights), np.tensordot(weights, A, 1), atol=1e-11
-        )
-        np.testing.assert_allclose(operator.squared_norms, (A * A).sum(axis=(1, 2)), atol=1e-11)
+    operator = ConstraintOperator(X, constraints, backend=backend_for(device))
+    for scores in (
+        operator.scores(M),
+        operator.factor_scores(L),
+        operator.features() @ M[np.triu_indices(5)],
+    ):
+        np.testing.assert_allclose(scores, (A * M).sum(axis=(1, 2)), atol=1e-11)
+    np.testing.assert_allclose(operator.adjoint(weights), np.tensordot(weights, A, 1), atol=1e-11)
+    np.testing.assert_allclose(operator.squared_norms, (A * A).sum(axis=(1, 2)), atol=1e-11)
 
 
 def test_the_kernels_are_inner_products_of_those_matrices():

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
-from kcml_framework.compute.host import resources
 from kcml_framework.extend import positive_part
 from kcml_framework.support.arrays import psd_factor
-from kcml_framework.support.threads import thread_count
+from kcml_framework.support.threads import thread_count, threads
 
 
 def blas_threads():
@@ -18,10 +17,10 @@ def blas_threads():
 
 def test_resources_nest_and_give_blas_its_threads_back():
     before = blas_threads()
-    with resources(3):
-        with resources():
+    with threads(3):
+        with threads():
             assert thread_count() == 3
-        with resources(1):
+        with threads(1):
             assert thread_count() == 1
         assert thread_count() == 3
     assert blas_threads() == before
@@ -64,7 +63,8 @@ def test_kernels_run_where_no_cache_can_be_written():
     code = """
 import numpy as np
 from numba.core import caching
-from kcml_framework.compute import geometry, small
+from kcml_framework.compute import native_geometry as geometry
+from kcml_framework.compute import small
 caching.CacheImpl._locator_classes, small.MOST_ENTRIES = [], 0
 print(geometry.squared_distances(np.array([[0.0], [3.0]]), np.array([[0, 1]])))
 print(type(geometry._lengths_kernel._compiled._cache).__name__)

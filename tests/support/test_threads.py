@@ -10,9 +10,8 @@ from contextvars import ContextVar
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from kcml_framework.compute.host import resources
 from kcml_framework.support.progress import log, verbosity
-from kcml_framework.support.threads import parallel_map, thread_count
+from kcml_framework.support.threads import parallel_map, thread_count, threads
 
 PATIENCE = 60
 
@@ -34,12 +33,12 @@ def run_python(code):
 OVERLAPPING_FITS = """
 from concurrent.futures import ThreadPoolExecutor
 from kcml_framework.support.threads import parallel_map
-from kcml_framework.compute.host import resources
+from kcml_framework.support.threads import threads
 
 def on(thread, function, *arguments):
     return thread.submit(function, *arguments).result()
 
-threads, fits = [ThreadPoolExecutor(1) for _ in range(2)], [resources(2), resources(2)]
+threads, fits = [ThreadPoolExecutor(1) for _ in range(2)], [threads(2), threads(2)]
 before = [limits(), *(on(thread, limits) for thread in threads)]
 for thread, fit in zip(threads, fits):
     on(thread, fit.__enter__)
@@ -98,7 +97,7 @@ def test_a_limit_that_the_caller_set_comes_back_even_after_an_error():
     before = blas_threads()
     with threadpool_limits(2, "blas"):
         chosen = blas_threads()
-        with pytest.raises(KeyboardInterrupt), resources(2):
+        with pytest.raises(KeyboardInterrupt), threads(2):
             assert set().union(blas_threads(), *parallel_map(blas_threads, range(4))) <= {1}
             raise KeyboardInterrupt
         assert blas_threads() == chosen
@@ -107,7 +106,7 @@ def test_a_limit_that_the_caller_set_comes_back_even_after_an_error():
 
 def test_no_thread_outlives_the_fits():
     def fit(_):
-        with resources(2):
+        with threads(2):
             return sum(parallel_map(abs, range(4)))
 
     before = set(threading.enumerate())
@@ -121,7 +120,7 @@ def test_workers_see_the_settings_of_the_fit(capsys):
         log("from a worker")
         return thread_count()
 
-    with resources(37), verbosity(1):
+    with threads(37), verbosity(1):
         assert list(parallel_map(work, range(3))) == [37] * 3
     assert capsys.readouterr().err.count("from a worker") == 3
 
@@ -134,7 +133,7 @@ def test_each_item_starts_from_the_context_of_its_call():
         setting.set("changed by a worker")
         return seen
 
-    with resources(2):
+    with threads(2):
         for value in ("first", "second"):
             setting.set(value)
             assert list(parallel_map(work, range(6))) == [value] * 6
@@ -144,13 +143,13 @@ def test_each_item_starts_from_the_context_of_its_call():
 def test_a_worker_can_call_parallel_map():
     run_python("""
 from kcml_framework.support.threads import parallel_map
-from kcml_framework.compute.host import resources
+from kcml_framework.support.threads import threads
 from kcml_framework.support.threads import thread_count
 
 def work(n_jobs):
-    with resources(n_jobs):
+    with threads(n_jobs):
         return list(parallel_map(lambda _: thread_count(), range(4)))
 
-with resources(3):
+with threads(3):
     assert list(parallel_map(work, [None] * 6 + [2])) == [[3] * 4] * 6 + [[2] * 4]
 """)

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 import scipy.io
 
+from kcml_framework.search.embeddings import aligned, read_embeddings
 from kcml_framework.tables import (
     Encoding,
     ReadOptions,
@@ -19,7 +20,6 @@ from kcml_framework.tables import (
     write_table,
 )
 from kcml_framework.tables import table as table_module
-from kcml_framework.tables.embeddings import aligned, read_embeddings
 
 LARGE = [2**60, 2**60 + 1, 2**60 + 2]
 ARFF = "@relation r\n@attribute zip {10,20,99999}\n@attribute kind {x,'y z'}\n@data\n"

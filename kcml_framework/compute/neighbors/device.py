@@ -27,7 +27,7 @@ _BYTES_PER_ENTRY = 24
 def class_neighbors(
     X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int, device: str
 ) -> tuple[Indices, Indices]:
-    """See :func:`kcml_framework.class_neighbors`."""
+    """Like the host's :func:`class_neighbors`."""
     rows, classes = _sent(X, device), to_device(labels, device, np.int64)
     numbers = to_device(np.arange(len(X)), device)
 
@@ -43,7 +43,7 @@ def class_neighbors(
 def nearest_neighbors(
     queries: Matrix, X: Matrix, k: int, excluded: Indices | None, device: str
 ) -> Indices:
-    """See :func:`kcml_framework.nearest_neighbors`."""
+    """Like the host's :func:`nearest_neighbors`."""
     skipped = to_device(np.full(len(queries), -1) if excluded is None else excluded, device)
     asked, rows = _sent(queries, device), _sent(X, device)
     numbers = to_device(np.arange(len(X)), device)
@@ -68,7 +68,7 @@ def nearest_by_cosine(queries: Matrix, documents: Matrix, k: int, device: str) -
 def close_pairs(
     X: Matrix, labels: Indices, radii: Vector, limit: float, signs: Vector | None, device: str
 ) -> Indices | None:
-    """See :func:`kcml_framework.close_pairs`."""
+    """Like the host's :func:`close_pairs`."""
     classes, screen = to_device(labels, device, np.int64), _Screen(_sent(X, device))
     rows, norms = screen.of(screen.rows, signs)
     weights = to_device(np.ones(X.shape[1]) if signs is None else signs, device).to(rows.dtype)

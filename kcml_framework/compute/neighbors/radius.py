@@ -26,7 +26,12 @@ def close_pairs(
     signs: Vector | None = None,
     share: Share = WHOLE,
 ) -> Indices | None:
-    """See :func:`kcml_framework.close_pairs`."""
+    """List each (i, l) of different classes whose squared distance is at most ``radii[i]``.
+
+    A few pairs that lie outside by a rounding error may be listed too. Returns None as soon as
+    there are more than ``limit``. Columns whose ``signs`` are -1 count negatively, as they do
+    under an indefinite M.
+    """
     signs = np.ones(X.shape[1]) if signs is None else signs
     with threads():
         return joined_up_to(limit, _close_pairs(contiguous_rows(X), labels, radii, signs, share))

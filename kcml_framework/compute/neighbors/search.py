@@ -57,7 +57,11 @@ class Found(NamedTuple):
 def class_neighbors(
     X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int
 ) -> tuple[Indices, Indices]:
-    """See :func:`kcml_framework.class_neighbors`."""
+    """Return each row's nearest rows of its own class, and of the other classes.
+
+    Both arrays have a row for each row of X, nearest first, and -1 where there are too few. No row
+    is its own neighbour, and ties go to the lower row number.
+    """
     X, labels = contiguous_rows(X), np.ascontiguousarray(labels, np.int64)
     sizes = (n_similar, n_dissimilar)
     _require_lists(X, len(X) * sum(sizes))
@@ -90,7 +94,11 @@ def _early_copies(X: Matrix, labels: Indices, count: int) -> tuple[Indices, Indi
 def nearest_neighbors(
     queries: Matrix, X: Matrix, k: int, excluded: Indices | None = None
 ) -> Indices:
-    """See :func:`kcml_framework.nearest_neighbors`."""
+    """Return the ``k`` rows of X nearest to each query, nearest first, with -1 for too few.
+
+    ``excluded`` names, for each query, one row to pass over: itself, for leave-one-out. Ties go to
+    the lower row number.
+    """
     queries, X = contiguous_rows(queries), contiguous_rows(X)
     skipped = np.full(len(queries), -1) if excluded is None else np.array(excluded, np.int64)
     _require_lists(X, len(queries) * k)

@@ -12,8 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import indexable
 
 from kcml_framework.evaluation.preprocessing import count_rows, gap_filler, notes_before_filling
-from kcml_framework.evaluation.search.inputs import SearchReader
 from kcml_framework.model.constraints import Constraints
+from kcml_framework.search.inputs import SearchReader
 from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.reading import (

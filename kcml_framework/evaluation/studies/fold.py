@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,23 +10,33 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import _safe_indexing
 
-from kcml_framework.evaluation.comparison import proof_of
 from kcml_framework.evaluation.grids import grid_points, with_settings
-from kcml_framework.evaluation.preprocessing import preprocessed, split_pipeline, transformed
 from kcml_framework.evaluation.studies.data import LoadedData
 from kcml_framework.evaluation.studies.methods import StudyMethod
 from kcml_framework.evaluation.tuning import MetricLearnerCV
 from kcml_framework.learning.learner import Learner
-from kcml_framework.learning.transformer import MetricTransformer
+from kcml_framework.model.solution import Solution
 from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.folds import Fold
+from kcml_framework.supervision.held_out import (
+    SplitFit,
+    fit_split,
+    preprocessed,
+    split_pipeline,
+    transformed,
+)
+from kcml_framework.support.arrays import evenly_spaced
+from kcml_framework.support.checks import estimators_in
 from kcml_framework.support.files import as_json
-from kcml_framework.support.messages import collected_warnings, warn
+from kcml_framework.support.messages import Note, collected_warnings, note_of, warn
 from kcml_framework.support.progress import without_bars
 from kcml_framework.support.types import CV, Labels, Matrix
 from kcml_framework.support.validation import check_rows
 
 Scorer = Callable[..., float]
+
+# Enough to need the compiled code.
+_WARM_UP_ROWS, _WARM_UP_COLUMNS = 1000, 30
 
 
 class Protocol(NamedTuple):
@@ -35,10 +46,12 @@ class Protocol(NamedTuple):
     k: int
     inner_cv: CV
     random_state: int
+    #: Whether a small fit comes first, so that loading compiled code is not timed.
+    warm_up: bool = False
 
 
 def run_fold(
-    place: int, data: LoadedData, fold: Fold, method: StudyMethod, protocol: Protocol
+    place: int, job: tuple[LoadedData, Fold, StudyMethod, Protocol]
 ) -> tuple[int, dict[str, Any]]:
     """Return the place, and the fold's result as plain JSON values.
 
@@ -46,12 +59,12 @@ def run_fold(
     """
     with collected_warnings() as caught, without_bars():
         try:
-            result = _result(data, fold, method, protocol)
+            result = _result(*job)
         except Exception as error:  # One method's failure must not lose the others' results.
-            result = {"failure": f"{type(error).__name__}: {error}"}
+            result = {"failure": Note("{}: {}", type(error).__name__, note_of(error))}
     failed = "failure" in result or any(isinstance(each, FitFailedWarning) for each in caught)
     return place, as_json(
-        result | {"warning": str(caught[0]) if caught else "", "whole": not failed}
+        result | {"warning": note_of(caught[0]) if caught else "", "whole": not failed}
     )
 
 
@@ -60,19 +73,19 @@ def _result(
 ) -> dict[str, Any]:
     supervision, train = data.supervision, fold.train
     steps, X = preprocessed(data.preprocessor, data.X, supervision, train)
-    groups = None if data.groups is None else data.groups[train[train < len(data.groups)]]
-    part = data._replace(
-        X=_safe_indexing(X, train),
-        supervision=supervision.among(train),
-        groups=groups,
-        preprocessor=None,
-    )
-    started = time.perf_counter()
-    chosen = {} if method.grid is None else _tuned(part, method, protocol)
-    tuned = time.perf_counter()
-    fitted = _fit(with_settings(method.estimator, chosen), part.X, part.supervision)
-    seconds = {"fit_seconds": time.perf_counter() - tuned, "tuning_seconds": tuned - started}
-    rating = _score([steps, *fitted], data, X, fold, protocol)
+    if protocol.warm_up:
+        few = evenly_spaced(train, _WARM_UP_ROWS)
+        with suppress(Exception), collected_warnings():
+            supervision.among(few).fit(clone(method.estimator), X[few, :_WARM_UP_COLUMNS])
+    started, chosen = time.perf_counter(), {}
+    if method.grid is not None:
+        groups = None if data.groups is None else data.groups[train[train < len(data.groups)]]
+        known = supervision.among(train)
+        part = data._replace(X=_safe_indexing(X, train), supervision=known, groups=groups)
+        chosen = _tuned(part, method, protocol)
+    seconds = {"tuning_seconds": time.perf_counter() - started}
+    fitted = fit_split(with_settings(method.estimator, chosen), X, supervision, train)
+    rating = _score(fitted._replace(steps=[steps, *fitted.steps]), data, fold, protocol)
     if not np.isfinite(rating.value):
         raise ValueError(f"The score is {rating.value}.")
     cases, error = rating.cases, 1 - rating.value
@@ -80,32 +93,30 @@ def _result(
     if protocol.scorer is None and data.scoring == "accuracy":
         count = len(fold.test) if supervision.predicts else supervision.n_tested(fold)
         spread = np.fmax(spread, np.sqrt(max(error * (1 - error), 0.0) / count))
-    converged, gap = proof_of(fitted)
-    chosen = chosen or getattr(fitted[-1], "best_params_", {})
-    figures = {"error": error, "standard_error": spread, "gap": gap}
+    converged, gap = _proof_of(fitted.steps)
+    searches = (each for each in estimators_in(fitted.steps) if hasattr(each, "best_params_"))
+    chosen = chosen or next((each.best_params_ for each in searches), {})
+    figures = {"error": error, "standard_error": spread, "gap": gap, "fit_seconds": fitted.seconds}
     figures["weight"] = supervision.tested_weight(fold)
     return figures | seconds | {"chosen": chosen, "converged": converged}
 
 
-def _fit(estimator: Any, X: Any, supervision: Supervision) -> list[Any]:
-    """Return a pipeline's fitted steps or None, and its fitted last step."""
-    steps, last = split_pipeline(estimator)
-    steps, X = preprocessed(steps, X, supervision, np.arange(supervision.n_rows))
-    if isinstance(last, MetricTransformer) or supervision.predicts:
-        return [steps, supervision.fit(clone(last), X)]
-    # Any other transformer can take neither tuples nor matches, so it sees only the rows.
-    return [steps, clone(last).fit(X)]
+def _proof_of(fitted: object) -> tuple[bool | None, float]:
+    """Return whether all learners inside an estimator converged, or None, and their largest gap."""
+    found = (getattr(each, "solution_", None) for each in estimators_in(fitted))
+    if not (solutions := [each for each in found if isinstance(each, Solution)]):
+        return None, np.nan
+    gaps = [np.nan if each.gap is None else each.gap for each in solutions]
+    return all(each.converged for each in solutions), float(np.max(gaps))
 
 
-def _score(fitted: list[Any], data: LoadedData, X: Any, fold: Fold, protocol: Protocol) -> Rating:
-    """Score a chain of fitted steps. X has been through all but the last two."""
-    (*_, steps, last), supervision = fitted, data.supervision
-    rows = X if steps is None else transformed(steps, X)
-    own = isinstance(last, MetricTransformer)
-    mapped = check_rows(supervision.mapped(last, rows) if own else transformed(last, rows))
+def _score(fitted: SplitFit, data: LoadedData, fold: Fold, protocol: Protocol) -> Rating:
+    supervision, mapped = data.supervision, fitted.mapped
     if protocol.scorer is None:
         return supervision.scores(mapped, fold, [protocol.k], data.scoring)[0]
-    model = FittedMethod(fitted, supervision.among(fold.train), mapped[fold.train], protocol.k)
+    model = FittedMethod(
+        fitted.steps, supervision.among(fold.train), mapped[fold.train], protocol.k
+    )
     truth = supervision.among(fold.test).as_given()
     weights = supervision.weights_of(fold.test)
     named = {} if weights is None else {"sample_weight": weights}
@@ -115,7 +126,7 @@ def _score(fitted: list[Any], data: LoadedData, X: Any, fold: Fold, protocol: Pr
 
 def _tuned(data: LoadedData, method: StudyMethod, protocol: Protocol) -> dict[str, Any]:
     """Return the grid's best point on inner folds of these training rows."""
-    (estimator, grid), (scorer, k, cv, seed) = method, protocol
+    (estimator, grid), (scorer, k, cv, seed, _) = method, protocol
     if scorer is None and isinstance(split_pipeline(estimator)[1], Learner):
         settings: dict[str, Any] = {
             "ks": [k],
@@ -131,9 +142,8 @@ def _tuned(data: LoadedData, method: StudyMethod, protocol: Protocol) -> dict[st
     folds = data.supervision.folds(cv, data.X, data.groups, seed, data.scoring)
 
     def score(point: dict[str, Any], fold: Fold) -> float:
-        rows, supervision = _safe_indexing(data.X, fold.train), data.supervision.among(fold.train)
-        fitted = _fit(with_settings(estimator, point), rows, supervision)
-        return _score(fitted, data, data.X, fold, protocol).value
+        fitted = fit_split(with_settings(estimator, point), data.X, data.supervision, fold.train)
+        return _score(fitted, data, fold, protocol).value
 
     scored, failures = [], []
     for point in grid_points(grid):

@@ -14,9 +14,8 @@ from kcml_framework.evaluation import plots
 from kcml_framework.evaluation.page import html_list, html_picture, html_table, write_page
 from kcml_framework.evaluation.studies import ranking
 from kcml_framework.evaluation.studies.formats import latex_table, markdown_table
-from kcml_framework.prediction.outcome import shown
 from kcml_framework.support.files import refuse_inputs, replacing
-from kcml_framework.support.messages import counted
+from kcml_framework.support.messages import amount, counted
 from kcml_framework.support.types import Mask, PathLike
 from kcml_framework.tables.writing import TableResult
 
@@ -175,7 +174,7 @@ class StudyResult:
             if np.isnan(error):
                 return "failed"
             figures = [error, spread] if self._in_percent else [1 - error, spread]
-            spell = (lambda each: f"{100 * each:.2f}") if self._in_percent else _four_digits
+            spell = (lambda each: f"{100 * each:.2f}") if self._in_percent else amount
             return " ± ".join(spell(each) for each in figures if not np.isnan(each))
 
         rows = [["Data set", *errors.columns]]
@@ -317,7 +316,3 @@ def _standard_error(folds: Any) -> float:
     # A case that several folds test is still one case.
     variance = shares**2 @ (folds.standard_error**2 + between) * folds.repeats.iloc[0]
     return float(np.fmax(np.sqrt(variance), folds.error.sem(skipna=False)))
-
-
-def _four_digits(value: float) -> str:
-    return shown("score", value)

@@ -156,7 +156,7 @@ class Study:
 def _results(jobs: list[tuple[Any, ...]], n_jobs: int | None) -> list[dict[str, Any]]:
     """Return each job's result: as its file has it, or else from a run, which saves it there."""
     results = [_saved(path) if path else {} for path, *_ in jobs]
-    waiting = [(place, *job[1:]) for place, job in enumerate(jobs) if not results[place]]
+    waiting = [(place, job[1:]) for place, job in enumerate(jobs) if not results[place]]
     total = counted(len(jobs), "fold")
     announce(f"Running {len(waiting):,} of {total}; {len(jobs) - len(waiting):,} are saved.")
     with progress_bars():

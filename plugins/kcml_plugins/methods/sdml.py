@@ -19,7 +19,6 @@ from kcml_framework.extend import (
     parameters,
     tolerances,
 )
-from kcml_framework.model.backends import pair_geometry
 from kcml_framework.model.monitor import UnboundedError
 from kcml_framework.model.space import FullSpace
 from kcml_framework.support.arrays import psd_factor
@@ -88,9 +87,7 @@ class SDML(Method):
         """
         FullSpace(task.X.shape[1]).require_memory("SDML")
         pairs, near, weights = task.constraints.fixed.labelled_pairs()
-        gains = pair_geometry(task.X, pairs, task.backend).scatter(
-            np.where(near, -weights, weights)
-        )
+        gains = task.backend.pair_geometry(task.X, pairs).scatter(np.where(near, -weights, weights))
         data = Binding(task.X, task.constraints, task.scaling.convert, task.backend)
         root = psd_factor(prior_matrix(self.prior, data))
         least, most = np.linalg.eigvalsh(root @ gains @ root.T)[[0, -1]]

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.compute.cosine import CosineSpace
 from kcml_framework.extend import (
     Aim,
     Binding,
@@ -37,6 +36,7 @@ from kcml_plugins.methods._alignment import (
     shrunk_mean,
 )
 from kcml_plugins.miners import MatchLists
+from kcml_plugins.spaces.cosine import CosineSpace
 
 # Documents that stay as they are cannot be spread apart, so their cosines need a finer unit.
 # The first is the default, and the others are tried in tuning.
@@ -190,6 +190,9 @@ class SearchAdapter(Method):
 
     def takes(self) -> tuple[str, ...]:
         return ("matches",)
+
+    def _takes_any_widths(self) -> bool:
+        return self.side == "query"
 
     def validate(self) -> None:
         super().validate()

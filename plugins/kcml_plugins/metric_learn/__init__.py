@@ -4,8 +4,6 @@ Each estimator hands its work to a method of :mod:`kcml_plugins.methods`, with `
 keeps it as ``learner_``. An argument that only steered metric-learn's optimisers has no effect.
 """
 
-import sys
-
 from kcml_plugins.metric_learn import base_metric, constraints, exceptions
 from kcml_plugins.metric_learn.constraints import Constraints
 from kcml_plugins.metric_learn.covariance import Covariance
@@ -25,7 +23,3 @@ __all__ = [
     "Covariance", "ITML_Supervised", "LSML_Supervised", "MMC_Supervised", "RCA_Supervised",
     "SCML_Supervised", "SDML_Supervised", "base_metric", "constraints", "exceptions",
 ]  # fmt: skip
-
-# Pickles of release 0.2.0 look for the estimators in these modules.
-for _old in ("_local", "_order", "_pairs", "_scatter"):
-    sys.modules[f"{__name__}.{_old}"] = sys.modules[__name__]

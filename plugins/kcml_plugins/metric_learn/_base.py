@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 
 from kcml_framework.extend import Learner, Matrix
+from kcml_framework.migrations import upgraded
 from kcml_framework.support.types import Mask, Seed
 from kcml_plugins.metric_learn._arguments import DEPRECATED, init_of, is_given, renamed
 from kcml_plugins.metric_learn.base_metric import MahalanobisMixin
@@ -14,7 +15,7 @@ from kcml_plugins.metric_learn.base_metric import _Rows as _Rows  # Pickles of 0
 from kcml_plugins.metric_learn.constraints import Constraints, labelled, wrap_pairs
 from kcml_plugins.miners._candidates import ALL_UP_TO
 
-_NEW_NAMES = {
+NEW_NAMES = {
     "k": "n_neighbors",
     "num_constraints": "n_constraints",
     "num_chunks": "n_chunks",
@@ -70,18 +71,14 @@ class Adapter(MahalanobisMixin):
 
     def __setattr__(self, name: str, value: object) -> None:
         """Set an argument. An old name sets the new one, so that the last to be set wins."""
-        new = _NEW_NAMES.get(name, "")
+        new = NEW_NAMES.get(name, "")
         if hasattr(type(self), new) and is_given(value):
             setattr(self, new, renamed(name, value, new, None))
             value = DEPRECATED
         super().__setattr__(name, value)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        # Release 0.2.0 kept a value under its old name.
-        for old, new in _NEW_NAMES.items():
-            if new in state and is_given(state.get(old, DEPRECATED)):
-                self.__dict__.update({new: state[old], old: DEPRECATED})
+        super().__setstate__(upgraded(self, state))
 
     def _common(self) -> dict[str, Any]:
         """Return the settings that every method is given."""

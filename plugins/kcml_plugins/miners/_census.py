@@ -13,7 +13,6 @@ import numpy as np
 
 from kcml_framework.compute.native import NativeBackend
 from kcml_framework.extend import Indices, Matrix, Space, Vector, kernel
-from kcml_framework.model.backends import pair_geometry
 from kcml_framework.model.constraints import Census, CountedTriplets
 from kcml_framework.support.arrays import blocks, neighbor_pairs
 from kcml_framework.support.progress import report_progress
@@ -87,7 +86,7 @@ def _summed(X: Matrix, targets: Indices, sums: _Sums, as_impostor: Vector, space
         (neighbor_pairs(targets), -sums.violations[targets >= 0]),
     ]
     pairs, weights = map(np.concatenate, zip(*terms, strict=True))
-    geometry = pair_geometry(np.vstack([X, means, 0 * X[:1]]), pairs, NativeBackend())
+    geometry = NativeBackend().pair_geometry(np.vstack([X, means, 0 * X[:1]]), pairs)
     return space.pull_back(geometry, weights, None)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import sparse
 
+from kcml_framework.compute.choice import backend_for
 from kcml_framework.extend import (
     Backend,
     Doublets,
@@ -21,7 +22,6 @@ from kcml_framework.extend import (
     require_memory,
     squared_distances,
 )
-from kcml_framework.model.backends import backend_for
 from kcml_framework.model.constraints import Census, CountedTriplets
 from kcml_framework.model.space import FullSpace
 from kcml_framework.support.arrays import first_copies, mapped_rows, neighbor_pairs

@@ -19,14 +19,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kcml_framework.compute.steps import HUGE, LossGradient, StepEvaluator, loss_gradient
 from kcml_framework.extend import Answer, Matrix, Monitor, Problem, Vector, namespace, tolerances
 from kcml_framework.model.certificate import is_separable, lower_bound, stationary_divisor
-from kcml_framework.model.curvature import CurvatureModel, Objective
 from kcml_framework.model.monitor import UnboundedError
-from kcml_framework.model.preconditioners import Preconditioner
-from kcml_framework.model.steps import HUGE, LossGradient, StepEvaluator, loss_gradient
 from kcml_plugins.solvers import _handover
+from kcml_plugins.solvers._curvature import CurvatureModel, curvature_of
 from kcml_plugins.solvers._descent import Descent, Sample, descend
+from kcml_plugins.solvers._preconditioners import Preconditioner
 from kcml_plugins.solvers._smooth_loss import SmoothLoss, SmoothReducedLoss
 from kcml_plugins.solvers._smooth_penalty import SmoothPenalty
 
@@ -126,11 +126,7 @@ class _Rounds:
         self._loss = smoothed(problem, start, width * self._unit)
         self._penalty, self._softness = SmoothPenalty(problem), 1.0
         self._steps, self._stationary_rounds = float(_FIRST_STEPS), 0
-        pairs = problem.X, self._operator.geometry, self._operator.n_pairs, problem.costs
-        facts = problem.constrained, problem.nonconvex, problem.quadratic, problem.penalty
-        self._curvature = problem.space.curvature(
-            Objective(*pairs, *facts, self._penalty, self._operator.differences)
-        )
+        self._curvature = curvature_of(problem, self._penalty)
         self._M, self._bias, self._scores = _first_point(
             problem, self._curvature, start, self._unit
         )

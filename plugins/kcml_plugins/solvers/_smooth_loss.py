@@ -97,11 +97,11 @@ class SmoothLoss:
             # Rounding in the difference must not carry a multiplier out of its domain.
             return nearest, (nearest - scores) * ((1 - 1e-10) / self.width)
         # The force f solves f = -loss'(score + width f), and lies between 0 and -loss'(score).
-        first = summed.loss_and_gradient(scores)
+        first = summed.minus_derivatives(scores)
         low, high = np.minimum(first, 0.0), np.maximum(first, 0.0)
         for _ in range(_BISECTIONS):
             middle = (low + high) / 2
-            short = summed.loss_and_gradient(scores + self.width * middle) > middle
+            short = summed.minus_derivatives(scores + self.width * middle) > middle
             low, high = np.where(short, middle, low), np.where(short, high, middle)
         forces = np.where(first > 0, low, high)
         return scores + self.width * forces, forces
@@ -159,7 +159,7 @@ class SmoothReducedLoss(SmoothLoss):
         summed, centre, width = self._summed, self._centre, self.width
         if not self._rounds_each:
             losses = summed.losses(scores)
-            return losses, summed.loss_and_gradient(scores) if np.isfinite(losses).all() else scores
+            return losses, summed.minus_derivatives(scores) if np.isfinite(losses).all() else scores
         if self._box:
             return _box_losses(
                 (*map(float, self._box), float(width)), summed.targets - scores, centre

@@ -163,7 +163,7 @@ class _Program:
             tangent = Tangent(self._losses.value, slopes)
             costs = summed.costs_at(tangent)
         at_point = (
-            costs * summed.loss_and_gradient(scores) if tangent else problem.multipliers(scores)
+            costs * summed.minus_derivatives(scores) if tangent else problem.multipliers(scores)
         )
         candidates: list[Vector] = [at_point, dual]
         if not problem.over_lists:

@@ -19,12 +19,12 @@ from kcml_framework import (
     search_scores,
     true_accept_rate,
 )
-from kcml_framework.compute import cosine
 from kcml_framework.supervision.matches import Matches
 from kcml_framework.support.arrays import unit_rows
 from kcml_plugins.methods import ITML, SearchAdapter, TripletSVM
 from kcml_plugins.miners import MatchLists
 from kcml_plugins.regularizers import Frobenius
+from kcml_plugins.spaces import cosine
 
 pytestmark = pytest.mark.filterwarnings("error::kcml_framework.NoGainWarning")
 Q, D = search(300)

@@ -5,8 +5,8 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from kcml_framework import MetricLearner
+from kcml_framework.compute.neighbors.search import class_neighbors
 from kcml_framework.extend import DiagonalSpace, Point, Triplets
-from kcml_framework.model.backends import class_neighbors
 from kcml_framework.model.space import FullSpace
 from kcml_framework.solving import folding, pool, working_set
 from kcml_plugins.methods import LMNN

@@ -7,8 +7,8 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from cases import all_distances, small_wine
+from kcml_framework.compute.steps import StepEvaluator
 from kcml_framework.extend import Problem
-from kcml_framework.model.steps import StepEvaluator
 from kcml_framework.solving.solve import solve
 from kcml_plugins.losses import Hinge, Logistic
 from kcml_plugins.methods import KLR, LDML, LMNN, PCML, DoubletSVM, FrobMetric, TripletSVM

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.evaluation.page import html_list, html_table, write_page
-from kcml_framework.evaluation.predictors.choosing import Choice
-from kcml_framework.evaluation.predictors.pictures import (
+from kcml_framework.prediction.choosing import Choice
+from kcml_framework.prediction.importance import rows_to_shuffle, shuffling_losses
+from kcml_framework.prediction.known import KnownRows
+from kcml_framework.prediction.outcome import COVERAGE, Outcome
+from kcml_framework.prediction.pictures import (
     class_pictures,
     importance_picture,
     number_pictures,
 )
-from kcml_framework.prediction.importance import rows_to_shuffle, shuffling_losses
-from kcml_framework.prediction.known import KnownRows
-from kcml_framework.prediction.outcome import COVERAGE, Outcome, shown
 from kcml_framework.prediction.predictor import Predictor
 from kcml_framework.supervision.base import shuffled
-from kcml_framework.support.messages import collected_warnings
+from kcml_framework.support.messages import amount, collected_warnings
 from kcml_framework.support.threads import threads
 from kcml_framework.support.types import Indices, Matrix, PathLike
 from kcml_framework.tables.dataset import Dataset
@@ -40,7 +40,7 @@ def write_predictor_report(
     held_out, label = choice.held_out, table.label_name
     scores = held_out.table()
     cells = [
-        [name, *("" if np.isnan(value) else shown(key, value) for key, value in row.items())]
+        [name, *(_score(key, value) for key, value in row.items())]
         for name, row in scores.iterrows()
     ]
     with threads(), collected_warnings():
@@ -136,6 +136,12 @@ def _cases(
         cells += [[name, *map(_cell, own[name])] for name in ranked[:_CASE_COLUMNS]]
         headings = ["", "this row", *(f"{heading} {name}" for name in names[near])]
         yield html_table(headings, cells, (np.arange(len(cells)) == 0)[:, None])
+
+
+def _score(name: str, value: float) -> str:
+    if np.isnan(value):
+        return ""
+    return f"{value:z.1%}" if name in ("accuracy", "R²") else amount(value)
 
 
 def _cell(value: object) -> str:

@@ -6,13 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from kcml_framework.evaluation.holdout import ENOUGH_CASES, held_out_fits
-from kcml_framework.evaluation.search.inputs import SearchData
-from kcml_framework.evaluation.selection import best_of, nested_cv_scores
 from kcml_framework.metric.metric import Metric
+from kcml_framework.search.inputs import SearchData
 from kcml_framework.supervision.base import Aim, Rating
+from kcml_framework.supervision.held_out import (
+    ENOUGH_CASES,
+    best_of,
+    enough_folds,
+    fit_split,
+    nested_cv_scores,
+)
 from kcml_framework.supervision.judgements import Judgements
 from kcml_framework.supervision.matches import DEPTH, Matches
+from kcml_framework.support.messages import collected_warnings
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.types import Matrix, Vector
 
@@ -86,13 +92,14 @@ def score_held_out(
 ) -> tuple[Scored, dict[str, Any]]:
     """Return the scores of held-out queries, and the settings that served them best."""
     before, after = [], [list[Matrix]() for _ in settings]
-    for fold, mapped in held_out_fits(X, matches):
+    for fold in enough_folds(matches, X):
         asked = np.intersect1d(matches.asked, fold.test)
         before.append(_merits(matches, *matches.embeddings(X), asked, widths))
         for own, each in report_progress(
             "Scoring held-out queries", zip(after, settings, strict=True), len(settings)
         ):
-            rows = mapped(clone(learner).set_params(**each))
+            with collected_warnings():
+                rows = fit_split(clone(learner).set_params(**each), X, matches, fold.train).mapped
             own.append(_merits(matches, *matches.sides(rows), asked, widths))
     results = dict(enumerate(map(np.vstack, after)))
     merits: dict[int, Vector] = {key: each[:, 0] for key, each in results.items()}

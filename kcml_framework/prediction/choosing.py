@@ -13,17 +13,17 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.base import clone
 
-from kcml_framework.evaluation.predictors.held_out import HeldOutRows
-from kcml_framework.evaluation.selection import best_of, nested_cv_scores
 from kcml_framework.learning.scaling import feature_scaling
 from kcml_framework.metric.metric import Metric
 from kcml_framework.prediction.calibration import Calibration
+from kcml_framework.prediction.held_out import HeldOutRows
 from kcml_framework.prediction.known import KnownRows
 from kcml_framework.prediction.predictor import ENOUGH_ROWS
 from kcml_framework.prediction.votes import VOTES
 from kcml_framework.registry import name_of, preset, resolve
 from kcml_framework.supervision.base import rated_rows
 from kcml_framework.supervision.folds import Fold, make_folds
+from kcml_framework.supervision.held_out import best_of, nested_cv_scores
 from kcml_framework.support.arrays import first_copies, psd_factor
 from kcml_framework.support.laplace import typical_distance
 from kcml_framework.support.messages import Note, collected_warnings, counted, note_of, warn

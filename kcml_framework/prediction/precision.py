@@ -11,7 +11,7 @@ from typing import cast
 
 import numpy as np
 
-from kcml_framework.compute.geometry import squared_distances
+from kcml_framework.compute.native_geometry import squared_distances
 from kcml_framework.metric.decision import most_recall
 from kcml_framework.metric.metric import Metric
 from kcml_framework.registry import advised

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import numpy as np
 
+from kcml_framework.search.embeddings import Embeddings
 from kcml_framework.support.messages import announce, counted
 from kcml_framework.support.types import Indices, PathLike, Vector
 from kcml_framework.tables.cells import Row, folded, is_number, tidy
-from kcml_framework.tables.embeddings import Embeddings
 from kcml_framework.tables.errors import TableError, quoted
 from kcml_framework.tables.formats import Source
 from kcml_framework.tables.options import ReadOptions

@@ -1,6 +1,6 @@
 """Models of the objective's curvature, from which L-BFGS gets its preconditioner.
 
-S and K are as ``preconditioners`` defines them. Each space chooses the model that it can afford:
+S and K are as ``_preconditioners`` defines them. Each space gets the model that it can afford:
 matrices in the full space, their diagonals for weights, and at a low rank a sketch of S with one
 number for K.
 """
@@ -8,14 +8,18 @@ number for K.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from kcml_framework.model.geometry import Geometry
-from kcml_framework.model.preconditioners import (
+from kcml_framework.extend import Problem
+from kcml_framework.support.arrays import blocks, positive_part, psd_factor, symmetric_part
+from kcml_framework.support.linalg import eigh, svd
+from kcml_framework.support.threads import parallel_map
+from kcml_framework.support.types import Mask, Matrix, Vector
+from kcml_plugins.solvers._preconditioners import (
     FLAT,
     FactorPreconditioner,
+    KroneckerPreconditioner,
     LowRankPreconditioner,
     PartialWhitening,
     Preconditioner,
@@ -25,11 +29,8 @@ from kcml_framework.model.preconditioners import (
     WeightPreconditioner,
     whitening,
 )
-from kcml_framework.model.quadratic import Quadratic
-from kcml_framework.support.arrays import blocks, positive_part, psd_factor, symmetric_part
-from kcml_framework.support.linalg import eigh, svd
-from kcml_framework.support.threads import parallel_map
-from kcml_framework.support.types import Mask, Matrix, Vector
+from kcml_plugins.solvers._smooth_penalty import SmoothPenalty
+from kcml_plugins.spaces.cosine import CosineSpace
 
 # Finite differences of the penalty use this step, relative to M.
 FINITE_STEP = 1e-3
@@ -43,50 +44,23 @@ _BLOCK_PAIRS = 4096
 _LEAST_KURTOSIS = 0.1
 
 
-class Parameterisation(Protocol):
-    """What a curvature model needs of a :class:`Space`."""
-
-    linear: ClassVar[bool]
-
-    def identity(self) -> Matrix: ...
-    def projected(self, M: Matrix) -> Matrix: ...
-    def factor(self, M: Matrix) -> Matrix: ...
-    def scaled(self, M: Matrix, multiple: float) -> Matrix: ...
-    def pull_back(self, geometry: Geometry, weights: Vector, M: Matrix | None) -> Matrix: ...
-
-
-class SmoothedPenalty(Protocol):
-    """The regularizer as L-BFGS sees it, with each kink smoothed by a prox of this ``step``."""
-
-    step: float
-    has_kinks: bool
-
-    def gradient_change(self, M: Matrix, move: Matrix) -> Matrix: ...
-    def smooth_change(self, M: Matrix, move: Matrix) -> Matrix: ...
-
-
-class Objective(NamedTuple):
-    """What a curvature model is told of a :class:`Problem`, under that class's names."""
-
-    X: Matrix
-    geometry: Geometry
-    n_pairs: int
-    costs: Vector
-    constrained: bool
-    nonconvex: bool
-    quadratic: Quadratic | None
-    penalty: Callable[[Matrix], float]
-    smoothed: SmoothedPenalty
-    #: Gives the differences of a block of the pairs.
-    differences: Callable[[slice], Matrix] | None = None
+def curvature_of(problem: Problem, penalty: SmoothPenalty) -> "CurvatureModel":
+    """Return the model that the problem's space can afford."""
+    if isinstance(problem.space, CosineSpace):
+        return CosineCurvature(problem, penalty)
+    if problem.nonconvex and problem.constrained:
+        return ScalarCurvature(problem, penalty)
+    if not problem.space.linear:
+        return LowRankCurvature(problem, penalty)
+    return (WeightCurvature if len(problem.space.shape) == 1 else MatrixCurvature)(problem, penalty)
 
 
 class CurvatureModel(ABC):
     """An estimate of the Hessian about one point. :meth:`measure` makes it anew."""
 
-    def __init__(self, space: Parameterisation, objective: Objective) -> None:
-        self._space, self._objective = space, objective
-        self._geometry, self._penalty = objective.geometry, objective.smoothed
+    def __init__(self, problem: Problem, penalty: SmoothPenalty) -> None:
+        self._problem, self._space = problem, problem.space
+        self._geometry, self._penalty = problem.operator.geometry, penalty
 
     @property
     def needs_measuring(self) -> bool:
@@ -140,7 +114,7 @@ class _LinearCurvature(CurvatureModel):
         """Return M and the gradient in coordinates that whiten ``by``, and the way back."""
 
     def projected_step(self, M: Matrix, gradient: Matrix) -> tuple[Matrix, float] | None:
-        if not self._objective.constrained:
+        if not self._problem.constrained:
             return None
         point, slope, back = self._whitened(self._K + self._S, M, gradient)
         change = positive_part(symmetric_part(point - slope)) - point
@@ -148,7 +122,7 @@ class _LinearCurvature(CurvatureModel):
 
     def linear_gain(self, M: Matrix, gradient: Matrix) -> float:
         point, slope, _ = self._whitened(self._S, M, gradient)
-        if not self._objective.constrained:
+        if not self._problem.constrained:
             return float(np.linalg.norm(slope) * np.linalg.norm(point))
         downhill = positive_part(-symmetric_part(slope))
         return float(np.linalg.norm(downhill) * np.linalg.norm(point) + abs(np.vdot(slope, point)))
@@ -159,13 +133,13 @@ class MatrixCurvature(_LinearCurvature):
 
     def measure(self, M: Matrix, weights: Vector, softness: float) -> None:
         self._S, self._weights, identity = self._geometry.scatter(weights), weights, np.eye(len(M))
-        if quadratic := self._objective.quadratic:
+        if quadratic := self._problem.quadratic:
             self._K = identity * float(np.sqrt(quadratic.curvature))
             return
         # The Hessian applied to the identity is K².
         sizes = np.abs(np.linalg.eigvalsh(M))
         nudge = FINITE_STEP * max(sizes.min(), 1e-12 * sizes.max()) or FINITE_STEP**2
-        if self._objective.constrained and np.isfinite(self._objective.penalty(0 * M)):
+        if self._problem.constrained and np.isfinite(self._problem.penalty(0 * M)):
             # Such a penalty lets eigenvalues vanish, and its curvature at a tiny one misleads.
             nudge = max(nudge, _SECANT_STEP * float(sizes.mean()))
         smooth = np.diag(self._penalty.smooth_change(M, nudge * identity)) / nudge
@@ -175,13 +149,13 @@ class MatrixCurvature(_LinearCurvature):
         self._K = directions.T * roots @ directions
 
     def preconditioner(self, M: Matrix, gradient: Matrix) -> Preconditioner:
-        if self._objective.constrained:
+        if self._problem.constrained:
             return FactorPreconditioner(M, self._K, self._S, gradient)
-        if self._K.any() or self._objective.differences is None:
+        if self._K.any():
             return SymmetricPreconditioner.of_model(M, self._K, self._S)
-        return SymmetricPreconditioner(M, *self._fourth_moments(self._objective.differences))
+        return SymmetricPreconditioner(M, *self._fourth_moments())
 
-    def _fourth_moments(self, differences: Callable[[slice], Matrix]) -> tuple[Matrix, Matrix]:
+    def _fourth_moments(self) -> tuple[Matrix, Matrix]:
         """Return a whitening basis, and the loss's true curvature along each entry of M there.
 
         ``S D S`` holds for Gaussian differences. Along a rare category the curvature is far higher,
@@ -192,7 +166,8 @@ class MatrixCurvature(_LinearCurvature):
         basis = whiten @ eigh(whiten.T @ self._geometry.scatter(weights * lengths) @ whiten)[1]
 
         def share(block: slice) -> Matrix:
-            squares = (differences(block) @ basis) ** 2 * np.sqrt(weights[block, None])
+            differences = self._problem.operator.differences(block)
+            squares = (differences @ basis) ** 2 * np.sqrt(weights[block, None])
             return np.asarray(squares.T @ squares)
 
         moments = sum(parallel_map(share, blocks(len(weights), _BLOCK_PAIRS)), 0 * self._S)
@@ -200,7 +175,7 @@ class MatrixCurvature(_LinearCurvature):
         return basis, np.maximum(kurtosis, _LEAST_KURTOSIS)
 
     def initial_shapes(self) -> list[Matrix]:
-        whiten, _ = whitening(self._geometry.scatter(np.ones(self._objective.n_pairs)))
+        whiten, _ = whitening(self._geometry.scatter(np.ones(self._problem.operator.n_pairs)))
         return [np.eye(len(whiten)), whiten @ whiten.T]
 
     def into_cone(self, M: Matrix) -> Matrix:
@@ -228,12 +203,12 @@ class WeightCurvature(_LinearCurvature):
 
     def preconditioner(self, M: Vector, gradient: Vector) -> Preconditioner:
         sizes = _positive(self._K + self._S)
-        if self._objective.constrained:
+        if self._problem.constrained:
             return RootPreconditioner(M, sizes, gradient)
         return WeightPreconditioner(M, sizes)
 
     def initial_shapes(self) -> list[Vector]:
-        ones = np.ones(self._objective.n_pairs)
+        ones = np.ones(self._problem.operator.n_pairs)
         spreads = self._space.pull_back(self._geometry, ones, None)
         return [np.ones(len(spreads)), 1 / _positive(spreads)]
 
@@ -272,13 +247,13 @@ class LowRankCurvature(CurvatureModel):
 
     @cached_property
     def _varying(self) -> Mask:
-        return np.asarray(self._objective.X.max(axis=0) > self._objective.X.min(axis=0))
+        return np.asarray(self._problem.X.max(axis=0) > self._problem.X.min(axis=0))
 
     def _penalty_root(self, L: Matrix) -> float:
         """Return K, from the penalty's second difference along M itself."""
         step, space = np.sqrt(FINITE_STEP), self._space
         less, same, more = (
-            self._objective.penalty(space.scaled(L, 1 + k * step)) for k in (-1, 0, 1)
+            self._problem.penalty(space.scaled(L, 1 + k * step)) for k in (-1, 0, 1)
         )
         square = (less - 2 * same + more) / step**2 / (np.sum((L @ L.T) ** 2) or 1.0)
         return float(np.sqrt(square)) if 0 < square < np.inf else 0.0
@@ -302,6 +277,21 @@ class ScalarCurvature(CurvatureModel):
         space = self._space
         root = np.sqrt(space.projected(M)) if M.ndim == 1 else space.factor(M)
         return ScalarPreconditioner(root, space.linear, gradient)
+
+
+class CosineCurvature(ScalarCurvature):
+    """The penalty holds L near its start, so steps may be whitened in spite of the cosines."""
+
+    _space: CosineSpace
+
+    def preconditioner(self, M: Matrix, gradient: Matrix) -> Preconditioner:
+        A, B = self._space.scatters(self._problem.X, M)
+        change = self._penalty.gradient_change(M, FINITE_STEP * M)
+        stiffness = np.vdot(change, M) / np.vdot(M, M) / FINITE_STEP
+        # While no candidate dominates its list, a softmax's curvature is the variance of the
+        # scores.
+        weight = float(self._problem.costs.sum()) / self._space.temperature**2
+        return KroneckerPreconditioner(M, weight * A, B, max(float(stiffness), FLAT))
 
 
 def _positive(sizes: Vector) -> Vector:

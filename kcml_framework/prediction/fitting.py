@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.evaluation.holdout import HeldOut, before_and_after
-from kcml_framework.evaluation.precision import pairs_to_hold_out, with_precision
-from kcml_framework.evaluation.predictors.choosing import Choice
-from kcml_framework.evaluation.predictors.estimators import (
+from kcml_framework.evaluation.report import write_model_report
+from kcml_framework.metric.decision import check_precision
+from kcml_framework.metric.metric import Metric
+from kcml_framework.prediction.choosing import Choice
+from kcml_framework.prediction.estimators import (
     MetricClassifier,
     MetricPredictor,
     MetricRegressor,
 )
-from kcml_framework.evaluation.predictors.report import write_predictor_report
-from kcml_framework.evaluation.report import write_model_report
-from kcml_framework.metric.decision import check_precision
-from kcml_framework.metric.metric import Metric
+from kcml_framework.prediction.precision import pairs_to_hold_out, with_precision
+from kcml_framework.prediction.report import write_predictor_report
 from kcml_framework.prediction.votes import has_patterns
 from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import Supervision, kinds_taken

@@ -10,12 +10,10 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.compute.device import OnDevice
-from kcml_framework.compute.geometry import adjacency
+from kcml_framework.compute.geometry import Geometry, ListGeometry
 from kcml_framework.compute.jit import kernel
+from kcml_framework.compute.native_geometry import adjacency
 from kcml_framework.compute.tensors import to_host
-from kcml_framework.model.curvature import FINITE_STEP, CurvatureModel, Objective, ScalarCurvature
-from kcml_framework.model.geometry import Geometry, ListGeometry
-from kcml_framework.model.preconditioners import FLAT, KroneckerPreconditioner, Preconditioner
 from kcml_framework.model.space import LowRankSpace
 from kcml_framework.support.arrays import blocks, evenly_spaced, unit_rows
 from kcml_framework.support.memory import require_memory
@@ -69,9 +67,6 @@ class CosineSpace(LowRankSpace):
 
     def start(self) -> Matrix:
         return self.identity() if self.first is None else self.first
-
-    def curvature(self, objective: Objective) -> CurvatureModel:
-        return _CosineCurvature(self, objective)
 
     def metric_fields(self) -> dict[str, Any]:
         return {"centre": self.centre, "normalize": True, "side": self.side}
@@ -130,21 +125,6 @@ class CosineSpace(LowRankSpace):
         parallel_run(fill, blocks(n_mapped, _BLOCK_ROWS) + rest)
         units.X, units.L = X, L.copy()
         return units
-
-
-class _CosineCurvature(ScalarCurvature):
-    """The penalty holds L near its start, so steps may be whitened in spite of the cosines."""
-
-    _space: CosineSpace
-
-    def preconditioner(self, M: Matrix, gradient: Matrix) -> Preconditioner:
-        A, B = self._space.scatters(self._objective.X, M)
-        change = self._penalty.gradient_change(M, FINITE_STEP * M)
-        stiffness = np.vdot(change, M) / np.vdot(M, M) / FINITE_STEP
-        # While no candidate dominates its list, a softmax's curvature is the variance of the
-        # scores.
-        weight = float(self._objective.costs.sum()) / self._space.temperature**2
-        return KroneckerPreconditioner(M, weight * A, B, max(float(stiffness), FLAT))
 
 
 def _listed_only(X: Matrix, lists: Indices, n_mapped: int) -> tuple[Matrix, Indices, int]:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from kcml_framework.search.embeddings import Embeddings, text_columns
 from kcml_framework.support.messages import Note, Setting
 from kcml_framework.support.types import Labels
 from kcml_framework.tables import kinds
-from kcml_framework.tables.embeddings import Embeddings, text_columns
 from kcml_framework.tables.errors import TableError, listed
 from kcml_framework.tables.table import Table
 

@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.evaluation.holdout import ENOUGH_CASES
-from kcml_framework.evaluation.search.inputs import SearchData, SearchReader
-from kcml_framework.evaluation.search.scoring import (
+from kcml_framework.metric.metric import Metric
+from kcml_framework.metric.tables import note_of_zeros
+from kcml_framework.registry import preset, resolve
+from kcml_framework.search.embeddings import look_like_one_encoders
+from kcml_framework.search.inputs import SearchData, SearchReader
+from kcml_framework.search.scoring import (
     nested_widths,
     score_given,
     score_held_out,
     settings_to_try,
 )
-from kcml_framework.metric.metric import Metric
-from kcml_framework.metric.tables import note_of_zeros
-from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import Rating
+from kcml_framework.supervision.held_out import ENOUGH_CASES
 from kcml_framework.supervision.judgements import Judgements
 from kcml_framework.supervision.matches import DEPTH
 from kcml_framework.supervision.search import stack_search
@@ -27,7 +28,6 @@ from kcml_framework.support.checks import check_choice
 from kcml_framework.support.encoder import Encoder
 from kcml_framework.support.messages import Note, announce, value_error
 from kcml_framework.support.types import PathLike
-from kcml_framework.tables.embeddings import look_like_one_encoders
 from kcml_framework.tables.formats import TableLike, table_name
 from kcml_framework.tables.options import ReadOptions
 

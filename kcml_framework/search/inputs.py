@@ -9,6 +9,15 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kcml_framework.search.embeddings import (
+    NEEDS_ENCODER,
+    Embeddings,
+    aligned,
+    read_embeddings,
+    with_ids,
+)
+from kcml_framework.search.matches import RELEVANCE_NAMES, WEIGHT_NAMES, read_matches
+from kcml_framework.search.texts import TEXT_NAMES, read_texts
 from kcml_framework.supervision.base import Rating, shuffled
 from kcml_framework.supervision.judgements import ITSELF, Judgements
 from kcml_framework.support.arrays import unit_rows
@@ -18,19 +27,10 @@ from kcml_framework.support.messages import announce, counted, value_error
 from kcml_framework.support.types import Indices, PathLike, Vector
 from kcml_framework.tables.cells import category_key
 from kcml_framework.tables.constraints import VERDICTS
-from kcml_framework.tables.embeddings import (
-    NEEDS_ENCODER,
-    Embeddings,
-    aligned,
-    read_embeddings,
-    with_ids,
-)
 from kcml_framework.tables.errors import TableError
 from kcml_framework.tables.formats import TableLike, open_table
 from kcml_framework.tables.numeric import read_numbers
 from kcml_framework.tables.options import ReadOptions
-from kcml_framework.tables.search import RELEVANCE_NAMES, WEIGHT_NAMES, read_matches
-from kcml_framework.tables.texts import TEXT_NAMES, read_texts
 
 #: Pairs of a query and a document, with their relevance and their weights; each may be None.
 Lines: TypeAlias = tuple[Any, Vector | None, Vector | None]

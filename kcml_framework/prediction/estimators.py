@@ -13,11 +13,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from kcml_framework.evaluation.predictors.choosing import Choice, Features, choose_metric
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.metric import Metric
 from kcml_framework.prediction.cases import cases_frame
+from kcml_framework.prediction.choosing import Choice, Features, choose_metric
 from kcml_framework.prediction.known import KnownRows, recorded_class_weight, warn_if_unweighted
 from kcml_framework.prediction.predictor import Predictor
 from kcml_framework.prediction.votes import VOTES

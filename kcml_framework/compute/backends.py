@@ -1,0 +1,81 @@
+"""The interface of a backend, which runs the heavy work. A learner gives one to every part."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from kcml_framework.compute.geometry import Geometry, ListGeometry
+from kcml_framework.compute.neighbors.cosine import nearest_by_cosine
+from kcml_framework.compute.neighbors.radius import close_pairs
+from kcml_framework.compute.neighbors.search import class_neighbors, nearest_neighbors
+from kcml_framework.compute.steps import StepEvaluator
+from kcml_framework.support.arrays import contiguous_rows, other_rows
+from kcml_framework.support.types import Indices, Matrix, Vector
+
+
+class Backend(ABC):
+    """The products over pairs, and the neighbour searches. Pass one as a learner's ``device``.
+
+    A subclass must give :meth:`geometry`; all else runs on the host unless it overrides that too.
+    """
+
+    #: Whether the products run on this machine's CPU, so that a solver may as well read the rows.
+    on_host: ClassVar[bool] = False
+    #: The PyTorch device or ``"dask"``, if the searches run elsewhere.
+    device: str | None = None
+
+    @abstractmethod
+    def geometry(self, X: Matrix, pairs: Indices) -> Geometry:
+        """Return the geometry of these pairs of rows. X may be in float32."""
+
+    def geometry_of_all_pairs(self, X: Matrix) -> Geometry:
+        """Return the geometry of each row with each other row, in order."""
+        others = other_rows(len(X))
+        return self.geometry(X, np.column_stack([np.indices(others.shape)[0].flat, others.flat]))
+
+    def list_geometry(self, space: Any, X: Matrix, lists: Indices) -> ListGeometry | None:
+        """Return the space's own geometry of these lists, or None if that of pairs will do."""
+        geometry: ListGeometry | None = space.list_geometry(X, lists)
+        return geometry
+
+    def evaluator(self, problem: Any, float32: bool) -> StepEvaluator:
+        """Return the evaluator of a solver's steps; in ``float32``, if asked and if it is safe."""
+        operator = problem.operator.rough() if float32 else problem.operator
+        return StepEvaluator(operator, operator is not problem.operator)
+
+    def class_neighbors(
+        self, X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int
+    ) -> tuple[Indices, Indices]:
+        """See :func:`class_neighbors`."""
+        return class_neighbors(X, labels, n_similar, n_dissimilar)
+
+    def nearest_neighbors(
+        self, queries: Matrix, X: Matrix, k: int, excluded: Indices | None = None
+    ) -> Indices:
+        """See :func:`nearest_neighbors`."""
+        return nearest_neighbors(queries, X, k, excluded)
+
+    def nearest_by_cosine(self, queries: Matrix, documents: Matrix, k: int) -> Indices:
+        """Return each query's k documents of greatest cosine, best first."""
+        return nearest_by_cosine(queries, documents, k)
+
+    def close_pairs(
+        self, X: Matrix, labels: Indices, radii: Vector, limit: float, signs: Vector | None = None
+    ) -> Indices | None:
+        """See :func:`close_pairs`."""
+        return close_pairs(X, labels, radii, limit, signs)
+
+    def pair_geometry(self, X: Matrix, pairs: Indices) -> Geometry:
+        """Like :meth:`geometry`, for any arrays. Most of the rows may be in no pair."""
+        if pairs.size < len(X):
+            used, places = np.unique(pairs, return_inverse=True)
+            X, pairs = X[used], places.reshape(pairs.shape)
+        return self.geometry(contiguous_rows(X), np.ascontiguousarray(pairs, np.int64))
+
+    def __sklearn_clone__(self) -> "Backend":
+        """Let a learner's clones share its backend, which may hold connections or results."""
+        return self
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({repr(self.device) if self.device else ''})"

@@ -1,0 +1,280 @@
+"""Distances and scatter of pairs, in compiled loops and BLAS.
+
+Neither forms the pairs' differences as one array. Each costs one product of X with M or its factor,
+and O(d) for each pair; with a diagonal M, only the latter.
+"""
+
+import copy
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kcml_framework.compute.geometry import Geometry
+from kcml_framework.compute.jit import kernel
+from kcml_framework.compute.small import is_small
+from kcml_framework.support.arrays import blocks, contiguous_rows, pair_differences, symmetric_part
+from kcml_framework.support.threads import parallel_map, parallel_run
+from kcml_framework.support.types import Indices, Matrix, Vector
+
+# Waking a thread pays only for half a millisecond of work: this many entries of X gathered, or
+# this many multiplications, of which gathering an entry costs about 16.
+_TASK_ENTRIES = 2**19
+_TASK_PRODUCTS = 16 * _TASK_ENTRIES
+# Fewer rows than this make a poor matrix product.
+_TASK_ROWS = 1024
+# M is taken in strips of about this many columns, of which only the lower part is needed.
+_STRIP = 128
+
+
+def squared_distances(X: Matrix, pairs: Indices) -> Vector:
+    """Return the squared Euclidean distance of each pair of rows."""
+    if is_small(len(pairs) * X.shape[1]):
+        return inner_products(X, pairs, pairs)
+    X, pairs = contiguous_rows(X), np.ascontiguousarray(pairs, np.int64)
+    return _added(np.zeros(len(pairs)), pairs, _lengths_kernel, X, np.float64(0))
+
+
+def inner_products(X: Matrix, pairs: Indices, others: Indices) -> Vector:
+    """Return the inner product of each pair's difference with another's, for a few pairs."""
+    return np.asarray(
+        np.einsum("ij,ij->i", pair_differences(X, pairs), pair_differences(X, others))
+    )
+
+
+def _added(
+    totals: Vector, pairs: Indices, add: Callable[..., None], rows: Matrix, *others: Any
+) -> Vector:
+    """Let a kernel add to each pair's total, on all threads."""
+    parallel_run(
+        lambda block: add(totals[block], pairs[block], rows, *others),
+        blocks(len(pairs), _TASK_ENTRIES // max(rows.shape[1], 1)),
+    )
+    return totals
+
+
+class _LastResult:
+    """The last result of a product. The proof of an answer often asks for it a second time."""
+
+    _known: tuple[Matrix, Matrix] | None = None
+
+    def __call__(self, function: Callable[[Matrix], Matrix], argument: Matrix) -> Matrix:
+        known = self._known
+        if known is None or not np.array_equal(known[0], argument):
+            known = self._known = (argument.copy(), function(argument))
+        return known[1].copy()
+
+
+class NativeGeometry(Geometry):
+    """The products in compiled loops and BLAS, on the fit's threads.
+
+    They are in float64 even if X is in float32, with no temporary array larger than X.
+    """
+
+    def __init__(self, X: Matrix, pairs: Indices) -> None:
+        self._X, self._pairs, size = X, pairs, X.shape[1]
+        row_cost = size * (size + 16 * len(pairs) // max(len(X), 1))
+        self._row_blocks = blocks(len(X), max(_TASK_ROWS, _TASK_PRODUCTS // row_cost))
+        self._pair_blocks = blocks(len(pairs), _TASK_ENTRIES // size)
+        self._last_mapped: tuple[Matrix, Matrix] | None = None
+        self._last_distances, self._last_scatter = _LastResult(), _LastResult()
+        self._zero: Any = np.float64(0)
+        self._widest = -(-size * X.itemsize // 8)
+        self._strips = blocks(size, min(-(-size // max(size // _STRIP, 1)), self._widest))
+
+    def rough(self, X: Matrix) -> Geometry:
+        other = copy.copy(self)
+        other._X = X if X.shape == self._X.shape else self._X.astype(np.float32)
+        other._zero = np.float32(0)
+        other._last_distances, other._last_scatter = _LastResult(), _LastResult()
+        other._adjacency, other._last_mapped = self._adjacency, None
+        other._widest = self._X.shape[1]
+        return other
+
+    def distances(self, M: Matrix) -> Vector:
+        return self._last_distances(self._distances, M)
+
+    def scatter(self, weights: Vector) -> Matrix:
+        return self._last_scatter(self._scatter, weights)
+
+    def _distances(self, M: Matrix) -> Vector:
+        distances = np.zeros(len(self._pairs))
+        for strip in self._strips:
+            below = M[strip.stop :, strip] + M[strip, strip.stop :].T
+            product = self._times(np.vstack([M[strip, strip], below]))
+            _added(
+                distances, self._pairs, _products_kernel, product, self._X, strip.start, self._zero
+            )
+        return distances
+
+    def factor_distances(self, L: Matrix) -> Vector:
+        distances = np.zeros(len(self._pairs))
+        for strip in blocks(len(L), self._widest):
+            mapped = self._times(L[strip].T)
+            _added(distances, self._pairs, _lengths_kernel, mapped, self._zero)
+            if mapped.shape[1] == len(L) < L.shape[1]:
+                self._last_mapped = (L.copy(), mapped)
+            del mapped
+        return distances
+
+    def _scatter(self, weights: Vector) -> Matrix:
+        lower = self._pulled(self._X, weights, self._strips)
+        for strip in self._strips:
+            lower[strip.stop :, strip] *= 2
+        return symmetric_part(lower)
+
+    def factor_scatter(self, L: Matrix, weights: Vector) -> Matrix:
+        # A gradient nearly always follows the distances at the same factor.
+        last = self._last_mapped
+        mapped = last[1] if last and np.array_equal(last[0], L) else self._times(L.T)
+        return self._pulled(mapped, weights, [slice(0, len(L))]).T
+
+    def diagonal_distances(self, diagonal: Vector) -> Vector:
+        distances, diagonal = np.zeros(len(self._pairs)), np.ascontiguousarray(diagonal)
+        return _added(distances, self._pairs, _weighted_kernel, self._X, diagonal)
+
+    def diagonal_scatter(self, weights: Vector) -> Vector:
+        amounts = np.ascontiguousarray(weights, np.float64)
+        shares = parallel_map(
+            lambda block: _squares_kernel(self._X, self._pairs[block], amounts[block]),
+            self._pair_blocks,
+        )
+        return sum(shares, np.zeros(self._X.shape[1]))
+
+    def _pulled(self, mapped: Matrix, weights: Vector, strips: list[slice]) -> Matrix:
+        """Return the lower strips of ``X.T @ (the weighted graph's Laplacian) @ mapped``."""
+        weights, shape = np.ascontiguousarray(weights, np.float64), self._X.shape[1:]
+        adjacency, zero = self._adjacency, self._zero
+
+        def share(block: slice) -> Matrix:
+            pulls = np.zeros((block.stop - block.start, mapped.shape[1]), zero.dtype)
+            _pulls_kernel(mapped, *adjacency, weights, block.start, pulls)
+            rows = self._X[block].astype(zero.dtype, copy=False)
+            part = np.zeros(shape + mapped.shape[1:], zero.dtype)
+            for strip in strips:
+                np.matmul(rows[:, strip.start :].T, pulls[:, strip], out=part[strip.start :, strip])
+            return part
+
+        total = np.zeros(shape + mapped.shape[1:])
+        for part in parallel_map(share, self._row_blocks):
+            total += part
+        return total
+
+    @cached_property
+    def _adjacency(self) -> tuple[Indices, Indices, Indices]:
+        return adjacency(self._pairs, len(self._X))
+
+    def _times(self, matrix: Matrix) -> Matrix:
+        """Multiply the last columns of X, as many as the matrix has rows, by it."""
+        matrix, X = matrix.astype(self._zero.dtype, copy=False), self._X[:, -len(matrix) :]
+        product = np.empty((len(X), matrix.shape[1]), matrix.dtype)
+
+        def multiply(block: slice) -> None:
+            np.matmul(X[block].astype(matrix.dtype, copy=False), matrix, out=product[block])
+
+        parallel_run(multiply, self._row_blocks)
+        return product
+
+
+@kernel
+def _lengths_kernel(squares: Vector, pairs: Indices, X: Matrix, zero: float) -> None:
+    """Add the squared lengths of the pairs' differences, computed in the type of ``zero``."""
+    for pair in range(len(pairs)):
+        first, second, total = X[pairs[pair, 0]], X[pairs[pair, 1]], zero
+        for feature in range(len(first)):
+            total += (type(zero)(first[feature]) - second[feature]) ** 2
+        squares[pair] += total
+
+
+@kernel
+def _products_kernel(
+    products: Vector, pairs: Indices, right: Matrix, left: Matrix, start: int, zero: float
+) -> None:
+    """Add the inner products of the pairs' differences, with ``left`` from its column ``start``."""
+    for pair in range(len(pairs)):
+        first, second = pairs[pair, 0], pairs[pair, 1]
+        one, two, total = left[first, start:], left[second, start:], zero
+        for feature in range(right.shape[1]):
+            total += (type(zero)(one[feature]) - two[feature]) * (
+                type(zero)(right[first, feature]) - right[second, feature]
+            )
+        products[pair] += total
+
+
+@kernel
+def _weighted_kernel(distances: Vector, pairs: Indices, X: Matrix, diagonal: Vector) -> None:
+    for pair in range(len(pairs)):
+        first, second = X[pairs[pair, 0]], X[pairs[pair, 1]]
+        total = 0.0
+        for feature in range(len(diagonal)):
+            total += diagonal[feature] * (np.float64(first[feature]) - second[feature]) ** 2
+        distances[pair] += total
+
+
+@kernel
+def _squares_kernel(X: Matrix, pairs: Indices, weights: Vector) -> Vector:
+    totals = np.zeros(X.shape[1])
+    for pair in range(len(pairs)):
+        weight = weights[pair]
+        if weight != 0.0:
+            first, second = X[pairs[pair, 0]], X[pairs[pair, 1]]
+            for feature in range(len(totals)):
+                totals[feature] += weight * (np.float64(first[feature]) - second[feature]) ** 2
+    return totals
+
+
+@kernel
+def adjacency(pairs: Indices, n_rows: int) -> tuple[Indices, Indices, Indices]:
+    """List, row by row, the other row and the number of each pair that the row is in."""
+    starts = np.zeros(n_rows + 1, np.int64)
+    for end in pairs.ravel():
+        starts[end + 1] += 1
+    for row in range(n_rows):
+        starts[row + 1] += starts[row]
+    places = starts.copy()
+    partners, numbers = np.empty(pairs.size, np.int64), np.empty(pairs.size, np.int64)
+    for pair in range(len(pairs)):
+        for side in range(2):
+            row = pairs[pair, side]
+            partners[places[row]], numbers[places[row]] = pairs[pair, 1 - side], pair
+            places[row] += 1
+    return starts, partners, numbers
+
+
+@kernel
+def _pulls_kernel(
+    X: Matrix,
+    starts: Indices,
+    partners: Indices,
+    numbers: Indices,
+    weights: Vector,
+    top: int,
+    pulls: Matrix,
+) -> None:
+    """Add to ``pulls`` the rows, from ``top``, of (the weighted graph's Laplacian) @ X."""
+    most, bottom = 0, top + len(pulls)
+    for row in range(top, bottom):
+        most = max(most, starts[row + 1] - starts[row])
+    live, amounts = np.empty(most + 3, np.int64), np.empty(most + 3, pulls.dtype)
+    for row in range(top, bottom):
+        count = 0
+        for place in range(starts[row], starts[row + 1]):
+            live[count], amounts[count] = partners[place], weights[numbers[place]]
+            count += int(amounts[count] != 0.0)
+        for spare in range(count, count + 3):
+            live[spare], amounts[spare] = row, 0.0
+        # Four partners at a time share the loads of the sum, and wait for memory together.
+        own, pull = X[row], pulls[row - top]
+        for at in range(0, count, 4):
+            first, second = X[live[at]], X[live[at + 1]]
+            third, fourth = X[live[at + 2]], X[live[at + 3]]
+            one, two, three, four = amounts[at], amounts[at + 1], amounts[at + 2], amounts[at + 3]
+            for feature in range(len(own)):
+                value = pulls.dtype.type(own[feature])
+                pull[feature] += (
+                    one * (value - first[feature])
+                    + two * (value - second[feature])
+                    + three * (value - third[feature])
+                    + four * (value - fourth[feature])
+                )

@@ -1,1 +1,0 @@
-"""Learning a predictor from a raw table, and saying how well it does."""

@@ -1,0 +1,116 @@
+"""All that opens what earlier releases stored: their pickles and their model files.
+
+It imports nothing of the package until a pickle needs it, so that every layer can call it.
+"""
+
+import pkgutil
+from collections.abc import Callable
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, TypeAlias
+
+State: TypeAlias = dict[str, Any]
+
+#: Each module that pickles name and that is gone, and the one that now holds its classes.
+_MOVED = {
+    "kcml_framework.compute.cosine": "kcml_plugins.spaces.cosine",
+    "kcml_framework.evaluation.predictors": "kcml_framework.prediction",
+    "kcml_framework.evaluation.predictors.estimators": "kcml_framework.prediction.estimators",
+    "kcml_framework.learning.decision": "kcml_framework.metric.decision",
+    "kcml_framework.learning.metric": "kcml_framework.metric.metric",
+    "kcml_framework.model.backend": "kcml_framework.compute.choice",
+    "kcml_plugins.metric_learn._local": "kcml_plugins.metric_learn",
+    "kcml_plugins.metric_learn._order": "kcml_plugins.metric_learn",
+    "kcml_plugins.metric_learn._pairs": "kcml_plugins.metric_learn",
+    "kcml_plugins.metric_learn._scatter": "kcml_plugins.metric_learn",
+}
+
+
+class MovedModules(MetaPathFinder, Loader):
+    """Imports a module that is gone as the names of its new home."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self, is_package=True) if name in _MOVED else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        names = vars(import_module(_MOVED[module.__name__]))
+        vars(module).update({name: names[name] for name in names if not name.startswith("__")})
+
+
+def upgraded(instance: object, state: State) -> State:
+    """Return the state of an unpickled object as this release would have stored it."""
+    for base in reversed(type(instance).__mro__):
+        if base.__module__.startswith("kcml_") and base.__name__ in _UPGRADES:
+            state = _UPGRADES[base.__name__](state)
+    return state
+
+
+def upgraded_header(header: State, members: list[str]) -> State:
+    """Return the header of a model file that has these members, with all of today's fields."""
+    arrays = [member.removesuffix(".npy") for member in members]
+    if header["version"] == 1:
+        header = header | {"normalizes_pairs": not header["normalize"]}
+    elif dict(header["decision"] or {}).get("rule") == "raw":
+        arrays.append("negative")
+    return {"arrays": arrays, "side": "both"} | header
+
+
+def _metric(state: State) -> State:
+    # Release 0.1.0 measured pairs, and set their threshold, without normalising.
+    added = {"negative": None, "side": "both", "normalizes_pairs": not state["normalize"]}
+    return added | {"vote": None} | state
+
+
+def _solution(state: State) -> State:
+    if "M" in state:  # Release 0.1.0 pickled the dense matrix.
+        state["_point"] = _find("model.space:point_of")(state.pop("M"))
+    return state
+
+
+def _learner(state: State) -> State:
+    # Release 0.1.0 left no row out.
+    none = import_module("numpy").zeros(0, "int64")
+    return {"doubtful_": none} | state if "metric_" in state else state
+
+
+def _method(state: State) -> State:
+    # Release 0.1.0 made no second fit at a low rank.
+    return {"low_rank_solution_": None} | state if "metric_" in state else state
+
+
+def _tuner(state: State) -> State:
+    if "_labels" in state:  # Release 0.1.0 took only class labels.
+        results = state["cv_results_"]
+        euclidean = results["mean_test_score"][results["param_method"] == "euclidean"]
+        state["_known"] = _find("supervision.classes:Classes")(
+            state.pop("_labels"), state["classes_"]
+        )
+        state["baseline_score_"] = float(import_module("numpy").nanmax(euclidean))
+        state["doubtful_"] = state["best_estimator_"].doubtful_
+        state["_chose_cosine"] = False
+    return state
+
+
+def _drop_in(state: State) -> State:
+    # Release 0.2.0 kept a value under its old name.
+    for old, new in pkgutil.resolve_name("kcml_plugins.metric_learn._base:NEW_NAMES").items():
+        if new in state and str(state.get(old, "deprecated")) != "deprecated":
+            state |= {new: state[old], old: "deprecated"}
+    return state
+
+
+def _find(name: str) -> Any:
+    return pkgutil.resolve_name(f"{__package__}.{name}")
+
+
+#: By the name of the class whose instances, and whose subclasses', they serve.
+_UPGRADES: dict[str, Callable[[State], State]] = {
+    "Metric": _metric,
+    "Solution": _solution,
+    "Learner": _learner,
+    "Method": _method,
+    "MetricLearnerCV": _tuner,
+    "Adapter": _drop_in,
+}

@@ -1,0 +1,1 @@
+"""From queries, documents and judgements to an adapter and an encoder."""

@@ -1,0 +1,1 @@
+"""Spaces that only some methods need."""
