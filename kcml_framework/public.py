@@ -3,7 +3,6 @@
 from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
 from kcml_framework.evaluation.comparison import compare
 from kcml_framework.evaluation.experiment import compare_table
-from kcml_framework.evaluation.report import describe
 from kcml_framework.evaluation.scores import (
     SearchScores,
     equal_error_rate,
@@ -24,6 +23,7 @@ from kcml_framework.learning.learner import DoubtfulLabelWarning, Learner
 from kcml_framework.learning.method import Method, MetricLearner, Recipe
 from kcml_framework.learning.tuples import PairClassifier, QuadrupletClassifier, TripletClassifier
 from kcml_framework.metric.decision import Decision
+from kcml_framework.metric.description import describe
 from kcml_framework.metric.file import ModelFileError
 from kcml_framework.metric.metric import Metric
 from kcml_framework.metric.neighbors import find_neighbors

@@ -9,9 +9,8 @@ from kcml_framework.cli import options
 from kcml_framework.cli.options import INPUT
 from kcml_framework.cli.output import check_output
 from kcml_framework.cli.terminal import show, show_json, show_table, tell
-from kcml_framework.evaluation.plots import names_of_features
-from kcml_framework.evaluation.report import describe
 from kcml_framework.metric.decision import STATISTICS
+from kcml_framework.metric.description import describe, names_of_features
 from kcml_framework.metric.metric import Metric
 from kcml_framework.registry import KINDS, registered
 

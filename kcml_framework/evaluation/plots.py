@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.decision import STATISTICS
+from kcml_framework.metric.description import names_of_features
 from kcml_framework.metric.metric import Metric
 from kcml_framework.model.constraint_checks import check_pair_labels
 from kcml_framework.model.solution import Solution
@@ -320,11 +321,6 @@ def _rank_labels(ranks: Mapping[str, float]) -> tuple[list[str], float]:
 def feature_weights(metric: Metric) -> Vector:
     """Return the diagonal of M in the scaled space: how much a step in each feature counts."""
     return metric.scaled_diagonal()
-
-
-def names_of_features(metric: Metric) -> list[str]:
-    """Return the metric's feature names, or else numbers counted from 1."""
-    return list(metric.feature_names or (f"column {n + 1}" for n in range(metric.n_features)))
 
 
 def _gaps(solution: Solution) -> tuple[Vector, Vector, bool]:

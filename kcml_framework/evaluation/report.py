@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
 from html import escape
 from typing import Any
 
@@ -14,9 +13,10 @@ from kcml_framework.evaluation.page import html_list, html_picture, html_table, 
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.metric import Metric
 from kcml_framework.supervision.base import Supervision, shuffled
+from kcml_framework.supervision.classes import draw_pairs
 from kcml_framework.supervision.labels import check_labels
 from kcml_framework.support.messages import Note
-from kcml_framework.support.types import Indices, Matrix, PathLike
+from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.support.validation import check_rows
 
 HEADINGS = ("method", "error", "spread", "fit time", "converged", "gap")
@@ -124,9 +124,10 @@ def _metric_pictures(
     )
     yield _matrix_picture(metric, feature_names)
     labels = check_labels(y, len(X))[1]
-    if len(pairs := _random_pairs(labels)):
+    if 0 < labels.max() < len(labels) - 1:
+        pairs = draw_pairs(labels, 2 * _PAIRS_OF_EACH_KIND, np.random.RandomState(0))
         caption = f"Random pairs of {which} rows, of one label (similar) or of two (dissimilar)."
-        yield _pair_picture(metric, X[pairs], labels[pairs[:, 0]] == labels[pairs[:, 1]], caption)
+        yield _pair_picture(metric, X[pairs.indices], pairs.similar, caption)
 
 
 def _matrix_picture(metric: Metric, feature_names: Sequence[str] | None) -> str:
@@ -140,38 +141,3 @@ def _matrix_picture(metric: Metric, feature_names: Sequence[str] | None) -> str:
 
 def _pair_picture(metric: Metric, pairs: Matrix, similar: ArrayLike, caption: str) -> str:
     return html_picture(lambda ax: plots.plot_pair_distances(metric, pairs, similar, ax), caption)
-
-
-def _random_pairs(labels: Indices) -> Indices:
-    """Draw pairs within classes as well as at large, since with many classes few would be."""
-    random = np.random.RandomState(0)
-    anchors, strangers = random.randint(len(labels), size=(2, _PAIRS_OF_EACH_KIND))
-    mates = [random.choice(np.flatnonzero(labels == labels[anchor])) for anchor in anchors]
-    pairs = np.column_stack([np.tile(anchors, 2), np.concatenate([mates, strangers])])
-    return np.asarray(np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]]), axis=0))
-
-
-def describe(model: Metric | PathLike) -> dict[str, Any]:
-    """Say how a metric was made and which features it takes, as ``kcml inspect`` does.
-
-    Parameters
-    ----------
-    model : Metric, str or path
-        A metric, or its file.
-
-    Returns
-    -------
-    dict
-        Its provenance, sizes, threshold and encoding. ``features`` gives each one's share of the
-        diagonal of M in the scaled space, largest first.
-    """
-    metric = model if isinstance(model, Metric) else Metric.load(model)
-    weights, names = metric.scaled_diagonal(), plots.names_of_features(metric)
-    shares = weights / (weights.sum() or 1.0)
-    order = np.argsort(-shares, kind="stable")
-    plain = ("provenance", "n_features", "n_outputs", "rank", "normalize", "side", "vote")
-    return {name: getattr(metric, name) for name in plain} | {
-        "decision": metric.decision and asdict(metric.decision),
-        "features": [{"name": names[n], "share": float(shares[n])} for n in order],
-        "encoding": metric.encoding,
-    }

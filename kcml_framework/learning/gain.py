@@ -1,26 +1,19 @@
 """The starting metric, and the check that a fit is no worse than it."""
 
-from collections.abc import Callable
-from dataclasses import replace
-
 import numpy as np
 
 from kcml_framework.learning.task import Task
 from kcml_framework.metric.metric import Metric
 from kcml_framework.model.space import DiagonalSpace, FullSpace, Point
 from kcml_framework.registry import advised
-from kcml_framework.supervision.base import Rating, Supervision, rated_rows
+from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.support.arrays import centred, mapped_rows, principal_directions, unit_rows
-from kcml_framework.support.clock import out_of_time
-from kcml_framework.support.messages import NoGainWarning, Note, collected_warnings, warn
+from kcml_framework.support.messages import NoGainWarning, Note, warn
 from kcml_framework.support.tolerances import NEGLIGIBLE
 from kcml_framework.support.types import Matrix
 
 # A diagonal entry of this relative size proves that M has a positive part, without decomposing it.
 _CLEAR = 1e-3
-# Overfitting is tested for if less than this share of the sampled rows' neighbours are unchanged.
-_LEAST_KEPT = 0.35
-_COMPARED_ROWS, _COMPARED_NEIGHBORS = 200, 10
 # M lacks directions if its effective rank is below this share of the features.
 _LEAST_RANK_SHARE = 0.65
 # With fewer constraints than this for each feature, they cannot show which directions are useless.
@@ -91,48 +84,7 @@ def warn_of_lost_directions(task: Task) -> None:
     warn(message, NoGainWarning)
 
 
-def warn_of_overfitting(
-    task: Task, point: Point, refit: Callable[[Task], Point], normalize: bool
-) -> None:
-    """Warn of a metric that fits its constraints, and serves others worse than the start does.
-
-    That takes a second fit, so it is made only if the metric changes most rows' neighbours.
-    """
-    parts = None if out_of_time() else task.supervision.split()
-    if parts is None or _neighbors_kept(task, point) >= _LEAST_KEPT:
-        return
-    most, rest = parts
-    try:
-        with collected_warnings():
-            constraints = most.pairs(np.random.RandomState(0))
-            refitted = refit(replace(task, constraints=constraints, supervision=most))
-    except ValueError:  # A part of the constraints may be too few to learn from.
-        return
-    if out_of_time():  # A second fit that was cut short shows nothing of the first.
-        return
-    start = rest.rate(unit_rows(centred(task.X)) if normalize else task.X)
-    if start.beats(learned := rest.rate(task.mapped(refitted, None, normalize))):
-        warn_of_loss(task, start, learned, "that a second fit did not see")
-
-
-def _neighbors_kept(task: Task, point: Point) -> float:
-    """Return the share of the nearest rows, within a sample, that M leaves among the nearest."""
-    rows = task.X[rated_rows(len(task.X))]
-    own = np.arange(0, len(rows), -(-len(rows) // _COMPARED_ROWS))
-    k = min(_COMPARED_NEIGHBORS, len(rows) - 1)
-    before, after = (
-        task.backend.nearest_neighbors(each[own], each, k, own) for each in (rows, point.map(rows))
-    )
-    return float((before[:, :, None] == after[:, None]).any(axis=2).mean())
-
-
-def warn_of_loss(
-    task: Task,
-    start: Rating,
-    learned: Rating,
-    where: str = "on the training data",
-    remedy: str = "",
-) -> None:
+def warn_of_loss(task: Task, start: Rating, learned: Rating, remedy: str) -> None:
     """Give both figures, and what to do about them."""
     supervision = task.supervision
     cleaning = ""
@@ -140,10 +92,10 @@ def warn_of_loss(
         scale = Note(' with {scale:"auto"}') if task.scaling.kind is None else ""
         cleaning = Note(" If some labels may be wrong, try {clean:True}{}.", scale)
     message = Note(
-        "The learned metric is worse than none: its {} {} is {:.3f}, against {:.3f} under the "
-        "starting distance.{} {} chooses among methods and settings on held-out rows, and keeps "
-        "the starting metric if none beats it.{}",
-        *(supervision.measure, where, learned.value, start.value),
+        "The learned metric is worse than none: its {} on the training data is {:.3f}, against "
+        "{:.3f} under the starting distance.{} {} chooses among methods and settings on held-out "
+        "rows, and keeps the starting metric if none beats it.{}",
+        *(supervision.measure, learned.value, start.value),
         *(remedy, supervision.tuning(), cleaning),
     )
     warn(message, NoGainWarning)

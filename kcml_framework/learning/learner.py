@@ -9,7 +9,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from kcml_framework.compute.backends import Backend
@@ -24,7 +23,6 @@ from kcml_framework.learning.gain import (
     starting_point,
     warn_of_loss,
     warn_of_lost_directions,
-    warn_of_overfitting,
 )
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.task import Task
@@ -328,12 +326,8 @@ class Learner(MetricTransformer, ABC):
             log(f"Its {task.given[1].measure}: from {before.value:.3f} to {after.value:.3f}", 2)
             if before.beats(after):
                 warn_of_loss(task, before, after, remedy=self._remedy())
-            elif self.n_components is not None:
-                return self
-            elif lacks_directions(task, self.metric_, after.beats(before)) and self._forgets():
+            elif self.n_components is None and self._lost_directions(task, after.beats(before)):
                 warn_of_lost_directions(task)
-            else:
-                warn_of_overfitting(task, self.solution_.point, self._refitted, self.normalize)
         return self
 
     def _takes_any_widths(self) -> bool:
@@ -344,9 +338,9 @@ class Learner(MetricTransformer, ABC):
         """Return a sentence on how this learner could do better, to follow a warning of a loss."""
         return ""
 
-    def _forgets(self) -> bool:
-        """Say whether M is zero in the directions that no constraint speaks of."""
-        outside = self.outside_span()
+    def _lost_directions(self, task: Task, gained: bool) -> bool:
+        """Say whether M is zero in the directions that no constraint speaks of, and those count."""
+        outside = self.outside_span() if lacks_directions(task, self.metric_, gained) else None
         return outside is not None and not outside[0]
 
     def _ratings(self, task: Task, X: Matrix, known: Supervision) -> tuple[Rating, Rating]:
@@ -396,13 +390,6 @@ class Learner(MetricTransformer, ABC):
                 metric, decision=replace(metric.decision, threshold=-float(solution.bias))
             )
         return metric
-
-    def _refitted(self, task: Task) -> Point:
-        """Return the M of another task, from a cold start, and leave this learner as it is."""
-        other: Learner = clone(self)
-        return other._set_fitted(
-            replace(task, decides=False), other.optimise(task, None)
-        ).solution_.point
 
     def _space_type(self) -> type[Space]:
         return FullSpace

@@ -35,8 +35,6 @@ _SAME_UNIT = 10.0
 _NEAR_CONSTANT = 1e-4
 # ...or below that fraction of its own size and this fraction of the typical spread.
 _NEAR_CONSTANT_IF_FLAT = 1e-3
-# A nearly constant column is kept if it clearly helps. They are tried in up to this many groups.
-_MOST_TRIALS = 8
 # A cell this many spreads from its column's median is a slip or a code for "missing". Left as it
 # is, it would outweigh all other rows, and the only way to fit it is to switch its feature off.
 _OUTLIER_SPREADS = 1e3
@@ -249,20 +247,11 @@ def _near_constant_columns(centre: Vector, spreads: Vector) -> Mask:
 def _without_useless(
     X: Matrix, standard: Scaling, near_constant: Mask, rate: Rater
 ) -> tuple[Scaling, Mask]:
-    """Drop, and return, the nearly constant columns that do not help, together or one by one."""
+    """Drop, and return, the nearly constant columns, unless they clearly help."""
     if not near_constant.any():
         return standard, near_constant
-    without, useless = rate(standard.without(near_constant).apply(X)), near_constant.copy()
-
-    def helps(columns: Indices) -> bool:
-        others = near_constant & ~np.isin(np.arange(len(near_constant)), columns)
-        return rate(standard.without(others).apply(X)).beats(without)
-
-    columns = np.flatnonzero(near_constant)
-    for group in np.array_split(columns, min(len(columns), _MOST_TRIALS)):
-        useless[group] = not helps(group)
-    only_together = len(columns) > 1 and useless.sum() == len(columns) and helps(columns)
-    useless &= not only_together
-    return replace(
-        standard.without(useless), rating=without if useless[near_constant].all() else None
-    ), useless
+    without = standard.without(near_constant)
+    kept, dropped = rate(standard.apply(X)), rate(without.apply(X))
+    if kept.beats(dropped):
+        return replace(standard, rating=kept), np.zeros_like(near_constant)
+    return replace(without, rating=dropped), near_constant

@@ -15,7 +15,7 @@ from kcml_framework.support.messages import Note
 from kcml_framework.support.progress import advance, log
 from kcml_framework.support.types import Matrix, Vector
 
-_QUICKER = Note(
+QUICKER = Note(
     "{time_limit} stops it with the best metric so far, and a larger {tol} stops it sooner. "
     "Fewer rows or columns are quicker, and so are the logarithms or ranks of heavy-tailed "
     "columns."
@@ -29,10 +29,6 @@ _INSIDE_TOL = 0.99
 # gap.
 _PATIENCE = 2000
 _PROGRESS = 0.01
-# With no gap to go by, the gap is taken to have fallen by this share of its digits. A gap can also
-# stay high until late, so at least this share of the work is taken to be done.
-_UNKNOWN_PACE = 0.7
-_LEAST_DONE = 0.4
 
 
 class UnboundedError(ValueError):
@@ -49,13 +45,6 @@ class UnboundedError(ValueError):
                 *(problem.regularizer, problem.loss, problem.psd, mode, problem.regularizer.remedy),
             )
         )
-
-
-def note_pace(gap: float | None, tol: float) -> None:
-    """Warn if the fit will be long, going by how far its gap has fallen."""
-    # Each digit of the gap costs more than the last. With no gap, only the time tells.
-    done = _UNKNOWN_PACE if gap is None else np.log(np.clip(gap, tol, 1.0)) / np.log(min(tol, 0.5))
-    warn_if_long(max(done**2, _LEAST_DONE), _QUICKER)
 
 
 class Monitor:
@@ -158,7 +147,7 @@ class Monitor:
         self._history.append(Step(self.n_iter, seconds, objective, proven))
         if gap is not None and self.tol < gap < 1:
             advance(np.log(gap) / np.log(self.tol))
-        note_pace(gap, self.tol)
+        warn_if_long(QUICKER)
         proof = "" if gap is None else f", gap {'about ' if proven is None else ''}{gap:.2g}"
         log(f"iteration {self.n_iter}: objective {objective:.8g}{proof}", detail=2)
 

@@ -225,7 +225,30 @@ class Sum(Regularizer):
         return f"{self.left!r} + {self.right!r}"
 
 
-class Scaled(Regularizer):
+class Derived(Regularizer):
+    """A penalty that has the shape and the domain of its ``source``."""
+
+    source: Regularizer
+
+    @property
+    def remedy(self) -> str:  # type: ignore[override]
+        return self.source.remedy
+
+    @property
+    def convex(self) -> bool:  # type: ignore[override]
+        return self.source.convex
+
+    def is_set(self) -> bool:
+        return self.source.is_set()
+
+    def needs_positive_definite(self) -> bool:
+        return self.source.needs_positive_definite()
+
+    def ignores_diagonal(self) -> bool:
+        return self.source.ignores_diagonal()
+
+
+class Scaled(Derived):
     """``factor * regularizer``, for a factor above zero."""
 
     def __init__(self, factor: float, regularizer: Regularizer) -> None:
@@ -233,12 +256,8 @@ class Scaled(Regularizer):
         self.regularizer = regularizer
 
     @property
-    def convex(self) -> bool:  # type: ignore[override]
-        return self.regularizer.convex
-
-    @property
-    def remedy(self) -> str:  # type: ignore[override]
-        return self.regularizer.remedy
+    def source(self) -> Regularizer:  # type: ignore[override]
+        return self.regularizer
 
     def offers(self, capability: str) -> bool:
         return super().offers(capability) and self.regularizer.offers(capability)
@@ -277,15 +296,6 @@ class Scaled(Regularizer):
     def outside_span(self, multiple: float) -> float | None:
         inner = self.regularizer.outside_span(multiple)
         return None if inner is None else self.factor * inner
-
-    def needs_positive_definite(self) -> bool:
-        return self.regularizer.needs_positive_definite()
-
-    def ignores_diagonal(self) -> bool:
-        return self.regularizer.ignores_diagonal()
-
-    def is_set(self) -> bool:
-        return self.regularizer.is_set()
 
     def __repr__(self, *limits: object, **named_limits: object) -> str:
         return f"{self.factor:g} * {self.regularizer!r}"

@@ -9,6 +9,7 @@ from kcml_framework.model.part import UnsupportedError, checked
 from kcml_framework.model.quadratic import Quadratic
 from kcml_framework.model.regularizer import (
     Binding,
+    Derived,
     PSDMode,
     QuadraticRegularizer,
     Regularizer,
@@ -70,28 +71,11 @@ def _on_weights(space: Space, whole: Regularizer) -> Regularizer:
     return DiagonalQuadratic(whole, Quadratic(0.0, 0 * slopes, slopes, form.constant))
 
 
-class Restricted(Regularizer):
+class Restricted(Derived):
     """A regularizer's form in one space. Messages call it by its source's name."""
 
     def __init__(self, source: Regularizer) -> None:
         self.source = source
-
-    @property
-    def remedy(self) -> str:  # type: ignore[override]
-        return self.source.remedy
-
-    @property
-    def convex(self) -> bool:  # type: ignore[override]
-        return self.source.convex
-
-    def is_set(self) -> bool:
-        return self.source.is_set()
-
-    def needs_positive_definite(self) -> bool:
-        return self.source.needs_positive_definite()
-
-    def ignores_diagonal(self) -> bool:
-        return self.source.ignores_diagonal()
 
     def __repr__(self, *limits: object, **named_limits: object) -> str:
         return repr(self.source)

@@ -69,5 +69,4 @@ class HeldOutRows:
         return lines
 
     def _rating(self, outcome: Outcome) -> Rating:
-        weights, mean = np.asarray(outcome.weights), outcome.score
-        return Rating.of(mean + (outcome.merits - mean) * weights / weights.mean(), self.copies)
+        return Rating.of(outcome.merits, self.copies, outcome.weights)

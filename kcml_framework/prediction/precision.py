@@ -7,7 +7,6 @@ times the recall, which comes from marked pairs that the metric has not seen.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from kcml_framework.compute.native_geometry import squared_distances
 from kcml_framework.metric.decision import most_recall
 from kcml_framework.metric.metric import Metric
 from kcml_framework.registry import advised
-from kcml_framework.supervision.base import Supervision
+from kcml_framework.supervision.base import Supervision, shuffled
 from kcml_framework.supervision.given import Given
 from kcml_framework.support.arrays import blocks
 from kcml_framework.support.messages import value_error
@@ -26,17 +25,19 @@ from kcml_framework.support.types import Indices, Matrix, Vector
 # more than the second number. A table with fewer pairs has them all counted.
 _EXPECTED_MATCHES, _MOST_PAIRS = 1000, 20_000_000
 _FEWEST_MATCHES = 10
+_HELD_ONE_IN = 3
 _PAIR_BLOCK = 2**20
 
 
 def pairs_to_hold_out(given: Supervision) -> tuple[Supervision, Indices]:
     """Return the pairs to learn from, and the similar ones among the rest."""
-    if parts := given.split():
-        held = cast(Given, parts[1]).constraints.similar_pairs()
-        if len(held) >= _FEWEST_MATCHES:
-            return parts[0], held
+    pairs = given.as_given()
+    held, kept = np.split(shuffled(len(pairs)), [len(pairs) // _HELD_ONE_IN])
+    matches = pairs[held].similar_pairs()
+    if len(matches) >= _FEWEST_MATCHES:
+        return Given(pairs[kept], given.n_rows), matches
     raise value_error(
-        "{precision} needs at least {} similar pairs. Mark more.", 3 * _FEWEST_MATCHES
+        "{precision} needs at least {} similar pairs. Mark more.", _HELD_ONE_IN * _FEWEST_MATCHES
     )
 
 

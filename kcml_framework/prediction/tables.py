@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import cast
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from kcml_framework.prediction.votes import VOTES
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.copies import copies_of
 from kcml_framework.supervision.target import Target
+from kcml_framework.supervision.vote import NearestVote
 from kcml_framework.support.arrays import first_copies
 from kcml_framework.support.checks import check_choice
 from kcml_framework.support.memory import require_memory
@@ -46,6 +46,7 @@ class TableVote(ABC):
         self._present, self._alone = self.reference.labelled, self.data is self.reference
         self._X, y = self.reference.X[self._present], np.asarray(self.reference.y)[self._present]
         self.voters = Target(np.asarray(y, np.float64)) if tables.numeric else _classes(y)
+        self._y = self.voters.as_given() if tables.numeric else self.voters.for_miner()
 
     @abstractmethod
     def outcome(self) -> tuple[Outcome, Vector | None]:
@@ -69,8 +70,7 @@ class TableVote(ABC):
 
     def guess(self, count: int) -> Outcome:
         """Return the outcome of ignoring the features."""
-        y = self.voters.as_given() if self.voters.names is None else self.voters.for_miner()
-        return Outcome.of_guess(self.voters.names, y, None, count)
+        return Outcome.of_guess(self.voters.names, self._y, None, count)
 
     def caveats(self) -> list[str]:
         """Return what to say beside a score."""
@@ -102,12 +102,15 @@ class _CountedVote(TableVote):
 
     def _predicted(self, rows: Indices | slice, X: Matrix) -> Outcome:
         own, names = None if self._own is None else self._own[rows], self.voters.names
-        arguments = self.tables.queries(X), self._rows, self._k, own, self._copies
+        if names is not None:
+            size = 8 * len(X) * (2 * len(names) + _LISTS_HELD * self._k)
+            require_memory(size, "A probability for each class", "Give fewer rows at a time.")
+        vote = NearestVote.of(
+            self._y, self.tables.queries(X), self._rows, self._k, own, self._copies
+        )
         if names is None:
-            return Outcome(self.voters.predict(*arguments), None)
-        size = 8 * len(X) * (2 * len(names) + _LISTS_HELD * self._k)
-        require_memory(size, "A probability for each class", "Give fewer rows at a time.")
-        chances = cast(Classes, self.voters).chances(*arguments)
+            return Outcome(vote.result(), None)
+        chances = vote.shares(len(names))
         return Outcome(chances.argmax(axis=1), names, chances, calibrated=False)
 
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from kcml_framework.model.certificate import certify, gap_divisor, proven_bound, relative_gap
 from kcml_framework.model.constraints import Census, CountedTriplets, LazyConstraints
-from kcml_framework.model.monitor import note_pace
+from kcml_framework.model.monitor import QUICKER
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.quadratic import Quadratic
 from kcml_framework.model.regularizer import PSDMode, Regularizer
@@ -26,6 +26,7 @@ from kcml_framework.model.solution import Answer, Solution
 from kcml_framework.model.space import Point
 from kcml_framework.solving.run import SolverRun
 from kcml_framework.solving.search import Search
+from kcml_framework.support.clock import warn_if_long
 from kcml_framework.support.progress import log
 from kcml_framework.support.types import Matrix, Vector
 
@@ -81,7 +82,7 @@ def solve_by_folding(
             best = model, here
         gap = relative_gap(model, best[1].objective, bound)
         run.note(best[1].objective, gap)
-        note_pace(gap, tol)
+        warn_if_long(QUICKER)
         log(f"Over all triplets: objective {here.objective:.8g}, gap {gap:.2g}", detail=2)
         if gap <= tol or run.exhausted(max_iter) or failures > _MOST_FAILURES:
             break

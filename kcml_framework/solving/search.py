@@ -62,7 +62,7 @@ class Search:
         problem, lazy = self._problem, self.lazy
         assert isinstance(lazy, LazyConstraints)
         if self.has_census:
-            census = lazy.census(problem.X, Point(problem.space, M), problem.margin, 1, None)
+            census = lazy.census(problem.X, Point(problem.space, M), problem.margin, 0, None)
             shortfall = problem.margin * census.weight - float(np.vdot(census.H, M))
             slope = problem.C * problem.loss.box().upper
             return problem.penalty(M) + problem.offset + slope * shortfall

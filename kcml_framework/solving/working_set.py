@@ -124,7 +124,7 @@ def _grow_and_solve(
 def _likely_multipliers(problem: Problem, M: Matrix) -> Vector:
     """Guess the optimum's multipliers from an M near it: their mean over nearby scores.
 
-    The pool's own cover few of the triplets, and a descent centred on those first walks away.
+    The sample's multipliers miss most triplets, so they are a poor warm start.
     """
     scores, unit = problem.operator.scores(M), problem.margin or 1.0
     each = (problem.multipliers(scores + unit * shift) for shift in _SHIFTS)

@@ -247,13 +247,6 @@ class Supervision(ABC):
         """Return the share of those k rows that each of ``names`` has."""
         raise NotImplementedError
 
-    def split(self) -> "tuple[Supervision, Supervision] | None":
-        """Split into a training and a test part over the same rows, to check a fit for overfitting.
-
-        None means that :meth:`rate` is check enough, as a leave-one-out rating is.
-        """
-        return None
-
     def rated_part(self, X: Matrix) -> tuple[Matrix, "Supervision"]:
         """Return the rows that :meth:`rate` looks at, and what is known about them."""
         return X, self

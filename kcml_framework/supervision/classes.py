@@ -14,7 +14,7 @@ from kcml_framework.compute.choice import backend_for
 from kcml_framework.model.constraints import Doublets
 from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision, kinds_taken, rated_rows
-from kcml_framework.supervision.copies import copies_to_hold_out, nearest_others
+from kcml_framework.supervision.copies import copies_to_hold_out
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold, make_folds
 from kcml_framework.supervision.labels import (
     UNLABELLED,
@@ -24,7 +24,8 @@ from kcml_framework.supervision.labels import (
 )
 from kcml_framework.supervision.measurements import refuse_ordered
 from kcml_framework.supervision.scoring import Retrieval
-from kcml_framework.support.arrays import class_means, contiguous_rows, row_blocks
+from kcml_framework.supervision.vote import NearestVote
+from kcml_framework.support.arrays import class_means, contiguous_rows
 from kcml_framework.support.checks import check_count
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import Note, value_error, warn
@@ -43,8 +44,6 @@ _PAIRS_PER_ROW = 4
 _PAIRS_AT_LEAST = 2000
 # No class gives more similar pairs than one of about this many times the median size would.
 _LARGE_CLASS = 2
-# Added to the votes of the class that wins, so that the largest chance is the prediction's.
-_TIE_BREAK = 1e-9
 
 
 class SmallClassWarning(UserWarning):
@@ -207,10 +206,9 @@ class Classes(Supervision):
             rows, own = self.labelled, np.searchsorted(self.labelled, fold.test)
         elif not np.isin(y[fold.test], y[rows]).any():
             rows, own = fold.test, np.arange(len(fold.test))
-        neighbors = nearest_others(X[fold.test], X[rows], max(ks), own, fold.copies_among(rows))
-        labels = np.where(neighbors >= 0, y[rows][neighbors], -1)
+        vote = NearestVote.of(y[rows], X[fold.test], X[rows], max(ks), own, fold.copies_among(rows))
         copies, weights = fold.copies_among(fold.test), self.weights_of(fold.test)
-        return [Rating.of(vote(labels[:, :k]) == y[fold.test], copies, weights) for k in ks]
+        return [Rating.of(vote.result(k) == y[fold.test], copies, weights) for k in ks]
 
     def scores(self, X: Matrix, fold: Fold, ks: Sequence[int], scoring: str) -> list[Rating]:
         if scoring != "map_at_r":
@@ -226,36 +224,11 @@ class Classes(Supervision):
     def trivial_score(self) -> float:
         return float(np.bincount(self.for_miner()).max() / self.size)
 
-    def predict(
-        self,
-        queries: Matrix,
-        X: Matrix,
-        k: int,
-        own: Indices | None = None,
-        copies: Indices | None = None,
-    ) -> Labels:
-        """Name each query's class by its k nearest of these rows; a tie goes to the nearest.
+    def predict(self, queries: Matrix, X: Matrix, k: int) -> Labels:
+        return self.names[self._vote(queries, X, k).result()]
 
-        ``own`` names, for each query, one labelled row to pass over, or -1. The rows that have its
-        number in ``copies`` are passed over too.
-        """
-        return self.names[vote(self._neighbor_labels(queries, X, k, own, copies))]
-
-    def chances(
-        self,
-        queries: Matrix,
-        X: Matrix,
-        k: int,
-        own: Indices | None = None,
-        copies: Indices | None = None,
-    ) -> Matrix:
-        """Return each class's share of those k votes."""
-        labels, rows = self._neighbor_labels(queries, X, k, own, copies), np.arange(len(queries))
-        votes = np.zeros((len(queries), len(self.names)))
-        np.add.at(votes, (rows[:, None], labels), 1.0)
-        votes[rows, vote(labels)] += _TIE_BREAK
-        votes /= votes.sum(axis=1, keepdims=True)
-        return votes
+    def chances(self, queries: Matrix, X: Matrix, k: int) -> Matrix:
+        return self._vote(queries, X, k).shares(len(self.names))
 
     def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Any]:
         if set(takes) == {"matches"}:
@@ -269,11 +242,9 @@ class Classes(Supervision):
             )
         return (X, self.labels) if "partial" in takes else self._labelled(X)
 
-    def _neighbor_labels(
-        self, queries: Matrix, X: Matrix, k: int, own: Indices | None, copies: Indices | None
-    ) -> Indices:
+    def _vote(self, queries: Matrix, X: Matrix, k: int) -> NearestVote:
         X, y = self._labelled(X)
-        return y[nearest_others(queries, X, k, own, copies)]
+        return NearestVote.of(y, queries, X, k)
 
     def _has_tiny_classes(self, n_folds: int, scoring: str) -> bool:
         """Say whether a typical row's class is too small to split, and there are enough classes."""
@@ -303,18 +274,6 @@ class Classes(Supervision):
 def _held_together(scoring: str) -> int:
     """Return how many rows of a class a fold must hold out for them to be scored."""
     return 1 if scoring in ("", Classes.scorings[0]) else 2
-
-
-def vote(neighbor_labels: Indices) -> Indices:
-    """Return each row's commonest label; of tied ones, the one that comes first."""
-    winners = np.empty(len(neighbor_labels), neighbor_labels.dtype)
-    for block in row_blocks(neighbor_labels):
-        labels = neighbor_labels[block]
-        rows = np.arange(len(labels))
-        keys = rows[:, None] * (np.ptp(labels) + 1) + labels
-        _, places, counts = np.unique(keys.ravel(), return_inverse=True, return_counts=True)
-        winners[block] = labels[rows, counts[places].reshape(labels.shape).argmax(axis=1)]
-    return winners
 
 
 def draw_pairs(y: Indices, n_pairs: int | None, random: np.random.RandomState) -> Doublets:

@@ -13,7 +13,8 @@ from scipy.special import betaincinv
 
 from kcml_framework.compute.backends import Backend
 from kcml_framework.supervision.base import Rating, rated_rows, shuffled
-from kcml_framework.supervision.classes import Classes, vote
+from kcml_framework.supervision.classes import Classes
+from kcml_framework.supervision.vote import majority
 from kcml_framework.support.types import Indices, Mask, Matrix
 
 _NEIGHBORS = 10
@@ -100,7 +101,7 @@ class _Voters:
 
 def _votes(own: Indices, labels: Indices) -> tuple[Indices, Indices, Mask]:
     """Count the votes for each row's own class and for the winner; say if those differ."""
-    winners = vote(labels)
+    winners = majority(labels)
     first, second = ((labels == each[:, None]).sum(axis=1) for each in (own, winners))
     return first, second, own != winners
 

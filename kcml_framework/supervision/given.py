@@ -23,9 +23,6 @@ from kcml_framework.support.types import Indices, Matrix
 _RATED_PAIRS = 200_000
 # Rows that constraints join stay in one fold, unless that would put this share of all in one.
 _LARGEST_GROUP = 0.1
-# To check a fit, one constraint in this many is held out, if there are enough to show anything.
-_HELD_ONE_IN = 3
-_FEWEST_TO_SPLIT = 30
 # The random pairs that stand in for dissimilar ones.
 _RANDOM_PER_ROW = 2
 _RANDOM_AT_LEAST = 500
@@ -138,13 +135,6 @@ class Given(Supervision):
 
     def part(self, count: int, random: np.random.RandomState) -> Indices:
         return np.unique(self.constraints.indices[random.permutation(self.size)[::count]])
-
-    def split(self) -> tuple[Supervision, Supervision] | None:
-        if self.size < _FEWEST_TO_SPLIT:
-            return None
-        held, kept = np.split(shuffled(self.size), [self.size // _HELD_ONE_IN])
-        most, rest = (Given(self.constraints[each], self.n_rows) for each in (kept, held))
-        return most, rest
 
     def most_folds(self, groups: ArrayLike | None, scoring: str = "") -> int:
         groups = self._groups() if groups is None else np.asarray(groups)

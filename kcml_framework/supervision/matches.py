@@ -62,18 +62,6 @@ class Matches(Given):
         super().__init__(linked, n_queries + n_documents)
 
     @classmethod
-    def checked(
-        cls,
-        matches: ArrayLike | None,
-        relevance: ArrayLike | None,
-        n_queries: int,
-        n_documents: int,
-    ) -> "Matches":
-        """Check a user's matches. Without any, each query matches the document of its number."""
-        judged = Judgements.checked(matches, relevance, None, (n_queries, n_documents))
-        return cls.judged_by(judged, n_queries, n_documents)
-
-    @classmethod
     def judged_by(
         cls, judged: Judgements, n_queries: int, n_documents: int, widths: Widths = (None, None)
     ) -> "Matches":
@@ -98,17 +86,6 @@ class Matches(Given):
     @property
     def size(self) -> int:
         return len(self.asked)
-
-    def grades(self, queries: Indices, documents: Indices) -> Matrix:
-        """Return the relevance to each query of each document in its row."""
-        return self.relevant.looked_up(self.relevance, queries, documents, 0.0)
-
-    def best(self, count: int, lots: Vector | None = None) -> tuple[Indices, Matrix]:
-        """Return each asked query's ``count`` most relevant documents or -1, and their grades.
-
-        ``lots``, a random number for each match, break ties.
-        """
-        return self.relevant.best(self.asked, count, lots)
 
     def merits(
         self,
@@ -139,15 +116,10 @@ class Matches(Given):
             "recall": hits.sum(axis=1) / np.bincount(self.matches[:, 0])[asked],
         }
 
-    def rated_rows(self) -> Indices:
-        """Return the fixed sample of queries and documents on which ratings are made."""
-        others = self.n_queries + shuffled(self.n_documents)[:_RATED_DOCUMENTS]
-        return np.union1d(
-            self._with_matches(self.asked[shuffled(self.size)[:_RATED_QUERIES]]), others
-        )
-
     def rated_part(self, X: Matrix) -> tuple[Matrix, "Matches"]:
-        return X[rows := self.rated_rows()], self.among(rows)
+        matched = self._with_matches(self.asked[shuffled(self.size)[:_RATED_QUERIES]])
+        rows = np.union1d(matched, self.n_queries + shuffled(self.n_documents)[:_RATED_DOCUMENTS])
+        return X[rows], self.among(rows)
 
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
         X, judged = self.rated_part(X)
@@ -197,9 +169,6 @@ class Matches(Given):
     def part(self, count: int, random: np.random.RandomState) -> Indices:
         return self._with_matches(random.permutation(self.asked)[::count])
 
-    def split(self) -> None:
-        """Return None: :meth:`rate` searches all documents, so it shows overfitting by itself."""
-
     def among(self, rows: Indices) -> "Matches":
         numbers, n_queries = np.full(self.n_rows, -1), int(np.sum(rows < self.n_queries))
         numbers[np.sort(rows)] = np.arange(len(rows))
@@ -213,15 +182,13 @@ class Matches(Given):
     def tested(self, fold: Fold) -> Constraints:
         return self._headed_in(fold)
 
-    def searched(self, X: Matrix, fold: Fold) -> dict[str, Vector]:
-        """Return the scores of the fold's test queries, which search all documents."""
-        return self.merits(*self.sides(X), np.unique(self.tested(fold).indices[:, 0]), DEPTH)
-
     def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> list[Rating]:
         return self.scores(X, fold, ks, self.scorings[0])
 
     def scores(self, X: Matrix, fold: Fold, ks: Sequence[int], scoring: str) -> list[Rating]:
-        return [Rating.of(self.searched(X, fold)[scoring])] * len(ks)
+        # The fold's test queries search all the documents.
+        asked = np.unique(self.tested(fold).indices[:, 0])
+        return [Rating.of(self.merits(*self.sides(X), asked, DEPTH)[scoring])] * len(ks)
 
     def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Any]:
         return X, self

@@ -12,9 +12,10 @@ from kcml_framework.compute.choice import backend_for
 from kcml_framework.model.constraints import Doublets
 from kcml_framework.supervision.base import Rating, Supervision, rated_rows
 from kcml_framework.supervision.classes import Classes
-from kcml_framework.supervision.copies import copies_to_hold_out, nearest_others
+from kcml_framework.supervision.copies import copies_to_hold_out
 from kcml_framework.supervision.folds import Fold, make_folds
 from kcml_framework.supervision.labels import check_target
+from kcml_framework.supervision.vote import NearestVote
 from kcml_framework.support.messages import counted, value_error
 from kcml_framework.support.types import Indices, Labels, Matrix, Vector
 
@@ -100,30 +101,17 @@ class Target(Supervision):
         y, rows, own = self.for_miner(), fold.train, None
         if fold.searches_all:
             rows, own = np.arange(len(y)), fold.test
-        queries, known = X[fold.test], X[rows]
-        neighbors = nearest_others(queries, known, max(ks), own, fold.copies_among(rows))
-        weights, values = closeness(queries, known, neighbors), y[rows][neighbors]
-        guesses = (np.average(values[:, :k], axis=1, weights=weights[:, :k]) for k in ks)
+        vote = NearestVote.of(y[rows], X[fold.test], X[rows], max(ks), own, fold.copies_among(rows))
         variance = float(np.cov(y, aweights=self.weights, ddof=0)) or 1.0
-        merits = (1 - (guess - y[fold.test]) ** 2 / variance for guess in guesses)
+        merits = (1 - (vote.result(k) - y[fold.test]) ** 2 / variance for k in ks)
         copies = fold.copies_among(fold.test)
         return [Rating.of(each, copies, self.weights_of(fold.test)) for each in merits]
 
     def trivial_score(self) -> float:
         return 0.0
 
-    def predict(
-        self,
-        queries: Matrix,
-        X: Matrix,
-        k: int,
-        own: Indices | None = None,
-        copies: Indices | None = None,
-    ) -> Vector:
-        """Return the distance-weighted mean target of each query's k nearest of these rows."""
-        neighbors = nearest_others(queries, X, k, own, copies)
-        weights = closeness(queries, X, neighbors)
-        return np.asarray(np.average(self.values[neighbors], axis=1, weights=weights))
+    def predict(self, queries: Matrix, X: Matrix, k: int) -> Vector:
+        return NearestVote.of(np.asarray(self.values, np.float64), queries, X, k).result()
 
     def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Any]:
         if {"target", "classes"} <= set(takes):
@@ -134,10 +122,3 @@ class Target(Supervision):
         count = max(min(_SLICES, len(self.values) // 2), 2)
         ranks = np.argsort(np.argsort(self.values, kind="stable"))
         return Classes(ranks * count // len(ranks))
-
-
-def closeness(queries: Matrix, X: Matrix, neighbors: Indices) -> Matrix:
-    """Weigh each query's neighbours by 1 / distance; those at no distance take all the weight."""
-    distances = np.column_stack([np.linalg.norm(X[each] - queries, axis=1) for each in neighbors.T])
-    exact = distances == 0
-    return np.where(exact.any(axis=1, keepdims=True), exact, 1 / np.where(exact, 1.0, distances))

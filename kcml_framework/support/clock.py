@@ -1,4 +1,4 @@
-"""The clock of the current fit: its time limit, and the warning that it will be long."""
+"""The clock of the current fit: its time limit, and the warning that it is long."""
 
 import time
 from collections.abc import Iterator
@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from kcml_framework.support.messages import Note, warn
 from kcml_framework.support.progress import set_within
 
-# A fit is long if it seems to need this many seconds. The first few say little of its pace.
-_LONG, _SETTLING = 60.0, 10.0
+# A stage is long once it has run for this many seconds.
+_LONG = 20.0
 
 
 class SlowFitWarning(UserWarning):
-    """A fit that has no time limit is going to take long."""
+    """A fit that has no time limit is taking long."""
 
 
 @dataclass
@@ -22,7 +22,7 @@ class _Clock:
     started: float
     limit: float | None
     warned: bool = False
-    #: When each stage, by its advice, first told of its pace. What came before may be compiling.
+    #: When each stage, by its advice, first reported. What came before may be compiling.
     stages: dict[str, float] = field(default_factory=dict)
 
     @property
@@ -49,14 +49,11 @@ def out_of_time() -> bool:
     return clock is not None and clock.limit is not None and clock.elapsed >= clock.limit
 
 
-def warn_if_long(done: float, advice: str) -> None:
-    """Warn, once in a fit, if this share of the work has taken so long that the whole will be."""
+def warn_if_long(advice: str) -> None:
+    """Warn, once in a fit, if the stage that this advice is for has run long."""
     clock = _CLOCK.get()
     if clock is None or clock.limit is not None or clock.warned:
         return
-    if clock.elapsed - clock.stages.setdefault(advice, clock.elapsed) > max(
-        _SETTLING, _LONG * done
-    ):
+    if clock.elapsed - clock.stages.setdefault(advice, clock.elapsed) > _LONG:
         clock.warned = True
-        template = "This fit has run for {:.0f} s, and seems to need a minute or much more. {}"
-        warn(Note(template, clock.elapsed, advice), SlowFitWarning)
+        warn(Note("This fit has run for {:.0f} s. {}", clock.elapsed, advice), SlowFitWarning)

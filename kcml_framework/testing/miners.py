@@ -24,7 +24,8 @@ def check_miner(miner: Miner) -> None:
     if miner.takes == "matches":
         # The first half of the rows are queries, and each matches the documents of its class.
         half = len(y) // 2
-        given = Matches.checked(np.argwhere(y[:half, None] == y[half:]), None, half, len(y) - half)
+        alike = np.argwhere(y[:half, None] == y[half:])
+        given = Matches(alike, np.ones(len(alike)), half, len(y) - half)
     mined = miner.mine(X, given, np.random.RandomState(0))
     require(miner, all(map(np.array_equal, (X, y), sample_data())), "mine changed X or y")
     listed = _listed(miner, mined, X)

@@ -59,7 +59,8 @@ def test_a_kernel_is_compiled_again_when_what_it_takes_from_another_file_changes
 
 def test_the_cache_of_an_older_source_is_never_opened(load, tmp_path):
     load().outer(2)
-    assert (indexes := list(tmp_path.rglob("*.nbi")))
+    indexes = list(tmp_path.rglob("*.nbi"))
+    assert indexes
     for index in indexes:
         index.write_bytes(b"names a class that has moved")
     (tmp_path / "kernels.py").write_text("import math" + SOURCE)

@@ -22,7 +22,6 @@ from kcml_framework import (
 )
 from kcml_framework.extend import ClosedForm
 from kcml_framework.supervision.classes import Classes, draw_pairs
-from kcml_framework.supervision.given import Given
 from kcml_framework.support.arrays import unit_rows
 from kcml_plugins.methods import ITML, LDML, LMNN, MCML, MMC, DoubletSVM, PriorSVM, TripletSVM
 
@@ -173,20 +172,7 @@ def test_a_catch_all_class_does_not_take_over_the_random_pairs(learner):
     assert learned < knn_error(rows, labels, new, tight)
 
 
-def test_a_metric_that_fits_only_its_own_pairs_is_reported():
-    random = np.random.RandomState(0)
-    y = random.randint(30, size=900)
-    X = 0.45 * random.randn(30, 80)[y] + random.randn(900, 80)
-    pairs = draw_pairs(y, 500, random)
-    with pytest.warns(NoGainWarning, match="that a second fit did not see"):
-        fitted = MMC().fit_constraints(X, pairs)
-    assert Given(pairs, 900).rate(fitted.transform(X)).value > Given(pairs, 900).rate(X).value
-    assert Classes(y).rate(fitted.transform(X)).value < Classes(y).rate(X).value / 2
-    with warnings.catch_warnings(action="error"):
-        PriorSVM().fit_constraints(X, pairs)
-
-
-def test_a_metric_that_rightly_changes_every_neighbour_is_not():
+def test_a_metric_that_rightly_changes_every_neighbour_gets_no_warning():
     random = np.random.RandomState(0)
     y = random.randint(3, size=600)
     X = np.column_stack([y + 0.2 * random.randn(600), random.randn(600, 12)])

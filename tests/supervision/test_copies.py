@@ -8,10 +8,11 @@ from scipy import sparse
 from cases import all_distances, search
 from kcml_framework import Doublets, MetricLearnerCV, compare
 from kcml_framework.extend import Rating
-from kcml_framework.supervision.classes import Classes, vote
+from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.copies import copies_of, nearest_others
 from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.target import Target
+from kcml_framework.supervision.vote import majority
 from kcml_framework.support.arrays import first_copies
 from kcml_plugins.methods import SearchAdapter
 
@@ -84,4 +85,4 @@ def test_repeated_queries_and_documents_change_no_adapter_and_no_score():
 def test_a_long_vote_goes_to_the_commonest_label_and_a_tie_to_the_first():
     labels = RANDOM.randint(-1, 40, size=(50, 300))
     expected = [max(row, key=row.count) for row in labels.tolist()]
-    assert vote(labels).tolist() == expected
+    assert majority(labels).tolist() == expected

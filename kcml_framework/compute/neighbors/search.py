@@ -159,9 +159,9 @@ def search_classes(
         screen, rounds = make_screen(X, order, *frame(X)), _rounds(n_rows, share)
         n_pairs = n_rows**2 / 2 if sizes[1] else np.sum(class_ends - np.arange(n_rows))
         screen = bounded(screen, principal_axes(screen, screen, n_pairs, reach))
-        for done, areas in enumerate(report_progress("Finding neighbours", rounds, len(rounds)), 1):
+        for areas in report_progress("Finding neighbours", rounds, len(rounds)):
             parallel_run(search, areas)
-            warn_if_long(done / len(rounds), _QUICKER)
+            warn_if_long(_QUICKER)
     places = np.argsort(order)
     return [Found.ordered(distances[kind][places], neighbors[kind][places]) for kind in (0, 1)]
 

@@ -128,7 +128,8 @@ class _Scan:
             step = -(-len(labels) // _DISTANT_COLUMNS)
             tiles.append((slice(int(random.integers(step)), None, step), distant))
         states = random.integers(1, 2**63, len(tiles)) * (self._seed is not None)
-        room = np.empty((_TILE_ROWS * _TILE_COLUMNS * self._near.shape[1], len(_COLUMNS)))
+        most = _TILE_ROWS * _TILE_COLUMNS * self._near.shape[1]
+        room = np.empty((0 if near.bar == distant.bar == np.inf else most, len(_COLUMNS)))
         for (tile, reservoir), state in zip(tiles, states.tolist(), strict=True):
             count = _scan_tile(
                 self._left[block] @ self._right[tile].T,
@@ -153,7 +154,7 @@ class _Reservoir:
         self._size, self._lock, self._count = size, threading.Lock(), 0
         self._pieces: list[Matrix] = [np.zeros((0, len(_COLUMNS)))]
         #: The highest priority that has been turned away.
-        self.bar = 0.0
+        self.bar = 0.0 if size else np.inf
 
     def add(self, offered: Matrix) -> None:
         with self._lock:

@@ -94,7 +94,9 @@ class MatchCandidates(LazyLists):
         random = np.random.RandomState([self._seed, seed])
         queries, documents = mapped[matches.asked], mapped[matches.n_queries :]
         lots = random.rand(len(matches.matches)) ** matches.relevant.weights
-        matched = matches.best(min(n_near // 2, matches.relevant.most), lots)[0]
+        matched = matches.relevant.best(
+            matches.asked, min(n_near // 2, matches.relevant.most), lots
+        )[0]
         negatives = self._negatives.best(matches.asked, self._negatives.most)[0]
         n_near += negatives.shape[1]
         found = self._search(queries, documents, n_near)

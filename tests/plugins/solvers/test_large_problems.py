@@ -119,7 +119,8 @@ def test_copies_of_a_row_share_their_triplets():
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_an_unfinished_lmnn_does_not_list_all_that_it_violates():
     X, y = clusters(1000, 10)
-    LMNN(max_iter=5).fit(X, y)  # Loading compiled code takes memory too.
+    for learner in (LMNN(max_iter=5), LMNN()):  # Loading compiled code takes memory too.
+        learner.fit(X, y)
     assert peak_bytes(LMNN(max_iter=5), X, y) <= peak_bytes(LMNN(), X, y)
 
 
