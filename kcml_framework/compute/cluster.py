@@ -104,8 +104,8 @@ class ClusterBackend(NativeBackend):
                 f"The Dask cluster has had no free worker for {_WAIT_SECONDS} seconds. Start "
                 "some, or use device=None."
             ) from None
-        workers = self._client.scheduler_info(n_workers=-1)["workers"]
-        least = min((each["memory_limit"] or np.inf for each in workers.values()), default=np.inf)
+        workers = self._client.run(_memory_limit, on_error="ignore")
+        least = min(workers.values(), default=np.inf)
         if (needed := _COPIES_HELD * X.nbytes) > least:
             raise TooLargeError(
                 f"Every worker holds all {len(X):,} rows, which with their copies need about "
@@ -113,6 +113,10 @@ class ClusterBackend(NativeBackend):
                 "larger workers, or fewer dimensions."
             )
         return list(workers) or self._workers(X)
+
+
+def _memory_limit(dask_worker: Any) -> float:
+    return float(dask_worker.memory_manager.memory_limit or np.inf)
 
 
 def _arguments(*arguments: Any) -> tuple[Any, ...]:

@@ -147,8 +147,8 @@ def test_a_step_on_the_device_is_the_hosts(name, monkeypatch):
     learner, X, y = fits()[name]
     site_of, compared = type(backend_for("cpu")).evaluator, []
 
-    def checked_site(backend, problem, rough):
-        site = site_of(backend, problem, rough)
+    def checked_site(backend, problem, float32):
+        site = site_of(backend, problem, float32)
         native = type(problem.operator)(
             problem.X, problem.constraints, problem.space, backend_for()
         )

@@ -46,7 +46,7 @@ _LEAST_KURTOSIS = 0.1
 
 def curvature_of(problem: Problem, penalty: SmoothPenalty) -> "CurvatureModel":
     """Return the model that the problem's space can afford."""
-    if isinstance(problem.space, CosineSpace):
+    if hasattr(problem.space, "scatters"):
         return CosineCurvature(problem, penalty)
     if problem.nonconvex and problem.constrained:
         return ScalarCurvature(problem, penalty)
