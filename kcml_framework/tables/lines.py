@@ -116,7 +116,8 @@ class Lines:
 def _unlikeliness(reading: Any) -> tuple[bool, ...]:
     """Rank the encodings that can decode a file. A table has too few words to rank them by."""
     text = str(reading)
-    return "\0" in text or text.isprintable(), not reading.bom, reading.encoding != "utf_8"
+    damaged = "\0" in text or not re.search("[\r\n]", text)
+    return damaged, not reading.bom, reading.encoding != "utf_8"
 
 
 def _fit_of(lines: list[str], mark: str) -> float:

@@ -179,3 +179,11 @@ def test_triplets_refuse_rows_that_do_not_exist(read, save, cell):
 def test_a_lone_odd_letter_is_read_in_any_encoding(tmp_path, encoding, word):
     (path := tmp_path / "odd.csv").write_bytes(f"{word},b\n1.5,2\n2.5,1\n".encode(encoding))
     assert read_training(path, None, ReadOptions(), need_label=False).feature_names == [word, "b"]
+
+
+@pytest.mark.parametrize("padding", ["", " "])
+def test_a_stray_nul_is_named_and_not_taken_for_utf_16(tmp_path, padding):
+    rows = "".join(f"{number}.5,{number},café\n" for number in range(30))
+    (tmp_path / "t.csv").write_bytes(f"width,mass,kind\n1,2,t\0ea{padding}\n{rows}".encode())
+    with pytest.raises(TableError, match="line 2 is damaged"):
+        read_training(tmp_path / "t.csv", "kind", ReadOptions())
