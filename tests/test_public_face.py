@@ -97,6 +97,8 @@ def test_a_parameter_changes_the_fit_unless_help_says_that_it_does_not(method, n
     base = {key: few[key] for key in few.keys() & method().get_params().keys()}
     base = base if name == "random_state" else {}
     base |= {"C": {"tol": 1e-8}, "tol": {"tol": 0.5}}.get(name, {})
+    # At SEAML's small C, one pass puts every multiplier at its bound.
+    base |= {"C": 1.0} if (method.__name__, name) == ("SEAML", "max_iter") else {}
     usual, changed = (method(**base | each).fit(X, y).solution_ for each in ({}, {name: value}))
     entry = re.search(rf"^{name} : .*((\n +.*)+)", method.__doc__, re.MULTILINE)[1]
     unchanged = (

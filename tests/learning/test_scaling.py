@@ -139,7 +139,9 @@ def test_bounds_are_learned_distances_and_are_not_rescaled():
 def test_projection_truncation_order_and_signs_are_in_the_scaled_space(
     recipe, n_components, assert_near
 ):
-    fitted = recipe(scale="standard", n_components=n_components).fit(X * UNITS, y)
+    # At its own small C, SEAML does no better than the discriminant, which is then kept instead.
+    settings = {"C": 1.0} if recipe.__name__ == "SEAML" else {}
+    fitted = recipe(scale="standard", n_components=n_components, **settings).fit(X * UNITS, y)
     kept = (fitted.low_rank_solution_ or fitted.solution_).M
     if n_components and not fitted.low_rank_solution_:
         # A plain truncation keeps the directions along which the mapped rows vary most.

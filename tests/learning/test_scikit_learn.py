@@ -47,7 +47,9 @@ def test_a_pipeline_beats_euclidean_distance_on_noisy_columns(method):
     rows[:, 1] = rows[:, 0] + 0.1 * random.randn(90) + 0.35 * labels
     knn = KNeighborsClassifier(3)
     # Near the identity, SDML sees only directions of large variance.
-    learner = method(prior="covariance") if method.__name__ == "SDML" else method()
+    # So does SEAML at its default C, from so few rows.
+    settings = {"SDML": {"prior": "covariance"}, "SEAML": {"C": 1.0}}
+    learner = method(**settings.get(method.__name__, {}))
     learned = cross_val_score(make_pipeline(learner, knn), rows, labels, cv=3).mean()
     assert learned > cross_val_score(knn, rows, labels, cv=3).mean()
 

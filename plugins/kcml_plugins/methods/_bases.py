@@ -21,6 +21,7 @@ from kcml_framework.learning.low_rank import starting_points
 from kcml_framework.metric.metric import Metric
 from kcml_framework.support.validation import check_rows
 from kcml_plugins.regularizers import Frobenius, LogDet, NoRegularizer
+from kcml_plugins.regularizers._prior import check_prior
 
 _INITS = ("auto", "identity", "pca", "lda")
 
@@ -127,6 +128,10 @@ class Unregularized(Method):
 
     #: The miner with which, beside a prior, the method gains most for nearest neighbours.
     local_miner: ClassVar[str]
+
+    def validate(self) -> None:
+        super().validate()
+        check_prior(self.prior, definite=self.prior is not None)
 
     def regularizer(self) -> Regularizer:
         """Return the pull towards the prior, if there is one."""
