@@ -13,6 +13,7 @@ import numpy as np
 from kcml_framework.model.part import checked
 from kcml_framework.model.regularizer import PSDMode, Regularizer, Sum
 from kcml_framework.support.arrays import symmetric_part
+from kcml_framework.support.tolerances import NEGLIGIBLE
 from kcml_framework.support.types import Matrix
 
 
@@ -67,7 +68,8 @@ class Splitting:
             rest = dual_bound(taker, H - symmetric_part(shares[others].sum(axis=0)), self._psd)
             if rest is not None:
                 own = [self._bound(self._terms[each], rest[0] * shares[each]) for each in others]
-                if None not in own:
+                # Rounding can leave a share outside its term's domain, which then proves nothing.
+                if all(each and each[0] > 1 - NEGLIGIBLE for each in own):
                     yield rest[0], rest[1] + sum(each[1] for each in own if each), shares
 
     def _feasible(self, term: Regularizer, share: Matrix) -> Matrix:

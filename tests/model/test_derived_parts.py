@@ -14,6 +14,7 @@ from kcml_framework import (
     SpectralRegularizer,
 )
 from kcml_framework.extend import ListLoss, Problem
+from kcml_framework.model.splitting import Splitting
 from kcml_framework.model.summed import SummedLoss
 from kcml_framework.registry import resolve
 from kcml_framework.solving.solve import solve
@@ -224,3 +225,14 @@ def test_the_checks_accept_a_sampled_kink_and_a_small_set():
     check_loss(Ramp(cap=2.0))
     for part in (TraceBall(1e-3), Ball(0.01), HalfSpace(), 0.5 * TraceBall() + Frobenius()):
         check_regularizer(part)
+
+
+def test_a_share_that_rounding_puts_outside_its_domain_proves_nothing():
+    class OnTheEdge(Excess):
+        factors = iter([1.0, 0.0])
+
+        def dual_bound(self, H, psd):
+            return next(self.factors), 0.0
+
+    splitting, H = Splitting(OnTheEdge() + Frobenius(), 3, "constrain"), np.eye(3)
+    assert not list(splitting.bounds(H, np.array([H, 0 * H])))
