@@ -38,9 +38,9 @@ def squared_distances(X: Matrix, pairs: Indices) -> Vector:
 
 def inner_products(X: Matrix, pairs: Indices, others: Indices) -> Vector:
     """Return the inner product of each pair's difference with another's, for a few pairs."""
-    return np.asarray(
-        np.einsum("ij,ij->i", pair_differences(X, pairs), pair_differences(X, others))
-    )
+    first = pair_differences(X, pairs)
+    second = first if others is pairs else pair_differences(X, others)
+    return np.asarray(np.einsum("ij,ij->i", first, second))
 
 
 def _added(

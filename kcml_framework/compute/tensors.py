@@ -63,8 +63,10 @@ def mapped_tensor(X: Any, L: Matrix, centre: Vector | None) -> Matrix:
         shift = 0 if centre is None else to_device(centre, X.device)
         for block in blocks(len(rows), block_entries(X.device) // L.shape[1]):
             part = (rows[block].double() - shift) @ factor
-            lengths = part.norm(dim=1, keepdim=True)
-            mapped[block] = part if centre is None else part / lengths.where(lengths > 0, 1)
+            if centre is not None:
+                lengths = part.norm(dim=1, keepdim=True)
+                part /= lengths.where(lengths > 0, 1)
+            mapped[block] = part
         return cast(Matrix, mapped)
 
 

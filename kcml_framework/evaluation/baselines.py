@@ -91,9 +91,14 @@ def legend_of(name: str, method: object) -> list[str]:
     return [f"{name} is Euclidean distance on {_FEATURES[method.scale]}."]
 
 
+def check_method_name(name: str) -> None:
+    """Refuse a name that is neither registered nor a baseline's."""
+    check_choice("method", name, sorted([*registered("method"), *BASELINES]))
+
+
 def method_named(method: object) -> Any:
     """Return a new estimator for a registered name or a baseline's, or a copy of an estimator."""
     if not isinstance(method, str):
         return resolve("method", method)
-    check_choice("method", method, sorted([*registered("method"), *BASELINES]))
+    check_method_name(method)
     return resolve("method", BASELINES.get(method, method))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.evaluation.baselines import BASELINES, legend_of
+from kcml_framework.evaluation.baselines import BASELINES, check_method_name, legend_of
 from kcml_framework.evaluation.comparison import compare
 from kcml_framework.evaluation.preprocessing import gap_filler, notes_before_filling
 from kcml_framework.evaluation.report import write_report
@@ -17,7 +17,6 @@ from kcml_framework.supervision.base import Supervision, kinds_taken
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.held_out import draw_folds
 from kcml_framework.supervision.reading import is_regression, supervision_for, weighted
-from kcml_framework.support.checks import check_choice
 from kcml_framework.support.files import files_among, refuse_inputs
 from kcml_framework.support.messages import announce, collected_warnings, value_error
 from kcml_framework.support.progress import report_progress
@@ -169,7 +168,7 @@ def _method_names(given: Sequence[str], kind: str) -> list[str]:
         takes = {name: kinds_taken(resolve("method", name)) for name in registered("method")}
         return [name for name in takes if kind in (takes[name] or {"classes"})]
     for name in given:
-        check_choice("method", name, sorted([*registered("method"), *BASELINES]))
+        check_method_name(name)
     return [name for name in given if name not in BASELINES]
 
 

@@ -272,13 +272,11 @@ class Learner(MetricTransformer, ABC):
         with threads(self.n_jobs), verbosity(self.verbose), device_work(), clock:
             yield
 
-    def _prepare(
-        self, X: Matrix, y: Any, *, miner: Miner | None = None, unlabelled: Matrix | None = None
-    ) -> Task:
-        """Scale checked rows and mine them. ``unlabelled`` rows are placed after the others."""
+    def _prepare(self, X: Matrix, y: Any, *, miner: Miner | None = None) -> Task:
+        """Scale checked rows and mine them."""
         given, miner = supervision_of(X, y, self.takes()), miner or self.make_miner()
         wanted = miner.neighbors_wanted() if miner else (1, 1)
-        task = self._scaled(*given.arranged(X, unlabelled, wanted))
+        task = self._scaled(*given.arranged(X, wanted))
         check, grouped = task.scaling.rating, miner is not None and miner.row_groups is not None
         cleared = isinstance(check, NoiseCheck) and not (check.shows_wrong_labels or grouped)
         if (classes := task.supervision.class_numbers()) is not None and not cleared:

@@ -209,9 +209,7 @@ class Supervision(ABC):
         """Return the class of each row that has one, or None if there are no classes."""
         return None
 
-    def arranged(
-        self, X: Matrix, unlabelled: Matrix | None, neighbors: tuple[int, int]
-    ) -> tuple[Matrix, "Supervision"]:
+    def arranged(self, X: Matrix, neighbors: tuple[int, int]) -> tuple[Matrix, "Supervision"]:
         """Order the rows for a miner, and warn if it would lack the ``neighbors`` it wants."""
         return X, self
 

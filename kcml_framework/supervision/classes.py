@@ -102,16 +102,14 @@ class Classes(Supervision):
     def class_numbers(self) -> Indices:
         return self.for_miner()
 
-    def arranged(
-        self, X: Matrix, unlabelled: Matrix | None, neighbors: tuple[int, int]
-    ) -> tuple[Matrix, "Classes"]:
-        """Put the labelled rows first, then the others, and then the extra ``unlabelled`` ones."""
+    def arranged(self, X: Matrix, neighbors: tuple[int, int]) -> tuple[Matrix, "Classes"]:
+        """Put the labelled rows first, and then the others."""
         warn_of_small_classes(self, *neighbors)
-        labels, extra = self.for_miner(), X[:0] if unlabelled is None else unlabelled
+        labels = self.for_miner()
         # Number the classes as they first appear, so that their spelling cannot steer a miner.
         order = np.argsort(np.unique(labels, return_index=True)[1])
-        if self.kind == "partial" or unlabelled is not None:
-            X = np.concatenate([X[self.labelled], X[self.labels < 0], extra])
+        if self.kind == "partial":
+            X = np.concatenate([X[self.labelled], X[self.labels < 0]])
         labels = np.append(np.argsort(order)[labels], np.full(len(X) - len(labels), UNLABELLED))
         return X, Classes(labels, self.names[order])
 
