@@ -18,7 +18,7 @@ from kcml_framework.model.reducer import Reducer
 from kcml_framework.model.regularizer import Regularizer
 from kcml_framework.model.solver import Solver
 from kcml_framework.support.checks import check_choice
-from kcml_framework.support.messages import Setting, warn
+from kcml_framework.support.messages import warn
 from kcml_framework.support.progress import report_progress
 
 Result = TypeVar("Result")
@@ -193,10 +193,9 @@ def preset(purpose: str) -> list[Any]:
     return offered
 
 
-def advised(purpose: str) -> Setting:
+def advised(purpose: str) -> str:
     """Return the first method offered for a purpose, to put in a message."""
-    name = preset(purpose)[0]
-    return Setting("method", name, type(resolve("method", name)).__name__)
+    return f"`{type(resolve('method', preset(purpose)[0])).__name__}`"
 
 
 def name_of(kind: str, part: object) -> str:

@@ -1,17 +1,27 @@
 """Printing results to standard output and remarks to standard error, always as plain text."""
 
 import json
+import re
 import sys
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import click
 
+from kcml_framework.registry import registered
 from kcml_framework.support.files import as_json
-from kcml_framework.support.messages import Setting, note_of
+from kcml_framework.support.messages import Note, Setting
 
 # Wide enough that rich never cuts a name or a number short; a narrow terminal wraps the line.
 _UNLIMITED_WIDTH = 10_000
+_ARGUMENTS = {"X": "the table", "y": "the label column"}
+_CALLS = {
+    "MetricLearnerCV": Setting("tune"),
+    "MetricClassifier": Setting("auto"),
+    "fit": Setting("label"),
+    "doubtful_": Setting("doubtful", "FILE"),
+    "y.astype": Setting("categorical", "COLUMN"),
+}
 
 
 def printable(text: object) -> str:
@@ -19,21 +29,41 @@ def printable(text: object) -> str:
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
 
 
-def in_flags(message: str | BaseException) -> str:
-    """Return a message with each parameter that it names spelled as its flag."""
-    return note_of(message).spelled(_flag)
+def in_flags(message: object) -> str:
+    """Return a message with each parameter that it names spelled as its flag.
 
-
-def _flag(setting: Setting) -> str:
+    Advice that the command has no flag for is left out. A study's file takes Python's own names.
+    """
     root = click.get_current_context().find_root()
     command = getattr(root.command, "commands", {}).get(root.invoked_subcommand, root.command)
-    option = next((each for each in command.params if each.name == setting.name), None)
-    if not isinstance(option, click.Option):
-        return {"X": "the table", "y": "the label column"}.get(setting.name, str(setting))
-    flag, value = option.opts[-1], setting.value.strip("\"'").replace("None", "none")
-    if not option.is_flag:
-        return f"{flag} {value}".strip()
-    return next(iter(option.secondary_opts), f"no {flag}") if value == "False" else flag
+    options = {each.name: each for each in command.params if isinstance(each, click.Option)}
+    if command.name == "study":
+        return str(message)
+    kept: list[str] = []
+    for sentence in re.split(r"(?<=\. )", str(message)):
+        note = Note("{}", sentence)
+        flags = {each: _flag(_as_option(each), options) for each in note.settings}
+        if all(flags.values()) or not kept:
+            kept.append(note.spelled(lambda each, flags=flags: flags[each] or str(each)))  # type: ignore[misc]
+    return "".join(kept).rstrip(" ")
+
+
+def _as_option(setting: Setting) -> Setting:
+    """Return the option that does what a Python call does."""
+    call = setting.name.partition("(")[0]
+    methods = {entry.part.__name__: name for name, entry in registered("method").items()}
+    return Setting("method", methods[call]) if call in methods else _CALLS.get(call, setting)
+
+
+def _flag(setting: Setting, options: Mapping[Any, click.Option]) -> str:
+    if (option := options.get(setting.name)) is None:
+        return _ARGUMENTS.get(setting.name, "")
+    flag = option.opts[-1]
+    if option.is_flag:
+        negation = next(iter(option.secondary_opts), f"no {flag}")
+        return negation if setting.value == "False" else flag
+    values = setting.value.strip("[]").replace("None", "none").split(", ")
+    return " ".join(" ".join([flag, value.strip("\"'")]).strip() for value in values)
 
 
 def show(*lines: str) -> None:

@@ -16,7 +16,6 @@ from kcml_framework.compute.neighbors.screen import Share
 from kcml_framework.compute.neighbors.search import Found, nearest_neighbors, search_classes
 from kcml_framework.support.checks import import_extra
 from kcml_framework.support.memory import TooLargeError
-from kcml_framework.support.messages import value_error
 from kcml_framework.support.threads import threads
 from kcml_framework.support.types import Indices, Matrix, Vector
 
@@ -37,9 +36,9 @@ class ClusterBackend(NativeBackend):
         try:
             self._client = distributed.get_client()
         except ValueError:
-            raise value_error(
-                '{device:"dask"} needs a cluster, and this process is connected to none. '
-                "Create a dask.distributed.Client first."
+            raise ValueError(
+                '`device="dask"` needs a cluster, and this process is connected to none. Create a '
+                "dask.distributed.Client first."
             ) from None
 
     def class_neighbors(

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from kcml_framework.support.arrays import blocks, namespace
 from kcml_framework.support.checks import import_extra
 from kcml_framework.support.memory import TooLargeError, require_memory
-from kcml_framework.support.messages import value_error
 from kcml_framework.support.types import Matrix, Vector
 
 # A temporary block has at most this many entries, which fill a GPU or stay in a CPU's cache...
@@ -28,8 +27,8 @@ def check_device(device: str) -> None:
     try:
         namespace(torch.zeros(1, dtype=torch.float64, device=device).cpu())
     except (RuntimeError, AssertionError, TypeError) as error:
-        raise value_error(
-            "PyTorch cannot use {device:{!r}}: {}. Leave it out, for the CPU.", device, error
+        raise ValueError(
+            f"PyTorch cannot use `device={device!r}`: {error}. Leave it out, for the CPU."
         ) from error
 
 

@@ -113,13 +113,7 @@ def compare(
             summaries[name] = _summarise([next(results)[1] for _ in folds])
             log(f"{name}: error {summaries[name]['error']:.2%} {summaries[name]['failure']}")
         list(results)
-    table = pd.DataFrame.from_dict(summaries, orient="index").rename_axis("method")
-    for column in ("warning", "failure"):
-        # A column of objects keeps each note's fields, and one of text would not.
-        table[column] = pd.Series(
-            [each[column] for each in summaries.values()], table.index, object
-        )
-    return table
+    return pd.DataFrame.from_dict(summaries, orient="index").rename_axis("method")
 
 
 def _named(methods: Any) -> dict[str, Any]:

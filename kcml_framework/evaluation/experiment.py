@@ -18,7 +18,7 @@ from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.held_out import draw_folds
 from kcml_framework.supervision.reading import is_regression, supervision_for, weighted
 from kcml_framework.support.files import files_among, refuse_inputs
-from kcml_framework.support.messages import announce, collected_warnings, value_error
+from kcml_framework.support.messages import announce, collected_warnings
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.tables.constraints import TupleFile
@@ -137,9 +137,9 @@ def compare_table(
     splits = _split(dataset, supervision, folds, scoring)
     fewest = min(len(fold.train) for fold in splits)
     if pca and pca > (most := min(X.shape[1], fewest)):
-        raise value_error("{pca:{}} is more than this data has. Give at most {}.", pca, most)
+        raise ValueError(f"`pca={pca}` is more than this data has. Give at most {most}.")
     if k > fewest:
-        raise value_error("{k:{}} is more than the {} rows to train on. Lower it.", k, fewest)
+        raise ValueError(f"`k={k}` is more than the {fewest} rows to train on. Lower it.")
     notes = notes_before_filling(dataset)
     if gaps := np.isnan(X).any(axis=1).sum():
         notes.append(

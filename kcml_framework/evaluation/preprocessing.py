@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from kcml_framework.support.messages import note_of
 from kcml_framework.tables.dataset import Dataset
 
 
@@ -15,7 +14,7 @@ def gap_filler() -> Any:
 
 def notes_before_filling(dataset: Dataset) -> list[str]:
     """Return the reader's notes that hold for ``X_with_gaps``, which it has not filled."""
-    return [note for note in dataset.notes if note_of(note).kind != "filled"]
+    return [note for note in dataset.notes if getattr(note, "kind", "") != "filled"]
 
 
 def count_rows(X: Any) -> int:

@@ -15,7 +15,6 @@ from kcml_framework.metric.metric import Metric
 from kcml_framework.supervision.base import Supervision, shuffled
 from kcml_framework.supervision.classes import draw_pairs
 from kcml_framework.supervision.labels import check_labels
-from kcml_framework.support.messages import Note
 from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.support.validation import check_rows
 
@@ -43,13 +42,11 @@ def table_remarks(table: Any) -> list[str]:
     methods: dict[str, list[str]] = {}
     for row in table.itertuples():
         if row.failure or row.warning:
-            remark = Note(
-                "{}: {}", "failed" if row.failure else "warned", row.failure or row.warning
-            )
+            remark = f"{'failed' if row.failure else 'warned'}: {row.failure or row.warning}"
             methods.setdefault(remark, []).append(str(row.Index))
         if chosen := getattr(row, "chosen", ""):
             methods.setdefault(f"chose {chosen}", []).append(str(row.Index))
-    return [Note("{} {}", ", ".join(names), remark) for remark, names in methods.items()]
+    return [f"{', '.join(names)} {remark}" for remark, names in methods.items()]
 
 
 def write_report(

@@ -17,7 +17,7 @@ from kcml_framework.learning.task import Task
 from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.held_out import preprocessed
-from kcml_framework.support.messages import collected_warnings, note_of
+from kcml_framework.support.messages import collected_warnings
 from kcml_framework.support.types import Matrix
 from kcml_framework.support.validation import check_rows
 
@@ -127,5 +127,5 @@ def _try_family(
                     predictions = supervision.held_out(mapped, fold, ks)
             trials.append(Trial(scores, predictions, seconds, solution.converged))
         except (ValueError, MemoryError) as error:
-            trials.append(Trial(failure=note_of(error)))
+            trials.append(Trial(failure=str(error)))
     return trials

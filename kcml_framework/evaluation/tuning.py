@@ -48,10 +48,7 @@ from kcml_framework.support.arrays import contiguous_rows, from_tensor
 from kcml_framework.support.checks import check_choice, check_count, check_number
 from kcml_framework.support.messages import (
     NoGainWarning,
-    Note,
     collected_warnings,
-    note_of,
-    value_error,
     warn,
 )
 from kcml_framework.support.progress import log, verbosity
@@ -440,13 +437,9 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         trials = (trial for config in search.configs for trial in config.trials.values())
         failures = [trial.failure for trial in trials if trial.failure]
         if not any(config.trials and not config.failure for config in rivals):
-            raise value_error(
-                "No candidate could be fitted. {}", next(iter(failures), "None suits.")
-            )
+            raise ValueError(f"No candidate could be fitted. {next(iter(failures), 'None suits.')}")
         if failures:
-            message = Note(
-                "{} fits failed and were passed over. The first: {}", len(failures), failures[0]
-            )
+            message = f"{len(failures)} fits failed and were passed over. The first: {failures[0]}"
             warn(message, FitFailedWarning)
         lines, columns, self.best_index_ = search.results(rivals)
         own = {config: config.settings() for config in search.configs}
@@ -477,7 +470,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         for warning in said:
             # Held-out rows, under the user's own scoring, are the better judge of a gain.
             if not isinstance(warning, NoGainWarning):
-                warn(note_of(warning), type(warning))
+                warn(str(warning), type(warning))
         self.solution_, metric = best.solution_, best.metric_
         self.doubtful_ = supervision.rows_given(best.takes())[best.doubtful_]
         self._chose_cosine = best.normalize and not self.normalize

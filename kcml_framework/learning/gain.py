@@ -8,7 +8,7 @@ from kcml_framework.model.space import DiagonalSpace, FullSpace, Point
 from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.support.arrays import centred, mapped_rows, principal_directions, unit_rows
-from kcml_framework.support.messages import NoGainWarning, Note, warn
+from kcml_framework.support.messages import NoGainWarning, warn
 from kcml_framework.support.tolerances import NEGLIGIBLE
 from kcml_framework.support.types import Matrix
 
@@ -75,11 +75,11 @@ def lacks_directions(task: Task, metric: Metric, gained: bool) -> bool:
 
 def warn_of_lost_directions(task: Task) -> None:
     """Say what :func:`lacks_directions` found, and which method would keep them."""
-    message = Note(
-        "So few constraints ({}) leave M without most directions of the {:,} features, and new "
-        "rows that differ only in those become neighbours. Use {}, which keeps the given distance "
-        "wherever the constraints are silent.",
-        *(task.supervision.describe(), len(task.mean), advised("pairs")),
+    message = (
+        f"So few constraints ({task.supervision.describe()}) leave M without most directions of "
+        f"the {len(task.mean):,} features, and new rows that differ only in those become "
+        f"neighbours. Use {advised('pairs')}, which keeps the given distance wherever the "
+        "constraints are silent."
     )
     warn(message, NoGainWarning)
 
@@ -89,13 +89,12 @@ def warn_of_loss(task: Task, start: Rating, learned: Rating, remedy: str) -> Non
     supervision = task.supervision
     cleaning = ""
     if task.y is not None and not len(task.doubtful):
-        scale = Note(' with {scale:"auto"}') if task.scaling.kind is None else ""
-        cleaning = Note(" If some labels may be wrong, try {clean:True}{}.", scale)
-    message = Note(
-        "The learned metric is worse than none: its {} on the training data is {:.3f}, against "
-        "{:.3f} under the starting distance.{} {} chooses among methods and settings on held-out "
-        "rows, and keeps the starting metric if none beats it.{}",
-        *(supervision.measure, learned.value, start.value),
-        *(remedy, supervision.tuning(), cleaning),
+        scale = ' with `scale="auto"`' if task.scaling.kind is None else ""
+        cleaning = f" If some labels may be wrong, try `clean=True`{scale}."
+    message = (
+        f"The learned metric is worse than none: its {supervision.measure} on the training data is "
+        f"{learned.value:.3f}, against {start.value:.3f} under the starting distance.{remedy} "
+        f"{supervision.tuning()} chooses among methods and settings on held-out rows, and keeps "
+        f"the starting metric if none beats it.{cleaning}"
     )
     warn(message, NoGainWarning)

@@ -44,7 +44,7 @@ from kcml_framework.supervision.search import stack_search
 from kcml_framework.support.checks import check_choice, check_count, check_number
 from kcml_framework.support.clock import clocked
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.messages import Note, Setting, value_error, warn
+from kcml_framework.support.messages import warn
 from kcml_framework.support.progress import log, verbosity
 from kcml_framework.support.threads import threads
 from kcml_framework.support.types import Indices, Matrix
@@ -303,7 +303,7 @@ class Learner(MetricTransformer, ABC):
         """Return the rows whose labels look wrong. Votes stay within the miner's groups."""
         if self.scale is None:
             if self.clean not in ("auto", False):
-                warn(Note("{clean:True} has no effect with {scale:None}, which changes no row."))
+                warn("`clean=True` has no effect with `scale=None`, which changes no row.")
             return np.zeros(0, np.int64)
         return doubtful_rows(X, y, self.clean, backend, None if miner is None else miner.row_groups)
 
@@ -396,9 +396,9 @@ class Learner(MetricTransformer, ABC):
         """Return a task of the rows with their features scaled, and no constraints yet."""
         size, backend = X.shape[1], backend_for(self.device)
         if (self.n_components or 0) > size:
-            raise value_error(
-                "{n_components:{}} is more than n_features={}. Lower it, or leave it None.",
-                *(self.n_components, size),
+            raise ValueError(
+                f"`n_components={self.n_components}` is more than n_features={size}. Lower it, or "
+                "leave it None."
             )
         if self._space_type().quadratic:
             require_memory(
@@ -452,10 +452,10 @@ class ClosedForm(Learner):
 
 def _tell_of_doubts(n_doubtful: int, n_rows: int, asked: bool) -> None:
     """Say how many rows were left out: in a warning, unless the user asked for it."""
-    message = Note(
-        "Some labels look wrong: {:,} of {:,} rows are outvoted by their neighbours, and "
-        "were left out of the learning. {} lists them. To keep them, use {clean:False}.",
-        *(n_doubtful, n_rows, Setting("doubtful", "FILE", "doubtful_")),
+    message = (
+        f"Some labels look wrong: {n_doubtful:,} of {n_rows:,} rows are outvoted by their "
+        "neighbours, and were left out of the learning. `doubtful_` lists them. To keep them, use "
+        "`clean=False`."
     )
     if n_doubtful and asked:
         log(message)

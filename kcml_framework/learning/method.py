@@ -31,7 +31,6 @@ from kcml_framework.registry import advised, name_of, resolve
 from kcml_framework.solving.solve import solve
 from kcml_framework.support.arrays import fingerprint
 from kcml_framework.support.checks import check_choice, check_number
-from kcml_framework.support.messages import value_error
 from kcml_framework.support.progress import log
 from kcml_framework.support.types import Matrix, Vector
 
@@ -119,11 +118,10 @@ class Method(Learner):
         constraints = self._with_bounds(task, recipe.bounds)
         biased = constraints if isinstance(constraints, Doublets) else None
         if biased is not None and biased.bounds is None and not np.ptp(biased.signs):
-            raise value_error(
-                "The pairs are all of one class, so no threshold between similar and "
-                "dissimilar can be learned. Give pairs of both kinds, or give them bounds. "
-                "Similar pairs alone are enough for {} and for PairClassifier.",
-                advised("pairs"),
+            raise ValueError(
+                "The pairs are all of one class, so no threshold between similar and dissimilar "
+                "can be learned. Give pairs of both kinds, or give them bounds. Similar pairs "
+                f"alone are enough for {advised('pairs')} and for PairClassifier."
             )
         reducer = recipe.reducer.automatic() if self.C == "auto" else recipe.reducer
         return Problem(
@@ -220,7 +218,7 @@ class Method(Learner):
         if self.time_limit is not None:
             check_number("time_limit", self.time_limit)
         if self.structure == "low_rank" and self.n_components is None:
-            raise value_error('{structure:"low_rank"} needs a rank. Give it as {n_components}.')
+            raise ValueError('`structure="low_rank"` needs a rank. Give it as `n_components`.')
         recipe = self._parts()
         C = 1.0 if self.C == "auto" else cast(float, self.C)
         check_settings(
@@ -290,10 +288,9 @@ class Method(Learner):
         if bounds is None:
             return pairs
         if not isinstance(pairs, Doublets):
-            raise value_error(
-                "{} sets a bound for each pair, so it needs doublets, and got triplets. "
-                "Give pairs, or use a method for triplets such as {}.",
-                *(type(self).__name__, advised("triplets")),
+            raise ValueError(
+                f"{type(self).__name__} sets a bound for each pair, so it needs doublets, and got "
+                f"triplets. Give pairs, or use a method for triplets such as {advised('triplets')}."
             )
         if pairs.bounds is not None:
             return pairs

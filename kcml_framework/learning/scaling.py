@@ -16,7 +16,7 @@ from kcml_framework.support.arrays import (
     precision_of,
     weighted_median,
 )
-from kcml_framework.support.messages import Note, warn
+from kcml_framework.support.messages import warn
 from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.tolerances import LAST_BITS
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
@@ -98,10 +98,10 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
     standard = replace(_standard(centre, spreads), clipped=clipped)
     near_constant = _near_constant_columns(centre, spreads)
     if scale in ("standard", "mixed") and near_constant.any():
-        message = Note(
-            "Columns {} are nearly constant, and standardising blows their variation up to "
-            'that of the others. If it is only noise, drop them or use {scale:"auto"}.',
-            np.flatnonzero(near_constant).tolist(),
+        message = (
+            f"Columns {np.flatnonzero(near_constant).tolist()} are nearly constant, and "
+            "standardising blows their variation up to that of the others. If it is only noise, "
+            'drop them or use `scale="auto"`.'
         )
         warn(message)
     if scale != "auto":
@@ -119,10 +119,9 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
     if gain < -error or (gain <= error and alike):
         return replace(as_given, rating=ratings[1])
     if useless.any():
-        message = Note(
-            "Columns {} are nearly constant and do not help, so they get no weight. To have "
-            'them standardised like the others, use {scale:"standard"}.',
-            np.flatnonzero(useless).tolist(),
+        message = (
+            f"Columns {np.flatnonzero(useless).tolist()} are nearly constant and do not help, so "
+            'they get no weight. To have them standardised like the others, use `scale="standard"`.'
         )
         warn(message)
     return replace(standard, rating=ratings[0])
@@ -220,11 +219,11 @@ def _clipped_outliers(
     if not outlier.any():
         return None
     rows, columns = np.nonzero(outlier)
-    message = Note(
-        "{} of {X}'s values lie more than {:g} deviations from the rest of their column; the "
-        "first is {:g} at row {}, column {}. For learning they are moved to the edge of the "
-        "rest. Mend them if they are slips, or use {scale:None} to keep them.",
-        *(len(rows), _OUTLIER_SPREADS, X[rows[0], columns[0]], rows[0], columns[0]),
+    message = (
+        f"{len(rows)} of `X`'s values lie more than {_OUTLIER_SPREADS:g} deviations from the rest "
+        f"of their column; the first is {X[rows[0], columns[0]]:g} at row {rows[0]}, column "
+        f"{columns[0]}. For learning they are moved to the edge of the rest. Mend them if they are "
+        "slips, or use `scale=None` to keep them."
     )
     warn(message)
     return rows, columns, np.clip(X[rows, columns], *tails[:, columns])

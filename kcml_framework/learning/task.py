@@ -18,7 +18,6 @@ from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.given import Given
 from kcml_framework.support.arrays import centred, fix_signs, mapped_rows, unit_rows
 from kcml_framework.support.linalg import svd
-from kcml_framework.support.messages import Setting, value_error
 from kcml_framework.support.types import Indices, Matrix, Vector
 
 
@@ -56,10 +55,9 @@ class Task:
     def labels(self, learner: object) -> Indices:
         """Return the class numbers, for a learner that cannot do without them."""
         if self.y is None:
-            raise value_error(
-                "{} learns from class labels, not from pairs or triplets. Use {}, or a "
-                "method such as {}.",
-                *(type(learner).__name__, Setting("label", python="fit(X, y)"), advised("pairs")),
+            raise ValueError(
+                f"{type(learner).__name__} learns from class labels, not from pairs or triplets. "
+                f"Use `fit(X, y)`, or a method such as {advised('pairs')}."
             )
         return self.y
 

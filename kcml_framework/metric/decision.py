@@ -9,7 +9,6 @@ import numpy as np
 from scipy.special import expit
 
 from kcml_framework.support.checks import check_choice, check_number
-from kcml_framework.support.messages import value_error
 from kcml_framework.support.tolerances import DOMAIN_ROUNDING, NEGLIGIBLE
 from kcml_framework.support.types import Mask, Vector
 
@@ -124,10 +123,10 @@ def check_calibration(
 def check_precision(precision: float | None, prevalence: float | None) -> None:
     """Refuse a wanted precision, or a share of true matches, that is not between 0 and 1."""
     if not all(isinstance(each, Real) and 0 < float(each) < 1 for each in (precision, prevalence)):
-        raise value_error(
-            "A threshold for a precision needs that precision, and as {prevalence} the share of "
-            "all pairs that are true matches. Each must be between 0 and 1; got {!r} and {!r}.",
-            *(precision, prevalence),
+        raise ValueError(
+            "A threshold for a precision needs that precision, and as `prevalence` the share of "
+            f"all pairs that are true matches. Each must be between 0 and 1; got {precision!r} and "
+            f"{prevalence!r}."
         )
 
 

@@ -10,7 +10,7 @@ from kcml_framework.compute.native_geometry import squared_distances
 from kcml_framework.compute.neighbors.search import nearest_neighbors
 from kcml_framework.metric.metric import Metric
 from kcml_framework.metric.tables import USUAL_K, ModelTables
-from kcml_framework.support.messages import counted, value_error
+from kcml_framework.support.messages import counted
 from kcml_framework.support.tolerances import SUM_ROUNDING
 from kcml_framework.support.types import Indices, Matrix, PathLike
 from kcml_framework.tables.formats import TableLike
@@ -96,7 +96,7 @@ def find_neighbors(
     """
     asked, searched = (tables := ModelTables(model, options, label)).read_both(data, reference)
     if asked is searched and tables.metric.side != "both":
-        raise value_error("The model maps queries to search documents. Give {reference}.")
+        raise ValueError("The model maps queries to search documents. Give `reference`.")
     queries, rows = tables.queries(asked.X), tables.documents(searched.X)
     own = np.arange(len(rows)) if asked is searched else None
     most = k or (USUAL_K if within is None else None)

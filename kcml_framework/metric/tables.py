@@ -10,7 +10,7 @@ from kcml_framework.supervision.measurements import TAKEN_AS_TARGET, Measurement
 from kcml_framework.supervision.reading import supervision_of
 from kcml_framework.support.arrays import LARGE_BLOCK, blocks
 from kcml_framework.support.files import files_among, is_path
-from kcml_framework.support.messages import Note, announce, counted, value_error
+from kcml_framework.support.messages import announce, counted
 from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.tables.cells import is_number, to_number
 from kcml_framework.tables.constraints import read_pairs
@@ -37,7 +37,7 @@ class ModelTables:
         target: str | None = None,
     ) -> None:
         if label and target:
-            raise value_error("Give {label} or {target}, and not both.")
+            raise ValueError("Give `label` or `target`, and not both.")
         self.metric = metric = model if isinstance(model, Metric) else Metric.load(model)
         self._options, self._label = options or ReadOptions(), label or target
         self.encoding = metric.table_encoding()
@@ -117,7 +117,7 @@ class ModelTables:
                 raise
             return read_for_model(data, encoding, self._options, None, self.numeric)
         if labelled and dataset.labelled.sum() < 2:
-            raise no_labels(data, Note("predict from. Give a table that has them as {reference}"))
+            raise no_labels(data, "predict from. Give a table that has them as `reference`")
         return dataset
 
     def _note(self, notes: list[str]) -> None:
@@ -133,8 +133,8 @@ def note_of_zeros(count: int) -> list[str]:
 
 def no_labels(data: TableLike, purpose: str) -> ValueError:
     """Return the error for a table that needs labels for this purpose."""
-    template = "{} has no labels to {}. Name their column with {label} or {target}."
-    return value_error(template, table_name(data), purpose)
+    remedy = "Name their column with `label` or `target`."
+    return ValueError(f"{table_name(data)} has no labels to {purpose}. {remedy}")
 
 
 def _are_measurements(dataset: Dataset) -> bool:
@@ -184,10 +184,9 @@ def transform_table(
     """
     tables = ModelTables(model, options)
     if tables.metric.side == "query" and rows != "queries":
-        raise value_error(
-            "The model maps queries only, and documents stay as they are. If {} holds queries, "
-            'say so with {rows:"queries"}.',
-            table_name(data),
+        raise ValueError(
+            f"The model maps queries only, and documents stay as they are. If {table_name(data)} "
+            'holds queries, say so with `rows="queries"`.'
         )
     dataset = tables.read(data, documents=rows == "documents")
     mapped = tables.metric.transform(dataset.X, normalize)

@@ -16,7 +16,6 @@ from kcml_framework.model.constraint_checks import (
 )
 from kcml_framework.model.space import DiagonalSpace, Point
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.messages import Note
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
 # A little above the native solvers' measured peak.
@@ -298,7 +297,7 @@ class LazyConstraints(Unlisted):
             require_memory(
                 BYTES_PER_CONSTRAINT * size // 2,
                 f"Listing the {size // 2:,} or so triplets that are still violated",
-                Note("Raise {max_iter}, or use fewer rows."),
+                "Raise `max_iter`, or use fewer rows.",
             )
         yield found
 

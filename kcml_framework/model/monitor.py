@@ -11,14 +11,12 @@ from kcml_framework.model.problem import Problem
 from kcml_framework.model.reducer import Tangent
 from kcml_framework.model.solution import Answer, Stage, Step
 from kcml_framework.support.clock import out_of_time, warn_if_long
-from kcml_framework.support.messages import Note
 from kcml_framework.support.progress import advance, log
 from kcml_framework.support.types import Matrix, Vector
 
-QUICKER = Note(
-    "{time_limit} stops it with the best metric so far, and a larger {tol} stops it sooner. "
-    "Fewer rows or columns are quicker, and so are the logarithms or ranks of heavy-tailed "
-    "columns."
+QUICKER = (
+    "`time_limit` stops it with the best metric so far, and a larger `tol` stops it sooner. Fewer "
+    "rows or columns are quicker, and so are the logarithms or ranks of heavy-tailed columns."
 )
 
 # An objective below minus this many times its starting size is taken to be unbounded.
@@ -37,13 +35,11 @@ class UnboundedError(ValueError):
     @classmethod
     def of(cls, problem: Problem) -> "UnboundedError":
         """Return the error for this problem, with the remedy."""
-        mode = "" if problem.constrained else Note('Use {psd:"constrain"}, or raise {C}. ')
+        mode = "" if problem.constrained else 'Use `psd="constrain"`, or raise `C`. '
         return cls(
-            Note(
-                "The problem has no minimum: with {!r}, {!r} and {psd:{!r}}, the objective is "
-                "unbounded below on this data. {}{}",
-                *(problem.regularizer, problem.loss, problem.psd, mode, problem.regularizer.remedy),
-            )
+            f"The problem has no minimum: with {problem.regularizer!r}, {problem.loss!r} and "
+            f"`psd={problem.psd!r}`, the objective is unbounded below on this data. "
+            f"{mode}{problem.regularizer.remedy}"
         )
 
 

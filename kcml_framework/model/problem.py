@@ -26,7 +26,6 @@ from kcml_framework.model.summed import SummedLoss
 from kcml_framework.support.arrays import evenly_spaced
 from kcml_framework.support.checks import check_choice, check_number
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.messages import Note
 from kcml_framework.support.types import Matrix, Vector
 
 # The size of a typical distance is needed only roughly.
@@ -327,7 +326,6 @@ def check_settings(
         if not any(map(term.offers, ("gradient", "prox", "expression"))):
             raise ValueError(f"{term!r} cannot be optimised: give it a gradient or a prox method.")
         if term.is_set() and psd != "constrain":
-            template = (
-                'Projecting M after the fit could move it out of {!r}. Use {psd:"constrain"}.'
+            raise UnsupportedError(
+                f'Projecting M after the fit could move it out of {term!r}. Use `psd="constrain"`.'
             )
-            raise UnsupportedError(Note(template, term))

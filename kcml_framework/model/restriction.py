@@ -19,7 +19,6 @@ from kcml_framework.model.regularizer import (
 from kcml_framework.model.space import DiagonalSpace, FullSpace, Space
 from kcml_framework.model.spectral import SpectralRegularizer
 from kcml_framework.support.arrays import symmetric_part
-from kcml_framework.support.messages import Note
 from kcml_framework.support.types import Matrix, Vector
 
 # A prox over so short a step, relative to M, gives a subgradient.
@@ -59,8 +58,8 @@ def bound_in(space: Space, regularizer: Regularizer, data: Binding) -> Regulariz
 
 
 def _needs_all_of_M(reason: str, regularizer: Regularizer) -> UnsupportedError:
-    remedy = 'Use {structure:"full"}, or another regularizer.'
-    return UnsupportedError(Note(f"{reason}. {remedy}", regularizer))
+    cause = reason.format(regularizer)
+    return UnsupportedError(f'{cause}. Use `structure="full"`, or another regularizer.')
 
 
 def _on_weights(space: Space, whole: Regularizer) -> Regularizer:

@@ -6,7 +6,6 @@ from typing import ClassVar
 from kcml_framework.model.part import Part
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Answer
-from kcml_framework.support.messages import Note
 
 
 class Solver(Part, ABC):
@@ -38,7 +37,7 @@ class Solver(Part, ABC):
         """Say why the class attributes above, or else :meth:`refusal`, rule a problem out."""
         if not (self.takes_any_space or problem.space.structure in self.structures):
             known = " or ".join(map(repr, self.structures))
-            return Note("it needs {structure:{}}, and got {!r}", known, problem.space.structure)
+            return f"it needs `structure={known}`, and got {problem.space.structure!r}"
         if problem.over_lists and not self.takes_lists:
             return f"it needs a loss on single scores, and {problem.loss!r} sees whole lists"
         if problem.nonconvex_parts and not self.takes_non_convex:
@@ -57,10 +56,10 @@ class Solver(Part, ABC):
 
     def remedy(self, exhausted: bool) -> str:
         """Say what to change after a fit that fell short, having used up ``max_iter`` or not."""
-        other = "" if self.may_hand_over else Note(', use {solver:"auto"}')
-        return Note("Raise {}{}, or lower {C}.", limits_to_raise(exhausted), other)
+        other = "" if self.may_hand_over else ' Or use `solver="auto"`.'
+        return f"Raise {limits_to_raise(exhausted)}, or lower `C`.{other}"
 
 
-def limits_to_raise(exhausted: bool) -> Note:
+def limits_to_raise(exhausted: bool) -> str:
     """Name the parameters that stopped a solver, which has used up ``max_iter`` or not."""
-    return Note("{max_iter} or {tol}" if exhausted else "{tol}")
+    return "`max_iter` or `tol`" if exhausted else "`tol`"

@@ -22,7 +22,6 @@ from kcml_framework.support.arrays import (
 )
 from kcml_framework.support.linalg import eigh
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.messages import Note
 from kcml_framework.support.tolerances import FACTOR_ROUNDING
 from kcml_framework.support.types import Indices, Matrix, Vector
 
@@ -154,8 +153,8 @@ class Space(ABC):
         require_memory(
             8 * _COPIES_HELD * int(np.prod(self.shape)),
             f"Learning a {' × '.join(f'{size:,}' for size in self.shape)} array with {purpose}",
-            Note(
-                'Use fewer dimensions, for example with PCA, or {structure:"low_rank"} or '
+            (
+                'Use fewer dimensions, for example with PCA, or `structure="low_rank"` or '
                 '"diagonal".'
             ),
         )

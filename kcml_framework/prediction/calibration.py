@@ -12,7 +12,7 @@ from scipy.special import log_softmax, softmax
 from kcml_framework.metric.file import ModelFileError
 from kcml_framework.prediction.known import KnownRows
 from kcml_framework.prediction.votes import VOTES, has_patterns
-from kcml_framework.support.messages import Note, value_error, warn
+from kcml_framework.support.messages import warn
 from kcml_framework.support.types import Indices, Labels, Matrix, Vector
 
 # A class's logit is a weighted sum of its score, the score's logarithm and that of its share of
@@ -76,10 +76,12 @@ class Calibration:
     def intervals(self, known: KnownRows, scores: Matrix, coverage: float) -> Matrix:
         """Return the ends between which this share of true targets lie: a conformal interval."""
         if not (isinstance(coverage, Real) and 0 < coverage < 1):
-            raise value_error("{coverage} must be between 0 and 1, got {!r}.", coverage)
+            raise ValueError(f"`coverage` must be between 0 and 1, got {coverage!r}.")
         if (level := coverage * (self.n_rows + 1) / self.n_rows) > 1:
-            template = "{} held-out rows are too few to show {coverage:{:g}}; expect about {:.1%}."
-            warn(Note(template, self.n_rows, coverage, self.n_rows / (self.n_rows + 1)))
+            most = self.n_rows / (self.n_rows + 1)
+            warn(
+                f"{self.n_rows} held-out rows are too few to cover {coverage:g}; expect {most:.1%}."
+            )
         reach = np.interp(level, _LEVELS, self.values) * np.sqrt(known.variance)
         ends: Matrix = scores + np.array([-reach, reach])
         return np.exp(ends) if self.logged else ends

@@ -26,7 +26,7 @@ from kcml_framework.supervision.folds import Fold, make_folds
 from kcml_framework.supervision.held_out import best_of, nested_cv_scores
 from kcml_framework.support.arrays import first_copies, psd_factor
 from kcml_framework.support.laplace import typical_distance
-from kcml_framework.support.messages import Note, collected_warnings, counted, note_of, warn
+from kcml_framework.support.messages import collected_warnings, counted, warn
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.types import Indices, Matrix, Seed, Vector
@@ -99,7 +99,7 @@ class Features:
             with collected_warnings():
                 metric: Metric = supervision.fit(clone(learner), X).metric_
         except ValueError as error:
-            self.failures.append(Note("{} ({})", type(learner).__name__, note_of(error)))
+            self.failures.append(f"{type(learner).__name__} ({error})")
             return None
         return metric
 
@@ -144,11 +144,10 @@ def choose_metric(features: Features, learner: Any, kind: str, random: Seed) -> 
         metrics = {("own",): [metric or features.metric([start]) for metric in own]}
         metrics[START,] = [features.metric([start])] * len(folds)
     if features.failures:
-        message = Note(
-            "{} on a part of the rows failed, and the starting distance stands in there. So the "
-            "held-out scores are partly its own. The first failure: {}",
-            counted(len(features.failures), "fit"),
-            min(features.failures),
+        message = (
+            f"{counted(len(features.failures), 'fit')} on a part of the rows failed, and the "
+            "starting distance stands in there. So the held-out scores are partly its own. The "
+            f"first failure: {min(features.failures)}"
         )
         warn(message)
     rows = np.concatenate([fold.test for fold in folds])

@@ -27,13 +27,9 @@ from kcml_framework.supervision.measurements import TAKEN_AS_TARGET
 from kcml_framework.supervision.reading import classes_or_target, is_regression, supervision_of
 from kcml_framework.support.files import files_among, refuse_inputs
 from kcml_framework.support.messages import (
-    Note,
-    Setting,
     announce,
     collected_warnings,
     counted,
-    note_of,
-    value_error,
 )
 from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.tables.constraints import TupleFile
@@ -43,8 +39,6 @@ from kcml_framework.tables.formats import TableLike, table_name
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.training import read_training
 from kcml_framework.tables.writing import TableResult
-
-AUTO = Setting("auto", python='learner="auto"')
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,13 +158,13 @@ def fit_table(
     if predicting and estimator.encoder:
         options = options_of(estimator.encoder, options)
     if predicting and tuples.path:
-        raise value_error("A predictor learns from {label} or {target}, and not from tuples.")
+        raise ValueError("A predictor learns from `label` or `target`, and not from tuples.")
     if options.weight and not predicting:
-        raise value_error("{weight} is for a predictor, which {} learns.", AUTO)
+        raise ValueError("`weight` is for a predictor, which `MetricClassifier` learns.")
     if (precision, prevalence) != (None, None):
         check_precision(precision, prevalence)
         if not tuples.pairs:
-            raise value_error("{precision} sets a threshold for {pairs}. Give those.")
+            raise ValueError("`precision` sets a threshold for `pairs`. Give those.")
     guessing = (learner in (None, "auto") if guess_target is None else guess_target) and not numeric
     dataset = read_training(
         *(data, label or target, options),
@@ -191,7 +185,7 @@ def fit_table(
         supervision, held = pairs_to_hold_out(supervision)
     fitted = supervision.final_fit(estimator, X := dataset.X[: supervision.n_rows])
     if not isinstance(metric := getattr(fitted, "metric_", None), Metric):
-        raise value_error("{!r} gives no metric_ to save. Choose another method.", estimator)
+        raise ValueError(f"{estimator!r} gives no metric_ to save. Choose another method.")
     lines, scores = _fit_lines(metric.provenance, metric.n_features), dict[str, Any]()
     tested = hold_out and "tuning" not in metric.provenance
     if held_out := tested and _held_out(fitted, X, supervision):
@@ -293,7 +287,7 @@ def _held_out(learner: Any, X: Matrix, supervision: Supervision) -> HeldOut | No
     try:
         return before_and_after(learner, X, supervision)
     except (ValueError, MemoryError) as fault:
-        announce(Note("No rows could be held out. {}", note_of(fault)))
+        announce(f"No rows could be held out. {fault}")
         return None
 
 
@@ -310,7 +304,5 @@ def _held_out_lines(held_out: HeldOut, supervision: Supervision, keeps_start: bo
     if not after.beats(before):
         verdict = "That is a loss" if before.beats(after) else "That is within the noise"
         verdict += ", so the starting distance is saved in its place" * keeps_start
-        lines.append(
-            Note("{}. {} tries other methods, and keeps the best.", verdict, supervision.tuning())
-        )
+        lines.append(f"{verdict}. {supervision.tuning()} tries other methods, and keeps the best.")
     return lines

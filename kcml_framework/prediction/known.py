@@ -17,7 +17,7 @@ from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import fingerprint, first_copies
 from kcml_framework.support.checks import check_choice
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.messages import value_error, warn
+from kcml_framework.support.messages import warn
 from kcml_framework.support.types import Indices, Labels, Matrix, Vector
 from kcml_framework.tables.cells import category_key
 
@@ -81,8 +81,8 @@ class KnownRows:
         if log == "auto":
             log = values.min() > 0 and (vote.get("logged", False) if vote else _is_skewed(values))
         elif log and values.min() <= 0:
-            raise value_error(
-                "{log_target:True} needs a target above zero, and the least is {:g}.", values.min()
+            raise ValueError(
+                f"`log_target=True` needs a target above zero, and the least is {values.min():g}."
             )
         return replace(known, logged=bool(log))
 

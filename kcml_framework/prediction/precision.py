@@ -17,7 +17,6 @@ from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Supervision, shuffled
 from kcml_framework.supervision.given import Given
 from kcml_framework.support.arrays import blocks
-from kcml_framework.support.messages import value_error
 from kcml_framework.support.tolerances import NEGLIGIBLE
 from kcml_framework.support.types import Indices, Matrix, Vector
 
@@ -36,8 +35,8 @@ def pairs_to_hold_out(given: Supervision) -> tuple[Supervision, Indices]:
     matches = pairs[held].similar_pairs()
     if len(matches) >= _FEWEST_MATCHES:
         return Given(pairs[kept], given.n_rows), matches
-    raise value_error(
-        "{precision} needs at least {} similar pairs. Mark more.", _HELD_ONE_IN * _FEWEST_MATCHES
+    raise ValueError(
+        f"`precision` needs at least {_HELD_ONE_IN * _FEWEST_MATCHES} similar pairs. Mark more."
     )
 
 
@@ -46,8 +45,8 @@ def with_precision(
 ) -> tuple[Metric, str]:
     """Return the metric with that threshold, and a sentence on what it finds."""
     if metric.decision is None or metric.decision.rule != "distance":
-        raise value_error(
-            "{precision} needs a method that decides by distance, such as {}.", advised("pairs")
+        raise ValueError(
+            f"`precision` needs a method that decides by distance, such as {advised('pairs')}."
         )
     mapped = metric.transform(X)
     thresholds = np.sort(np.sqrt(squared_distances(mapped, held))) * (1 + NEGLIGIBLE)

@@ -20,7 +20,7 @@ from kcml_framework.supervision.vote import NearestVote
 from kcml_framework.support.arrays import first_copies
 from kcml_framework.support.checks import check_choice
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.messages import announce, counted, value_error
+from kcml_framework.support.messages import announce, counted
 from kcml_framework.support.threads import threads
 from kcml_framework.support.types import Indices, Labels, Mask, Matrix, PathLike, Vector
 from kcml_framework.tables.cells import category_key
@@ -174,7 +174,7 @@ def table_vote(
     """Return the vote that is asked for, or else the one that the model records."""
     check_choice("vote", kind, (None, *VOTES))
     if k and kind == "kernel":
-        raise value_error('{k} counts neighbours, so it cannot go with {vote:"kernel"}.')
+        raise ValueError('`k` counts neighbours, so it cannot go with `vote="kernel"`.')
     recorded = Calibration.from_dict(tables.metric.vote).kind if tables.metric.vote else None
     kind = kind or recorded
     if not k and kind and kind in ("kernel", recorded):
@@ -186,10 +186,9 @@ def _classes(y: Labels) -> Classes:
     names, numbers = np.unique(y, return_inverse=True)
     whole = all(each.lstrip("+-").isdecimal() for each in names.astype(str))
     if not whole and are_measurements(y.astype(str)):
-        raise value_error(
-            "The reference's labels look like measurements: its {:,} rows have {:,} of them. To "
-            "predict numbers, name their column with {target}.",
-            *(len(y), len(names)),
+        raise ValueError(
+            f"The reference's labels look like measurements: its {len(y):,} rows have "
+            f"{len(names):,} of them. To predict numbers, name their column with `target`."
         )
     return Classes(numbers, names)
 

@@ -16,7 +16,6 @@ from kcml_framework.supervision.copies import nearest_others
 from kcml_framework.support.arrays import blocks, first_copies
 from kcml_framework.support.laplace import distances_between, laplace_kernel, typical_distance
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.messages import Note
 from kcml_framework.support.threads import parallel_map, parallel_run
 from kcml_framework.support.tolerances import NEGLIGIBLE
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
@@ -186,7 +185,7 @@ class KernelVote(Vote):
         return results
 
     def _kernel(self, members: Indices, dtype: type) -> Matrix:
-        require_memory(24 * len(members) ** 2, "The kernel vote", Note('Use {vote:"neighbors"}.'))
+        require_memory(24 * len(members) ** 2, "The kernel vote", 'Use `vote="neighbors"`.')
         rows = self.cases[members]
         return laplace_kernel(distances_between(rows, rows), dtype)
 

@@ -26,7 +26,7 @@ from kcml_framework.supervision.search import stack_search
 from kcml_framework.support.arrays import first_copies, row_blocks
 from kcml_framework.support.checks import check_choice
 from kcml_framework.support.encoder import Encoder
-from kcml_framework.support.messages import Note, announce, value_error
+from kcml_framework.support.messages import announce
 from kcml_framework.support.types import PathLike
 from kcml_framework.tables.formats import TableLike, table_name
 from kcml_framework.tables.options import ReadOptions
@@ -158,16 +158,13 @@ def adapt_embeddings(
     widths = size, data.documents.X.shape[1]
     meant = apart or _learner(learner, "both").side == "query"
     if look_like_one_encoders(*widths) and not meant:
-        raise value_error(
-            "The queries have {} columns and the documents {}, which looks like a stray column. "
-            'Remove it or, if they do come from two encoders, say so with {side:"query"}.',
-            *widths,
+        raise ValueError(
+            f"The queries have {size} columns and the documents {widths[1]}, which looks like a "
+            'stray column. Remove it or, if they do come from two encoders, use `side="query"`.'
         )
     learner = _learner(learner, "query" if apart or widths[0] != widths[1] else "both")
     if apart and learner.side != "query":
-        raise value_error(
-            'With {document_encoder}, only queries can be mapped. Use {side:"query"}.'
-        )
+        raise ValueError('With `document_encoder`, only queries can be mapped. Use `side="query"`.')
     adapted, nested = _adapted(learner, data, tuned, keep_fit or apart)
     metric, ratings, summary = adapted
     made = metric.provenance | {"data": table_name(queries), "held_out": _values(ratings)}
@@ -188,7 +185,7 @@ def adapt_embeddings(
             _change(f"On {np.size(after.cases):,} general queries, nDCG@10 went", before, after)
         )
         if before.beats(after):
-            summary.append(Note("The adapter forgets. A smaller {C} forgets less, and gains less."))
+            summary.append("The adapter forgets. A smaller `C` forgets less, and gains less.")
     if encoders:
         made["encoders"] = {each.role: each.record() for each in encoders}
     # With these, such tables are read by their names, and their IDs are carried through.
@@ -209,9 +206,7 @@ def _encoders(
 ) -> tuple[Encoder, Encoder] | None:
     if name is None:
         if (other, *prompts) != (None, None, None):
-            raise value_error(
-                "{document_encoder} and the prompts go with {encoder}. Name that too."
-            )
+            raise ValueError("`document_encoder` and the prompts go with `encoder`. Name that too.")
         return None
     device = None if device in (None, "dask") else str(device)
     asking = Encoder.load(name, "query", prompts[0], device)
@@ -248,11 +243,11 @@ def _adapted(
     resized = bool(matches.widths[0]) or (learner.n_components or size) < size
     gained = after.beats(before)
     if matches.widths[0] and before.beats(after) and not keep:
-        raise value_error(
-            "The queries have {} columns and the documents {}. The columns that both have score "
-            "{:.1%} as they are, and {:.1%} under a map, so the others look stray. Remove those, "
-            "or keep the map with {keep_fit:True}.",
-            *(*matches.widths, before.value, after.value),
+        raise ValueError(
+            f"The queries have {matches.widths[0]} columns and the documents {matches.widths[1]}. "
+            f"The columns that both have score {before.value:.1%} as they are, and "
+            f"{after.value:.1%} under a map, so the others look stray. Remove those, or keep the "
+            "map with `keep_fit=True`."
         )
     if fitted := gained or keep or resized:
         del X
@@ -267,16 +262,14 @@ def _adapted(
     if not gained:
         summary.append(_no_gain(before, after, fitted))
         if ratings["recall"][1].value < _LIKE_CHANCE * DEPTH / matches.n_documents < 1:
-            meant = Note(
-                "{matches} is right" if data.listed else "row i matches row i, or give {matches}"
+            meant = (
+                "`matches` is right" if data.listed else "row i matches row i, or give `matches`"
             )
-            summary.append(
-                Note("These scores are little better than chance. Check that {}.", meant)
-            )
+            summary.append(f"These scores are little better than chance. Check that {meant}.")
     return Adapted(metric, ratings, summary), scored.nested() if fitted else {}
 
 
-def _no_gain(before: Rating, after: Rating, kept: bool) -> Note:
+def _no_gain(before: Rating, after: Rating, kept: bool) -> str:
     """Tell a gain that is too small to matter from one that too few queries could not show."""
     gain, error = after.over(before)
     count = int(np.size(after.cases))
@@ -285,8 +278,8 @@ def _no_gain(before: Rating, after: Rating, kept: bool) -> Note:
     else:
         verdict = "There was nothing to gain beyond the noise"
     if kept:
-        return Note("{}. The fit is kept all the same.", verdict)
-    return Note("{}, so the model changes no ranking. {keep_fit:True} keeps the fit.", verdict)
+        return f"{verdict}. The fit is kept all the same."
+    return f"{verdict}, so the model changes no ranking. `keep_fit=True` keeps the fit."
 
 
 def _overlap(data: SearchData, tests: Judgements) -> list[str]:

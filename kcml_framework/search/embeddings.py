@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kcml_framework.support.files import is_path
-from kcml_framework.support.messages import Note, counted
+from kcml_framework.support.messages import counted
 from kcml_framework.support.types import PathLike
 from kcml_framework.support.validation import embedding_table
 from kcml_framework.tables import kinds
@@ -21,7 +21,7 @@ from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
 
 NEEDS_ENCODER = (
-    "{} holds texts, and not embeddings. Name the model that is to embed them with {encoder}, such "
+    "{} holds texts, and not embeddings. Name the model that is to embed them with `encoder`, such "
     "as sentence-transformers/all-MiniLM-L6-v2."
 )
 # More columns of whole numbers than this may be a quantised embedding.
@@ -157,7 +157,7 @@ def _table_embeddings(
     table, digest = open_table(data, options)
     path = table.source
     if _holds_only_texts(table):
-        raise TableError(Note(NEEDS_ENCODER, path))
+        raise TableError(NEEDS_ENCODER.format(path))
     named = _id_column(table) if id_column is None else table.find(id_column, "the IDs")
     places = _dimensions(table, column, named, options)
     X = np.array([read_numbers(table, place, options) for place in places]).T

@@ -23,7 +23,7 @@ from kcml_framework.supervision.judgements import ITSELF, Judgements
 from kcml_framework.support.arrays import unit_rows
 from kcml_framework.support.encoder import Encoder
 from kcml_framework.support.files import is_path
-from kcml_framework.support.messages import announce, counted, value_error
+from kcml_framework.support.messages import announce, counted
 from kcml_framework.support.types import Indices, PathLike, Vector
 from kcml_framework.tables.cells import category_key
 from kcml_framework.tables.constraints import VERDICTS
@@ -111,7 +111,7 @@ class SearchReader:
     def _beir(self, folder: Path, documents: Any, matches: Any, tests: Any) -> tuple[Any, ...]:
         """Return the files. Its first matches are learned from, and its last are scored."""
         if not self.encoders:
-            raise value_error(NEEDS_ENCODER, folder)
+            raise ValueError(NEEDS_ENCODER.format(folder))
         found = [
             path
             for name in ("train", "dev", "test")
@@ -170,10 +170,9 @@ def _same_ids(asked: Embeddings, corpus: Embeddings) -> Indices | None:
     if len(shared) < min(len(asked.ids), len(places)):
         if not shared:
             return None
-        raise value_error(
-            "{} and {} share only {:,} of their IDs, and in other rows, so it is not clear what "
-            "matches what. Give {matches}.",
-            *(asked.source, corpus.source, len(shared)),
+        raise ValueError(
+            f"{asked.source} and {corpus.source} share only {len(shared):,} of their IDs, and in "
+            "other rows, so it is not clear what matches what. Give `matches`."
         )
     queries = asked.ids
     rows = defaultdict(list)
@@ -188,10 +187,9 @@ def _graded_rows(
 ) -> tuple[Vector | None, Vector | None]:
     """Check a table with a query and a document in each row. Return its relevance and weights."""
     if np.array_equal(asked.X, corpus.X):
-        raise value_error(
-            "{} gives only queries. Give the documents too, or name its two columns with "
-            "{query_column} and {document_column}.",
-            asked.source,
+        raise ValueError(
+            f"{asked.source} gives only queries. Give the documents too, or name its two columns "
+            "with `query_column` and `document_column`."
         )
     table = open_table(source, options)[0]
     unused = {None, *table.find_all(options.drop, "--drop")}
@@ -229,7 +227,7 @@ def _refuse_shifted(judged: Judgements, asked: Embeddings, corpus: Embeddings) -
     for shift in from_one * np.array([[1, 1], [1, 0], [0, 1]]):
         gain, error = agreement(pairs - shift).over(agreement(pairs))
         if gain > _SHIFT_EVIDENCE * error and len(pairs) > _SHIFT_EVIDENCE**2:
-            raise value_error(
+            raise ValueError(
                 "The matches look misaligned: they fit the rows better if counted from 1. Rows go "
-                "by their numbers from 0, unless {query_ids} and {document_ids} name them."
+                "by their numbers from 0, unless `query_ids` and `document_ids` name them."
             )

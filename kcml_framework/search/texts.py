@@ -3,7 +3,6 @@
 import numpy as np
 
 from kcml_framework.search.embeddings import Embeddings, text_columns
-from kcml_framework.support.messages import Note, Setting
 from kcml_framework.support.types import Labels
 from kcml_framework.tables import kinds
 from kcml_framework.tables.errors import TableError, listed
@@ -48,8 +47,6 @@ def _text_column(table: Table, role: str) -> int:
     if len(found := text_columns(table)) == 1:
         return found[0]
     raise TableError(
-        Note(
-            "Say which column of {} holds the {} texts, with {}. It has {}.",
-            *(table.source, role, Setting(f"{role}_column"), listed(table.names)),
-        )
+        f"Say which column of {table.source} holds the {role} texts, with `{role}_column`. It has "
+        f"{listed(table.names)}."
     )

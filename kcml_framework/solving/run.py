@@ -11,7 +11,6 @@ from kcml_framework.model.solution import Answer, Solution, Stage, Step
 from kcml_framework.model.solver import Solver
 from kcml_framework.registry import name_of, registered, resolve
 from kcml_framework.support.clock import out_of_time
-from kcml_framework.support.messages import Note
 from kcml_framework.support.progress import log
 
 
@@ -82,10 +81,8 @@ def choose_solver(problem: Problem, wanted: str | Solver = "auto") -> Solver:
         solver: Solver = resolve("solver", wanted)
         if reason := solver.objection(problem):
             raise UnsupportedError(
-                Note(
-                    "Solver {!r} cannot solve this problem: {}. Solvers that can: {}.",
-                    *(name_of("solver", solver), reason, _listed(_verdicts(problem))),
-                )
+                f"Solver {name_of('solver', solver)!r} cannot solve this problem: {reason}. "
+                f"Solvers that can: {_listed(_verdicts(problem))}."
             )
         return solver
     verdicts = _verdicts(problem)

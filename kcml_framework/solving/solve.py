@@ -14,7 +14,7 @@ from kcml_framework.solving.resampling import solve_by_resampling
 from kcml_framework.solving.run import SolverRun
 from kcml_framework.solving.working_set import solve_by_working_set
 from kcml_framework.support.clock import out_of_time
-from kcml_framework.support.messages import NoGainWarning, Note, warn
+from kcml_framework.support.messages import NoGainWarning, warn
 from kcml_framework.support.progress import log, progress
 from kcml_framework.support.threads import threads
 from kcml_framework.support.types import Matrix
@@ -125,19 +125,19 @@ def warn_unconverged(
     """Say how far from converged the solution is, and what its solver advises."""
     exhausted, state, cause = solution.n_iter >= max_iter, "before its stationarity test passed", ""
     if solution.gap is not None:
-        state = Note("with a proven gap of {:.2g}, above {tol:{:g}}", solution.gap, tol)
+        state = f"with a proven gap of {solution.gap:.2g}, above `tol={tol:g}`"
+    stop = f"after {solution.n_iter} iterations"
     if out_of_time():
-        template = "Solver {!r} reached the time limit after {} iterations, {}. Raise {time_limit}."
-        warn(Note(template, solution.solver, solution.n_iter, state), ConvergenceWarning)
+        message = f"Solver {solution.solver!r} reached the time limit {stop}, {state}."
+        warn(f"{message} Raise `time_limit`.", ConvergenceWarning)
         return
     if not exhausted:
-        cause = Note(
-            "It had stopped making progress, as happens when {tol} is below the rounding of the "
+        cause = (
+            "It had stopped making progress, as happens when `tol` is below the rounding of the "
             "objective, or when some rows lie far out beside the rest. "
         )
-    remedy = solver.remedy(exhausted) if solver else Note("Raise {}.", limits_to_raise(exhausted))
-    template = "Solver {!r} stopped after {} iterations {}. {}{}"
-    warn(Note(template, solution.solver, solution.n_iter, state, cause, remedy), ConvergenceWarning)
+    remedy = solver.remedy(exhausted) if solver else f"Raise {limits_to_raise(exhausted)}."
+    warn(f"Solver {solution.solver!r} stopped {stop} {state}. {cause}{remedy}", ConvergenceWarning)
 
 
 def warn_of_zero(X: Matrix, how: str = "") -> None:
@@ -145,13 +145,12 @@ def warn_of_zero(X: Matrix, how: str = "") -> None:
     if not np.ptp(X, axis=0).any():
         warn("The fit ended at M = 0. No feature varies. Give rows that differ.", NoGainWarning)
         return
-    message = Note(
-        "The fit ended at M = 0{}, which measures nothing. Unless {scale:None}, the "
-        "starting distance is kept in its place. Raise {C} if the regularizer outweighs the "
-        "loss. If in every direction the rows that should be near are farther apart than "
-        "those that should be far, no {C} does any good. Then check that the constraints "
-        "are not reversed, or use a method that stays near the given distance, such as {} "
-        "or {}.",
-        *(how, advised("pairs"), advised("cautious")),
+    message = (
+        f"The fit ended at M = 0{how}, which measures nothing. Unless `scale=None`, the starting "
+        "distance is kept in its place. Raise `C` if the regularizer outweighs the loss. If in "
+        "every direction the rows that should be near are farther apart than those that should be "
+        "far, no `C` does any good. Then check that the constraints are not reversed, or use a "
+        f"method that stays near the given distance, such as {advised('pairs')} or "
+        f"{advised('cautious')}."
     )
     warn(message, NoGainWarning)

@@ -13,7 +13,6 @@ from kcml_framework.compute.native_geometry import squared_distances
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.scoring import SCORINGS, crossing_rate
-from kcml_framework.support.messages import Setting
 from kcml_framework.support.types import CV, Indices, Labels, Mask, Matrix, Seed, Vector
 
 #: Leave-one-out accuracy on this many rows has a standard error of at most 1.1 points.
@@ -225,9 +224,9 @@ class Supervision(ABC):
         """Say in a few words what this is."""
         return self.kind
 
-    def tuning(self) -> Setting:
+    def tuning(self) -> str:
         """Return ``tuner``, to put in a message."""
-        return Setting("tune", python=self.tuner)
+        return f"`{self.tuner}`"
 
     def error_name(self, scoring: str, k: int) -> str:
         """Name 1 less the score."""

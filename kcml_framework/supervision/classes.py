@@ -28,7 +28,7 @@ from kcml_framework.supervision.vote import NearestVote
 from kcml_framework.support.arrays import class_means, contiguous_rows
 from kcml_framework.support.checks import check_count
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.messages import Note, value_error, warn
+from kcml_framework.support.messages import warn
 from kcml_framework.support.types import Indices, Labels, Matrix, Vector
 
 # Retrieval is scored among at most this many held-out rows, since its cost grows with the square.
@@ -132,10 +132,10 @@ class Classes(Supervision):
 
     def check_folds(self, n_folds: int) -> None:
         if n_folds > self.most_folds(None):
-            raise value_error(
-                "{} folds need a class of at least as many rows, and the largest has {}. Lower "
-                "{folds}, or check that {label} names the column of classes.",
-                *(n_folds, np.bincount(self.for_miner()).max()),
+            raise ValueError(
+                f"{n_folds} folds need a class of at least as many rows, and the largest has "
+                f"{np.bincount(self.for_miner()).max()}. Lower `folds`, or check that `label` "
+                "names the column of classes."
             )
 
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
@@ -169,11 +169,10 @@ class Classes(Supervision):
                 )
             sizes = (np.bincount(self.labels[rows] + 1)[1:].max(initial=0) for rows in fold)
             if next(sizes) < 2 or next(sizes) < _held_together(scoring):
-                raise value_error(
+                raise ValueError(
                     "There are too few rows to cross-validate: a fold has no two rows of one class "
                     "to learn from, or none to score. Give more rows, or make one cautious fit "
-                    "with {}.",
-                    advised("pairs"),
+                    f"with {advised('pairs')}."
                 )
         return folds
 
@@ -234,9 +233,9 @@ class Classes(Supervision):
         if {"target", "classes"} <= set(takes):
             return X[self.labelled], self.among(self.labelled)
         if "target" in takes:
-            raise value_error(
-                "This method learns from a numeric target, and here {y} is taken as class "
-                'labels. Use {scoring:"r2"}.'
+            raise ValueError(
+                "This method learns from a numeric target, and here `y` is taken as class labels. "
+                'Use `scoring="r2"`.'
             )
         return (X, self.labels) if "partial" in takes else self._labelled(X)
 
@@ -311,11 +310,9 @@ def warn_of_small_classes(known: Classes, n_similar: int, n_dissimilar: int) -> 
         more = f" and {len(small) - _CLASSES_NAMED} more" if len(small) > _CLASSES_NAMED else ""
         advice = ""
         if np.median(sizes) <= _TINY_CLASS:
-            safest = advised("pairs"), known.tuning()
-            advice = Note(" With such classes, {} and {} are the safest.", *safest)
-        message = Note(
-            "Classes {}{} have too few rows for {} neighbours inside the class and {} "
-            "outside it; those there are will be used.{}",
-            *(small[:_CLASSES_NAMED], more, n_similar, n_dissimilar, advice),
+            advice = f" With such classes, {advised('pairs')} and {known.tuning()} are the safest."
+        message = (
+            f"Classes {small[:_CLASSES_NAMED]}{more} have too few rows for {n_similar} neighbours "
+            f"inside the class and {n_dissimilar} outside it; those there are will be used.{advice}"
         )
         warn(message, SmallClassWarning)

@@ -16,7 +16,6 @@ from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision, shuffled
 from kcml_framework.supervision.copies import copies_to_hold_out
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold, make_folds
-from kcml_framework.support.messages import value_error
 from kcml_framework.support.types import Indices, Matrix
 
 # Ratings use at most about this many pairs of rows.
@@ -123,10 +122,9 @@ class Given(Supervision):
             return make_folds(cv, X, np.zeros(self.n_rows), groups, random, copies=copies)
         groups, n_folds = self._groups(copies), int(USUAL_FOLDS if cv is None else cv)
         if (most := self.most_folds(None)) < n_folds or (most := self.most_folds(groups)) < 2:
-            raise value_error(
-                "The constraints can be split into {} independent parts at most, which is "
-                "too few for {} folds. Give more, or fit {}.",
-                *(most, n_folds, advised("pairs")),
+            raise ValueError(
+                f"The constraints can be split into {most} independent parts at most, which is too "
+                f"few for {n_folds} folds. Give more, or fit {advised('pairs')}."
             )
         # Rows that come first in no constraint would leave a fold with nothing to test.
         rows, everything = np.flatnonzero(np.isin(groups, groups[heads])), np.arange(self.n_rows)

@@ -10,7 +10,6 @@ from sklearn.utils import column_or_1d
 from kcml_framework.registry import advised
 from kcml_framework.supervision.measurements import refuse_all_distinct, refuse_fractions
 from kcml_framework.support.arrays import from_tensor
-from kcml_framework.support.messages import value_error
 from kcml_framework.support.types import Indices, Labels, Mask, Vector
 
 #: The label of a row that has none.
@@ -33,10 +32,9 @@ def check_labels(y: Any, n_rows: int) -> tuple[Labels, Indices]:
 def check_classes(classes: Labels, numbers: Indices) -> None:
     """Refuse labels from which no constraint can be made."""
     if len(classes) < 2:
-        raise value_error(
-            "{y} has only one class ({!r}). A metric is learned by telling classes apart, "
-            "so give rows of at least two.",
-            classes.tolist()[0],
+        raise ValueError(
+            f"`y` has only one class ({classes.tolist()[0]!r}). A metric is learned by telling "
+            "classes apart, so give rows of at least two."
         )
     refuse_all_distinct(classes, len(numbers))
 
@@ -47,10 +45,9 @@ def check_target(y: ArrayLike, n_rows: int) -> Vector:
     try:
         numbers = values.astype(np.float64)
     except (TypeError, ValueError):
-        raise value_error(
-            "{y} must be a number for each row, and holds {!r}. For class labels use a "
-            "method such as {}.",
-            *(values.tolist()[0], advised("classes")),
+        raise ValueError(
+            f"`y` must be a number for each row, and holds {values.tolist()[0]!r}. For class "
+            f"labels use a method such as {advised('classes')}."
         ) from None
     if not np.isfinite(numbers).all():
         raise _missing_label(int(np.argmin(np.isfinite(numbers))), "NaN or infinity")
@@ -103,4 +100,4 @@ def _plain_labels(labels: Labels) -> Labels:
 
 
 def _missing_label(row: int, what: str) -> ValueError:
-    return value_error("{y} contains {} at row {}. Drop the rows that have no label.", what, row)
+    return ValueError(f"`y` contains {what} at row {row}. Drop the rows that have no label.")

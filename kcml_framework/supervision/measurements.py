@@ -5,7 +5,6 @@ from scipy.stats import rankdata
 
 from kcml_framework.compute.neighbors.search import class_neighbors
 from kcml_framework.registry import advised
-from kcml_framework.support.messages import Note, Setting
 from kcml_framework.support.types import Indices, Labels, Matrix
 
 TAKEN_AS_TARGET = "The labels look like measurements, so they are a numeric target."
@@ -40,11 +39,9 @@ def refuse_all_distinct(names: Labels, n_rows: int) -> None:
     """Refuse labels that differ in every row."""
     if len(names) == n_rows:
         raise (MeasurementsError if names.dtype.kind in "iuf" else ValueError)(
-            Note(
-                "Every row is in a class of its own, so no two rows are similar. {y} looks "
-                "continuous or like an ID: give class labels, or for a numeric target use {}.",
-                advised("target"),
-            )
+            "Every row is in a class of its own, so no two rows are similar. `y` looks "
+            "continuous or like an ID: give class labels, or for a numeric target use "
+            f"{advised('target')}."
         )
 
 
@@ -73,10 +70,8 @@ def refuse_ordered(names: Labels, labels: Indices, X: Matrix, sample: Indices) -
 def _continuous(evidence: str) -> ValueError:
     """Return the error for numbers given in place of classes."""
     return MeasurementsError(
-        Note(
-            "Unknown label type: {y} looks continuous ({}), and class labels are needed. For a "
-            'numeric target use {}, or {scoring:"r2"} to tune or compare. Bin it for other '
-            "methods or, if these do name classes, pass {}.",
-            *(evidence, advised("target"), Setting("categorical", "COLUMN", "y.astype(str)")),
-        )
+        f"Unknown label type: `y` looks continuous ({evidence}), and class labels are needed. For "
+        f"a numeric target use {advised('target')}. To tune or compare on it, use "
+        '`scoring="r2"`. Bin it for other methods or, if these do name classes, pass '
+        "`y.astype(str)`."
     )

@@ -16,7 +16,7 @@ from kcml_framework.supervision.labels import UNLABELLED, unlabelled_marks
 from kcml_framework.supervision.matches import Matches
 from kcml_framework.supervision.measurements import MeasurementsError
 from kcml_framework.supervision.target import Target
-from kcml_framework.support.messages import value_error, warn
+from kcml_framework.support.messages import warn
 from kcml_framework.support.types import Matrix
 
 # Each kind of supervision in words, and the call that takes it.
@@ -87,9 +87,9 @@ def not_taken(learner: Any, kind: str) -> ValueError:
     """Return the error for supervision that a learner does not take, with what would work."""
     taken, call = _described(learner.takes()[0])
     purpose = {"constraints": "pairs", "matches": "search"}.get(kind, kind)
-    return value_error(
-        "{} learns from {}, not from {}. Use {}, or a method such as {}.",
-        *(type(learner).__name__, taken, _CALLS[kind][0], call, advised(purpose)),
+    return ValueError(
+        f"{type(learner).__name__} learns from {taken}, not from {_CALLS[kind][0]}. Use {call}, or "
+        f"a method such as {advised(purpose)}."
     )
 
 
@@ -109,9 +109,9 @@ def supervision_for(
             _classes_for(learners, y, n_rows) if mark is None else Classes.of(y, n_rows, mark)
         )
     if scoring not in supervision.scorings:
-        raise value_error(
-            "{scoring:{!r}} does not go with {}. Use one of {}.",
-            *(scoring, supervision.kind, supervision.scorings),
+        raise ValueError(
+            f"`scoring={scoring!r}` does not go with {supervision.kind}. Use one of "
+            f"{supervision.scorings}."
         )
     if mark is not None and not isinstance(supervision, Classes):
         raise ValueError("unlabelled marks rows that have no class, and goes only with classes.")
@@ -141,10 +141,10 @@ def weighted(supervision: Supervision, weights: ArrayLike | None) -> Supervision
     if weights is None:
         return supervision
     if not supervision.predicts:
-        raise value_error("{weight} weighs rows that have labels, and not pairs or triplets.")
+        raise ValueError("`weight` weighs rows that have labels, and not pairs or triplets.")
     supervision = copy.copy(supervision)
     supervision.weights = check_weights(weights, supervision.n_rows)
     if not supervision.weights.all():
         row = int(supervision.weights.argmin())
-        raise value_error("Row {} has a {weight} of zero. Leave such rows out of the table.", row)
+        raise ValueError(f"Row {row} has a `weight` of zero. Leave such rows out of the table.")
     return supervision

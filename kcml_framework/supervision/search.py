@@ -9,7 +9,6 @@ from kcml_framework.supervision.judgements import Judgements
 from kcml_framework.supervision.matches import Matches
 from kcml_framework.support.arrays import LARGE_BLOCK, blocks
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.messages import value_error
 from kcml_framework.support.types import Matrix
 from kcml_framework.support.validation import embedding_table, finite_blocks
 
@@ -27,10 +26,9 @@ def check_search(
     documents = embedding_table(documents, "documents")
     sizes, widths = zip(queries.shape, documents.shape, strict=True)
     if (unequal := widths[0] != widths[1]) and not any_widths:
-        raise value_error(
-            "The queries have {} columns and the documents {}. Embed both with the same model, or "
-            'map the queries to the documents by an adapter with {side:"query"}.',
-            *widths,
+        raise ValueError(
+            f"The queries have {widths[0]} columns and the documents {widths[1]}. Embed both with "
+            'the same model. Or map the queries to the documents by an adapter with `side="query"`.'
         )
     if not isinstance(matches, Judgements):
         matches = Judgements.checked(matches, relevance, weights, sizes)

@@ -16,7 +16,7 @@ from kcml_framework.supervision.copies import copies_to_hold_out
 from kcml_framework.supervision.folds import Fold, make_folds
 from kcml_framework.supervision.labels import check_target
 from kcml_framework.supervision.vote import NearestVote
-from kcml_framework.support.messages import counted, value_error
+from kcml_framework.support.messages import counted
 from kcml_framework.support.types import Indices, Labels, Matrix, Vector
 
 # One neighbour's value is too noisy a prediction to rate a distance by.
@@ -42,10 +42,9 @@ class Target(Supervision):
         """Check a user's target."""
         values = check_target(y, n_rows)
         if values.min() == values.max():
-            raise value_error(
-                "{y} has one value ({:g}) in {}, so there is nothing to learn. Give a target that "
-                "varies.",
-                *(values[0], counted(n_rows, "sample")),
+            raise ValueError(
+                f"`y` has one value ({values[0]:g}) in {counted(n_rows, 'sample')}, so there is "
+                "nothing to learn. Give a target that varies."
             )
         return cls(values)
 

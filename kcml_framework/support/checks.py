@@ -7,8 +7,6 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
-from kcml_framework.support.messages import Setting, value_error
-
 
 def check_number(name: str, value: Any, *, zero: bool = False, negative: bool = False) -> None:
     """Require a finite number that is positive, unless ``zero`` or ``negative`` allow more."""
@@ -51,7 +49,8 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
 
 
 def _must_be(name: str, wanted: str, value: object) -> ValueError:
-    return value_error("{} must be {}, got {!r}.", Setting(name), wanted, value)
+    subject = f"`{name}`" if name.isidentifier() else name
+    return ValueError(f"{subject} must be {wanted}, got {value!r}.")
 
 
 def estimators_in(value: object) -> list[Any]:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from kcml_framework.support.messages import Note, warn
+from kcml_framework.support.messages import warn
 from kcml_framework.support.progress import set_within
 
 # A stage is long once it has run for this many seconds.
@@ -56,4 +56,4 @@ def warn_if_long(advice: str) -> None:
         return
     if clock.elapsed - clock.stages.setdefault(advice, clock.elapsed) > _LONG:
         clock.warned = True
-        warn(Note("This fit has run for {:.0f} s. {}", clock.elapsed, advice), SlowFitWarning)
+        warn(f"This fit has run for {clock.elapsed:.0f} s. {advice}", SlowFitWarning)

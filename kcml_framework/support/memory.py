@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from kcml_framework.support.messages import Note
-
 LIMIT_VARIABLE = "KCML_MEMORY_LIMIT_GB"
 _GB = 1e9
 # Asking the system takes longer than allocating this much.
@@ -33,7 +31,7 @@ def memory_shortfall(n_bytes: float, what: str) -> str | None:
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
     """Raise :class:`TooLargeError`, with the size and the way out, unless ``n_bytes`` fit."""
     if reason := memory_shortfall(n_bytes, what):
-        raise TooLargeError(Note("{}. {}", reason, remedy))
+        raise TooLargeError(f"{reason}. {remedy}")
 
 
 def _parse(setting: str) -> float:

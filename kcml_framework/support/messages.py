@@ -1,15 +1,18 @@
-"""What KCML says to its user: notes that carry fields, and warnings that can be collected.
+"""What KCML says to its user, and warnings that can be collected.
+
+A message names a parameter in backticks, as Python has it: `tol`, or `scale=None`. The command line
+spells those as its flags.
 
 Python's own warning filters belong to the whole process, so two threads that each set and restore
 them leave one's setting behind for good. Collecting goes through a context variable instead.
 """
 
 import inspect
+import re
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from string import Formatter
 from typing import NamedTuple, Self, cast
 
 from kcml_framework.support.progress import log, set_within
@@ -17,6 +20,8 @@ from kcml_framework.support.progress import log, set_within
 # KCML and its plugins, and the libraries that call them on the user's behalf.
 _GO_BETWEENS = ("kcml_", "sklearn.", "joblib.", "contextlib")
 
+_FIELD = re.compile(r"\{(\w+)(?::((?:[^{}]|\{[^{}]*\})*))?\}")
+_SETTING = re.compile(r"`(\w+(?:[.(][^`]*)?)(?:=([^`]+))?`")
 _COLLECTED: ContextVar[list[Warning] | None] = ContextVar("kcml_warnings", default=None)
 
 
@@ -25,42 +30,29 @@ LISTENER: ContextVar[Callable[[str], None]] = ContextVar("kcml_listener", defaul
 
 
 class Setting(NamedTuple):
-    """A parameter that a message names, perhaps with a value. As text, it is spelled for Python."""
+    """A parameter that a message names, perhaps with a value; or a call, such as a method's."""
 
     name: str
     value: str = ""
-    #: Its spelling, where that is not ``name=value``.
-    python: str = ""
 
     def __str__(self) -> str:
-        return self.python or (f"{self.name}={self.value}" if self.value else self.name)
+        return f"{self.name}={self.value}" if self.value else self.name
 
 
 class Note(str):
-    """A message that knows its ``kind``, and which of its words are parameters.
+    """A message, with the parameters that it names.
 
     In the template, ``{}`` takes the next value, as in ``str.format``. ``{tol}`` names a parameter,
-    ``{scale:None}`` gives it a value, and ``{tol:{:g}}`` gives it the next value. A note can be the
-    message of an error or a warning, and :func:`note_of` finds it there.
+    ``{scale:None}`` gives it a value, and ``{tol:{:g}}`` gives it the next value. Each is written
+    in backticks, by which the command line knows it. So plain text with backticks serves as well.
     """
 
     kind: str
-    parts: list[str | Setting]
 
     def __new__(cls, template: str, *values: object, kind: str = "") -> Self:
-        parts, rest = list[str | Setting](), iter(values)
-        for text, name, form, conversion in Formatter().parse(template):
-            parts.append(text)
-            form = form or ""
-            value = next(rest) if name == "" or "{" in form else None
-            if name:
-                parts.append(Setting(name, form.format(value)))
-            elif isinstance(value, Note | Setting):
-                parts += value.parts if isinstance(value, Note) else [value]
-            elif name == "":
-                parts.append(format(repr(value) if conversion else value, form))
-        note = super().__new__(cls, "".join(map(str, parts)))
-        note.parts, note.kind = parts, kind
+        named = _FIELD.sub(lambda field: f"`{Setting(*field.groups())}`", template)
+        note = super().__new__(cls, named.format(*values))
+        note.kind = kind
         return note
 
     def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
@@ -69,22 +61,11 @@ class Note(str):
     @property
     def settings(self) -> list[Setting]:
         """The parameters that it names."""
-        return [part for part in self.parts if isinstance(part, Setting)]
+        return [Setting(*each) for each in _SETTING.findall(self)]
 
     def spelled(self, spell: Callable[[Setting], str]) -> str:
         """Return the text with each parameter spelled by this function."""
-        return "".join(spell(part) if isinstance(part, Setting) else part for part in self.parts)
-
-
-def note_of(message: str | BaseException) -> Note:
-    """Return a text, an error or a warning as a note, with its fields if it has any."""
-    given = [message, getattr(message, "note", None), *getattr(message, "args", ())[:1]]
-    return next((each for each in given if isinstance(each, Note)), Note("{}", message))
-
-
-def value_error(template: str, *values: object) -> ValueError:
-    """Return a ``ValueError`` whose message is this :class:`Note`."""
-    return ValueError(Note(template, *values))
+        return _SETTING.sub(lambda found: spell(Setting(*found.groups(""))), self)
 
 
 def announce(*notes: str) -> None:
@@ -99,8 +80,7 @@ class NoGainWarning(UserWarning):
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn the user, at their own line. ``compare`` and the tuner collect what is said this way."""
-    # Test runners and loggers serialise a warning's arguments, so those are plain text.
-    vars(warning := category(str(message)))["note"] = note_of(message)
+    warning = category(str(message))
     if (collected := _COLLECTED.get()) is not None:
         collected.append(warning)
         return

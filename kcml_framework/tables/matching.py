@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.support.files import is_path
-from kcml_framework.support.messages import Note, counted, note_of, warn
+from kcml_framework.support.messages import Note, counted, warn
 from kcml_framework.tables.cells import is_gap
 from kcml_framework.tables.dataset import Dataset, assemble, category_codes, read_labels
 from kcml_framework.tables.encoding import Column, Encoding
@@ -68,7 +68,7 @@ def read_for_model(
 
 def warn_of_unseen(dataset: Dataset) -> None:
     """Warn of the categories that the fit never saw, where no one reads a table's notes."""
-    if notes := [note for note in dataset.notes if note_of(note).kind == "unseen"]:
+    if notes := [note for note in dataset.notes if getattr(note, "kind", "") == "unseen"]:
         rest = f" Likewise in {counted(len(notes) - 1, 'more column')}." if notes[1:] else ""
         warn(Note("{}{}", notes[0], rest, kind="unseen"))
 

@@ -52,7 +52,7 @@ def test_a_method_that_fails_or_warns_loses_nothing():
     table = compare(methods, X, y, cv=FOLDS)
     assert "cannot solve" in table.failure["broken"]
     assert list(table.index[table.error.isna()]) == ["broken"]
-    assert "Raise max_iter" in table.warning["hurried"]
+    assert "Raise `max_iter`" in table.warning["hurried"]
     assert not table.converged["hurried"]
     np.testing.assert_allclose(table.fold_errors["sound"], errors(TripletSVM()))
 
@@ -86,8 +86,8 @@ def test_the_preprocessor_is_fitted_on_each_training_part():
     ("methods", "settings", "message"),
     [
         (["lmn"], {}, "Did you mean 'lmnn'"),
-        ([], {"k": 0}, "k must be"),
-        ([], {"cv": 1}, "cv must be"),
+        ([], {"k": 0}, "`k` must be"),
+        ([], {"cv": 1}, "`cv` must be"),
         ([], {"groups": [1, 2]}, "lengths must be the same"),
     ],
 )

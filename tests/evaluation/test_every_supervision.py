@@ -218,7 +218,7 @@ def test_no_fit_starts_after_the_time_limit(monkeypatch, limit, n_fits):
 
 def test_what_does_not_go_together_is_refused():
     X, y = people(80, 2)
-    with pytest.raises(ValueError, match="'map_at_r' does not go with constraints"):
+    with pytest.raises(ValueError, match="'map_at_r'` does not go with constraints"):
         MetricLearnerCV(scoring="map_at_r").fit_constraints(X, constraints_of("pairs"))
     with pytest.raises(ValueError, match="time_limit"):
         MetricLearnerCV(time_limit=0).fit(X, y)

@@ -83,7 +83,7 @@ def test_input_that_cannot_be_scored_is_refused():
     for score, arguments, message in [
         (knn_error, (X, y, X[:, :2], y), "2 columns"),
         (knn_error, (X, y, X, y.astype(str)), "No class"),
-        (knn_error, (X, y, X, y, 0), "k must be"),
+        (knn_error, (X, y, X, y, 0), "`k` must be"),
         (map_at_r, (X, np.arange(10)), "nothing to retrieve"),
         (map_at_r, (X, y, X), "gallery_labels"),
         (recall_at_k, (X, y, 1, None, y), "gallery_labels"),

@@ -17,7 +17,7 @@ def test_sdml_has_a_minimum_wherever_it_says_so(unit):
     assert SDML(scale=None).fit(unit * X, y).solution_.objective == pytest.approx(expected, 1e-3)
     with pytest.raises(UnboundedError) as caught:
         SDML(scale=None, relative=False, C=1 / unit**2).fit(unit * X, y)
-    for advised in re.search(r"below (\S+) has one; try C=(\S+)\.$", str(caught.value)).groups():
+    for advised in re.search(r"below (\S+) has one; try `C=(\S+)`\.$", str(caught.value)).groups():
         assert (
             SDML(scale=None, relative=False, C=float(advised)).fit(unit * X, y).solution_.converged
         )

@@ -151,7 +151,7 @@ def test_similar_pairs_alone_are_enough(learner, yes, no):
 
 def test_what_cannot_do_with_one_kind_of_pair_says_what_can():
     rows, links = people(20, 0).reshape(40, 6), np.arange(40).reshape(20, 2)
-    with pytest.raises(ValueError, match="Similar pairs alone are enough for PriorSVM"):
+    with pytest.raises(ValueError, match="Similar pairs alone are enough for `PriorSVM`"):
         DoubletSVM().fit_constraints(rows, Doublets(links, np.ones(20)))
     assert PriorSVM().fit_constraints(rows, Doublets(links, np.ones(20))).metric_.decision
     for pairs, labels in ((rows[links], -np.ones(20)), (rows[links[:1]], [1])):

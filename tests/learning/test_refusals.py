@@ -235,7 +235,7 @@ def test_ldml_on_separable_pairs_is_finite_and_suggests_klr():
 
 @pytest.mark.parametrize("solver", ["auto", "factored", "interior_point", "cvxpy"])
 def test_a_fit_that_ends_at_zero_says_what_to_change(solver):
-    with pytest.warns(UserWarning, match="M = 0.*Raise C") as caught:
+    with pytest.warns(UserWarning, match="M = 0.*Raise `C`") as caught:
         MetricLearner("trace", C=1e-4, solver=solver).fit(X, y)
     assert len(caught) == 1
 
@@ -247,5 +247,5 @@ def test_rows_that_are_all_equal_end_at_zero_with_a_warning(method):
 
 
 def test_running_out_of_iterations_says_what_to_change():
-    with pytest.warns(ConvergenceWarning, match="proven gap.*Raise max_iter"):
+    with pytest.warns(ConvergenceWarning, match="proven gap.*Raise `max_iter`"):
         assert not FrobMetric(max_iter=1, tol=1e-9, C=100.0).fit(X, y).solution_.converged

@@ -79,16 +79,16 @@ def test_a_loss_that_turns_to_nan_is_named_with_the_iteration():
 
 
 def test_cvxpy_does_not_advise_more_iterations():
-    with pytest.warns(ConvergenceWarning, match="ignores max_iter") as caught:
+    with pytest.warns(ConvergenceWarning, match="ignores `max_iter`") as caught:
         TripletSVM(solver="cvxpy", tol=1e-300).fit(*small_wine())
-    assert "Raise max_iter" not in str(caught[0].message)
+    assert "Raise `max_iter`" not in str(caught[0].message)
 
 
 def test_the_advice_for_a_metric_of_zero_works():
     X = small_wine()[0]
     rows = np.arange(10)
     X = np.concatenate([X[:10], X[:10] + 3 * X[10:20], X[:10] + X[10:20]])
-    with pytest.warns(UserWarning, match="M = 0.*no C does.*ITML"):
+    with pytest.warns(UserWarning, match="M = 0.*no `C` does.*ITML"):
         MetricLearner().fit_constraints(X, Triplets(np.column_stack([rows, rows + 10, rows + 20])))
     pairs = Doublets(np.column_stack([np.tile(rows, 2), np.arange(10, 30)]), np.arange(20) < 10)
     assert ITML().fit_constraints(X, pairs).metric_.rank == 5

@@ -109,7 +109,7 @@ def test_the_rare_values_of_a_column_of_zeros_are_not_wild_but_a_code_among_them
     with warnings.catch_warnings(action="error"):
         TripletSVM(scale="global")._prepare(rows, labels)
     rows[10, 2] = 999999
-    with pytest.warns(UserWarning, match="^1 of X's values .* row 10, column 2"):
+    with pytest.warns(UserWarning, match="^1 of `X`'s values .* row 10, column 2"):
         TripletSVM(scale="global")._prepare(rows, labels)
 
 

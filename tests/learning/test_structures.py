@@ -94,7 +94,7 @@ def test_two_dimensions_serve_held_out_digits_no_worse_than_pca(method):
 
 
 def test_a_low_rank_needs_its_rank():
-    with pytest.raises(ValueError, match="Give it as n_components"):
+    with pytest.raises(ValueError, match="Give it as `n_components`"):
         TripletSVM(structure="low_rank").fit(*blobs())
     with pytest.raises(ValueError, match="no fixed rank"):
         MultiTaskMetric(structure="low_rank", n_components=2).fit(*blobs())

@@ -89,7 +89,7 @@ def test_honest_labels_are_left_alone_even_where_classes_overlap(data):
 @pytest.mark.filterwarnings("ignore::kcml_framework.NoGainWarning")
 def test_nothing_is_cleaned_without_scaling():
     assert len(TripletSVM(scale=None).fit(X, y).doubtful_) == 0
-    with pytest.warns(UserWarning, match="clean=True has no effect with scale=None"):
+    with pytest.warns(UserWarning, match="`clean=True` has no effect with `scale=None`"):
         assert len(TripletSVM(scale=None, clean=True).fit(X, y).doubtful_) == 0
     with pytest.raises(ValueError, match="Unknown clean 'yes'"):
         TripletSVM(clean="yes").fit(X, y)

@@ -96,10 +96,10 @@ def test_the_defaults_fit_raw_data_or_give_a_setting_that_does(name, load):
     learner = getattr(metric_learn, name)()
     learner.set_params(**({"random_state": 0} if hasattr(learner, "random_state") else {}))
     if name.startswith("SDML"):
-        with pytest.raises(RuntimeError, match=r"no minimum at balance_param=0\.5") as caught:
+        with pytest.raises(RuntimeError, match=r"no minimum at `balance_param=0\.5") as caught:
             learner.fit(*given)
         learner.balance_param = float(
-            re.findall(r"try balance_param=(.*)\.$", str(caught.value))[0]
+            re.findall(r"try `balance_param=(.*)`\.$", str(caught.value))[0]
         )
     assert learner.fit(*given).learner_.solution_.converged
     assert learner.components_.shape == (rows.shape[1],) * 2

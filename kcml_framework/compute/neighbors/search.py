@@ -17,14 +17,13 @@ from kcml_framework.compute.small import is_small, nearest_allowed
 from kcml_framework.support.arrays import blocks, contiguous_rows, evenly_spaced, first_copies
 from kcml_framework.support.clock import warn_if_long
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.messages import Note
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.threads import parallel_run, thread_count, threads
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
-_QUICKER = Note(
+_QUICKER = (
     "The exact search for neighbours grows with the square of the rows. Use fewer, or "
-    '{miner:"approximate_triplets"}.'
+    '`miner="approximate_triplets"`.'
 )
 
 # A pair of bands is some milliseconds of work: enough to hide the hand-over between threads, and

@@ -28,7 +28,7 @@ from kcml_framework.supervision.held_out import (
 from kcml_framework.support.arrays import evenly_spaced
 from kcml_framework.support.checks import estimators_in
 from kcml_framework.support.files import as_json
-from kcml_framework.support.messages import Note, collected_warnings, note_of, warn
+from kcml_framework.support.messages import collected_warnings, warn
 from kcml_framework.support.progress import without_bars
 from kcml_framework.support.types import CV, Labels, Matrix
 from kcml_framework.support.validation import check_rows
@@ -61,10 +61,10 @@ def run_fold(
         try:
             result = _result(*job)
         except Exception as error:  # One method's failure must not lose the others' results.
-            result = {"failure": Note("{}: {}", type(error).__name__, note_of(error))}
+            result = {"failure": f"{type(error).__name__}: {error}"}
     failed = "failure" in result or any(isinstance(each, FitFailedWarning) for each in caught)
     return place, as_json(
-        result | {"warning": note_of(caught[0]) if caught else "", "whole": not failed}
+        result | {"warning": str(caught[0]) if caught else "", "whole": not failed}
     )
 
 

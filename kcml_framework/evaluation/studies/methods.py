@@ -17,7 +17,6 @@ from kcml_framework.learning.method import MetricLearner
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.registry import KINDS, registered, resolve
 from kcml_framework.support.checks import check_choice, estimators_in
-from kcml_framework.support.messages import note_of, value_error
 
 # A table of more methods could not be read, so a larger ablation is a slip.
 _MOST_METHODS = 1000
@@ -50,7 +49,7 @@ def under(key: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, ImportError, AttributeError) as error:
-        raise value_error("{}: {}", key, note_of(error)) from error
+        raise ValueError(f"{key}: {error}") from error
     except RecursionError:
         raise ValueError(f"{key}: Its lists or tables are nested too deeply.") from None
 

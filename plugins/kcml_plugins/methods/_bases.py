@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from kcml_framework.extend import (
     Method,
     Miner,
-    Note,
     Point,
     Regularizer,
     Task,
@@ -143,5 +142,4 @@ class Unregularized(Method):
     def _remedy(self) -> str:
         if self.prior is not None and self.miner is not None:
             return ""
-        template = ' For nearest neighbours, use {}({prior:"identity"}, {miner:"{}"}).'
-        return Note(template, type(self).__name__, self.local_miner)
+        return f' For nearest neighbours, use `prior="identity"` and `miner="{self.local_miner}"`.'

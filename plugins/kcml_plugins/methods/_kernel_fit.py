@@ -12,7 +12,6 @@ from kcml_framework.extend import (
     DiagonalSpace,
     Learner,
     Matrix,
-    Note,
     Point,
     Solution,
     Task,
@@ -102,7 +101,7 @@ class KernelMethod(Learner):
     def optimise(self, task: Task, start: Solution | None) -> Solution:
         y, random = task.supervision.for_miner(), check_random_state(self.random_state)
         rows = np.sort(random.permutation(len(y))[: self.max_rows])
-        require_memory(32 * len(rows) ** 2, "The kernel", Note("Lower {max_rows}."))
+        require_memory(32 * len(rows) ** 2, "The kernel", "Lower `max_rows`.")
         outputs = y[rows, None] if task.y is None else y[rows, None] == np.unique(y[rows])
         # The second of two classes says nothing that the first does not.
         outputs = (outputs - outputs.mean(axis=0))[:, : 1 if outputs.shape[1] == 2 else None]

@@ -24,7 +24,6 @@ from kcml_framework.model.operator import ConstraintOperator
 from kcml_framework.registry import resolve
 from kcml_framework.support.arrays import blocks, evenly_spaced
 from kcml_framework.support.checks import estimators_in
-from kcml_framework.support.messages import value_error
 
 _PROBE_ROWS = 512
 
@@ -81,9 +80,9 @@ class KernelClassifierMetric(Learner):
         constraints = task.constraints
         bounded = getattr(constraints, "bounds", None) is not None
         if bounded or not isinstance(constraints, Constraints):
-            raise value_error(
+            raise ValueError(
                 "A kernel classifier needs listed triplets, or doublets without bounds. Use "
-                '{miner:"nearest_doublets"} or "nearest_triplets".'
+                '`miner="nearest_doublets"` or "nearest_triplets".'
             )
         operator = ConstraintOperator(task.X, constraints, backend=task.backend)
         count = len(constraints)

@@ -33,7 +33,6 @@ from kcml_framework.learning.gain import rate_metric, rate_start
 from kcml_framework.metric.metric import Metric
 from kcml_framework.supervision.labels import check_labels
 from kcml_framework.support.arrays import blocks
-from kcml_framework.support.messages import value_error
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods._bases import NearestMethod
 from kcml_plugins.miners import NearestDoublets
@@ -85,10 +84,9 @@ class MultiTaskMetric(NearestMethod):
         super().validate()
         check_number("mu", self.mu)
         if self.structure == "low_rank":
-            raise value_error(
-                "MultiTaskMetric adds a shared M to each task's own, and the sum has no "
-                'fixed rank. Use {structure:"full"} with {n_components}, which truncates '
-                "each sum."
+            raise ValueError(
+                "MultiTaskMetric adds a shared M to each task's own, and the sum has no fixed "
+                'rank. Use `structure="full"` with `n_components`, which truncates each sum.'
             )
 
     def fit(self, X: ArrayLike, y: ArrayLike, tasks: ArrayLike | None = None) -> Self:

@@ -7,7 +7,6 @@ import numpy as np
 from kcml_framework.extend import Matrix, check_choice, check_number, parameters
 from kcml_framework.support.laplace import typical_distance
 from kcml_framework.support.linalg import eigh
-from kcml_framework.support.messages import value_error
 from kcml_plugins.methods._kernel_fit import KernelFit, KernelMethod, mapped_by
 
 # With many classes, gradients are taken at fewer rows, so that there are about this many in all.
@@ -54,8 +53,8 @@ class RFM(KernelMethod):
         super().validate()
         check_number("ridge", self.ridge)
         if self.ridge < _LEAST_RIDGE:
-            raise value_error(
-                "{ridge:{:g}} is too small. Give at least {:g}.", self.ridge, _LEAST_RIDGE
+            raise ValueError(
+                f"`ridge={self.ridge:g}` is too small. Give at least {_LEAST_RIDGE:g}."
             )
         check_number("power", self.power)
         check_choice("structure", self.structure, ("full", "diagonal"))

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from kcml_framework.extend import (
     Binding,
     Method,
-    Note,
     Recipe,
     Solution,
     Task,
@@ -22,7 +21,6 @@ from kcml_framework.extend import (
 from kcml_framework.model.monitor import UnboundedError
 from kcml_framework.model.space import FullSpace
 from kcml_framework.support.arrays import psd_factor
-from kcml_framework.support.messages import Setting
 from kcml_plugins.losses import Linear
 from kcml_plugins.miners import RandomDoublets
 from kcml_plugins.regularizers import L1, LogDet
@@ -105,10 +103,8 @@ class SDML(Method):
         """Explain that the weight of this name is too large, and give one that is not."""
         # Rounded to the nearest, the limit could be a little above the true one.
         limit = float(Context(prec=3, rounding=ROUND_DOWN).create_decimal(limit))
-        given, half = Setting(name, f"{value:g}"), Setting(name, f"{limit / 2:.2g}")
-        return Note(
-            "SDML has no minimum at {}: in some direction the dissimilar pairs outweigh the "
-            "similar ones and the prior together, so stretching it gains without limit. Any {} "
-            "below {:.3g} has one; try {}.",
-            *(given, Setting(name), limit, half),
+        return (
+            f"SDML has no minimum at `{name}={value:g}`: in some direction the dissimilar pairs "
+            "outweigh the similar ones and the prior together, so stretching it gains without "
+            f"limit. Any `{name}` below {limit:.3g} has one; try `{name}={limit / 2:.2g}`."
         )

@@ -25,7 +25,6 @@ from kcml_framework.extend import (
 )
 from kcml_framework.metric.metric import Metric
 from kcml_framework.supervision.matches import Matches
-from kcml_framework.support.messages import value_error
 from kcml_plugins.losses import Softmax
 from kcml_plugins.methods._alignment import (
     are_unaligned,
@@ -155,13 +154,12 @@ class SearchAdapter(Method):
         centre: Vector
         rank, centre, first = matches.widths[1] or size, np.zeros(size), None
         if self.n_components not in (None, rank):
-            raise value_error(
-                '{side:"query"} leaves the documents in {} dimensions, so the queries must '
-                'stay there too. Leave {n_components} out, or use {side:"both"}.',
-                rank,
+            raise ValueError(
+                f'`side="query"` leaves the documents in {rank} dimensions, so the queries must '
+                'stay there too. Leave `n_components` out, or use `side="both"`.'
             )
         if self.init == "identity" and matches.widths[0]:
-            raise value_error('{init:"identity"} needs queries as wide as the documents.')
+            raise ValueError('`init="identity"` needs queries as wide as the documents.')
         if self.init != "identity":
             queries, documents = matched_rows(X, matches)
             if self.init == "procrustes" or matches.widths[0] or are_unaligned(queries, documents):
@@ -199,7 +197,7 @@ class SearchAdapter(Method):
         check_choice("side", self.side, ("both", "query"))
         check_choice("init", self.init, ("auto", "identity", "procrustes"))
         if self.init == "procrustes" and self.side == "both":
-            raise value_error('{init:"procrustes"} turns the queries alone. Use {side:"query"}.')
+            raise ValueError('`init="procrustes"` turns the queries alone. Use `side="query"`.')
         if self.temperature is not None:
             check_number("temperature", self.temperature)
 

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kcml_framework.extend import Answer, Monitor, Note, Problem, Solver, Vector
+from kcml_framework.extend import Answer, Monitor, Problem, Solver, Vector
 from kcml_framework.model.monitor import UnboundedError
 from kcml_framework.model.part import with_constraints
 from kcml_framework.model.reducer import ReducedLoss, Tangent
 from kcml_framework.support.memory import memory_shortfall
-from kcml_framework.support.messages import value_error
 
 # With room to spare, what cvxpy and Clarabel hold for each entry of the dense score matrix.
 _BYTES_PER_ENTRY = 250
@@ -62,17 +61,16 @@ class Cvxpy(Solver):
                 if monitor.converged:
                     break
         if not monitor.n_iter:
-            raise value_error(
-                'cvxpy found no solution ({}). Use {scale:"standard"}, a smaller {C}, or '
-                '{solver:"auto"}.',
-                "; ".join(statuses),
+            raise ValueError(
+                f'cvxpy found no solution ({"; ".join(statuses)}). Use `scale="standard"`, a '
+                'smaller `C`, or `solver="auto"`.'
             )
         return monitor.answer()
 
     def remedy(self, exhausted: bool) -> str:
-        return Note(
-            "It ignores {max_iter} and is as accurate as it can be: raise {tol}, or use "
-            '{solver:"auto"}.'
+        return (
+            "It ignores `max_iter` and is as accurate as it can be: raise `tol`, or use "
+            '`solver="auto"`.'
         )
 
 
@@ -123,10 +121,9 @@ class _Program:
         conditions += self._copying
         self.problem: Any = cp.Problem(cp.Minimize(objective), conditions)
         if not self.problem.is_dcp():
-            raise value_error(
-                "cvxpy cannot see that the expressions of {!r} and {!r} are convex. Rewrite "
-                'them by its rules, or use {solver:"auto"}.',
-                *(regularizer, problem.loss),
+            raise ValueError(
+                f"cvxpy cannot see that the expressions of {regularizer!r} and {problem.loss!r} "
+                'are convex. Rewrite them by its rules, or use `solver="auto"`.'
             )
 
     def run(self, backend: str, settings: dict[str, float]) -> tuple[str, int]:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kcml_framework.extend import Answer, Monitor, Note, Problem, Solver, Vector
+from kcml_framework.extend import Answer, Monitor, Problem, Solver, Vector
 from kcml_framework.model.certificate import gap_divisor, is_separable
 from kcml_framework.model.loss import has_kink
 from kcml_framework.support.memory import memory_shortfall
@@ -59,7 +59,7 @@ class InteriorPoint(Solver):
         if not quadratic.curvature and (
             quadratic.linear.any() != problem.constrained or (boxed and not problem.constrained)
         ):
-            return Note("it needs a Frobenius term, or a linear one with {psd:'constrain'}")
+            return "it needs a Frobenius term, or a linear one with `psd='constrain'`"
         unknowns = problem.space.n_unknowns
         if unknowns > _MOST_UNKNOWNS or problem.n_features > _MOST_WEIGHTS:
             return (

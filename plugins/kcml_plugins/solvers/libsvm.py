@@ -7,7 +7,7 @@ own tolerance is tightened until the proven gap is within ``tol``.
 
 import numpy as np
 
-from kcml_framework.extend import Answer, Monitor, Note, Problem, Solver
+from kcml_framework.extend import Answer, Monitor, Problem, Solver
 from kcml_framework.model.kernels import signed_kernel
 from kcml_framework.support.memory import memory_shortfall
 from kcml_plugins.solvers import _needs
@@ -29,7 +29,7 @@ class LibSVM(Solver):
         if _needs.box(problem) or problem.loss.box() != (1, 0):
             return f"it needs the hinge loss, and got {problem.loss!r}"
         if problem.constrained:
-            return Note("it cannot keep M PSD, so it needs {psd:'project'}")
+            return "it cannot keep M PSD, so it needs `psd='project'`"
         if problem.targets.min() <= 0 or np.ptp(problem.targets) > 0:
             return "it needs one positive margin for all constraints, not a bound for each"
         if operator.n_biases == 0:

@@ -17,7 +17,6 @@ from kcml_framework.compute.tensors import to_host
 from kcml_framework.model.space import LowRankSpace
 from kcml_framework.support.arrays import blocks, evenly_spaced, unit_rows
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.messages import Note
 from kcml_framework.support.threads import parallel_map, parallel_run
 from kcml_framework.support.types import Indices, Matrix, Vector
 
@@ -61,7 +60,7 @@ class CosineSpace(LowRankSpace):
         require_memory(
             5 * len(X) * self.rank,
             f"Mapping {len(X):,} queries and documents",
-            Note("Give the matched documents and a sample of the others, or lower {n_components}."),
+            "Give the matched documents and a sample of the others, or lower `n_components`.",
         )
         return np.ascontiguousarray(X, np.float32)
 

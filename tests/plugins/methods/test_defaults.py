@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
-import kcml_plugins.methods
 from cases import reference_doublets, small_wine
 from kcml_framework import (
     Doublets,
@@ -72,9 +71,9 @@ def test_itmls_c_goes_by_the_features_that_vary_and_the_weight_of_the_pairs(coun
 def test_the_line_that_the_warning_gives_gains(method):
     with pytest.warns(NoGainWarning) as caught:
         assert error_of(method().fit(X, y)) > EUCLIDEAN
-    line = re.search(rf"{method.__name__}\(.*?\)", str(caught[0].message))[0]
+    advised = dict(re.findall(r'`(prior|miner)="(\w+)"`', str(caught[0].message)))
     with warnings.catch_warnings(action="error"):
-        assert error_of(eval(line, vars(kcml_plugins.methods)).fit(X, y)) < EUCLIDEAN
+        assert error_of(method(**advised).fit(X, y)) < EUCLIDEAN
 
 
 @pytest.mark.parametrize("reducer", ["mean", "top_share", "log_sum_exp"])

@@ -80,7 +80,7 @@ def test_units_constant_columns_and_width_do_not_matter():
     [
         ({}, TASKS[1:], "a task for each row"),
         ({}, np.where(Y == 0, "only zeros", "rest"), "Task 'only zeros'"),
-        ({"mu": 0}, TASKS, "mu must be"),
+        ({"mu": 0}, TASKS, "`mu` must be"),
     ],
 )
 def test_bad_input_is_refused(settings, tasks, message):

@@ -97,10 +97,10 @@ def test_scml_matches_cvxpy_and_is_made_of_its_basis(sparsity):
 
 def test_sdml_without_a_minimum_gives_a_weight_that_has_one():
     rows, y = load_iris(return_X_y=True)
-    with pytest.raises(UnboundedError, match=r"no minimum at C=0\.5") as caught:
+    with pytest.raises(UnboundedError, match=r"no minimum at `C=0\.5") as caught:
         SDML(C=0.5, relative=False, scale=None).fit(rows, y)
     limit, advised = map(
-        float, re.findall(r"below (\S+) has one; try C=(\S+)\.$", str(caught.value))[0]
+        float, re.findall(r"below (\S+) has one; try `C=(\S+)`\.$", str(caught.value))[0]
     )
     assert SDML(C=advised, relative=False, scale=None).fit(rows, y).solution_.converged
     with pytest.raises(UnboundedError):

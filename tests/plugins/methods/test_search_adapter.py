@@ -207,7 +207,7 @@ def test_bad_input_is_refused_with_its_cause(settings, arguments, message):
 
 def test_classes_and_matches_are_not_mistaken_for_each_other():
     labels = np.arange(300) % 3
-    with pytest.raises(ValueError, match="Use SearchAdapter"):
+    with pytest.raises(ValueError, match="Use `SearchAdapter`"):
         TripletSVM().fit_search(Q, D)
     with pytest.raises(ValueError, match="Use fit_search"):
         MetricLearner(loss="softmax", miner="match_lists").fit(Q, labels)

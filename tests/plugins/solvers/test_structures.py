@@ -116,7 +116,7 @@ def test_each_solver_alone_proves_a_diagonal_optimum(solver):
 @pytest.mark.parametrize(
     ("settings", "constraints", "reason"),
     [
-        ({"structure": "diagonal", "solver": "dual_cd"}, TRIPLETS, "needs structure='full'"),
+        ({"structure": "diagonal", "solver": "dual_cd"}, TRIPLETS, "needs `structure='full'"),
         (
             {"structure": "low_rank", "n_components": 2, "solver": "cvxpy"},
             TRIPLETS,
