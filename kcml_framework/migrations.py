@@ -21,6 +21,7 @@ _MOVED = {
     "kcml_framework.learning.decision": "kcml_framework.metric.decision",
     "kcml_framework.learning.metric": "kcml_framework.metric.metric",
     "kcml_framework.model.backend": "kcml_framework.compute.choice",
+    "kcml_framework.tables.cells": __name__,
     "kcml_plugins.metric_learn._local": "kcml_plugins.metric_learn",
     "kcml_plugins.metric_learn._order": "kcml_plugins.metric_learn",
     "kcml_plugins.metric_learn._pairs": "kcml_plugins.metric_learn",
@@ -55,6 +56,19 @@ def upgraded_header(header: State, members: list[str]) -> State:
     elif dict(header["decision"] or {}).get("rule") == "raw":
         arrays.append("negative")
     return {"arrays": arrays, "side": "both"} | header
+
+
+def upgraded_vote(vote: State) -> State:
+    """Return a stored calibration with today's fields, so that it predicts as it did."""
+    # Release 0.3.0 had larger cells, sought each one's cases in all others, and doubted no row.
+    return {"cells": (700, 2000, 10**9, 300), "cautious": False} | vote
+
+
+class Text(tuple[Any, list[str]]):
+    """A column as release 0.3.0 pickled it: each row's place among its texts, and those."""
+
+    def __new__(cls, *parts: Any) -> "Text":
+        return super().__new__(cls, parts)
 
 
 def _metric(state: State) -> State:
@@ -101,6 +115,37 @@ def _drop_in(state: State) -> State:
     return state
 
 
+def _dataset(state: State) -> State:
+    if "texts" not in state:
+        return state
+    # Release 0.3.0 held the features, and beside them the text of the columns that had any.
+    numpy, encoding = import_module("numpy"), state["encoding"]
+    cells = {}
+    for column, end in zip(encoding.features, numpy.cumsum(encoding.widths), strict=True):
+        cells[column.name] = state["X_with_gaps"][:, end - 1].copy()
+        if column.role in ("category", "text"):
+            codes, values = state["texts"][column.name]
+            cells[column.name] = numpy.array(values, object)[codes]
+    kept = ("encoding", "kept", "y", "numeric", "weights", "n_train", "notes", "headings", "digest")
+    ids = state["ids"] and numpy.array(state["ids"], object)
+    return {name: state[name] for name in kept} | {"cells": cells, "ids": ids, "warnings": []}
+
+
+def _known_rows(state: State) -> State:
+    if isinstance(state["single"], float):  # Release 0.3.0 held the least weight of a row.
+        state["single"] = (state["single"] / state["weights"]).clip(max=1.0)
+    return state
+
+
+def _predictor(state: State) -> State:
+    if "_table" in state:  # Release 0.3.0 held the vote, with its own copy of the rows.
+        old = state["_predictor"]
+        calibration = type(old.calibration)(**upgraded_vote(vars(old.calibration)))
+        state["_predictor"] = type(old)(old.metric, state.pop("_table"), old.known, calibration)
+        state["_held_out"] = None
+    return state
+
+
 def _find(name: str) -> Any:
     return pkgutil.resolve_name(f"{__package__}.{name}")
 
@@ -113,4 +158,7 @@ _UPGRADES: dict[str, Callable[[State], State]] = {
     "Method": _method,
     "MetricLearnerCV": _tuner,
     "Adapter": _drop_in,
+    "Dataset": _dataset,
+    "KnownRows": _known_rows,
+    "MetricPredictor": _predictor,
 }

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from kcml_framework import (
     Doublets,
     Metric,
+    MetricClassifier,
     MetricLearnerCV,
     Quadruplets,
     Triplets,
@@ -201,3 +202,41 @@ def test_a_predictor_claims_no_gain(kind, n_repeats):
         gain, error = map(float, re.search(r"(\S+) ± (\S+) points", summary).groups())
         claims.append((gain > 2 * error, "not clearly better than ignoring" not in summary))
     assert np.sum(claims, axis=0).max() <= MOST_CLAIMS
+
+
+def patterns(random):
+    return pd.DataFrame(random.choice(["yes", "no"], (600, 7))).add_prefix("q"), {}
+
+
+def weighted_patterns(random):
+    return patterns(random)[0], {"sample_weight": random.randint(1, 6, 600)}
+
+
+def people(random):
+    who = np.arange(120).repeat(5)
+    rows = random.randn(120, 4)[who] + 0.02 * random.randn(600, 4)
+    return pd.DataFrame(rows).add_prefix("x").assign(person_id=who), {}
+
+
+def dated(random):
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(600), "D")
+    return pd.DataFrame({"x": random.randn(600), "day": days}), {}
+
+
+@pytest.mark.parametrize(
+    ("table", "class_weight"),
+    [(patterns, "balanced"), (weighted_patterns, None), (people, None), (dated, None)],
+)
+def test_a_predictor_tells_no_noise_apart_in_any_kind_of_table(table, class_weight, n_repeats):
+    """Labels come in runs for a person, and over the days, where they foretell nothing."""
+    areas = []
+    for seed in range(3) if n_repeats else range(3, 12):
+        X, settings = table(random := np.random.RandomState(seed))
+        y = (random.rand(600) < 0.3)[np.arange(600) // (5 if table in (people, dated) else 1)]
+        areas.append(
+            MetricClassifier(class_weight=class_weight)
+            .fit(X, y, **settings)
+            .held_out_["AUC"]
+            .iloc[-1]
+        )
+    assert np.mean(areas) < 0.56

@@ -68,6 +68,7 @@ _SEARCH = click.Path(exists=True, path_type=Path)
 @click.option("--n-components", type=int, help="Map to this many dimensions.")
 @click.option("-C", "C", type=float, help="The weight of the loss; smaller moves the map less.")
 @click.option("--temperature", type=float, help="The unit of the cosines in the softmax.")
+@options.group
 @options.device
 @options.jobs("Threads to use.")
 @click.option("-v", "--verbose", count=True, help="Print each stage.")

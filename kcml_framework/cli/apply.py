@@ -110,9 +110,9 @@ def score_command(*, tuples: TupleFile, output: Path | None, **given: Any) -> No
 def explain_command(*, output: Path | None, **given: Any) -> None:
     """Measure how much each column matters, most important first.
 
-    Each column of DATA is shuffled in turn. Its loss is how far the accuracy of the predictions, or
-    their R², then falls; the spread is that loss's standard deviation over the shuffles. Rows that
-    the model was not fitted on give the fairest picture.
+    Each column of DATA is shuffled in turn. Its loss is how far the predictions' log-loss then
+    rises, or their R² falls; the spread is that loss's standard deviation over the shuffles. Rows
+    that the model was not fitted on give the fairest picture.
     """
     check_result(output, given["model"], given["data"], given["reference"])
     result = explain_table(**given)
@@ -121,8 +121,8 @@ def explain_command(*, output: Path | None, **given: Any) -> None:
         return
     show(" ".join(result.summary))
     rows = zip(*(cells for _, cells in result.columns), strict=True)
-    cells = [(name, f"{100 * loss:.2f}", f"± {100 * spread:.2f}") for name, loss, spread in rows]
-    show_table(("column", "points lost", "spread"), cells, right={1, 2})
+    cells = [(name, f"{loss:.4f}", f"± {spread:.4f}") for name, loss, spread in rows]
+    show_table(("column", "loss", "spread"), cells, right={1, 2})
 
 
 @click.command("transform")

@@ -10,7 +10,7 @@ from kcml_framework.cli.options import INPUT, OUTPUT, refuse
 from kcml_framework.cli.output import check_output
 from kcml_framework.cli.terminal import in_flags, show, show_json, show_table, tell
 from kcml_framework.evaluation.experiment import compare_table
-from kcml_framework.evaluation.report import HEADINGS, table_cells, table_remarks
+from kcml_framework.evaluation.report import table_cells, table_remarks
 from kcml_framework.supervision.folds import USUAL_FOLDS
 from kcml_framework.supervision.reading import is_regression
 
@@ -64,7 +64,8 @@ def compare_command(
         show_json(result.facts | {"results": result.table.reset_index().to_dict("records")})
     else:
         show(result.summary, "")
-        show_table(HEADINGS, table_cells(result.table), right=range(1, len(HEADINGS)))
+        headings, rows = table_cells(result.table)
+        show_table(headings, rows, right=range(1, len(headings)))
     tell(*(" ".join(in_flags(remark).split()) for remark in table_remarks(result.table)))
     if report:
         result.write_report(report)

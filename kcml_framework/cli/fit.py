@@ -41,7 +41,7 @@ _VOTING = ("vote", "class_weight", "log_target")
 @click.option(
     "--log-target/--no-log-target",
     default=None,
-    help="With --auto, whether to model the target's logarithm. By default, if it is skewed.",
+    help="With --auto, whether to model the target's logarithm. By default, held-out rows choose.",
 )
 @click.option(
     "--precision",

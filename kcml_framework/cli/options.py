@@ -14,9 +14,9 @@ from kcml_framework.metric.tables import USUAL_K
 from kcml_framework.prediction.votes import VOTES
 from kcml_framework.registry import preset
 from kcml_framework.supervision.scoring import SCORINGS
-from kcml_framework.tables import ReadOptions
 from kcml_framework.tables.constraints import TupleFile
 from kcml_framework.tables.dates import ORDERS
+from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.writing import COLUMN_SUFFIXES
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -65,6 +65,11 @@ _FOR_TUPLES = (
         help="Whether the pairs or triplets start with a header.",
     ),
 )
+group = click.option(
+    "--group",
+    metavar="COLUMN",
+    help="Hold out together the rows that share this column, or none. By default, a repeated ID.",
+)
 device = click.option("--device", help="A PyTorch device, such as cuda.")
 json = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 
@@ -102,6 +107,12 @@ _FOR_TRAINING = (
     _repeatable("--categorical", "COLUMN", "Treat this column as categories, spelled exactly."),
     _repeatable("--text", "COLUMN", "Compare this column's free text by its spelling."),
     _repeatable("--keep", "COLUMN", "Use this column although it looks like an ID."),
+    group,
+    click.option(
+        "--time",
+        metavar="COLUMN",
+        help="Also hold out the latest fifth by this column, or none. By default, by dates.",
+    ),
 )
 
 

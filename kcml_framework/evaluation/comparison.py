@@ -12,12 +12,12 @@ from kcml_framework.evaluation.baselines import (
     BASELINES,
     method_named,
 )
-from kcml_framework.evaluation.preprocessing import count_rows
 from kcml_framework.evaluation.studies.data import LoadedData
 from kcml_framework.evaluation.studies.fold import Protocol, run_fold
 from kcml_framework.evaluation.studies.methods import StudyMethod
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.registry import name_of, run_jobs
+from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.reading import scoring_for, supervision_for
 from kcml_framework.supervision.scoring import SCORINGS
 from kcml_framework.support.arrays import from_tensor
@@ -33,7 +33,7 @@ _FOLDS_THAT_HIDE_LOADING = 3
 def compare(
     methods: Iterable[Any] | Mapping[str, Any],
     X: ArrayLike,
-    y: ArrayLike | Constraints,
+    y: ArrayLike | Constraints | Supervision,
     *,
     k: int = 1,
     scoring: str = "accuracy",
@@ -93,10 +93,7 @@ def compare(
     check_choice("scoring", scoring, SCORINGS)
     rows = check_rows(X) if preprocessor is None else indexable(from_tensor(X))[0]
     chosen, scoring = _named(methods), scoring_for(y, scoring)
-    n_rows = count_rows(rows)
-    supervision = supervision_for(list(chosen.values()), y, n_rows, scoring)
-    if preprocessor is None:
-        supervision.refuse_measurements(rows)
+    supervision = supervision_for(list(chosen.values()), y, rows, scoring)
     folds = supervision.folds(cv, rows, groups, random_state, scoring)
     named = BASELINES | chosen
     if not supervision.predicts:

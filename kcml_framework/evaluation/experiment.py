@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,21 +10,20 @@ import numpy as np
 
 from kcml_framework.evaluation.baselines import BASELINES, check_method_name, legend_of
 from kcml_framework.evaluation.comparison import compare
-from kcml_framework.evaluation.preprocessing import gap_filler, notes_before_filling
 from kcml_framework.evaluation.report import write_report
+from kcml_framework.evaluation.studies.data import gap_filler
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.registry import preset, registered, resolve
 from kcml_framework.supervision.base import Supervision, kinds_taken
-from kcml_framework.supervision.folds import Fold
+from kcml_framework.supervision.folds import Fold, later_fold
 from kcml_framework.supervision.held_out import draw_folds
 from kcml_framework.supervision.reading import is_regression, supervision_for, weighted
 from kcml_framework.support.files import files_among, refuse_inputs
-from kcml_framework.support.messages import announce, collected_warnings
-from kcml_framework.support.progress import report_progress
+from kcml_framework.support.messages import COLUMN_NAMES, collected_warnings
+from kcml_framework.support.progress import report_progress, set_within
 from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.tables.constraints import TupleFile
 from kcml_framework.tables.dataset import Dataset
-from kcml_framework.tables.encoding import Encoding
 from kcml_framework.tables.formats import TableLike, table_name
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.training import read_training
@@ -73,7 +73,7 @@ class ComparedTable:
         components = [f"PC {number + 1}" for number in range(self.facts["pca"] or 0)]
         write_report(
             *(path, self.table, fitted, X[test], y[test]),
-            feature_names=components or self.dataset.feature_names,
+            feature_names=components or self.dataset.encoding.feature_names,
             title=f"Metric learning on {self.facts['data']}",
             summary=self.summary,
             notes=self.notes,
@@ -121,41 +121,43 @@ def compare_table(
     Returns
     -------
     ComparedTable
-        Its ``table`` is that of :func:`compare`.
+        Its ``table`` is that of :func:`compare`, with the table's groups held out whole. If it
+        has a time, ``later_error`` is that of its latest fifth.
     """
     tuples, numeric = tuples or TupleFile(), is_regression(scoring)
     kind = "constraints" if tuples.path else "target" if numeric else "classes"
     usual = "demo" if data is None else "compare" if kind == "classes" else f"compare_{kind}"
     names = _method_names(methods or preset(usual), kind)
-    if data is None:
-        dataset = _wine()
-    else:
-        options = options or ReadOptions()
-        dataset = read_training(data, label, options, need_label=not tuples.path, numeric=numeric)
+    source, label = (_wine(), "cultivar") if data is None else (data, label)
+    options = options or ReadOptions()
+    dataset = read_training(source, label, options, need_label=not tuples.path, numeric=numeric)
     X, y = dataset.X_with_gaps, tuples.read(dataset) or np.asarray(dataset.y)
-    supervision = weighted(supervision_for([], y, len(X), scoring), dataset.weights)
+    supervision = weighted(supervision_for([], y, X, scoring), dataset.weights)
     splits = _split(dataset, supervision, folds, scoring)
     fewest = min(len(fold.train) for fold in splits)
     if pca and pca > (most := min(X.shape[1], fewest)):
         raise ValueError(f"`pca={pca}` is more than this data has. Give at most {most}.")
     if k > fewest:
         raise ValueError(f"`k={k}` is more than the {fewest} rows to train on. Lower it.")
-    notes = notes_before_filling(dataset)
     if gaps := np.isnan(X).any(axis=1).sum():
-        notes.append(
+        dataset.notes.append(
             f"Filled the gaps in {gaps} of the rows with the medians of each training part."
         )
-    announce(*notes)
-
-    settings = {"k": k, "scoring": scoring, "cv": splits, "preprocessor": _preprocessor(X, pca)}
-    known: Any = y if dataset.weights is None else supervision
-    table = compare({name: name for name in names}, X, known, n_jobs=n_jobs, **settings)
+    notes = dataset.tell(filled=False)
+    settings = {"k": k, "scoring": scoring, "preprocessor": _preprocessor(X, pca), "n_jobs": n_jobs}
+    run: Any = partial(compare, {name: name for name in names}, X, supervision, **settings)
+    with set_within(COLUMN_NAMES, () if pca else dataset.encoding.feature_names):
+        table = run(cv=splits)
+        if later := supervision.predicts and later_fold(dataset.times, dataset.groups):
+            table["later_error"] = run(cv=[later])["error"]
     name, reduced = "wine" if data is None else table_name(data), f" (PCA to {pca})" if pca else ""
-    official = f"on the file's {len(splits[0].test):,} test rows"
+    where = f"over {len(splits)} folds of {dataset.held_out_rows}"
+    where = f"on the file's {len(splits[0].test):,} test rows" if len(splits) == 1 else where
+    where += f", and later on the {dataset.later_rows}" if later else ""
     summary = (
         f"{name}: {len(X):,} rows, {X.shape[1]:,} features{reduced}, {supervision.describe()}; "
         f"{supervision.error_name(scoring, k)} "
-        f"{official if len(splits) == 1 else f'over {len(splits)} folds'}. "
+        f"{where}. "
         f"{legend_of('euclidean', BASELINES['euclidean'])[0]}"
     )
     facts = {"data": name, "n_rows": len(X), "n_features": X.shape[1], "pca": pca, "k": k}
@@ -189,15 +191,12 @@ def _split(
         return [Fold(np.arange(dataset.n_train), np.arange(dataset.n_train, supervision.n_rows))]
     supervision.check_folds(n_folds or 2)
     if n_folds is None:
-        return draw_folds(supervision, dataset.X, scoring=scoring)
-    return supervision.folds(n_folds, dataset.X, None, 0, scoring)
+        return draw_folds(supervision, dataset.X, groups=dataset.groups, scoring=scoring)
+    return supervision.folds(n_folds, dataset.X, dataset.groups, 0, scoring)
 
 
-def _wine() -> Dataset:
+def _wine() -> Any:
     from sklearn.datasets import load_wine
 
-    wine = load_wine()
-    encoding, kept = Encoding.numeric(wine.feature_names), np.ones(len(wine.data), dtype=np.bool_)
-    return Dataset(
-        wine.data, wine.data, wine.target_names[wine.target], 0, encoding, None, [], kept
-    )
+    wine = load_wine(as_frame=True)
+    return wine.data.assign(cultivar=wine.target_names[wine.target])

@@ -1,6 +1,6 @@
 """Scoring one learner on held-out cases, beside the distance that it starts from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +8,9 @@ from sklearn.base import clone
 
 from kcml_framework.evaluation.baselines import Euclidean
 from kcml_framework.supervision.base import Rating, Supervision
-from kcml_framework.supervision.held_out import enough_folds, fit_split
-from kcml_framework.support.messages import collected_warnings
+from kcml_framework.supervision.folds import Fold
+from kcml_framework.supervision.held_out import fit_split
+from kcml_framework.support.messages import muted
 from kcml_framework.support.types import Matrix
 
 #: The numbers of neighbours that are tried.
@@ -26,12 +27,14 @@ class HeldOut(NamedTuple):
     #: The learner of the starting distance, and its best k.
     start: Euclidean
     start_k: int
+    #: Each fold, with the rows as the starting distance and the learned one map them.
+    mapped: list[tuple[Any, ...]]
 
 
 def before_and_after(
-    learner: Any, X: Matrix, supervision: Supervision, ks: Sequence[int] = USUAL_KS
+    learner: Any, X: Matrix, supervision: Supervision, folds: Iterable[Fold], ks: Sequence[int]
 ) -> HeldOut:
-    """Hold out a fifth of the cases, or more fifths in turn if they are few.
+    """Score the learner in these folds.
 
     What a fitted learner chose for itself is kept, so that the figure is for the settings saved.
     """
@@ -39,19 +42,27 @@ def before_and_after(
         learner, X = _as_fitted(learner, X)
     shared = ("scale", "n_components", "normalize", "n_jobs")
     start = Euclidean(**{name: getattr(learner, name) for name in shared if hasattr(learner, name)})
-    folds, count = [], 0.0
-    for fold in enough_folds(supervision, X):
-        # The fit on all rows gives the same warnings, so these are dropped.
-        with collected_warnings():
-            fits = [fit_split(each, X, supervision, fold.train) for each in (start, learner)]
-        folds.append([supervision.held_out(each.mapped, fold, ks) for each in fits])
-        count += supervision.n_tested(fold)
+    # The fit on all rows gives the same warnings, so these are dropped.
+    with muted():
+        mapped: list[tuple[Any, ...]] = [
+            (
+                fold,
+                *(fit_split(each, X, supervision, fold.train).mapped for each in (start, learner)),
+            )
+            for fold in folds
+        ]
     before, after = (
-        [Rating.pooled(parts) for parts in zip(*side, strict=True)]
-        for side in zip(*folds, strict=True)
+        [
+            Rating.pooled(parts)
+            for parts in zip(
+                *(supervision.held_out(each[side], each[0], ks) for each in mapped), strict=True
+            )
+        ]
+        for side in (1, 2)
     )
     first, best = (int(np.argmax([each.value for each in side])) for side in (before, after))
-    return HeldOut(before[first], after[best], ks[best], int(count), start, ks[first])
+    count = int(sum(supervision.n_tested(each[0]) for each in mapped))
+    return HeldOut(before[first], after[best], ks[best], count, start, ks[first], mapped)
 
 
 def _as_fitted(learner: Any, X: Matrix) -> tuple[Any, Matrix]:

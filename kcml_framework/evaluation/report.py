@@ -18,23 +18,31 @@ from kcml_framework.supervision.labels import check_labels
 from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.support.validation import check_rows
 
-HEADINGS = ("method", "error", "spread", "fit time", "converged", "gap")
-
 _PAIRS_OF_EACH_KIND = 1000
 
 
-def table_cells(table: Any) -> list[list[str]]:
-    """Return the rows of :func:`compare`'s table as text, under :data:`HEADINGS`."""
-    return [[str(row.Index), *_cells(row)] for row in table.itertuples()]
+def table_cells(table: Any) -> tuple[list[str], list[list[str]]]:
+    """Return the headings and the rows of :func:`compare`'s table, as text."""
+    headings = ["method", "error", "spread", "fit time", "converged", "gap"]
+    headings += ["later"] * ("later_error" in table)
+    rows = ([str(row.Index), *_cells(row)] for row in table.itertuples())
+    return headings, [cells[: len(headings)] for cells in rows]
 
 
 def _cells(row: Any) -> list[str]:
+    def spelled(form: str, value: float) -> str:
+        return "" if math.isnan(value) else form.format(value)
+
     if row.failure:
-        return ["failed", "", "", "", ""]
-    spread = "" if math.isnan(row.error_std) else f"± {row.error_std:.2%}"
-    converged = {True: "yes", False: "no"}.get(row.converged, "unknown")
-    gap = "" if math.isnan(row.gap) else f"{row.gap:.1e}"
-    return [f"{row.error:.2%}", spread, f"{row.fit_seconds:.3f} s", converged, gap]
+        return ["failed", *[""] * 5]
+    return [
+        f"{row.error:.2%}",
+        spelled("± {:.2%}", row.error_std),
+        f"{row.fit_seconds:.3f} s",
+        {True: "yes", False: "no"}.get(row.converged, "unknown"),
+        spelled("{:.1e}", row.gap),
+        spelled("{:.2%}", getattr(row, "later_error", math.nan)),
+    ]
 
 
 def table_remarks(table: Any) -> list[str]:
@@ -70,9 +78,7 @@ def write_report(
     # Listing these first gives a method the same colour in both of the pictures that show it.
     reordered = table.loc[[*solved, *(name for name in table.index if name not in solved)]]
     parts = [
-        html_table(
-            HEADINGS, table_cells(table), np.isclose(table["error"], table["error"].min())[:, None]
-        ),
+        html_table(*table_cells(table), np.isclose(table["error"], table["error"].min())[:, None]),
         html_list([*table_remarks(table), *notes]),
         html_picture(
             lambda ax: plots.plot_error_vs_time(reordered, ax),

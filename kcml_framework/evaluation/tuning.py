@@ -25,7 +25,6 @@ from kcml_framework.evaluation.candidates import (
 from kcml_framework.evaluation.grids import Grid
 from kcml_framework.evaluation.halving import MANY_CASES, SuccessiveHalving, tuning_folds
 from kcml_framework.evaluation.holdout import USUAL_KS
-from kcml_framework.evaluation.preprocessing import count_rows
 from kcml_framework.evaluation.trials import TuningData
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.scaling import has_mixed_columns, without_useless_columns
@@ -44,7 +43,7 @@ from kcml_framework.supervision.reading import (
 )
 from kcml_framework.supervision.scoring import SCORINGS
 from kcml_framework.supervision.search import stack_search
-from kcml_framework.support.arrays import contiguous_rows, from_tensor
+from kcml_framework.support.arrays import contiguous_rows, count_rows, from_tensor
 from kcml_framework.support.checks import check_choice, check_count, check_number
 from kcml_framework.support.messages import (
     NoGainWarning,
@@ -212,9 +211,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     ) -> tuple[Configuration, TuningData]:
         deadline, methods = time.time() + (self.time_limit or np.inf), given_methods(self.methods)
         rows, scoring = self._given_rows(X), scoring_for(y, self.scoring)
-        supervision = supervision_for(methods, y, count_rows(rows), scoring, self.unlabelled)
-        if not self._has_steps():
-            supervision.refuse_measurements(rows)
+        supervision = supervision_for(methods, y, rows, scoring, self.unlabelled)
         if (
             not (self.scales is not None or self._keeps_scales() or self._has_steps())
             and supervision.scalable

@@ -29,6 +29,7 @@ from kcml_framework.learning.task import Task
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.decision import DecisionRule
 from kcml_framework.metric.metric import Metric
+from kcml_framework.metric.seen import row_checksums
 from kcml_framework.model.constraints import Constraints, Doublets, Unlisted
 from kcml_framework.model.miner import Miner
 from kcml_framework.model.part import checked
@@ -41,11 +42,12 @@ from kcml_framework.supervision.doubts import NoiseCheck, doubtful_rows, rate_an
 from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.reading import not_taken, supervision_of
 from kcml_framework.supervision.search import stack_search
+from kcml_framework.supervision.twins import Twins, with_twins_known
 from kcml_framework.support.checks import check_choice, check_count, check_number
 from kcml_framework.support.clock import clocked
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.messages import warn
-from kcml_framework.support.progress import log, verbosity
+from kcml_framework.support.messages import COLUMN_NAMES, MUTED, warn
+from kcml_framework.support.progress import log, set_within, verbosity
 from kcml_framework.support.threads import threads
 from kcml_framework.support.types import Indices, Matrix
 
@@ -275,6 +277,7 @@ class Learner(MetricTransformer, ABC):
     def _prepare(self, X: Matrix, y: Any, *, miner: Miner | None = None) -> Task:
         """Scale checked rows and mine them."""
         given, miner = supervision_of(X, y, self.takes()), miner or self.make_miner()
+        given = given if self.scale is None else given.clipped()
         wanted = miner.neighbors_wanted() if miner else (1, 1)
         task = self._scaled(*given.arranged(X, wanted))
         check, grouped = task.scaling.rating, miner is not None and miner.row_groups is not None
@@ -309,17 +312,23 @@ class Learner(MetricTransformer, ABC):
 
     def _prepare_constraints(self, X: Matrix, constraints: Constraints) -> Task:
         """Scale checked rows to suit the given constraints."""
-        given = Given.of(constraints, len(X))
+        given = with_twins_known(Given.of(constraints, len(X)), X)
         if given.kind not in self.takes():
             raise not_taken(self, given.kind)
-        given = given.completed() if self.completes_pairs else given
-        return self._scaled(X, given).with_constraints(given.constraints, None)
+        # Twins that were handed on as such are completed for any learner, as other pairs were.
+        completes = self.completes_pairs or given is constraints
+        task = self._scaled(X, given)
+        pairs = given.completed(task.X) if completes else given
+        if not isinstance(given, Twins):
+            task = replace(task, supervision=pairs)
+        return task.with_constraints(pairs.constraints, None)
 
-    def _fit_task(self, task: Task, start: Solution | None = None) -> Self:
-        """Finish a fit from a prepared task, starting from its solution at another C, if given."""
-        task = self._in_own_coordinates(task)
-        self._set_fitted(task, self.optimise(task, start))
-        if task.given is not None:
+    def _fit_task(self, task: Task) -> Self:
+        """Finish a fit from its task. One that is muted is not checked, and decides no pair."""
+        task = replace(self._in_own_coordinates(task), decides=not MUTED.get())
+        self._set_fitted(task, self.optimise(task, None))
+        if task.given is not None and task.decides:
+            self.metric_.provenance["rows_seen"] = row_checksums(task.given[0])
             before, after = self._ratings(task, *task.given)
             log(f"Its {task.given[1].measure}: from {before.value:.3f} to {after.value:.3f}", 2)
             if before.beats(after):
@@ -409,7 +418,8 @@ class Learner(MetricTransformer, ABC):
             rate = partial(supervision.rate, backend=backend)
             if self.clean == "auto" and type(supervision) is Classes:
                 rate = partial(rate_and_check, supervision, backend=backend)
-            scaling = scales.feature_scaling(X, self.scale, rate)
+            with set_within(COLUMN_NAMES, getattr(self, "feature_names_in_", COLUMN_NAMES.get())):
+                scaling = scales.feature_scaling(X, self.scale, rate)
             rows, mean, given = scaling.apply(X), scaling.mean(X), (X, supervision)
         else:
             scaling = scales.Scaling(np.zeros(size), np.ones(size), None)

@@ -9,24 +9,18 @@ from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.base import Rating
 from kcml_framework.supervision.given import term_distances
 from kcml_framework.support.arrays import (
-    blocks,
     by_blocks,
-    column_extremes,
     evenly_spaced,
-    precision_of,
     weighted_median,
 )
-from kcml_framework.support.messages import warn
-from kcml_framework.support.threads import parallel_map
-from kcml_framework.support.tolerances import LAST_BITS
+from kcml_framework.support.messages import COLUMN_NAMES, column_name, warn
+from kcml_framework.support.outliers import OUTLIER_SPREADS, clipped_outliers, describe_columns
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
+from kcml_framework.tables.derived import LEAST_TEXT_FEATURES
+from kcml_framework.tables.encoding import TEXT_FEATURE
 
 SCALES = ("auto", "standard", "mixed", "global", None)
 
-# The share of each tail that winsorising pulls in. It is always at least one row.
-_TAIL = 0.01
-# Centres and tails are estimated from at most this many evenly spaced rows.
-_QUANTILE_ROWS = 8192
 # This many rows rule most columns out as 0/1.
 _GLANCE_ROWS = 256
 # On a near-tie, features whose spreads are within this factor are taken to share a unit.
@@ -35,10 +29,6 @@ _SAME_UNIT = 10.0
 _NEAR_CONSTANT = 1e-4
 # ...or below that fraction of its own size and this fraction of the typical spread.
 _NEAR_CONSTANT_IF_FLAT = 1e-3
-# A cell this many spreads from its column's median is a slip or a code for "missing". Left as it
-# is, it would outweigh all other rows, and the only way to fit it is to switch its feature off.
-_OUTLIER_SPREADS = 1e3
-_BLOCK_ENTRIES = 2**18
 
 #: Rates Euclidean distance among scaled rows.
 Rater = Callable[[Matrix], Rating]
@@ -87,19 +77,19 @@ class Scaling:
 
 def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
     """Return the scaling to mine in: everything but the global factor, which needs constraints."""
-    centre, spreads, tails = _describe_columns(X)
+    centre, spreads, tails = describe_columns(X)
     varying = spreads > 0
     if scale is None or not varying.any():
         return Scaling(centre, varying * 1.0, scale and "global")
     # A power of two keeps squares within range and leaves tied distances exactly tied.
     common = np.ldexp(1.0, -np.frexp(np.median(spreads[varying]))[1])
-    clipped = _clipped_outliers(X, centre, spreads, tails)
+    clipped = _clipped(X, centre, spreads, tails)
     as_given = Scaling(centre, varying * common, "global", clipped)
     standard = replace(_standard(centre, spreads), clipped=clipped)
     near_constant = _near_constant_columns(centre, spreads)
     if scale in ("standard", "mixed") and near_constant.any():
         message = (
-            f"Columns {np.flatnonzero(near_constant).tolist()} are nearly constant, and "
+            f"Columns {_named(near_constant)} are nearly constant, and "
             "standardising blows their variation up to that of the others. If it is only noise, "
             'drop them or use `scale="auto"`.'
         )
@@ -120,7 +110,7 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
         return replace(as_given, rating=ratings[1])
     if useless.any():
         message = (
-            f"Columns {np.flatnonzero(useless).tolist()} are nearly constant and do not help, so "
+            f"Columns {_named(useless)} are nearly constant and do not help, so "
             'they get no weight. To have them standardised like the others, use `scale="standard"`.'
         )
         warn(message)
@@ -129,7 +119,7 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
 
 def without_useless_columns(X: Matrix, rate: Rater) -> Matrix:
     """Return X with the columns made constant to which ``scale="auto"`` would give no weight."""
-    centre, spreads, _ = _describe_columns(X)
+    centre, spreads, _ = describe_columns(X)
     _, useless = _without_useless(
         X, _standard(centre, spreads), _near_constant_columns(centre, spreads), rate
     )
@@ -150,7 +140,12 @@ def with_global_factor(scaling: Scaling, X: Matrix, constraints: Constraints) ->
 
 
 def _standard(centre: Vector, spreads: Vector) -> Scaling:
-    return Scaling(centre, (spreads > 0) / np.where(spreads > 0, spreads, 1.0), "standard")
+    """Standardise each feature but a text's, which are weighed already and count as one."""
+    text = np.array([bool(TEXT_FEATURE.fullmatch(name)) for name in COLUMN_NAMES.get()])
+    text = text if len(text) == len(centre) and text.sum() >= LEAST_TEXT_FEATURES else np.False_
+    return Scaling(
+        centre, (spreads > 0) / np.where(text | (spreads == 0), 1.0, spreads), "standard"
+    )
 
 
 def _mixed(standard: Scaling, X: Matrix) -> Scaling:
@@ -176,61 +171,20 @@ def has_mixed_columns(X: Matrix) -> bool:
     return not indicators.all() and bool(np.ptp(X[:, indicators], axis=0).any())
 
 
-def _describe_columns(X: Matrix) -> tuple[Vector, Vector, Matrix]:
-    """Return each column's median, winsorised deviation (0 if constant) and winsorising limits."""
-    sample = np.array(evenly_spaced(X, _QUANTILE_ROWS).T, precision_of(X), order="C")
-    sample.sort(axis=1)
-    count = sample.shape[1]
-    tail = min(max(int(_TAIL * count), 1), max((count - 2) // 2, 0))
-    centre = sample[:, count // 2].astype(np.float64)
-    limits = sample[:, [tail, -1 - tail]].T.astype(np.float64)
-    extremes = column_extremes(X)
-    # Where winsorising would leave nothing, as in a rare 0/1 column, the plain deviation is used.
-    # Its gaps may have been filled with a small share, which must not make every 1 an outlier.
-    filled = ((sample == limits[0, :, None]) | (sample == limits[1, :, None]))[
-        :, tail : count - tail
-    ]
-    indicator = filled.all(axis=1) & (extremes.T == [0, 1]).all(axis=1)
-    limits = np.where(_varies(limits) & ~indicator, limits, extremes)
-    width = np.where(_varies(limits), limits[1] - limits[0], np.inf)
-
-    def moments(block: slice) -> Matrix:
-        values = (np.clip(X[block].astype(np.float64, order="C"), *limits) - centre) / width
-        return np.array([values.sum(axis=0), np.einsum("ij,ij->j", values, values)])
-
-    parts = parallel_map(moments, blocks(len(X), _BLOCK_ENTRIES // X.shape[1]))
-    sums, squares = sum(parts, np.zeros((2, X.shape[1])))
-    deviations = np.sqrt(np.maximum(squares / len(X) - (sums / len(X)) ** 2, 0.0))
-    return centre, deviations * np.where(np.isfinite(width), width, 0.0), limits
+def _clipped(X: Matrix, *description: Matrix) -> tuple[Indices, Indices, Vector] | None:
+    if clipped := clipped_outliers(X, *description):
+        row, column = clipped[0][0], clipped[1][0]
+        warn(
+            f"{len(clipped[0])} of `X`'s values lie more than {OUTLIER_SPREADS:g} deviations from "
+            f"the rest of their column; the first is {X[row, column]:g} at row {row}, column "
+            f"{column_name(column, X.shape[1])}. For learning they are moved to the edge of the "
+            "rest. Mend them if they are slips. To keep them, use `scale=None`."
+        )
+    return clipped
 
 
-def _clipped_outliers(
-    X: Matrix, centre: Vector, spreads: Vector, tails: Matrix
-) -> tuple[Indices, Indices, Vector] | None:
-    reach = np.where(spreads > 0, _OUTLIER_SPREADS * spreads, np.inf)
-    low, high = np.minimum(centre - reach, tails[0]), np.maximum(centre + reach, tails[1])
-    outlier = (low > X) | (high < X)
-    # A column that is nearly all one value, as a pixel at the border is, has a tiny spread that
-    # says nothing of how large its other values usually are.
-    for column in np.flatnonzero(outlier.any(axis=0)):
-        offsets = np.abs(X[:, column] - centre[column])
-        usual = np.median(offsets[(offsets > 0) & ~outlier[:, column]])
-        outlier[:, column] &= offsets > _OUTLIER_SPREADS * usual
-    if not outlier.any():
-        return None
-    rows, columns = np.nonzero(outlier)
-    message = (
-        f"{len(rows)} of `X`'s values lie more than {_OUTLIER_SPREADS:g} deviations from the rest "
-        f"of their column; the first is {X[rows[0], columns[0]]:g} at row {rows[0]}, column "
-        f"{columns[0]}. For learning they are moved to the edge of the rest. Mend them if they are "
-        "slips, or use `scale=None` to keep them."
-    )
-    warn(message)
-    return rows, columns, np.clip(X[rows, columns], *tails[:, columns])
-
-
-def _varies(limits: Matrix) -> Vector:
-    return np.asarray(limits[1] - limits[0] > LAST_BITS * np.abs(limits).max(axis=0))
+def _named(columns: Mask) -> str:
+    return f"[{', '.join(column_name(n, len(columns)) for n in np.flatnonzero(columns))}]"
 
 
 def _near_constant_columns(centre: Vector, spreads: Vector) -> Mask:

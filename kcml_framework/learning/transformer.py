@@ -29,7 +29,7 @@ AUTHOR_HOOKS = frozenset({
     "space_of", "takes", "validate",
 })  # fmt: skip
 
-_version = functools.cache(version)
+RELEASE = version("kcml")
 
 
 class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -191,7 +191,7 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     def _set_metric(self, metric: Metric, **facts: Any) -> None:
         """Keep the metric, with the feature names and a record of how it was made."""
         names = getattr(self, "feature_names_in_", None)
-        record = {"kcml": _version("kcml"), "method": self._method_name()}
+        record = {"kcml": RELEASE, "method": self._method_name()}
         record |= {"parameters": self.get_params(deep=False), **facts}
         self.n_features_in_ = metric.n_features
         self.metric_ = replace(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +21,7 @@ from kcml_framework.model.constraint_checks import (
 from kcml_framework.model.constraints import Constraints, Doublets, Quadruplets, Triplets
 from kcml_framework.registry import advised, preset, resolve
 from kcml_framework.supervision.given import Given
+from kcml_framework.supervision.twins import with_twins_known
 from kcml_framework.support.arrays import from_tensor
 from kcml_framework.support.checks import check_choice, check_number
 from kcml_framework.support.types import Indices, Labels, Mask, Matrix, Preprocessor, Vector
@@ -178,14 +179,14 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         check_calibration(**(calibration_params or {}))
         points, similar, weights = self._labelled(pairs, y, sample_weight)
         X, indices = distinct_rows(points)
-        given = Given(Doublets(indices, similar, weights=weights), len(X)).completed()
-        both = cast(Doublets, given.constraints)
+        given = with_twins_known(Given(Doublets(indices, similar, weights=weights), len(X)), X)
+        both = given.completed(X).constraints
         if both.similar.all() or not both.similar.any():
             raise ValueError(
                 "The pairs are all of one class. Give similar and dissimilar ones, or similar ones "
                 "among enough points that others can be drawn."
             )
-        self._learn(X, both)
+        self._learn(*given.arguments(X, ()))
         self.classes_ = np.unique(_plain(y))
         if len(self.classes_) == 1:
             kind = self.classes_.dtype

@@ -30,8 +30,10 @@ from kcml_framework.support.validation import (
     embedding_table,
     finite_blocks,
 )
-from kcml_framework.tables import Encoding, ReadOptions, read_for_model
-from kcml_framework.tables.matching import warn_of_unseen
+from kcml_framework.tables.encoding import Encoding
+from kcml_framework.tables.frames import as_frame
+from kcml_framework.tables.matching import read_for_model
+from kcml_framework.tables.options import ReadOptions
 
 # A direction this much shorter than the longest has an eigenvalue that is only rounding.
 _RANK_TOLERANCE = 1e-6
@@ -507,7 +509,7 @@ class Metric:
 
     def _features(self, X: ArrayLike) -> Any:
         """Return X, or the features of a raw table; and refuse one with other columns."""
-        if (columns := getattr(X, "columns", None)) is None:
+        if (columns := getattr(X := as_frame(X), "columns", None)) is None:
             # An array of a table's own numbers lacks the features that are derived from them.
             if not self.encoding or np.shape(X)[1:] in ((), (self.n_features,)):
                 return X
@@ -515,10 +517,14 @@ class Metric:
             raw = np.shape(X)[1] in (len(own.features), len(own.columns))
             return read_for_model(np.asarray(X), own, ReadOptions()).X if raw else X
         named = all(isinstance(name, str) for name in columns)
-        ready = tuple(columns) == self.feature_names if named else len(columns) == self.n_features
+        ready = (
+            tuple(columns) == self.feature_names
+            if named
+            else list(columns) == list(range(self.n_features))
+        )
         encoding = self.table_encoding() if self.encoding else None
         if encoding and not (ready and _is_encoded(X, encoding, named)):
-            warn_of_unseen(dataset := read_for_model(X, encoding, ReadOptions()))
+            (dataset := read_for_model(X, encoding, ReadOptions())).tell(filled=False)
             return dataset.X
         if named and self.feature_names is not None and not ready:
             raise ValueError(

@@ -6,13 +6,13 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from kcml_framework.metric.metric import Metric, on_sphere
+from kcml_framework.metric.seen import has_seen
 from kcml_framework.supervision.measurements import TAKEN_AS_TARGET, MeasurementsError
 from kcml_framework.supervision.reading import supervision_of
 from kcml_framework.support.arrays import LARGE_BLOCK, blocks
 from kcml_framework.support.files import files_among, is_path
 from kcml_framework.support.messages import announce, counted
 from kcml_framework.support.types import Matrix, PathLike
-from kcml_framework.tables.cells import is_number, to_number
 from kcml_framework.tables.constraints import read_pairs
 from kcml_framework.tables.dataset import Dataset
 from kcml_framework.tables.encoding import Encoding
@@ -20,6 +20,7 @@ from kcml_framework.tables.errors import NoSuchColumnError
 from kcml_framework.tables.formats import TableLike, table_name
 from kcml_framework.tables.matching import read_for_model
 from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.values import as_text, is_number, to_number
 from kcml_framework.tables.writing import TableResult, write_table
 
 #: For a metric that records no k of its own.
@@ -51,7 +52,7 @@ class ModelTables:
     def read(self, data: TableLike, documents: bool = False) -> Dataset:
         """Read one table, as the metric's own was read or as its ``documents`` were."""
         dataset = self._read(data, documents)
-        self._note(dataset.notes)
+        self.notes += dataset.tell()
         return dataset
 
     def read_both(
@@ -67,31 +68,35 @@ class ModelTables:
             searched = self._read(source, not alone, labelled)
             searched.notes.append(TAKEN_AS_TARGET)
         if alone:
-            self._note(searched.notes)
+            self.notes += searched.tell()
             return searched, searched
         asked = self._read(data)
         for table, dataset in ((data, asked), (source, searched)):
-            self._note([f"{table_name(table)}: {note}" for note in dataset.notes])
+            self.notes += dataset.tell(f"{table_name(table)}: ")
         return asked, searched
 
     def caveats(self, dataset: Dataset) -> list[str]:
-        """Return what to say beside a score on these rows, if the metric was fitted on them."""
-        made = self.metric.provenance
+        """Return what to say beside a score on these rows, if the metric was fitted on some."""
         same_file = dataset.digest and dataset.digest == self.encoding.digest
-        if not (same_file or made.get("rows_digest") == dataset.rows_digest()):
+        if not (same_file or has_seen(self.metric.provenance, dataset.X)):
             return []
-        after = (made.get("held_out") or {}).get("after")
-        fair = f"Held-out rows scored {after:.2%} in the fit" if after else "Score new rows"
         return [
-            f"The metric has seen these rows in training, which may flatter that score. {fair}."
+            f"The metric has seen these rows in training, which flatters that score. {self.fair}"
         ]
+
+    @property
+    def fair(self) -> str:
+        """A sentence on what new rows would score."""
+        after = (self.metric.provenance.get("held_out") or {}).get("after")
+        return f"Held-out rows scored {after:.2%} in the fit." if after else "Score new rows."
 
     def documents(self, X: Matrix) -> Matrix:
         """Map the rows that are searched."""
         if self.metric.side == "both":
             return self.metric.transform(X)
         rows = on_sphere(self.metric.transform_documents(X))
-        self._note(note_of_zeros(int(rows[:, -1].sum())))
+        announce(*(notes := note_of_zeros(int(rows[:, -1].sum()))))
+        self.notes += notes
         return rows
 
     def queries(self, X: Matrix) -> Matrix:
@@ -120,10 +125,6 @@ class ModelTables:
             raise no_labels(data, "predict from. Give a table that has them as `reference`")
         return dataset
 
-    def _note(self, notes: list[str]) -> None:
-        self.notes += notes
-        announce(*notes)
-
 
 def note_of_zeros(count: int) -> list[str]:
     """Return a note on so many documents of zeros, if there are any."""
@@ -140,8 +141,8 @@ def no_labels(data: TableLike, purpose: str) -> ValueError:
 def _are_measurements(dataset: Dataset) -> bool:
     """Say whether a fit would take these labels for a numeric target."""
     assert dataset.y is not None
-    X, y = dataset.X[dataset.labelled], dataset.y[dataset.labelled].astype(str)
-    if not all(map(is_number, np.unique(y))):
+    X, y = dataset.X[dataset.labelled], as_text(dataset.y[dataset.labelled])
+    if not all(map(is_number, set(y))):
         return False
     try:
         supervision_of(X, [to_number(each, ".") or to_number(each, ",") for each in y], ())
@@ -190,9 +191,9 @@ def transform_table(
         )
     dataset = tables.read(data, documents=rows == "documents")
     mapped = tables.metric.transform(dataset.X, normalize)
-    ids = [] if dataset.ids is None else [dataset.row_names()]
-    names = [f"component_{number + 1}" for number in range(mapped.shape[1])]
-    write_table(output, mapped, names, dict(ids + dataset.label_column()), tables.inputs)
+    columns = [*([] if dataset.ids is None else [dataset.row_names()]), *dataset.label_column()]
+    columns += [(f"component_{number}", cells) for number, cells in enumerate(mapped.T, 1)]
+    write_table(output, TableResult(columns).to_frame(), tables.inputs, mapped)
     return mapped
 
 
@@ -230,8 +231,9 @@ def score_pairs(
     """
     tables = ModelTables(model, options)
     dataset, metric, decision = tables.read(data), tables.metric, tables.metric.decision
+    told = len(dataset.notes)
     ends, similar = read_pairs(pairs, dataset, constraints_header, rows_by, need_verdicts=False)
-    announce(*dataset.notes[len(tables.notes) :])
+    announce(*dataset.notes[told:])
     parts = blocks(len(ends), LARGE_BLOCK // metric.n_features)
     distances, statistics = (
         np.concatenate([measure(dataset.X[ends[part]]) for part in parts])

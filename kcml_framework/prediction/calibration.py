@@ -7,13 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax, ndtri, softmax
 
 from kcml_framework.metric.file import ModelFileError
+from kcml_framework.migrations import upgraded_vote
+from kcml_framework.prediction.cells import Layout
 from kcml_framework.prediction.known import KnownRows
-from kcml_framework.prediction.votes import VOTES, has_patterns
+from kcml_framework.prediction.votes import VOTES
+from kcml_framework.support.files import as_json, tupled
 from kcml_framework.support.messages import warn
-from kcml_framework.support.types import Indices, Labels, Matrix, Vector
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 # A class's logit is a weighted sum of its score, the score's logarithm and that of its share of
 # the rows. Few held-out rows leave the three weights near these, within about these spreads.
@@ -21,6 +24,8 @@ _USUAL, _SPREADS = np.array([2.0, 1.0, 0.0]), np.array([5.0, 2.0, 1.0])
 # Keeps the logarithm finite where a score is zero or less.
 _SCORE_FLOOR = 0.05
 _LEVELS = np.linspace(0, 1, 501)
+# An end of a target's range that so many rows have is a limit, as those of a rating are.
+_CROWDED_ROWS, _CROWDED_SHARE = 5, 0.01
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,17 @@ class Calibration:
     #: The factor of each class's weight, by its name as text; and whether rows had their own.
     class_weight: dict[str, float] | None = None
     weighted: bool = False
+    #: The four numbers of the cells' :class:`Layout`.
+    cells: tuple[int, ...] = Layout()
+    #: The least and the greatest value that a target can take; None where it has no such end.
+    limits: tuple[Any, ...] = (None, None)
+    #: Whether a row is less sure for a number far outside the known ones, or for a new gap.
+    cautious: bool = True
+    #: The strangeness that is a novelty of 1, or 0 if it is yet to be measured.
+    strangeness: float = 0.0
+    #: Like ``values`` and ``n_rows``, for rows dated after all known ones, if those err more.
+    later: tuple[float, ...] = ()
+    n_later: int = 0
 
     @classmethod
     def of(cls, kind: str, setting: float, known: KnownRows, rows: Indices, scores: Matrix) -> Self:
@@ -57,54 +73,69 @@ class Calibration:
         residuals = (known.outputs[rows] - scores)[:, 0]
         order = np.argsort(sizes := np.abs(residuals) / np.sqrt(known.variance))
         quantiles = np.interp(_LEVELS, np.cumsum(weights[order]) / weights.sum(), sizes[order])
+        smearing = float(np.average(np.exp(residuals), weights=weights)) if known.logged else 1.0
         found = cls(kind, setting, len(rows), error, tuple(quantiles.tolist()), True, known.logged)
-        if not known.logged:
-            return found
-        return replace(found, smearing=float(np.average(np.exp(residuals), weights=weights)))
+        return replace(found, smearing=smearing, limits=_limits(known))
 
-    def chances(self, known: KnownRows, scores: Matrix) -> Matrix:
-        """Return each class's probability."""
-        logits = sum(w * term for w, term in zip(self.values, _terms(known, scores), strict=True))
-        return np.asarray(softmax(np.where(known.mean > 0, logits, -np.inf), axis=1))
+    def results(
+        self, known: KnownRows, scores: Matrix, coverage: float | None, spread: Any = 0.0
+    ) -> Matrix:
+        """Return each class's probability; or the expected target, and the ends of its interval.
 
-    def predictions(self, known: KnownRows, scores: Matrix) -> Labels:
-        """Return each row's most probable class, or its expected target."""
+        That is a conformal interval of this ``coverage``, if one is given. ``spread`` is a further
+        deviation of each row's score, which widens it.
+        """
         if known.names is not None:
-            return np.asarray(known.names[self.chances(known, scores).argmax(axis=1)])
-        return np.asarray(self.smearing * np.exp(scores[:, 0]) if self.logged else scores[:, 0])
+            logits = np.tensordot(self.values, _terms(known, scores), 1)
+            return np.asarray(softmax(np.where(known.mean > 0, logits, -np.inf), axis=-1))
+        offsets = [np.log(self.smearing)]
+        if coverage is not None:
+            level = coverage * (self.n_rows + 1) / self.n_rows
+            reach = np.interp(level, _LEVELS, self.values) * np.sqrt(known.variance)
+            reach = np.hypot(reach, ndtri((1 + coverage) / 2) * spread)
+            offsets += [-reach, reach]
+        values = np.hstack([scores + each for each in offsets])
+        values = np.exp(values) if self.logged else values
+        return values.clip(*self.limits) if self.limits != (None, None) else values
 
-    def intervals(self, known: KnownRows, scores: Matrix, coverage: float) -> Matrix:
-        """Return the ends between which this share of true targets lie: a conformal interval."""
+    def check_coverage(self, coverage: float) -> None:
+        """Refuse a share that is none, and warn of one that so few held-out rows cannot show."""
         if not (isinstance(coverage, Real) and 0 < coverage < 1):
             raise ValueError(f"`coverage` must be between 0 and 1, got {coverage!r}.")
-        if (level := coverage * (self.n_rows + 1) / self.n_rows) > 1:
-            most = self.n_rows / (self.n_rows + 1)
+        if self.numeric and coverage > (most := self.n_rows / (self.n_rows + 1)):
             warn(
                 f"{self.n_rows} held-out rows are too few to cover {coverage:g}; expect {most:.1%}."
             )
-        reach = np.interp(level, _LEVELS, self.values) * np.sqrt(known.variance)
-        ends: Matrix = scores + np.array([-reach, reach])
-        return np.exp(ends) if self.logged else ends
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields as plain JSON values."""
-        return asdict(self) | {"values": list(self.values)}
+        return dict(as_json(asdict(self)))
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
         """Rebuild it from :meth:`to_dict`, refusing anything else."""
         with suppress(KeyError, TypeError, ValueError):
-            found = replace(cls(**stored), values=tuple(stored["values"]))
+            found = cls(**tupled(upgraded_vote(stored)))
+            sizes = [found.setting, found.n_rows, found.smearing, *Layout(*found.cells)]
             factors = dict(found.class_weight or {}).values()
-            sizes = np.array([found.setting, found.n_rows, found.smearing])
-            finite = (
-                np.isfinite([*sizes, found.error, *found.values, *factors]).all()
-                and sizes.min() > 0
-            )
-            whole = len(found.values) == len(_LEVELS if found.numeric else _USUAL)
-            if finite and whole and found.kind in VOTES:
+            others = [found.error, found.strangeness, *found.values, *found.later, *factors]
+            finite = np.isfinite([*sizes, *others, *filter(None, found.limits)]).all()
+            count = len(_LEVELS if found.numeric else _USUAL)
+            lengths = len(found.values), len(found.later), len(found.limits)
+            whole = lengths == (count, count * (found.n_later > 0), 2)
+            if finite and whole and min(sizes) > 0 and found.kind in VOTES:
                 return found
         raise ModelFileError("The model's description of its vote is damaged. Fit the model again.")
+
+
+def _limits(known: KnownRows) -> tuple[float | None, ...]:
+    """Return each end that many rows have; or else 0, or a share's 1, if no row is beyond it."""
+    y, ends = known.y, list[float | None]()
+    bounds = (0.0, 1.0) if y.min() >= 0 and y.max() <= 1 else (0.0, 0.0)
+    for end, sign, bound in zip((y.min(), y.max()), (1, -1), bounds, strict=True):
+        crowded = np.sum(y == end) >= max(_CROWDED_ROWS, _CROWDED_SHARE * len(y))
+        ends.append(float(end) if crowded else bound if sign * (end - bound) >= 0 else None)
+    return tuple(ends)
 
 
 def _terms(known: KnownRows, scores: Matrix) -> list[Matrix]:
@@ -120,7 +151,7 @@ def _logit_weights(known: KnownRows, rows: Indices, scores: Matrix) -> tuple[flo
     """Minimise the log-loss, under a normal prior. A higher score is never less probable."""
     # The only row of a class cannot be named when it is left out, which says nothing of new rows.
     shared = (np.bincount(known.y) > 1)[known.y[rows]]
-    shared |= has_patterns(known) & (known.weights[rows] > known.single)
+    shared |= known.has_patterns & (known.single[rows] < 1)
     rows, present = rows[shared], known.mean > 0
     terms, truth = (
         np.array(_terms(known, scores[shared]))[..., present],

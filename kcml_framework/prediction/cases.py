@@ -1,4 +1,4 @@
-"""A row beside the known cases that are nearest to it, in the table's own columns and units."""
+"""A row beside the known cases that made its prediction, in the table's own columns and units."""
 
 from typing import Any
 
@@ -10,33 +10,31 @@ from kcml_framework.tables.dataset import Dataset
 from kcml_framework.tables.writing import TableResult
 
 
-def cases_frame(predictor: Predictor, asked: Dataset, table: Dataset, k: int) -> Any:
-    """Return a DataFrame of each asked row, as rank 0, and its ``k`` nearest rows of the table."""
+def cases_frame(predictor: Predictor, asked: Dataset, k: int) -> Any:
+    """Return a DataFrame of each asked row, as rank 0, and the ``k`` rows of most weight for it."""
     import pandas as pd
 
-    known, metric, rows = predictor.known, predictor.metric, np.arange(len(asked.X))
-    distances, near = predictor.nearest(asked.X, k)
-    labels = known.y[known.places[near]]
-    predicted = predictor.calibration.predictions(known, predictor.scores(asked.X))
+    known, metric, table = predictor.known, predictor.metric, predictor.table
+    outcome, rows = predictor.outcome(asked), np.arange(len(asked))
+    weights, near = predictor.weightiest(asked, outcome.predicted, k)
+    labels, theirs = known.y[known.places[near]], table.among(near.ravel())
+    pairs = asked.X.repeat(k, axis=0), theirs.X
+    distances = np.linalg.norm(np.subtract(*map(metric.transform, pairs)), axis=1)
+    nothing, no_number = np.full(len(rows), None), np.full(len(rows), np.nan)
     columns = [
-        (table.label_name, predicted, labels if known.names is None else known.names[labels])
+        (table.label_name, outcome.labels, labels if known.names is None else known.names[labels]),
+        ("case", nothing, near),
+        ("weight", no_number, weights),
+        ("distance", no_number, distances),
     ]
-    nothing = np.full(len(rows), None)
-    columns += [("case", nothing, near), ("distance", np.full(len(rows), np.nan), distances)]
     if not metric.normalize:
-        shares = metric.distance_shares(asked.X.repeat(k, axis=0), table.X[near.ravel()])
-        most = np.array(metric.column_names, object)[shares.argmax(axis=1)]
-        columns.append(("differs most in", nothing, np.where(distances.ravel() > 0, most, None)))
-    theirs = table.own_columns(near.ravel())
-    columns += [
-        (name, own, cells)
-        for (name, own), (_, cells) in zip(asked.own_columns(rows), theirs, strict=True)
-    ]
+        most = np.array(metric.column_names, object)[metric.distance_shares(*pairs).argmax(axis=1)]
+        columns.append(("differs most in", nothing, np.where(distances > 0, most, None)))
+    cells = zip(asked.own_columns(rows), table.own_columns(near.ravel()), strict=True)
+    columns += [(name, own, others) for (name, own), (_, others) in cells]
 
-    def interleaved(own: Labels, cells: Labels) -> Labels:
-        return np.column_stack([own, cells.reshape(-1, k)]).ravel()
+    def interleaved(own: Labels, others: Labels) -> Labels:
+        return np.column_stack([own, others.reshape(-1, k)]).ravel()
 
-    frame = TableResult(
-        [(name, interleaved(own, cells)) for name, own, cells in columns]
-    ).to_frame()
+    frame = TableResult([(name, interleaved(*parts)) for name, *parts in columns]).to_frame()
     return frame.set_axis(pd.MultiIndex.from_product([rows, range(k + 1)], names=["row", "rank"]))

@@ -1,33 +1,35 @@
 """The two estimators that go from a raw table to a prediction and the cases behind it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, replace
-from importlib.metadata import version
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.stats import skew
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.metric import Metric
+from kcml_framework.migrations import upgraded
+from kcml_framework.model.constraint_checks import check_weights
+from kcml_framework.prediction.building import learned_predictor, reused_predictor
 from kcml_framework.prediction.cases import cases_frame
-from kcml_framework.prediction.choosing import Choice, Features, choose_metric
-from kcml_framework.prediction.known import KnownRows, recorded_class_weight, warn_if_unweighted
-from kcml_framework.prediction.predictor import Predictor
+from kcml_framework.prediction.known import KnownRows
 from kcml_framework.prediction.votes import VOTES
 from kcml_framework.registry import resolve
+from kcml_framework.supervision.labels import check_classes, check_groups, check_labels
 from kcml_framework.supervision.reading import is_regression
+from kcml_framework.supervision.target import Target
 from kcml_framework.support.checks import check_choice
+from kcml_framework.support.messages import warn
 from kcml_framework.support.progress import verbosity
 from kcml_framework.support.threads import threads
-from kcml_framework.support.types import Labels, Matrix, Vector
-from kcml_framework.tables.cells import category_key
+from kcml_framework.support.types import Indices, Labels, Matrix, Vector
 from kcml_framework.tables.dataset import Dataset
 from kcml_framework.tables.derived import with_derived
 from kcml_framework.tables.encoder import (
@@ -37,7 +39,11 @@ from kcml_framework.tables.encoder import (
     read_rows_as,
     takes_tables,
 )
-from kcml_framework.tables.encoding import Encoding
+from kcml_framework.tables.errors import listed
+from kcml_framework.tables.values import category_key
+
+# A positive target with more skewness than this may be modelled by its logarithm, if that has less.
+_SKEWED = 1.0
 
 
 @parameters
@@ -57,7 +63,8 @@ class MetricPredictor(BaseEstimator, ABC):
         of the nearest rows. Held-out rows choose the ridge, or the number of neighbours. None takes
         that of a saved metric, or else the kernel.
     encoder : TableEncoder, optional
-        Says which columns are free text, categories or unused. Gaps are marked in any case.
+        Says which columns are free text, categories, the group, the time or unused. Gaps are marked
+        in any case.
     random_state : int, RandomState or None
         Seeds the folds.
     n_jobs : int, optional
@@ -72,7 +79,8 @@ class MetricPredictor(BaseEstimator, ABC):
         no row.
     held_out_ : DataFrame or None
         Scores on rows that the metric had not seen: of ignoring the features, of the same vote with
-        no learned metric, and of this predictor. None if the metric was given.
+        no learned metric, and of this predictor; and, if the table has a time, of its latest fifth.
+        The index's name says which rows they are for. None if the metric was given.
     notes_ : list of str
         What was decided about each column.
     n_features_in_ : int
@@ -90,10 +98,16 @@ class MetricPredictor(BaseEstimator, ABC):
     verbose: int = 0
 
     @abstractmethod
-    def _known(self, X: Matrix, y: ArrayLike, weights: ArrayLike | None) -> KnownRows:
-        """Check the labels and the weights of these features."""
+    def _known(self, X: Matrix, y: ArrayLike, weights: Vector, groups: Indices | None) -> KnownRows:
+        """Check the labels of these features."""
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Learn the metric, unless one was given, and calibrate the vote.
 
         Parameters
@@ -105,6 +119,9 @@ class MetricPredictor(BaseEstimator, ABC):
         sample_weight : array-like of shape (n_samples,), default=None
             A weight of 2 is the same as a row given twice. Weights count in the vote, its
             calibration and every choice. The metrics to choose among see each distinct row once.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of the same group, such as a patient's, are held out together. So the scores and
+            the calibration are for new groups. None takes the table's own column of groups, if any.
 
         Returns
         -------
@@ -112,12 +129,32 @@ class MetricPredictor(BaseEstimator, ABC):
             The fitted estimator.
         """
         self.__dict__.pop("metric_", None)
-        with self._working():
+        check_choice("vote", self.vote, (None, *VOTES))
+        with threads(self.n_jobs), verbosity(self.verbose):
+            table = self._training_table(X, getattr(y, "name", None), sample_weight, groups)
+            weights = check_weights(table.weights, len(table))
+            known = self._known(table.X[:, table.encoding.plain], y, weights, table.groups)
+            kind = self.vote or self._saved_vote.get("kind", "kernel")
+            settings = kind, getattr(self, "log_target", None) == "auto", self.random_state
             if isinstance(self.learner, Metric):
-                dataset = read_rows_as(self, X, self.learner.table_encoding(), reset=True)
+                self._predictor, self._held_out = (
+                    reused_predictor(self.learner, table, known, *settings),
+                    None,
+                )
             else:
-                dataset = read_rows(self, X, options_of(self.encoder or TableEncoder()))
-            self._fit_dataset(dataset, y, sample_weight, getattr(y, "name", None))
+                learner = _checked(self.learner)
+                bend = learner == "auto" or getattr(self.encoder, "bend", False)
+                self._predictor, self._held_out = learned_predictor(
+                    learner, bend, table, known, *settings
+                )
+        self.held_out_ = self._held_out and self._held_out.table(
+            table.held_out_rows, table.later_rows
+        )
+        if known.names is not None:
+            self.classes_ = known.names
+        record = self._predictor.calibration.to_dict() | self._weighing(known.names)
+        record["weighted"] = bool(np.ptp(weights[weights > 0]))
+        self.metric_ = replace(self._predictor.metric, vote=record)
         return self
 
     def predict(self, X: ArrayLike) -> Labels:
@@ -133,8 +170,8 @@ class MetricPredictor(BaseEstimator, ABC):
         ndarray of shape (n_samples,)
             A class, or a number, for each row.
         """
-        scores = self._scores(X)
-        return self._predictor.calibration.predictions(self._predictor.known, scores)
+        with self._asked(X) as asked:
+            return self._predictor.outcome(asked).labels
 
     def kneighbors(self, X: ArrayLike, n_neighbors: int = 5, return_distance: bool = True) -> Any:
         """Find each row's nearest training rows under the metric.
@@ -155,9 +192,8 @@ class MetricPredictor(BaseEstimator, ABC):
         indices : ndarray of shape (n_samples, n_neighbors)
             The positions of those rows in the training table.
         """
-        with self._working():
-            features = self._read(X).X
-            found = self._predictor.nearest(features, n_neighbors)
+        with self._asked(X) as asked:
+            found = self._predictor.nearest(asked.X, n_neighbors)
         return found if return_distance else found[1]
 
     def novelty(self, X: ArrayLike) -> Vector:
@@ -174,12 +210,11 @@ class MetricPredictor(BaseEstimator, ABC):
             The distance to the nearest training row, up to doubled where no class has a clear vote.
             Its unit is such that 99 % of the training rows, each left out, have at most 1.
         """
-        with self._working():
-            features = self._read(X).X
-            return self._predictor.novelty(features, self._predictor.scores(features))
+        with self._asked(X) as asked:
+            return self._predictor.novelty(asked)
 
     def explain(self, X: ArrayLike, n_neighbors: int = 3) -> Any:
-        """Set each row beside its nearest training rows, in the table's own columns and units.
+        """Set each row beside the training rows that count most for its prediction.
 
         Parameters
         ----------
@@ -192,87 +227,58 @@ class MetricPredictor(BaseEstimator, ABC):
         -------
         pandas.DataFrame
             Indexed by the ``row`` of X and a ``rank``. Rank 0 is the row itself, with its predicted
-            label. The others are its neighbours, with their own labels, their position in the
-            training table, their distance, and the column that makes up most of that distance.
+            label. The others have their own labels, their position in the training table as
+            ``case``, their ``weight`` in the prediction, their distance, and the column that makes
+            up most of that distance. For a class they are the rows of that class of most weight.
+            The weights of all training rows sum to 1, and the vote's score is their labels' mean.
         """
-        with self._working():
-            asked = self._read(X)
-            return cases_frame(self._predictor, asked, self._table, n_neighbors)
+        with self._asked(X) as asked:
+            return cases_frame(self._predictor, asked, n_neighbors)
 
-    def _fit_dataset(
-        self, dataset: Dataset, y: ArrayLike, weights: ArrayLike | None, label: object
-    ) -> Choice | None:
-        """Fit on a table that has been read. Return what was chosen, if a metric was learned."""
-        check_choice("vote", self.vote, (None, *VOTES))
-        choice, kind = None, self.vote or self._saved_vote.get("kind", "kernel")
-        if isinstance(metric := self.learner, Metric):
-            weights = dataset.weights if weights is None else weights
-            warn_if_unweighted(self._saved_vote, weights)
-            known = self._known(dataset.X, y, weights)
+    def _training_table(self, X: Any, label: object, weights: Any, groups: Any) -> Dataset:
+        """Read the table, unless a command has done so, and give it these weights and groups."""
+        saved = isinstance(self.learner, Metric)
+        if isinstance(X, Dataset):
+            table, self.notes_ = X, list(X.notes)
         else:
-            learner, encoder = _checked(self.learner), self.encoder or TableEncoder()
-            dataset = dataset.encoded_as(
-                with_derived(dataset.encoding, dataset.X_with_gaps, False, True)
+            options = options_of(self.encoder or TableEncoder())
+            if saved:
+                table = read_rows_as(self, X, self.learner.table_encoding(), reset=True)
+            else:
+                table = read_rows(self, X, options)
+            self.notes_ = table.notes if saved else table.tell()
+            table = replace(table, headings=table.headings | {"label": str(label or "label")})
+        weights = table.weights if weights is None else check_weights(weights, len(table))
+        if weights is None and self._saved_vote.get("weighted"):
+            warn(
+                "The model was fitted on weighted rows, and these have no weights, so it will not "
+                "predict as it did. Give them as in the fit: in their column, or as sample_weight."
             )
-            known = self._known(dataset.X, y, weights)
-            if encoder.bend or learner == "auto":
-                rows = dataset.X_with_gaps[known.rows]
-                dataset = dataset.encoded_as(with_derived(dataset.encoding, rows, True, True))
-            features = Features(dataset.X[known.rows], dataset.encoding, known)
-            choice = choose_metric(features, learner, kind, check_random_state(self.random_state))
-            metric = self._described(choice.metric, dataset.encoding, known)
-        self._predictor = Predictor(metric, dataset.X[known.rows], known, kind)
-        if self._saved_vote or choice or self.vote or self._class_weight(y):
-            record = self._vote_record(dataset.X, y, weights)
-            metric = metric if record == metric.vote else replace(metric, vote=record)
-        self._table = replace(dataset, headings={"label": str(label or "label")})
-        self.notes_ = dataset.notes
-        self.held_out_ = choice and choice.held_out.table()
-        if known.names is not None:
-            self.classes_ = known.names
-        self.metric_ = metric
-        return choice
-
-    def _described(self, metric: Metric, encoding: Encoding, known: KnownRows) -> Metric:
-        """Return the metric with all that a model file needs, to predict as this estimator does."""
-        made = {"kcml": version("kcml")} | metric.provenance
-        made |= {"n_rows": int(np.sum(known.places >= 0)), "supervision": known.supervision.kind}
-        names = tuple(encoding.feature_names)
-        return replace(metric, feature_names=names, encoding=encoding.to_dict(), provenance=made)
-
-    def _vote_record(self, X: Matrix, y: ArrayLike, weights: ArrayLike | None) -> dict[str, Any]:
-        """Return all that a model file needs, to vote with these rows as this estimator does."""
-        known, class_weight = self._predictor.known, self._class_weight(y)
-        record = self._predictor.calibration.to_dict() | {"digest": known.digest(X[known.rows])}
-        factors = class_weight if isinstance(class_weight, dict) else {}
-        named = {category_key(str(name), exact=True): float(factors[name]) for name in factors}
-        given = np.ones(1) if weights is None else np.asarray(weights, np.float64)
-        return record | {
-            "balanced": class_weight == "balanced",
-            "class_weight": named or None,
-            "weighted": bool(np.ptp(given[given > 0])),
-        }
+        groups = table.groups if groups is None else check_groups(groups, len(table))
+        encoding = (
+            table.encoding if saved else with_derived(table.encoding, table.cells, None, True)
+        )
+        # The cells may be views of the caller's table, which the caller may change.
+        cells = {name: values.copy() for name, values in table.cells.items()}
+        return replace(table, encoding=encoding, cells=cells, weights=weights, groups=groups)
 
     @property
     def _saved_vote(self) -> dict[str, Any]:
         return (self.learner.vote or {}) if isinstance(self.learner, Metric) else {}
 
-    def _class_weight(self, y: ArrayLike) -> dict[Any, float] | str | None:
-        return None
-
-    def _read(self, X: ArrayLike) -> Dataset:
-        check_is_fitted(self)
-        return read_rows_as(self, X, self._table.encoding)
-
-    def _scores(self, X: ArrayLike) -> Matrix:
-        with self._working():
-            features = self._read(X).X
-            return self._predictor.scores(features)
+    def _weighing(self, classes: Any) -> dict[str, Any]:
+        """Return what a model file keeps of the classes' weights."""
+        return {}
 
     @contextmanager
-    def _working(self) -> Iterator[None]:
+    def _asked(self, X: ArrayLike) -> Iterator[Dataset]:
+        """Read new rows, and run the block with this estimator's threads."""
+        check_is_fitted(self)
         with threads(self.n_jobs), verbosity(self.verbose):
-            yield
+            yield read_rows_as(self, X, self._predictor.table.encoding)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(upgraded(self, state))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "metric_" in vars(self)
@@ -331,21 +337,47 @@ class MetricClassifier(ClassifierMixin, MetricPredictor):
         ndarray of shape (n_samples, n_classes)
             The probabilities, in the order of ``classes_``.
         """
-        scores = self._scores(X)
-        return self._predictor.calibration.chances(self._predictor.known, scores)
+        with self._asked(X) as asked:
+            return self._predictor.outcome(asked).results
 
-    def _class_weight(self, y: ArrayLike) -> dict[Any, float] | str | None:
-        if self.class_weight is None:
-            return recorded_class_weight(self._saved_vote, y)
-        return self.class_weight
+    def _weighing(self, classes: Any) -> dict[str, Any]:
+        if (given := self.class_weight) is None:
+            return {name: self._saved_vote.get(name) for name in ("balanced", "class_weight")}
+        if not isinstance(given, Mapping):
+            check_choice("class_weight", given, ("balanced",))
+            return {"balanced": True, "class_weight": None}
+        factors = {_key(name): float(factor) for name, factor in given.items()}
+        known = set(map(_key, classes))
+        # As in scikit-learn, a fold may lack a class, but then all others must be named.
+        if factors.keys() - known and known - factors.keys():
+            raise ValueError(
+                f"`class_weight` names {listed(sorted(factors.keys() - known))}, which is not "
+                f"among the classes {listed(sorted(known))}."
+            )
+        return {"balanced": False, "class_weight": factors or None}
 
-    def _known(self, X: Matrix, y: ArrayLike, weights: ArrayLike | None) -> KnownRows:
-        known = KnownRows.of_classes(X, y, weights, self._class_weight(y))
+    def _known(self, X: Matrix, y: ArrayLike, weights: Vector, groups: Indices | None) -> KnownRows:
+        names, numbers = check_labels(y, len(X))
+        weighing, totals = self._weighing(names), np.bincount(numbers, weights)
+        factors = np.array(
+            [(weighing["class_weight"] or {}).get(_key(name), 1.0) for name in names]
+        )
+        if weighing["balanced"]:
+            factors = 1 / np.where(totals > 0, totals, np.inf)
+        weights = weights * (check_weights(factors[numbers], len(X)) > 0)
+        if len(present := np.unique(numbers[weights > 0])) < 2:
+            check_classes(names[present], numbers)
+        known = KnownRows.of(X, numbers, weights, names, groups)
         if not isinstance(self.learner, Metric):
             if is_regression(None, learner := _checked(self.learner)):
                 raise ValueError(f"{learner!r} learns from a numeric target. Use MetricRegressor.")
             known.supervision.refuse_measurements(X[known.rows])
-        return known
+        weights = known.weights * factors[known.y]
+        return replace(known, weights=weights / weights.mean())
+
+
+def _key(label: object) -> str:
+    return category_key(str(label), exact=True)
 
 
 @parameters
@@ -357,7 +389,8 @@ class MetricRegressor(RegressorMixin, MetricPredictor):
     log_target : {"auto", True, False}
         Whether to model the target by its logarithm, so that errors and intervals are in proportion
         to it. Predictions are in its own units either way. ``"auto"`` does so for a positive target
-        whose skewness is above 1, and above that of its logarithm.
+        whose skewness is above 1, and above that of its logarithm, unless held-out rows are
+        predicted better without.
 
     Examples
     --------
@@ -385,8 +418,23 @@ class MetricRegressor(RegressorMixin, MetricPredictor):
         ndarray of shape (n_samples, 2)
             The lower and the upper ends.
         """
-        scores = self._scores(X)
-        return self._predictor.calibration.intervals(self._predictor.known, scores, coverage)
+        with self._asked(X) as asked:
+            self._predictor.calibration.check_coverage(coverage)
+            return self._predictor.outcome(asked, coverage).results[:, 1:]
 
-    def _known(self, X: Matrix, y: ArrayLike, weights: ArrayLike | None) -> KnownRows:
-        return KnownRows.of_target(X, y, weights, self.log_target, self._saved_vote)
+    def _known(self, X: Matrix, y: ArrayLike, weights: Vector, groups: Indices | None) -> KnownRows:
+        check_choice("log_target", log := self.log_target, ("auto", True, False))
+        known = KnownRows.of(X, Target.of(y, len(X)).clipped().as_given(), weights, None, groups)
+        least = Target.of(known.y, len(known)).values.min()
+        if log == "auto":
+            log = least > 0 and self._saved_vote.get("logged", _is_skewed(known.y))
+        elif log and least <= 0:
+            raise ValueError(
+                f"`log_target=True` needs a target above zero, and the least is {least:g}."
+            )
+        return replace(known, logged=bool(log))
+
+
+def _is_skewed(values: Vector) -> bool:
+    given, logged = (skew(each - each.mean()) for each in (values, np.log(values)))
+    return bool(given > max(_SKEWED, abs(logged)))

@@ -1,16 +1,16 @@
 """What a predictor's fit showed on the rows that it held out."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from kcml_framework.prediction.calibration import Calibration
-from kcml_framework.prediction.known import KnownRows
-from kcml_framework.prediction.outcome import COVERAGE, Outcome
+from kcml_framework.metric.metric import Metric
+from kcml_framework.prediction.outcome import Outcome
 from kcml_framework.supervision.base import Rating
-from kcml_framework.support.messages import collected_warnings, counted
-from kcml_framework.support.types import Indices, Matrix
+from kcml_framework.supervision.folds import Fold
+from kcml_framework.support.files import as_json
+from kcml_framework.support.types import Indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,53 +20,61 @@ class HeldOutRows:
     guess: Outcome
     before: Outcome
     after: Outcome
-    #: The same number for rows whose features are equal.
-    copies: Indices
+    #: That of the latest fifth, predicted from the earlier rows, if the table has a time.
+    later: Outcome | None
+    #: The same number for rows that were held out together.
+    units: Indices
     #: How many of the user's rows they stand for.
     count: int
+    #: The first fold, and the metric that was learned on its training rows.
+    fold: Fold
+    fold_metric: Metric
 
-    @classmethod
-    def of(cls, known: KnownRows, kind: str, rows: Indices, start: Matrix, learned: Matrix) -> Self:
-        """Calibrate these rows' scores under the two distances, and set them beside the truth."""
-
-        def outcome(scores: Matrix) -> Outcome:
-            with collected_warnings():
-                return Outcome.of(Calibration.of(kind, 1.0, known, rows, scores), known, scores)
-
-        guess = Outcome.of_guess(known.names, known.y, known.weights, len(rows))
-        three = (
-            replace(each, truth=known.y[rows], weights=known.weights[rows])
-            for each in (guess, outcome(start), outcome(learned))
-        )
-        guess, before, after = three
-        return cls(guess, before, after, known.copies[rows], int(np.isin(known.places, rows).sum()))
-
-    def table(self) -> Any:
-        """Return a DataFrame with a row of scores for each of the three."""
+    def table(self, rows: str, later: str) -> Any:
+        """Return a DataFrame of scores. The arguments say which rows they are for."""
         import pandas as pd
 
         guess = "mean" if self.guess.names is None else "largest class"
         outcomes = {guess: self.guess, "starting distance": self.before, "learned": self.after}
-        scores = [replace(each, intervals=None).scores() for each in outcomes.values()]
-        return pd.DataFrame(scores, list(outcomes))
+        outcomes |= {f"learned, on the {later}": self.later} if self.later else {}
+        scores = [each.scores() for each in outcomes.values()]
+        return pd.DataFrame(scores, pd.Index(outcomes, name=rows))
 
-    def lines(self) -> list[str]:
-        """Return the scores in sentences, and say if they show no gain."""
-        guess, before, after = map(self._rating, (self.guess, self.before, self.after))
+    def record(self) -> dict[str, float]:
+        """Return the scores that a model file keeps."""
+        scores = {"before": self.before.score, "after": self.after.score}
+        return dict(as_json(scores | ({"later": self.later.score} if self.later else {})))
+
+    def lines(self, rows: str, later: str) -> list[str]:
+        """Return the scores in sentences, and say why if they show no gain."""
+        guess, before, after = (
+            each.rating(self.units) for each in (self.guess, self.before, self.after)
+        )
         gain, error = after.over(before)
         name = next(iter(self.after.scores()))
         lines = [
-            f"On {counted(self.count, 'held-out row')}, the {name} is {after.value:.2%}. With no "
-            f"learned metric it is {before.value:.2%}: {100 * gain:+.1f} ± {100 * error:.1f} "
-            "points for learning."
+            f"On {self.count:,} {rows}, the {name} is {after.value:.2%}. With no learned metric it "
+            f"is {before.value:.2%}: {100 * gain:+.1f} ± {100 * error:.1f} points for learning."
         ]
+        if self.later:
+            lines.append(
+                f"On the {later}, predicted from the earlier rows, the {name} is "
+                f"{self.later.score:.2%}. Expect that of rows that come later still."
+            )
         if not after.beats(guess):
-            lines.append(f"That {name} is not clearly better than ignoring the features.")
-        # These rows set the intervals, so the share of them that is held would say nothing.
-        lines += replace(self.after, intervals=None).lines(self.guess)
-        if self.after.intervals is not None:
-            lines.append(f"The median width of a {COVERAGE:.0%} interval is {self.after.width}.")
-        return lines
+            lines.append(
+                f"That {name} is not clearly better than ignoring the features: {self._cause()}."
+            )
+        elif not after.beats(before):
+            cause = "the columns, once scaled alike, already count about as they should"
+            cause = "too few rows were held out to show so small a gain" if gain > 0 else cause
+            lines.append(f"Learning did not clearly help: {cause}.")
+        return lines + self.after.lines(self.guess, new_rows=False)
 
-    def _rating(self, outcome: Outcome) -> Rating:
-        return Rating.of(outcome.merits, self.copies, outcome.weights)
+    def _cause(self) -> str:
+        if self.after.names is not None:
+            rows = np.arange(len(self.units))
+            own, plain = (each.results[rows, each.truth] for each in (self.after, self.guess))
+            if Rating.of(own, self.units).beats(Rating.of(plain, self.units)):
+                return "a small class is seldom the likeliest, though its probability does vary"
+        return "the columns say little about what is to be predicted, or the rows are too few"

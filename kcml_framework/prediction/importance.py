@@ -1,19 +1,21 @@
 """Measuring how much each column matters, by the score that is lost when it is shuffled."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 
 from kcml_framework.metric.metric import Metric
 from kcml_framework.metric.tables import ModelTables, no_labels
-from kcml_framework.prediction.tables import table_vote
+from kcml_framework.prediction.outcome import Outcome
+from kcml_framework.prediction.tables import TableVote
 from kcml_framework.supervision.base import shuffled
+from kcml_framework.support.arrays import first_copies
 from kcml_framework.support.checks import check_count
 from kcml_framework.support.messages import counted
-from kcml_framework.support.progress import advance, progress
+from kcml_framework.support.progress import report_progress
+from kcml_framework.support.threads import threads
 from kcml_framework.support.types import Labels, Matrix, PathLike
 from kcml_framework.tables.encoding import Encoding
 from kcml_framework.tables.formats import TableLike
@@ -24,6 +26,8 @@ from kcml_framework.tables.writing import TableResult
 # this few and this many rows, and about this many products.
 _FEWEST_ROWS, _MOST_ROWS = 200, 2000
 _PRODUCTS = 1e12
+_HELD_ONE_IN = 3
+_BLUR = 0.1
 
 
 def explain_table(
@@ -46,8 +50,8 @@ def explain_table(
     data : str, path or DataFrame
         The labelled rows to score, which are best new to the metric.
     reference : str, path or DataFrame, default=None
-        The labelled rows that vote, such as the training table. With None, each row of ``data`` is
-        predicted by its other rows.
+        The labelled rows that vote, such as the training table. With None, a third of ``data`` is
+        predicted by the rest.
     label : str, default=None
         The column of classes, if it is not the one that the metric was fitted on.
     target : str, default=None
@@ -63,25 +67,35 @@ def explain_table(
     Returns
     -------
     TableResult
-        For each ``column``, the mean ``loss`` of accuracy or R², largest first, and its standard
-        deviation as ``spread``.
+        For each ``column``, the mean ``loss``, largest first, and its standard deviation as
+        ``spread``. That is the rise in the log-loss of classes, or the fall in R² of a number.
     """
     check_count("repeats", repeats, least=2)
-    vote = table_vote(tables := ModelTables(model, options, label, target), data, reference, k)
-    if len(labelled := np.flatnonzero(vote.data.labelled)) < 2:
+    vote = TableVote(tables := ModelTables(model, options, label, target), data, reference, k)
+    if vote.data.labelled.sum() < 2:
         raise no_labels(data, "score by")
-    count = rows_to_shuffle(tables.encoding, repeats, vote.reference.X.size)
-    rows, predict = vote.held_out(labelled[shuffled(len(labelled))[:count]])
-    truth = vote.truth(rows)
-
-    def score(X: Matrix) -> float:
-        return predict(X).against(truth).score
-
-    columns = shuffling_losses(X := vote.data.X[rows], tables.encoding, score, repeats)
-    line = (
-        f"Unshuffled, on {counted(len(rows), 'row')}: {(whole := score(X)):.2%} ({vote.measure})."
-    )
-    return TableResult(columns, [line, *vote.caveats()], tables.notes, whole, tables.inputs)
+    truth = vote.truth()
+    with threads():
+        rows, train = shuffled(len(truth)), np.arange(len(vote.y))
+        if vote.alone:
+            # A part of the rows is held out, with their groups or their copies.
+            units = (
+                first_copies(vote.voters.X) if vote.voters.groups is None else vote.voters.groups
+            )
+            held = np.isin(units, np.unique(units)[shuffled(len(np.unique(units)))][::_HELD_ONE_IN])
+            rows, train = rows[held[rows]], np.flatnonzero(~held)
+        if vote.kind:
+            predict = vote.predictor(train).plain_outcome
+        else:
+            vote.voters, vote.y = vote.voters.among(train), vote.y[train]
+            predict = partial(vote.counted, own=None)
+        X, size = vote.data.X[vote.data.labelled], vote.voters.X.size
+        rows = rows[: rows_to_shuffle(tables.encoding, repeats, size)]
+        whole = predict(X[rows]).against(truth[rows])
+        columns = shuffling_losses(X[rows], tables.encoding, predict, whole, repeats)
+    line = f"Unshuffled, on {counted(len(rows), 'row')}: {whole.score:.2%} ({vote.measure})."
+    line += f" Each loss is {loss_name(whole)}."
+    return TableResult(columns, [line, *vote.caveats()], tables.notes, whole.score, tables.inputs)
 
 
 def rows_to_shuffle(encoding: Encoding, repeats: int, n_known_cells: int) -> int:
@@ -90,36 +104,38 @@ def rows_to_shuffle(encoding: Encoding, repeats: int, n_known_cells: int) -> int
     return int(np.clip(_PRODUCTS / cost, _FEWEST_ROWS, _MOST_ROWS))
 
 
-class _Fitted(BaseEstimator):
-    """Stands in for the estimator, since the score knows all that is needed."""
-
-    def fit(self) -> None:
-        """Do nothing."""
+def loss_name(outcome: Outcome) -> str:
+    """Say what :func:`shuffling_losses` measures."""
+    return "the fall in R²" if outcome.names is None else "the rise in log-loss"
 
 
 def shuffling_losses(
-    X: Matrix, encoding: Encoding, score: Callable[[Matrix], float], n_repeats: int
+    X: Matrix,
+    encoding: Encoding,
+    predict: Callable[[Matrix], Outcome],
+    whole: Outcome,
+    n_repeats: int,
 ) -> list[tuple[str, Labels]]:
     """Return each column's name, and the mean and deviation of its loss, largest first.
 
-    The features of one column are shuffled together.
+    ``whole`` is the outcome of X as it is. The features of one column are shuffled together.
     """
-    from sklearn.inspection import permutation_importance
 
-    owners, features = encoding.owners, np.arange(X.shape[1])
-    names = np.array([column.name for column in encoding.features], object)
-    done = iter(range(1, len(names) * n_repeats + 2))
+    def error(results: Matrix) -> float:
+        # The shares of a few votes are often 0, so they are blurred.
+        blur = 0.0 if whole.calibrated or whole.names is None else _BLUR
+        outcome = replace(whole, results=(1 - blur) * results + blur / results.shape[1])
+        return -outcome.score if whole.names is None else outcome.log_loss
 
-    def scorer(estimator: Any, rows: Any, y: ArrayLike) -> float:
-        advance(next(done) / (len(names) * n_repeats + 1))
-        return score(X[rows[:, owners], features])
-
-    # What scikit-learn shuffles is the row that each column is taken from.
-    rows = np.tile(np.arange(len(X))[:, None], len(names))
-    with progress("Shuffling columns"):
-        found = permutation_importance(
-            _Fitted(), rows, rows[:, 0], scoring=scorer, n_repeats=n_repeats, random_state=0
-        )
-    losses, spreads = found.importances_mean, found.importances.std(axis=1, ddof=1)
-    order = np.argsort(-losses, kind="stable")
-    return [("column", names[order]), ("loss", losses[order]), ("spread", spreads[order])]
+    random, owners, errors = np.random.RandomState(0), encoding.owners, []
+    jobs = np.arange(len(encoding.features)).repeat(n_repeats)
+    for column in report_progress("Shuffling columns", jobs, len(jobs)):
+        errors.append(error(predict(np.where(owners == column, random.permutation(X), X)).results))
+    losses = np.reshape(errors, (-1, n_repeats)) - error(whole.results)
+    order = np.argsort(-losses.mean(axis=1), kind="stable")
+    names = np.array([column.name for column in encoding.features], object)[order]
+    return [
+        ("column", names),
+        ("loss", losses[order].mean(axis=1)),
+        ("spread", losses[order].std(axis=1, ddof=1)),
+    ]

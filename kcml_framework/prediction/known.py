@@ -5,24 +5,17 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.stats import skew
-from sklearn.utils.class_weight import compute_class_weight
 
-from kcml_framework.model.constraint_checks import check_weights
+from kcml_framework.migrations import upgraded
 from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.classes import Classes
-from kcml_framework.supervision.labels import check_classes, check_labels, check_target
 from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import fingerprint, first_copies
-from kcml_framework.support.checks import check_choice
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.messages import warn
 from kcml_framework.support.types import Indices, Labels, Matrix, Vector
-from kcml_framework.tables.cells import category_key
 
-# A positive target with more skewness than this is modelled by its logarithm, if that has less.
-_SKEWED = 1.0
+# With fewer distinct rows than this, a table is a count of patterns and not a list of records.
+_FEW_PATTERNS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,73 +33,77 @@ class KnownRows:
     copies: Indices
     #: Each row's place in ``names``, or its target.
     y: Any
+    #: Their mean is 1.
     weights: Vector
-    #: The least weight that one of the user's rows has, where ``weights`` have a mean of 1.
-    single: float
+    #: The share of each row's weight that one observation of it has.
+    single: Vector
     #: The classes, or None for a numeric target.
     names: Labels | None
     #: Whether the target is modelled by its logarithm.
     logged: bool = False
+    #: Each row's group, if there are groups.
+    groups: Indices | None = None
 
     @classmethod
-    def of_classes(
-        cls, X: Matrix, y: ArrayLike, weights: ArrayLike | None = None, class_weight: Any = None
-    ) -> Self:
-        """Check labels and weights. ``class_weight`` is a dict, or ``"balanced"``."""
-        (names, numbers), weights = check_labels(y, len(X)), check_weights(weights, len(X))
-        if isinstance(class_weight, str):
-            check_choice("class_weight", class_weight, ("balanced",))
-            totals = np.bincount(numbers, weights)[numbers]
-            weights = np.divide(weights, totals, out=np.zeros(len(X)), where=totals > 0)
-        elif class_weight is not None:
-            factors = compute_class_weight(class_weight, classes=names, y=names)
-            weights = check_weights(weights * factors[numbers], len(X))
-        if len(present := np.unique(numbers[weights > 0])) < 2:
-            check_classes(names[present], numbers)
-        return cls._merged(X, numbers, weights, names)
-
-    @classmethod
-    def of_target(
+    def of(
         cls,
         X: Matrix,
-        y: ArrayLike,
-        weights: ArrayLike | None,
-        log: bool | str,
-        vote: dict[str, Any] | None,
+        y: Any,
+        weights: Vector,
+        names: Labels | None = None,
+        groups: Indices | None = None,
     ) -> Self:
-        """Check a target and weights. ``log="auto"`` follows a model's own ``vote``, if any."""
-        check_choice("log_target", log, ("auto", True, False))
-        known = cls._merged(X, check_target(y, len(X)), check_weights(weights, len(X)), None)
-        values = Target.of(known.y, len(known)).values
-        if log == "auto":
-            log = values.min() > 0 and (vote.get("logged", False) if vote else _is_skewed(values))
-        elif log and values.min() <= 0:
-            raise ValueError(
-                f"`log_target=True` needs a target above zero, and the least is {values.min():g}."
-            )
-        return replace(known, logged=bool(log))
-
-    @classmethod
-    def _merged(cls, X: Matrix, y: Any, weights: Vector, names: Labels | None) -> Self:
+        """Merge the rows of the same features, label and group."""
         present, places = np.flatnonzero(weights), np.full(len(X), -1)
-        firsts, copies = np.unique(first_copies(X[present]), return_inverse=True)
-        ranks = np.argsort(np.lexsort(X[present[firsts]].T[::-1]))
-        keys = np.column_stack([ranks[copies], y[present]])
-        keys, kept, places[present] = np.unique(keys, True, True, axis=0)
-        rows, totals = present[kept], np.bincount(places[present], weights[present])
-        shares = totals / totals.mean(), float(weights[present].min() / totals.mean())
-        return cls(rows, places, keys[:, 0].astype(np.int64), y[rows], *shares, names)
+        X, own = X if weights.all() else X[present], weights[present]
+        firsts, copies = np.unique(first_copies(X), return_inverse=True)
+        ranks = np.argsort(np.lexsort(X[firsts].T[::-1]))[copies]
+        keys = np.array([*([] if groups is None else [groups[present]]), y[present], ranks])
+        order = np.lexsort(keys)
+        starts = np.append(True, np.diff(keys[:, order]).any(axis=0))
+        places[present[order]], rows = starts.cumsum() - 1, present[order[starts]]
+        totals = np.bincount(places[present], own)
+        # Whole weights of rows that never repeat are counts. Any other weight is one row's own.
+        counts = len(rows) == len(present) and not (own % 1).any()
+        single = np.bincount(places[present], own if counts else own**2) / totals**2
+        if groups is not None:
+            groups = np.unique(first_copies(groups[rows, None]), return_inverse=True)[1]
+        shares = totals / totals.mean()
+        return cls(
+            rows, places, ranks[order[starts]], y[rows], shares, single, names, False, groups
+        )
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def without(self, held: Indices) -> Self:
-        """Return the rows but for those at these places."""
-        kept, places = np.delete(np.arange(len(self)), held), np.full(len(self) + 1, -1)
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(upgraded(self, state))
+
+    def among(self, kept: Indices) -> Self:
+        """Return the rows at these places."""
+        places = np.full(len(self) + 1, -1)
         places[kept] = np.arange(len(kept))
+        parts = (
+            (name, getattr(self, name)) for name in ("rows", "y", "weights", "single", "groups")
+        )
+        own = {name: values[kept] for name, values in parts if values is not None}
         copies = np.unique(self.copies[kept], return_inverse=True)[1]
-        own: dict[str, Any] = {name: getattr(self, name)[kept] for name in ("rows", "y", "weights")}
         return replace(self, places=places[self.places], copies=copies, **own)
+
+    @property
+    def units(self) -> Indices:
+        """The same number for rows that are held out together."""
+        return self.copies if self.groups is None else self.groups
+
+    @cached_property
+    def has_patterns(self) -> bool:
+        """Whether equal rows are separate observations: they are few, or their labels differ."""
+        mixed = np.bincount(self.copies)[self.copies] > 1
+        few = self.copies.max() + 1 < _FEW_PATTERNS
+        return bool(few or np.average(mixed, weights=self.weights) > 0.5)
 
     @cached_property
     def supervision(self) -> Supervision:
@@ -142,26 +139,4 @@ class KnownRows:
     def digest(self, X: Matrix) -> str:
         """Return what is the same only for these features of these rows, labels and weights."""
         parts = (X, self.outputs, self.weights)
-        return fingerprint(*(part.astype(np.float32) for part in parts)).hex()
-
-
-def recorded_class_weight(vote: dict[str, Any], y: ArrayLike) -> dict[Any, float] | str | None:
-    """Return the ``class_weight`` that a model's vote was fitted with, for these labels."""
-    if not (factors := vote.get("class_weight")):
-        return "balanced" if vote.get("balanced") else None
-    names = check_labels(y, len(np.asarray(y)))[0]
-    return {name: factors.get(category_key(str(name), exact=True), 1.0) for name in names}
-
-
-def warn_if_unweighted(vote: dict[str, Any], weights: ArrayLike | None) -> None:
-    """Warn of rows without weights, for a vote that was fitted with some."""
-    if weights is None and vote.get("weighted"):
-        warn(
-            "The model was fitted on weighted rows, and these have no weights, so it will not "
-            "predict as it did. Give them as in the fit: in their column, or as sample_weight."
-        )
-
-
-def _is_skewed(values: Vector) -> bool:
-    given, logged = (skew(each - each.mean()) for each in (values, np.log(values)))
-    return bool(given > max(_SKEWED, abs(logged)))
+        return fingerprint(*(part.astype(np.float32, order="C") for part in parts)).hex()

@@ -1,13 +1,12 @@
 """Predictions beside the truth, and the scores that suit classes or a number."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from kcml_framework.prediction.calibration import Calibration
-from kcml_framework.prediction.known import KnownRows
+from kcml_framework.supervision.base import Rating
 from kcml_framework.support.messages import amount
 from kcml_framework.support.types import Indices, Labels, Mask, Matrix, Vector
 from kcml_framework.tables.errors import quoted
@@ -23,47 +22,52 @@ _LEAST_CHANCE = 1e-15
 class Outcome:
     """What was predicted for some rows. A class is its place in ``names``, or -1 if it has none."""
 
-    predicted: Labels
+    #: Each class's probability; or the predicted number, and perhaps the ends of its interval.
+    results: Matrix
     names: Labels | None
-    chances: Matrix | None = None
-    intervals: Matrix | None = None
-    #: False if ``chances`` are shares of a few votes, whose zeros make a log-loss infinite.
+    #: False if the probabilities are shares of a few votes, whose zeros make a log-loss infinite.
     calibrated: bool = True
-    truth: Labels | None = None
+    truth: Any = None
     weights: Vector | None = None
 
-    @classmethod
-    def of(cls, calibration: Calibration, known: KnownRows, scores: Matrix) -> Self:
-        """Return what a calibrated vote makes of these scores."""
-        if known.names is None:
-            intervals = calibration.intervals(known, scores, COVERAGE)
-            return cls(calibration.predictions(known, scores), None, intervals=intervals)
-        chances = calibration.chances(known, scores)
-        return cls(chances.argmax(axis=1), known.names, chances)
-
-    @classmethod
-    def of_guess(cls, names: Labels | None, y: Labels, weights: Vector | None, count: int) -> Self:
-        """Return the outcome of ignoring the features, for ``count`` rows, given these labels."""
-        if names is None:
-            return cls(np.full(count, np.average(y, weights=weights)), None)
-        shares = (totals := np.bincount(y, weights, len(names))) / totals.sum()
-        return cls(
-            np.full(count, shares.argmax()), names, np.broadcast_to(shares, (count, len(names)))
-        )
+    def ignoring_features(self, y: Labels, weights: Vector | None = None) -> Self:
+        """Return what is predicted for the same rows from these known labels alone."""
+        if self.names is None:
+            usual = np.average(y, weights=weights, keepdims=True)
+        else:
+            usual = (totals := np.bincount(y, weights, len(self.names))) / totals.sum()
+        return replace(self, results=np.broadcast_to(usual, (len(self.results), len(usual))))
 
     def against(self, truth: Labels, rows: Indices | Mask | slice = slice(None)) -> Self:
         """Return the outcome of these rows, whose true labels are these."""
-        chances, intervals = (
-            None if x is None else x[rows] for x in (self.chances, self.intervals)
-        )
-        return replace(
-            self, predicted=self.predicted[rows], chances=chances, intervals=intervals, truth=truth
-        )
+        return replace(self, results=self.results[rows], truth=truth)
+
+    @property
+    def predicted(self) -> Labels:
+        """Each row's number, or the place of its most probable class."""
+        return self.results[:, 0] if self.names is None else self.results.argmax(axis=1)
+
+    @property
+    def labels(self) -> Labels:
+        """The same, with the classes by name."""
+        return self.predicted if self.names is None else self.names[self.predicted]
+
+    @property
+    def covered(self) -> Mask:
+        """Whether each row's interval holds its truth."""
+        _, low, high = self.results.T
+        return np.asarray((low <= self.truth) & (self.truth <= high))
+
+    @property
+    def log_loss(self) -> float:
+        """The mean surprise at the true class. One that no known row has counts as impossible."""
+        chances = self.results[np.arange(len(self.truth)), self.truth] * (self.truth >= 0)
+        return self._mean(-np.log(np.maximum(chances, _LEAST_CHANCE)))
 
     @property
     def merits(self) -> Vector:
         """Each row's score, whose mean is the accuracy or R²."""
-        truth = np.asarray(self.truth)
+        truth = self.truth
         if self.names is not None:
             return np.asarray(self.predicted == truth, np.float64)
         variance = self._mean((truth - self._mean(truth)) ** 2)
@@ -74,58 +78,44 @@ class Outcome:
         """The accuracy, or R²."""
         return self._mean(self.merits)
 
-    @property
-    def width(self) -> str:
-        """The median width of the intervals, spelled."""
-        return amount(float(np.median(np.diff(np.asarray(self.intervals)))))
+    def rating(self, units: Indices | None = None) -> Rating:
+        """Return the score with its noise. Rows of the same unit count as one case."""
+        return Rating.of(self.merits, units, self.weights)
 
     def scores(self) -> dict[str, float]:
         """Return every score that these predictions allow, by name. The first is ``score``."""
-        truth = np.asarray(self.truth)
+        truth = self.truth
         if self.names is None:
             errors = self.predicted - truth
             scores = {"R²": self.score, "mean absolute error": self._mean(np.abs(errors))}
-            scores["root mean squared error"] = self._mean(errors**2) ** 0.5
-            if self.intervals is not None:
-                low, high = self.intervals.T
-                scores["coverage"] = self._mean((low <= truth) & (truth <= high))
-            return scores
+            return scores | {"root mean squared error": self._mean(errors**2) ** 0.5}
         scores, present = {"accuracy": self.score}, np.unique(truth[truth >= 0])
-        assert self.chances is not None
-        # A class that no known row has got no probability, and its log-loss is infinite.
         if self.calibrated and truth.min() >= 0:
-            chances = np.maximum(self.chances[np.arange(len(truth)), truth], _LEAST_CHANCE)
-            scores["log-loss"] = self._mean(-np.log(chances))
+            scores["log-loss"] = self.log_loss
         if len(present) > 1:
             areas = [
-                roc_auc_score(truth == each, self.chances[:, each], sample_weight=self.weights)
+                roc_auc_score(truth == each, self.results[:, each], sample_weight=self.weights)
                 for each in present
             ]
             scores["AUC"] = float(np.mean(areas))
         return scores
 
-    def confusion(self) -> Matrix:
-        """Return the weight of the rows of each true class, by the class that they were given."""
-        truth, counts = np.asarray(self.truth), np.zeros((len(np.asarray(self.names)),) * 2)
-        weights = np.ones(len(truth)) if self.weights is None else self.weights
-        np.add.at(counts, (truth[truth >= 0], self.predicted[truth >= 0]), weights[truth >= 0])
-        return counts
+    def lines(self, guess: "Outcome", new_rows: bool = True) -> list[str]:
+        """Return sentences on the scores after the first, beside those of ignoring the features.
 
-    def lines(self, guess: "Outcome") -> list[str]:
-        """Return sentences on the scores after the first, beside those of ignoring the features."""
+        Only ``new_rows``, which did not set the intervals, can show how often those hold.
+        """
         own, plain = self.scores(), guess.scores()
         if self.names is None:
-            names = "mean absolute error", "root mean squared error"
             lines = [
                 f"The {name} is {amount(own[name])}, and that of always giving the mean is "
                 f"{amount(plain[name])}."
-                for name in names
+                for name in list(own)[1:]
             ]
-            if self.intervals is not None:
-                held = f"held {own['coverage']:.1%} of the true values"
-                lines.append(
-                    f"The {COVERAGE:.0%} intervals {held}, and their median width is {self.width}."
-                )
+            if self.results.shape[1] > 1:
+                width = amount(float(np.median(np.diff(self.results[:, 1:]))))
+                held = f"held {self._mean(self.covered):.1%} of the true values, and " * new_rows
+                lines.append(f"The {COVERAGE:.0%} intervals {held}have a median width of {width}.")
             return lines
         lines = [
             f"Always naming the largest class scores {plain['accuracy']:.2%}.",
@@ -142,7 +132,7 @@ class Outcome:
         return lines
 
     def _recall_line(self) -> str:
-        truth, names, right = np.asarray(self.truth), np.asarray(self.names), self.merits
+        truth, names, right = self.truth, np.asarray(self.names), self.merits
         present = np.unique(truth[truth >= 0])
         recalls = {n: self._mean(right * (truth == n)) / self._mean(truth == n) for n in present}
         named, which = list(recalls), "each class"

@@ -15,7 +15,9 @@ _MOST_CLASSES, _MOST_COLUMNS, _MOST_POINTS, _BINS = 20, 15, 3000, 10
 
 def class_pictures(outcome: Outcome, label: str) -> Iterator[str]:
     """Yield the confusion matrix, and a picture of the calibration."""
-    counts, names = outcome.confusion(), np.asarray(outcome.names)
+    names, chances, truth = np.asarray(outcome.names), outcome.results, outcome.truth
+    counts = np.zeros((len(names), len(names)))
+    np.add.at(counts, (truth, outcome.predicted), np.asarray(outcome.weights))
     kept = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_MOST_CLASSES])
     kept = kept[counts[kept].any(axis=1)]
     shares = counts[kept][:, kept] / counts[kept].sum(axis=1, keepdims=True)
@@ -30,7 +32,6 @@ def class_pictures(outcome: Outcome, label: str) -> Iterator[str]:
         cells,
         np.eye(len(kept), len(kept) + 1, 1, bool),
     )
-    chances, truth = np.asarray(outcome.chances), np.asarray(outcome.truth)
     if len(names) == 2:
         said, happened, what = chances[:, 1], truth == 1, f"{label} = {names[1]}"
     else:
@@ -56,11 +57,7 @@ def class_pictures(outcome: Outcome, label: str) -> Iterator[str]:
 
 def number_pictures(outcome: Outcome, label: str, logged: bool) -> Iterator[str]:
     """Yield predicted against actual, and how often the intervals hold."""
-    truth, predicted, (low, high) = (
-        np.asarray(outcome.truth),
-        outcome.predicted,
-        np.asarray(outcome.intervals).T,
-    )
+    truth, predicted = outcome.truth, outcome.predicted
 
     def draw(axes: Any) -> None:
         from matplotlib.ticker import EngFormatter
@@ -75,9 +72,10 @@ def number_pictures(outcome: Outcome, label: str, logged: bool) -> Iterator[str]
             f"predicted {axis_label(label)}",
             f"actual {axis_label(label)}",
         )
-        held = (low <= truth) & (truth <= high)
         right.axhline(COVERAGE, color="0.7", lw=1)
-        right.plot(*_binned(predicted, np.asarray(outcome.weights), predicted, held), "o-")
+        right.plot(
+            *_binned(predicted, np.asarray(outcome.weights), predicted, outcome.covered), "o-"
+        )
         describe_axes(
             right,
             f"Calibration of the {COVERAGE:.0%} intervals",
@@ -110,8 +108,8 @@ def importance_picture(importance: list[tuple[str, Any]], caption: str) -> str:
     names, losses, spreads = (cells[:_MOST_COLUMNS][::-1] for _, cells in importance)
 
     def draw(ax: Any) -> None:
-        ax.barh(range(len(names)), 100 * losses, xerr=100 * spreads, ecolor="0.3")
+        ax.barh(range(len(names)), losses, xerr=spreads, ecolor="0.3")
         ax.set_yticks(range(len(names)), list(map(axis_label, names)), parse_math=False)
-        describe_axes(ax, "What the prediction depends on", "points lost", "")
+        describe_axes(ax, "What the prediction depends on", "loss when shuffled", "")
 
     return html_picture(draw, caption, (8.0, 1.2 + 0.26 * len(names)))

@@ -1,11 +1,12 @@
-"""Setting a table's threshold for a precision among all pairs of its rows.
+"""Setting a table's threshold by the precision that it has among all pairs of the rows.
 
-Marked pairs are too few to show how many of all pairs a threshold lets in, so that is counted on
-random pairs of the rows. The precision is then the true matches' share of them: the prevalence
-times the recall, which comes from marked pairs that the metric has not seen.
+A threshold is known by the share of all pairs that it accepts, which means the same under each
+fold's metric. Held-out matches give the recall at each share. The precision is the prevalence times
+that recall, over the share. For twins no prevalence is needed: all other pairs of a marked row are
+false, which shows how many of the accepted pairs are.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,74 +15,77 @@ from kcml_framework.compute.native_geometry import squared_distances
 from kcml_framework.metric.decision import most_recall
 from kcml_framework.metric.metric import Metric
 from kcml_framework.registry import advised
-from kcml_framework.supervision.base import Supervision, shuffled
+from kcml_framework.supervision.base import shuffled
+from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.given import Given
-from kcml_framework.support.arrays import blocks
-from kcml_framework.support.tolerances import NEGLIGIBLE
+from kcml_framework.support.laplace import distances_between
+from kcml_framework.support.tolerances import ASYMMETRY
 from kcml_framework.support.types import Indices, Matrix, Vector
 
-# Random pairs are drawn until about this many are true matches, which is an error of 3 %; but no
-# more than the second number. A table with fewer pairs has them all counted.
-_EXPECTED_MATCHES, _MOST_PAIRS = 1000, 20_000_000
+# Of a table that has more pairs, those of a sample of its rows are counted.
+_MOST_PAIRS = 20_000_000
 _FEWEST_MATCHES = 10
-_HELD_ONE_IN = 3
-_PAIR_BLOCK = 2**20
 
 
-def pairs_to_hold_out(given: Supervision) -> tuple[Supervision, Indices]:
-    """Return the pairs to learn from, and the similar ones among the rest."""
-    pairs = given.as_given()
-    held, kept = np.split(shuffled(len(pairs)), [len(pairs) // _HELD_ONE_IN])
-    matches = pairs[held].similar_pairs()
-    if len(matches) >= _FEWEST_MATCHES:
-        return Given(pairs[kept], given.n_rows), matches
-    raise ValueError(
-        f"`precision` needs at least {_HELD_ONE_IN * _FEWEST_MATCHES} similar pairs. Mark more."
-    )
-
-
-def with_precision(
-    metric: Metric, X: Matrix, held: Indices, precision: float, prevalence: float
+def with_threshold(
+    metric: Metric,
+    X: Matrix,
+    given: Given,
+    folds: Sequence[tuple[Fold, Matrix]],
+    precision: float | None,
+    prevalence: float | None,
 ) -> tuple[Metric, str]:
-    """Return the metric with that threshold, and a sentence on what it finds."""
+    """Return the metric with a threshold for that precision, or else for the best F1; and a line.
+
+    Each of the ``folds`` has the rows under a metric that has not seen its test rows.
+    """
     if metric.decision is None or metric.decision.rule != "distance":
         raise ValueError(
             f"`precision` needs a method that decides by distance, such as {advised('pairs')}."
         )
-    mapped = metric.transform(X)
-    thresholds = np.sort(np.sqrt(squared_distances(mapped, held))) * (1 + NEGLIGIBLE)
-    recalls = np.searchsorted(thresholds, thresholds, "right") / len(held)
-    accepted = _accepted_shares(
-        mapped, thresholds, int(min(_EXPECTED_MATCHES / prevalence, _MOST_PAIRS))
-    )
-    best = most_recall(recalls, prevalence * recalls / accepted, precision)
-    n_accepted = accepted[best] * len(X) * (len(X) - 1) / 2
+    matches, strangers, n_tried, things = [], [], 0, given.linked()
+    for fold, mapped in folds:
+        every, pairs = _all_distances(mapped), given.tested(fold).similar_pairs()
+        matches.append(_shares(every, np.sqrt(squared_distances(mapped, pairs)) * (1 + ASYMMETRY)))
+        if prevalence is None:
+            rows, distances = _distances(mapped, np.unique(pairs))
+            strangers.append(_shares(every, distances[things[rows, None] != things]))
+            n_tried += len(rows) * (len(X) - 1)
+    if len(shares := np.sort(np.concatenate(matches))) < _FEWEST_MATCHES:
+        raise ValueError(f"`precision` needs at least {_FEWEST_MATCHES} similar pairs. Mark more.")
+    recalls = np.searchsorted(shares, shares, "right") / len(shares)
+    if prevalence is None:
+        false = sum(np.searchsorted(each, shares, "right") for each in strangers) / n_tried
+        precisions = np.maximum(1 - false / shares, 0.0)
+    else:
+        precisions = np.minimum(prevalence * recalls / shares, 1.0)
+    f_scores = precisions * recalls / (precisions + recalls)
+    best = most_recall(recalls, precisions, precision) if precision else f_scores.argmax()
+    threshold = float(np.quantile(_all_distances(metric.transform(X)), shares[best]))
     line = (
-        f"For a precision of {precision:.1%} at that prevalence, the threshold is a distance of "
-        f"{thresholds[best]:.4g}. It finds {recalls[best]:.1%} of {len(held):,} held-out matches, "
-        f"and accepts about {n_accepted:,.0f} of the table's pairs."
+        f"The threshold is a distance of {threshold:.4g}. It accepts about "
+        f"{shares[best] * len(X) * (len(X) - 1) / 2:,.0f} of the table's pairs, with a precision "
+        f"of {precisions[best]:.1%}. It finds {recalls[best]:.1%} of {len(shares):,} held-out "
+        "matches."
     )
-    return replace(
-        metric, decision=replace(metric.decision, threshold=float(thresholds[best]))
-    ), line
+    return replace(metric, decision=replace(metric.decision, threshold=threshold)), line
 
 
-def _drawn_pairs(n_rows: int, count: int) -> Iterator[Indices]:
-    """Yield this many random pairs of different rows, a block at a time."""
-    random = np.random.RandomState(0)
-    for block in blocks(count, _PAIR_BLOCK):
-        first = random.randint(n_rows, size=block.stop - block.start)
-        second = (first + random.randint(1, n_rows, size=len(first))) % n_rows
-        yield np.column_stack((first, second))
+def _distances(mapped: Matrix, rows: Indices) -> tuple[Indices, Matrix]:
+    """Return these rows, or a sample of them, and their distances from all rows."""
+    rows, centred = (
+        rows[shuffled(len(rows))[: max(_MOST_PAIRS // len(mapped), 1)]],
+        mapped - mapped.mean(axis=0),
+    )
+    return rows, distances_between(centred[rows], centred)
 
 
-def _accepted_shares(mapped: Matrix, thresholds: Vector, count: int) -> Vector:
-    """Return the share of all pairs of rows that are within each of these rising thresholds."""
-    n_rows, counts = len(mapped), np.zeros(len(thresholds) + 1)
-    whole = n_rows * (n_rows - 1) // 2 <= count
-    every = [np.column_stack(np.triu_indices(n_rows, 1))] if whole else _drawn_pairs(n_rows, count)
-    for pairs in every:
-        places = np.searchsorted(thresholds, np.sqrt(squared_distances(mapped, pairs)))
-        counts += np.bincount(places, minlength=len(counts))
-    # A sample in which none is accepted proves little, so it counts as one more.
-    return np.asarray((counts.cumsum()[:-1] + (not whole)) / counts.sum())
+def _all_distances(mapped: Matrix) -> Vector:
+    """Return the rising distances of all pairs of different rows, or of a sample."""
+    rows, distances = _distances(mapped, np.arange(len(mapped)))
+    return np.sort(distances, axis=None)[len(rows) :]
+
+
+def _shares(every: Vector, distances: Vector) -> Vector:
+    """Return the rising shares of all pairs that are as near. None counts as one."""
+    return np.maximum(np.searchsorted(every, np.sort(distances), "right"), 1) / len(every)

@@ -1,80 +1,105 @@
 """The two votes: kernel ridge regression, and the nearest rows. Each gives scores for new rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import ClassVar
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import cho_solve, cholesky, solve_triangular
-from threadpoolctl import threadpool_limits
 
-from kcml_framework.compute.neighbors.search import nearest_neighbors
+from kcml_framework.prediction.cells import MOST_CASES, Cells, Layout
 from kcml_framework.prediction.known import KnownRows
-from kcml_framework.supervision.base import shuffled
 from kcml_framework.supervision.copies import nearest_others
-from kcml_framework.support.arrays import blocks, first_copies
+from kcml_framework.supervision.folds import group_folds
+from kcml_framework.support.arrays import blocks, evenly_spaced, first_copies
 from kcml_framework.support.laplace import distances_between, laplace_kernel, typical_distance
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.threads import parallel_map, parallel_run
+from kcml_framework.support.threads import parallel_run
 from kcml_framework.support.tolerances import NEGLIGIBLE
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
-# Above this many cases, the kernel vote has a model for each k-means cell. A cell has about 700
-# cases of its own, and is fitted on 2,000: those, and the ones nearest to its edge.
-_MOST_CASES, _CELL_CASES, _CELL_SURROUNDINGS = 3000, 700, 2000
-_SAMPLE_PER_CELL, _MOST_SPLITS = 50, 10
+#: Values of a vote's one setting. Scores have a first axis for them.
+Settings: TypeAlias = tuple[float, ...]
+
 # Less than this on the diagonal, and a float32 Cholesky factor may fail.
 _LEAST_RIDGE = 1e-3
-_QUERY_BLOCK = 1024
-# With fewer distinct rows than this, a table is a count of patterns and not a list of records.
-_FEW_PATTERNS = 10
+_QUERY_BLOCK, _CENTRE_ROWS = 1024, 300
 
 
 class Vote(ABC):
     """Known rows as a metric maps them. Those that it maps to one point are one case."""
 
-    #: The values of its one setting that are tried.
-    settings: ClassVar[tuple[float, ...]]
-
-    def __init__(self, mapped: Matrix, known: KnownRows) -> None:
-        self.known, self._centre = known, np.median(mapped, axis=0)
+    def __init__(self, mapped: Matrix, known: KnownRows, layout: Layout) -> None:
+        self.known, self._layout = known, layout
         firsts, self.case_of = np.unique(first_copies(mapped), return_inverse=True)
-        self.unit = typical_distance(mapped[firsts])
-        self.cases = self.placed(mapped[firsts])
-        self._weights, totals = _totals(known, self.case_of)
-        self._outputs = totals / self._weights[:, None]
+        mapped = mapped[firsts] if len(firsts) < len(mapped) else mapped
+        self._centre = np.median(evenly_spaced(mapped, _CENTRE_ROWS), axis=0)
+        self.unit = typical_distance(mapped)
+        self.cases = self.placed(mapped)
+        #: Each case's weight, and the mean of its rows' centred outputs.
+        self.masses, totals = _totals(known, self.case_of)
+        self._outputs = totals / self.masses[:, None]
 
-    def placed(self, mapped: Matrix) -> Matrix:
-        """Return mapped rows in the coordinates of ``cases``, whose typical distance is 1."""
-        return np.asarray((mapped - self._centre) / self.unit, np.float64, order="C")
+    @staticmethod
+    @abstractmethod
+    def settings(n_rows: int) -> Settings:
+        """Return the values to try for so many known rows."""
 
     @abstractmethod
-    def scores(self, mapped: Matrix, setting: float) -> Matrix:
-        """Return an estimate of the known rows' ``outputs`` for each of these mapped rows."""
+    def weights(self, queries: Matrix, setting: float) -> Matrix:
+        """Return each case's weight in the score of each of these placed rows."""
 
     @abstractmethod
-    def _from_others(self, cases: Indices, settings: Sequence[float], stays: Mask) -> list[Matrix]:
-        """For each setting, predict the centred outputs of these cases from the other cases.
+    def _scores(self, queries: Matrix, settings: Settings) -> Matrix:
+        """Estimate the centred outputs of these placed rows."""
 
-        A last column gives the weight of rows that such a prediction is worth. ``stays`` marks the
+    @abstractmethod
+    def _from_others(self, cases: Indices, settings: Settings, stays: Mask) -> Matrix:
+        """Estimate the centred outputs of these cases from the other cases.
+
+        A last column gives the weight of rows that such an estimate is worth. ``stays`` marks the
         cases that keep a part of their rows, and so will vote too.
         """
 
-    def left_out(self, rows: Indices, settings: Sequence[float]) -> list[Matrix]:
-        """For each setting, return the scores of these known rows, each from the other rows."""
-        cases, places = np.unique(own := self.case_of[rows], return_inverse=True)
-        weights, totals = (part[rows] for part in _left_out_parts(self.known))
+    def placed(self, mapped: Matrix) -> Matrix:
+        """Return mapped rows in the coordinates of ``cases``, whose typical distance is 1."""
+        rows: Matrix = np.subtract(mapped, self._centre, dtype=np.float64, order="C")
+        rows /= self.unit
+        return rows
+
+    def scores(self, mapped: Matrix, settings: Settings) -> Matrix:
+        """Estimate the known rows' ``outputs`` for each of these mapped rows."""
+        return np.asarray(self.known.mean + self._scores(self.placed(mapped), settings))
+
+    def apart(self, train: Indices, test: Indices, settings: Settings) -> Matrix:
+        """Return the scores of some known rows, from a vote of only some others."""
+        others = type(self)(self.cases[self.case_of[train]], self.known.among(train), self._layout)
+        return others.scores(self.cases[self.case_of[test]], settings)
+
+    def left_out(self, rows: Indices, settings: Settings) -> Matrix:
+        """Return the scores of these known rows, each without its group or else its copies.
+
+        Equal rows are usually one record entered again. Of a pattern, only one row is left out.
+        """
+        known = self.known
+        if known.groups is not None:
+            scores: Matrix = np.empty((len(settings), len(rows), len(known.mean)))
+            for train, own in group_folds(known.groups, rows):
+                scores[:, own] = self.apart(train, rows[own], settings)
+            return scores
+        if known.has_patterns:
+            gone: Vector = (known.weights * known.single)[rows]
+            totals: Matrix = gone[:, None] * (known.outputs[rows] - known.mean)
+        else:
+            gone, totals = (part[known.copies[rows]] for part in _totals(known, known.copies))
+        cases, places = np.unique(homes := self.case_of[rows], return_inverse=True)
         # What remains of a row's own case votes beside the other cases.
-        rest = (self._weights[own] - weights)[:, None]
-        rest *= rest > NEGLIGIBLE * weights[:, None]
-        sums = (self._outputs[own] * self._weights[own, None] - totals) * (rest > 0)
-        stays = np.bincount(places, rest[:, 0]) > 0
-        found = (each[places] for each in self._from_others(cases, settings, stays))
-        return [
-            self.known.mean + (each[:, :-1] * each[:, -1:] + sums) / (each[:, -1:] + rest)
-            for each in found
-        ]
+        rest = (self.masses[homes] - gone)[:, None]
+        rest *= rest > NEGLIGIBLE * gone[:, None]
+        sums = (self._outputs[homes] * self.masses[homes, None] - totals) * (rest > 0)
+        found = self._from_others(cases, settings, np.bincount(places, rest[:, 0]) > 0)[:, places]
+        worth = found[..., -1:]
+        return np.asarray(known.mean + (found[..., :-1] * worth + sums) / (worth + rest))
 
 
 def _totals(known: KnownRows, groups: Indices) -> tuple[Vector, Matrix]:
@@ -83,158 +108,114 @@ def _totals(known: KnownRows, groups: Indices) -> tuple[Vector, Matrix]:
     return members.sum(axis=1), members @ (known.outputs - known.mean)
 
 
-def has_patterns(known: KnownRows) -> bool:
-    """Say whether equal rows are separate observations: they are few, or their labels differ."""
-    mixed = np.bincount(known.copies)[known.copies] > 1
-    return bool(
-        known.copies.max() + 1 < _FEW_PATTERNS or np.average(mixed, weights=known.weights) > 0.5
-    )
-
-
-def _left_out_parts(known: KnownRows) -> tuple[Vector, Matrix]:
-    """Return the :func:`_totals` that go when each row is left out.
-
-    Equal rows are usually one record entered again, and go together. Of a pattern, one row goes.
-    """
-    if has_patterns(known):
-        weights = np.minimum(known.weights, known.single)
-        return weights, weights[:, None] * (known.outputs - known.mean)
-    weights, totals = _totals(known, known.copies)
-    return weights[known.copies], totals[known.copies]
-
-
 class NeighborVote(Vote):
     """The weighted mean of the k nearest cases' outputs."""
 
-    settings = (1, 3, 5, 9, 15, 25, 50)
+    @staticmethod
+    def settings(n_rows: int) -> Settings:
+        return 1, 3, 5, 9, 15, 25, 50
 
-    def scores(self, mapped: Matrix, setting: float) -> Matrix:
-        near = nearest_others(self.placed(mapped), self.cases, int(setting), None)
-        return np.asarray(self.known.mean + self._averaged(near)[:, :-1])
+    def weights(self, queries: Matrix, setting: float) -> Matrix:
+        near = nearest_others(queries, self.cases, int(setting), None)
+        weights = np.zeros((len(queries), len(self.cases)))
+        np.put_along_axis(weights, near, self.masses[near], axis=1)
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
-    def _from_others(self, cases: Indices, settings: Sequence[float], stays: Mask) -> list[Matrix]:
+    def _scores(self, queries: Matrix, settings: Settings) -> Matrix:
+        near = nearest_others(queries, self.cases, int(max(settings)), None)
+        return self._averaged(near, np.arange(near.shape[1]), settings)[..., :-1]
+
+    def _from_others(self, cases: Indices, settings: Settings, stays: Mask) -> Matrix:
         near = nearest_others(self.cases[cases], self.cases, int(max(settings)), cases)
-        ranks = np.arange(near.shape[1]) + stays[:, None]
-        return [self._averaged(near, ranks < k) for k in settings]
+        return self._averaged(near, np.arange(near.shape[1]) + stays[:, None], settings)
 
-    def _averaged(self, near: Indices, voting: Mask | bool = True) -> Matrix:
-        weights = self._weights[near] * voting
-        sums = sum(w[:, None] * self._outputs[n] for w, n in zip(weights.T, near.T, strict=True))
-        totals = weights.sum(axis=1, keepdims=True)
-        return np.hstack([sums / np.where(totals > 0, totals, 1.0), totals])
+    def _averaged(self, near: Indices, ranks: Indices, settings: Settings) -> Matrix:
+        weights = np.array([self.masses[near] * (ranks < k) for k in settings])
+        sums = sum(weights[..., n, None] * self._outputs[cases] for n, cases in enumerate(near.T))
+        totals = weights.sum(axis=2, keepdims=True)
+        return np.dstack([sums / np.where(totals > 0, totals, 1.0), totals])
 
 
 class KernelVote(Vote):
     """Kernel ridge regression on the outputs. The setting is the ridge at the mean weight."""
 
-    settings = (0.005, 0.04, 0.3, 2.0)
+    def __init__(self, mapped: Matrix, known: KnownRows, layout: Layout) -> None:
+        super().__init__(mapped, known, layout)
+        self._cells = Cells(self.cases, layout)
+        # Each cell's members and coefficients, which are found when it is first asked.
+        self._models: dict[tuple[int, Settings], tuple[Indices, Matrix]] = {}
 
-    def __init__(self, mapped: Matrix, known: KnownRows) -> None:
-        super().__init__(mapped, known)
-        self._centres = _centres_of(self.cases)
-        self._members = _members_of(self.cases, self._centres)
-        self._coefficients: dict[tuple[int, float], Matrix] = {}
+    @staticmethod
+    def settings(n_rows: int) -> Settings:
+        # Many rows lie closer together, and so may need less.
+        return (0.005, 0.04, 0.3, 2.0) if n_rows <= MOST_CASES else (0.001, 0.015, 0.2, 2.0)
 
-    def scores(self, mapped: Matrix, setting: float) -> Matrix:
-        queries = self.placed(mapped)
-        cells, scores = (
-            _cells_of(queries, self._centres),
-            np.empty((len(queries), len(self.known.mean))),
-        )
+    def weights(self, queries: Matrix, setting: float) -> Matrix:
+        weights = np.zeros((len(queries), len(self.cases)))
+        for cell, own in self._cells.of(queries):
+            members = self._cells.members(cell)
+            factor = _factor(self._kernel(members), self._ridges(members, setting))
+            kernel = laplace_kernel(distances_between(queries[own], self.cases[members]))
+            weights[own[:, None], members] = cho_solve((factor, True), kernel.T).T
+        return weights
 
-        def predict(cell: int) -> None:
-            cases, own = self.cases[self._members[cell]], np.flatnonzero(cells == cell)
+    def _scores(self, queries: Matrix, settings: Settings) -> Matrix:
+        scores = np.empty((len(settings), len(queries), len(self.known.mean)))
+
+        def predict(job: tuple[int, Indices]) -> None:
+            (members, coefficients), own = self._model(job[0], settings), job[1]
+            cases = self.cases[members]
             for block in blocks(len(own), _QUERY_BLOCK):
                 kernel = laplace_kernel(distances_between(queries[own[block]], cases))
-                scores[own[block]] = kernel @ self._solved(cell, setting)
+                scores[:, own[block]] = kernel @ coefficients
 
-        parallel_run(predict, np.unique(cells).tolist())
-        return np.asarray(self.known.mean + scores)
+        parallel_run(predict, self._cells.of(queries))
+        return scores
 
-    def _solved(self, cell: int, ridge: float) -> Matrix:
-        """Return a cell's coefficients, which are found when it is first asked."""
-        if (cell, ridge) not in self._coefficients:
-            members = self._members[cell]
-            factor = _factor(self._kernel(members, np.float64), self._ridges(members, ridge))
-            solved = cho_solve((factor, True), self._outputs[members], check_finite=False)
-            self._coefficients[cell, ridge] = solved
-        return self._coefficients[cell, ridge]
+    def _model(self, cell: int, settings: Settings) -> tuple[Indices, Matrix]:
+        if (cell, settings) not in self._models:
+            kernel = self._kernel(members := self._cells.members(cell))
+            factors = (_factor(kernel.copy(), self._ridges(members, each)) for each in settings)
+            solved = [
+                cho_solve((each, True), self._outputs[members], False, False) for each in factors
+            ]
+            self._models[cell, settings] = members, np.array(solved)
+        return self._models[cell, settings]
 
-    def _from_others(self, cases: Indices, settings: Sequence[float], stays: Mask) -> list[Matrix]:
-        cells = _cells_of(self.cases[cases], self._centres)
-        results: list[Matrix] = [np.empty((len(cases), len(self.known.mean) + 1)) for _ in settings]
+    def _from_others(self, cases: Indices, settings: Settings, stays: Mask) -> Matrix:
+        results = np.empty((len(settings), len(cases), len(self.known.mean) + 1))
 
-        def leave_out(cell: int) -> None:
+        def leave_out(job: tuple[int, Indices]) -> None:
             # With the cases last, their part of the inverse needs only the factor's last block.
-            own = cases[cells == cell]
-            members, last = np.append(np.setdiff1d(self._members[cell], own), own), -len(own)
+            own = cases[job[1]]
+            members, last = (
+                np.append(np.setdiff1d(self._cells.members(job[0]), own), own),
+                -len(own),
+            )
             kernel, outputs = self._kernel(members, np.float32), self._outputs[members]
+            identity = np.eye(len(own), dtype=np.float32)
             for result, ridge in zip(results, settings, strict=True):
                 ridges = self._ridges(members, ridge)
                 factor = _factor(kernel.copy(), ridges)
                 solved = cho_solve((factor, True), outputs.astype(np.float32), check_finite=False)
-                identity = np.eye(len(own), dtype=np.float32)
                 inverse = solve_triangular(factor[last:, last:], identity, lower=True)
                 precision = np.square(inverse, dtype=np.float64).sum(axis=0)
                 variance = np.maximum(1 / precision - ridges[last:], _LEAST_RIDGE**2)
                 predicted = outputs[last:] - solved[last:] / precision[:, None]
-                worth = ridges[last:] * self._weights[own] / variance
-                result[cells == cell] = np.column_stack([predicted, worth])
+                worth = ridges[last:] * self.masses[own] / variance
+                result[job[1]] = np.column_stack([predicted, worth])
 
-        parallel_run(leave_out, np.unique(cells).tolist())
+        parallel_run(leave_out, self._cells.of(self.cases[cases]))
         return results
 
-    def _kernel(self, members: Indices, dtype: type) -> Matrix:
+    def _kernel(self, members: Indices, dtype: type = np.float64) -> Matrix:
         require_memory(24 * len(members) ** 2, "The kernel vote", 'Use `vote="neighbors"`.')
         rows = self.cases[members]
         return laplace_kernel(distances_between(rows, rows), dtype)
 
     def _ridges(self, members: Indices, ridge: float) -> Vector:
-        ridges: Vector = ridge * self._weights.mean() / self._weights[members]
+        ridges: Vector = ridge * self.masses.mean() / self.masses[members]
         return np.maximum(ridges, _LEAST_RIDGE)
-
-
-def _centres_of(cases: Matrix) -> Matrix:
-    """Return the centres of k-means cells, with more of them wherever a cell is too large."""
-    if len(cases) <= _MOST_CASES:
-        return cases[:1]
-    from sklearn.cluster import k_means
-
-    sample = cases[shuffled(len(cases))[: _SAMPLE_PER_CELL * (count := len(cases) // _CELL_CASES)]]
-    # On several threads, the sums of k-means depend on which thread finishes first.
-    with threadpool_limits(1, "openmp"):
-        centres: Matrix = k_means(sample, count, init="random", n_init=1, random_state=0)[0]
-    for _ in range(_MOST_SPLITS):
-        cells = _cells_of(cases, centres)
-        if not len(large := np.flatnonzero(np.bincount(cells) > _CELL_SURROUNDINGS)):
-            break
-        parts = [cases[cells == cell][_CELL_CASES::_CELL_CASES] for cell in large]
-        centres = np.vstack([centres, *parts])
-    return centres
-
-
-def _members_of(cases: Matrix, centres: Matrix) -> list[Indices]:
-    """Return the cases that each cell's model is fitted on."""
-    if len(centres) == 1:
-        return [np.arange(len(cases))]
-    cells = _cells_of(cases, centres)
-    lengths, gaps = np.einsum("ij,ij->i", centres, centres), distances_between(centres, centres)
-    own = lengths[cells] - 2 * np.einsum("ij,ij->i", cases, centres[cells])
-
-    def members(cell: int) -> Indices:
-        # Twice each case's distance from the plane between its own cell and this one.
-        margins = lengths[cell] - 2 * (cases @ centres[cell]) - own
-        margins /= np.maximum(gaps[cell, cells], NEGLIGIBLE)
-        near = np.argpartition(margins, _CELL_SURROUNDINGS)[:_CELL_SURROUNDINGS]
-        return np.union1d(near, np.flatnonzero(cells == cell))
-
-    return list(parallel_map(members, range(len(centres))))
-
-
-def _cells_of(rows: Matrix, centres: Matrix) -> Indices:
-    if len(centres) == 1:
-        return np.zeros(len(rows), np.int64)
-    return nearest_neighbors(rows, centres, 1)[:, 0]
 
 
 def _factor(kernel: Matrix, ridges: Vector) -> Matrix:

@@ -134,6 +134,7 @@ def adapt_embeddings(
         The same, for the documents.
     options : ReadOptions, default=None
         How to read the tables of queries and documents. None works that out from their contents.
+        Its ``group`` is a column of the queries, such as their article, to hold out whole.
 
     Returns
     -------
@@ -234,7 +235,9 @@ def _adapted(
     )
     announce(*note_of_zeros(zeros))
     tried = settings_to_try(learner, matches, size, tuned)
-    scored, chosen = score_held_out(learner, X, matches, tried, nested_widths(learner, size))
+    scored, chosen = score_held_out(
+        learner, X, matches, data.queries.groups, tried, nested_widths(learner, size)
+    )
     ratings, summary = scored.ratings(), []
     if tried[1:]:
         named = ", ".join(f"{name}={value:g}" for name, value in chosen.items())

@@ -11,13 +11,15 @@ from numpy.typing import ArrayLike
 
 from kcml_framework.search.embeddings import (
     NEEDS_ENCODER,
+    TEXT_NAMES,
     Embeddings,
     aligned,
+    opened,
     read_embeddings,
+    read_texts,
     with_ids,
 )
 from kcml_framework.search.matches import RELEVANCE_NAMES, WEIGHT_NAMES, read_matches
-from kcml_framework.search.texts import TEXT_NAMES, read_texts
 from kcml_framework.supervision.base import Rating, shuffled
 from kcml_framework.supervision.judgements import ITSELF, Judgements
 from kcml_framework.support.arrays import unit_rows
@@ -25,12 +27,14 @@ from kcml_framework.support.encoder import Encoder
 from kcml_framework.support.files import is_path
 from kcml_framework.support.messages import announce, counted
 from kcml_framework.support.types import Indices, PathLike, Vector
-from kcml_framework.tables.cells import category_key
 from kcml_framework.tables.constraints import VERDICTS
 from kcml_framework.tables.errors import TableError
-from kcml_framework.tables.formats import TableLike, open_table
+from kcml_framework.tables.formats import TableLike
+from kcml_framework.tables.kinds import find_group, read_groups
 from kcml_framework.tables.numeric import read_numbers
 from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.table import Table
+from kcml_framework.tables.values import category_key, each
 
 #: Pairs of a query and a document, with their relevance and their weights; each may be None.
 Lines: TypeAlias = tuple[Any, Vector | None, Vector | None]
@@ -76,13 +80,15 @@ class SearchReader:
             queries, documents, matches, test_matches = self._beir(
                 Path(queries), documents, matches, test_matches
             )
-        sources = queries, queries if documents is None else documents
-        asked, corpus = (with_ids(self._side(each, n), ids[n]) for n, each in enumerate(sources))
+        first = opened(queries, self._options)
+        tables = first, first if documents is None else opened(documents, self._options)
+        asked, corpus = (with_ids(self._side(table, n), ids[n]) for n, table in enumerate(tables))
+        asked = _with_groups(asked, first, self.options)
         if is_path(matches):
             asked, corpus = asked.distinct(), corpus.distinct()
         lines: Lines = None, None, None
         if documents is None:
-            lines = None, *_graded_rows(queries, asked, corpus, self._options)
+            lines = None, *_graded_rows(first, asked, corpus, self.options)
         elif not self.encoders:
             corpus = aligned(corpus, asked)
         if documents is not None and matches is None:
@@ -97,10 +103,8 @@ class SearchReader:
             used = np.union1d(judged.pairs[:, 0], (tested or judged).pairs[:, 0])
             numbers = np.searchsorted(used, np.arange(len(asked.X))), np.arange(len(corpus.X))
             judged, tested = judged.renumbered(*numbers), tested and tested.renumbered(*numbers)
-            asked = asked._replace(
-                X=self.encoders[0].embed(asked.X[used], self.cache),
-                ids=asked.ids and [asked.ids[n] for n in used],
-            )
+            asked = asked.among(used)
+            asked = asked._replace(X=self.encoders[0].embed(asked.X, self.cache))
             corpus = corpus._replace(X=self.encoders[1].embed(corpus.X, self.cache))
         elif is_path(matches):
             _refuse_shifted(judged, asked, corpus)
@@ -118,7 +122,7 @@ class SearchReader:
             if (path := folder / "qrels" / f"{name}.tsv").exists()
         ]
         files = [folder / "queries.jsonl", documents or folder / "corpus.jsonl"]
-        if not (all(Path(each).exists() for each in files) and (found or matches)):
+        if not (all(Path(file).exists() for file in files) and (found or matches)):
             raise TableError(
                 f"{folder} is no BEIR folder: it needs queries.jsonl, corpus.jsonl and "
                 "qrels/train.tsv, dev.tsv or test.tsv."
@@ -128,11 +132,11 @@ class SearchReader:
             announce(f"Took the matches of {matches}.")
         return *files, matches, tests
 
-    def _side(self, source: TableLike, side: int) -> Embeddings:
+    def _side(self, table: Any, side: int) -> Embeddings:
         column, id_column = self.columns[side], self.id_columns[side]
         if not self.encoders:
-            return read_embeddings(source, self._options, column, id_column)
-        return read_texts(open_table(source, self._options)[0], _ROLES[side], column, id_column)
+            return read_embeddings(table, self.options, column, id_column)
+        return read_texts(table, _ROLES[side], column, id_column)
 
     @property
     def _options(self) -> ReadOptions:
@@ -159,6 +163,19 @@ class SearchReader:
         return judged
 
 
+def _with_groups(asked: Embeddings, table: Any, options: ReadOptions) -> Embeddings:
+    """Give the queries their table's groups, if it has any."""
+    if not isinstance(table, Table):
+        if options.group not in (None, "none"):
+            raise TableError(f"`group` names a column, and {asked.source} is an array.")
+        return asked
+    free = set(range(len(table.names))) - table.find_all(options.drop, "drop")
+    if (column := find_group(table, options.group, sorted(free), options.missing)) is None:
+        return asked
+    asked.notes.append(f"Queries that share {table.title(column)} are held out together.")
+    return asked._replace(groups=read_groups(table, column, options.missing))
+
+
 def _same_ids(asked: Embeddings, corpus: Embeddings) -> Indices | None:
     """Match each query to the document of its ID; or return None, to match row i with row i."""
     if asked.ids is None or corpus.ids is None or asked.ids == corpus.ids:
@@ -183,7 +200,7 @@ def _same_ids(asked: Embeddings, corpus: Embeddings) -> Indices | None:
 
 
 def _graded_rows(
-    source: TableLike, asked: Embeddings, corpus: Embeddings, options: ReadOptions
+    table: Table, asked: Embeddings, corpus: Embeddings, options: ReadOptions
 ) -> tuple[Vector | None, Vector | None]:
     """Check a table with a query and a document in each row. Return its relevance and weights."""
     if np.array_equal(asked.X, corpus.X):
@@ -191,18 +208,16 @@ def _graded_rows(
             f"{asked.source} gives only queries. Give the documents too, or name its two columns "
             "with `query_column` and `document_column`."
         )
-    table = open_table(source, options)[0]
-    unused = {None, *table.find_all(options.drop, "--drop")}
+    unused = {None, *table.find_all(options.drop, "drop")}
 
     def column(names: Sequence[str], meaning: str) -> Vector | None:
         for place in (table.named(name) for name in names):
             if place is not None and place not in unused:
                 asked.notes.append(f"Took {table.title(place)} as the {meaning}.")
                 text = table.text(place)
-                if all(category_key(cell) in VERDICTS for cell in text.values):
-                    return text.each(lambda cell: float(VERDICTS[category_key(cell)]))
-                remedy = ". Or leave the column out with --drop"
-                return np.asarray(read_numbers(table, place, options, remedy))
+                if all(category_key(cell) in VERDICTS for cell in set(text)):
+                    return each(text, lambda cell: VERDICTS[category_key(cell)], np.float64)
+                return read_numbers(table, place, options)
         return None
 
     grades = column(RELEVANCE_NAMES, "relevance")
@@ -219,8 +234,8 @@ def _refuse_shifted(judged: Judgements, asked: Embeddings, corpus: Embeddings) -
 
     def agreement(rows: Indices) -> Rating:
         first, second = (
-            unit_rows(np.asarray(each.X[own], np.float64))
-            for each, own in zip((asked, corpus), rows.T, strict=True)
+            unit_rows(np.asarray(side.X[own], np.float64))
+            for side, own in zip((asked, corpus), rows.T, strict=True)
         )
         return Rating.of(np.einsum("ij,ij->i", first, second))
 

@@ -9,10 +9,10 @@ import numpy as np
 from kcml_framework.search.embeddings import Embeddings
 from kcml_framework.support.messages import announce, counted
 from kcml_framework.support.types import Indices, PathLike, Vector
-from kcml_framework.tables.cells import Row, folded, is_number, tidy
 from kcml_framework.tables.errors import TableError, quoted
 from kcml_framework.tables.formats import Source
 from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.values import Row, folded, is_number, tidy
 
 # For each number of cells in a line: where the query and the document are. A relevance is last.
 _LAYOUTS = {2: (0, 1), 3: (0, 1), 4: (0, 2)}
@@ -66,7 +66,7 @@ def read_matches(
             raise TableError(
                 f"{path}, line {rows[first].line}: {table.source} has no {kind} {quoted(name)}, "
                 f"and {absent.sum():,} lines in all are like it, so the matches look misaligned. "
-                f"Its rows go by their {named}; --{kind}-ids gives them other names."
+                f"Its rows go by their {named}; `{kind}_ids` gives them other names."
             )
         announce(
             f"Skipped {counted(int(absent.sum()), 'line')} of {path} whose {kind} is not in "

@@ -18,9 +18,10 @@ from kcml_framework.supervision.held_out import (
 )
 from kcml_framework.supervision.judgements import Judgements
 from kcml_framework.supervision.matches import DEPTH, Matches
-from kcml_framework.support.messages import collected_warnings
+from kcml_framework.support.arrays import first_copies
+from kcml_framework.support.messages import muted
 from kcml_framework.support.progress import report_progress
-from kcml_framework.support.types import Matrix, Vector
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 _NESTED_WIDTHS = (32, 64, 128, 256, 512)
 
@@ -88,17 +89,26 @@ def settings_to_try(
 
 
 def score_held_out(
-    learner: Any, X: Matrix, matches: Matches, settings: list[dict[str, Any]], widths: Sequence[int]
+    learner: Any,
+    X: Matrix,
+    matches: Matches,
+    groups: Indices | None,
+    settings: list[dict[str, Any]],
+    widths: Sequence[int],
 ) -> tuple[Scored, dict[str, Any]]:
     """Return the scores of held-out queries, and the settings that served them best."""
     before, after = [], [list[Matrix]() for _ in settings]
-    for fold in enough_folds(matches, X):
+    if groups is not None:
+        # Queries that share a document stay together too, unless that would join too many.
+        firsts = np.append(first_copies(groups[:, None]), np.arange(len(groups), matches.n_rows))
+        groups = matches.joined_groups(firsts)[: len(groups)]
+    for fold in enough_folds(matches, X, groups):
         asked = np.intersect1d(matches.asked, fold.test)
         before.append(_merits(matches, *matches.embeddings(X), asked, widths))
         for own, each in report_progress(
             "Scoring held-out queries", zip(after, settings, strict=True), len(settings)
         ):
-            with collected_warnings():
+            with muted():
                 rows = fit_split(clone(learner).set_params(**each), X, matches, fold.train).mapped
             own.append(_merits(matches, *matches.sides(rows), asked, widths))
     results = dict(enumerate(map(np.vstack, after)))

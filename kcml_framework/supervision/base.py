@@ -255,6 +255,10 @@ class Supervision(ABC):
     def refuse_measurements(self, X: Matrix) -> None:  # noqa: B027
         """Refuse supervision that, as these rows show, is not of the kind that it was taken for."""
 
+    def clipped(self) -> "Supervision":
+        """Return this with any wild values moved to the edge of the rest, and warn of them."""
+        return self
+
     def mapped(self, metric: Any, X: Matrix) -> Matrix:
         """Return the rows as a metric, or any fitted transformer, maps them."""
         return metric.transform(X)  # type: ignore[no-any-return]

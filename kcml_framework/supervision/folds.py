@@ -10,9 +10,11 @@ import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
 
 from kcml_framework.support.checks import check_count
-from kcml_framework.support.types import Indices, Labels, Seed
+from kcml_framework.support.types import Indices, Labels, Mask, Seed, Vector
 
 USUAL_FOLDS = 5
+# Fewer later rows than this say nothing of the rows to come.
+_FEWEST_LATER = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,3 +116,31 @@ def _with_copies(
     for _, test in _shuffled(n_folds, classes, len(firsts), random_state):
         held = np.isin(copies, firsts[test])
         yield np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def later_fold(times: Vector | None, groups: Indices | None = None) -> Fold | None:
+    """Return the split that holds out the latest fifth, if there are times and rows enough.
+
+    A group that has rows on both sides keeps only its earlier ones, or only its later ones.
+    """
+    if times is None or len(dated := times[~np.isnan(times)]) < _FEWEST_LATER:
+        return None
+    cut = np.quantile(dated, 1 - 1 / USUAL_FOLDS, method="higher")
+    test = times >= cut if cut > dated.min() else times > cut
+    train = ~test
+    if groups is not None:
+        both = np.isin(groups, groups[train]) & np.isin(groups, groups[test])
+        train, test = train & ~(both & (groups % 2 == 1)), test & ~(both & (groups % 2 == 0))
+    fold = Fold(np.flatnonzero(train), np.flatnonzero(test))
+    return fold if min(map(len, fold)) >= _FEWEST_LATER else None
+
+
+def group_folds(groups: Indices, rows: Indices) -> Iterator[tuple[Indices, Mask]]:
+    """Part these rows by their groups, about a fifth of all rows at a time.
+
+    Yield the rows of all other groups, and which of ``rows`` are in the part.
+    """
+    count = max(round(USUAL_FOLDS * len(rows) / len(groups)), 1)
+    parts = np.unique(groups[rows], return_inverse=True)[1] % count
+    for own in (parts == part for part in np.unique(parts)):
+        yield np.flatnonzero(~np.isin(groups, groups[rows[own]])), own

@@ -41,6 +41,8 @@ class Given(Supervision):
     @classmethod
     def of(cls, constraints: Any, n_rows: int, origin: str = "fit_constraints was given") -> Self:
         """Check constraints, and drop those of weight zero. ``origin`` begins each error."""
+        if isinstance(constraints, cls):
+            return constraints
         if not isinstance(constraints, Constraints):
             raise ValueError(
                 f"{origin} {type(constraints).__name__}; it must be Doublets(indices, similar), "
@@ -77,25 +79,37 @@ class Given(Supervision):
             "share in the wrong order" if scoring == "accuracy" else super().error_name(scoring, k)
         )
 
-    def completed(self) -> "Given":
+    @property
+    def only_similar(self) -> bool:
+        """Whether these are similar pairs alone, with no bounds."""
+        pairs = self.constraints
+        return type(pairs) is Doublets and bool(pairs.similar.all()) and pairs.bounds is None
+
+    def completed(self, X: Matrix | None = None) -> "Given":
         """Return these constraints, with random pairs as dissimilar if all are similar pairs.
 
-        The random pairs together weigh as much as the given ones, and none is a given one or,
-        unless the given ones link most rows, two rows that a chain of them links.
+        None of them is a given one or, unless the given ones link most rows, two rows that a chain
+        of them links.
         """
-        pairs = self.constraints
-        if type(pairs) is not Doublets or not pairs.similar.all() or pairs.bounds is not None:
+        if not self.only_similar:
             return self
-        groups, count = self._linked(), max(_RANDOM_PER_ROW * self.n_rows, _RANDOM_AT_LEAST)
+        groups, count = self.linked(), max(_RANDOM_PER_ROW * self.n_rows, _RANDOM_AT_LEAST)
         groups = np.arange(self.n_rows) if np.bincount(groups).max() > self.n_rows / 2 else groups
         drawn = shuffled(2 * count).reshape(-1, 2) % self.n_rows
-        new, given = (np.sort(each) @ [self.n_rows, 1] for each in (drawn, pairs.indices))
-        drawn = drawn[(groups[drawn[:, 0]] != groups[drawn[:, 1]]) & ~np.isin(new, given)]
-        if not len(drawn):
+        new, given = (
+            np.sort(each) @ [self.n_rows, 1] for each in (drawn, self.constraints.indices)
+        )
+        return self._with_dissimilar(
+            drawn[(groups[drawn[:, 0]] != groups[drawn[:, 1]]) & ~np.isin(new, given)]
+        )
+
+    def _with_dissimilar(self, pairs: Indices) -> "Given":
+        """Add these dissimilar pairs, which together weigh as much as the given ones."""
+        if not len(pairs):
             return self
-        weights = np.full(len(drawn), pairs.weights.sum() / len(drawn))
-        others = Doublets(drawn, np.zeros(len(drawn), bool), weights=weights)
-        return Given(pairs.joined(others), self.n_rows)
+        weights = np.full(len(pairs), self.constraints.weights.sum() / len(pairs))
+        others = Doublets(pairs, np.zeros(len(pairs), bool), weights=weights)
+        return Given(self.constraints.joined(others), self.n_rows)
 
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
         rated = self.completed().constraints
@@ -120,7 +134,7 @@ class Given(Supervision):
         heads, copies = self.constraints.indices[:, 0], copies_to_hold_out(X, cv)
         if groups is not None or not (cv is None or isinstance(cv, Integral)):
             return make_folds(cv, X, np.zeros(self.n_rows), groups, random, copies=copies)
-        groups, n_folds = self._groups(copies), int(USUAL_FOLDS if cv is None else cv)
+        groups, n_folds = self.joined_groups(copies), int(USUAL_FOLDS if cv is None else cv)
         if (most := self.most_folds(None)) < n_folds or (most := self.most_folds(groups)) < 2:
             raise ValueError(
                 f"The constraints can be split into {most} independent parts at most, which is too "
@@ -135,14 +149,14 @@ class Given(Supervision):
         return np.unique(self.constraints.indices[random.permutation(self.size)[::count]])
 
     def most_folds(self, groups: ArrayLike | None, scoring: str = "") -> int:
-        groups = self._groups() if groups is None else np.asarray(groups)
+        groups = self.joined_groups() if groups is None else np.asarray(groups)
         return len(np.unique(groups[self.constraints.indices[:, 0]]))
 
-    def among(self, rows: Indices) -> "Given":
+    def among(self, rows: Indices) -> Self:
         numbers = np.full(self.n_rows, -1)
         numbers[rows] = np.arange(len(rows))
         inside = (numbers[self.constraints.indices] >= 0).all(axis=1)
-        return Given(self.constraints[np.flatnonzero(inside)].renumbered(numbers), len(rows))
+        return type(self)(self.constraints[np.flatnonzero(inside)].renumbered(numbers), len(rows))
 
     def tested(self, fold: Fold) -> Constraints:
         held = self._headed_in(fold)
@@ -158,7 +172,7 @@ class Given(Supervision):
         agreement = Given(self.tested(fold), self.n_rows).rate(X).value
         return [Rating(agreement, self.n_tested(fold))] * len(ks)
 
-    def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Constraints]:
+    def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Any]:
         return X, self.completed().constraints
 
     def fit(self, learner: Any, X: Matrix) -> Any:
@@ -175,17 +189,17 @@ class Given(Supervision):
             raise ValueError("A fold holds out no constraint. Use fewer folds.")
         return held
 
-    def _linked(self) -> Indices:
+    def linked(self) -> Indices:
         """Return each row's connected component, in the graph of the constraints."""
         indices = self.constraints.indices
         ends = (np.repeat(indices[:, 0], indices.shape[1]), indices.ravel())
         links = sparse.coo_array((np.ones(indices.size), ends), (self.n_rows,) * 2)
         return np.asarray(connected_components(links, directed=False)[1])
 
-    def _groups(self, copies: Indices | None = None) -> Indices:
+    def joined_groups(self, copies: Indices | None = None) -> Indices:
         """Return a group for each row, to keep in one fold. ``copies`` always share one."""
         rows = np.arange(self.n_rows) if copies is None else copies
-        groups = Given(self.constraints.renumbered(rows), self.n_rows)._linked()[rows]
+        groups = Given(self.constraints.renumbered(rows), self.n_rows).linked()[rows]
         heads = self.constraints.indices[:, 0]
         tangled = np.bincount(groups[heads]).max() > max(_LARGEST_GROUP * len(heads), 1)
         return rows if tangled else groups

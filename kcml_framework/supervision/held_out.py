@@ -37,10 +37,10 @@ def draw_folds(
     return supervision.folds(count, X, groups, random, scoring)
 
 
-def enough_folds(supervision: Supervision, X: Matrix) -> Iterator[Fold]:
+def enough_folds(supervision: Supervision, X: Matrix, groups: Indices | None) -> Iterator[Fold]:
     """Yield a fifth of the cases to hold out, and more fifths in turn if they are few."""
     count = 0.0
-    for fold in draw_folds(supervision, X):
+    for fold in draw_folds(supervision, X, groups=groups):
         yield fold
         count += supervision.n_tested(fold)
         if count >= ENOUGH_CASES:

@@ -54,6 +54,16 @@ def check_target(y: ArrayLike, n_rows: int) -> Vector:
     return numbers
 
 
+def check_groups(groups: ArrayLike, n_rows: int) -> Indices:
+    """Return a number for each row's group. A row with a gap is a group of its own."""
+    import pandas as pd
+
+    if np.shape(groups) != (n_rows,):
+        raise ValueError(f"`groups` must have one entry for each of the {n_rows:,} rows.")
+    codes = pd.factorize(np.asarray(from_tensor(groups), object))[0]
+    return np.where(codes < 0, n_rows + np.arange(n_rows), codes)
+
+
 def unlabelled_marks(y: ArrayLike, n_rows: int, mark: object = UNLABELLED) -> Mask:
     """Say which labels are the mark, which NumPy turns into text if the other labels are text."""
     spellings = {str(mark), *([str(float(mark))] if isinstance(mark, Real) else [])}

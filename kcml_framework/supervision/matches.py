@@ -158,7 +158,7 @@ class Matches(Given):
                 raise ValueError(
                     f"{self.size} queries with a match are too few for {cv or 2} folds."
                 )
-            groups = self._groups()
+            groups = self.joined_groups()
         groups, folds = None if groups is None else np.asarray(groups)[rows], []
         for train, test in make_folds(cv, rows, 0 * rows, groups, random):
             held = np.setdiff1d(self._with_matches(rows[test]), self._with_matches(rows[train]))

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Collection, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from kcml_framework.model.constraint_checks import check_weights
@@ -16,6 +17,8 @@ from kcml_framework.supervision.labels import UNLABELLED, unlabelled_marks
 from kcml_framework.supervision.matches import Matches
 from kcml_framework.supervision.measurements import MeasurementsError
 from kcml_framework.supervision.target import Target
+from kcml_framework.supervision.twins import with_twins_known
+from kcml_framework.support.arrays import count_rows
 from kcml_framework.support.messages import warn
 from kcml_framework.support.types import Matrix
 
@@ -94,16 +97,20 @@ def not_taken(learner: Any, kind: str) -> ValueError:
 
 
 def supervision_for(
-    learners: Sequence[Any], y: Any, n_rows: int, scoring: str, mark: object = None
+    learners: Sequence[Any], y: Any, X: Any, scoring: str, mark: object = None
 ) -> Supervision:
-    """Check what several learners are to be scored on: constraints, a target, or labels."""
+    """Check what several learners are to be scored on: constraints, a target, or labels.
+
+    X may be whatever their first steps take. If it is plain numbers, they are looked at too.
+    """
     supervision: Supervision
+    n_rows = count_rows(X)
     if isinstance(y, Supervision):
         supervision = _of_length(y, n_rows)
     elif isinstance(y, Constraints):
         supervision = Given.of(y, n_rows)
     elif scoring in Target.scorings:
-        supervision = Target.of(y, n_rows)
+        supervision = Target.of(y, n_rows).clipped()
     else:
         supervision = (
             _classes_for(learners, y, n_rows) if mark is None else Classes.of(y, n_rows, mark)
@@ -115,6 +122,10 @@ def supervision_for(
         )
     if mark is not None and not isinstance(supervision, Classes):
         raise ValueError("unlabelled marks rows that have no class, and goes only with classes.")
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f":
+        X = X if np.isfinite(X).all() else np.nan_to_num(X, posinf=0, neginf=0)
+        supervision.refuse_measurements(X)
+        supervision = with_twins_known(supervision, X)
     return supervision
 
 

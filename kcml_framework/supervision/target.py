@@ -16,7 +16,8 @@ from kcml_framework.supervision.copies import copies_to_hold_out
 from kcml_framework.supervision.folds import Fold, make_folds
 from kcml_framework.supervision.labels import check_target
 from kcml_framework.supervision.vote import NearestVote
-from kcml_framework.support.messages import counted
+from kcml_framework.support.messages import counted, warn
+from kcml_framework.support.outliers import OUTLIER_SPREADS, clipped_outliers, describe_columns
 from kcml_framework.support.types import Indices, Labels, Matrix, Vector
 
 # One neighbour's value is too noisy a prediction to rate a distance by.
@@ -47,6 +48,19 @@ class Target(Supervision):
                 "nothing to learn. Give a target that varies."
             )
         return cls(values)
+
+    def clipped(self) -> "Target":
+        column = self.values[:, None]
+        if not (wild := clipped_outliers(column, *describe_columns(column))):
+            return self
+        rows, values = wild[0], self.values.copy()
+        warn(
+            f"{len(rows)} of the targets lie more than {OUTLIER_SPREADS:g} deviations from the "
+            f"rest; the first is {values[rows[0]]:g} at row {rows[0]}. They are moved to the edge "
+            "of the rest. Mend them if they are slips."
+        )
+        values[rows] = wild[2]
+        return Target(values, self.weights)
 
     @property
     def kind(self) -> str:

@@ -33,7 +33,9 @@ def namespace(array: Matrix) -> Any:
 
 
 def from_tensor(values: ArrayLike) -> Any:
-    """Return a PyTorch tensor, or a list of them, as NumPy arrays; anything else as it is."""
+    """Return PyTorch's tensors as arrays, a lazy polars table whole, and anything else as it is."""
+    if hasattr(type(values), "collect"):
+        return cast(Any, values).collect()
     if isinstance(values, list | tuple) and len(values) and hasattr(values[0], "detach"):
         return [from_tensor(value) for value in values]
     if not hasattr(values, "detach"):
@@ -233,3 +235,8 @@ def weighted_median(values: Vector, weights: Vector) -> float:
     shares = np.cumsum(weights[order]) / weights.sum()
     middle = np.searchsorted(shares, [0.5 - DOMAIN_ROUNDING, 0.5 + DOMAIN_ROUNDING])
     return float(values[order[middle]].mean())
+
+
+def count_rows(X: Any) -> int:
+    """Return the number of rows of an array, a sparse matrix, a DataFrame or a list."""
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)

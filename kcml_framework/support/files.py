@@ -75,3 +75,8 @@ def as_json(value: object) -> Any:
     if value is None or isinstance(value, str | int):
         return value
     return " ".join(repr(value).split())
+
+
+def tupled(stored: Any) -> dict[str, Any]:
+    """Return a JSON object with tuples for its lists."""
+    return {key: tuple(each) if type(each) is list else each for key, each in stored.items()}

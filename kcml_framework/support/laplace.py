@@ -9,7 +9,8 @@ from kcml_framework.support.types import Matrix
 #: The bandwidth is this many times the typical distance. So wide a kernel is nearly linear in the
 #: distance, which leaves the ridge as the only setting to choose.
 BANDWIDTH = 4.0
-_SAMPLE_ROWS = 300
+#: A typical distance is that among so many rows.
+SAMPLE_ROWS = 300
 
 
 def distances_between(A: Matrix, B: Matrix) -> Matrix:
@@ -26,7 +27,7 @@ def distances_between(A: Matrix, B: Matrix) -> Matrix:
 
 def typical_distance(X: Matrix) -> float:
     """Return the median distance between rows that differ, in a sample; or 1 if none do."""
-    sample = evenly_spaced(X, _SAMPLE_ROWS).astype(np.float64)
+    sample = evenly_spaced(X, SAMPLE_ROWS).astype(np.float64)
     sample -= np.median(sample, axis=0)
     distances = distances_between(sample, sample)
     return float(np.median(distances[distances > 0])) if distances.any() else 1.0

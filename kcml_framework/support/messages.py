@@ -10,10 +10,10 @@ them leave one's setting behind for good. Collecting goes through a context vari
 import inspect
 import re
 import warnings
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 from kcml_framework.support.progress import log, set_within
 
@@ -25,6 +25,9 @@ _SETTING = re.compile(r"`(\w+(?:[.(][^`]*)?)(?:=([^`]+))?`")
 _COLLECTED: ContextVar[list[Warning] | None] = ContextVar("kcml_warnings", default=None)
 
 
+MUTED = ContextVar("kcml_muted", default=False)
+#: The names of the features that are being learned from, if they have any.
+COLUMN_NAMES: ContextVar[Sequence[str]] = ContextVar("kcml_column_names", default=())
 #: Is given each note of :func:`announce`. The command line prints them.
 LISTENER: ContextVar[Callable[[str], None]] = ContextVar("kcml_listener", default=log)
 
@@ -93,6 +96,19 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 def collected_warnings() -> AbstractContextManager[list[Warning]]:
     """Within the block, and in this thread alone, list what :func:`warn` is given instead."""
     return set_within(cast(ContextVar[list[Warning]], _COLLECTED), [])
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Drop the block's warnings. A fit in it also skips the checks that could only warn."""
+    with collected_warnings(), set_within(MUTED, True):
+        yield
+
+
+def column_name(column: Any, n_columns: int) -> str:
+    """Name one of so many features: by the user's own name for it, or else by its number."""
+    names = COLUMN_NAMES.get()
+    return repr(str(names[column])) if len(names) == n_columns else str(column)
 
 
 def counted(count: int, noun: str) -> str:

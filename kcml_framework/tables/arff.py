@@ -1,19 +1,17 @@
 """Reading dense ARFF. SciPy's reader cuts long rows short, and takes neither text nor UTF-8."""
 
 import re
-from collections.abc import Sequence
 from datetime import datetime
-from typing import NamedTuple, TextIO
+from typing import TextIO
 
 import numpy as np
 
 from kcml_framework.support.messages import counted
-from kcml_framework.tables.cells import Text, tidy
+from kcml_framework.support.types import Labels
 from kcml_framework.tables.errors import CellError, quoted
-from kcml_framework.tables.frames import EXACT_BELOW
 from kcml_framework.tables.options import ReadOptions
-from kcml_framework.tables.table import Cells, RawColumn, Table
-from kcml_framework.tables.vectors import written_vectors
+from kcml_framework.tables.table import Table
+from kcml_framework.tables.values import each
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _CELL = re.compile(rf"{_QUOTED}|[^,\s][^,\t]*")
@@ -23,43 +21,10 @@ _NUMERIC = ("numeric", "real", "integer")
 _PATTERNS = {"yyyy": "%Y", "yy": "%y", "MM": "%m", "dd": "%d", "HH": "%H", "mm": "%M", "ss": "%S"}
 
 
-class _Attribute(NamedTuple):
-    name: str
-    #: Such as ``numeric``, ``{a,b}`` or ``date "yyyy-MM-dd"``.
-    declared: str
-
-    def columns(self, cells: Sequence[str]) -> list[RawColumn]:
-        text, nominal = Text.of(np.array(cells, object)), self.declared.startswith("{")
-        whole = RawColumn(self.name, lambda: self._parsed(text), categorical=nominal)
-        return written_vectors(self.name, text) or [whole]
-
-    def _parsed(self, text: Text) -> Cells:
-        kind, *pattern = self.declared.split(maxsplit=1)
-        known = set(_cells(self.declared.strip("{} ")))
-        values = []
-        for code, cell in enumerate(text.values):
-            try:
-                if cell != "?" and kind.startswith("{") and cell not in known:
-                    raise ValueError(cell)
-                if cell != "?" and kind.lower() == "date" and pattern:
-                    cell = datetime.strptime(cell, _strptime_form(pattern[0])).isoformat()
-                if kind.lower() in _NUMERIC:
-                    float(cell.replace("?", "nan"))
-            except ValueError:
-                fault = f"{quoted(cell)} is not what {quoted(self.name)} is declared to hold"
-                raise CellError(
-                    f"{fault}. Correct it.", int(np.argmax(text.codes == code))
-                ) from None
-            values.append("" if cell == "?" else cell)
-        if kind.lower() in _NUMERIC:
-            numbers = np.array([cell or "nan" for cell in values], np.float64)
-            if not (np.abs(numbers) >= EXACT_BELOW).any():
-                return np.asarray(numbers[text.codes])
-        return Text(text.codes, values)
-
-
 def arff_table(stream: TextIO, name: str, options: ReadOptions) -> Table:
     """Read the attributes, and then a row from each line."""
+    import pandas as pd
+
     stripped = ((number, line.strip()) for number, line in enumerate(stream, 1))
     lines = ((number, line) for number, line in stripped if line[:1] not in "%")
     attributes = []
@@ -67,8 +32,8 @@ def arff_table(stream: TextIO, name: str, options: ReadOptions) -> Table:
         if line.lower().startswith("@data"):
             break
         if found := _ATTRIBUTE.fullmatch(line):
-            attributes.append(_Attribute(tidy(_unquoted(found[1])), found[2]))
-    if all(each.declared.lower() == "string" for each in attributes):
+            attributes.append((_unquoted(found[1]), found[2]))
+    if all(declared.lower() == "string" for _, declared in attributes):
         raise ValueError("it has no numeric, nominal or date attribute.")
     numbers, rows = [], []
     for number, line in lines:
@@ -83,9 +48,39 @@ def arff_table(stream: TextIO, name: str, options: ReadOptions) -> Table:
         rows.append(cells)
     if not rows:
         raise ValueError("it has no rows.")
-    parts = map(_Attribute.columns, attributes, zip(*rows, strict=True))
-    columns = [column for part in parts for column in part]
-    return Table(name, columns, numbers, options.header is not False, separator=",")
+    frame, faults = pd.DataFrame(rows, dtype=object), {}
+    for place, (_, declared) in enumerate(attributes):
+        try:
+            frame[place] = _parsed(frame[place].to_numpy(), declared)
+        except CellError as fault:
+            faults[place] = fault
+        if declared.startswith("{"):
+            frame[place] = frame[place].astype("category")
+    frame.columns = [heading for heading, _ in attributes]
+    return Table(frame, name, options.header is not False, numbers, separator=",", faults=faults)
+
+
+def _parsed(text: Labels, declared: str) -> Labels:
+    """Check a column against its type, such as ``numeric``, ``{a,b}`` or ``date "yyyy-MM-dd"``."""
+    kind, *pattern = declared.split(maxsplit=1)
+    known = dict.fromkeys(_cells(declared.strip("{} ")))
+
+    def parse(cell: str) -> str:
+        try:
+            if cell == "?":
+                return ""
+            if kind.lower() == "date" and pattern:
+                return datetime.strptime(cell, _strptime_form(pattern[0])).isoformat()
+            if kind.lower() in _NUMERIC:
+                float(cell)
+            if kind.startswith("{") and cell not in known:
+                raise ValueError(cell)
+            return cell
+        except ValueError:
+            fault = f"is not declared to hold {quoted(cell)}. Correct it."
+            raise CellError(fault, int(np.argmax(text == cell))) from None
+
+    return each(text, parse)
 
 
 def _cells(line: str) -> list[str]:

@@ -10,11 +10,11 @@ import numpy as np
 from kcml_framework.model.constraints import Constraints, Doublets, Triplets
 from kcml_framework.support.messages import counted
 from kcml_framework.support.types import PathLike
-from kcml_framework.tables.cells import Row, category_key, is_number, to_number
 from kcml_framework.tables.dataset import Dataset
 from kcml_framework.tables.errors import TableError, quoted
 from kcml_framework.tables.formats import Source
 from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.values import Row, category_key, is_number, to_number
 
 _WORDS = {"same": True, "similar": True, "different": False, "dissimilar": False}
 VERDICTS = _WORDS | dict.fromkeys(("1", "+1", "true", "yes"), True)
@@ -105,9 +105,11 @@ class _TupleLines:
         self, path: PathLike, dataset: Dataset, rows_by: str | None, meaning: str, full: bool = True
     ) -> None:
         if rows_by == "id" and dataset.ids is None:
-            raise TableError("--rows-by id needs an ID column in the data. Name one 'id'.")
+            raise TableError("`rows_by='id'` needs an ID column in the data. Name one 'id'.")
         self._path, self._dataset, self._rows_by = Path(path), dataset, rows_by
-        ids = [category_key(name, exact=True) for name in dataset.ids or []]
+        ids = [
+            category_key(name, exact=True) for name in (() if dataset.ids is None else dataset.ids)
+        ]
         self._places, self._counts = {name: n for n, name in enumerate(ids)}, Counter(ids)
         self._numbered, given = np.cumsum(dataset.kept) - 1, Source(path).rows(ReadOptions())
         width = 2 if given and not full and len(given[-1].filled) == 2 else 3
@@ -132,14 +134,17 @@ class _TupleLines:
         if said is None and counting and not likely:
             raise TableError(
                 f"{self._path}: {', '.join(cells)} could name rows, or be the header that pandas "
-                "writes. Say which with --no-constraints-header or --constraints-header."
+                "writes. Say which with `constraints_header=False` or `constraints_header=True`."
             )
         if (header := likely if said is None else said) and len(self.rows) == 1:
             raise TableError(f"{self._path} has a header but no line that names rows of the data.")
         return header
 
     def positions(self, rows: list[Row], width: int) -> Any:
-        ways = {"number": "row numbers counted from 0", "id": f"IDs in {self._dataset.id_name!r}"}
+        ways = {
+            "number": "row numbers counted from 0",
+            "id": f"IDs in {self._dataset.row_names()[0]!r}",
+        }
         words = (cell for row in rows for cell in row.cells[:width] if not is_number(cell))
         # One text ID shows that the file goes by ID, even where some IDs look like numbers.
         way = self._rows_by or ("id" if any(map(self.could_name_row, words)) else None)
@@ -155,7 +160,7 @@ class _TupleLines:
             raise TableError(" ".join(faults))
         if len(readings) > 1 and not np.array_equal(*readings.values()):
             fault = f"The numbers in {self._path} could be {' or '.join(readings)}"
-            raise TableError(f"{fault}. Say which with --rows-by number or --rows-by id.")
+            raise TableError(f"{fault}. Say which with `rows_by='number'` or `rows_by='id'`.")
         self._dataset.notes.append(f"Read the numbers in {self._path} as {next(iter(readings))}.")
         return next(iter(readings.values()))
 
@@ -179,5 +184,5 @@ class _TupleLines:
             fault = f"names no row. Use whole numbers from 0 to {len(kept) - 1}, or the data's IDs"
             raise self.refusal(row, column, fault)
         if not kept[int(number)]:
-            raise self.refusal(row, column, "is a row without a label. Label it, or omit --label")
+            raise self.refusal(row, column, "is a row without a label. Label it, or omit `label`")
         return int(self._numbered[int(number)])

@@ -1,76 +1,109 @@
-"""A table made ready for learning, and the steps to it that fitting and transforming share."""
+"""A table whose columns have their meanings, and the features that follow from them."""
 
-import hashlib
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from kcml_framework.support.messages import Note, counted
-from kcml_framework.support.types import Indices, Labels, Matrix, Vector
-from kcml_framework.tables.cells import Text, category_key, is_gap, tidy, to_number
-from kcml_framework.tables.derived import derived_features, ngram_features
-from kcml_framework.tables.encoding import Column, Encoding
-from kcml_framework.tables.errors import listed, quoted, require_room
-from kcml_framework.tables.table import Table
+from kcml_framework.migrations import upgraded
+from kcml_framework.support.messages import announce, counted, warn
+from kcml_framework.support.types import Indices, Labels, Mask, Matrix, Vector
+from kcml_framework.tables.dates import spelled_days
+from kcml_framework.tables.derived import category_codes, derived_features, text_features
+from kcml_framework.tables.encoding import Encoding
+from kcml_framework.tables.errors import quoted, require_room
+from kcml_framework.tables.values import each, tidy
 
-# At most 18 digits fit an int64. A leading zero marks a code, which stays text.
-_WHOLE = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,17})")
-_EXPONENT = re.compile(r"\de\+\d")
 # One missing vector is a gap in hundreds of columns.
 _MOST_NOTES = 20
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """The features and labels of a file, and what was decided on the way."""
+    """The features and labels of a table, and what was decided on the way."""
 
-    #: The features with gaps filled, and with NaN in them; one array, if there are none.
-    X: NDArray[np.float64]
-    X_with_gaps: NDArray[np.float64]
-    y: NDArray[Any] | None
-    #: The number of leading rows that are the official training part, or 0.
-    n_train: int
     encoding: Encoding
-    ids: list[str] | None
-    notes: list[str]
-    #: For each of the file's data rows, whether it is in ``X``.
-    kept: NDArray[np.bool_]
+    #: The columns that give features, by name: numbers and days with NaN in their gaps, or text.
+    cells: dict[str, Labels]
+    #: For each of the table's data rows, whether it is here.
+    kept: Mask
+    y: Labels | None = None
     #: Whether ``y`` is a numeric target, and not classes.
     numeric: bool = False
-    #: The file's own names for its ``"label"`` and ``"id"`` columns, where the encoding has others.
+    ids: Labels | None = None
+    #: Each row's group and weight, if a column gives one.
+    groups: Indices | None = None
+    weights: Vector | None = None
+    #: The number of leading rows that are the official training part, or 0.
+    n_train: int = 0
+    #: What was decided in reading it, and those of the notes that are warnings.
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    #: The table's own names for its ``"label"`` and ``"id"`` columns.
     headings: dict[str, str] = field(default_factory=dict)
     #: The digest by which the file is known again; empty for a DataFrame.
     digest: str = ""
-    #: The cells of the columns that give features and are not numbers.
-    texts: dict[str, Text] = field(default_factory=dict)
-    #: Each row's weight, if a column gives one.
-    weights: Vector | None = None
+
+    def __len__(self) -> int:
+        return len(next(iter(self.cells.values())))
+
+    @cached_property
+    def X_with_gaps(self) -> Matrix:
+        """The features, with NaN in those of a number's gaps and of an unseen category."""
+        encoding = self.encoding
+        require_room(16 * len(self) * len(encoding.feature_names), "the table's features")
+        rows = np.empty((len(encoding.feature_names), len(self)))
+        plain, derived = 0, sum(encoding.widths)
+        for column, width in zip(encoding.features, encoding.widths, strict=True):
+            values, own = self.cells[column.name], rows[plain : plain + width]
+            if column.role == "text":
+                own[:] = text_features(column, values, encoding.missing).T
+            elif column.categories:
+                codes = self.codes[column.name]
+                own[:] = codes == np.arange(len(column.levels))[-width:, None]
+                own[:, np.isnan(codes)] = np.nan
+            else:
+                own[:] = values
+            if count := len(column.derived_names):
+                rows[derived : derived + count] = derived_features(column, values)
+            plain, derived = plain + width, derived + count
+        return rows.T
+
+    @cached_property
+    def X(self) -> Matrix:
+        """The features, with their gaps filled."""
+        if not (gaps := np.isnan(X := self.X_with_gaps)).any():
+            return X
+        columns = zip(self.encoding.features, self.encoding.widths, strict=True)
+        fills = [value for column, width in columns for value in column.fill or [np.nan] * width]
+        return np.where(gaps, np.pad(fills, (0, X.shape[1] - len(fills))), X)
+
+    @cached_property
+    def codes(self) -> dict[str, Vector]:
+        """For each category, each row's place among its levels, or NaN if it is none of them."""
+        return {
+            column.name: category_codes(column, self.cells[column.name], self.encoding.missing)
+            for column in self.encoding.features
+            if column.categories
+        }
+
+    @cached_property
+    def gaps(self) -> Mask:
+        """For each row and each column that gives features, whether its value is filled in."""
+        return np.isnan(self.X_with_gaps[:, np.cumsum(self.encoding.widths) - 1])
 
     @property
-    def feature_names(self) -> list[str]:
-        """A name for each column of ``X``."""
-        return self.encoding.feature_names
+    def times(self) -> Vector | None:
+        """Each row's time, or NaN, if the table has one."""
+        return self.cells.get(self.encoding.time)
 
     @property
-    def labelled(self) -> NDArray[np.bool_]:
+    def labelled(self) -> Mask:
         """Which rows have a label."""
         if self.y is None:
-            return np.zeros(len(self.X), np.bool_)
-        return np.asarray(
-            ~np.isnan(self.y) if self.y.dtype.kind == "f" else self.y.astype(str) != ""
-        )
-
-    def rows_digest(self) -> str:
-        """A digest of the features of the labelled rows, or else of all, in whatever order."""
-        rows = self.X[self.labelled] if self.labelled.any() else self.X
-        # Sums of whole numbers do not depend on their order.
-        with np.errstate(over="ignore"):
-            sums = rows.astype(np.float32).view(np.uint32).sum(axis=0, dtype=np.uint64)
-        return hashlib.sha256(sums.tobytes()).hexdigest()
+            return np.zeros(len(self), np.bool_)
+        return np.asarray(self.y != "" if self.y.dtype == object else ~np.isnan(self.y))
 
     @property
     def label_name(self) -> str:
@@ -78,15 +111,42 @@ class Dataset:
         return self.headings.get("label") or self.encoding.name_of("label") or "label"
 
     @property
-    def id_name(self) -> str:
-        """A heading for ``ids``."""
-        return self.headings.get("id") or self.encoding.name_of("id") or "id"
+    def held_out_rows(self) -> str:
+        """Which rows a held-out score is for, in words."""
+        name = self.encoding.name_of("group")
+        groups = f" of new values of {quoted(name)}" if name else " of new groups"
+        return f"held-out rows{'' if self.groups is None else groups}"
+
+    @property
+    def later_rows(self) -> str:
+        """The same for the score of the latest rows."""
+        groups = self.held_out_rows.removeprefix("held-out rows")
+        return f"latest rows by {quoted(self.encoding.time)}{groups}"
+
+    def filling_notes(self) -> list[str]:
+        """Say what the gaps were filled with."""
+        notes = []
+        for column, count in zip(self.encoding.features, self.gaps.sum(axis=0), strict=True):
+            if count and "" not in column.categories:
+                fill = "shares of the categories" if column.categories else "median, {:g}"
+                gaps = f"{counted(count, 'gap')} in {quoted(column.name)}"
+                notes.append(f"Filled {gaps} with the training {fill.format(*column.fill)}.")
+        if (rest := len(notes) - _MOST_NOTES) > 0:
+            notes[_MOST_NOTES:] = [f"Filled the gaps in {rest:,} more columns likewise."]
+        return notes
+
+    def tell(self, prefix: str = "", filled: bool = True) -> list[str]:
+        """Announce the notes, and warn of those that are warnings. Return them all."""
+        notes = [*dict.fromkeys(self.notes), *(self.filling_notes() if filled else ())]
+        for note in notes:
+            (warn if note in self.warnings else announce)(prefix + note)
+        return [prefix + note for note in notes]
 
     def row_names(self) -> tuple[str, Labels]:
         """Return a heading, and a name for each row: its ID, or else its number counted from 0."""
         if self.ids is None:
             return "row", np.flatnonzero(self.kept)
-        return self.id_name, np.array(self.ids, object)
+        return self.headings.get("id") or self.encoding.name_of("id") or "id", self.ids
 
     def label_column(self) -> list[tuple[str, Labels]]:
         """Return the heading and the labels as one column, or no column if there are none."""
@@ -94,97 +154,28 @@ class Dataset:
 
     def own_columns(self, rows: Indices) -> list[tuple[str, Labels]]:
         """Return these rows of each column that gives features, in the table's words and units."""
-        places = np.cumsum([0, *self.encoding.widths])
+        spell: Any = {"number": np.asarray, "date": spelled_days}
         return [
-            (name, np.array(self.texts[name].among(rows).cells(), object))
-            if name in self.texts
-            else (name, self.X_with_gaps[rows, place])
-            for name, place in zip((c.name for c in self.encoding.features), places, strict=False)
+            (column.name, spell.get(column.role, _tidied)(self.cells[column.name][rows]))
+            for column in self.encoding.features
         ]
 
-    def encoded_as(self, encoding: Encoding) -> "Dataset":
-        """Return the table under an encoding that differs from its own in the derived features."""
-        plain = slice(sum(encoding.widths))
-        X, gaps = _with_derived(encoding, self.X[:, plain], self.X_with_gaps[:, plain])
-        return replace(self, X=X, X_with_gaps=gaps, encoding=encoding)
+    def among(self, rows: Indices | Mask) -> "Dataset":
+        """Return these rows alone. They keep their numbers, if they are in order."""
+        kept = np.zeros_like(self.kept)
+        kept[np.flatnonzero(self.kept)[rows]] = True
+        parts = {name: getattr(self, name) for name in ("y", "ids", "groups", "weights")}
+        own = {name: values[rows] for name, values in parts.items() if values is not None}
+        cells = {name: values[rows] for name, values in self.cells.items()}
+        return replace(self, cells=cells, kept=kept, **own)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the features, which follow from the cells."""
+        return {part.name: getattr(self, part.name) for part in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(upgraded(self, state))
 
 
-def category_codes(text: Text, column: Column, missing: Sequence[str]) -> Any:
-    """Return each row's place among the column's levels, or NaN if it is none of them."""
-    known = {category_key(name, column.exact): code for code, name in enumerate(column.categories)}
-    other = len(column.categories) if column.pooled else np.nan
-
-    def code(cell: str) -> float:
-        if is_gap(cell, missing):
-            return float(known.get("", np.nan))
-        return float(known.get(category_key(cell, column.exact), other))
-
-    return text.each(code)
-
-
-def assemble(blocks: list[Any], encoding: Encoding, table: Table) -> tuple[Any, Any]:
-    """Make X of each column's numbers, codes or text: filled, and with its gaps."""
-    n_rows = len(blocks[0].codes if isinstance(blocks[0], Text) else blocks[0])
-    shape = (n_rows, sum(encoding.widths))
-    require_room(16 * n_rows * len(encoding.feature_names), table.source)
-    with_gaps, start, fills = np.empty(shape, order="F"), 0, list[float]()
-    notes = []
-    for values, column in zip(blocks, encoding.features, strict=True):
-        places = slice(start, start := start + len(column.feature_names))
-        fills += column.fill or [np.nan] * (start - places.start)
-        if column.role == "text":
-            with_gaps[:, places] = ngram_features(values, encoding.missing)
-            continue
-        codes = np.arange(len(column.levels))[-len(column.indicated) :]
-        with_gaps[:, places] = values[:, None] == codes if column.categories else values[:, None]
-        if (gaps := np.isnan(values)).any():
-            with_gaps[gaps, places], count = np.nan, counted(int(gaps.sum()), "gap")
-            fill = "shares of the categories" if column.categories else f"median, {fills[-1]:g}"
-            if "" not in column.categories:
-                notes.append(f"Filled {count} in {quoted(column.name)} with the training {fill}.")
-    if (rest := len(notes) - _MOST_NOTES) > 0:
-        notes[_MOST_NOTES:] = [f"Filled the gaps in {rest:,} more columns likewise."]
-    table.notes += [Note("{}", note, kind="filled") for note in notes]
-    gaps = np.isnan(with_gaps)
-    X = np.where(gaps, fills, with_gaps) if gaps.any() else with_gaps
-    return _with_derived(encoding, X, with_gaps)
-
-
-def _with_derived(encoding: Encoding, X: Matrix, with_gaps: Matrix) -> tuple[Any, Any]:
-    if not (derived := derived_features(encoding, with_gaps)).size:
-        return X, with_gaps
-    whole = np.hstack([X, derived])
-    return whole, whole if X is with_gaps else np.hstack([with_gaps, derived])
-
-
-def spellings(text: Text, missing: Sequence[str], exact: bool, notes: Any) -> tuple[Any, bool]:
-    """Map each spelling to the commonest of its category, and say whether they were kept apart.
-
-    They are, if that is asked for or if nothing else would be left of the column.
-    """
-    ranked = [text.values[code] for code in np.argsort(-np.bincount(text.codes), kind="stable")]
-    ranked = [cell for cell in ranked if not is_gap(cell, missing)]
-    exact = exact or len(set(map(category_key, ranked))) == 1 < len(set(map(tidy, ranked)))
-    usual = {category_key(cell, exact): tidy(cell) for cell in reversed(ranked)}
-    found = {cell: usual[category_key(cell, exact)] for cell in ranked}
-    merged = {tidy(cell): name for cell, name in found.items() if tidy(cell) != name}
-    if merged and not all(map(_WHOLE.fullmatch, usual)):
-        read = f"Merged spellings: read {listed(merged)} as {listed(merged.values())}."
-        notes.append(f"{read} To keep them apart, name their column with --categorical.")
-    return found, exact
-
-
-def read_labels(text: Text, missing: Sequence[str], exact: bool, notes: Any) -> tuple[Any, ...]:
-    """Return the labels that are present, as integers if all are; their rows; and ``exact``."""
-    usual, exact = spellings(text, missing, exact, notes)
-    present = text.each(usual.__contains__)
-    keys = {cell: _in_digits(category_key(cell).replace("−", "-")) for cell in usual}
-    if all(map(_WHOLE.fullmatch, keys.values())):
-        usual = {cell: int(key) for cell, key in keys.items()}
-    return text.among(present).each(usual.__getitem__), present, exact
-
-
-def _in_digits(key: str) -> str:
-    """Spell out a whole number that has an exponent, as spreadsheets write large ones."""
-    number = to_number(key, ".") if _EXPONENT.search(key) else None
-    return f"{number:.0f}" if number is not None and number.is_integer() else key
+def _tidied(text: Labels) -> Labels:
+    return each(text, tidy)

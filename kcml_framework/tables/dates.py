@@ -1,9 +1,12 @@
 """Reading a column of dates, as days since 1970."""
 
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
-from kcml_framework.tables.cells import Text
+import numpy as np
+
+from kcml_framework.support.types import Labels, Vector
 
 _TIME = r"(?:,?[ T]+\d\d?:\d\d[\d:.,]* ?(?:[AP]M)? ?(?:Z|UTC|[-+]\d\d:?(?:\d\d)?)?)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -18,18 +21,23 @@ _FORMS = (
     rf"{_MONTH} \d\d?,? \d{{4}}",
 )
 DATE = re.compile(rf"\s*(?:{'|'.join(_FORMS)}){_TIME}\s*", re.IGNORECASE | re.ASCII)
-#: The values of ``--date-order``: the day first, or the month.
+#: A month or a quarter, as pandas writes them.
+PERIOD = re.compile(r"\s*(\d{4})(?:-(0[1-9]|1[0-2])|Q([1-4]))\s*")
+_SHORT_YEAR = re.compile(rf"(\s*\d\d?(?:[-/.]\d\d?/|[-. ]+{_MONTH}[-, ]+))(\d\d)(?!\d)", re.I)
+# A column of years of two digits is taken to end at most so many years from now.
+_YEARS_AHEAD = 5
+#: The values of ``date_order``: the day first, or the month.
 ORDERS = ("dmy", "mdy")
-_MONTHS = 12
+_MONTHS, _SECONDS = 12, 86_400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def order_shown(text: Text) -> str | None:
+def order_shown(cells: Iterable[str]) -> str | None:
     """Return the order that the first telling date shows, such as ``"dmy"`` for 25/12/2020.
 
     It is ``""`` if no date depends on the order, and None if some do and none shows it.
     """
-    found = (re.match(_EITHER_ORDER, cell.strip()) for cell in text.values if DATE.fullmatch(cell))
+    found = (re.match(_EITHER_ORDER, cell.strip()) for cell in cells if DATE.fullmatch(cell))
     numbers = [(int(each[1]), int(each[2])) for each in found if each]
     for first, second in numbers:
         if (first > _MONTHS) != (second > _MONTHS):
@@ -37,12 +45,29 @@ def order_shown(text: Text) -> str | None:
     return None if any(first != second for first, second in numbers) else ""
 
 
-def to_days(cell: str, order: str) -> float | None:
+def last_year_shown(cells: Iterable[str]) -> int:
+    """Return the last of the hundred years that years of two digits stand for; 0 if there are none.
+
+    The century turns in the middle of the longest run of years that no date has.
+    """
+    years = np.unique([int(found[2]) for found in map(_SHORT_YEAR.match, cells) if found])
+    if not len(years):
+        return 0
+    gaps = np.diff(years, append=years[0] + 100)
+    latest = datetime.now(UTC).year + _YEARS_AHEAD
+    return int(latest - (latest - years[gaps.argmax()]) % 100 + gaps.max() // 2)
+
+
+def to_days(cell: str, order: str, last_year: int) -> float | None:
     """Return a date's days since 1970, or None if it is no date. Without a zone it is in UTC."""
     from dateutil.parser import parse
 
+    if period := PERIOD.fullmatch(cell):
+        cell = f"{period[1]}-{int(period[2] or 3 * int(period[3]) - 2):02}-01"
     if not DATE.fullmatch(cell := cell.strip()):
         return None
+    if short := _SHORT_YEAR.match(cell):
+        cell = f"{short[1]}{last_year - (last_year - int(short[2])) % 100}{cell[short.end() :]}"
     try:
         moment = datetime.fromisoformat(cell)
     except ValueError:
@@ -55,3 +80,9 @@ def to_days(cell: str, order: str) -> float | None:
         except (OverflowError, ValueError):
             return None
     return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) / timedelta(days=1)
+
+
+def spelled_days(days: Vector) -> Labels:
+    """Return days since 1970 as ISO dates, with nothing in the gaps."""
+    moments = np.round(days * _SECONDS).astype("datetime64[s]")
+    return np.where(np.isnan(days), "", np.datetime_as_string(moments, "auto")).astype(object)

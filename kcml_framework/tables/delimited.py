@@ -2,21 +2,25 @@
 
 import re
 import warnings
-from dataclasses import replace
-from functools import partial
 from itertools import islice
 from typing import Any
 
-import numpy as np
-
 from kcml_framework.support.messages import counted
-from kcml_framework.tables.cells import GAP_WORDS, Row, Text, folded, is_word, marks_shown, tidy
 from kcml_framework.tables.errors import BYTES_PER_CELL, TableError, listed, quoted, require_room
 from kcml_framework.tables.header import Layout
 from kcml_framework.tables.lines import Lines
 from kcml_framework.tables.options import ReadOptions
-from kcml_framework.tables.table import RawColumn, Table, default_name
-from kcml_framework.tables.vectors import written_vectors
+from kcml_framework.tables.table import Table
+from kcml_framework.tables.values import (
+    GAP_WORDS,
+    Row,
+    as_text,
+    each,
+    folded,
+    is_word,
+    marks_shown,
+    tidy,
+)
 
 # Enough rows to outvote titles and to show each column's kind; fewer, if they have many cells.
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 12, 200, 20_000
@@ -25,14 +29,14 @@ _TOTALS = ("total", "totals", "grand total", "sum")
 _CODE = re.compile(r"\s*(0\d|\d{16})")
 # A cell that spans lines, or is a rule, a comment or the mark of a total.
 _ODD = re.compile(r"[\r\n]|\0\s*([-=_]{3}|#|//|%|;;|((grand )?totals?|sum):?\s*\0)", re.IGNORECASE)
-_SPLIT = "Correct it, name the separator with --delimiter, or leave out titles with --skip-rows."
+_SPLIT = "Correct it, name the separator with `delimiter`, or leave out titles with `skip_rows`."
 
 
 def delimited_table(lines: Lines, size: int, options: ReadOptions, notes: list[str]) -> Table:
     """Read a text of about ``size`` characters."""
     if not (rows := list(islice(lines.rows(), _FEWEST_ROWS))):
         raise TableError(
-            f"{lines.name} has no rows{' after --skip-rows' if lines.skipped else ''}."
+            f"{lines.name} has no rows{' after `skip_rows`' if lines.skipped else ''}."
         )
     count = min(max(_MOST_CELLS // len(rows[-1].cells), _FEWEST_ROWS), _MOST_ROWS)
     layout = Layout(rows := list(islice(lines.rows(), count)), lines.name, options)
@@ -47,7 +51,7 @@ def delimited_table(lines: Lines, size: int, options: ReadOptions, notes: list[s
             f"Line {rows[0].line} looks like units, and was read as data. Delete it if so."
         )
     if not named:
-        notes.append("Found no header, so columns go by number; --header says there is one.")
+        notes.append("Found no header, so columns go by number; `header=True` says there is one.")
     marks = marks_shown(cells) or set(options.usual_decimal or "")
     # Unless the file's decimal mark is sure, each column is judged by itself, as text.
     sure = options.decimal or len(marks) == 1 or not (marks or lines.separator == ";")
@@ -57,44 +61,47 @@ def delimited_table(lines: Lines, size: int, options: ReadOptions, notes: list[s
     body = _Body(lines, layout.width, header.line + named, gaps, mark)
     # Above an open quotation mark, pandas would count the lines differently.
     spans = any(line.count('"') % 2 for _, line in islice(lines.numbered(), header.line))
-    columns = (not (spans or lines.skipped) and body.at_once(numeric)) or body.carefully(
-        numeric, notes
-    )
-    names = _names(header, columns, lines, notes) if named else [""] * len(columns)
-    kept = list(range(len(columns)))
+    frame = None if spans or lines.skipped else body.at_once(numeric)
+    frame = body.carefully(numeric, notes) if frame is None else frame
+    names = _names(header, frame, lines, notes) if named else [""] * layout.width
+    first, end = 0, layout.width
     # Margins are left by trailing separators, and by tables that start in a sheet's second column.
-    for edge in (-1, 0):
-        while len(kept) > 1 and not names[kept[edge]] and _is_empty(columns[kept[edge]]):
-            del kept[edge]
-    raw: list[RawColumn] = []
-    for place, column in enumerate(kept):
-        name, cells = names[column], columns[column]
-        split = (
-            written_vectors(name or default_name(place), cells) if isinstance(cells, Text) else []
-        )
-        raw += split or [replace(RawColumn.of(name, cells), spell=partial(body.spelled, column))]
-    return Table(lines.name, raw, body.numbers, named, notes, lines.separator, marks)
+    while end > 1 and not names[end - 1] and _is_empty(frame[end - 1]):
+        end -= 1
+    while first < end - 1 and not names[first] and _is_empty(frame[first]):
+        first += 1
+    frame = frame.iloc[:, first:end] if end - first < layout.width else frame
+    frame.columns = names[first:end]
+    table = Table(frame, lines.name, named, body.numbers, notes, separator=lines.separator)
+    table.marks, table.spell = marks, lambda place: body.parsed([first + place]).iloc[:, 0]
+    return table
 
 
-def _names(header: Row, columns: list[Any], lines: Lines, notes: list[str]) -> list[str]:
-    names = [tidy(cell) for cell in header.cells]
-    names = names[1:] if names[0] == "#" and len(names) == len(columns) + 1 else names
-    if not any(names[len(columns) :]) and all(map(_is_empty, columns[len(names) :])):
-        return (names + [""] * len(columns))[: len(columns)]
+def _names(header: Row, frame: Any, lines: Lines, notes: list[str]) -> list[str]:
+    names, width = [tidy(cell) for cell in header.cells], frame.shape[1]
+    names = names[1:] if names[0] == "#" and len(names) == width + 1 else names
+    if not any(names[width:]) and all(_is_empty(frame[n]) for n in range(len(names), width)):
+        return (names + [""] * width)[:width]
     # R leaves out the name above its rows' names, which are words or distinct whole numbers.
-    first = columns[0] if isinstance(columns[0], Text) else Text.of(columns[0])
-    numbered = len(first.values) == len(first.codes) and "".join(first.values).isdigit()
-    if len(names) == len(columns) - 1 and (numbered or first.each(is_word).mean() > 0.5):
+    first = as_text(frame[0])
+    numbered = frame[0].is_unique and "".join(first).isdigit()
+    if len(names) == width - 1 and (numbered or each(first, is_word, bool).mean() > 0.5):
         notes.append("The header is one name short, so the first column is the unnamed one.")
         return ["", *names]
-    fault = f"has {counted(len(names), 'name')} for {counted(len(columns), 'column')}"
+    fault = f"has {counted(len(names), 'name')} for {counted(width, 'column')}"
     raise TableError(
         f"{lines.name}, line {header.line} {fault}, split at {lines.separator!r}. {_SPLIT}"
     )
 
 
-def _is_empty(cells: Any) -> bool:
-    return not "".join(cells.values).strip() if isinstance(cells, Text) else np.isnan(cells).all()
+def _is_empty(series: Any) -> bool:
+    return not "".join(map(str, series.dropna().unique())).strip()
+
+
+def _worded(frame: Any, numeric: list[int]) -> list[int]:
+    """Return those of the columns of numbers that turned out to hold a word."""
+    kinds = [dtype.kind for dtype in frame.dtypes]
+    return [column for column in numeric if kinds[column] not in "if"]
 
 
 class _Body:
@@ -105,28 +112,23 @@ class _Body:
         self._gaps, self._mark, self._others = gaps, mark, set[int]()
         self.numbers: Any = None
 
-    def at_once(self, numeric: list[int]) -> list[Any] | None:
-        """Return the columns, if every line proves to be one whole row."""
+    def at_once(self, numeric: list[int]) -> Any:
+        """Return the DataFrame if every line proves to be one whole row, and else None."""
         try:
-            found = self.parsed(None, numeric) if self._lines.path else {}
+            frame: Any = self.parsed(None, numeric) if self._lines.path else ()
         except (ValueError, Warning):
             return None
-        if len(found) < self._width:
+        if not len(frame) or _worded(frame, numeric):
             return None
-        columns = [found[column] for column in range(self._width)]
-        texts = [column for column in columns if isinstance(column, Text)]
+        texts = (frame[n].dropna().unique() for n in set(frame.columns) - set(numeric))
+        odd = any(_ODD.search("\0".join(["", *cells, ""])) for cells in texts)
+        self.numbers = range(self._start, self._start + len(frame))
         # A short line leaves the last column empty.
-        last = columns[-1]
-        short = "" in last.values if isinstance(last, Text) else np.isnan(last).any()
-        odd = any(_ODD.search("\0".join(["", *text.values, ""])) for text in texts)
-        count = len(texts[0].codes if texts else columns[0])
-        if short or odd or not count:
-            return None
-        self.numbers = range(self._start, self._start + count)
-        return columns
+        last = frame[self._width - 1]
+        return None if odd or last.hasnans or (last == "").any() else frame
 
-    def carefully(self, numeric: list[int], notes: list[str]) -> list[Any]:
-        """Find the records that are rows, refusing one of another width, and return the columns."""
+    def carefully(self, numeric: list[int], notes: list[str]) -> Any:
+        """Find the records that are rows, refusing one of another width, and parse them."""
         numbers, skipped, last, end, before = list[int](), list[int](), Row(0, []), 0, 0
         for number, record in self._lines.records(self._width):
             if number >= self._start and (
@@ -143,18 +145,18 @@ class _Body:
             end = before
         if not end:
             raise TableError(
-                f"{self._lines.name} has only a header. If it is data, use --no-header."
+                f"{self._lines.name} has only a header. If it is data, use `header=False`."
             )
         # Empty rows at the end are no data.
         self.numbers, self._start = numbers[:end], numbers[0]
         if inside := [number for number in skipped if number < self.numbers[-1]]:
             notes.append(f"Skipped blank lines or comments: line {listed(inside)}.")
-        found = self.parsed(range(self._width), numeric)
-        if worded := [column for column in range(self._width) if column not in found]:
-            found |= self.parsed(worded)
-        return [found[column] for column in range(self._width)]
+        frame = self.parsed(range(self._width), numeric)
+        if worded := _worded(frame, numeric):
+            frame[worded] = self.parsed(worded)
+        return frame
 
-    def parsed(self, columns: Any, numeric: Any = ()) -> dict[int, Any]:
+    def parsed(self, columns: Any, numeric: Any = ()) -> Any:
         """Parse these columns, or all: as text, or the ``numeric`` ones if they hold no word."""
         import pandas as pd
 
@@ -182,14 +184,7 @@ class _Body:
                 frame = pd.read_csv(stream, usecols=columns, **rows, **settings)
         if columns and len(frame) != len(self.numbers):
             raise TableError(f"{lines.name}: a stray quotation mark joins lines. Remove it.")
-        cells = {place: np.asarray(each) for place, each in frame.items()}
-        found = {place: Text.of(cells[place]) for place in text}
-        return found | {place: cells[place] for place in numeric if cells[place].dtype.kind in "if"}
-
-    def spelled(self, column: int) -> Text:
-        """Parse one column again, as text."""
-        text: Text = self.parsed([column])[column]
-        return text
+        return frame
 
     def _is_row(self, row: Row) -> bool:
         if not row.filled:
@@ -209,5 +204,5 @@ class _Body:
             row = Row(row.line, self._lines.split(row.cells, row.line))
         if folded(word := next(iter(row.filled), "")).rstrip(":") not in _TOTALS:
             return None
-        earlier = (each.cells[row.cells.index(word) :][:1] for each in self._lines.rows())
+        earlier = (other.cells[row.cells.index(word) :][:1] for other in self._lines.rows())
         return word if sum(folded(word) in map(folded, cells) for cells in earlier) == 1 else None

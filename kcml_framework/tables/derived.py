@@ -1,58 +1,48 @@
-"""The features that are more than a copy of a cell: ramps and gaps of numbers, and n-grams."""
+"""The features that are more than a copy of a cell: ramps, gaps, categories and runs of letters."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from kcml_framework.support.types import Matrix, Vector
-from kcml_framework.tables.cells import Text, folded, is_gap
-from kcml_framework.tables.encoding import TEXT_WIDTH, Column, Encoding
+from kcml_framework.support.arrays import unit_rows
+from kcml_framework.support.types import Indices, Labels, Matrix, Vector
+from kcml_framework.tables.encoding import N_HASHES, Column, Encoding
+from kcml_framework.tables.values import category_key, code_key, each, folded, is_gap
 
 # Ten ramps can follow most curves, and this many rows can fit twice as many. M grows with the
 # square of the features, so many numbers get fewer each, and hundreds, such as an embedding's, get
 # none.
 _RAMPS, _MANY_ROWS, _MOST_RAMPS, MOST_BENT = 10, 5000, 400, 100
+# A table's texts share this many features, and each has at least so many. Fewer blur its runs.
+_TEXT_FEATURES, LEAST_TEXT_FEATURES = 1024, 256
+# A model keeps the counts of at most this many of a column's runs. The others count as rare.
+_MOST_RUNS = 30_000
 
 
-def with_derived(encoding: Encoding, X_with_gaps: Matrix, bend: bool, mark_gaps: bool) -> Encoding:
-    """Return the encoding with ramps between the quantiles of these rows, and their gaps marked."""
-    numbers, derived = _numbers(encoding, X_with_gaps), {}
-    wanted = _RAMPS if len(X_with_gaps) < _MANY_ROWS else 2 * _RAMPS
-    n_ramps = min(_MOST_RAMPS // max(len(numbers), 1), wanted)
-    for column, values in numbers:
-        gaps = np.isnan(values)
-        knots = _knots(values[~gaps], n_ramps) if bend and len(numbers) <= MOST_BENT else ()
-        derived[column.name] = replace(
-            column, knots=knots, marks_gaps=bool(mark_gaps and gaps.any())
-        )
+def with_derived(
+    encoding: Encoding,
+    cells: Mapping[str, Labels],
+    bent_on: Indices | slice | None,
+    mark_gaps: bool,
+    straight: str = "",
+) -> Encoding:
+    """Return the encoding with gaps marked, and with ramps between some rows' quantiles.
+
+    The column ``straight`` gets no ramps.
+    """
+    numbers = [column for column in encoding.features if column.role in ("number", "date")]
+    derived = {}
+    for column in numbers:
+        values, knots = cells[column.name], tuple[float, ...]()
+        if bent_on is not None and len(numbers) <= MOST_BENT and column.name != straight:
+            values = values[bent_on]
+            wanted = _RAMPS if len(values) < _MANY_ROWS else 2 * _RAMPS
+            knots = _knots(values[~np.isnan(values)], min(_MOST_RAMPS // len(numbers), wanted))
+        marked = bool(mark_gaps and np.isnan(values).any())
+        derived[column.name] = replace(column, knots=knots, marks_gaps=marked)
     return replace(encoding, columns=tuple(derived.get(c.name, c) for c in encoding.columns))
-
-
-def derived_features(encoding: Encoding, X_with_gaps: Matrix) -> Matrix:
-    """Return the features that follow the plain ones. A gap's ramps are those of its filling."""
-    features = [np.zeros((0, len(X_with_gaps)))]
-    for column, values in _numbers(encoding, X_with_gaps):
-        if column.marks_gaps:
-            features.append(np.isnan(values)[None])
-        if column.knots:
-            knots = np.array(column.knots)[:, None]
-            filled = np.where(np.isnan(values), column.fill or np.nan, values)
-            features.append(np.clip((filled - knots[:-1]) / np.diff(knots, axis=0), 0.0, 1.0))
-    return np.vstack(features).T
-
-
-def ngram_features(text: Text, missing: tuple[str, ...]) -> Matrix:
-    """Return each cell's runs of two and three letters, hashed, at unit length. A gap is zeros."""
-    from sklearn.feature_extraction.text import HashingVectorizer
-
-    hashing = HashingVectorizer(analyzer="char_wb", ngram_range=(2, 3), n_features=TEXT_WIDTH)
-    cells = ["" if is_gap(cell, missing) else folded(cell) for cell in text.values]
-    return np.asarray(hashing.transform(cells)[text.codes].toarray())
-
-
-def _numbers(encoding: Encoding, X: Matrix) -> list[tuple[Column, Vector]]:
-    places = zip(encoding.features, np.cumsum([0, *encoding.widths]), strict=False)
-    return [(column, X[:, place]) for column, place in places if column.role in ("number", "date")]
 
 
 def _knots(values: Vector, n_ramps: int) -> tuple[float, ...]:
@@ -65,3 +55,72 @@ def _knots(values: Vector, n_ramps: int) -> tuple[float, ...]:
         spread = np.linspace(0, 1, len(levels) - len(knots) + 2)
         knots = np.union1d(knots, np.quantile(distinct, spread, method="nearest"))
     return tuple(knots.tolist())
+
+
+def derived_features(column: Column, values: Vector) -> Matrix:
+    """Return a row for a number's gaps and for each ramp. A gap's ramps are its filling's."""
+    gaps, knots = np.isnan(values), np.array(column.knots)[:, None]
+    filled = np.where(gaps, column.fill or np.nan, values)
+    ramps = np.clip((filled - knots[:-1]) / (knots[1:] - knots[:-1]), 0.0, 1.0)
+    return np.vstack([gaps, ramps]) if column.marks_gaps else ramps
+
+
+def category_codes(column: Column, text: Labels, missing: Sequence[str]) -> Vector:
+    """Return each row's place among the column's levels, or NaN if it is none of them."""
+    places = {name: float(code) for code, name in enumerate(column.categories)}
+    lookups: dict[Any, dict[str, list[float]]] = {}
+
+    def code(cell: str) -> float:
+        if cell in places:
+            return places[cell]
+        # From the strictest form to the loosest, the first that names one category.
+        for key in (_exact_key, category_key, code_key)[: 1 if is_gap(cell, missing) else 3]:
+            if key not in lookups:
+                lookups[key] = {}
+                for name, place in places.items():
+                    lookups[key].setdefault(key(name), []).append(place)
+            if len(found := lookups[key].get(key(cell), [])) == 1:
+                return found[0]
+        if is_gap(cell, missing):
+            return places.get("", np.nan)
+        return len(places) if column.pooled else np.nan
+
+    return each(text, code, np.float64)
+
+
+def _exact_key(name: str) -> str:
+    return category_key(name, exact=True)
+
+
+def text_column(name: str, text: Labels, missing: Sequence[str], n_columns: int) -> Column:
+    """Return the encoding of one of so many columns of free text, with how common its runs are."""
+    counts = np.bincount(_runs(text, missing).indices)
+    common = np.sort(np.argsort(-counts, kind="stable")[: min(_MOST_RUNS, np.sum(counts > 1))])
+    return Column(
+        name,
+        "text",
+        width=max(_TEXT_FEATURES // n_columns, LEAST_TEXT_FEATURES),
+        runs=tuple(common.tolist()),
+        run_counts=tuple(counts[common].tolist()),
+        n_texts=len(text),
+    )
+
+
+def text_features(column: Column, text: Labels, missing: Sequence[str]) -> Matrix:
+    """Return the TF-IDF of each cell's runs, folded to the column's width. A gap is zeros."""
+    from scipy import sparse
+
+    runs, counts = _runs(text, missing), np.full(N_HASHES, min(column.n_texts, 1), np.int32)
+    counts[list(column.runs)] = column.run_counts
+    weights = runs.data * (1 + np.log((1 + column.n_texts) / (1 + counts[runs.indices])))
+    parts = weights, runs.indices % column.width, runs.indptr
+    return unit_rows(sparse.csr_array(parts, (len(text), column.width)).toarray())
+
+
+def _runs(text: Labels, missing: Sequence[str]) -> Any:
+    """Count each cell's runs of two and three letters. A run's hash gives it a sign too."""
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    settings = {"analyzer": "char_wb", "ngram_range": (2, 3), "n_features": N_HASHES, "norm": None}
+    cells = each(text, lambda cell: "" if is_gap(cell, missing) else folded(cell))
+    return HashingVectorizer(**settings).transform(cells)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,28 +11,29 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from kcml_framework.support.arrays import from_tensor
 from kcml_framework.support.checks import check_choice
-from kcml_framework.support.messages import announce
 from kcml_framework.support.types import Labels, Matrix
 from kcml_framework.support.validation import check_rows
 from kcml_framework.tables.dataset import Dataset
 from kcml_framework.tables.derived import with_derived
 from kcml_framework.tables.encoding import Encoding
 from kcml_framework.tables.formats import TableLike
-from kcml_framework.tables.matching import read_for_model, warn_of_unseen
+from kcml_framework.tables.frames import as_frame
+from kcml_framework.tables.matching import read_for_model
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.training import read_training
 
 _LISTS = ("text", "categorical", "drop", "keep", "missing")
+_NAMES = ("date_order", "group", "time")
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class TableEncoder(TransformerMixin, BaseEstimator):
-    """Turn a pandas or polars table into features, as ``kcml fit`` does.
+    """Turn a pandas, polars or Arrow table into features, as ``kcml fit`` does.
 
     A number stays in its own units, and its gaps get the training median. A date becomes days since
-    1970. A category becomes 0/1 features; of more than 50, the rare ones are pooled. IDs and free
-    text are left out, and ``notes_`` says so. New tables are matched to the first by column name.
+    1970. A category becomes 0/1 features; of more than 50, the rare ones are pooled. IDs are left
+    out, and so is free text, with a warning. New tables are matched to the first by column name.
 
     Parameters
     ----------
@@ -43,7 +44,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     mark_gaps : bool, default=False
         Give a 0/1 feature to each number that has gaps.
     text : list of str, default=()
-        The columns of free text to use. Each becomes 256 hashed counts of its character n-grams.
+        The columns of free text to use. Each becomes the hashed TF-IDF of its runs of letters.
     categorical : list of str, default=()
         The columns to take as categories, though they look like numbers.
     drop : list of str, default=()
@@ -54,6 +55,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         The words or numbers that mark a gap, in place of the usual words.
     date_order : {"dmy", "mdy"}, default=None
         Whether the day or the month comes first in a date such as 03/04/2020.
+    group : str, default=None
+        The column whose rows a predictor holds out together, or ``"none"``. It is no feature. None
+        takes one that is named like an ID, repeats, and has over 12 values.
+    time : str, default=None
+        The column of dates or numbers whose latest fifth a predictor also holds out, or ``"none"``.
+        None takes the dates that reach latest.
 
     Attributes
     ----------
@@ -74,20 +81,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     ['age', 'plan=a', 'plan=b', 'plan=c']
     """
 
-    def __init__(
-        self,
-        *,
-        bend: bool = False,
-        mark_gaps: bool = False,
-        text: Sequence[str] = (),
-        categorical: Sequence[str] = (),
-        drop: Sequence[str] = (),
-        keep: Sequence[str] = (),
-        missing: Sequence[str] = (),
-        date_order: str | None = None,
-    ) -> None:
-        self.bend, self.mark_gaps, self.text, self.categorical = bend, mark_gaps, text, categorical
-        self.drop, self.keep, self.missing, self.date_order = drop, keep, missing, date_order
+    bend: bool = False
+    mark_gaps: bool = False
+    text: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    missing: Sequence[str] = ()
+    date_order: str | None = None
+    group: str | None = None
+    time: str | None = None
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Decide what each column is, and learn its categories, filling and quantiles.
@@ -107,10 +110,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         for name in ("bend", "mark_gaps"):
             check_choice(name, getattr(self, name), (False, True))
         dataset = read_rows(self, X, options_of(self))
-        self.encoding_ = with_derived(
-            dataset.encoding, dataset.X_with_gaps, self.bend, self.mark_gaps
-        )
-        self.notes_ = dataset.notes
+        rows = slice(None) if self.bend else None
+        self.encoding_ = with_derived(dataset.encoding, dataset.cells, rows, self.mark_gaps)
+        self.notes_ = dataset.tell()
         return self
 
     def transform(self, X: ArrayLike) -> Matrix:
@@ -158,36 +160,38 @@ def takes_tables(tags: Any) -> Any:
 def options_of(encoder: TableEncoder, given: ReadOptions | None = None) -> ReadOptions:
     """Return an encoder's settings as the reader's options, added to any that are ``given``."""
     given = given or ReadOptions()
-    lists: dict[str, Any] = {
-        name: (*getattr(given, name), *map(str, np.ravel(getattr(encoder, name))))
-        for name in _LISTS
-    }
-    return replace(given, date_order=given.date_order or encoder.date_order, **lists)
+    settings: dict[str, Any] = {n: getattr(given, n) or getattr(encoder, n) for n in _NAMES}
+    for name in _LISTS:
+        own = getattr(encoder, name)
+        settings[name] = (*getattr(given, name), *map(str, [own] if np.isscalar(own) else own))
+    return replace(given, **settings)
 
 
 def read_rows(estimator: Any, X: Any, options: ReadOptions) -> Dataset:
     """Read the table that an estimator is fitted on, and record its columns there."""
-    dataset = read_training(as_table(estimator, X, True), None, options, need_label=False)
-    announce(*dataset.notes)
-    return dataset
+    return read_training(_as_table(estimator, X, True), None, options, need_label=False)
 
 
 def read_rows_as(estimator: Any, X: Any, encoding: Encoding, reset: bool = False) -> Dataset:
     """Read a table by an encoding, and warn of categories that it lacks."""
-    dataset = read_for_model(as_table(estimator, X, reset), encoding, ReadOptions())
-    warn_of_unseen(dataset)
+    dataset = read_for_model(_as_table(estimator, X, reset), encoding, ReadOptions())
+    dataset.tell(filled=False)
     return dataset
 
 
-def as_table(estimator: Any, X: Any, reset: bool) -> TableLike:
+def _as_table(estimator: Any, X: Any, reset: bool) -> TableLike:
     """Return a DataFrame as it is, since its columns go by name; and anything else as an array."""
-    if hasattr(X, "columns"):
-        return validate_data(estimator, X, skip_check_array=True) if reset else X
-    X = np.array(X, object) if isinstance(X, list | tuple) else from_tensor(X)
+    if hasattr(X := as_frame(X), "columns"):
+        if reset:
+            # scikit-learn refuses names that repeat, or that are not all text.
+            distinct = X.columns.is_unique and X.columns.inferred_type == "string"
+            validate_data(estimator, X if distinct else X.to_numpy()[:1], skip_check_array=True)
+        return X
+    X = np.array(X, object) if isinstance(X, list | tuple) else X
     settings = {"accept_sparse": "csr", "dtype": None, "ensure_all_finite": False}
     X = validate_data(estimator, X, reset=reset, **settings)
     if sparse.issparse(X):
         return check_rows(X)
     with suppress(ValueError):  # Text stays text.
-        return X.astype(np.float64, copy=False)
+        return X.astype(np.float64)
     return X

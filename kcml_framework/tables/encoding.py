@@ -1,22 +1,28 @@
 """How a table's columns became features, in a form that a model file can keep."""
 
 import math
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
-from kcml_framework.support.types import Indices
+from kcml_framework.support.files import as_json, tupled
+from kcml_framework.support.types import Indices, Mask
 from kcml_framework.tables.dates import ORDERS
 from kcml_framework.tables.errors import TableError
 from kcml_framework.tables.table import default_name
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 FEATURE_ROLES = ("number", "date", "category", "text")
-#: The features that the character n-grams of one column are hashed into.
-TEXT_WIDTH = 256
+_OTHER_ROLES = ("label", "id", "group", "weight", "ignored")
+#: The runs of letters in a text are told apart by hashes below this.
+N_HASHES = 2**20
+#: The name of one of a text's features.
+TEXT_FEATURE = re.compile(r".+#\d+")
 #: The options that a model remembers, and their types.
 REMEMBERED = dict.fromkeys(("delimiter", "decimal", "encoding", "sheet"), str)
 REMEMBERED |= {"header": bool, "skip_rows": int}  # type: ignore[dict-item]
@@ -43,25 +49,35 @@ class Column:
     marks_gaps: bool = False
     #: A number has a ramp from each of these values to the next, so that M can bend its axis.
     knots: tuple[float, ...] = ()
+    #: What a number's cells may have beside it, such as ``$``.
+    unit: str = ""
+    #: For dates: the last of the hundred years that years of two digits stand for.
+    last_year: int = 0
+    #: For text: its number of features; the hashes of its commoner runs of letters, and the number
+    #: of training texts that had each; and the number of all. Without those, runs count alike.
+    width: int = 256
+    runs: tuple[int, ...] = ()
+    run_counts: tuple[int, ...] = ()
+    n_texts: int = 0
 
-    @property
+    @cached_property
     def levels(self) -> tuple[str, ...]:
         """The categories and then the pool of the others, as features and notes name them."""
         return *(name or "(gap)" for name in self.categories), *["(other)"] * self.pooled
 
-    @property
+    @cached_property
     def indicated(self) -> tuple[str, ...]:
         """The levels that get a 0/1 feature; of two, only the second does."""
         return self.levels[1:] if len(self.levels) == 2 else self.levels
 
-    @property
+    @cached_property
     def feature_names(self) -> list[str]:
         """The names of this column's plain features."""
         if self.role == "text":
-            return [f"{self.name}#{number + 1}" for number in range(TEXT_WIDTH)]
+            return [f"{self.name}#{number + 1}" for number in range(self.width)]
         return [f"{self.name}={level}" for level in self.indicated] or [self.name]
 
-    @property
+    @cached_property
     def derived_names(self) -> list[str]:
         """The names of the features that are derived from a number: its gaps, and its ramps."""
         ramps = [
@@ -80,6 +96,8 @@ class Encoding:
     #: The options that the training file was read with, and the digest by which it is known again.
     reading: dict[str, Any] = field(default_factory=dict)
     digest: str = ""
+    #: The name of the feature whose latest rows are also held out, if there is one.
+    time: str = ""
 
     @classmethod
     def numeric(cls, columns: int | Iterable[object]) -> Self:
@@ -87,44 +105,51 @@ class Encoding:
         names = map(default_name, range(columns)) if isinstance(columns, int) else columns
         return cls(tuple(Column(str(name), "number") for name in names), names is columns)
 
-    @property
+    @cached_property
     def features(self) -> list[Column]:
         """The columns that give features."""
         return [column for column in self.columns if column.role in FEATURE_ROLES]
 
-    @property
+    @cached_property
     def feature_names(self) -> list[str]:
         """A name for each column of X: every column's plain features, and then the derived ones."""
         plain = [name for column in self.features for name in column.feature_names]
         return plain + [name for column in self.features for name in column.derived_names]
 
-    @property
+    @cached_property
     def widths(self) -> list[int]:
         """The number of plain features that each of ``features`` gives."""
         return [len(column.feature_names) for column in self.features]
 
-    @property
+    @cached_property
     def owners(self) -> Indices:
         """For each column of X, the place in ``features`` of the column that it comes from."""
         derived = [len(column.derived_names) for column in self.features]
         return np.repeat(np.tile(np.arange(len(derived)), 2), self.widths + derived)
 
+    @cached_property
+    def plain(self) -> Mask:
+        """Which columns of X are not ramps."""
+        marks = [c.marks_gaps and not n for c in self.features for n in range(len(c.derived_names))]
+        return np.array([True] * sum(self.widths) + marks)
+
     def name_of(self, role: str) -> str | None:
-        """The name of the ``label``, ``id`` or ``weight`` column, if there was one."""
+        """The name of the ``label``, ``id``, ``group`` or ``weight`` column, if there was one."""
         return next((column.name for column in self.columns if column.role == role), None)
 
     def to_dict(self) -> dict[str, Any]:
         """The encoding as plain JSON values."""
-        columns = [{key: value for key, value in _plain(c).items() if value} for c in self.columns]
-        return {"version": FORMAT_VERSION, **_plain(self), "columns": columns}
+        stored, usual = as_json(asdict(self)), as_json(asdict(Column("", "")))
+        columns = [{key: c[key] for key in c if c[key] != usual[key]} for c in stored["columns"]]
+        return {"version": FORMAT_VERSION, **stored, "columns": columns}
 
     @classmethod
     def from_dict(cls, stored: Any) -> Self:
         """Rebuild an encoding from :meth:`to_dict`, refusing anything else."""
         try:
-            if (version := (fields := _tupled(stored)).pop("version")) <= FORMAT_VERSION:
-                fields["columns"] = tuple(Column(**_tupled(each)) for each in fields["columns"])
-                if (encoding := cls(**fields))._is_sound():
+            if (version := (given := tupled(stored)).pop("version")) <= FORMAT_VERSION:
+                given["columns"] = tuple(Column(**tupled(each)) for each in given["columns"])
+                if (encoding := cls(**given))._is_sound():
                     return encoding
         except (AttributeError, KeyError, TypeError, ValueError):
             version = 0
@@ -139,8 +164,13 @@ class Encoding:
         checks = [type(self.named) is bool, self.features, *(type(word) is str for word in words)]
         checks += [type(value) is REMEMBERED[name] for name, value in self.reading.items()]
         checks += [len({column.name for column in self.columns}) == len(self.columns)]
+        checks += [self.time in ("", *(c.name for c in self.features if not c.categories))]
         for each in self.columns:
-            checks += [each.role in (*FEATURE_ROLES, "label", "id", "weight", "ignored")]
+            sizes = each.last_year, each.width - 1, each.n_texts, *each.runs, *each.run_counts
+            checks += [type(size) is int and size >= 0 for size in sizes]
+            checks += [max((each.width, *each.runs)) < N_HASHES, type(each.unit) is str]
+            checks += [len(each.runs) == len(each.run_counts)]
+            checks += [each.role in FEATURE_ROLES + _OTHER_ROLES]
             checks += [each.date_order in ("", *ORDERS)]
             checks += [bool(each.categories) == (each.role == "category")]
             checks += [not each.pooled or each.role == "category"]
@@ -152,11 +182,3 @@ class Encoding:
                 math.isfinite(sum(each.fill)),
             ]
         return all(checks)
-
-
-def _plain(record: object) -> dict[str, Any]:
-    return {key: list(each) if type(each) is tuple else each for key, each in vars(record).items()}
-
-
-def _tupled(stored: Any) -> dict[str, Any]:
-    return {key: tuple(each) if type(each) is list else each for key, each in stored.items()}

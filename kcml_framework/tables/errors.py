@@ -24,7 +24,7 @@ class NoSuchColumnError(TableError):
 class CellError(TableError):
     """A cell cannot be parsed. The table that holds it adds where its ``row`` is in the file."""
 
-    def __init__(self, fault: str, row: int = 0) -> None:
+    def __init__(self, fault: str, row: int) -> None:
         super().__init__(fault)
         self.row = row
 

@@ -16,16 +16,16 @@ from kcml_framework.support.files import is_path
 from kcml_framework.support.types import PathLike
 from kcml_framework.tables import libraries
 from kcml_framework.tables.arff import arff_table
-from kcml_framework.tables.cells import Row
 from kcml_framework.tables.delimited import delimited_table
 from kcml_framework.tables.errors import FORMATS, TableError, require_room
-from kcml_framework.tables.frames import array_table, frame_table
+from kcml_framework.tables.frames import as_frame
 from kcml_framework.tables.lines import Lines, opened
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
-from kcml_framework.tables.workbook import refuse_unsaved_formulas, sheet_text
+from kcml_framework.tables.values import Row
+from kcml_framework.tables.workbook import sheet_text, unsaved_formulas
 
-#: The path of a file, a pandas or polars DataFrame, or an array.
+#: The path of a file, a pandas, polars or Arrow table, or an array.
 TableLike: TypeAlias = Any
 
 READERS: dict[str, Callable[[Any, str, ReadOptions], Table]] = {
@@ -61,17 +61,18 @@ class Source:
         if lines and kind not in READERS:
             table = delimited_table(lines, self._size, options, notes)
             if kind == "a workbook":
-                table.separator = None
-                refuse_unsaved_formulas(table)
-            return table
-        text = "".join(line for _, line in lines.numbered()) if lines else None
-        try:
-            with opened(self._content) if text is None else io.StringIO(text) as stream:
-                return READERS[kind](stream, self.name, options)
-        except (TableError, MemoryError):
-            raise
-        except Exception as error:  # Each library has errors of its own for a file that it refuses.
-            raise TableError(f"{self.name} cannot be read as {kind}: {error}") from error
+                table.separator, table.faults = None, unsaved_formulas(table.frame)
+        else:
+            text = "".join(line for _, line in lines.numbered()) if lines else None
+            try:
+                with opened(self._content) if text is None else io.StringIO(text) as stream:
+                    table = READERS[kind](stream, self.name, options)
+            except (TableError, MemoryError):
+                raise
+            except Exception as error:  # Each library has errors of its own for a bad file.
+                raise TableError(f"{self.name} cannot be read as {kind}: {error}") from error
+        table.digest = self.digest
+        return table
 
     def rows(self, options: ReadOptions) -> list[Row]:
         """Read it as rows of cells, with no thought of a header unless the format has one."""
@@ -79,7 +80,7 @@ class Source:
         if lines and kind not in READERS:
             return list(lines.rows())
         table = self.table(options)
-        columns = zip(*(table.text(n).cells() for n in range(len(table.names))), strict=True)
+        columns = zip(*map(table.tidy_text, range(len(table.names))), strict=True)
         rows = [Row(line, list(cells)) for line, cells in enumerate(columns, 1)]
         return [Row(0, table.names), *rows] if table.has_header else rows
 
@@ -98,7 +99,7 @@ class Source:
             lines = Lines(self._content, self.name, options)
             if lines.encoding.endswith("1252") and not options.encoding:
                 notes.append(
-                    "Read the text as Windows-1252; if accents look wrong, use --encoding."
+                    "Read the text as Windows-1252; if accents look wrong, use `encoding`."
                 )
             starts = (line.strip() for _, line in islice(lines.numbered(), 1000))
             firsts = [line for line in starts if line.strip("+-.0123456789eE")[:1] not in "#%"][:2]
@@ -118,18 +119,22 @@ class Source:
         return kind, lines
 
 
-def open_table(data: TableLike, options: ReadOptions) -> tuple[Table, str]:
-    """Return the table of a file or a DataFrame, and the file's digest."""
-    source = Source(data) if is_path(data) else data
+def open_table(data: TableLike, options: ReadOptions) -> Table:
+    """Return the table of a file, a DataFrame or an array."""
+    import pandas as pd
+
+    source = Source(data) if is_path(data) else as_frame(data)
     if isinstance(source, Source):
-        return source.table(options), source.digest
-    if isinstance(data, np.ndarray):
-        return array_table(data, options), ""
-    return frame_table(data, "The DataFrame", options), ""
+        return source.table(options)
+    if not isinstance(source, np.ndarray):
+        return libraries.frame_table(source, "The DataFrame", options)
+    if source.dtype.kind in "biuf":
+        return libraries.array_table(source, "X")
+    return libraries.frame_table(pd.DataFrame(source), "X", options)
 
 
 def table_name(data: TableLike) -> str:
     """Return the name by which results refer to a file, a DataFrame or an array."""
     if is_path(data):
         return Path(data).name
-    return "DataFrame" if hasattr(data, "columns") else "array"
+    return "DataFrame" if hasattr(type(data), "columns") else "array"

@@ -1,43 +1,27 @@
-"""The columns of a pandas, polars or Arrow table, whose cells have types."""
+"""Making a pandas DataFrame of a polars or Arrow table, and plain arrays of its columns."""
 
 import re
 from typing import Any
 
 import numpy as np
 
-from kcml_framework.tables.cells import Text, is_gap, spelled, tidy
-from kcml_framework.tables.errors import CellError, TableError, quoted
-from kcml_framework.tables.options import ReadOptions
-from kcml_framework.tables.table import Cells, RawColumn, Table
-from kcml_framework.tables.vectors import dimensions, vector_width
+from kcml_framework.support.arrays import from_tensor
+from kcml_framework.support.types import Labels
+from kcml_framework.tables.errors import CellError
+from kcml_framework.tables.values import as_text, spelled
 
 #: A float64 holds every whole number below this, and not all above it.
 EXACT_BELOW = 2**53
 
 
-def frame_table(frame: Any, name: str, options: ReadOptions) -> Table:
-    """Return the table of a pandas or polars DataFrame."""
-    if hasattr(frame, "to_arrow"):
-        frame = from_arrow(frame.to_arrow())
-    if frame.empty:
-        raise TableError(f"{name} has no rows.")
-    named = options.header is not False and any(isinstance(each, str) for each in frame.columns)
-    columns = [each for label, cells in frame.items() for each in _columns(tidy(str(label)), cells)]
-    marks = set(options.usual_decimal or "")
-    return Table(name, columns, range(1, len(frame) + 1), named, marks=marks)
+def as_frame(data: Any) -> Any:
+    """Return a polars or Arrow table as a pandas DataFrame, and anything else as it is."""
+    data = from_tensor(data)
+    data = data.to_arrow() if hasattr(data, "to_arrow") else data
+    return _from_arrow(data) if hasattr(data, "column_names") else data
 
 
-def array_table(X: Any, options: ReadOptions) -> Table:
-    """Return the table of an array. One of numbers has no IDs: every column is a feature."""
-    import pandas as pd
-
-    if X.dtype.kind not in "biuf":
-        return frame_table(pd.DataFrame(X), "X", options)
-    columns = [RawColumn.of("", values) for values in X.T]
-    return Table("X", columns, range(1, len(X) + 1), False, is_array=True)
-
-
-def from_arrow(table: Any) -> Any:
+def _from_arrow(table: Any) -> Any:
     """Return an Arrow table as a DataFrame, converting no cell. A struct gives a column a field."""
     import pandas as pd
     import pyarrow as pa
@@ -66,50 +50,44 @@ def from_arrow(table: Any) -> Any:
     return frame
 
 
-def _columns(name: str, series: Any) -> list[RawColumn]:
-    if series.dtype.kind in "iuf":
-        return [RawColumn(name, lambda: _numbers(series))]
-    first = next((cell for cell in series.dropna() if not _is_blank(cell)), "")
-    if width := vector_width(first):
-        return dimensions(
-            name, width, lambda: np.where(series.isna(), None, series.to_numpy(object))
-        )
-    categorical = str(series.dtype).startswith(("category", "dictionary"))
-    return [RawColumn(name, lambda: _others(name, series, first), categorical=categorical)]
-
-
-def _is_blank(cell: object) -> bool:
-    if isinstance(cell, str):
-        return is_gap(cell)
-    return isinstance(cell, list | tuple | np.ndarray) and not len(cell)
-
-
-def _numbers(series: Any) -> Cells:
+def cells_of(series: Any) -> Labels:
+    """Return a column that holds no vectors as numbers, as NumPy's dates, or else as text."""
+    if series.dtype == object and (inferred := series.infer_objects()).dtype.kind in "iuf":
+        series = inferred if inferred.astype(float).abs().max() < EXACT_BELOW else series
+    if str(series.dtype).startswith("period"):
+        series = series.dt.start_time
+    if str(series.dtype).startswith("datetime64"):
+        return np.asarray(series.to_numpy("datetime64[us]"))
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
+        return np.asarray(series.to_numpy())
+    if series.dtype.kind not in "iuf":
+        return _text(series)
     if not series.hasnans:
-        return np.array(series.to_numpy(getattr(series.dtype, "numpy_dtype", None)))
+        return np.asarray(series.to_numpy(series.dtype.numpy_dtype))
     values = series.to_numpy(float, na_value=np.nan)
     rounded = series.dtype.kind != "f" and (np.abs(values) >= EXACT_BELOW).any()
-    return Text.of(series) if rounded else np.asarray(values)
+    return as_text(series) if rounded else np.asarray(values)
 
 
-def _others(name: str, series: Any, first: Any) -> Cells:
-    """Parse a column that is not typed as numbers and holds no vectors."""
-    is_list = isinstance(first, list | tuple | np.ndarray)
-    if isinstance(first, dict) or (is_list and not isinstance(first[0], str)):
-        raise CellError(
-            f"{quoted(name)} holds nested values. Give each number or vector a column of its own, "
-            "or leave this one out with --drop.",
-            int(series.notna().to_numpy().argmax()),
-        )
-    inferred = series.infer_objects()
-    if inferred.dtype.kind in "iuf" and inferred.astype(float).abs().max() < EXACT_BELOW:
-        return _numbers(inferred)
+def _text(series: Any) -> Labels:
     try:
-        # Lists cannot be hashed, and a column of objects may have them below any first cell.
-        if series.dtype == object or is_list:
-            series = series.astype(object).map(spelled, na_action="ignore")
-        return Text.of(series)
+        # Equal objects may be of different types, as 1 and True are, or not be hashable.
+        plain = series.dtype != object or set(map(type, series.to_numpy())) == {str}
+        return as_text(series if plain else _spelled(series))
+    except (TypeError, NotImplementedError):  # Arrow cannot hash lists.
+        return as_text(_spelled(series))
     except UnicodeDecodeError as error:
-        fault = f"{quoted(name)} holds the bytes {error.object[:20]!r}, which are not UTF-8"
+        fault = f"holds the bytes {error.object[:20]!r}, which are not UTF-8"
         row = list(map(repr, series)).index(repr(error.object))
-        raise CellError(f"{fault}. Save it as text, or leave it out with --drop.", row) from None
+        raise CellError(f"{fault}. Save it as text, or leave it out with `drop`.", row) from None
+
+
+def _spelled(series: Any) -> Labels:
+    cells = np.where(series.isna(), "", series.to_numpy(object))
+    for row, cell in enumerate(cells):
+        parts = cell if isinstance(cell, list | tuple | np.ndarray) else ()
+        if isinstance(cell, dict) or not all(isinstance(part, str) for part in parts):
+            remedy = "Give each number or vector a column of its own, or leave it out with `drop`."
+            raise CellError(f"holds nested values. {remedy}", row)
+        cells[row] = spelled(cell)
+    return cells

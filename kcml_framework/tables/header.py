@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from kcml_framework.tables.cells import Row, folded, is_number, is_word, name_key
 from kcml_framework.tables.dates import DATE
 from kcml_framework.tables.errors import TableError, quoted
 from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.values import Row, folded, is_number, is_word, name_key
 from kcml_framework.tables.vectors import VECTOR
 
 # With fewer rows than this, a value that occurs only once is no evidence of a header.
@@ -60,7 +60,7 @@ class Layout:
                 if len(row.filled) >= len(last.filled) and len(row.cells) == len(last.cells):
                     raise TableError(
                         f"{self._name}: lines {row.line} and {last.line} both look like headers. "
-                        f"Use the second with --skip-rows {last.line - 1} or, if it holds units, "
+                        f"Use the second with `skip_rows={last.line - 1}` or, if it holds units, "
                         "delete it."
                     )
             return named[-1], True
@@ -117,7 +117,7 @@ class Layout:
         elif odd or not below:
             return True
         fault = f"line {row.line} could be column names or data{odd}"
-        raise TableError(f"{self._name}, {fault}. Say which with --header or --no-header.")
+        raise TableError(f"{self._name}, {fault}. Say which with `header=True` or `header=False`.")
 
 
 def _is_date_or_vector(cell: str) -> bool:

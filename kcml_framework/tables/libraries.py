@@ -8,12 +8,28 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.tables.errors import BYTES_PER_CELL, TableError, listed, require_room
-from kcml_framework.tables.frames import EXACT_BELOW, frame_table, from_arrow
+from kcml_framework.tables.frames import EXACT_BELOW, as_frame
 from kcml_framework.tables.options import ReadOptions
-from kcml_framework.tables.table import RawColumn, Table
+from kcml_framework.tables.table import Table
 
 # The ".0" after a whole number that is too long for a float to hold exactly.
 _IDLE_POINT = re.compile(r"\.0(?<=\d{16}\.0)(?=\s*[,}])")
+
+
+def frame_table(frame: Any, name: str, options: ReadOptions) -> Table:
+    """Return the table of a DataFrame. Its columns have names unless they just count from 0."""
+    if frame.empty:
+        raise TableError(f"{name} has no rows.")
+    named = options.header is not False and list(frame.columns) != list(range(frame.shape[1]))
+    return Table(frame, name, named, marks=set(options.usual_decimal or ""))
+
+
+def array_table(X: Any, name: str, columns: Any = None, **facts: Any) -> Table:
+    """Return the table of an array of numbers, every column of which is a feature."""
+    import pandas as pd
+
+    frame = pd.DataFrame(X, columns=columns or [""] * X.shape[1], copy=False)
+    return Table(frame, name, False, is_array=True, **facts)
 
 
 def _parquet(stream: Any, name: str, options: ReadOptions) -> Table:
@@ -23,7 +39,7 @@ def _parquet(stream: Any, name: str, options: ReadOptions) -> Table:
     groups = map(about.row_group, range(about.num_row_groups))
     count = sum(group.column(n).num_values for group in groups for n in range(about.num_columns))
     require_room(BYTES_PER_CELL * count, name)
-    return frame_table(from_arrow(file.read()), name, options)
+    return frame_table(as_frame(file.read()), name, options)
 
 
 def _json_lines(stream: Any, name: str, options: ReadOptions) -> Table:
@@ -52,14 +68,14 @@ def _libsvm(stream: Any, name: str, options: ReadOptions) -> Table:
     numbers = range(min([1, *own, X.indices.min()]), max([X.shape[1] - 1, *own]) + 1)
     require_room(BYTES_PER_CELL * len(y) * len(numbers), name)
     X.resize(len(y), numbers.stop)
-    dense = X.T.toarray()
-    columns = [RawColumn.of(f"index {number}", dense[number]) for number in numbers]
     if np.abs(y).max() >= EXACT_BELOW:
         y = np.array(re.findall(r"(?m)^[ \t]*([^\s#]+)", text))
     elif (y == y.round()).all():
         y = y.astype(int)
-    table = Table(name, columns, range(1, len(y) + 1), bool(own) or not options.expected)
-    table.is_array, table.labels, table.label_names = True, y, ("first", "1", "label")
+    table = array_table(
+        X[:, numbers.start :].toarray("F"), name, [f"index {n}" for n in numbers], labels=y
+    )
+    table.has_header = bool(own) or not options.expected
     return table
 
 
@@ -77,9 +93,7 @@ def _numpy(stream: Any, name: str, options: ReadOptions) -> Table:
     n_train = np.array(0) if n_train is None else n_train
     if n_train.size != 1 or n_train.dtype.kind not in "iu" or not 0 <= n_train.item() <= len(X):
         raise TableError(f"{name}: n_train must be one whole number from 0 to {len(X)}.")
-    columns = [RawColumn.of("", values) for values in X.T]
-    table = Table(name, columns, range(1, len(X) + 1), False, is_array=True)
-    table.n_train = n_train.item()
+    table = array_table(X, name, n_train=n_train.item())
     if y is None:
         return table
     if y.shape not in ((len(X),), (len(X), 1)):

@@ -10,11 +10,11 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
-from kcml_framework.tables.cells import Row, is_number
 from kcml_framework.tables.errors import FORMATS, TableError
 from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.values import Row, is_number
 
-# A table has too few letters to tell one 8-bit code page from another; others need --encoding.
+# A table has too few letters to tell one 8-bit code page from another; others need `encoding`.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _DETECTED_BYTES = 2**23
 # The separator is sought in the later half of these lines, below any title, or a few if long.
@@ -63,7 +63,7 @@ class Lines:
         except (UnicodeError, LookupError):
             raise TableError(
                 f"{self.name}, line {number} is damaged, or is not text. KCML reads {FORMATS}. For "
-                "text, name its encoding with --encoding, such as utf-8, cp1252 or utf-16."
+                "text, name its encoding with `encoding`, such as utf-8, cp1252 or utf-16."
             ) from None
 
     def records(self, width: int = -1) -> Iterator[tuple[int, Any]]:
@@ -94,7 +94,7 @@ class Lines:
         except csv.Error:
             raise TableError(
                 f"{self.name}, line {number}: a quotation mark is never closed, or a cell is far "
-                "too long. Correct the line, or name the separator with --delimiter."
+                "too long. Correct the line, or name the separator with `delimiter`."
             ) from None
 
     def _sniffed(self) -> str:

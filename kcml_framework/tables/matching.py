@@ -6,19 +6,22 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.support.files import is_path
-from kcml_framework.support.messages import Note, counted, warn
-from kcml_framework.tables.cells import is_gap
-from kcml_framework.tables.dataset import Dataset, assemble, category_codes, read_labels
+from kcml_framework.support.messages import counted
+from kcml_framework.support.types import Labels
+from kcml_framework.tables.dataset import Dataset
 from kcml_framework.tables.encoding import Column, Encoding
 from kcml_framework.tables.errors import TableError, listed, quoted
 from kcml_framework.tables.formats import Source, TableLike, open_table
-from kcml_framework.tables.kinds import is_named_id, kind_of
-from kcml_framework.tables.numeric import date_order, read_days, read_numbers
+from kcml_framework.tables.kinds import is_named_id, kind_of, read_groups
+from kcml_framework.tables.labels import read_labels
+from kcml_framework.tables.numeric import read_days, read_numbers
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
+from kcml_framework.tables.values import as_text, is_gap
 
 # The roles that a file matched by position may lack.
-_ABSENT = ((), ("label",), ("id",), ("label", "id"), ("label", "id", "weight", "ignored"))
+_NAMING = {"id", "group"}
+_ABSENT = ({""}, {"label"}, _NAMING, {"label", *_NAMING}, {"label", "weight", "ignored", *_NAMING})
 
 
 def read_for_model(
@@ -35,42 +38,61 @@ def read_for_model(
     if is_path(path) and (path := Source(path)).digest == encoding.digest:
         unset = [key for key in encoding.reading if vars(options)[key] is vars(ReadOptions)[key]]
         options = replace(options, **{key: encoding.reading[key] for key in unset})
-    table, digest = open_table(path, options)
+    table = open_table(path, options)
     place = table.find_label(label)
-    free = sorted(set(range(len(table.names))) - table.find_all(options.drop, "--drop") - {place})
-    match = _by_name if encoding.named and table.has_header else _by_position
+    free = sorted(set(range(len(table.names))) - table.find_all(options.drop, "drop") - {place})
+    # A DataFrame's numbers are names too, once their order has changed.
+    numbered = all(c.name.isdigit() and c.name in table.names for c in encoding.features)
+    match = _by_name if numbered or (encoding.named and table.has_header) else _by_position
     places: dict[Any, int] = _by_vector(table, encoding, free) or match(
         table, encoding, free, options
     )
-    blocks = [_block(table, places[column.name], column, options) for column in encoding.features]
-    (X, gaps), y = assemble(blocks, encoding, table), table.labels
-    if (named := places.get(encoding.name_of("id"))) is None and table.vectors:
+    cells = {c.name: _cells(table, places[c.name], c, options) for c in encoding.features}
+    own = {role: places.get(encoding.name_of(role)) for role in ("label", "id", "group", "weight")}
+    named, group, weight = own["group" if own["id"] is None else "id"], own["group"], own["weight"]
+    if named is None and table.vectors:
         unused = sorted(set(free) - set(places.values()))
         named = next((n for n in unused if is_named_id(table, n, options.missing)), None)
-    ids = None if named is None else table.text(named).cells()
-    place = places.get(encoding.name_of("label")) if place is None else place
+    y, place = table.labels, own["label"] if place is None else place
     if place is not None and numeric:
-        y = read_numbers(table, place, options)
+        y = read_numbers(table, place, options, kind_of(table, place, options.missing)[1])
     elif place is not None:
         exact = any(column.exact for column in encoding.columns if column.role == "label")
-        y, present, _ = read_labels(table.text(place), options.missing, exact, table.notes)
+        y, present, _ = read_labels(table, table.text(place), options.missing, exact)
         if not present.all():
-            y = np.where(present, y.astype(str)[present.cumsum() - 1], "") if len(y) else None
-    kept = np.ones(len(X), np.bool_)
+            y = np.where(present, as_text(y)[present.cumsum() - 1], "") if len(y) else None
     roles = {"label": place, "id": named} if table.has_header else {}
-    headings = {role: table.names[index] for role, index in roles.items() if index is not None}
-    texts = {c.name: table.text(places[c.name]) for c in encoding.features if c.role != "number"}
-    weighing = places.get(encoding.name_of("weight"))
-    weights = None if weighing is None else read_numbers(table, weighing, options)
-    read = (table.notes, kept, numeric, headings, digest, texts, weights)
-    return Dataset(X, gaps, y, table.n_train, encoding, ids, *read)
+    dataset = Dataset(
+        encoding
+        if options.missing == encoding.missing
+        else replace(encoding, missing=options.missing),
+        cells,
+        np.ones(len(table.lines), np.bool_),
+        y if y is None or y.dtype.kind != "U" else y.astype(object),
+        numeric,
+        ids=None if named is None else table.tidy_text(named),
+        groups=None if group is None else read_groups(table, group, options.missing),
+        weights=None if weight is None else read_numbers(table, weight, options),
+        n_train=table.n_train,
+        notes=table.notes,
+        warnings=table.warnings,
+        headings={role: table.names[n] for role, n in roles.items() if n is not None},
+        digest=table.digest,
+    )
+    _warn_of_unseen(table, dataset, places)
+    return dataset
 
 
-def warn_of_unseen(dataset: Dataset) -> None:
-    """Warn of the categories that the fit never saw, where no one reads a table's notes."""
-    if notes := [note for note in dataset.notes if getattr(note, "kind", "") == "unseen"]:
-        rest = f" Likewise in {counted(len(notes) - 1, 'more column')}." if notes[1:] else ""
-        warn(Note("{}{}", notes[0], rest, kind="unseen"))
+def _warn_of_unseen(table: Table, dataset: Dataset, places: dict[str, int]) -> None:
+    found = []
+    for name, codes in dataset.codes.items():
+        text, missing = dataset.cells[name], dataset.encoding.missing
+        if rows := [row for row in np.isnan(codes).nonzero()[0] if not is_gap(text[row], missing)]:
+            values = listed(dict.fromkeys(text[rows]))
+            found.append(f"first in {table.where(rows[0], places[name])}: {values}.")
+    if found:
+        rest = f" Likewise in {counted(len(found) - 1, 'more column')}." if found[1:] else ""
+        table.warn(f"Treated as gaps the categories that the fit never saw, {found[0]}{rest}")
 
 
 def _by_vector(table: Table, encoding: Encoding, free: list[int]) -> dict[str, int]:
@@ -102,14 +124,15 @@ def _by_name(table: Table, encoding: Encoding, free: list[int], options: ReadOpt
     loose = usable - {index for name, index in found.items() if name in spelled}
     places = {n: i for n, i in found.items() if i in loose or (n in spelled and i in usable)}
     if absent := [column.name for column in encoding.features if column.name not in places]:
-        skip = f" and --skip-rows {table.lines[0] - 1}" if table.lines[0] > 1 else ""
+        skip = f" and `skip_rows={table.lines[0] - 1}`" if table.lines[0] > 1 else ""
+        advice = f" Or match by position with `header=False`{skip}." if table.separator else ""
         raise TableError(
             f"{table.source} lacks {counted(len(absent), 'column')} that the model needs: "
             f"{listed(absent)}. It has {listed(table.names[index] for index in free)}. Add or "
-            f"rename columns, or match by position with --no-header{skip}."
+            f"rename columns.{advice}"
         )
     spare = sorted(usable - set(places.values()))
-    if unused := dict.fromkeys(table.columns[n].vector or table.names[n] for n in spare):
+    if unused := dict.fromkeys(table.vector_of.get(n, table.names[n]) for n in spare):
         table.notes.append(f"Ignored columns that the model does not know: {listed(unused)}.")
     return places
 
@@ -121,42 +144,32 @@ def _by_position(table: Table, encoding: Encoding, free: list[int], options: Rea
         raise TableError(
             f"{table.source} has {counted(len(free), 'column')}, but the model needs "
             f"{len(encoding.features)} and has to match them by position. Add what is missing, "
-            "or leave out extra columns with --drop."
+            "or leave out extra columns with `drop`."
         )
     if len(fitting) > 1:
-        numeric = {index: kind_of(table, index, options.missing) == "number" for index in free}
+        numeric = {index: kind_of(table, index, options.missing)[0] == "number" for index in free}
         roles = [(column, column.role == "number") for column in encoding.features]
         fitting = [each for each in fitting if all(numeric[each[c]] == role for c, role in roles)]
     if len(fitting) != 1:
         raise TableError(
             f"{table.source} lacks one column of the training file, which could be the label or "
-            "the ID. Leave out the other one too, with --drop and its number."
+            "the ID. Leave out the other one too, with `drop` and its number."
         )
     if encoding.named or table.has_header or len(free) != len(encoding.columns):
         table.notes.append("Matched columns by position, as the file or the model has no names.")
     return {column.name: index for column, index in fitting[0].items()}
 
 
-def _block(table: Table, index: int, column: Column, options: ReadOptions) -> Any:
-    if column.role == "text":
+def _cells(table: Table, index: int, column: Column, options: ReadOptions) -> Labels:
+    if column.role in ("text", "category"):
         return table.text(index)
-    if column.categories:
-        block = category_codes(text := table.text(index), column, options.missing)
-        unknown = np.isnan(block) & ~text.each(lambda cell: is_gap(cell, options.missing))
-        if unknown.any():
-            place = f"first in {table.where(unknown.argmax(), index)}"
-            template = "Treated as gaps the categories that the fit never saw, {}: {}."
-            values = listed(text.among(unknown).values)
-            table.notes.append(Note(template, place, values, kind="unseen"))
-    elif column.role == "date":
-        block = read_days(
-            table, index, options, date_order(table, index, options, column.date_order)
-        )
+    if column.role == "date":
+        values = read_days(table, index, options, column)[0]
     else:
-        block = read_numbers(table, index, options)
-    if not column.fill and (gaps := np.isnan(block)).any():
+        values = read_numbers(table, index, options, column.unit)
+    if not column.fill and (gaps := np.isnan(values)).any():
         raise TableError(
             f"{table.where(gaps.argmax(), index)} is empty, and the model holds no value to fill "
-            "it with. Fill the cell, or fit the model with `kcml fit`, which stores such values."
+            "it with. Fill the cell, or fit the model on a raw table, which stores such values."
         )
-    return block
+    return values

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from kcml_framework.support.checks import check_choice, check_count
 from kcml_framework.tables.dates import ORDERS
 from kcml_framework.tables.errors import TableError
 
@@ -36,6 +37,12 @@ class ReadOptions:
         The columns of free text, such as names or addresses, to compare by their spelling.
     weight : str, default=None
         The column that weighs each row, for a predictor.
+    group : str, default=None
+        The column whose rows are held out together, or ``"none"``. None takes one that is named
+        like an ID, repeats, and has over 12 values.
+    time : str, default=None
+        The column of dates or numbers whose latest fifth is also held out, or ``"none"``. None
+        takes the dates that reach latest.
     """
 
     delimiter: str | None = None
@@ -57,17 +64,16 @@ class ReadOptions:
     weight: str | None = None
     #: Names of which any one, in a row that could be names or data, shows that it is the header.
     likely: tuple[str, ...] = ()
+    group: str | None = None
+    time: str | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             known = "one character, or comma, semicolon, tab, space or pipe"
-            raise TableError(f"--delimiter cannot be {self.delimiter!r}. Give {known}.")
-        if self.decimal not in (None, ".", ","):
-            raise TableError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
-        if self.date_order not in (None, *ORDERS):
-            raise TableError(f"--date-order must be dmy or mdy, not {self.date_order!r}.")
-        if self.skip_rows < 0:
-            raise TableError(f"--skip-rows must be 0 or more, not {self.skip_rows}.")
+            raise TableError(f"`delimiter` cannot be {self.delimiter!r}. Give {known}.")
+        check_choice("decimal", self.decimal, (None, ".", ","))
+        check_choice("date_order", self.date_order, (None, *ORDERS))
+        check_count("skip_rows", self.skip_rows, least=0)
 
     @property
     def separator(self) -> str | None:

@@ -1,19 +1,17 @@
-"""A file's columns, before any is given a meaning."""
+"""A DataFrame with where it came from, before any of its columns is given a meaning."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
-from numpy.typing import NDArray
-
-from kcml_framework.tables.cells import Text, folded, name_key
+from kcml_framework.support.types import Labels
 from kcml_framework.tables.errors import CellError, NoSuchColumnError, TableError, listed, quoted
-
-#: Text, or numbers with NaN in the gaps.
-Cells: TypeAlias = Text | NDArray[Any]
+from kcml_framework.tables.frames import cells_of
+from kcml_framework.tables.values import as_text, each, folded, name_key, tidy
+from kcml_framework.tables.vectors import dimensions, vector_width
 
 
 def default_name(column: int) -> str:
@@ -34,92 +32,112 @@ def distinct_names(given: Sequence[str]) -> list[str]:
     return list(names)
 
 
-@dataclass
-class RawColumn:
-    """One column of a file. It is parsed when it is first used, so an unused one cannot fail."""
-
-    name: str
-    parse: Callable[[], Cells]
-    #: Reads a column of fractions again, as it is spelled in the file.
-    spell: Callable[[], Text] | None = None
-    #: Whether the file says that it holds categories, though they may look like numbers.
-    categorical: bool = False
-    #: The name of the column of vectors that this is one dimension of.
-    vector: str | None = None
-
-    @classmethod
-    def of(cls, name: str, cells: Cells) -> "RawColumn":
-        """Return a column that is parsed already."""
-        return cls(name, lambda: cells)
-
-    @cached_property
-    def cells(self) -> Cells:
-        """What :attr:`parse` gives."""
-        return self.parse()
-
-
-@dataclass
+@dataclass(eq=False)
 class Table:
-    """The columns of a file or a DataFrame, and where each row stands in it."""
+    """Columns go by their places in ``names``, where each dimension of a vector has one.
 
+    A column is parsed when it is first used, so an unused one cannot fail.
+    """
+
+    frame: Any
     source: str
-    columns: list[RawColumn]
-    lines: Sequence[int]
     has_header: bool
+    #: The line of each row, in a text file.
+    lines: Sequence[int] = ()
+    #: What was decided in reading it, and those of the notes that are warnings.
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     #: The separator of a text file, and the decimal marks that its first lines show.
     separator: str | None = None
     marks: set[str] = field(default_factory=set)
+    #: Reads one of the frame's columns again, as a text file spells it. Other formats have types
+    #: and gaps of their own, so their text is taken as it is.
+    spell: Callable[[int], Any] | None = None
+    #: Why a column of the frame cannot be used, by its place there.
+    faults: dict[int, CellError] = field(default_factory=dict)
     #: A format that holds only features may have labels beside them, and has no IDs.
     is_array: bool = False
-    labels: NDArray[Any] | None = None
-    #: The ways in which a user may name those labels as if they were a column.
-    label_names: tuple[str, ...] = ()
+    labels: Labels | None = None
     n_train: int = 0
+    #: The digest by which a file is known again.
+    digest: str = ""
 
     def __post_init__(self) -> None:
-        self.names = distinct_names([column.name for column in self.columns])
-        for place, (column, name) in enumerate(zip(self.columns, self.names, strict=True)):
-            if column.name not in (name, ""):
+        self.lines = self.lines or range(1, len(self.frame) + 1)
+        self._parsed: dict[int, Any] = dict(enumerate(self.frame.values.T) if self.is_array else ())
+        self._series = [] if self.is_array else [series for _, series in self.frame.items()]
+        self._widths = [vector_width(series) for series in self._series] or [0] * len(self._parsed)
+        #: The places of each vector's dimensions, by its name; and that name, by each place.
+        self.vectors: dict[str, list[int]] = {}
+        self.vector_of: dict[int, str] = {}
+        self._origins: list[tuple[int, Any]] = []
+        given: list[str] = []
+        for origin, (label, width) in enumerate(zip(self.frame.columns, self._widths, strict=True)):
+            name = tidy(str(label))
+            if width:
+                name = name or default_name(origin)
+                self.vectors[name] = list(range(len(given), len(given) + width))
+                self.vector_of |= dict.fromkeys(self.vectors[name], name)
+            given += [f"{name}_{number + 1}" for number in range(width)] or [name]
+            self._origins += [(origin, number) for number in range(width) or [...]]
+        self.names = distinct_names(given)
+        for place, (own, name) in enumerate(zip(given, self.names, strict=True)):
+            if own not in (name, ""):
                 self.notes.append(f"Column {place + 1} repeats a name, so it is {quoted(name)}.")
 
-    @cached_property
-    def vectors(self) -> dict[str, list[int]]:
-        """The columns of each vector's dimensions, by its name."""
-        found: dict[str, list[int]] = {}
-        for place, column in enumerate(self.columns):
-            if column.vector is not None:
-                found.setdefault(column.vector, []).append(place)
-        return found
-
-    def cells(self, column: int) -> Cells:
-        """A column as text or as numbers, whichever the file has."""
+    def cells(self, column: int) -> Labels:
+        """A column as ``str`` objects, as numbers with NaN in the gaps, or as NumPy's dates."""
+        origin, dimension = self._origins[column]
         try:
-            return self.columns[column].cells
+            if origin in self.faults:
+                raise self.faults[origin]
+            if origin not in self._parsed:
+                series, width = self._series[origin], self._widths[origin]
+                self._parsed[origin] = dimensions(series, width) if width else cells_of(series)
         except CellError as error:
-            raise TableError(f"{self._row(error.row)}: {error}") from None
+            name = quoted(self.vector_of.get(column, self.names[column]))
+            raise TableError(f"{self._row(error.row)}: {name} {error}") from None
+        cells: Labels = self._parsed[origin][dimension]
+        return cells
 
-    def text(self, column: int) -> Text:
-        """A column as text."""
-        if isinstance(values := self.cells(column), Text):
-            return values
-        spell = self.columns[column].spell
-        return spell() if spell and values.dtype.kind == "f" else Text.of(values)
+    def text(self, column: int) -> Labels:
+        """A column as ``str`` objects."""
+        if (cells := self.cells(column)).dtype == object:
+            return cells
+        if self.spell and cells.dtype.kind == "f" and column not in self.vector_of:
+            return as_text(self.spell(self._origins[column][0]))
+        return as_text(self._series[self._origins[column][0]] if cells.dtype.kind == "M" else cells)
+
+    def tidy_text(self, column: int) -> Labels:
+        """The same, without stray spaces."""
+        return each(self.text(column), tidy)
+
+    def is_categorical(self, column: int) -> bool:
+        """Whether its type says that it holds categories, though they may look like numbers."""
+        own = not self.is_array and self._series[self._origins[column][0]].dtype
+        return str(own).startswith(("category", "dictionary"))
+
+    def warn(self, note: str) -> None:
+        """Add a note that is to be a warning."""
+        self.notes.append(note)
+        self.warnings.append(note)
 
     def title(self, column: int) -> str:
         """A column as messages name it."""
-        if (vector := self.columns[column].vector) is not None:
-            return f"the vector {quoted(vector)}"
+        if column in self.vector_of:
+            return f"the vector {quoted(self.vector_of[column])}"
         name = default_name(column)
         return name if self.names[column] == name else f"{name} ({quoted(self.names[column])})"
 
-    def where(self, row: int, column: int) -> str:
+    def where(self, row: Any, column: int) -> str:
         """A cell as messages name it."""
         return f"{self._row(row)}, {self.title(column)}"
 
     def named(self, name: str) -> int | None:
         """The column with this name, disregarding case, spaces and underscores if need be."""
-        for simplify, places in self._places.items():
+        if name in self._exact:
+            return self._exact[name]
+        for simplify, places in self._loose.items():
             if len(found := places.get(simplify(name), [])) > 1:
                 fault = f"{quoted(name)} could be any of {listed(self.names[n] for n in found)}"
                 raise TableError(f"{self.source}: {fault}. Spell the name exactly.")
@@ -127,41 +145,45 @@ class Table:
                 return found[0]
         return None
 
-    def find(self, reference: str, flag: str) -> int:
+    def find(self, reference: object, option: str) -> int:
         """The column given by a name, a number counted from 1, ``first`` or ``last``."""
-        width, word = len(self.names), folded(reference)
+        width, word = len(self.names), folded(reference := str(reference))
         number = int(word) if word.isdecimal() else {"first": 1, "last": width}.get(word, 0)
         if (column := self.named(reference)) is not None or 1 <= number <= width:
             return number - 1 if column is None else column
-        known = "It has no header (--header says it has one)."
+        known = "It has no header (`header=True` says that it has one)."
         if self.has_header:
             nearest = (f" Did you mean {n!r}?" for n in get_close_matches(reference, self.names, 1))
             known = f"Its columns are {listed(self.names)}.{''.join(nearest)}"
         raise NoSuchColumnError(
-            f"{self.source} has no column {quoted(reference)} for {flag}. {known} "
+            f"{self.source} has no column {quoted(reference)} for `{option}`. {known} "
             f"Give a name, a number from 1 to {width} (counted from 1), first or last."
         )
 
     def find_label(self, reference: str | None) -> int | None:
-        """The column of labels; None if none is named, or if the file's own labels are."""
-        if reference is None or folded(reference) in self.label_names:
+        """The column of labels; None if none is named, or if a LIBSVM file's own labels are."""
+        own = self.labels is not None and self.names[0].startswith("index")
+        if reference is None or (own and folded(reference) in ("first", "1", "label")):
             return None
-        return self.find(reference, "--label")
+        return self.find(reference, "label")
 
-    def find_all(self, references: Sequence[str], flag: str) -> set[int]:
+    def find_all(self, references: Sequence[str], option: str) -> set[int]:
         """The columns given by several references. A vector's name gives all its dimensions."""
         vectors = {name_key(name): places for name, places in self.vectors.items()}
-        found = (vectors.get(name_key(each)) or [self.find(each, flag)] for each in references)
+        found = (vectors.get(name_key(str(one))) or [self.find(one, option)] for one in references)
         return {place for places in found for place in places}
 
     def _row(self, row: int) -> str:
         return f"{self.source}, {'row' if self.separator is None else 'line'} {self.lines[row]}"
 
     @cached_property
-    def _places(self) -> dict[Callable[[str], str], dict[str, list[int]]]:
-        """The columns by each form of their names, from the strictest to the loosest."""
-        forms: dict[Callable[[str], str], dict[str, list[int]]]
-        forms = {str: {}, folded: {}, name_key: {}}
+    def _exact(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.names)}
+
+    @cached_property
+    def _loose(self) -> dict[Callable[[str], str], dict[str, list[int]]]:
+        """The columns by each looser form of their names."""
+        forms: dict[Callable[[str], str], dict[str, list[int]]] = {folded: {}, name_key: {}}
         for simplify, places in forms.items():
             for place, name in enumerate(self.names):
                 places.setdefault(simplify(name), []).append(place)

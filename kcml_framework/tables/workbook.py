@@ -4,14 +4,12 @@ import csv
 import io
 import re
 import warnings
-from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
-from kcml_framework.tables.cells import Text, folded
-from kcml_framework.tables.errors import TableError, listed, quoted
+from kcml_framework.tables.errors import CellError, TableError, listed, quoted
 from kcml_framework.tables.lines import opened
 from kcml_framework.tables.options import ReadOptions
-from kcml_framework.tables.table import Table
+from kcml_framework.tables.values import folded
 
 # Marks the place of a formula that has no value. No workbook can hold this character.
 _UNSAVED = "\x01"
@@ -35,21 +33,18 @@ def sheet_text(content: Any, name: str, options: ReadOptions, notes: list[str]) 
     return text.getvalue()
 
 
-def refuse_unsaved_formulas(table: Table) -> None:
-    """Make each column that has a formula without a value fail, if it is used."""
-    for column in table.columns:
-        cells = None if column.vector else column.cells
-        texts = [column.name, *(cells.values if isinstance(cells, Text) else ())]
-        if found := next((text for text in texts if text.startswith(_UNSAVED)), None):
-            column.parse = partial(_refuse, table.source, found.removeprefix(_UNSAVED))
-            vars(column).pop("cells", None)
-
-
-def _refuse(name: str, cell: str) -> NoReturn:
-    raise TableError(
-        f"{name}, cell {cell} is a formula whose value was never saved. Open the workbook in a "
-        "spreadsheet program, and save it again."
-    )
+def unsaved_formulas(frame: Any) -> dict[int, CellError]:
+    """Return the fault of each column that has a formula without a value."""
+    remedy = "Open the workbook in a spreadsheet program, and save it again."
+    return {
+        place: CellError(
+            f"cannot be read: cell {cell[1:]} is a formula whose value was never saved. {remedy}",
+            max(row, 0),
+        )
+        for place, (name, cells) in enumerate(frame.items())
+        for row, cell in reversed(list(enumerate([name, *cells], -1)))
+        if str(cell).startswith(_UNSAVED)
+    }
 
 
 def _load(content: Any, name: str, data_only: bool) -> Any:
@@ -73,15 +68,15 @@ def _chosen(workbook: Any, name: str, wanted: str | None, notes: list[str]) -> A
         known = {str(number): title for number, title in enumerate(titles, 1)}
         known |= {folded(title): title for title in titles}
         if folded(wanted) not in known:
-            raise TableError(f"{name} has no --sheet {wanted!r}. It has {listed(titles)}.")
+            raise TableError(f"{name} has no `sheet={wanted!r}`. It has {listed(titles)}.")
         return workbook[known[folded(wanted)]]
     # A sheet with a single column or row is a cover or a note, if there is anything better.
     sizes = {t: sum(len(row) - row.count(None) > 1 for row in workbook[t].values) for t in titles}
     tables = [title for title in titles if sizes[title] > 1]
     if len(tables) > 1:
-        raise TableError(f"{name} has tables on {listed(tables)}. Choose one with --sheet.")
+        raise TableError(f"{name} has tables on {listed(tables)}. Choose one with `sheet`.")
     if len(titles) > 1:
-        notes.append(f"Read the sheet {quoted((tables or titles)[0])}; --sheet chooses another.")
+        notes.append(f"Read the sheet {quoted((tables or titles)[0])}; `sheet` chooses another.")
     return workbook[(tables or titles)[0]]
 
 

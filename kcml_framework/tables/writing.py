@@ -1,23 +1,26 @@
 """Writing a table of numbers, with columns such as the ID and label before them."""
 
+import codecs
 import csv
-import io
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from kcml_framework.support.arrays import blocks
 from kcml_framework.support.files import replacing
-from kcml_framework.support.types import PathLike
+from kcml_framework.support.memory import require_memory
+from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.tables.errors import TableError
 from kcml_framework.tables.table import distinct_names
 
+COLUMN_SUFFIXES = (".csv", ".tsv", ".xlsx")
+SUFFIXES = (*COLUMN_SUFFIXES, ".npy", ".npz")
 SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
 FORMULA_STARTS = ("=", "+", "-", "@")
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -25,22 +28,6 @@ _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 # A spreadsheet keeps fifteen digits, so a longer whole number goes into it as text.
 _SHEET_DIGITS = 15
-# Cells become Python objects this many at a time.
-_BLOCK_CELLS = 2**16
-
-
-@dataclass(frozen=True)
-class _Output:
-    values: NDArray[Any]
-    names: list[str]
-    passthrough: dict[str, NDArray[Any]]
-
-    def rows(self) -> Iterator[list[Any]]:
-        yield [*self.passthrough, *self.names]
-        for block in blocks(len(self.values), _BLOCK_CELLS // (len(self.passthrough) + 1)):
-            leading = [column[block].tolist() for column in self.passthrough.values()]
-            for index, numbers in enumerate(self.values[block]):
-                yield [column[index] for column in leading] + numbers.tolist()
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +58,10 @@ class TableResult:
         """
         import pandas as pd
 
-        return pd.DataFrame(self._named())
+        names, cells = zip(*self.columns, strict=True)
+        # pandas would hold text in Arrow, which takes none that is not whole Unicode.
+        columns = (pd.Series(each, dtype=each.dtype, copy=False) for each in map(np.asarray, cells))
+        return pd.DataFrame(dict(zip(distinct_names(names), columns, strict=True)), copy=False)
 
     def write(self, path: PathLike | None = None) -> None:
         """Write the columns to a .csv, .tsv or .xlsx file, or else print them as CSV.
@@ -81,48 +71,34 @@ class TableResult:
         path : str or path, default=None
             The file, which is replaced at once if it exists.
         """
-        nothing = np.empty((len(self), 0))
         if path is None:
-            rows = _Output(nothing, [], self._named()).rows()
-            csv.writer(sys.stdout, lineterminator="\n").writerows(map(_inert, row) for row in rows)
+            _write_text(sys.stdout, self.to_frame(), ",")
         else:
-            write_table(path, nothing, [], self._named(), self.inputs)
-
-    def _named(self) -> dict[str, NDArray[Any]]:
-        names, cells = zip(*self.columns, strict=True)
-        return dict(zip(distinct_names(names), cells, strict=True))
+            write_table(path, self.to_frame(), self.inputs)
 
 
 def write_table(
-    path: PathLike,
-    values: ArrayLike,
-    column_names: Sequence[str],
-    passthrough: Mapping[str, ArrayLike] | None = None,
-    inputs: Sequence[Path] = (),
+    path: PathLike, frame: Any, inputs: Sequence[Path] = (), values: Matrix | None = None
 ) -> None:
-    """Write ``values`` in the format that the extension names, replacing any old file at once.
+    """Write a DataFrame in the format that the extension names, replacing any old file at once.
 
-    An .npy file holds only the values. An .npz file holds ``X``, ``column_names`` and, as
-    ``passthrough_names`` and ``passthrough``, the other columns in text form.
+    ``values`` are its last columns. An .npy file holds only those. An .npz file holds them as ``X``
+    with ``column_names`` and, as ``passthrough_names`` and ``passthrough``, the others as text.
     """
-    columns = {name: np.asarray(cells) for name, cells in (passthrough or {}).items()}
-    output = _Output(np.asarray(values), list(column_names), columns)
-    shape = output.values.shape
-    if shape[1:] != (len(column_names),) or any(len(own) != shape[0] for own in columns.values()):
-        raise ValueError(f"The names or passthrough columns do not fit values of shape {shape}.")
-    suffix = Path(path).suffix.lower()
-    if suffix not in _WRITERS:
-        raise TableError(f"Cannot write {path}: end its name with .csv, .tsv, .xlsx, .npy or .npz.")
-    if suffix == ".xlsx" and (shape[0] >= SHEET_ROWS or shape[1] + len(columns) > SHEET_COLUMNS):
+    suffix, allowed = Path(path).suffix.lower(), COLUMN_SUFFIXES if values is None else SUFFIXES
+    if suffix not in allowed:
+        raise TableError(f"Cannot write {path}: end its name with {' or '.join(allowed)}.")
+    if suffix == ".xlsx" and (len(frame) >= SHEET_ROWS or frame.shape[1] > SHEET_COLUMNS):
         raise TableError(f"Cannot write {path}: the table is too large for a sheet. Use .csv.")
-    try:
-        with replacing(path, inputs) as stream:
-            _WRITERS[suffix](stream, output)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        message = f"Cannot write {path}: {error.strerror}." if error.strerror else str(error)
-        raise TableError(message) from error
+    with replacing(path, inputs) as stream:
+        if suffix == ".xlsx":
+            _write_workbook(stream, frame)
+        elif values is None or suffix in COLUMN_SUFFIXES:
+            _write_text(codecs.getwriter("utf-8")(stream), frame, "," if suffix == ".csv" else "\t")
+        elif suffix == ".npy":
+            np.save(stream, values, allow_pickle=False)
+        else:
+            _write_archive(stream, frame, values)
 
 
 def _inert(cell: object) -> Any:
@@ -134,15 +110,16 @@ def _inert(cell: object) -> Any:
     return f"'{text}" if runs else text
 
 
-def _write_text(stream: BinaryIO, output: _Output, separator: str) -> None:
-    text = io.TextIOWrapper(stream, encoding="utf-8", errors="replace", newline="")
-    writer = csv.writer(text, delimiter=separator, lineterminator="\n")
-    writer.writerows(map(_inert, row) for row in output.rows())
-    # Flushes, and leaves the stream open for its owner to sync.
-    text.detach()
+def _rows(frame: Any) -> Iterator[Any]:
+    return chain([frame.columns], frame.itertuples(index=False, name=None))
 
 
-def _write_workbook(stream: BinaryIO, output: _Output) -> None:
+def _write_text(stream: Any, frame: Any, separator: str) -> None:
+    writer = csv.writer(stream, delimiter=separator, lineterminator="\n")
+    writer.writerows(map(_inert, row) for row in _rows(frame))
+
+
+def _write_workbook(stream: BinaryIO, frame: Any) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
 
@@ -158,27 +135,17 @@ def _write_workbook(stream: BinaryIO, output: _Output) -> None:
         cell.data_type = "s"
         return cell
 
-    for row in output.rows():
+    for row in _rows(frame):
         sheet.append([as_cell(value) for value in row])
     workbook.save(stream)
 
 
-def _write_archive(stream: BinaryIO, output: _Output) -> None:
-    arrays: dict[str, Any] = {"X": output.values, "column_names": np.array(output.names, dtype=str)}
-    if output.passthrough:
-        arrays["passthrough_names"] = np.array(list(output.passthrough), dtype=str)
-        arrays["passthrough"] = np.column_stack(
-            [column.astype(str) for column in output.passthrough.values()]
-        )
+def _write_archive(stream: BinaryIO, frame: Any, values: Matrix) -> None:
+    names, count = np.array(frame.columns, str), frame.shape[1] - values.shape[1]
+    arrays: dict[str, Any] = {"X": values, "column_names": names[count:]}
+    if count:
+        others = frame.iloc[:, :count].to_numpy(object)
+        longest = max(len(str(cell)) for cell in others.flat)
+        require_memory(4 * others.size * longest, "An array of the IDs and labels", "Write a .csv.")
+        arrays |= {"passthrough_names": names[:count], "passthrough": others.astype(str)}
     np.savez(stream, **arrays)
-
-
-_WRITERS: dict[str, Callable[[BinaryIO, _Output], None]] = {
-    ".csv": lambda stream, output: _write_text(stream, output, ","),
-    ".tsv": lambda stream, output: _write_text(stream, output, "\t"),
-    ".xlsx": _write_workbook,
-    ".npy": lambda stream, output: np.save(stream, output.values, allow_pickle=False),
-    ".npz": _write_archive,
-}
-SUFFIXES = tuple(_WRITERS)
-COLUMN_SUFFIXES = SUFFIXES[:3]

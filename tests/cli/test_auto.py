@@ -79,7 +79,7 @@ def test_the_vote_is_the_models_own_unless_another_is_asked_for(kcml):
         "auto.npz --vote neighbors": "5-NN",
         "near.npz": "neighbors vote",
         "plain.npz": "-NN",
-        "plain.npz --vote kernel": "may be too sure",
+        "plain.npz --vote kernel": "learned again in folds",
     }.items():
         assert said in kcml(f"predict {line} wine.csv -o out.csv").output
     assert "cannot go with" in kcml("predict auto.npz wine.csv --k 3 --vote kernel", 1).output

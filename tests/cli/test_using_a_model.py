@@ -164,8 +164,8 @@ def test_explain_ranks_the_only_useful_column_first(kcml):
     kcml("explain model.npz train.csv -o out.csv")
     found = pd.read_csv("out.csv")
     assert sorted(found.column) == ["a", "b", "c", "colour", "useful"]
-    # Shuffled, it takes the accuracy from about 85 % to a coin's.
-    assert found.column[0] == "useful" and 0.25 < found.loss[0] < 0.4
+    # Shuffled, it takes the log-loss of a vote that is 85 % sure from 0.42 to 1.03. Blurred, less.
+    assert found.column[0] == "useful" and 0.4 < found.loss[0] < 0.7
     assert found.loss[1:].abs().max() < 0.03 and 0 < found.spread[0] < 0.05
     assert kcml("explain model.npz train.csv").stdout.splitlines()[2].startswith("useful")
     assert "%" not in kcml("inspect model.npz").stdout

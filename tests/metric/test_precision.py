@@ -44,7 +44,7 @@ def test_labelled_pairs_set_it():
 @pytest.mark.parametrize("sampled", [False, True])
 def test_a_table_sets_it_by_its_own_pairs(tmp_path, monkeypatch, sampled):
     if sampled:
-        monkeypatch.setattr("kcml_framework.prediction.precision._EXPECTED_MATCHES", 450)
+        monkeypatch.setattr("kcml_framework.prediction.precision._MOST_PAIRS", 450_000)
     X, matches = twins(500)
     pd.DataFrame(matches).assign(verdict="same").to_csv(
         tmp_path / "pairs.csv", index=False, header=False

@@ -88,10 +88,15 @@ def test_a_skewed_target_is_modelled_by_its_logarithm_and_given_in_its_own_units
     y, truth = (np.exp(0.6 * each + 0.6 * random.randn(len(each))) for each in (y, truth))
     model = MetricRegressor().fit(X, y)
     low, high = model.predict_interval(new).T
-    np.testing.assert_allclose(high / low, high[0] / low[0])
+    numbers = X.select_dtypes("number")
+    inside = ~(new[numbers.columns].gt(numbers.max()) | new[numbers.columns].lt(numbers.min())).any(
+        axis=1
+    )
+    np.testing.assert_allclose((high / low)[inside], np.median(high / low))
     # The exponential of the logarithm's estimate would be 16 % too low.
     assert model.predict(new).mean() == pytest.approx(truth.mean(), rel=0.08)
-    assert np.ptp(np.diff(MetricRegressor(log_target=False).fit(X, y).predict_interval(new))) < 1e-9
+    ends = MetricRegressor(log_target=False).fit(X, y).predict_interval(new[inside])
+    assert np.ptp(np.diff(ends[ends[:, 0] > 0])) < 1e-9
     with pytest.raises(ValueError, match="above zero"):
         MetricRegressor(log_target=True).fit(X, y - 1)
 
@@ -189,7 +194,8 @@ def test_novelty_is_above_one_for_few_usual_rows_and_for_a_strange_one(classifie
 
 def test_cases_are_shown_in_the_tables_own_words(classifier):
     (X, y, _), new = labelled(500), labelled(4, seed=1)[0]
-    cases, near = classifier.explain(new, 2), classifier.kneighbors(new, 2, False)
+    cases = classifier.explain(new, 2)
+    near = cases["case"].drop(0, level="rank").to_numpy(int).reshape(4, 2)
     pd.testing.assert_frame_equal(
         cases.xs(0, level="rank")[X.columns].reset_index(drop=True), new, check_dtype=False
     )
@@ -278,3 +284,34 @@ def test_fit_table_reads_as_the_predictor_s_encoder_says():
     options = ReadOptions(drop=("noise1",))
     names = fit_table(X.assign(y=y), "y", learner=predictor, options=options).metric.feature_names
     assert [name for name in names if "noise" in name] == ["noise2", "noise3", "noise4"]
+
+
+@pytest.mark.parametrize("vote", ["kernel", "neighbors"])
+@pytest.mark.parametrize("n_rows", [150, 3800])
+def test_the_weights_of_all_cases_reproduce_the_score(vote, n_rows):
+    (X, y, random), new = table(n_rows), table(3, seed=1)[0]
+    X, y = pd.concat([X, X[:9]]), np.append(y, y[:9] + np.arange(9) % 2)
+    model = MetricRegressor(vote=vote).fit(X, y, 1 + random.rand(len(y)))
+    cases = model.explain(new, len(y)).drop(0, level="rank")
+    np.testing.assert_allclose(cases["weight"].groupby("row").sum(), 1)
+    scores = (cases["weight"] * y[cases["case"].astype(int)]).groupby("row").sum()
+    np.testing.assert_allclose(scores, model.predict(new), atol=1e-8)
+    assert (np.diff(cases["weight"][0]) < 1e-9).all()
+
+
+def test_the_cases_of_a_rare_prediction_are_of_its_class():
+    (X, y, random), new = table(500), table(300, seed=1)[0]
+    model = MetricClassifier(class_weight="balanced").fit(X, random.rand(500) < expit(y - 3))
+    labels = model.explain(new)["label"].unstack()
+    assert 0.1 < labels[0].mean() < 0.5
+    assert labels.eq(labels[0], axis=0).all(axis=None)
+
+
+def test_a_pickle_holds_the_rows_once_and_the_callers_table_may_change():
+    X, y, _ = table(3800)
+    model, new = MetricRegressor().fit(X, y), X[:50].copy()
+    expected, size = model.predict_interval(new), X.shape[0] * X.shape[1] * 8
+    X.iloc[:, 0] = 0.0
+    stored = pickle.dumps(model)
+    assert len(stored) < 3 * size + 3 * model.metric_.components.nbytes
+    np.testing.assert_allclose(pickle.loads(stored).predict_interval(new), expected, atol=1e-9)

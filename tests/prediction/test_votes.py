@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.kernel_ridge import KernelRidge
 
-from kcml_framework.prediction import votes
+from kcml_framework.prediction import cells, votes
 from kcml_framework.prediction.known import KnownRows
 
 
@@ -15,9 +15,9 @@ def rows(count=80, seed=0):
     return X, np.sin(2 * X[:, 0]) + X[:, 1] + 0.1 * random.randn(count), random.rand(count) + 0.5
 
 
-def voting(kind, X, y, weights=None):
-    known = KnownRows.of_target(X, y, weights, False, None)
-    return votes.VOTES[kind](X[known.rows], known), known
+def voting(kind, X, y, weights=None, groups=None, layout=None):
+    known = KnownRows.of(X, y, np.ones(len(y)) if weights is None else weights, groups=groups)
+    return votes.VOTES[kind](X[known.rows], known, layout or cells.Layout()), known
 
 
 def ridge_regression(vote, X, y, weights, queries, ridge):
@@ -30,7 +30,7 @@ def test_the_kernel_vote_is_weighted_kernel_ridge_regression():
     (X, y, weights), queries = rows(), rows(seed=1)[0]
     vote, _ = voting("kernel", X, y, weights)
     expected = ridge_regression(vote, X, y, weights / weights.mean(), queries, 0.1)
-    np.testing.assert_allclose(vote.scores(queries, 0.1)[:, 0], expected, atol=1e-9)
+    np.testing.assert_allclose(vote.scores(queries, (0.1,))[0][:, 0], expected, atol=1e-9)
 
 
 def test_a_row_is_left_out_with_its_copies():
@@ -59,7 +59,7 @@ def test_the_neighbour_vote_is_the_weighted_mean_of_the_nearest():
     vote, known = voting("neighbors", X, y, weights)
     order = np.argsort(cdist(X, X), axis=1)
     for near, scores in (
-        (order[:, :5], vote.scores(X, 5)),
+        (order[:, :5], vote.scores(X, (5,))[0]),
         (order[:, 1:6], vote.left_out(known.places, [5])[0]),
     ):
         np.testing.assert_allclose(scores[:, 0], np.average(y[near], axis=1, weights=weights[near]))
@@ -68,12 +68,27 @@ def test_the_neighbour_vote_is_the_weighted_mean_of_the_nearest():
 def test_cells_agree_with_one_model_and_stay_small(monkeypatch):
     (X, y, _), queries = rows(900), rows(seed=1)[0]
     vote, known = voting("kernel", X, y)
-    whole = vote.scores(queries, 0.1), vote.left_out(known.places, [0.1])[0]
-    for name, size in (("_MOST_CASES", 300), ("_CELL_CASES", 70), ("_CELL_SURROUNDINGS", 200)):
-        monkeypatch.setattr(votes, name, size)
-    vote, _ = voting("kernel", X, y)
-    assert max(map(len, vote._members)) < 300
-    for cells, one in zip(
-        (vote.scores(queries, 0.1), vote.left_out(known.places, [0.1])[0]), whole, strict=True
+    whole = vote.scores(queries, (0.1,))[0], vote.left_out(known.places, [0.1])[0]
+    monkeypatch.setattr(cells, "MOST_CASES", 300)
+    vote, _ = voting("kernel", X, y, layout=cells.Layout(70, 200, 8))
+    assert max(len(vote._cells.members(cell)) for cell in range(900 // 70)) < 300
+    for parted, one in zip(
+        (vote.scores(queries, (0.1,))[0], vote.left_out(known.places, [0.1])[0]), whole, strict=True
     ):
-        assert 0 < np.sqrt(np.mean((cells - one) ** 2)) < 0.05 * y.std()
+        assert 0 < np.sqrt(np.mean((parted - one) ** 2)) < 0.05 * y.std()
+
+
+@pytest.mark.parametrize("kind", votes.VOTES)
+def test_a_row_is_left_out_with_its_group(kind):
+    X, y, _ = rows()
+    groups = np.arange(80) // 8
+    vote, known = voting(kind, X, y, groups=groups)
+    rest = voting(kind, X[8:], y[8:])[0]
+    found = vote.left_out(known.places[:8], (5,))
+    np.testing.assert_allclose(found, rest.scores(X[:8], (5,)), atol=1e-9)
+
+
+@pytest.mark.parametrize(("weights", "gone"), [([3, 5], 1 / 3), ([3.5, 5], 1.0)])
+def test_whole_weights_of_rows_that_never_repeat_are_counts(weights, gone):
+    known = KnownRows.of(np.zeros((2, 1)), np.arange(2), np.array(weights, float))
+    assert known.single[0] == pytest.approx(gone)

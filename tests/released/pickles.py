@@ -29,7 +29,7 @@ from kcml_plugins.solvers import Factored
 N_TRAIN, N_NEW = 30, 5
 _SOLUTION = ("M", "bias", "dual", "objective", "gap", "converged", "solver", "n_iter")
 _CALLS = ("transform", "transform_queries", "transform_documents", "predict", "predict_proba")
-_PREDICTOR_CALLS = ("predict_interval", "novelty", "kneighbors", "explain")
+_PREDICTOR_CALLS = ("predict_interval", "novelty", "kneighbors")
 
 
 def labelled_rows(n_features):

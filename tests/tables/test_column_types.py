@@ -10,14 +10,15 @@ import pyarrow.parquet as pq
 import pytest
 import scipy.io
 
-from kcml_framework.search.embeddings import aligned, read_embeddings
+from kcml_framework import TableResult
+from kcml_framework.search import embeddings
+from kcml_framework.search.embeddings import aligned
 from kcml_framework.tables import (
     Encoding,
     ReadOptions,
     TableError,
     read_for_model,
     read_training,
-    write_table,
 )
 from kcml_framework.tables import table as table_module
 
@@ -57,6 +58,11 @@ def again(save):
     return again
 
 
+def read_embeddings(path, **names):
+    options = ReadOptions()
+    return embeddings.read_embeddings(embeddings.opened(path, options), options, **names)
+
+
 def column(*cells):
     return "c,n\n" + "".join(f'"{cell}",0.5\n' for cell in cells)
 
@@ -66,7 +72,10 @@ def test_whole_numbers_stay_exact_beside_a_gap(read):
     lines = pd.DataFrame(table, dtype=object).to_json(orient="records", lines=True)
     for content in (table, lines):
         dataset = read(content, "y")
-        assert (dataset.ids, dataset.y.tolist()) == (["104", "", "106"], list(map(str, LARGE)))
+        assert (dataset.ids.tolist(), dataset.y.tolist()) == (
+            ["104", "", "106"],
+            list(map(str, LARGE)),
+        )
     assert read("".join(f"{y} 1:1\n" for y in LARGE)).y.tolist() == list(map(str, LARGE))
 
 
@@ -91,7 +100,7 @@ def test_an_unused_column_is_never_parsed(read, again, save):
     awkward = {"lists": [[1.0], [1.0, 2.0]], "nested": [[{"k": 1}], []], "bytes": [b"\xff", b""]}
     table = awkward | {"b": [2, 5], "a": [1, 3]}
     assert again(fitted, table).X.tolist() == fitted.X.tolist()
-    assert read(table, drop=tuple(awkward)).feature_names == ["b", "a"]
+    assert read(table, drop=tuple(awkward)).encoding.feature_names == ["b", "a"]
     with pytest.raises(TableError, match=r"(?s)'lists'.*'nested'.*'bytes'"):
         read(table)
     (workbook := openpyxl.Workbook()).active.append(["a", "sum", "b"])
@@ -127,9 +136,9 @@ def test_a_vector_that_cannot_be_read_is_refused_by_name(read, content):
 
 def test_a_saved_index_comes_first_if_it_has_a_name(read):
     frame = pd.DataFrame({"x": [0.5, 1.5, 4.0]}, index=[7, 3, 5])
-    assert (read(frame).feature_names, read(frame).ids) == (["x"], None)
+    assert (read(frame).encoding.feature_names, read(frame).ids) == (["x"], None)
     assert read(frame.rename_axis("key"), "first").y.tolist() == [7, 3, 5]
-    assert read(frame.reset_index(drop=True).rename_axis("id")).ids == ["0", "1", "2"]
+    assert read(frame.reset_index(drop=True).rename_axis("id")).ids.tolist() == ["0", "1", "2"]
     assert not read(pd.DataFrame(np.eye(2) / 2)).encoding.named
 
 
@@ -141,14 +150,14 @@ def test_declared_categories_are_categories_though_they_are_digits(read):
         for each in ([10, 99999, 20], ["10", "99999", "20"])
     ]
     for dataset in (arff, *map(read, frames)):
-        assert dataset.feature_names == ["zip=10", "zip=20", "zip=99999"]
+        assert dataset.encoding.feature_names == ["zip=10", "zip=20", "zip=99999"]
 
 
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
         ("10,x\n20,x,5\n", "line 6 has 3 cells for 2"),
-        ("10,x\n30,x\n", "line 6: '30'"),
+        ("10,x\n30,x\n", "line 6: 'zip' .* '30'"),
         ("{0 10}\n", "sparse"),
     ],
 )
@@ -168,7 +177,7 @@ def test_a_gap_in_a_category_is_a_value_of_its_own(read, again):
     dataset = read(column("Gd", "", "Gd", "NA"))
     assert dataset.X_with_gaps[:, 0].tolist() == [1, 0, 1, 0]
     assert again(dataset, column("", "Gd", "?")).X[:, 0].tolist() == [0, 1, 0]
-    assert read(column("a", "b", "", "a")).feature_names == ["c=(gap)", "c=a", "c=b", "n"]
+    assert read(column("a", "b", "", "a")).encoding.feature_names == ["c=(gap)", "c=a", "c=b", "n"]
 
 
 @pytest.mark.parametrize(
@@ -190,12 +199,14 @@ def test_dates_in_text_are_days_since_1970(read, cells):
 
 def test_the_order_of_day_and_month_is_shown_or_given_or_the_models(read, again):
     open_order = column("03/04/2020", "05/05/2020")
-    with pytest.raises(TableError, match=r"line 2, column 1 \('c'\).*--date-order"):
+    with pytest.raises(TableError, match=r"line 2, column 1 \('c'\).*`date_order"):
         read(open_order)
     assert read(open_order, date_order="mdy").X[0, 0] == 18325
     fitted = read(column("03/04/2020", "25/12/2020"))
     assert again(fitted, open_order).X[0, 0] == 18355
-    assert again(fitted, column("03/04/2020", "12/25/2020")).X[0, 0] == 18325
+    with pytest.raises(TableError, match="'12/25/2020' is not a date such as 31/12/2024"):
+        again(fitted, column("03/04/2020", "12/25/2020"))
+    assert again(fitted, column("03/04/2020", "12/25/2020"), date_order="mdy").X[0, 0] == 18325
     for wrong in ("12/25/2020", "31/02/2020"):
         with pytest.raises(TableError, match=f"line 3, column 1 .*'{wrong}' is not a date"):
             read(column("25/12/2020", wrong))
@@ -220,7 +231,7 @@ def test_a_row_of_units_is_not_data_without_a_word(read, units):
 def test_whole_numbers_that_never_repeat_are_left_out_or_noted(read):
     order = np.random.RandomState(0).permutation(40)
     dataset = read({"x": order % 7, "Order": order + 1, "PID": 527_000_000 + order**2})
-    assert dataset.feature_names == ["x", "PID"]
+    assert dataset.encoding.feature_names == ["x", "PID"]
     assert ["never repeat" in note for note in dataset.notes if "'PID'" in note] == [True]
     assert not any("'x'" in note for note in dataset.notes)
 
@@ -233,9 +244,12 @@ def test_free_text_and_codes_are_left_out_with_the_way_to_keep_them(read):
         "cabin": [f"C{n % 60}" for n in range(200)],
     }
     dataset = read(table)
-    assert dataset.feature_names == ["x"]
-    assert sum("--keep uses it" in note for note in dataset.notes) == 2
-    assert len(read(table, keep=("ticket", "cabin")).feature_names) == 1 + len(set(tickets)) + 60
+    assert dataset.encoding.feature_names == ["x"]
+    assert sum("`keep` uses it" in note for note in dataset.notes) == 2
+    assert (
+        len(read(table, keep=("ticket", "cabin")).encoding.feature_names)
+        == 1 + len(set(tickets)) + 60
+    )
 
 
 def test_plain_ascii_needs_no_note(read):
@@ -260,7 +274,7 @@ def test_a_damaged_npy_header_is_refused(save, tmp_path):
 
 def test_a_workbook_takes_any_label(tmp_path):
     labels = np.array(["a\uffff", "b\ud800", LARGE[1]], object)
-    write_table(tmp_path / "out.xlsx", np.eye(3, 1), ["x"], {"kind": labels})
+    TableResult([("kind", labels), ("x", np.ones(3))]).write(tmp_path / "out.xlsx")
     cells = openpyxl.load_workbook(tmp_path / "out.xlsx").active["A"]
     assert [cell.value for cell in cells[1:]] == ["a ", "b ", str(LARGE[1])]
 
@@ -275,7 +289,7 @@ def test_matching_many_names_takes_work_in_proportion(read, again, monkeypatch):
 
 def test_the_embedding_and_its_id_can_be_named(save):
     path = save({"page": [2, 1], "key": [7, 9], "q": [[1.0], [2.0]], "d": [[3.0], [4.0]]})
-    with pytest.raises(TableError, match=r"2 columns of vectors \('q', 'd'\).*--query-column"):
+    with pytest.raises(TableError, match=r"2 columns of vectors \('q', 'd'\).*`query_column`"):
         read_embeddings(path)
     assert read_embeddings(path, column="q").ids is None
     found = read_embeddings(path, column="d", id_column="key")
@@ -294,4 +308,4 @@ def test_documents_are_matched_to_queries_by_name(save):
 
 def test_a_long_id_stays_exact_in_json_lines_when_it_is_written_with_a_point(read):
     lines = "".join(f'{{"id": {name}.0, "size": {n}.5}}\n' for n, name in enumerate(LARGE))
-    assert read(lines).ids == list(map(str, LARGE))
+    assert read(lines).ids.tolist() == list(map(str, LARGE))

@@ -95,7 +95,7 @@ def test_a_feature_that_a_libsvm_file_never_names_is_zero(read, again):
         ("@relation r\n@attribute a string\n@data\nx\n", "cannot be read as ARFF"),
         ("1 1:2 2:3\n2 1:x\n", "cannot be read as LIBSVM"),
         (b"PAR1 cut short", "cannot be read as Parquet"),
-        ("w,n,kind\n60kg,1,x\n72kg,5,y\n81kg,3,x\n", "line 2, column 1 .*'60kg'"),
+        ("w,n,kind\n60,1,x\n72kg,5,y\n81,3,x\n", "line 3, column 1 .*'72kg' is not a number\\. "),
         (b"a,kind\n1,x\n2,\x00\n", "line 3 is damaged"),
     ],
 )
@@ -121,11 +121,11 @@ def test_an_empty_row_keeps_its_place_unless_it_is_at_the_end(read, again):
 def test_spellings_can_be_kept_apart_and_never_merge_to_a_constant(read, again):
     text = "gene,other,kind\nAA,p,a\nAa,P,A\naa,q,b\nAa,q,b\n"
     merged = read(text)
-    assert merged.feature_names == ["gene=AA", "gene=Aa", "gene=aa", "other=q"]
+    assert merged.encoding.feature_names == ["gene=AA", "gene=Aa", "gene=aa", "other=q"]
     assert merged.y.tolist() == list("aabb")
-    assert sum("--categorical" in note for note in merged.notes) == 2
+    assert sum("`categorical`" in note for note in merged.notes) == 2
     apart = read(categorical=("other", "kind"))
-    assert apart.feature_names[3:] == ["other=P", "other=p", "other=q"]
+    assert apart.encoding.feature_names[3:] == ["other=P", "other=p", "other=q"]
     assert again(apart).y.tolist() == list("aAbb")
     assert again(apart).X.tolist() == apart.X.tolist()
     assert read("x,kind\n1,a\n2,A\n").y.tolist() == ["a", "A"]
@@ -136,7 +136,7 @@ def test_names_that_only_look_special_are_kept(read):
         "# of rooms,NO,No.,zip,kind\n3,0.5,7,02134,x\n4,1.25,9,10001,y\n2,3,8,02134,x\n",
         categorical=("zip",),
     )
-    assert dataset.feature_names == ["# of rooms", "NO", "zip=10001"]
+    assert dataset.encoding.feature_names == ["# of rooms", "NO", "zip=10001"]
     assert dataset.encoding.columns[3].categories[0] == "02134"
     assert read("# a,b\n1,0\n2,1\n", "a").y.tolist() == [1, 2]
 
@@ -154,11 +154,12 @@ def test_a_word_far_below_the_sample_is_named(read):
 
 def test_every_column_that_needs_correcting_is_in_one_message(read):
     rows = "".join(
-        f"{n}%,{n / 2},{'x' if n == 3 else n},word {n % 60},{n % 2}\n" for n in range(70)
+        f"{n or 'none yet'},{n / 2},{'x' if n == 3 else n},word {n % 60},{n % 2}\n"
+        for n in range(70)
     )
-    with pytest.raises(TableError, match=r"(?s)'a'.*'c'.*--drop 1 --drop 3$"):
+    with pytest.raises(TableError, match=r"(?s)'a'.*'c'.*`drop=\['1', '3'\]`$"):
         read("a,b,c,d,kind\n" + rows)
-    assert read(drop=("1", "3")).feature_names == ["b"]
+    assert read(drop=("1", "3")).encoding.feature_names == ["b"]
 
 
 def test_a_workbooks_dates_merged_labels_and_formulas(read, again, path):

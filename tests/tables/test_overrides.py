@@ -42,7 +42,7 @@ def test_an_option_overrides_the_guess(save, text, options, X):
 
 
 def test_a_doubtful_first_line_is_refused_by_its_odd_cell(save):
-    with pytest.raises(TableError, match=r"column 2 has '#REF!'.*--no-header"):
+    with pytest.raises(TableError, match=r"column 2 has '#REF!'.*`header=False`"):
         read_training(save("4,#REF!,x\n1,2,x\n3,5,y\n"), "last", ReadOptions())
 
 
@@ -69,7 +69,7 @@ def test_a_counting_header_is_not_a_pair(save, numbered):
 
 def test_a_counting_header_above_triplets_must_be_settled(save, numbered, tmp_path):
     path = save("0,1,2\n0,2,3\n")
-    with pytest.raises(TableError, match="--constraints-header"):
+    with pytest.raises(TableError, match="`constraints_header"):
         read_triplets(path, numbered)
     assert read_triplets(path, numbered, header=True).tolist() == [[0, 2, 3]]
     assert read_triplets(path, numbered, header=False).tolist() == [[0, 1, 2], [0, 2, 3]]
@@ -89,7 +89,7 @@ def test_numbers_beside_numeric_ids_are_read_in_the_way_that_fits(
 
 def test_numbers_that_fit_both_ways_must_be_settled(save, numbered):
     path = save("1,3,same\n")
-    with pytest.raises(TableError, match="--rows-by"):
+    with pytest.raises(TableError, match="`rows_by"):
         read_pairs(path, numbered)
     assert read_pairs(path, numbered, rows_by="number")[0].tolist() == [[1, 3]]
     assert read_pairs(path, numbered, rows_by="id")[0].tolist() == [[0, 2]]

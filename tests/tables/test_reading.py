@@ -67,26 +67,29 @@ def test_label_can_be_in_any_column(read, label):
 
 def test_header_one_name_short_leaves_the_first_column_unnamed(read):
     dataset = read(";;; note\n\nA,B\n\nSKY,1.5,2\nSKY,3,4\nPATH,5,6\n", "first")
-    assert (dataset.feature_names, dataset.y.tolist()) == (["A", "B"], ["SKY", "SKY", "PATH"])
+    assert (dataset.encoding.feature_names, dataset.y.tolist()) == (
+        ["A", "B"],
+        ["SKY", "SKY", "PATH"],
+    )
 
 
 def test_ids_text_and_gaps_are_handled_and_noted(read):
     dataset = read(MIXED + "e,2,red,\n")
     assert dataset.X.tolist() == [[1, 0, 0, 1], [3, 1, 0, 0], [3, 0, 0, 1], [8, 0, 1, 0]]
-    assert dataset.ids == list("abcd")
+    assert dataset.ids.tolist() == list("abcd")
     assert np.argwhere(np.isnan(dataset.X_with_gaps)).tolist() == [[1, 0]]
-    assert {"Dropped", "Encoded", "Filled", "Left"} <= {note.split()[0] for note in dataset.notes}
+    assert {"Dropped", "Encoded", "Filled", "Left"} <= {note.split()[0] for note in dataset.tell()}
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CLEAN.replace("31", "oops"), "line 3, column 2.*--categorical"),
+        (CLEAN.replace("31", "oops"), "line 3, column 2.*`categorical`"),
         (CLEAN.replace("31", "inf"), "line 3, column 2.*infinite"),
         (CLEAN.replace("31,", ""), "line 3 has 2 cells"),
         (CLEAN.replace("31", '"31'), "line 3.*never closed"),
-        ("a;kind\n1,234;x\n2,500;y\n", "line 2, column 1.*--decimal"),
-        ("a,400,kind\n1,2,x\n3,4,y\n", "line 1.*--header"),
+        ("a;kind\n1,234;x\n2,500;y\n", "line 2, column 1.*`decimal`"),
+        ("a,400,kind\n1,2,x\n3,4,y\n", "line 1.*`header"),
         ("", "no rows"),
     ],
 )
@@ -152,7 +155,7 @@ def test_a_stored_encoding_is_repeated_by_name_or_position(read, save):
 
 @pytest.mark.parametrize(
     "change",
-    [{"version": 4}, {"reading": {"skip_rows": "1"}}, {"columns": [{"name": "a"}]}, {"named": 1}],
+    [{"version": 5}, {"reading": {"skip_rows": "1"}}, {"columns": [{"name": "a"}]}, {"named": 1}],
 )
 def test_a_damaged_or_newer_encoding_is_refused(change):
     with pytest.raises(TableError):
@@ -178,7 +181,10 @@ def test_triplets_refuse_rows_that_do_not_exist(read, save, cell):
 @pytest.mark.parametrize("word", ["é", "x²", "½", "<b>$µ$", "“q”", "Ærø"])
 def test_a_lone_odd_letter_is_read_in_any_encoding(tmp_path, encoding, word):
     (path := tmp_path / "odd.csv").write_bytes(f"{word},b\n1.5,2\n2.5,1\n".encode(encoding))
-    assert read_training(path, None, ReadOptions(), need_label=False).feature_names == [word, "b"]
+    assert read_training(path, None, ReadOptions(), need_label=False).encoding.feature_names == [
+        word,
+        "b",
+    ]
 
 
 @pytest.mark.parametrize("padding", ["", " "])

@@ -1,5 +1,6 @@
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 from kcml_framework.tables import Encoding, ReadOptions, read_for_model, write_table
@@ -10,14 +11,15 @@ VALUES = np.array([[1 / 3, -2e-30], [0.1 + 0.2, 7.0]])
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".npy", ".npz", ".xlsx"])
 def test_values_survive_a_round_trip(tmp_path, suffix):
     path = tmp_path / f"out{suffix}"
-    write_table(path, VALUES, ["a", "b"], {"kind": ["x", "y"]})
+    frame = pd.DataFrame({"kind": ["x", "y"], "a": VALUES[:, 0], "b": VALUES[:, 1]})
+    write_table(path, frame, values=VALUES)
     dataset = read_for_model(path, Encoding.numeric(["a", "b"]), ReadOptions())
     np.testing.assert_allclose(dataset.X, VALUES, rtol=1e-15 if suffix == ".xlsx" else 0)
 
 
 def test_formulas_stay_text(tmp_path):
     for name in ("out.csv", "out.xlsx"):
-        write_table(tmp_path / name, [[1.0], [2.0]], ["@a"], {"kind": ["=1+1", "-1"]})
+        write_table(tmp_path / name, pd.DataFrame({"kind": ["=1+1", "-1"], "@a": [1.0, 2.0]}))
     assert (tmp_path / "out.csv").read_text() == "kind,'@a\n'=1+1,1.0\n-1,2.0\n"
     cell = openpyxl.load_workbook(tmp_path / "out.xlsx").active["A2"]
     assert (cell.value, cell.data_type) == ("=1+1", "s")

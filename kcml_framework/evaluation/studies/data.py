@@ -11,11 +11,10 @@ from numpy.typing import ArrayLike
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import indexable
 
-from kcml_framework.evaluation.preprocessing import count_rows, gap_filler, notes_before_filling
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.search.inputs import SearchReader
 from kcml_framework.supervision.base import Supervision
-from kcml_framework.supervision.folds import Fold
+from kcml_framework.supervision.folds import Fold, later_fold
 from kcml_framework.supervision.reading import (
     classes_or_target,
     is_regression,
@@ -25,13 +24,13 @@ from kcml_framework.supervision.reading import (
     weighted,
 )
 from kcml_framework.supervision.search import stack_search
-from kcml_framework.support.arrays import from_tensor
+from kcml_framework.support.arrays import count_rows, from_tensor
 from kcml_framework.support.checks import check_choice, check_count
 from kcml_framework.support.files import files_among, is_path
-from kcml_framework.support.types import CV, Labels, Vector
+from kcml_framework.support.types import CV, Labels
 from kcml_framework.tables.constraints import TupleFile
 from kcml_framework.tables.dataset import Dataset
-from kcml_framework.tables.formats import TableLike, open_table
+from kcml_framework.tables.formats import open_table
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.training import read_training
 
@@ -53,12 +52,13 @@ class StudyData:
     tuples : TupleFile, default=None
         Pairs or triplets of a table's rows, to learn from in place of labels.
     options : ReadOptions, default=None
-        How to read a table. Its ``weight`` column weighs the held-out rows in every score.
+        How to read a table. Its ``weight`` column weighs the held-out rows in every score. If
+        its ``time`` names a column, the latest fifth is the one test part.
     n_train : int, default=None
         Train on this many first rows, and test on the rest. None takes the file's official split,
         if it has one. 0 always cross-validates.
     groups : array-like of shape (n_samples,), default=None
-        Rows of the same group are held out together, in the tuning too.
+        Rows of the same group are held out together, in the tuning too. None takes a table's own.
     unlabelled : label, default=None
         The label of the rows that have no class. They are not scored.
     preprocessor : transformer, default=None
@@ -96,8 +96,9 @@ def load(
     """Read and check a data set, and draw its folds."""
     data = given if isinstance(given, StudyData) else StudyData(given)
     steps = preprocessor if data.preprocessor is None else data.preprocessor
-    X, y, weights, n_train, notes = _read(data, scoring if isinstance(scoring, str) else "")
-    if not isinstance(data.source, tuple) and np.isnan(X).any():
+    X, y, table = _read(data, scoring if isinstance(scoring, str) else "")
+    notes = list(table.notes) if table else []
+    if table and np.isnan(X).any():
         steps = gap_filler() if steps is None else make_pipeline(gap_filler(), steps)
         notes.append("Gaps are filled with the medians of each training part.")
     X = indexable(from_tensor(X))[0]
@@ -110,10 +111,11 @@ def load(
             else classes_or_target(np.zeros((count_rows(X), 1)), y, ()).scorings[0]
         )
     scoring = scoring_for(y, scoring)
-    supervision = supervision_for([], y, count_rows(X), scoring, data.unlabelled)
-    supervision = weighted(supervision, weights)
-    groups = None if data.groups is None else np.asarray(data.groups)
-    n_train = n_train if data.n_train is None else data.n_train
+    supervision = supervision_for([], y, X, scoring, data.unlabelled)
+    supervision = weighted(supervision, table.weights if table else None)
+    groups = table.groups if table else None
+    groups = groups if data.groups is None else np.asarray(data.groups)
+    n_train = (table.n_train if table else 0) if data.n_train is None else data.n_train
     check_count("n_train", n_train, least=0)
     if n_train >= supervision.n_rows and data.n_train:
         raise ValueError(
@@ -122,6 +124,13 @@ def load(
     if 0 < n_train < supervision.n_rows and (data.n_train or isinstance(cv, Integral)):
         count = getattr(supervision, "n_queries", supervision.n_rows)
         cv, groups_to_split = [(np.arange(n_train), np.arange(n_train, count))], None
+    elif (
+        table
+        and data.options
+        and data.options.time
+        and (later := later_fold(table.times, table.groups))
+    ):
+        cv, groups_to_split = [tuple(later)], None
     else:
         groups_to_split = groups
     folds = supervision.folds(cv, X, groups_to_split, random_state, scoring)
@@ -138,47 +147,40 @@ def files_of(given: object) -> tuple[Path, ...]:
     return files_among(*sources, data.tuples and data.tuples.path)
 
 
-def _read(data: StudyData, scoring: str) -> tuple[Any, Any, Vector | None, int, list[str]]:
-    """Return the rows, what is known of them, their weights, how many train, and notes."""
+def gap_filler() -> Any:
+    """Return the step that fills a table's gaps with the medians of each training part."""
+    from sklearn.impute import SimpleImputer
+
+    return SimpleImputer(strategy="median", keep_empty_features=True)
+
+
+def _read(data: StudyData, scoring: str) -> tuple[Any, Any, Dataset | None]:
+    """Return the rows, what is known of them, and their table if they come from one."""
     source = data.source
     if isinstance(source, tuple) and is_search([], source[1], scoring):
         queries, documents, matches, relevance, weights, *_ = *source, None, None, None
         if is_path(queries):
             found = SearchReader().read(queries, documents, matches)
             queries, documents, matches = found.queries.X, found.documents.X, found.judged
-        return *stack_search(queries, documents, matches, relevance, weights), None, 0, []
+        return *stack_search(queries, documents, matches, relevance, weights), None
     if isinstance(source, tuple):
         if len(source) != 2:
             raise ValueError(f"Give (X, y), and not {len(source)} arrays. StudyData takes groups.")
-        return source[0], source[1], None, 0, []
+        return source[0], source[1], None
     if isinstance(source, str) and not Path(source).suffix and not Path(source).exists():
         from sklearn import datasets
 
         check_choice("bundled data set", source, BUNDLED)
         X, y = getattr(datasets, f"load_{source}")(return_X_y=True)
-        return X, y, None, 0, []
+        return X, y, None
     tuples, options = data.tuples or TupleFile(), data.options or ReadOptions()
 
-    def read(label: str | None) -> Dataset:
-        return read_training(
-            source,
-            label,
-            options,
-            need_label=False,
-            numeric=is_regression(scoring) if scoring else None,
-        )
-
-    dataset = (
-        read(data.label)
-        if data.label or tuples.path or _has_labels(source, options)
-        else read("last")
+    table = open_table(source, options)
+    last = not (data.label or tuples.path or table.labels is not None)
+    numeric = is_regression(scoring) if scoring else None
+    dataset = read_training(
+        table, "last" if last else data.label, options, need_label=False, numeric=numeric
     )
-    notes = notes_before_filling(dataset)
-    if dataset.y is not None and not data.label and dataset.encoding.name_of("label"):
-        notes.append(f"The label is {dataset.label_name!r}.")
-    y = tuples.read(dataset) or dataset.y
-    return dataset.X_with_gaps, y, dataset.weights, dataset.n_train, notes
-
-
-def _has_labels(source: TableLike, options: ReadOptions) -> bool:
-    return open_table(source, options)[0].labels is not None
+    if last:
+        dataset.notes.append(f"The label is {dataset.label_name!r}.")
+    return dataset.X_with_gaps, tuples.read(dataset) or dataset.y, dataset

@@ -1,8 +1,9 @@
-"""What RFM and ARD share: kernel ridge regression on a sample of the rows, in float32."""
+"""What RFM and ARD share: kernel ridge regression in float32, on all the rows or on patches."""
 
 from abc import abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky
@@ -20,16 +21,20 @@ from kcml_framework.extend import (
     parameters,
     require_memory,
 )
+from kcml_framework.support.arrays import by_blocks, evenly_spaced
 from kcml_framework.support.laplace import (
     BANDWIDTH,
+    SAMPLE_ROWS,
     distances_between,
     laplace_kernel,
     typical_distance,
 )
+from kcml_framework.support.types import Labels
 
 _KINDS = {"auto": ("classes", "target"), "classes": ("classes",), "target": ("target",)}
 # The kernel has no slope where two rows meet. In float32, rows this near have met.
 _MET = 1e-2
+_PATCHES, _PATCH_ROWS = 12, 400
 
 
 class KernelFit(NamedTuple):
@@ -53,6 +58,40 @@ class KernelFit(NamedTuple):
         return cls(factor, cho_solve((factor, True), outputs, check_finite=False), slopes)
 
 
+class Patches(NamedTuple):
+    """The rows, their classes or targets, and how many are fitted at a time."""
+
+    X: Matrix
+    y: Labels
+    classes: bool
+    size: int
+    random: np.random.RandomState
+
+    @property
+    def share(self) -> float:
+        """The share of the rows that a patch has."""
+        return self.size / len(self.X)
+
+    def of_round(self, mapping: Callable[[Matrix], Matrix]) -> Iterator[tuple[Matrix, Matrix]]:
+        """Yield the centred rows and outputs of each patch under this map, if those vary."""
+        parts: Any = [slice(None)]
+        if self.share < 1:
+            anchors = mapping(self.X[self.random.randint(len(self.X), size=_PATCHES)])
+
+            def distances(rows: Matrix) -> Matrix:
+                mapped = mapping(rows)
+                return np.asarray(np.square(mapped).sum(axis=1)[:, None] - 2 * mapped @ anchors.T)
+
+            parts = np.argpartition(by_blocks(distances, self.X).T, self.size)[:, : self.size]
+        for rows in parts:
+            X, y = np.asarray(self.X[rows], np.float64), self.y[rows]
+            outputs = y[:, None] == np.unique(y) if self.classes else y[:, None]
+            # The second of two classes says nothing that the first does not.
+            outputs = (outputs - outputs.mean(axis=0))[:, : 1 if outputs.shape[1] == 2 else None]
+            if np.ptp(y):
+                yield X - X.mean(axis=0), outputs.astype(np.float32)
+
+
 @parameters
 class KernelMethod(Learner):
     """A method that fits kernel ridge regression to classes or a number, and reweighs by the fit.
@@ -62,13 +101,15 @@ class KernelMethod(Learner):
     supervision : {"auto", "classes", "target"}
         What ``y`` is. ``"auto"`` takes it as classes, unless it looks like measurements.
     max_rows : int
-        Of more rows, it learns from a random sample of this many. The time grows with its cube.
+        The most rows that it sees whole, at a time that grows with their cube. Of more, each round
+        takes twelve patches: the 400 rows nearest to a random one, under the metric so far. So it
+        learns the metric that suits all the rows, as dense as they are.
     tol : float
         No effect: it takes ``n_rounds`` steps.
     max_iter : int
         No effect: it takes ``n_rounds`` steps.
     random_state : int, RandomState or None
-        Seeds the sample, and the random pairs that set the unit of distance.
+        Seeds the patches, and the random pairs that set the unit of distance.
 
     Attributes
     ----------
@@ -86,7 +127,7 @@ class KernelMethod(Learner):
     _steps_name: ClassVar[str]
 
     @abstractmethod
-    def _reweighed(self, X: Matrix, outputs: Matrix) -> Matrix:
+    def _reweighed(self, X: Matrix, patches: "Patches") -> Matrix:
         """Return a factor L of M or, for a diagonal M, the vector of its square roots."""
 
     def takes(self) -> tuple[str, ...]:
@@ -100,14 +141,11 @@ class KernelMethod(Learner):
 
     def optimise(self, task: Task, start: Solution | None) -> Solution:
         y, random = task.supervision.for_miner(), check_random_state(self.random_state)
-        rows = np.sort(random.permutation(len(y))[: self.max_rows])
-        require_memory(32 * len(rows) ** 2, "The kernel", "Lower `max_rows`.")
-        outputs = y[rows, None] if task.y is None else y[rows, None] == np.unique(y[rows])
-        # The second of two classes says nothing that the first does not.
-        outputs = (outputs - outputs.mean(axis=0))[:, : 1 if outputs.shape[1] == 2 else None]
-        X = np.asarray(task.X[rows], np.float64)
-        L = self._reweighed(X, outputs.astype(np.float32)) if outputs.any() else np.ones(X.shape[1])
-        L = L / typical_distance(mapped_by(L, X))
+        size = len(y) if len(y) <= self.max_rows else min(_PATCH_ROWS, self.max_rows)
+        require_memory(32 * size**2, "The kernel", "Lower `max_rows`.")
+        X = task.X[: len(y)]
+        L = self._reweighed(X, Patches(X, y, task.y is not None, size, random))
+        L = L / typical_distance(mapped_by(L, evenly_spaced(X, SAMPLE_ROWS)))
         point = Point.of_factor(L) if L.ndim == 2 else Point(DiagonalSpace(len(L)), L**2)
         return Solution.at(
             point, 0.0, None, np.nan, None, True, solver=self._steps_name, n_iter=self.n_rounds

@@ -1,13 +1,15 @@
 """The recursive feature machine."""
 
 from dataclasses import KW_ONLY
+from functools import partial
 
 import numpy as np
 
 from kcml_framework.extend import Matrix, check_choice, check_number, parameters
-from kcml_framework.support.laplace import typical_distance
+from kcml_framework.support.arrays import evenly_spaced
+from kcml_framework.support.laplace import SAMPLE_ROWS, typical_distance
 from kcml_framework.support.linalg import eigh
-from kcml_plugins.methods._kernel_fit import KernelFit, KernelMethod, mapped_by
+from kcml_plugins.methods._kernel_fit import KernelFit, KernelMethod, Patches, mapped_by
 
 # With many classes, gradients are taken at fewer rows, so that there are about this many in all.
 _MOST_GRADIENTS = 20_000
@@ -62,17 +64,18 @@ class RFM(KernelMethod):
     def outside_span(self) -> tuple[float, float] | None:
         return (0.0, 0.0) if self.structure == "full" else None
 
-    def _reweighed(self, X: Matrix, outputs: Matrix) -> Matrix:
+    def _reweighed(self, X: Matrix, patches: Patches) -> Matrix:
         diagonal, L = self.structure == "diagonal", np.ones(X.shape[1])
-        asked = slice(None, None, -(-outputs.size // _MOST_GRADIENTS))
         for _ in range(self.n_rounds):
-            rows = mapped_by(L, X)
-            fit = KernelFit.of(rows / typical_distance(rows), outputs, self.ridge)
-            pulled, slopes = mapped_by(L.T, rows).astype(np.float32), fit.slopes[asked]
+            unit = typical_distance(mapped_by(L, evenly_spaced(X, SAMPLE_ROWS)))
             outer = np.zeros(X.shape[1:] * (1 if diagonal else 2))
-            for weights in fit.coefficients.T[:, :, None]:
-                G = slopes @ (weights * pulled) - (slopes @ weights) * pulled[asked]
-                outer += np.einsum("ij,ij->j", G, G) if diagonal else G.T @ G
+            for patch, outputs in patches.of_round(partial(mapped_by, L)):
+                asked = slice(None, None, -(-outputs.size // _MOST_GRADIENTS))
+                fit = KernelFit.of((rows := mapped_by(L, patch)) / unit, outputs, self.ridge)
+                pulled, slopes = mapped_by(L.T, rows).astype(np.float32), fit.slopes[asked]
+                for weights in fit.coefficients.T[:, :, None]:
+                    G = slopes @ (weights * pulled) - (slopes @ weights) * pulled[asked]
+                    outer += np.einsum("ij,ij->j", G, G) if diagonal else G.T @ G
             if not outer.any():
                 break
             sizes, vectors = (outer, None) if diagonal else eigh(outer)

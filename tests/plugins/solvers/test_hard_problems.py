@@ -43,7 +43,7 @@ def test_a_warm_start_saves_iterations():
     learner = TripletSVM()
     task = learner._prepare(*load_digits(return_X_y=True))
     cold = learner._fit_task(task).solution_
-    assert learner._fit_task(task, cold).n_iter_ < cold.n_iter / 2
+    assert learner.optimise(task, cold).n_iter < cold.n_iter / 2
 
 
 class PlainLogistic(Loss):

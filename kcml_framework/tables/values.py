@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+
+from kcml_framework.support.types import Labels
 
 # Matched exactly, because 'Na' and 'None' are real categories.
 GAP_WORDS = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"})
@@ -28,6 +29,14 @@ _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _AS_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 
 
+# A span or a time of day, as pandas and Python write them: 3 days, 1 day, 2:00:00, or 12:30.
+_DURATION = re.compile(
+    r"(?:(-?\d+) days?,? ?\+?)?(?:(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)?", re.ASCII
+)
+_PER_DAY = (1, 24, 1440, 86_400)
+_TRUTHS = {"true": 1.0, "false": 0.0}
+
+
 class Row(NamedTuple):
     """The cells of one row, and the line of the file where it starts."""
 
@@ -45,32 +54,20 @@ class Row(NamedTuple):
         return self.cells[0].lstrip().startswith(("#", "//", "%", ";;"))
 
 
-class Text(NamedTuple):
-    """A column as its distinct ``values`` and each row's place among them."""
+def as_text(values: Any) -> Labels:
+    """Return an array or a Series as an array of ``str`` objects, with nothing in its gaps."""
+    import pandas as pd
 
-    codes: NDArray[Any]
-    values: list[str]
+    codes, distinct = pd.factorize(values)
+    text: Labels = np.array([*map(spelled, distinct), ""], object)[codes]
+    return text
 
-    @classmethod
-    def of(cls, column: Any) -> "Text":
-        """Return an array or a Series as text, with nothing in its gaps."""
-        import pandas as pd
 
-        codes, values = pd.factorize(column, use_na_sentinel=False)
-        return cls(codes, ["" if pd.isna(value) is True else spelled(value) for value in values])
-
-    def each(self, meaning: Callable[[str], Any]) -> NDArray[Any]:
-        """Return every row's meaning, worked out once for each distinct value."""
-        return np.take([meaning(value) for value in self.values], self.codes)
-
-    def among(self, rows: Any) -> "Text":
-        """Return the column of these rows."""
-        used, codes = np.unique(self.codes[rows], return_inverse=True)
-        return Text(codes, [self.values[code] for code in used])
-
-    def cells(self) -> list[str]:
-        """Return every row's text, without stray spaces."""
-        return list(map([tidy(value) for value in self.values].__getitem__, self.codes))
+def each(text: Labels, meaning: Callable[[str], Any], dtype: Any = object) -> Labels:
+    """Return every row's meaning, worked out once for each distinct text."""
+    cells = text.tolist()
+    meanings = {cell: meaning(cell) for cell in dict.fromkeys(cells)}
+    return np.fromiter(map(meanings.__getitem__, cells), dtype, len(cells))
 
 
 def spelled(value: object) -> str:
@@ -97,6 +94,20 @@ def to_number(text: str, mark: str) -> float | None:
         text = unicodedata.normalize("NFKC", text).translate(_PLAIN)
     text = text.strip()
     return float(text.translate(_AS_PYTHON[mark])) if _NUMBER[mark].fullmatch(text) else None
+
+
+def to_duration(text: str) -> float | None:
+    """The days in a span or since midnight, or None if the cell is neither."""
+    if not (found := _DURATION.fullmatch(text.strip())) or not found[0]:
+        return None
+    return sum(float(part) / size for part, size in zip(found.groups(0), _PER_DAY, strict=True))
+
+
+def to_amount(text: str, mark: str, unit: str = "") -> float | None:
+    """The value of a cell of a column of numbers, which may have its unit, or be True or False."""
+    if (number := to_number(text.replace(unit, ""), mark)) is not None:
+        return number
+    return _TRUTHS.get(folded(text), to_duration(text))
 
 
 def is_number(text: str) -> bool:
@@ -145,3 +156,9 @@ def category_key(text: str, exact: bool = False) -> str:
     text = tidy(text) if exact else re.sub(r"(?<=\w)\.$", "", folded(text.translate(_NARROW)))
     whole = re.fullmatch(r"([+-]?\d+)[.,]0{1,2}", text)
     return whole[1] if whole else text.removesuffix(" 00:00:00")
+
+
+def code_key(text: str) -> str:
+    """The loosest form of a category, where ``007`` is ``7`` and ``True`` is ``1``."""
+    key = category_key(text)
+    return spelled(_TRUTHS.get(key, re.sub(r"^0+(?=\d+$)", "", key)))

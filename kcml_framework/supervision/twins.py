@@ -1,0 +1,93 @@
+"""Similar pairs alone whose rows are each other's nearest, as the records of one thing are.
+
+A random pair is no test of such a match, since nearly every one is far apart. What can be taken for
+a row's twin is its nearest other row, its rival. So rivals are the dissimilar pairs, and the score
+is how often the twin comes first. Among classes the nearest rows are mostly alike, and so cannot
+serve.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from kcml_framework.compute.backends import Backend
+from kcml_framework.compute.choice import backend_for
+from kcml_framework.model.constraints import Constraints
+from kcml_framework.supervision.base import Rating, rated_rows
+from kcml_framework.supervision.folds import Fold
+from kcml_framework.supervision.given import Given
+from kcml_framework.support.types import Indices, Mask, Matrix
+
+# Pairs are twins if this share of their rows have their match nearest. In a class of five rows it
+# would be a quarter. With fewer rows than the second number, that could be chance.
+_LEAST_FOUND, _FEWEST_ROWS = 1 / 3, 20
+# A row's rivals are among this many nearest rows.
+_NEAREST = 3
+
+
+class Twins(Given):
+    """Pairs of rows that match."""
+
+    measure = "share of the marked rows that have their match nearest"
+
+    def describe(self) -> str:
+        return f"{self.size:,} matching pairs"
+
+    def error_name(self, scoring: str, k: int) -> str:
+        usual = super().error_name(scoring, k)
+        return "share whose match is not nearest" if scoring == "accuracy" else usual
+
+    def completed(self, X: Matrix | None = None) -> Given:
+        """Return the matches with each row's rivals in X, as dissimilar pairs."""
+        if X is None:
+            return super().completed()
+        rows = np.unique(self.constraints.indices)
+        near, matching = self._nearest(X, rows, _NEAREST)
+        return self._with_dissimilar(
+            np.column_stack([rows[np.nonzero(~matching)[0]], near[~matching]])
+        )
+
+    def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
+        rows = np.unique(self.constraints.indices)
+        return self._found(X, rows[rated_rows(len(rows))], backend)
+
+    def tested(self, fold: Fold) -> Constraints:
+        return self._headed_in(fold)
+
+    def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> list[Rating]:
+        return [self._found(X, np.unique(self.tested(fold).indices))] * len(ks)
+
+    def scores(self, X: Matrix, fold: Fold, ks: Sequence[int], scoring: str) -> list[Rating]:
+        if scoring == self.scorings[0]:
+            return self.held_out(X, fold, ks)
+        return Twins(self.tested(fold), self.n_rows).completed(X).scores(X, fold, ks, scoring)
+
+    def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Any]:
+        return X, self
+
+    def _found(self, X: Matrix, rows: Indices, backend: Backend | None = None) -> Rating:
+        return Rating.of(self._nearest(X, rows, 1, backend)[1][:, 0], self.linked()[rows])
+
+    def _nearest(
+        self, X: Matrix, rows: Indices, k: int, backend: Backend | None = None
+    ) -> tuple[Indices, Mask]:
+        """Return each of these rows' nearest others, and whether they match it."""
+        things = self.linked()
+        near = backend_for(backend).nearest_neighbors(X[rows], X, min(k, len(X) - 1), rows)
+        return near, things[near] == things[rows, None]
+
+
+def with_twins_known(supervision: Any, X: Matrix) -> Any:
+    """Return similar pairs alone as :class:`Twins`, if they are so as given or standardised."""
+    plain = type(supervision) is Given and supervision.only_similar
+    if not plain or len(np.unique(supervision.constraints.indices)) < _FEWEST_ROWS:
+        return supervision
+    twins, spreads = Twins(supervision.constraints, supervision.n_rows), X.std(axis=0)
+    scaled = (X / each for each in (1.0, np.where(spreads > 0, spreads, 1.0)))
+    few = np.bincount(twins.linked()).max() <= _FEWEST_ROWS
+    return (
+        twins
+        if few and any(twins.rate(rows).value >= _LEAST_FOUND for rows in scaled)
+        else supervision
+    )
