@@ -344,8 +344,8 @@ class Learner(MetricTransformer, ABC):
     def _ratings(self, task: Task, X: Matrix, known: Supervision) -> tuple[Rating, Rating]:
         """Rate the starting metric and the learned one, on the rows as the user gave them."""
         metric, first = self.metric_, self.solution_.point.space.start()
-        if self._space_type().quadratic:
-            start = rate_start(task, X, known, self.n_components, self.normalize)
+        if self._space_type().quadratic or self.scale:
+            start = rate_start(task, X, known, self.n_components, metric.normalize)
         elif first is not None and len(first) < X.shape[1]:
             start = known.rate(known.mapped(replace(metric, components=first), X))
         else:
@@ -400,7 +400,7 @@ class Learner(MetricTransformer, ABC):
                 f"`n_components={self.n_components}` is more than n_features={size}. Lower it, or "
                 "leave it None."
             )
-        if self._space_type().quadratic:
+        if self._space_type().quadratic or self.scale:
             require_memory(
                 24 * X.size,
                 f"Fitting {len(X):,} rows of {size:,} features",
