@@ -84,6 +84,8 @@ class Aim(NamedTuple):
     scoring: str
     n_rows: int
     n_columns: int
+    #: Whether the rows look like embeddings, and the metric may scale them to unit length.
+    embeddings: bool = False
 
     @property
     def votes(self) -> bool:
