@@ -91,7 +91,7 @@ class LoadedData(NamedTuple):
 
 
 def load(
-    given: object, scoring: object, cv: CV, preprocessor: Any, random_state: int
+    given: object, scoring: object, cv: CV, preprocessor: Any, random_state: int, repeats: int = 1
 ) -> LoadedData:
     """Read and check a data set, and draw its folds."""
     data = given if isinstance(given, StudyData) else StudyData(given)
@@ -124,7 +124,8 @@ def load(
         cv, groups_to_split = [(np.arange(n_train), np.arange(n_train, count))], None
     else:
         groups_to_split = groups
-    folds = supervision.folds(cv, X, groups_to_split, random_state, scoring)
+    seeds = range(random_state, random_state + (repeats if isinstance(cv, Integral) else 1))
+    folds = [f for seed in seeds for f in supervision.folds(cv, X, groups_to_split, seed, scoring)]
     split = f"{len(folds)} folds" if len(folds) > 1 else "one split"
     notes.insert(0, f"{supervision.n_rows:,} rows; {supervision.describe()}; {split}.")
     digest = joblib.hash((X, supervision.among(np.arange(supervision.n_rows)), groups))
