@@ -37,6 +37,12 @@ def kcml_miners() -> Mapping[str, type]:
 
 
 @hookspec
+def kcml_spaces() -> Mapping[str, type]:
+    """Return subclasses of ``SpaceFactory`` by name."""
+    raise NotImplementedError
+
+
+@hookspec
 def kcml_solvers() -> Mapping[str, type]:
     """Return subclasses of ``Solver`` by name."""
     raise NotImplementedError
@@ -56,6 +62,7 @@ def kcml_presets() -> Mapping[str, Sequence[Any]]:
     ``"triplets"``, ``"quadruplets"``, ``"published_pairs"``, ``"published_triplets"``,
     ``"cautious"``, ``"predictor_weights"`` and ``"predictor_directions"``. All are used for
     ``"compare"``, ``"compare_target"``, ``"compare_constraints"``, ``"demo"`` and ``"tuning"``.
+    ``"classes_lists"`` and ``"target_lists"`` name the miner for a list loss.
     ``"reference_solver"`` and ``"solver_checks"`` are for testing.
     """
     raise NotImplementedError

@@ -40,6 +40,7 @@ from kcml_framework.model.reducer import Reducer
 from kcml_framework.model.regularizer import Regularizer
 from kcml_framework.model.solution import Solution
 from kcml_framework.model.solver import Solver
+from kcml_framework.model.space_factory import SpaceFactory
 from kcml_framework.model.spectral import SpectralRegularizer
 from kcml_framework.prediction.estimators import MetricClassifier, MetricRegressor
 from kcml_framework.prediction.fitting import fit_table
@@ -62,8 +63,9 @@ __all__ = [
     "MetricLearner", "MetricLearnerCV", "MetricRegressor", "Miner", "ModelFileError",
     "NoGainWarning", "Note", "PairClassifier", "PluginWarning", "QuadrupletClassifier",
     "Quadruplets", "ReadOptions", "Recipe", "Reducer", "Regularizer", "SearchScores",
-    "SlowFitWarning", "SmallClassWarning", "Solution", "Solver", "SpectralRegularizer", "Study",
-    "StudyData", "StudyResult", "TableEncoder", "TableResult", "TooLargeError", "TripletClassifier",
+    "SlowFitWarning", "SmallClassWarning", "Solution", "Solver", "SpaceFactory",
+    "SpectralRegularizer", "Study", "StudyData", "StudyResult", "TableEncoder", "TableResult",
+    "TooLargeError", "TripletClassifier",
     "Triplets", "TupleFile", "UnboundedError", "UnsupportedError", "adapt_embeddings", "compare",
     "compare_table", "describe", "doublet_kernel", "equal_error_rate", "explain_table",
     "find_neighbors", "fit_table", "hookimpl", "knn_error", "map_at_r", "pair_roc_auc",

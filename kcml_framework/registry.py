@@ -17,6 +17,7 @@ from kcml_framework.model.miner import Miner
 from kcml_framework.model.reducer import Reducer
 from kcml_framework.model.regularizer import Regularizer
 from kcml_framework.model.solver import Solver
+from kcml_framework.model.space_factory import SpaceFactory
 from kcml_framework.support.checks import check_choice
 from kcml_framework.support.messages import warn
 from kcml_framework.support.progress import report_progress
@@ -30,6 +31,7 @@ KINDS: dict[str, tuple[str, type]] = {
     "loss": ("kcml_losses", Loss),
     "reducer": ("kcml_reducers", Reducer),
     "miner": ("kcml_miners", Miner),
+    "space": ("kcml_spaces", SpaceFactory),
     "solver": ("kcml_solvers", Solver),
 }
 
@@ -152,7 +154,7 @@ def registered(kind: str) -> dict[str, Entry]:
 
     Parameters
     ----------
-    kind : {"method", "regularizer", "loss", "reducer", "miner", "solver"}
+    kind : {"method", "regularizer", "loss", "reducer", "miner", "space", "solver"}
         The kind.
 
     Returns

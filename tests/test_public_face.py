@@ -142,8 +142,8 @@ def test_the_example_in_help_uses_the_class_and_runs(estimator):
 
 def test_the_core_names_no_plugin_except_in_released_defaults():
     entries = [item for kind in KINDS for item in registered(kind).items()]
-    # These are also words of the command line, of tables and of NumPy.
-    names = {name for name, _ in entries} - {"none", "sum", "mean", "max"}
+    # These are also words of the command line, of tables, of exports and of NumPy.
+    names = {name for name, _ in entries} - {"none", "sum", "mean", "max", "cosine"}
     classes = re.compile(r"\b(" + "|".join(method.__name__ for method in METHODS) + r")\b")
     found = {
         (path.name, node.value)

@@ -24,6 +24,8 @@ def with_settings(method: Any, settings: Mapping[str, Any]) -> Any:
         owner = name.rpartition("__")[0]
         kind, part = owner.rpartition("__")[2], method.get_params().get(owner)
         if kind in KINDS and isinstance(part, str):
+            if (kind, part) == ("miner", "auto"):
+                part = method.get_params().get(owner.rpartition("__")[0], method).make_miner()
             method.set_params(**{owner: resolve(kind, part)})
         check_choice("parameter", name, sorted(method.get_params()))
         value = clone(settings[name], safe=False)

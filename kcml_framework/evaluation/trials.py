@@ -66,7 +66,7 @@ class _Shared:
             if own
             else [learner.make_miner(), *(getattr(learner, n, None) for n in _MINED_WITH)]
         )
-        key = [steps, type(learner), inputs]
+        key = [steps, type(learner), learner._space_type(), inputs]
         return X, _reused(
             self._tasks, key, lambda: supervision.among(train).prepare(learner, X[train])
         )

@@ -18,6 +18,7 @@ from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
 from kcml_framework.evaluation.candidates import (
     Configuration,
     Family,
+    are_embeddings,
     configurations_of,
     families,
     given_methods,
@@ -114,7 +115,9 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         Score, and transform to, centred rows of unit length, whose distances are cosine scores.
     try_cosine : bool, optional
         Try every candidate with and without ``normalize``. By default that is done for
-        ``"roc_auc"``, ``"eer"`` and constraints; otherwise ``transform`` stays linear.
+        ``"roc_auc"``, ``"eer"`` and constraints; otherwise ``transform`` stays linear, unless a
+        method that learns a cosine wins. Those are tried on embeddings with classes, but not if
+        this is False.
     unlabelled : label, optional
         The label, such as -1, of the rows that have no class. They are not scored.
     time_limit : float, optional
@@ -382,7 +385,8 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         """Run the search. Return it, and the configurations that may win."""
         (X, supervision, *_), random = data, check_random_state(self.random_state)
         width = np.shape(X)[-1] if not self._has_steps() else 0
-        aim = Aim(supervision.kind, data.scoring, supervision.size, width)
+        embeddings = not methods and self.try_cosine is not False and are_embeddings(X)
+        aim = Aim(supervision.kind, data.scoring, supervision.size, width, embeddings)
         kinds = {supervision.kind, *supervision.converts_to}
         learned = families(methods, self.Cs, self.n_neighbors, self.param_grid, aim, kinds)
         mixed = supervision.scalable and not self._has_steps() and has_mixed_columns(X)
@@ -473,7 +477,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
                 warn(str(warning), type(warning))
         self.solution_, metric = best.solution_, best.metric_
         self.doubtful_ = supervision.rows_given(best.takes())[best.doubtful_]
-        self._chose_cosine = best.normalize and not self.normalize
+        self._chose_cosine = metric.normalize and not self.normalize
         self.__dict__.pop("classes_", None)
         if supervision.names is not None:
             self.classes_ = supervision.names

@@ -17,7 +17,8 @@ from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.task import Task
 from kcml_framework.metric.metric import Metric
 from kcml_framework.model.constraint_checks import check_amounts
-from kcml_framework.model.constraints import Constraints, Doublets, Unlisted
+from kcml_framework.model.constraints import Constraints, Doublets, LazyConstraints, Unlisted
+from kcml_framework.model.lists import Lists, TargetLists
 from kcml_framework.model.loss import Loss
 from kcml_framework.model.miner import Miner
 from kcml_framework.model.part import Part, UnsupportedError
@@ -27,7 +28,8 @@ from kcml_framework.model.regularizer import Binding, PSDMode, Regularizer
 from kcml_framework.model.solution import Solution
 from kcml_framework.model.solver import Solver
 from kcml_framework.model.space import STRUCTURES, LowRankSpace, Point, Space
-from kcml_framework.registry import advised, name_of, resolve
+from kcml_framework.model.space_factory import SpaceFactory
+from kcml_framework.registry import advised, name_of, preset, resolve
 from kcml_framework.solving.solve import solve
 from kcml_framework.support.arrays import fingerprint
 from kcml_framework.support.checks import check_choice, check_number
@@ -54,9 +56,9 @@ class Recipe:
     #: For doublets that bring no bounds: (upper for similar, lower for dissimilar), or a rule.
     bounds: tuple[float, float] | BoundRule | None = None
     _: KW_ONLY
-    #: The kind of space that M lives in; by default, the one that ``structure`` names. If it needs
-    #: more than the number of features, :meth:`Method.space_of` makes it.
-    space: type[Space] | None = None
+    #: Where M lives; by default, in the space that ``structure`` names. A class of space is made
+    #: from the number of features, or else by :meth:`Method.space_of`.
+    space: str | SpaceFactory | type[Space] | None = None
     #: What makes one number of the constraints' losses.
     reducer: str | Reducer = "sum"
 
@@ -123,6 +125,11 @@ class Method(Learner):
                 "can be learned. Give pairs of both kinds, or give them bounds. Similar pairs "
                 f"alone are enough for {advised('pairs')} and for PairClassifier."
             )
+        if isinstance(constraints, LazyConstraints) and not self._space_type().quadratic:
+            raise UnsupportedError(
+                f"{recipe.miner!r} finds its triplets by a Mahalanobis distance, and not by a "
+                "cosine. Use a miner that lists them, or leave `space` out."
+            )
         reducer = recipe.reducer.automatic() if self.C == "auto" else recipe.reducer
         return Problem(
             *(task.X, constraints, recipe.regularizer, recipe.loss),
@@ -145,6 +152,9 @@ class Method(Learner):
 
     def space_of(self, task: Task) -> Space:
         """Return the space to solve this task in."""
+        recipe = self._parts()
+        if isinstance(recipe.space, SpaceFactory):
+            return recipe.space.make(task.X, task.supervision, recipe.loss, self.n_components)
         return self._space(task.X.shape[1])
 
     def optimise(self, task: Task, start: Solution | None) -> Solution:
@@ -203,6 +213,8 @@ class Method(Learner):
         penalty = recipe.regularizer.outside_span
         if penalty(1.0) is None or not getattr(recipe.bounds, "isotropic", True):
             return None
+        if not self._space_type().quadratic:
+            return None
         lowest = 0.0 if recipe.psd == "constrain" or np.isinf(penalty(-1.0)) else -_LARGEST_MULTIPLE
         if lowest and penalty(2 * lowest) < penalty(lowest):
             return None
@@ -224,6 +236,7 @@ class Method(Learner):
         check_settings(
             recipe.regularizer, recipe.loss, C, recipe.margin, recipe.psd, recipe.reducer
         )
+        self._check_space(recipe)
         if self.solver != "auto":
             resolve("solver", self.solver).validate()
         if isinstance(recipe.bounds, Part):
@@ -236,6 +249,26 @@ class Method(Learner):
                 )
             for bound in recipe.bounds:
                 check_number("Each of the bounds", bound, zero=True)
+
+    def _check_space(self, recipe: Any) -> None:
+        """Refuse what does not go with the recipe's space."""
+        space, quadratic = recipe.space, self._space_type().quadratic
+        if recipe.loss.takes_cosines and quadratic:
+            raise UnsupportedError(f'{recipe.loss!r} is a loss on cosines. Use `space="cosine"`.')
+        if not isinstance(space, SpaceFactory):
+            return
+        space.validate()
+        reason = space.refusal(recipe)
+        if self.structure == "diagonal":
+            reason = 'it gives M a shape of its own. Leave `structure="diagonal"` out'
+        if self.warm_start and not quadratic:
+            reason = "each fit there begins at the map that it is held near. Use `warm_start=False`"
+        if reason:
+            raise UnsupportedError(f"{space!r} does not go with this method: {reason}.")
+
+    def _normalizes(self, metric: Metric) -> bool:
+        solution = getattr(self, "solution_", None)
+        return super()._normalizes(metric) or bool(solution and not solution.point.space.quadratic)
 
     def _space(self, n_features: int) -> Space:
         """Return the space that the recipe or else ``structure`` names, for so many features."""
@@ -258,11 +291,14 @@ class Method(Learner):
         if not resolved:
             recipe = self.recipe()
             parts = {kind: resolve(kind, getattr(recipe, kind)) for kind in _KINDS}
+            if recipe.space is not None and not _is_space_class(recipe.space):
+                parts["space"] = resolve("space", recipe.space)
             resolved.append(replace(recipe, **parts))
         return resolved[0]
 
     def _space_type(self) -> type[Space]:
-        return self._parts().space or STRUCTURES[self.structure]
+        space = self._parts().space or STRUCTURES[self.structure]
+        return space.makes if isinstance(space, SpaceFactory) else space
 
     def _warm_start(self, task: Task) -> Solution | Point | None:
         if not self.warm_start or self._last is None:
@@ -303,6 +339,10 @@ class Method(Learner):
         return Doublets(pairs.indices, pairs.similar, values, pairs.weights)
 
 
+def _is_space_class(space: object) -> bool:
+    return isinstance(space, type) and issubclass(space, Space)
+
+
 def _slope_of(reducer: Reducer) -> float:
     """Return how fast R rises when equal losses all rise, whose weights sum to 1."""
     return float(reducer.gradient(np.ones(2), np.full(2, 0.5)).sum()) or 1.0
@@ -318,8 +358,14 @@ class MetricLearner(Method):
 
     Parameters
     ----------
-    regularizer, loss, miner : str or part
+    regularizer, loss : str or part
         A registered name, or an object such as ``Frobenius() + Pull(weight=0.1)``.
+    miner : str or Miner
+        ``"auto"`` mines each row's nearest triplets. For a list loss in a named ``space``, and for
+        one on a numeric target, it lists each row's candidates.
+    space : str or SpaceFactory, optional
+        ``"cosine"``, or an object such as ``Cosine(temperature=0.1)``, scores two rows by the
+        cosine of their maps, which then have unit length. None learns a Mahalanobis distance.
     margin : float
         The target of each score, as a squared distance.
     psd : {"constrain", "project"}
@@ -338,8 +384,9 @@ class MetricLearner(Method):
 
     regularizer: str | Regularizer = "frobenius"
     loss: str | Loss = "hinge"
-    miner: str | Miner = "nearest_triplets"
+    miner: str | Miner = "auto"
     _: KW_ONLY
+    space: str | SpaceFactory | None = None
     margin: float = 1.0
     psd: PSDMode = "constrain"
     bounds: tuple[float, float] | BoundRule | None = None
@@ -351,5 +398,12 @@ class MetricLearner(Method):
         return usual if name_of("reducer", resolve("reducer", self.reducer)) == "sum" else ("auto",)
 
     def recipe(self) -> Recipe:
-        parts = self.regularizer, self.loss, self.miner
-        return Recipe(*parts, self.psd, self.margin, self.bounds, reducer=self.reducer)
+        miner = self._usual_miner() if self.miner == "auto" else self.miner
+        parts = self.regularizer, self.loss, miner, self.psd, self.margin, self.bounds
+        return Recipe(*parts, space=self.space, reducer=self.reducer)
+
+    def _usual_miner(self) -> Any:
+        lists = getattr(resolve("loss", self.loss), "lists", None)
+        if lists is TargetLists:
+            return preset("target_lists")[0]
+        return preset("classes_lists")[0] if lists is Lists and self.space else "nearest_triplets"

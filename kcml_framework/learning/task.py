@@ -1,6 +1,9 @@
 """Scaled rows with their constraints, and the way back from a solution to a metric."""
 
+import copy
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -110,13 +113,17 @@ class Task:
         """Whether the user's data has more features than rows."""
         return len(self.mean) > len(self.X)
 
+    @property
+    def _inverse_factors(self) -> Vector:
+        factors = self.scaling.factors
+        return np.asarray(1 / np.where(factors > 0, factors, np.inf))
+
     def point(self, metric: Metric) -> Point:
         """Bring a metric in the user's units into these coordinates."""
-        factors = self.scaling.factors
-        inverse = np.divide(1.0, factors, out=np.zeros(len(factors)), where=factors > 0)
+        inverse = self._inverse_factors
         if self.basis is None and not len(metric.components):
             weights = metric.scaled_diagonal() * (metric.scaling * inverse) ** 2
-            return Point(DiagonalSpace(len(factors)), weights)
+            return Point(DiagonalSpace(len(inverse)), weights)
         if self.basis is None:
             return Point.of_factor(metric.linear_map() * inverse)
         return Point.of_factor(metric.transform(self.basis * inverse, normalize=False).T)
@@ -132,7 +139,14 @@ class Task:
         """Project and truncate M, set a threshold, and return to the user's units."""
         point, factors = point_of(M), self.scaling.factors
         if not point.space.quadratic:
-            return Metric(point.values, factors, **point.space.metric_fields())
+            fields = point.space.metric_fields()
+            fields["centre"] = self.scaling.centre + fields["centre"] * self._inverse_factors
+            # The space keeps the rows that it maps, so a copy maps them.
+            return self._with_decision(
+                Metric(point.values * factors, factors, **fields),
+                rule,
+                lambda: copy.deepcopy(point).map(self.X),
+            )
         if n_components is not None:
             point = point.truncated(self.X, n_components)
         rows, weights = point.space.split(point.values)
@@ -146,14 +160,23 @@ class Task:
             negative = dense(point.space.factors(point.values)[1])
             negative = negative[negative.any(axis=1)]
             metric = replace(metric, negative=self.expand(negative) * factors)
+        mapped = partial(self.mapped, point, None, normalize)
+        return self._with_decision(metric, rule, mapped, negative)
+
+    def _with_decision(
+        self,
+        metric: Metric,
+        rule: DecisionRule,
+        mapped: Callable[[], Matrix],
+        negative: Matrix | None = None,
+    ) -> Metric:
+        """Set a threshold. Projection and truncation move the distances from the solver's bias."""
         pairs = self.constraints
         if not (self.decides and isinstance(pairs, Doublets) and np.ptp(pairs.signs)):
             return metric
-        # Projection and truncation move the distances, so the solver's bias no longer fits.
-        mapped = self.mapped(point, None, normalize)
 
         def lengths(part: str) -> Vector:
-            rows = mapped if part == "learned" else self.X
+            rows = mapped() if part == "learned" else self.X
             if part == "negative":
                 assert negative is not None
                 rows = np.pad(mapped_rows(self.X, negative), ((0, 0), (0, 1)))

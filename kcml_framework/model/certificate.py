@@ -200,7 +200,8 @@ def certify(problem: Problem, answer: Answer, solver: str, tol: float) -> Soluti
 def is_separable(problem: Problem, M: Matrix, scores: Vector) -> bool:
     """Say whether growing M and the bias together lowers the objective for ever."""
     return bool(
-        len(scores)
+        problem.space.quadratic
+        and len(scores)
         and scores.min() > 0
         and not problem.loss.vanishes()
         and problem.penalty(problem.space.scaled(M, 2))

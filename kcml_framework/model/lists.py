@@ -97,6 +97,10 @@ class Lists(Constraints):
     def shifts(self) -> Matrix | None:
         return None if self.counts is None else np.log(self.counts)
 
+    def signed_counts(self) -> Matrix:
+        """Return how many rows each candidate stands for, negated if they are not relevant."""
+        return np.where(self.values > 0, 1.0, -1.0) * (1 if self.counts is None else self.counts)
+
     def _merits(self) -> Matrix:
         """Rate from 0 to 1 how good each candidate is to have as the nearest."""
         return np.asarray(self.values / self.values.max(axis=1, keepdims=True))

@@ -39,6 +39,10 @@ class Loss(Part, ABC):
     convex: ClassVar[bool] = True
     #: If True, it is not defined for a negative squared distance, so M is always kept PSD.
     takes_roots: ClassVar[bool] = False
+    #: If True, it is a list loss whose scores are the cosines themselves, at no temperature. Its
+    #: targets then say how many rows each candidate stands for: above zero if they are relevant,
+    #: and below zero if not. So its lists can always be sampled.
+    takes_cosines: ClassVar[bool] = False
 
     @abstractmethod
     def value(self, scores: Vector, targets: Vector) -> Vector:
@@ -154,10 +158,12 @@ class ListLoss(Loss):
             )
         if reason := self.refusal(constraints):
             raise self._mismatch(reason)
-        if isinstance(constraints, LazyLists) and not self.can_be_sampled:
-            constraints = self._whole(constraints)
-        shifts = constraints.shifts() if isinstance(constraints, Lists) else None
-        if shifts is not None and shifts.any() and not self.can_be_sampled:
+        if self.can_be_sampled or self.takes_cosines:
+            return constraints
+        if isinstance(constraints, LazyLists):
+            return self._whole(constraints)
+        shifts = constraints.fixed.shifts()
+        if shifts is not None and shifts.any():
             raise self._mismatch(
                 "some candidates have a count other than 1, as weighted triplets, lists of unequal "
                 f"length and judged negatives give them. {_SAMPLING}"

@@ -36,6 +36,7 @@ class ConstraintOperator:
         The sign h of the bias in each score, and which of the ``n_biases`` biases it is.
     """
 
+    geometry: Geometry
     signs: Vector
     groups: Indices
 
@@ -63,11 +64,18 @@ class ConstraintOperator:
             shape=(len(ends), len(self.pairs)),
         )
         self._G_transposed = self.G.T
-        self.geometry = backend.pair_geometry(X, self.pairs)
+        # A pair is a list of one candidate.
+        self.geometry = self._own_geometry(self.pairs, backend) or backend.pair_geometry(
+            X, self.pairs
+        )
         self.n_scores, self.n_pairs = self.G.shape
         bias = constraints.bias_terms()
         self.signs, self.groups = bias or (np.zeros(len(ends)), np.zeros(len(ends), np.int64))
         self.n_biases = int(self.groups.max(initial=0)) + 1 if bias else 0
+
+    def _own_geometry(self, lists: Indices, backend: Backend) -> Geometry | None:
+        """Return the geometry that the space gives, if any. Only that space calls it."""
+        return cast(Geometry | None, backend.list_geometry(self.space, self.X, lists))
 
     @property
     def fits_float32(self) -> bool:
@@ -160,8 +168,7 @@ class ListOperator(ConstraintOperator):
         everything = indices.shape == (n_rows, n_rows) and np.array_equal(
             indices, np.column_stack([np.arange(n_rows), other_rows(n_rows)])
         )
-        # A space that gives its own geometry is the only one to call it.
-        self.geometry = cast(Geometry, backend.list_geometry(self.space, self.X, indices)) or (
+        self.geometry = self._own_geometry(indices, backend) or (
             backend.geometry_of_all_pairs(self.X)
             if everything
             else backend.pair_geometry(self.X, self.pairs)

@@ -12,7 +12,7 @@ from kcml_framework.compute.choice import backend_for
 from kcml_framework.compute.native_geometry import squared_distances
 from kcml_framework.model.constraints import BYTES_PER_CONSTRAINT, Constraints, Unlisted
 from kcml_framework.model.feasible import feasible_point
-from kcml_framework.model.lists import BYTES_PER_CANDIDATE, LazyLists
+from kcml_framework.model.lists import BYTES_PER_CANDIDATE, LazyLists, Lists
 from kcml_framework.model.loss import ListLoss, Loss
 from kcml_framework.model.operator import operator_of
 from kcml_framework.model.part import Part, UnsupportedError, checked
@@ -112,6 +112,12 @@ class Problem:
             as_given = self.constraints if same else as_given[as_given.weights > 0]
         self._data, self._unbound = Binding(self.X, as_given, convert, self.backend), regularizer
         self.regularizer = bound_in(self.space, regularizer, self._data)
+        start = None if self.space.quadratic else self.space.start()
+        if start is not None and self.penalty(0 * start) == 0 < self.penalty(start):
+            raise UnsupportedError(
+                f"{regularizer!r} only shrinks the map, which changes no cosine, so there is no "
+                "minimum. Add Frobenius(), which holds the map near its start."
+            )
 
     def restricted(self, constraints: Constraints) -> "Problem":
         """Return the same problem over other constraints, with the regularizer as it is."""
@@ -274,6 +280,10 @@ class Problem:
         self.constraints = constraints
         self.operator = operator_of(self.X, constraints, self.space, self.backend)
         self.targets, self.shifts = constraints.targets(self.margin), constraints.shifts()
+        if self.loss.takes_cosines:
+            # At a temperature of 1, a candidate's score is its cosine less 1.
+            self.targets = cast(Lists, constraints).signed_counts()
+            self.shifts = np.ones(self.targets.shape)
         self.costs = self.C * constraints.weights
         self.offset = self._given_offset + self.C * self.loss.constant(constraints)
         self.summed = SummedLoss(self.loss, self.targets, self.costs, self.shifts)

@@ -59,7 +59,9 @@ def bound_in(space: Space, regularizer: Regularizer, data: Binding) -> Regulariz
 
 def _needs_all_of_M(reason: str, regularizer: Regularizer) -> UnsupportedError:
     cause = reason.format(regularizer)
-    return UnsupportedError(f'{cause}. Use `structure="full"`, or another regularizer.')
+    return UnsupportedError(
+        f'{cause}. Use `structure="full"` with no `space`, or another regularizer.'
+    )
 
 
 def _on_weights(space: Space, whole: Regularizer) -> Regularizer:

@@ -39,8 +39,8 @@ class Space(ABC):
     structure: ClassVar[str]
     #: Whether M is linear in the parameters, which keeps a convex problem convex.
     linear: ClassVar[bool] = True
-    #: Whether a distance is a quadratic form in the difference of two rows. If not, a fit takes the
-    #: rows as they are, unscaled, and the parameters are the map L.
+    #: Whether a distance is a quadratic form in the difference of two rows. If not, the
+    #: parameters are the map L, and the mapped rows are centred and scaled to unit length.
     quadratic: ClassVar[bool] = True
 
     @property

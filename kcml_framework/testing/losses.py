@@ -111,6 +111,8 @@ def _check_list_loss(loss: ListLoss) -> None:
     else:
         targets = loss.lists(np.zeros((shape[0], shape[1] + 1)), values).targets(1.0)
     scores, directions = -3 * random.rand(*shape) - loss.takes_roots, random.randn(6, *shape)
+    if loss.takes_cosines:
+        scores, targets = 1 + scores / 2, np.where(targets > 0, 1, -1) * (1 + random.rand(*shape))
 
     def value(points: Matrix) -> Vector:
         return call(loss, "value", shape[:1], points, targets)
@@ -148,7 +150,10 @@ def _check_list_loss(loss: ListLoss) -> None:
                     at_most(loss, fault, reached, conjugates, TIGHT)
     if loss.offers("expression"):
         check_expression(loss, scores, values, targets)
-    if loss.can_be_sampled and loss.lists is not PairLists:
+    if loss.takes_cosines:
+        copied = loss.value(np.tile(scores, 2), np.tile(targets / 2, 2))
+        equal(loss, "a candidate does not count by the size of its target", copied, values, LOOSE)
+    elif loss.can_be_sampled and loss.lists is not PairLists:
         _check_sampling(loss, scores, targets)
 
 

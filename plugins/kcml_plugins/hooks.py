@@ -3,7 +3,7 @@
 from typing import Any
 
 from kcml_framework.extend import hookimpl
-from kcml_plugins import losses, methods, miners, reducers, regularizers, solvers
+from kcml_plugins import losses, methods, miners, reducers, regularizers, solvers, spaces
 
 
 @hookimpl
@@ -40,6 +40,7 @@ def kcml_losses() -> dict[str, type]:
         "softmax": losses.Softmax,
         "neighbor_error": losses.NeighborError,
         "regression_error": losses.RegressionError,
+        "multi_similarity": losses.MultiSimilarity,
     }
 
 
@@ -64,11 +65,17 @@ def kcml_miners() -> dict[str, type]:
         "mixed_triplets": miners.MixedTriplets,
         "impostors": miners.Impostors,
         "class_lists": miners.ClassLists,
+        "broad_lists": miners.BroadLists,
         "neighbor_lists": miners.NeighborLists,
         "match_lists": miners.MatchLists,
         "approximate_doublets": miners.ApproximateDoublets,
         "approximate_triplets": miners.ApproximateTriplets,
     }
+
+
+@hookimpl
+def kcml_spaces() -> dict[str, type]:
+    return {"cosine": spaces.Cosine}
 
 
 @hookimpl
@@ -112,6 +119,8 @@ def kcml_methods() -> dict[str, type]:
         "mlkr": methods.MLKR,
         "rfm": methods.RFM,
         "ard": methods.ARD,
+        "supcon": methods.SupCon,
+        "multi_similarity": methods.MultiSimilarity,
         "search_adapter": methods.SearchAdapter,
         "semi_supervised": methods.SemiSupervisedMetric,
         "multi_task": methods.MultiTaskMetric,
@@ -139,8 +148,10 @@ def kcml_presets() -> dict[str, list[Any]]:
         "demo": [*compared, "ldml", "klr", "seaml", "pcml", "frobmetric"],
         "tuning": [
             *("rca", "kissme", "prior_svm", "triplet_svm", "doublet_svm", "frobmetric"),
-            *("semi_supervised", "nca", "mlkr", "search_adapter"),
+            *("semi_supervised", "nca", "mlkr", "supcon", "multi_similarity", "search_adapter"),
         ],
+        "classes_lists": ["broad_lists"],
+        "target_lists": ["neighbor_lists"],
         "reference_solver": ["cvxpy"],
         "solver_checks": _solver_checks(),
     }

@@ -16,7 +16,7 @@ import pytest
 from click.testing import CliRunner
 from matplotlib import pyplot
 from matplotlib.figure import Figure
-from scipy.stats import rankdata
+from scipy.stats import rankdata, wilcoxon
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.datasets import load_diabetes, load_iris, load_wine
 from sklearn.decomposition import PCA
@@ -165,6 +165,61 @@ def test_the_ranks_and_tests_are_those_of_pingouin():
     assert result.pairwise_p.to_numpy()[np.triu_indices(4, 1)] == pytest.approx(
         [0.0244140625, 0.0029296875, 0.0029296875, 0.0102539062, 0.00390625, 0.0244140625], rel=1e-6
     )
+
+
+def test_one_method_against_the_rest_is_corrected_for_just_those_tests():
+    errors = ERRORS.copy()
+    errors.loc["a", "y"] = errors.loc["a", "x"]
+    table, gains = result_of(errors).versus("x"), errors.drop(columns="x").sub(errors.x, axis=0)
+    for name, sign in (("wins", 1), ("ties", 0), ("losses", -1)):
+        assert table[name].to_dict() == (np.sign(gains) == sign).sum().to_dict()
+    raw = [wilcoxon(own[own != 0].round(12), method="exact").pvalue for _, own in gains.items()]
+    assert table.p.tolist() == pytest.approx(raw)
+    holm = np.maximum.accumulate(np.sort(raw) * [3, 2, 1])
+    assert np.sort(table.holm_p) == pytest.approx(holm)
+    with pytest.raises(ValueError, match="Unknown method 'v'"):
+        result_of(errors).to_latex(versus="v")
+
+
+def test_the_page_and_the_tables_show_a_method_that_all_pairs_could_not(tmp_path):
+    errors = pd.DataFrame(np.arange(72).reshape(9, 8) / 100, list("abcdefghi"), list("stuvwxyz"))
+    result = result_of(errors)
+    assert "8 methods need 11" in result.summary[1]
+    result.write(tmp_path, versus="s")
+    assert "it differs from t, u, v, w, x, y, z." in (tmp_path / "index.html").read_text("utf-8")
+    for name in ("index.html", "errors.tex", "errors.md"):
+        text = (tmp_path / name).read_text("utf-8")
+        assert [text.count(each) for each in ("9/0/0", "0.0039", "0.027")] == [7, 7, 7]
+
+
+def test_repeats_draw_the_folds_of_the_next_seeds_and_count_each_case_once():
+    def run(data=(X, y), **settings):
+        return Study({"wine": data}, {"pca": PCA(2)}, **{"cv": 3} | settings).run()
+
+    singles, twice = [run(random_state=seed) for seed in (0, 1)], run(repeats=2, versus="pca")
+    assert twice.folds.error.tolist() == [e for each in singles for e in each.folds.error]
+    assert twice.standard_errors.pca.wine >= min(each.standard_errors.pca.wine for each in singles)
+    assert twice.to_markdown().count("W/T/L") == 2
+    assert len(run(StudyData((X, y), n_train=50), repeats=2).folds) == 1
+    with pytest.raises(ValueError, match="`repeats` needs a number"):
+        run(repeats=2, cv=FOLDS)
+    with pytest.raises(ValueError, match="versus: Unknown method 'lda'"):
+        run(versus="lda")
+
+
+def test_a_file_names_a_space_repeats_and_a_method_to_test(tmp_path):
+    (tmp_path / "study.toml").write_text("""
+        cv = 2
+        repeats = 2
+        versus = "mine (cosine)"
+        datasets.iris = "iris"
+        methods.mine = { loss = "softmax", space = ["cosine", "none"] }
+        methods.warm = { loss = "softmax", space = { name = "cosine", temperature = 0.3 } }
+    """)
+    result = read_study(tmp_path / "study.toml").run()
+    assert result.folds.failure.tolist() == [""] * 12
+    assert result.versus(result.subject).index.tolist() == ["mine (none)", "warm"]
+    assert result.folds.groupby("method", sort=False).gap.count().tolist() == [0, 4, 0]
 
 
 @pytest.mark.parametrize(("n_datasets", "n_bars"), [(12, 0), (4, 1)])

@@ -15,7 +15,18 @@ from kcml_framework.support.types import PathLike
 from kcml_framework.tables.constraints import TupleFile
 from kcml_framework.tables.options import ReadOptions
 
-_KEYS = ("datasets", "methods", "cv", "inner_cv", "scoring", "k", "random_state", "preprocess")
+_KEYS = (
+    "datasets",
+    "methods",
+    "cv",
+    "repeats",
+    "inner_cv",
+    "scoring",
+    "k",
+    "random_state",
+    "preprocess",
+    "versus",
+)
 _READING = tuple(
     each.name
     for each in fields(ReadOptions)

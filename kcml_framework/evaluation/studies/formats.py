@@ -47,8 +47,8 @@ def markdown_table(rows: Sequence[Sequence[str]], bold: Mask, caption: str) -> s
     return f"{table}\n{cell(caption)}\n" if caption else table
 
 
-def latex_table(rows: Sequence[Sequence[str]], bold: Mask, caption: str, n_summaries: int) -> str:
-    """Return a ``tabular`` that fits a page, with a rule above its last ``n_summaries`` rows.
+def latex_table(rows: Sequence[Sequence[str]], bold: Mask, caption: str, n_datasets: int) -> str:
+    """Return a ``tabular`` that fits a page, with a rule below the rows of the data sets.
 
     Names are wrapped. Columns that do not fit beside the others go on in a further block below.
     """
@@ -71,7 +71,7 @@ def latex_table(rows: Sequence[Sequence[str]], bold: Mask, caption: str, n_summa
     lines = [r"{\footnotesize\setlength{\tabcolsep}{4pt}%", rf"\begin{{tabular}}{{l{'r' * most}}}"]
     for columns in blocks:
         for row in range(len(rows)):
-            lines += [r"\hline"] * (row in (0, 1, len(rows) - n_summaries))
+            lines += [r"\hline"] * (row in (0, 1, 1 + n_datasets))
             lines.append(line(row, columns.tolist()))
         lines.append(r"\hline")
     if caption:

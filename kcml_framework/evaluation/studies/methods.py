@@ -20,7 +20,7 @@ from kcml_framework.support.checks import check_choice, estimators_in
 
 # A table of more methods could not be read, so a larger ablation is a slip.
 _MOST_METHODS = 1000
-_PARTS = ("regularizer", "loss", "reducer", "miner")
+_PARTS = ("regularizer", "loss", "reducer", "miner", "space")
 # A list is the value of these, and no ablation.
 _LIST_VALUES = (
     "bounds",
@@ -172,7 +172,7 @@ def _made(key: str, table: Mapping[str, Any]) -> StudyMethod:
 
 def _value(name: str, value: Any) -> Any:
     """Return a setting as Python has it. A part is a name, a table with a name, or a sum."""
-    if name not in KINDS or name in ("method", "solver"):
+    if name not in _PARTS or (name, value) in (("space", "none"), ("miner", "auto")):
         # TOML has no None.
         return None if isinstance(value, str) and value == "none" else value
     if isinstance(value, Mapping):

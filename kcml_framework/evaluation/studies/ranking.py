@@ -36,13 +36,27 @@ def friedman_p(errors: Matrix) -> float:
 def pairwise_p(errors: Matrix) -> Matrix:
     """Return each two methods' p-value in Wilcoxon's signed-rank test, with Holm's correction."""
     values, count = comparable(errors).T, errors.shape[1]
-    pairs, table = list(itertools.combinations(range(count), 2)), np.ones((count, count))
-    raw = np.array([_wilcoxon((values[a] - values[b]).round(_PLACES)) for a, b in pairs])
-    order = np.argsort(raw, kind="stable")
-    corrected = np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1)).clip(max=1.0)
-    for place, p in zip(order, corrected, strict=True):
-        table[pairs[place]] = table[pairs[place][::-1]] = p
+    firsts, seconds = np.triu_indices(count, 1)
+    table = np.ones((count, count))
+    table[firsts, seconds] = table[seconds, firsts] = _tested(values[firsts] - values[seconds])[1]
     return table
+
+
+def versus(errors: Matrix, place: int) -> dict[str, Vector]:
+    """Compare one method with each other. Holm's correction is for just these tests."""
+    values = comparable(errors).T
+    gains = np.delete(values, place, axis=0) - values[place]
+    raw, corrected = _tested(gains)
+    outcomes = {"wins": gains > 0, "ties": gains == 0, "losses": gains < 0}
+    return {name: outcomes[name].sum(axis=1) for name in outcomes} | {"p": raw, "holm_p": corrected}
+
+
+def _tested(differences: Matrix) -> tuple[Vector, Vector]:
+    """Return the p-value of each row of differences, before and after Holm's correction."""
+    raw = np.array([_wilcoxon(row) for row in differences.round(_PLACES)])
+    order = np.argsort(raw)
+    corrected = np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1)).clip(max=1.0)
+    return raw, corrected[np.argsort(order)]
 
 
 def _wilcoxon(differences: Vector) -> float:
@@ -58,10 +72,9 @@ def _wilcoxon(differences: Vector) -> float:
     return min(2 * float(chances.sum()), 1.0)
 
 
-def fewest_datasets(n_methods: int) -> int:
-    """Return on how many data sets a method must win all to pass the pairwise test."""
-    n_pairs = max(n_methods * (n_methods - 1) // 2, 1)
-    return next(count for count in itertools.count(1) if n_pairs * 2.0 ** (1 - count) < LEVEL)
+def fewest_datasets(n_tests: int) -> int:
+    """Return on how many data sets a method must win all to pass one of so many tests."""
+    return next(count for count in itertools.count(1) if n_tests * 2.0 ** (1 - count) < LEVEL)
 
 
 def alike_runs(p_values: Matrix) -> list[tuple[int, int]]:

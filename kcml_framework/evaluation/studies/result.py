@@ -1,8 +1,9 @@
 """What a study found: its folds, means, ranks and tests, and their tables, diagram and page."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -14,6 +15,7 @@ from kcml_framework.evaluation import plots
 from kcml_framework.evaluation.page import html_list, html_picture, html_table, write_page
 from kcml_framework.evaluation.studies import ranking
 from kcml_framework.evaluation.studies.formats import latex_table, markdown_table
+from kcml_framework.support.checks import check_choice
 from kcml_framework.support.files import refuse_inputs, replacing
 from kcml_framework.support.messages import amount, counted
 from kcml_framework.support.types import Mask, PathLike
@@ -34,6 +36,7 @@ _COLUMNS = (
     "warning",
     "versions",
 )
+_VERSUS_ROWS = {"W/T/L": "{wins}/{ties}/{losses}", "p": "{p:.2g}", "Holm's p": "{holm_p:.2g}"}
 _OUTPUTS = (
     *("errors.md", "errors.tex", "errors.csv", "folds.csv", "pairwise.csv"),
     *("ranks.pdf", "index.html"),
@@ -66,6 +69,8 @@ class StudyResult:
         Says which distance each Euclidean method is.
     inputs : list of paths
         The files that the data came from, which :meth:`write` will not replace.
+    subject : str or None
+        The method that the tables and the summary show against the rest, if the study named one.
     """
 
     folds: Any
@@ -73,6 +78,7 @@ class StudyResult:
     notes: dict[str, list[str]]
     legend: Sequence[str] = ()
     inputs: Sequence[Path] = ()
+    subject: str | None = None
 
     @classmethod
     def of(
@@ -119,29 +125,57 @@ class StudyResult:
         names = self.errors.columns
         return pd.DataFrame(ranking.pairwise_p(self.errors.to_numpy()), names, names)
 
+    def versus(self, name: str) -> Any:
+        """Compare one method with each of the others, over the data sets.
+
+        Fewer tests need less correction, so this can show what ``pairwise_p`` cannot. It is fair
+        only for a method that was named before the errors were seen.
+
+        Parameters
+        ----------
+        name : str
+            The method.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each other method. It has the named method's ``wins``, ``ties`` and
+            ``losses``; Wilcoxon's two-sided ``p``; and ``holm_p``, corrected for just these tests.
+        """
+        import pandas as pd
+
+        names = self.errors.columns
+        check_choice("method", name, list(names))
+        figures = ranking.versus(self.errors.to_numpy(), names.get_loc(name))
+        return pd.DataFrame(figures, names.drop(name))
+
     @property
     def summary(self) -> list[str]:
         """Sentences on what the tests show, or why they can show nothing, and on failures."""
-        (n_datasets, n_methods), p = self.errors.shape, self.pairwise_p
-        lines, fewest = [], ranking.fewest_datasets(n_methods)
+        n_datasets, n_methods = self.errors.shape
+        best = self.ranks.idxmin()
+        n_tests, p, claim = math.comb(n_methods, 2), self.pairwise_p[best], f"{best} ranks best"
+        if self.subject:
+            n_tests, p = n_methods - 1, self.versus(self.subject).holm_p
+            claim = f"{self.subject} is tested against each other method"
+        lines, fewest = [], ranking.fewest_datasets(n_tests)
         if not np.isnan(self.friedman_p):
             verdict = "differ" if self.friedman_p < ranking.LEVEL else "are not shown to differ"
             rough = ", which is rough for so few data sets" if n_datasets < fewest else ""
             lines.append(
                 f"By Friedman's test the methods {verdict} (p = {self.friedman_p:.2g}{rough})."
             )
-        if n_methods > 1 and n_datasets < fewest:
+        if n_datasets < fewest:
             lines.append(
                 "There are too few data sets for a test to tell two methods apart: "
                 f"{n_methods} methods need {fewest}, even if one wins on all, and this has "
                 f"{n_datasets}."
             )
-        elif n_methods > 1:
-            best = self.ranks.idxmin()
-            beaten = ", ".join(p.index[p[best] < ranking.LEVEL]) or "no other method"
+        elif n_tests:
+            beaten = ", ".join(p.index[p < ranking.LEVEL]) or "no other method"
             lines.append(
-                f"{best} ranks best. By Wilcoxon's test with Holm's correction, at "
-                f"{ranking.LEVEL:.0%}, it differs from {beaten}."
+                f"{claim}. By Wilcoxon's test with Holm's correction, at {ranking.LEVEL:.0%}, it "
+                f"differs from {beaten}."
             )
         failed = self.folds[self.folds.failure != ""]
         for (method, dataset), folds in failed.groupby(["method", "dataset"], sort=False):
@@ -164,7 +198,13 @@ class StudyResult:
 
     @property
     def _caption(self) -> str:
-        return " ".join([*([] if self._in_percent else [f"The {self.heading}."]), *self.legend])
+        sentences = [f"The {self.heading}."] * (not self._in_percent) + list(self.legend)
+        if self.subject:
+            sentences.append(
+                f"W/T/L counts the wins, ties and losses of {self.subject} against each other "
+                "method. The p-values are Wilcoxon's, before and after Holm's correction."
+            )
+        return " ".join(sentences)
 
     def cells(self) -> tuple[list[list[str]], Mask]:
         """Return the table that ``heading`` names as rows of text, and each row's best cells."""
@@ -183,18 +223,31 @@ class StudyResult:
             for name in errors.index
         ]
         rows += [["Mean", *map(cell, means)], ["Mean rank", *map("{:.2f}".format, self.ranks)]]
+        if self.subject:
+            tests = self.versus(self.subject).to_dict("index")
+            for title, form in _VERSUS_ROWS.items():
+                texts = {name: form.format(**tests[name]) for name in tests}
+                rows.append([title, *(texts.get(name, "") for name in errors)])
         values = np.vstack([errors, means, self.ranks / 100])
         values = values.round(4 if self._in_percent else 12)
-        best = values == np.where(np.isnan(values), np.inf, values).min(axis=1, keepdims=True)
-        return rows, np.pad(best, ((1, 0), (1, 0)))
+        best = values == np.fmin.reduce(values, axis=1, keepdims=True)
+        return rows, np.pad(best, ((1, len(rows) - 1 - len(best)), (1, 0)))
 
-    def to_markdown(self) -> str:
-        """Return the table of errors in %, with their standard errors and the mean ranks."""
-        return markdown_table(*self.cells(), self._caption)
+    def to_markdown(self, versus: str | None = None) -> str:
+        """Return the table of errors in %, with their standard errors and the mean ranks.
 
-    def to_latex(self) -> str:
+        Given a method's name, or if the study named one, the table ends with its :meth:`versus`.
+        """
+        shown = self._about(versus)
+        return markdown_table(*shown.cells(), shown._caption)
+
+    def to_latex(self, versus: str | None = None) -> str:
         """Return the same table as a ``tabular``, which needs no package and fits a page."""
-        return latex_table(*self.cells(), self._caption, n_summaries=2)
+        shown = self._about(versus)
+        return latex_table(*shown.cells(), shown._caption, n_datasets=len(self.errors))
+
+    def _about(self, versus: str | None) -> "StudyResult":
+        return self if versus is None else replace(self, subject=versus)
 
     def plot_ranks(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the critical-difference diagram on these axes, or on a new figure."""
@@ -212,58 +265,45 @@ class StudyResult:
         ranks, runs, pairs = self._diagram
         return plots.diagram_size(ranks, len(runs) + len(pairs))
 
-    def write(self, folder: PathLike) -> None:
+    def write(self, folder: PathLike, versus: str | None = None) -> None:
         """Write ``index.html``, the table as ``errors.md``, ``.tex`` and ``.csv``, and more.
 
         Parameters
         ----------
         folder : str or path
             It also gets ``folds.csv``, ``pairwise.csv``, and the diagram as ``ranks.pdf``.
+        versus : str, default=None
+            A method that the page and the tables show against the rest. None takes the study's.
         """
         from matplotlib import rc_context
         from matplotlib.figure import Figure
 
         check_folder(folder, self.inputs)
-        (folder := Path(folder)).mkdir(parents=True, exist_ok=True)
-        for name, text in (("errors.md", self.to_markdown()), ("errors.tex", self.to_latex())):
+        shown, folder = self._about(versus), Path(folder)
+        texts = {"errors.md": shown.to_markdown(), "errors.tex": shown.to_latex()}
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in texts.items():
             with replacing(folder / name) as stream:
                 stream.write(text.encode())
-        frames = {"errors": self.errors, "pairwise": self.pairwise_p}
-        for name, frame in frames.items():
-            columns = [(frame.index.name, frame.index), *frame.items()]
-            TableResult([(n, np.asarray(c)) for n, c in columns]).write(folder / f"{name}.csv")
-        TableResult([(n, np.asarray(c)) for n, c in self.folds.items()]).write(folder / "folds.csv")
+        for name, frame in (("errors", self.errors), ("pairwise", self.pairwise_p)):
+            _write_csv(frame.reset_index(allow_duplicates=True), folder / f"{name}.csv")
+        _write_csv(self.folds, folder / "folds.csv")
         figure = Figure(self._diagram_size, layout="constrained")
         self.plot_ranks(figure.subplots())
         # Publishers refuse the Type 3 fonts that matplotlib embeds by default.
         with replacing(folder / "ranks.pdf") as stream, rc_context({"pdf.fonttype": 42}):
             figure.savefig(stream, format="pdf", bbox_inches="tight")
-        self._write_page(folder / "index.html")
+        shown._write_page(folder / "index.html")
 
     def _table(self, cell: Any) -> Any:
-        import pandas as pd
-
-        datasets, methods = (
-            pd.Index(self.folds[each].unique(), name=each) for each in ("dataset", "method")
-        )
-        groups = dict(list(self.folds.groupby(["dataset", "method"])))
-        return pd.DataFrame(
-            [[cell(groups[d, m]) for m in methods] for d in datasets], datasets, methods
-        )
+        """Return a number for the folds of each data set and method, in the study's order."""
+        folds = self.folds
+        numbers = folds.groupby(["dataset", "method"])[list(_NUMBERS)].apply(cell).unstack()
+        return numbers.loc[folds.dataset.unique(), folds.method.unique()]
 
     def _write_page(self, path: Path) -> None:
         (heading, *rows), best = self.cells()
-        names, folds = heading[1:], self.folds
-
-        def table(frame: Any, form: str, marked: Any = None) -> str:
-            cells = [
-                [name, *("" if each != each else format(each, form) for each in row)]
-                for name, row in frame.iterrows()
-            ]
-            return html_table(
-                ["", *names], cells, False if marked is None else np.pad(marked, ((0, 0), (1, 0)))
-            )
-
+        folds, p_values = self.folds, self.pairwise_p
         caption = (
             "Further left is better. A bar joins methods that the tests do not tell apart, and a "
             "dotted line joins just the two at its ends."
@@ -272,30 +312,21 @@ class StudyResult:
             html_list(self.summary),
             f"<h2>The {escape(self.heading)}</h2>",
             html_table(heading, rows, best[1:]),
-            html_list(self.legend),
+            f"<p>{escape(self._caption)}</p>",
             html_picture(self.plot_ranks, caption, self._diagram_size),
             "<h2>Pairwise p-values, by Wilcoxon's test with Holm's correction</h2>",
-            table(
-                self.pairwise_p.mask(np.eye(len(names), dtype=bool)),
-                ".2g",
-                self.pairwise_p < ranking.LEVEL,
-            ),
+            _html_numbers(p_values.mask(np.eye(len(p_values)) > 0), ".2g", ranking.LEVEL),
             "<h2>Median seconds for one fit, without its tuning</h2>",
-            table(self._table(lambda each: each.fit_seconds.dropna().median()), ".3g"),
+            _html_numbers(self._table(lambda each: each.fit_seconds.dropna().median()), ".3g"),
         ]
         chosen, warned = [], []
         for (method, dataset), own in folds.groupby(["method", "dataset"], sort=False):
-            settings = Counter(
-                ", ".join(f"{n}={v}" for n, v in each.items()) for each in own.chosen
-            )
-            for text, count in settings.most_common(1):
-                chosen += [f"{method} on {dataset}: {text} ({count} of {len(own)})"] if text else []
-            said = own.warning[own.warning != ""]
-            warned += (
-                [f"{method} on {dataset}, in {counted(len(said), 'fold')}: {said.iloc[0]}"]
-                if len(said)
-                else []
-            )
+            settings = (", ".join(f"{n}={v}" for n, v in each.items()) for each in own.chosen)
+            text, count = Counter(settings).most_common(1)[0]
+            if text:
+                chosen.append(f"{method} on {dataset}: {text} ({count} of {len(own)})")
+            if said := list(filter(None, own.warning)):
+                warned.append(f"{method} on {dataset}, in {counted(len(said), 'fold')}: {said[0]}")
         versions = {f"{name} {number}" for each in folds.versions for name, number in each.items()}
         data = [f"{name}: {' '.join(notes)}" for name, notes in self.notes.items()]
         lists = {
@@ -305,14 +336,26 @@ class StudyResult:
             "Versions": sorted(versions),
         }
         parts += [f"<h2>{title}</h2>{html_list(texts)}" for title, texts in lists.items() if texts]
-        size = f"{counted(len(names), 'method')} on {counted(len(self.notes), 'data set')}."
+        size = f"{counted(len(p_values), 'method')} on {counted(len(self.notes), 'data set')}."
         write_page(path, "A study of metrics", size, parts)
+
+
+def _write_csv(frame: Any, path: Path) -> None:
+    TableResult([(name, np.asarray(column)) for name, column in frame.items()]).write(path)
+
+
+def _html_numbers(frame: Any, form: str, marked_below: float = 0.0) -> str:
+    texts = frame.map(lambda each: "" if np.isnan(each) else format(each, form))
+    marked = np.pad(frame < marked_below, ((0, 0), (1, 0)))
+    return html_table(["", *frame], list(texts.itertuples()), marked)
 
 
 def _standard_error(folds: Any) -> float:
     """Return the larger of the folds' own, and that of one sample of all their test cases."""
     shares = folds.weight / folds.weight.sum()
     between = (folds.error - shares @ folds.error) ** 2 / folds.weight
+    variance = shares**2 @ (folds.standard_error**2 + between)
     # A case that several folds test is still one case.
-    variance = shares**2 @ (folds.standard_error**2 + between) * folds.repeats.iloc[0]
-    return float(np.fmax(np.sqrt(variance), folds.error.sem(skipna=False)))
+    return float(
+        np.sqrt(np.fmax(variance, folds.error.sem(skipna=False) ** 2) * folds.repeats.iloc[0])
+    )

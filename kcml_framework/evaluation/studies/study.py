@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +66,12 @@ class Study:
         The folds of each training part on which a grid is tuned.
     preprocessor : transformer, default=None
         Fitted on each training part before each method.
+    repeats : int, default=1
+        How many times a number of folds is drawn, each time with the next seed. An official split
+        is used once.
+    versus : str, default=None
+        A method that the tables, the page and the summary show against the rest, as in
+        :meth:`StudyResult.versus`.
 
     Examples
     --------
@@ -84,6 +91,8 @@ class Study:
     k: int = 1
     inner_cv: CV = 3
     preprocessor: Any = None
+    repeats: int = 1
+    versus: str | None = None
 
     def run(self) -> StudyResult:
         """Check everything, and then run each fold that is not saved yet.
@@ -95,6 +104,9 @@ class Study:
         """
         self._validate()
         methods, datasets = study_methods(self.methods, self.random_state), self._loaded()
+        if self.versus is not None:
+            with under("versus"):
+                check_choice("method", self.versus, list(methods))
         scorer = self.scoring if callable(self.scoring) else None
         protocol = Protocol(scorer, self.k, self.inner_cv, self.random_state)
         rows, jobs = [], []
@@ -116,6 +128,7 @@ class Study:
             {name: data.notes for name, data in datasets.items()},
             legend=[line for name in methods for line in legend_of(name, methods[name].estimator)],
             inputs=self.inputs,
+            subject=self.versus,
         )
 
     @property
@@ -136,6 +149,9 @@ class Study:
         if not callable(self.scoring):
             check_choice("scoring", self.scoring, (*SCORINGS, *Matches.scorings))
         check_count("k", self.k)
+        check_count("repeats", self.repeats)
+        if self.repeats > 1 and not isinstance(self.cv, Integral):
+            raise ValueError("`repeats` needs a number as `cv`. A splitter must repeat by itself.")
         check_count("random_state", self.random_state, least=0)
         for name in ("cv", "inner_cv"):
             if isinstance(given := getattr(self, name), int | float | str):
@@ -145,7 +161,9 @@ class Study:
         loaded = {}
         for name, given in self.datasets.items():
             with under(f"datasets.{name}"):
-                data = load(given, self.scoring, self.cv, self.preprocessor, self.random_state)
+                data = load(
+                    given, self.scoring, self.cv, self.preprocessor, self.random_state, self.repeats
+                )
             steps = data.preprocessor
             loaded[str(name)] = data._replace(
                 preprocessor=None if steps is None else seeded(steps, self.random_state)

@@ -7,6 +7,7 @@ from kcml_plugins.losses.linear import Linear
 from kcml_plugins.losses.log_spread import LogSpread
 from kcml_plugins.losses.logdet_slack import LogDetSlack
 from kcml_plugins.losses.logistic import Logistic
+from kcml_plugins.losses.multi_similarity import MultiSimilarity
 from kcml_plugins.losses.neighbor_error import NeighborError
 from kcml_plugins.losses.ramp import Ramp
 from kcml_plugins.losses.regression_error import RegressionError
@@ -16,5 +17,6 @@ from kcml_plugins.losses.squared_hinge import SquaredHinge
 
 __all__ = [
     "Exponential", "Hinge", "HuberHinge", "Linear", "LogDetSlack", "LogSpread", "Logistic",
-    "NeighborError", "Ramp", "RegressionError", "RootHinge", "Softmax", "SquaredHinge",
+    "MultiSimilarity", "NeighborError", "Ramp", "RegressionError", "RootHinge", "Softmax",
+    "SquaredHinge",
 ]  # fmt: skip

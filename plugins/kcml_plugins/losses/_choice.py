@@ -53,7 +53,7 @@ def _share_out(chances: Matrix, least: float) -> Vector:
 
 
 class ChoiceLoss(ListLoss):
-    """A loss whose value and derivative share the probabilities."""
+    """A loss whose value and derivative share their exponentials."""
 
     can_be_sampled = True
 

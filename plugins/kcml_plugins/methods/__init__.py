@@ -2,6 +2,7 @@
 
 from kcml_plugins.methods.ard import ARD
 from kcml_plugins.methods.boostmetric import BoostMetric
+from kcml_plugins.methods.contrastive import MultiSimilarity, SupCon
 from kcml_plugins.methods.covariance import Covariance
 from kcml_plugins.methods.doublet_svm import DoubletSVM
 from kcml_plugins.methods.frobmetric import FrobMetric
@@ -57,9 +58,11 @@ __all__ = [
     "FrobMetric",
     "KernelClassifierMetric",
     "MultiInstanceMetric",
+    "MultiSimilarity",
     "MultiTaskMetric",
     "PriorSVM",
     "SearchAdapter",
     "SemiSupervisedMetric",
+    "SupCon",
     "TripletSVM",
 ]  # fmt: skip

@@ -6,32 +6,16 @@ from scipy.special import softmax
 from kcml_framework.extend import Matrix, Rating, Vector
 from kcml_framework.metric.metric import Metric
 from kcml_framework.supervision.matches import Matches
-from kcml_framework.support.arrays import evenly_spaced, fix_signs, principal_directions, unit_rows
+from kcml_framework.support.arrays import evenly_spaced, fix_signs, unit_rows
 from kcml_framework.support.linalg import eigh, svd
 
-# Centres and cross-products are found from about this many evenly spaced rows.
+# Cross-products are found from about this many evenly spaced rows.
 _SAMPLE_ROWS = 50_000
 # Two encoders are told apart on at most this many matches, each of which searches the others.
 _TESTED_MATCHES = 1000
 # The leading 128 columns are turned to suit these widths, in a few steps on batches of matches.
 _TURNED, _NESTED_WIDTHS = 128, (32, 64)
 _STEPS, _BATCH, _RATE = 30, 512, 8.0
-
-
-def shrunk_mean(X: Matrix) -> Vector:
-    """Return the mean row, shrunk by the share of it that is noise: few rows tell little."""
-    rows = evenly_spaced(X, _SAMPLE_ROWS)
-    mean = rows.mean(axis=0, dtype=np.float64)
-    noise = float(rows.var(axis=0, dtype=np.float64).sum()) / len(rows)
-    return np.asarray(mean * max(1 - noise / (mean @ mean), 0.0) if mean.any() else mean)
-
-
-def principal_map(X: Matrix, rank: int) -> Matrix:
-    """Return orthonormal rows along which X varies most."""
-    leading = principal_directions(X, rank)
-    # Where there are fewer rows than that, any other directions complete them.
-    spare = np.random.default_rng(0).normal(size=(rank - len(leading), X.shape[1]))
-    return np.linalg.qr(np.vstack([leading, spare]).T)[0].T
 
 
 def procrustes(queries: Matrix, documents: Matrix) -> tuple[Matrix, Vector]:

@@ -8,34 +8,29 @@ from numpy.typing import ArrayLike
 
 from kcml_framework.extend import (
     Aim,
-    Binding,
     Candidate,
+    Loss,
     Matrix,
     Method,
     Point,
     Recipe,
-    Regularizer,
     Solution,
     Space,
     Task,
     Vector,
     check_choice,
-    check_number,
     parameters,
 )
 from kcml_framework.metric.metric import Metric
 from kcml_framework.supervision.matches import Matches
-from kcml_plugins.losses import Softmax
 from kcml_plugins.methods._alignment import (
     are_unaligned,
     matched_rows,
     nested,
-    principal_map,
     procrustes,
-    shrunk_mean,
 )
 from kcml_plugins.miners import MatchLists
-from kcml_plugins.spaces.cosine import CosineSpace
+from kcml_plugins.spaces.cosine import Cosine, CosineSpace
 
 # Documents that stay as they are cannot be spread apart, so their cosines need a finer unit.
 # The first is the default, and the others are tried in tuning.
@@ -100,10 +95,10 @@ class SearchAdapter(Method):
     tol: float = 0.15
     init: str = "auto"
 
-    # A cosine has no unit, matches have no classes to vote on, and each fit starts from L₀.
-    fixed_parameters: ClassVar[dict[str, Any]] = {
-        **{"scale": None, "clean": False, "normalize": True},
-        **{"solver": "auto", "structure": "full", "warm_start": False},
+    # An embedding's columns share a unit, and matches have no classes to vote on.
+    fixed_parameters: ClassVar[dict[str, Any]] = Cosine.fixed_parameters | {
+        "scale": None,
+        "clean": False,
     }
 
     def fit(
@@ -141,32 +136,11 @@ class SearchAdapter(Method):
         return self.fit_search(queries, documents, matches, relevance, sample_weight)
 
     def recipe(self) -> Recipe:
+        check_choice("side", self.side, _TEMPERATURES)
+        temperature = _TEMPERATURES[self.side][0] if self.temperature is None else self.temperature
+        space = Cosine(temperature) if self.side == "both" else _QueryCosine(temperature, self.init)
         miner = MatchLists(self.n_candidates, self.approximate)
-        return Recipe(NearStart(), Softmax(), miner, space=CosineSpace)
-
-    def space_of(self, task: Task) -> Space:
-        X, matches = task.X, cast(Matches, task.supervision)
-        size, temperature = X.shape[1], self.temperature or _TEMPERATURES[self.side][0]
-        if self.side == "both":
-            rank = self.n_components or size
-            first = principal_map(X, rank) if rank < size else None
-            return CosineSpace(size, rank, shrunk_mean(X), temperature, len(X), first=first)
-        centre: Vector
-        rank, centre, first = matches.widths[1] or size, np.zeros(size), None
-        if self.n_components not in (None, rank):
-            raise ValueError(
-                f'`side="query"` leaves the documents in {rank} dimensions, so the queries must '
-                'stay there too. Leave `n_components` out, or use `side="both"`.'
-            )
-        if self.init == "identity" and matches.widths[0]:
-            raise ValueError('`init="identity"` needs queries as wide as the documents.')
-        if self.init != "identity":
-            queries, documents = matched_rows(X, matches)
-            if self.init == "procrustes" or matches.widths[0] or are_unaligned(queries, documents):
-                first, centre = procrustes(queries, documents[:, :rank])
-        return CosineSpace(
-            size, rank, centre, temperature, matches.n_queries, first=first, side="query"
-        )
+        return Recipe("frobenius", "softmax", miner, space=space)
 
     def make_metric(self, task: Task, point: Point, solution: Solution) -> Metric:
         metric, matches = (
@@ -194,12 +168,9 @@ class SearchAdapter(Method):
 
     def validate(self) -> None:
         super().validate()
-        check_choice("side", self.side, ("both", "query"))
         check_choice("init", self.init, ("auto", "identity", "procrustes"))
         if self.init == "procrustes" and self.side == "both":
             raise ValueError('`init="procrustes"` turns the queries alone. Use `side="query"`.')
-        if self.temperature is not None:
-            check_number("temperature", self.temperature)
 
     def C_values(self) -> list[float]:
         return [self.C, 10 * self.C]
@@ -210,18 +181,30 @@ class SearchAdapter(Method):
         ]
 
 
-class NearStart(Regularizer):
-    """``‖L - L₀‖² / 2``, where L₀ is the space's start. It is a function of L, not of M."""
+class _QueryCosine(Cosine):
+    """The cosine of a mapped query with a document that stays as it is."""
 
-    start_: Matrix
+    temperature: float
 
-    def value(self, M: Matrix) -> float:
-        return float(np.sum((M - self.start_) ** 2) / 2)
+    def __init__(self, temperature: float, init: str) -> None:
+        self.temperature = temperature
+        self.init = init
 
-    def gradient(self, M: Matrix) -> Matrix:
-        return M - self.start_
-
-    def restricted(self, space: Space, data: Binding) -> Regularizer:
-        bound = NearStart()
-        bound.start_ = cast(Matrix, space.start())
-        return bound
+    def make(self, X: Matrix, supervision: Any, loss: Loss, n_components: int | None) -> Space:
+        size, (other_width, rank) = X.shape[1], supervision.widths
+        centre: Vector
+        rank, centre, first = rank or size, np.zeros(size), None
+        if n_components not in (None, rank):
+            raise ValueError(
+                f'`side="query"` leaves the documents in {rank} dimensions, so the queries must '
+                'stay there too. Leave `n_components` out, or use `side="both"`.'
+            )
+        if self.init == "identity" and other_width:
+            raise ValueError('`init="identity"` needs queries as wide as the documents.')
+        if self.init != "identity":
+            queries, documents = matched_rows(X, supervision)
+            if self.init == "procrustes" or other_width or are_unaligned(queries, documents):
+                first, centre = procrustes(queries, documents[:, :rank])
+        return CosineSpace(
+            size, rank, centre, self.temperature, supervision.n_queries, first=first, side="query"
+        )

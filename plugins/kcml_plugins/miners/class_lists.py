@@ -1,4 +1,4 @@
-"""The lists of NCA and MCML."""
+"""The lists of labelled rows, as NCA, MCML and SupCon take them."""
 
 from functools import cached_property
 
@@ -19,14 +19,46 @@ class ClassLists(ListMiner):
     """
 
     usual = 36
+    #: A list has this many parts. Of those, so many are the nearest classmates, random classmates,
+    #: and random rows of other classes. The rest are the nearest of other classes.
+    n_parts, shares = PARTS, (1, 1, 1)
+    #: Whether the nearest rows are sought again for each list.
+    searches_again = True
 
     def mine(self, X: Matrix, y: Indices, random: np.random.RandomState) -> "ClassCandidates":
-        unit = doublets_of(*self.backend.class_neighbors(X, y, 1, 1))
-        return ClassCandidates(y, self.width(len(y)), unit, self.backend, random.randint(2**31))
+        width = self.width(len(y))
+        n_near, n_mates, n_far = (max(width * share // self.n_parts, 1) for share in self.shares)
+        n_nearest = n_near, max(width - n_near - n_mates - n_far, 1)
+        kept = not self.searches_again and width < len(y) - 1
+        found = self.backend.class_neighbors(X, y, *(n_nearest if kept else (1, 1)))
+        unit = doublets_of(*(rows[:, :1] for rows in found))
+        lists = ClassCandidates(y, width, unit, self.backend, random.randint(2**31))
+        lists.n_nearest, lists.n_random = n_nearest, (n_mates, n_far)
+        lists.nearest = found if kept else None
+        return lists
+
+
+class BroadLists(ClassLists):
+    """Give each row a list of the others that is mostly a random sample, as suits cosines.
+
+    Up to 1,024 rows all are listed. Beyond that a list has 96, or ``n_candidates``. Of those, 4 are
+    the nearest classmates and 16 the nearest of other classes, before any learning. The rest stand
+    for all other rows, and are drawn again for each round: 20 classmates, and 56 of other classes.
+    """
+
+    usual = 96
+    n_parts, shares = 24, (1, 5, 14)
+    searches_again = False
 
 
 class ClassCandidates(Candidates):
     """The lists of labelled rows. A row alone in its class is the anchor of none."""
+
+    #: How many classmates and rows of other classes a list has, of the nearest and at random.
+    n_nearest: tuple[int, int]
+    n_random: tuple[int, int]
+    #: The nearest of both kinds, if they are not to be sought again.
+    nearest: tuple[Indices, Indices] | None
 
     @cached_property
     def _anchors(self) -> Indices:
@@ -38,20 +70,23 @@ class ClassCandidates(Candidates):
         return Lists(np.hstack([anchors, others]), y[others] == y[anchors])
 
     def near(self, mapped: Matrix, seed: int) -> Lists:
-        y, anchors, part = self.y, self._anchors, max(self._width // PARTS, 1)
+        y, anchors = self.y, self._anchors
+        n_mates, n_far = self.n_random
         random = np.random.RandomState([self._seed, seed])
-        n_others = max(self._width - 3 * part, 1)
-        similar, dissimilar = self.backend.class_neighbors(mapped[: len(y)], y, part, n_others)
+        search = self.backend.class_neighbors
+        similar, dissimilar = self.nearest or search(mapped[: len(y)], y, *self.n_nearest)
         # In the rows sorted by class, a pool is a range less one row, or all rows less a range.
         order = np.argsort(y, kind="stable")
         places = np.argsort(order)
         sizes = np.bincount(y)[y[anchors]]
         start, own = np.searchsorted(y[order], y[anchors])[:, None], places[anchors, None]
         near = places[similar[anchors]]
-        mates, mate_counts = near_and_sampled(near - start - (near > own), sizes - 1, part, random)
+        mates, mate_counts = near_and_sampled(
+            near - start - (near > own), sizes - 1, n_mates, random
+        )
         near = places[dissimilar[anchors]]
         others, counts = near_and_sampled(
-            near - sizes[:, None] * (near >= start), len(y) - sizes, part, random
+            near - sizes[:, None] * (near >= start), len(y) - sizes, n_far, random
         )
         mates += start + (mates + start >= own)
         others += sizes[:, None] * (others >= start)

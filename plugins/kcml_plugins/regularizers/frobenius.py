@@ -3,7 +3,15 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Binding, Quadratic, QuadraticRegularizer, Regularizer, Space
+from kcml_framework.extend import (
+    Binding,
+    Matrix,
+    Quadratic,
+    QuadraticRegularizer,
+    Regularizer,
+    Restricted,
+    Space,
+)
 from kcml_plugins.regularizers._forms import isotropic
 from kcml_plugins.regularizers._prior import WithPrior, check_prior, is_isotropic
 
@@ -12,7 +20,8 @@ class Frobenius(WithPrior, QuadraticRegularizer):
     """Penalise ``‖M - prior‖² / 2``.
 
     ``prior`` is None (zero), ``"identity"``, ``"covariance"`` (its inverse), or a matrix in the
-    units of the data.
+    units of the data. A cosine is the same at any size of M, so there None stands for the map L₀
+    that the space starts from, and the penalty is ``‖L - L₀‖² / 2``.
     """
 
     def __init__(self, weight: float = 1.0, prior: str | ArrayLike | None = None) -> None:
@@ -30,6 +39,22 @@ class Frobenius(WithPrior, QuadraticRegularizer):
         return self.value(np.array([[multiple]])) if is_isotropic(self.prior) else None
 
     def restricted(self, space: Space, data: Binding) -> Regularizer | None:
+        if self.prior is None and (start := space.start()) is not None:
+            return _NearStart(self, start)
         if not is_isotropic(self.prior):
             return None
         return isotropic(self, space, self.weight, float(self.prior is not None))
+
+
+class _NearStart(Restricted):
+    source: Frobenius
+
+    def __init__(self, source: Frobenius, start: Matrix) -> None:
+        self.source = source
+        self.start = start
+
+    def value(self, M: Matrix) -> float:
+        return self.source.weight * float(np.sum((M - self.start) ** 2) / 2)
+
+    def gradient(self, M: Matrix) -> Matrix:
+        return self.source.weight * (M - self.start)

@@ -284,14 +284,25 @@ class CosineCurvature(ScalarCurvature):
 
     _space: CosineSpace
 
+    def measure(self, M: Matrix, weights: Vector, softness: float) -> None:
+        """Measure nothing: every penalty on a factor has a gradient."""
+
     def preconditioner(self, M: Matrix, gradient: Matrix) -> Preconditioner:
         A, B = self._space.scatters(self._problem.X, M)
         change = self._penalty.gradient_change(M, FINITE_STEP * M)
         stiffness = np.vdot(change, M) / np.vdot(M, M) / FINITE_STEP
-        # While no candidate dominates its list, a softmax's curvature is the variance of the
-        # scores.
-        weight = float(self._problem.costs.sum()) / self._space.temperature**2
-        return KroneckerPreconditioner(M, weight * A, B, max(float(stiffness), FLAT))
+        return KroneckerPreconditioner(M, self._loss_trace(M) * A, B, max(float(stiffness), FLAT))
+
+    def _loss_trace(self, M: Matrix) -> float:
+        """Estimate the trace of the summed loss's Hessian in the cosines."""
+        problem = self._problem
+        if not problem.loss.takes_cosines:
+            # That of a softmax is near 1 for each list, while no candidate dominates it.
+            return float(problem.costs.sum()) / self._space.temperature**2
+        scores = problem.operator.scores(M)
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], len(scores))
+        change = problem.multipliers(scores) - problem.multipliers(scores + FINITE_STEP * signs)
+        return abs(float(signs @ change)) / FINITE_STEP
 
 
 def _positive(sizes: Vector) -> Vector:

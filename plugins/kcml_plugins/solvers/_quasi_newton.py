@@ -336,7 +336,7 @@ class _Rounds:
         unfinished += slope
         self._stationary_rounds = self._stationary_rounds + 1 if stationary else 0
         monitor.stationary = self._stationary_rounds >= (1 if exhausted else 2)
-        if problem.reducer and bound is None:
+        if problem.reducer and bound is None and problem.space.quadratic:
             # A reducer flattens the slope so much that the steps alone would take long to show
             # this.
             far = problem.space.scaled(point.M, _FAR_ALONG_RAY)

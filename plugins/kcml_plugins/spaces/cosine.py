@@ -5,7 +5,7 @@ not convex. The work is in float32, as an index's is: it is twice as fast, and h
 """
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from kcml_framework.compute.geometry import Geometry, ListGeometry
 from kcml_framework.compute.jit import kernel
 from kcml_framework.compute.native_geometry import adjacency
 from kcml_framework.compute.tensors import to_host
+from kcml_framework.extend import Loss, Recipe, Space, check_number
 from kcml_framework.model.space import LowRankSpace
-from kcml_framework.support.arrays import blocks, evenly_spaced, unit_rows
+from kcml_framework.model.space_factory import SpaceFactory
+from kcml_framework.support.arrays import blocks, evenly_spaced, principal_directions, unit_rows
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.threads import parallel_map, parallel_run
 from kcml_framework.support.types import Indices, Matrix, Vector
@@ -24,6 +26,9 @@ from kcml_framework.support.types import Indices, Matrix, Vector
 _BLOCK_ROWS = 1024
 # The curvature is needed only roughly.
 _SAMPLE_ROWS = 2000
+# The centre is found from about this many evenly spaced rows.
+_CENTRE_ROWS = 50_000
+_USUAL_TEMPERATURE = 0.1
 
 
 class _UnitRows:
@@ -53,14 +58,16 @@ class CosineSpace(LowRankSpace):
     first: Matrix | None = None
     #: ``"query"`` if the rows that are not mapped are documents, as :class:`Metric` records it.
     side: str = "both"
+    #: Whether the rows are a search's queries and documents.
+    searches: bool = True
 
     quadratic = False
 
     def rows(self, X: Matrix) -> Matrix:
         require_memory(
             5 * len(X) * self.rank,
-            f"Mapping {len(X):,} queries and documents",
-            "Give the matched documents and a sample of the others, or lower `n_components`.",
+            f"Mapping {len(X):,} rows",
+            "Use fewer, such as a sample of the unmatched documents, or lower `n_components`.",
         )
         return np.ascontiguousarray(X, np.float32)
 
@@ -99,6 +106,10 @@ class CosineSpace(LowRankSpace):
         partners = unit_rows(partners)
         partners -= partners.mean(axis=0)
         A, B = (np.asarray(rows.T @ rows, np.float64) / len(rows) for rows in (partners, inputs))
+        if not self.searches:
+            # A row's close rivals spread about evenly, however the classes do. In a search, the
+            # longer steps that this allows would only fit the training queries.
+            A = np.eye(len(A)) * np.trace(A) / len(A)
         return A * (1 + both), B
 
     def units(self, X: Matrix, L: Matrix, n_mapped: int) -> _UnitRows:
@@ -124,6 +135,66 @@ class CosineSpace(LowRankSpace):
         parallel_run(fill, blocks(n_mapped, _BLOCK_ROWS) + rest)
         units.X, units.L = X, L.copy()
         return units
+
+
+class Cosine(SpaceFactory):
+    """Score two rows by the cosine of their maps, ``cos(L (x - c), L (x' - c))``.
+
+    Their distance is ``(1 - cosine) / temperature``, and c is the mean row. L starts at the
+    identity or, at a lower rank, at the leading principal directions. The ``temperature`` is 0.1
+    by default. A loss that takes the cosines themselves has none.
+    """
+
+    makes = CosineSpace
+    #: What a method that always works in this space has no choice of.
+    fixed_parameters: ClassVar[dict[str, Any]] = {
+        "normalize": True,
+        "solver": "auto",
+        "structure": "full",
+        "warm_start": False,
+    }
+
+    def __init__(self, temperature: float | None = None) -> None:
+        self.temperature = temperature
+
+    def validate(self) -> None:
+        if self.temperature is not None:
+            check_number("temperature", self.temperature)
+
+    def refusal(self, recipe: Recipe) -> str | None:
+        loss: Any = recipe.loss
+        if loss.takes_roots:
+            return f"{loss!r} takes roots of distances, which are infinitely steep at a cosine of 1"
+        if loss.takes_cosines and self.temperature is not None:
+            return f"{loss!r} takes the cosines themselves. Leave `temperature` out"
+        if recipe.psd != "constrain":
+            return 'it learns a map, which leaves nothing to project. Use `psd="constrain"`'
+        if callable(recipe.bounds):
+            return "a rule gives `bounds` in Euclidean distances. Give them as two numbers"
+        return None
+
+    def make(self, X: Matrix, supervision: Any, loss: Loss, n_components: int | None) -> Space:
+        size, rank = X.shape[1], n_components or X.shape[1]
+        temperature = 1.0 if loss.takes_cosines else self.temperature or _USUAL_TEMPERATURE
+        first = _principal_map(X, rank) if rank < size else None
+        centre, searches = _shrunk_mean(X), supervision.kind == "matches"
+        return CosineSpace(size, rank, centre, temperature, len(X), first=first, searches=searches)
+
+
+def _shrunk_mean(X: Matrix) -> Vector:
+    """Return the mean row, shrunk by the share of it that is noise: few rows tell little."""
+    rows = evenly_spaced(X, _CENTRE_ROWS)
+    mean = rows.mean(axis=0, dtype=np.float64)
+    noise = float(rows.var(axis=0, dtype=np.float64).sum()) / len(rows)
+    return np.asarray(mean * max(1 - noise / (mean @ mean), 0.0) if mean.any() else mean)
+
+
+def _principal_map(X: Matrix, rank: int) -> Matrix:
+    """Return orthonormal rows along which X varies most."""
+    leading = principal_directions(X, rank)
+    # Where there are fewer rows than that, any other directions complete them.
+    spare = np.random.default_rng(0).normal(size=(rank - len(leading), X.shape[1]))
+    return np.linalg.qr(np.vstack([leading, spare]).T)[0].T
 
 
 def _listed_only(X: Matrix, lists: Indices, n_mapped: int) -> tuple[Matrix, Indices, int]:
