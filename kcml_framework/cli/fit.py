@@ -17,7 +17,7 @@ from kcml_framework.prediction.fitting import fit_table
 from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import kinds_taken
 
-_PARTS = ("regularizer", "loss", "reducer", "miner", "psd")
+_PARTS = ("regularizer", "loss", "reducer", "miner", "space", "psd")
 _JOB = ("label", "target", "tuples", "hold_out", "precision", "prevalence", "options")
 _VOTING = ("vote", "class_weight", "log_target")
 
@@ -61,6 +61,7 @@ _VOTING = ("vote", "class_weight", "log_target")
 @click.option("--loss", metavar="NAME", help="The loss of a composed method.")
 @click.option("--reducer", metavar="NAME", help="What a composed method makes of its losses.")
 @click.option("--miner", metavar="NAME", help="How labels are turned into constraints.")
+@click.option("--space", metavar="NAME", help="For a composed method, such as cosine.")
 @click.option(
     "--prior",
     metavar="NAME",
@@ -193,7 +194,7 @@ def _make_learner(method: str | None, tune: bool, purpose: str, settings: dict[s
         refuse(("method", *_PARTS), "with --tune, which chooses the method itself")
         learner, subject = MetricLearnerCV(), "--tune"
     elif method is None and given.keys() & _PARTS:
-        if not {"regularizer", "loss"} <= given.keys():
+        if "loss" not in given or not given.keys() & {"regularizer", "space"}:
             raise click.UsageError(
                 "A method made of parts needs both --regularizer and --loss. "
                 "`kcml plugins` lists them."
