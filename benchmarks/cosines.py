@@ -22,7 +22,7 @@ from kcml_plugins.methods import MultiSimilarity, SupCon, TripletSVM
 from measuring import timed
 from reporting import arguments, print_table, remembered, run_parts
 
-SETS = ("banking77", "usps", "letter", "satellite")
+SETS = ("banking77", "usps", "letter", "satellite", "mnist", "segmentation")
 N_SEEN, DRAWS = 57, 3
 #: The methods are timed in turn this many times, and the best of each counts.
 REPEATS = 3
@@ -31,13 +31,13 @@ REPEATS = 3
 class Layer:
     """A linear map of centred rows: SupCon's objective, by 150 Adam steps on batches of 1,024."""
 
-    STEPS, BATCH, RATE = 150, 1024, 0.003
+    STEPS, BATCH, RATE, C = 150, 1024, 0.003, 0.03
 
     def fit(self, X: Matrix, y: Indices) -> Self:
         import torch
         from torch.nn.functional import normalize
 
-        usual, self.centre = SupCon(), X.mean(axis=0)
+        self.centre, temperature = X.mean(axis=0), SupCon().temperature
         rows, labels = torch.tensor(X - self.centre, dtype=torch.float32), torch.tensor(y)
         identity, own = torch.eye(X.shape[1]), torch.eye(self.BATCH, dtype=torch.bool)
         L, random = identity.clone().requires_grad_(), torch.Generator().manual_seed(0)
@@ -45,11 +45,11 @@ class Layer:
         for _ in range(self.STEPS):
             batch = torch.randperm(len(X), generator=random)[: self.BATCH]
             mapped = normalize(rows[batch] @ L.T)
-            logs = (mapped @ mapped.T / usual.temperature).masked_fill(own, -1e9).log_softmax(1)
+            logs = (mapped @ mapped.T / temperature).masked_fill(own, -1e9).log_softmax(1)
             mates = (labels[batch, None] == labels[batch]) & ~own
             loss = -((logs * mates).sum(1) / mates.sum(1).clamp(min=1)).mean()
             optimiser.zero_grad()
-            (loss + (L - identity).square().sum() / (2 * usual.C * len(X))).backward()
+            (loss + (L - identity).square().sum() / (2 * self.C * len(X))).backward()
             optimiser.step()
         self.L = L.detach().numpy()
         return self
@@ -67,7 +67,7 @@ METHODS: dict[str, Callable[[], Any]] = {
 
 
 def load(folder: Path, name: str) -> Split:
-    """Return the official split. Embeddings are in float32, as an encoder gives them."""
+    """Return the official split or the first fold. Embeddings are in float32."""
     X, y, X_test, y_test = first_split(folder, name)
     dtype = np.float32 if name == "banking77" else np.float64
     return Split(X.astype(dtype), y, X_test.astype(dtype), y_test)

@@ -15,6 +15,7 @@ from kcml_framework.extend import Problem
 from kcml_framework.learning.transformer import AUTHOR_HOOKS, MetricTransformer
 from kcml_framework.registry import name_of, resolve
 from kcml_framework.solving.run import choose_solver
+from kcml_plugins.spaces import Cosine
 
 #: The pages of the core's names, by the layers that they come from.
 _CORE_PAGES = {
@@ -36,6 +37,7 @@ _MODULES = {
     "kcml_plugins.losses": "Losses",
     "kcml_plugins.reducers": "Reducers",
     "kcml_plugins.miners": "Miners",
+    "kcml_plugins.spaces": "Spaces",
     "kcml_plugins.bounds": "Bound rules",
     "kcml_plugins.solvers": "Solvers",
 }
@@ -104,7 +106,7 @@ def method_table() -> str:
                     name_of("loss", resolve("loss", recipe.loss)),
                     name_of("reducer", resolve("reducer", recipe.reducer)),
                     name_of("miner", resolve("miner", recipe.miner)),
-                    recipe.psd,
+                    "cosine" if isinstance(recipe.space, Cosine) else f'`psd="{recipe.psd}"`',
                 ]
             )
     others = [
@@ -112,7 +114,7 @@ def method_table() -> str:
         for name, entry in registered("method").items()
         if issubclass(entry.part, Learner) and not issubclass(entry.part, Method)
     ]
-    table = _table(["Method", "Regularizer", "Loss", "Reducer", "Miner", "`psd`"], rows)
+    table = _table(["Method", "Regularizer", "Loss", "Reducer", "Miner", "Space"], rows)
     return f"{table}\nWithout a recipe, and so without a gap: {', '.join(others)}.\n"
 
 
@@ -125,7 +127,9 @@ def _registered_name(term) -> str:
 def solver_table() -> str:
     """Tabulate who accepts each composition, merging the parts that are treated alike."""
     losses: dict[tuple, list[str]] = {}
-    for loss in registered("loss"):
+    for loss in (
+        name for name, entry in registered("loss").items() if not entry.part.takes_cosines
+    ):
         column = tuple((part, _verdicts(part, loss)) for part in registered("regularizer"))
         losses.setdefault(column, []).append(loss)
     rows = []

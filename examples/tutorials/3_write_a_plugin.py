@@ -23,7 +23,7 @@ with is in ``kcml_framework.extend``.
 ``conjugate`` is optional: without it, the proof of the gap finds it by bisection. A method is a
 recipe with no optimisation code; ``@parameters`` gives it ``delta`` beside ``C``, ``tol`` and the
 rest. The other hooks are ``kcml_regularizers``, ``kcml_reducers``, ``kcml_miners``,
-``kcml_solvers`` and ``kcml_presets``.
+``kcml_spaces``, ``kcml_solvers`` and ``kcml_presets``.
 
 ``NPair`` is a list loss: it sees all the candidates of an anchor at once. Its scores and targets
 have a row for each list, and it gives one value for each list and one derivative for each score.

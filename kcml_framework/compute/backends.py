@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from kcml_framework.compute.geometry import Geometry, ListGeometry
+from kcml_framework.compute.geometry import Geometry
 from kcml_framework.compute.neighbors.cosine import nearest_by_cosine
 from kcml_framework.compute.neighbors.radius import close_pairs
 from kcml_framework.compute.neighbors.search import class_neighbors, nearest_neighbors
@@ -33,11 +33,6 @@ class Backend(ABC):
         """Return the geometry of each row with each other row, in order."""
         others = other_rows(len(X))
         return self.geometry(X, np.column_stack([np.indices(others.shape)[0].flat, others.flat]))
-
-    def list_geometry(self, space: Any, X: Matrix, lists: Indices) -> ListGeometry | None:
-        """Return the space's own geometry of these lists, or None if that of pairs will do."""
-        geometry: ListGeometry | None = space.list_geometry(X, lists)
-        return geometry
 
     def evaluator(self, problem: Any, float32: bool) -> StepEvaluator:
         """Return the evaluator of a solver's steps; in ``float32``, if asked and if it is safe."""

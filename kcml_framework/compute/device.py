@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kcml_framework.compute.backends import Backend
-from kcml_framework.compute.geometry import Geometry, ListGeometry
+from kcml_framework.compute.geometry import Geometry
 from kcml_framework.compute.neighbors import device as on_device
 from kcml_framework.compute.steps import HUGE, LossGradient, ScoreLoss, StepEvaluator
 from kcml_framework.compute.tensors import (
@@ -53,6 +53,16 @@ class OnDevice:
     def _ends(self) -> Iterator[tuple[slice, Any, Any]]:
         return ((block, self._first[block], self._second[block]) for block in self._blocks)
 
+    def _pulls(self, rows: Any, weights: Vector) -> Any:
+        """Return the weighted graph's Laplacian times these rows."""
+        pulls, amounts = rows.new_zeros(rows.shape), self._sent(weights)
+        for block, first, second in self._ends():
+            live = amounts[block].nonzero()[:, 0]
+            first, second = first[live], second[live]
+            forces = (rows[first] - rows[second]) * amounts[block][live, None]
+            pulls.index_add_(0, first, forces).index_add_(0, second, forces, alpha=-1)
+        return pulls
+
     def _delivered(self, distances: Any) -> Vector:
         delivered: Vector = distances if self._resident else to_host(distances, np.float64)
         return delivered
@@ -82,16 +92,6 @@ class DeviceGeometry(OnDevice, Geometry):
         for block, first, second in self._ends():
             total += amounts[block] @ (self._X[first] - self._X[second]).square()
         return to_host(total, np.float64)
-
-    def _pulls(self, rows: Any, weights: Vector) -> Any:
-        """Return the weighted graph's Laplacian times these rows."""
-        pulls, amounts = rows.new_zeros(rows.shape), self._sent(weights)
-        for block, first, second in self._ends():
-            live = amounts[block].nonzero()[:, 0]
-            first, second = first[live], second[live]
-            forces = (rows[first] - rows[second]) * amounts[block][live, None]
-            pulls.index_add_(0, first, forces).index_add_(0, second, forces, alpha=-1)
-        return pulls
 
     def _products(self, left: Any, right: Any) -> Vector:
         products = self._X.new_empty(len(self._first))
@@ -161,10 +161,6 @@ class TorchBackend(Backend):
 
     def geometry(self, X: Matrix, pairs: Indices) -> Geometry:
         return DeviceGeometry(X, pairs, self.device)
-
-    def list_geometry(self, space: Any, X: Matrix, lists: Indices) -> ListGeometry | None:
-        own = space.device_geometry(X, lists, self.device)
-        return own or super().list_geometry(space, X, lists)
 
     def evaluator(self, problem: Any, float32: bool) -> StepEvaluator:
         operator = problem.operator

@@ -54,7 +54,7 @@ def _added(
     return totals
 
 
-class _LastResult:
+class LastResult:
     """The last result of a product. The proof of an answer often asks for it a second time."""
 
     _known: tuple[Matrix, Matrix] | None = None
@@ -78,7 +78,7 @@ class NativeGeometry(Geometry):
         self._row_blocks = blocks(len(X), max(_TASK_ROWS, _TASK_PRODUCTS // row_cost))
         self._pair_blocks = blocks(len(pairs), _TASK_ENTRIES // size)
         self._last_mapped: tuple[Matrix, Matrix] | None = None
-        self._last_distances, self._last_scatter = _LastResult(), _LastResult()
+        self._last_distances, self._last_scatter = LastResult(), LastResult()
         self._zero: Any = np.float64(0)
         self._widest = -(-size * X.itemsize // 8)
         self._strips = blocks(size, min(-(-size // max(size // _STRIP, 1)), self._widest))
@@ -87,7 +87,7 @@ class NativeGeometry(Geometry):
         other = copy.copy(self)
         other._X = X if X.shape == self._X.shape else self._X.astype(np.float32)
         other._zero = np.float32(0)
-        other._last_distances, other._last_scatter = _LastResult(), _LastResult()
+        other._last_distances, other._last_scatter = LastResult(), LastResult()
         other._adjacency, other._last_mapped = self._adjacency, None
         other._widest = self._X.shape[1]
         return other
@@ -149,7 +149,7 @@ class NativeGeometry(Geometry):
 
         def share(block: slice) -> Matrix:
             pulls = np.zeros((block.stop - block.start, mapped.shape[1]), zero.dtype)
-            _pulls_kernel(mapped, *adjacency, weights, block.start, pulls)
+            add_pulls(mapped, *adjacency, weights, block.start, pulls)
             rows = self._X[block].astype(zero.dtype, copy=False)
             part = np.zeros(shape + mapped.shape[1:], zero.dtype)
             for strip in strips:
@@ -243,7 +243,7 @@ def adjacency(pairs: Indices, n_rows: int) -> tuple[Indices, Indices, Indices]:
 
 
 @kernel
-def _pulls_kernel(
+def add_pulls(
     X: Matrix,
     starts: Indices,
     partners: Indices,

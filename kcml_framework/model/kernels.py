@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.support.arrays import blocks, from_tensor
+from kcml_framework.support.arrays import blocks
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.types import Matrix
+from kcml_framework.support.validation import check_tuples
 
 _BLOCK_ENTRIES = 2**21
 
@@ -67,13 +68,6 @@ def signed_kernel(left: Matrix, left_signs: Matrix, right: Matrix, right_signs: 
 def _tuple_kernel(tuples: ArrayLike, others: ArrayLike | None, signs: list[float]) -> Matrix:
     sides = []
     for side in (tuples, tuples if others is None else others):
-        points = np.asarray(from_tensor(side), np.float64)
-        if points.ndim != 3 or points.shape[1] != len(signs) + 1:
-            raise ValueError(
-                f"Expected points of shape (N, {len(signs) + 1}, d), got shape {points.shape}."
-            )
-        if not np.isfinite(points).all():
-            first = np.argwhere(~np.isfinite(points))[0, 0]
-            raise ValueError(f"Tuple {first} holds NaN or infinity. Fill or drop it first.")
+        points = check_tuples(side, len(signs) + 1)
         sides += [points[:, :1] - points[:, 1:], np.tile(signs, (len(points), 1))]
     return signed_kernel(*sides)

@@ -75,7 +75,9 @@ class ConstraintOperator:
 
     def _own_geometry(self, lists: Indices, backend: Backend) -> Geometry | None:
         """Return the geometry that the space gives, if any. Only that space calls it."""
-        return cast(Geometry | None, backend.list_geometry(self.space, self.X, lists))
+        device = backend.device if self.on_device else None
+        own = device and self.space.device_geometry(self.X, lists, device)
+        return cast(Geometry | None, own or self.space.list_geometry(self.X, lists))
 
     @property
     def fits_float32(self) -> bool:

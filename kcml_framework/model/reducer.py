@@ -104,10 +104,6 @@ class ReducedLoss(SummedLoss):
     def portable(self) -> bool:
         return False
 
-    def __call__(self, scores: Vector) -> tuple[float, Vector]:
-        value = self.value(scores)
-        return value, self.multipliers(scores) if np.isfinite(value) else scores
-
     def value(self, scores: Vector) -> float:
         return self.reduced(self.padded(self.losses(scores)))
 

@@ -31,7 +31,7 @@ __all__ = [
 
 
 def check_part(part: BaseEstimator) -> None:
-    """Run the check for this kind of part. A method or a bound rule must just clone and pickle."""
+    """Run the check for this kind of part. Any other must just clone and pickle."""
     if isinstance(part, Loss):
         check_loss(part)
     elif isinstance(part, Regularizer):

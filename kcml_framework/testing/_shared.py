@@ -91,6 +91,18 @@ def call(part: Part, method: str, shape: tuple[int, ...], *arguments: Any) -> Ma
         raise AssertionError(str(error)) from None
 
 
+def check_convex(part: Any, value: Any, point: Matrix, direction: Any) -> None:
+    """Check that the value lies below its chords, unless the part says that it is not convex."""
+    fault = "value is not convex" + "; set convex = False" * hasattr(part, "convex")
+    for nudge in NUDGES if getattr(part, "convex", True) else ():
+        chord = (value(point - nudge * direction) + value(point + nudge * direction)) / 2
+        at_most(part, fault, value(point), chord, TIGHT)
+
+
+def slope_along(value: Any, point: Matrix, direction: Matrix) -> Any:
+    return (value(point + STEP * direction) - value(point - STEP * direction)) / STEP / 2
+
+
 def has_kink_along(gradient: Callable[[Matrix], Matrix], point: Matrix, direction: Matrix) -> bool:
     """Say whether the slope jumps anywhere near the point, along this direction."""
 

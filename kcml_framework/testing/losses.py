@@ -15,12 +15,14 @@ from kcml_framework.testing._shared import (
     TIGHT,
     at_most,
     call,
+    check_convex,
     check_estimator,
     check_expression,
     constraint_sets,
     equal,
     has_kink_along,
     require,
+    slope_along,
 )
 
 
@@ -61,10 +63,7 @@ def check_loss(loss: Loss) -> None:
                 whole[few],
                 TIGHT,
             )
-        for nudge in NUDGES if loss.convex else ():
-            chord = (value(scores - nudge) + value(scores + nudge)) / 2
-            at_most(loss, "value is not convex", values, chord, TIGHT)
-
+        check_convex(loss, value, scores, 1.0)
         slopes = call(loss, "derivative", scores.shape, scores, targets)
         # One-sided differences, because at a kink anything between them is right.
         fault = "derivative disagrees with finite differences of value"
@@ -85,14 +84,8 @@ def check_loss(loss: Loss) -> None:
                 nearby = value(moved + nudge) + (moved + nudge - scores) ** 2 / (2 * steps)
                 at_most(loss, "prox is not the minimiser", least, nearby, TIGHT)
         if loss.offers("conjugate"):
-            fault = "conjugate breaks the Fenchel–Young relation with value"
-            conjugates = call(loss, "conjugate", scores.shape, slopes, targets)
-            equal(loss, fault, conjugates, slopes * scores - values, LOOSE)
-            for slope, shift in itertools.product((-3.0, -0.5, 0.5), (-100.0, 0.0, 100.0)):
-                trial = np.full(len(scores), slope)
-                conjugates = call(loss, "conjugate", scores.shape, trial, targets)
-                reached = slope * (scores + shift) - value(scores + shift)
-                at_most(loss, fault, reached, conjugates, TIGHT)
+            trials = [np.full(len(scores), slope) for slope in (-3.0, -0.5, 0.5)]
+            _check_conjugate(loss, scores, targets, trials, [])
     if loss.offers("expression"):
         check_expression(loss, scores, values, targets)
     if loss.offers("convex_relative"):
@@ -123,12 +116,9 @@ def _check_list_loss(loss: ListLoss) -> None:
     few = call(loss, "value", (3,), scores[:3], targets[:3])
     equal(loss, "value of one list depends on the other lists", few, values[:3], TIGHT)
     for D in directions:
-        for nudge in NUDGES if loss.convex else ():
-            chord = (value(scores - nudge * D) + value(scores + nudge * D)) / 2
-            at_most(loss, "value is not convex; set convex = False", values, chord, TIGHT)
-        slope = (value(scores + STEP * D) - value(scores - STEP * D)) / STEP / 2
+        check_convex(loss, value, scores, D)
         fault = "derivative disagrees with finite differences of value"
-        equal(loss, fault, (slopes * D).sum(axis=1), slope, LOOSE)
+        equal(loss, fault, (slopes * D).sum(axis=1), slope_along(value, scores, D), LOOSE)
     for row, sign in itertools.product(range(shape[0] // 2), (-1, 1)):
 
         def gradient(points: Matrix, row: int = row, sign: int = sign) -> Matrix:
@@ -137,17 +127,12 @@ def _check_list_loss(loss: ListLoss) -> None:
         kinked = has_kink_along(gradient, scores[[row]], np.clip(directions[0][[row]], -0.9, 0.9))
         require(loss, not kinked, "value has a kink, and a list loss must be smooth; round it")
     with np.errstate(all="ignore"):
-        far = np.isfinite(value(scores - 1e4)).all() and np.isfinite(value(1e3 * scores)).all()
+        ends = (-np.sign(targets),) if loss.takes_cosines else (scores - 1e4, 1e3 * scores)
+        far = all(np.isfinite(value(each)).all() for each in ends)
         require(loss, far, "value overflows for far candidates; take off each list's top score")
         if loss.offers("conjugate"):
-            fault = "conjugate breaks the Fenchel–Young relation with value"
-            conjugates = call(loss, "conjugate", shape[:1], slopes, targets)
-            equal(loss, fault, conjugates, (slopes * scores).sum(axis=1) - values, LOOSE)
-            for trial in (slopes / 2, 3 * slopes, -slopes, slopes + 0.01):
-                conjugates = call(loss, "conjugate", shape[:1], trial, targets)
-                for point in (scores, scores + 100, scores - 100, *(100 * directions)):
-                    reached = (trial * point).sum(axis=1) - value(point)
-                    at_most(loss, fault, reached, conjugates, TIGHT)
+            trials = [slopes / 2, 3 * slopes, -slopes, slopes + 0.01]
+            _check_conjugate(loss, scores, targets, trials, 100 * directions)
     if loss.offers("expression"):
         check_expression(loss, scores, values, targets)
     if loss.takes_cosines:
@@ -155,6 +140,20 @@ def _check_list_loss(loss: ListLoss) -> None:
         equal(loss, "a candidate does not count by the size of its target", copied, values, LOOSE)
     elif loss.can_be_sampled and loss.lists is not PairLists:
         _check_sampling(loss, scores, targets)
+
+
+def _check_conjugate(loss: Loss, scores: Matrix, targets: Matrix, trials: Any, far: Any) -> None:
+    """Compare the conjugate with its definition: at the derivative, and at these other slopes."""
+
+    def sides(slopes: Matrix, point: Matrix) -> tuple[Vector, Vector]:
+        products = (slopes * point).reshape(len(point), -1).sum(axis=1)
+        conjugates = call(loss, "conjugate", products.shape, slopes, targets)
+        return products - loss.value(point, targets), conjugates
+
+    fault = "conjugate breaks the Fenchel–Young relation with value"
+    equal(loss, fault, *sides(loss.derivative(scores, targets), scores), LOOSE)
+    for trial, point in itertools.product(trials, (scores, scores + 100, scores - 100, *far)):
+        at_most(loss, fault, *sides(trial, point), TIGHT)
 
 
 def _check_sampling(loss: ListLoss, scores: Matrix, targets: Matrix) -> None:

@@ -14,6 +14,7 @@ from kcml_framework.testing._shared import (
     TIGHT,
     at_most,
     call,
+    check_convex,
     check_estimator,
     check_expression,
     equal,
@@ -47,8 +48,7 @@ def check_reducer(reducer: Reducer) -> None:
         fault = "a weight of 2 does not count as the same loss twice"
         equal(reducer, fault, value(repeated, np.ones(len(repeated))), level, TIGHT)
         for D, nudge in itertools.product([*directions, *-directions], NUDGES):
-            chord = (value(losses - nudge * D) + value(losses + nudge * D)) / 2
-            at_most(reducer, "value is not convex", level, chord, TIGHT)
+            check_convex(reducer, value, losses, D)
             at_most(
                 reducer, "value falls as a loss rises", level, value(losses + nudge * abs(D)), TIGHT
             )

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from kcml_framework.testing._shared import (
     LOOSE,
     N_FEATURES,
     NUDGES,
-    STEP,
     TIGHT,
     at_most,
     call,
@@ -24,6 +24,7 @@ from kcml_framework.testing._shared import (
     equal,
     require,
     sample_data,
+    slope_along,
 )
 
 _PSD_MODES: tuple[PSDMode, ...] = ("constrain", "project")
@@ -62,7 +63,7 @@ def check_regularizer(regularizer: Regularizer) -> None:
         if part.offers("gradient"):
             gradient = call(part, "gradient", M.shape, M)
             for D in directions:
-                slope = (_penalty(part, M + STEP * D) - _penalty(part, M - STEP * D)) / STEP / 2
+                slope = slope_along(partial(_penalty, part), M, D)
                 fault = "gradient disagrees with finite differences of value"
                 equal(part, fault, np.vdot(gradient, D), slope, LOOSE)
     for M in tried if part.offers("prox") else ():

@@ -124,6 +124,12 @@ def fits(size=6):
         "exponential": (MetricLearner(loss="exponential"), X, y),
         "diagonal": (DoubletSVM(structure="diagonal"), X, y),
         "low rank": (TripletSVM(structure="low_rank", n_components=3), X, y),
+        "cosine triplets": (MetricLearner(space="cosine", tol=0.01), X, y),
+        "cosine pairs": (
+            MetricLearner(loss="logistic", miner="random_doublets", space="cosine"),
+            X,
+            y,
+        ),
         "adapter": (SearchAdapter(4), Q, D),
         "wider queries": (SearchAdapter(side="query"), np.hstack([Q, Q]), D),
         "wider documents": (SearchAdapter(side="query"), Q[:, :4], D),

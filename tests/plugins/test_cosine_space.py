@@ -73,7 +73,7 @@ def slope_along(function, L, direction, step=1e-5):
 )
 def test_the_objective_and_its_gradient_are_those_over_all_pairs(method, formula, count, error):
     rows, labels = embeddings(count)
-    learner = method(scale=None).fit(rows, labels)
+    learner = method(C=0.03, scale=None).fit(rows, labels)
     L, centred = learner.components_, rows - learner.metric_.centre
 
     def exact(W):
@@ -117,7 +117,7 @@ def test_a_composition_has_the_gradient_of_its_objective_and_gains(parts):
 def test_the_metric_of_a_scaled_fit_gives_the_cosines_that_were_solved_for(tmp_path):
     units = 10.0 ** np.arange(8)
     rows = np.column_stack([(X + 3) * units, np.full(len(X), 5.0)])
-    learner = SupCon(scale="standard").fit(rows, y)
+    learner = SupCon(C=0.03, scale="standard").fit(rows, y)
     learner.metric_.save(tmp_path / "model.npz")
     L, (W, b) = learner.solution_.point.values, learner.metric_.to_affine()
     for mapped in (

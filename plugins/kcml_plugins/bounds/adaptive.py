@@ -10,6 +10,7 @@ from kcml_framework.extend import (
     Part,
     Vector,
     check_number,
+    parameters,
     squared_distances,
     weighted_median,
 )
@@ -20,6 +21,7 @@ _FLOOR = 0.1
 _OUTLIER_MEDIANS = 20.0
 
 
+@parameters
 class AdaptiveBounds(Part):
     """Bound each pair by a function of its original squared distance D.
 
@@ -35,15 +37,9 @@ class AdaptiveBounds(Part):
         At least 4.
     """
 
-    def __init__(
-        self,
-        shrink: Callable[[Vector], Vector] | None = None,
-        expand: Callable[[Vector], Vector] | None = None,
-        ceiling: float = 10.0,
-    ) -> None:
-        self.shrink = shrink
-        self.expand = expand
-        self.ceiling = ceiling
+    shrink: Callable[[Vector], Vector] | None = None
+    expand: Callable[[Vector], Vector] | None = None
+    ceiling: float = 10.0
 
     def validate(self) -> None:
         check_number("ceiling", self.ceiling)

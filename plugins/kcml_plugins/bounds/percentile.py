@@ -3,25 +3,23 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Binding, Doublets, Part, Vector, squared_distances
+from kcml_framework.extend import Binding, Doublets, Part, Vector, parameters, squared_distances
 from kcml_plugins.regularizers._prior import check_prior, is_isotropic, prior_matrix
 
 # Enough for the 5th and 95th percentiles to be right to half a percentile.
 _N_PAIRS = 4000
 
 
+@parameters
 class PercentileBounds(Part):
     """Bound all similar pairs by one percentile of squared distances, and the others by another.
 
     The distances are the non-zero ones of random pairs of rows, under ``prior``.
     """
 
-    def __init__(
-        self, similar: float = 5.0, dissimilar: float = 95.0, prior: str | ArrayLike = "identity"
-    ) -> None:
-        self.similar = similar
-        self.dissimilar = dissimilar
-        self.prior = prior
+    similar: float = 5.0
+    dissimilar: float = 95.0
+    prior: str | ArrayLike = "identity"
 
     @property
     def isotropic(self) -> bool:

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import Box, BoxLoss, Vector, check_number
+from kcml_framework.extend import Box, BoxLoss, Vector, check_number, parameters
 
 
+@parameters
 class HuberHinge(BoxLoss):
     """Penalise a shortfall u: ``u² / (2 delta)`` up to ``delta``, ``u - delta / 2`` beyond."""
 
-    def __init__(self, delta: float = 0.5) -> None:
-        self.delta = delta
+    delta: float = 0.5
 
     def validate(self) -> None:
         check_number("delta", self.delta)

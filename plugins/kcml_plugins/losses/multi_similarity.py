@@ -1,9 +1,10 @@
 """The multi-similarity loss."""
 
-from kcml_framework.extend import Matrix, Vector, check_number, namespace, portable
+from kcml_framework.extend import Matrix, Vector, check_number, namespace, parameters, portable
 from kcml_plugins.losses._choice import ChoiceLoss
 
 
+@parameters
 class MultiSimilarity(ChoiceLoss):
     """Penalise each list's relevant cosines that are below ``base``, and the others above it.
 
@@ -13,10 +14,9 @@ class MultiSimilarity(ChoiceLoss):
 
     takes_cosines = True
 
-    def __init__(self, alpha: float = 2.0, beta: float = 40.0, base: float = 0.5) -> None:
-        self.alpha = alpha
-        self.beta = beta
-        self.base = base
+    alpha: float = 2.0
+    beta: float = 40.0
+    base: float = 0.5
 
     def validate(self) -> None:
         check_number("alpha", self.alpha)

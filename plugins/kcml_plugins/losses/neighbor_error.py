@@ -2,10 +2,20 @@
 
 import numpy as np
 
-from kcml_framework.extend import Mask, Matrix, Vector, check_number, kernel, namespace, portable
+from kcml_framework.extend import (
+    Mask,
+    Matrix,
+    Vector,
+    check_number,
+    kernel,
+    namespace,
+    parameters,
+    portable,
+)
 from kcml_plugins.losses._choice import NEGLIGIBLE_EXPONENT, ChoiceLoss, choices
 
 
+@parameters
 class NeighborError(ChoiceLoss):
     """Penalise ``1 - q``, where q is the chance that a random neighbour is relevant. Not convex.
 
@@ -15,8 +25,7 @@ class NeighborError(ChoiceLoss):
 
     convex = False
 
-    def __init__(self, floor: float | None = None) -> None:
-        self.floor = floor
+    floor: float | None = None
 
     def validate(self) -> None:
         if self.floor is not None:

@@ -2,23 +2,23 @@
 
 import numpy as np
 
-from kcml_framework.extend import Loss, Vector, check_number
+from kcml_framework.extend import Loss, Vector, check_number, parameters
 from kcml_plugins.losses.hinge import Hinge
 
 
+@parameters
 class Ramp(Loss):
     """Penalise ``min(cap, max(0, target - score))``, which gives up on outliers. Not convex.
 
     Parameters
     ----------
-    cap : float, default=2.0
+    cap : float
         The most that one constraint can cost.
     """
 
     convex = False
 
-    def __init__(self, cap: float = 2.0) -> None:
-        self.cap = cap
+    cap: float = 2.0
 
     def validate(self) -> None:
         check_number("cap", self.cap)

@@ -11,12 +11,14 @@ from kcml_framework.extend import (
     Vector,
     check_choice,
     namespace,
+    parameters,
     portable,
     tolerances,
 )
 from kcml_plugins.losses._choice import ChoiceLoss, choices
 
 
+@parameters
 class Softmax(ChoiceLoss):
     """Penalise ``log Σ exp(score) - Σ relevance * score`` in each list, as MCML and InfoNCE do.
 
@@ -24,8 +26,7 @@ class Softmax(ChoiceLoss):
     KL divergence and does not move the optimum.
     """
 
-    def __init__(self, divergence: bool = False) -> None:
-        self.divergence = divergence
+    divergence: bool = False
 
     def validate(self) -> None:
         check_choice("divergence", self.divergence, (False, True))

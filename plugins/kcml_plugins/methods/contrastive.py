@@ -3,10 +3,16 @@
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
-from kcml_framework.extend import Aim, Candidate, Method, Recipe, parameters
+import numpy as np
+
+from kcml_framework.extend import Aim, Candidate, Method, Recipe, Task, parameters
 from kcml_plugins import losses
 from kcml_plugins.miners import BroadLists
 from kcml_plugins.spaces import Cosine
+from kcml_plugins.spaces.cosine import FIXED_IN_COSINE
+
+# A class of fewer rows than this is weaker evidence, and weighs less.
+_ENOUGH_ROWS = 100
 
 
 @parameters
@@ -17,9 +23,10 @@ class _ClassCosines(Method):
     ----------
     n_components : int, optional
         Train a map to this many dimensions. It is held near the leading principal directions.
-    C : float
-        The weight of the summed loss. Smaller stays nearer the given embedding, which suits
-        classes that the fit has not seen.
+    C : float or "auto"
+        The weight of the summed loss. Larger draws each class together, which suits retrieval.
+        Smaller stays nearer the given embedding, which suits k-NN and classes that the fit has not
+        seen. ``"auto"`` goes with the number of features over the mean size of a class.
     n_candidates : int, optional
         How many other rows each row is compared with. By default all of them up to 1,024 rows, and
         beyond that 96: the near ones, and a weighted sample of the rest that is drawn again for
@@ -30,14 +37,22 @@ class _ClassCosines(Method):
 
     n_components: int | None = None
     _: KW_ONLY
-    C: float = 1.0
+    C: float | str = "auto"
     n_candidates: int | None = None
     tol: float = 0.15
 
-    fixed_parameters: ClassVar[dict[str, Any]] = Cosine.fixed_parameters
+    fixed_parameters: ClassVar[dict[str, Any]] = FIXED_IN_COSINE
+    #: ``C="auto"`` is this many times the features for each row of a class.
+    _weight: ClassVar[float]
 
-    def C_values(self) -> list[float]:
-        return [self.C, 5 * self.C]
+    def _loss_weight(self, task: Task) -> float:
+        if self.C != "auto":
+            return super()._loss_weight(task)
+        size = 0 if task.y is None else len(task.y) / len(np.unique(task.y))
+        return float(self._weight * task.X.shape[1] / max(size, _ENOUGH_ROWS))
+
+    def C_values(self) -> list[float | str]:
+        return ["auto", 10 * self._weight]
 
     def candidates(self, aim: Aim) -> list[Candidate]:
         return super().candidates(aim) if aim.embeddings and aim.kind == "classes" else []
@@ -62,8 +77,9 @@ class SupCon(_ClassCosines):
     """
 
     _: KW_ONLY
-    C: float = 0.03
     temperature: float = 0.1
+
+    _weight = 0.01
 
     def recipe(self) -> Recipe:
         miner = BroadLists(self.n_candidates)
@@ -92,10 +108,11 @@ class MultiSimilarity(_ClassCosines):
     """
 
     _: KW_ONLY
-    C: float = 0.1
     alpha: float = 2.0
     beta: float = 40.0
     base: float = 0.5
+
+    _weight = 0.03
 
     def recipe(self) -> Recipe:
         loss = losses.MultiSimilarity(self.alpha, self.beta, self.base)

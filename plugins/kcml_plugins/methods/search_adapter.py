@@ -30,7 +30,7 @@ from kcml_plugins.methods._alignment import (
     procrustes,
 )
 from kcml_plugins.miners import MatchLists
-from kcml_plugins.spaces.cosine import Cosine, CosineSpace
+from kcml_plugins.spaces.cosine import FIXED_IN_COSINE, Cosine, CosineSpace
 
 # Documents that stay as they are cannot be spread apart, so their cosines need a finer unit.
 # The first is the default, and the others are tried in tuning.
@@ -96,10 +96,7 @@ class SearchAdapter(Method):
     init: str = "auto"
 
     # An embedding's columns share a unit, and matches have no classes to vote on.
-    fixed_parameters: ClassVar[dict[str, Any]] = Cosine.fixed_parameters | {
-        "scale": None,
-        "clean": False,
-    }
+    fixed_parameters: ClassVar[dict[str, Any]] = FIXED_IN_COSINE | {"scale": None, "clean": False}
 
     def fit(
         self,
@@ -181,14 +178,12 @@ class SearchAdapter(Method):
         ]
 
 
+@parameters
 class _QueryCosine(Cosine):
     """The cosine of a mapped query with a document that stays as it is."""
 
-    temperature: float
-
-    def __init__(self, temperature: float, init: str) -> None:
-        self.temperature = temperature
-        self.init = init
+    temperature: float = _TEMPERATURES["query"][0]
+    init: str = "auto"
 
     def make(self, X: Matrix, supervision: Any, loss: Loss, n_components: int | None) -> Space:
         size, (other_width, rank) = X.shape[1], supervision.widths

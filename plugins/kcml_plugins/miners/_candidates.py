@@ -13,6 +13,7 @@ from kcml_framework.extend import (
     Matrix,
     Miner,
     check_count,
+    parameters,
     require_memory,
 )
 from kcml_framework.model.lists import BYTES_PER_CANDIDATE
@@ -23,14 +24,14 @@ ALL_UP_TO = 1024
 PARTS = 6
 
 
+@parameters
 class ListMiner(Miner):
     """Gives each row ``n_candidates`` others. By default all, if the rows are few."""
 
     #: The length of a list, where there are too many rows to list them all.
     usual: ClassVar[int]
 
-    def __init__(self, n_candidates: int | None = None) -> None:
-        self.n_candidates = n_candidates
+    n_candidates: int | None = None
 
     def validate(self) -> None:
         check_count("n_candidates", self.n_candidates, least=PARTS, optional=True)

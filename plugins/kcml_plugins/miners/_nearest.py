@@ -9,17 +9,18 @@ from kcml_framework.extend import (
     Miner,
     Triplets,
     check_count,
+    parameters,
     require_memory,
 )
 from kcml_framework.support.arrays import neighbor_pairs
 
 
+@parameters
 class NearestMiner(Miner):
     """Mines each row's ``n_similar`` nearest rows of its class and ``n_dissimilar`` of others."""
 
-    def __init__(self, n_similar: int = 2, n_dissimilar: int = 2) -> None:
-        self.n_similar = n_similar
-        self.n_dissimilar = n_dissimilar
+    n_similar: int = 2
+    n_dissimilar: int = 2
 
     def validate(self) -> None:
         check_count("n_similar", self.n_similar)

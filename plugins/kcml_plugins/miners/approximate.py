@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import Indices, Matrix, check_count
+from kcml_framework.extend import Indices, Matrix, check_count, parameters
 from kcml_framework.support.arrays import blocks, unit_rows
 from kcml_framework.support.checks import import_extra
 from kcml_framework.support.progress import report_progress
@@ -26,11 +26,9 @@ _QUERIES_PER_CALL = 8192
 _COSINE_PROBES = 4
 
 
+@parameters
 class _ApproximateMiner(NearestMiner):
-    def __init__(self, n_similar: int = 2, n_dissimilar: int = 2, n_probes: int = 8) -> None:
-        self.n_similar = n_similar
-        self.n_dissimilar = n_dissimilar
-        self.n_probes = n_probes
+    n_probes: int = 8
 
     def validate(self) -> None:
         super().validate()

@@ -19,6 +19,7 @@ from kcml_framework.extend import (
     Triplets,
     Vector,
     check_count,
+    parameters,
     require_memory,
     squared_distances,
 )
@@ -38,14 +39,14 @@ _BYTES_PER_TRIPLET = 100
 _NEGLIGIBLE = 1e-30
 
 
+@parameters
 class Impostors(Miner):
     """Every triplet of a row, one of its ``n_neighbors`` targets, and a row of another class.
 
     The targets are the nearest rows of the same class, and are fixed at the start.
     """
 
-    def __init__(self, n_neighbors: int = 3) -> None:
-        self.n_neighbors = n_neighbors
+    n_neighbors: int = 3
 
     def validate(self) -> None:
         check_count("n_neighbors", self.n_neighbors)

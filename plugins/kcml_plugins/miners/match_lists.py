@@ -15,6 +15,7 @@ from kcml_framework.extend import (
     Miner,
     check_choice,
     check_count,
+    parameters,
     require_memory,
 )
 from kcml_framework.model.lists import BYTES_PER_CANDIDATE
@@ -31,6 +32,7 @@ _MANY_PAIRS = 1e10
 _JUDGED_COUNT, _OWN_COUNT = 4.0, 1e-30
 
 
+@parameters
 class MatchLists(Miner):
     """Give each query a list of documents, made again as the metric moves.
 
@@ -43,9 +45,8 @@ class MatchLists(Miner):
 
     takes = "matches"
 
-    def __init__(self, n_candidates: int = 32, approximate: bool | str = "auto") -> None:
-        self.n_candidates = n_candidates
-        self.approximate = approximate
+    n_candidates: int = 32
+    approximate: bool | str = "auto"
 
     def validate(self) -> None:
         check_count("n_candidates", self.n_candidates, least=4)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from kcml_framework.extend import Doublets, Indices, Matrix, Miner, check_count
+from kcml_framework.extend import Doublets, Indices, Matrix, Miner, check_count, parameters
 from kcml_framework.supervision.classes import draw_pairs
 
 
+@parameters
 class RandomDoublets(Miner):
     """Draw ``n_pairs`` pairs, half from the similar pairs and half from the dissimilar ones.
 
@@ -13,8 +14,7 @@ class RandomDoublets(Miner):
     class gives more similar pairs than one of twice the median size would.
     """
 
-    def __init__(self, n_pairs: int | None = None) -> None:
-        self.n_pairs = n_pairs
+    n_pairs: int | None = None
 
     def validate(self) -> None:
         check_count("n_pairs", self.n_pairs, least=2, optional=True)

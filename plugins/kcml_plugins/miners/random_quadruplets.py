@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from kcml_framework.extend import Indices, Matrix, Miner, Quadruplets, check_count
+from kcml_framework.extend import Indices, Matrix, Miner, Quadruplets, check_count, parameters
 from kcml_framework.supervision.classes import draw_pairs
 
 
+@parameters
 class RandomQuadruplets(Miner):
     """Draw ``n_quadruplets``, each a random similar pair and a random dissimilar one.
 
@@ -13,8 +14,7 @@ class RandomQuadruplets(Miner):
     at least 1,000.
     """
 
-    def __init__(self, n_quadruplets: int | None = None) -> None:
-        self.n_quadruplets = n_quadruplets
+    n_quadruplets: int | None = None
 
     def validate(self) -> None:
         check_count("n_quadruplets", self.n_quadruplets, optional=True)

@@ -4,20 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import Reducer, Vector, check_number
+from kcml_framework.extend import Reducer, Vector, check_number, parameters
 
 
+@parameters
 class LogSumExp(Reducer):
     """Take a smooth maximum of the losses: ``τ log Σ w exp(loss / τ)``.
 
     Parameters
     ----------
-    temperature : float, default=1.0
+    temperature : float
         τ. Near zero this is the largest loss, and a large one weighs all losses about alike.
     """
 
-    def __init__(self, temperature: float = 1.0) -> None:
-        self.temperature = temperature
+    temperature: float = 1.0
 
     def validate(self) -> None:
         check_number("temperature", self.temperature)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import Reducer, Vector, check_number, kernel
+from kcml_framework.extend import Reducer, Vector, check_number, kernel, parameters
 
 _MOST_STEPS = 200
 
@@ -32,19 +32,19 @@ class Max(Reducer):
         return cp.max(losses)
 
 
+@parameters
 class TopShare(Reducer):
     """Average the worst losses, which is their conditional value at risk.
 
     Parameters
     ----------
-    share : float, default=None
+    share : float
         The share of the constraints, by weight, to average. 1 gives the mean. None is a tenth or,
         under ``C="auto"``, a half: where classes overlap, no M serves the worst tenth better than
         M = 0 does, whatever C is.
     """
 
-    def __init__(self, share: float | None = None) -> None:
-        self.share = share
+    share: float | None = None
 
     def validate(self) -> None:
         if self.share is not None:

@@ -12,6 +12,7 @@ from kcml_framework.extend import (
     Restricted,
     Space,
     Vector,
+    parameters,
 )
 
 
@@ -36,11 +37,13 @@ def linear_on_diagonal(source: Regularizer, slopes: Vector) -> Regularizer:
     return DiagonalQuadratic(source, Quadratic(0.0, np.zeros(len(slopes)), slopes))
 
 
+@parameters
 class PairsOnFactor(Restricted):
     """A weighted sum of the pairs' squared distances."""
 
-    def __init__(self, source: Regularizer, geometry: Geometry, weights: Vector) -> None:
-        self.source, self.geometry, self.weights = source, geometry, weights
+    source: Regularizer
+    geometry: Geometry
+    weights: Vector
 
     def value(self, M: Matrix) -> float:
         return float(self.weights @ self.geometry.factor_distances(M))
@@ -49,11 +52,12 @@ class PairsOnFactor(Restricted):
         return 2 * self.geometry.factor_scatter(M, self.weights)
 
 
+@parameters
 class _IsotropicOnFactor(Restricted):
-    def __init__(
-        self, source: Regularizer, curvature: float, slope: float, constant: float
-    ) -> None:
-        self.source, self.curvature, self.slope, self.constant = source, curvature, slope, constant
+    source: Regularizer
+    curvature: float
+    slope: float
+    constant: float
 
     def value(self, M: Matrix) -> float:
         gram = M @ M.T

@@ -17,15 +17,16 @@ from kcml_framework.extend import (
     Space,
     Vector,
     check_number,
+    parameters,
 )
 from kcml_plugins.regularizers._forms import PairsOnFactor, linear_on_diagonal
 
 
+@parameters
 class Weighted(Regularizer):
     """A regularizer that is multiplied by ``weight``."""
 
-    def __init__(self, weight: float = 1.0) -> None:
-        self.weight = weight
+    weight: float = 1.0
 
     def validate(self) -> None:
         check_number("weight", self.weight, zero=True)

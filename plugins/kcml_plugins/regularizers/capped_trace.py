@@ -2,27 +2,27 @@
 
 import numpy as np
 
-from kcml_framework.extend import Regularizer, SpectralRegularizer, Vector, check_number
+from kcml_framework.extend import Regularizer, SpectralRegularizer, Vector, check_number, parameters
 from kcml_plugins.regularizers.trace import Trace
 
 
+@parameters
 class CappedTrace(SpectralRegularizer):
     """Penalise ``Σ min(λ, cap)``: a low rank, without shrinking the large eigenvalues. Not convex.
 
     Parameters
     ----------
-    cap : float, default=1.0
+    cap : float
         An eigenvalue above this, in the scaled space, costs no more.
-    weight : float, default=1.0
+    weight : float
         What the penalty is multiplied by.
     """
 
     convex = False
     remedy = "Add Frobenius() to the regularizer."
 
-    def __init__(self, cap: float = 1.0, weight: float = 1.0) -> None:
-        self.cap = cap
-        self.weight = weight
+    cap: float = 1.0
+    weight: float = 1.0
 
     def validate(self) -> None:
         check_number("cap", self.cap)

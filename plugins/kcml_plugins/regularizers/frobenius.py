@@ -11,11 +11,13 @@ from kcml_framework.extend import (
     Regularizer,
     Restricted,
     Space,
+    parameters,
 )
 from kcml_plugins.regularizers._forms import isotropic
 from kcml_plugins.regularizers._prior import WithPrior, check_prior, is_isotropic
 
 
+@parameters
 class Frobenius(WithPrior, QuadraticRegularizer):
     """Penalise ``‖M - prior‖² / 2``.
 
@@ -24,9 +26,7 @@ class Frobenius(WithPrior, QuadraticRegularizer):
     that the space starts from, and the penalty is ``‖L - L₀‖² / 2``.
     """
 
-    def __init__(self, weight: float = 1.0, prior: str | ArrayLike | None = None) -> None:
-        self.weight = weight
-        self.prior = prior
+    prior: str | ArrayLike | None = None
 
     def validate(self) -> None:
         super().validate()
@@ -46,12 +46,10 @@ class Frobenius(WithPrior, QuadraticRegularizer):
         return isotropic(self, space, self.weight, float(self.prior is not None))
 
 
+@parameters
 class _NearStart(Restricted):
     source: Frobenius
-
-    def __init__(self, source: Frobenius, start: Matrix) -> None:
-        self.source = source
-        self.start = start
+    start: Matrix
 
     def value(self, M: Matrix) -> float:
         return self.source.weight * float(np.sum((M - self.start) ** 2) / 2)

@@ -10,16 +10,19 @@ from kcml_framework.extend import (
     Vector,
     check_choice,
     check_count,
+    parameters,
 )
 from kcml_plugins.regularizers._weighted import Scatter
 
 
+@parameters
 class Laplacian(Scatter):
     """Penalise the squared distance from every row, labelled or not, to its nearest rows.
 
     Parameters
     ----------
     weight : float
+        What the penalty is multiplied by.
     n_neighbors : int
         Each row has an edge to this many rows, the nearest by Euclidean distance.
     relative : bool
@@ -27,10 +30,8 @@ class Laplacian(Scatter):
         constraints, so that ``weight`` means the same for any number of unlabelled rows.
     """
 
-    def __init__(self, weight: float = 1.0, n_neighbors: int = 5, relative: bool = False) -> None:
-        self.weight = weight
-        self.n_neighbors = n_neighbors
-        self.relative = relative
+    n_neighbors: int = 5
+    relative: bool = False
 
     def validate(self) -> None:
         super().validate()

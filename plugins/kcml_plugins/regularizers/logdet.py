@@ -15,6 +15,7 @@ from kcml_framework.extend import (
     Space,
     Vector,
     check_number,
+    parameters,
     symmetric_part,
 )
 from kcml_plugins.regularizers._prior import WithPrior, check_prior, is_isotropic, prior_matrix
@@ -23,6 +24,7 @@ from kcml_plugins.regularizers._prior import WithPrior, check_prior, is_isotropi
 _WELL_INSIDE = 0.9
 
 
+@parameters
 class LogDet(WithPrior):
     """Penalise the LogDet divergence from a prior: ``tr(M M₀⁻¹) - log det(M M₀⁻¹) - d``.
 
@@ -31,9 +33,7 @@ class LogDet(WithPrior):
     eigenvalues that are not zero, and r takes the place of d.
     """
 
-    def __init__(self, weight: float = 1.0, prior: str | ArrayLike = "identity") -> None:
-        self.weight = weight
-        self.prior = prior
+    prior: str | ArrayLike = "identity"
 
     def validate(self) -> None:
         check_number("weight", self.weight)
@@ -90,11 +90,11 @@ class LogDet(WithPrior):
         return np.linalg.cholesky(self.centre(n_features))
 
 
+@parameters
 class _OnDiagonal(Restricted):
     source: LogDet
-
-    def __init__(self, source: LogDet, slopes: Vector, log_det: float) -> None:
-        self.source, self.slopes, self.log_det = source, slopes, log_det
+    slopes: Vector
+    log_det: float
 
     def value(self, M: Vector) -> float:
         if M.min() <= 0:
@@ -117,11 +117,10 @@ class _OnDiagonal(Restricted):
         return self.source.weight * (self.slopes @ M - cp.sum(cp.log(M)) + self.log_det - M.size)
 
 
+@parameters
 class _OnFactor(Restricted):
     source: LogDet
-
-    def __init__(self, source: LogDet, inverse: Matrix | None) -> None:
-        self.source, self.inverse = source, inverse
+    inverse: Matrix | None
 
     def value(self, M: Matrix) -> float:
         return LogDet(self.source.weight).value(self._divided(M) @ M.T)

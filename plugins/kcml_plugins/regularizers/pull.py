@@ -2,24 +2,32 @@
 
 import numpy as np
 
-from kcml_framework.extend import Binding, Indices, Regularizer, Space, Vector, check_number
+from kcml_framework.extend import (
+    Binding,
+    Indices,
+    Regularizer,
+    Space,
+    Vector,
+    check_number,
+    parameters,
+)
 from kcml_plugins.regularizers._weighted import Scatter
 
 
+@parameters
 class Pull(Scatter):
     """Penalise the summed squared distance of the constraints' distinct ordered similar pairs.
 
     Parameters
     ----------
     weight : float
+        What the penalty is multiplied by.
     dissimilar : float, optional
         If given, every pair counts with its constraint's weight, each time that it occurs, and
         the dissimilar ones count too, at this share.
     """
 
-    def __init__(self, weight: float = 1.0, dissimilar: float | None = None) -> None:
-        self.weight = weight
-        self.dissimilar = dissimilar
+    dissimilar: float | None = None
 
     def validate(self) -> None:
         super().validate()

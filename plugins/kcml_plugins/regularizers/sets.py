@@ -16,6 +16,7 @@ from kcml_framework.extend import (
     check_number,
     eigenvalues_of,
     map_eigenvalues,
+    parameters,
 )
 
 
@@ -30,18 +31,18 @@ class SpectralSet(FeasibleSet):
         return map_eigenvalues(self.nearest, M)
 
 
+@parameters
 class TraceBall(SpectralSet):
     """Keep M among the PSD matrices whose trace is at most ``radius``. It favours a low rank.
 
     Parameters
     ----------
-    radius : float, default=1.0
+    radius : float
         The bound, in the scaled space. There the starting metric is the identity, whose trace is
         the number of features.
     """
 
-    def __init__(self, radius: float = 1.0) -> None:
-        self.radius = radius
+    radius: float = 1.0
 
     def validate(self) -> None:
         check_number("radius", self.radius)
@@ -67,20 +68,20 @@ class TraceBall(SpectralSet):
         return self if isinstance(space, DiagonalSpace) else None
 
 
+@parameters
 class EigenvalueBox(SpectralSet):
     """Keep every eigenvalue of M from ``lower`` to ``upper``, which bounds the distortion.
 
     Parameters
     ----------
-    lower : float, default=0.0
+    lower : float
         No direction shrinks to less than this, in squared distance in the scaled space.
-    upper : float, default=1.0
+    upper : float
         No direction grows to more than this. The starting metric has 1 in every direction.
     """
 
-    def __init__(self, lower: float = 0.0, upper: float = 1.0) -> None:
-        self.lower = lower
-        self.upper = upper
+    lower: float = 0.0
+    upper: float = 1.0
 
     def validate(self) -> None:
         check_number("lower", self.lower, zero=True)

@@ -17,6 +17,7 @@ from kcml_framework.extend import (
     check_number,
     eigenvalues_of,
     map_eigenvalues,
+    parameters,
 )
 from kcml_plugins.regularizers._prior import check_prior, is_isotropic, prior_matrix
 
@@ -24,6 +25,7 @@ from kcml_plugins.regularizers._prior import check_prior, is_isotropic, prior_ma
 _LARGEST_EXPONENT = 300.0
 
 
+@parameters
 class VonNeumann(SpectralRegularizer):
     """Penalise the von Neumann divergence from a prior: ``tr(M log M - M log M₀ - M + M₀)``.
 
@@ -31,15 +33,14 @@ class VonNeumann(SpectralRegularizer):
 
     Parameters
     ----------
-    weight : float, default=1.0
+    weight : float
         What the divergence is multiplied by.
-    prior : {"identity", "covariance"} or array of shape (d, d), default="identity"
+    prior : {"identity", "covariance"} or array of shape (d, d)
         M₀: the identity, the inverse covariance, or a positive definite matrix in the data's units.
     """
 
-    def __init__(self, weight: float = 1.0, prior: str | ArrayLike = "identity") -> None:
-        self.weight = weight
-        self.prior = prior
+    weight: float = 1.0
+    prior: str | ArrayLike = "identity"
 
     def validate(self) -> None:
         check_number("weight", self.weight)

@@ -5,19 +5,25 @@ not convex. The work is in float32, as an index's is: it is twice as fast, and h
 """
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from kcml_framework.compute.device import OnDevice
 from kcml_framework.compute.geometry import Geometry, ListGeometry
 from kcml_framework.compute.jit import kernel
-from kcml_framework.compute.native_geometry import adjacency
+from kcml_framework.compute.native_geometry import LastResult, add_pulls, adjacency
 from kcml_framework.compute.tensors import to_host
-from kcml_framework.extend import Loss, Recipe, Space, check_number
+from kcml_framework.extend import Loss, Recipe, Space, check_number, parameters
 from kcml_framework.model.space import LowRankSpace
 from kcml_framework.model.space_factory import SpaceFactory
-from kcml_framework.support.arrays import blocks, evenly_spaced, principal_directions, unit_rows
+from kcml_framework.support.arrays import (
+    blocks,
+    evenly_spaced,
+    namespace,
+    principal_directions,
+    unit_rows,
+)
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.threads import parallel_map, parallel_run
 from kcml_framework.support.types import Indices, Matrix, Vector
@@ -29,6 +35,8 @@ _SAMPLE_ROWS = 2000
 # The centre is found from about this many evenly spaced rows.
 _CENTRE_ROWS = 50_000
 _USUAL_TEMPERATURE = 0.1
+#: What a method that always learns a cosine has no choice of.
+FIXED_IN_COSINE = {"normalize": True, "solver": "auto", "structure": "full", "warm_start": False}
 
 
 class _UnitRows:
@@ -137,6 +145,7 @@ class CosineSpace(LowRankSpace):
         return units
 
 
+@parameters
 class Cosine(SpaceFactory):
     """Score two rows by the cosine of their maps, ``cos(L (x - c), L (x' - c))``.
 
@@ -146,16 +155,8 @@ class Cosine(SpaceFactory):
     """
 
     makes = CosineSpace
-    #: What a method that always works in this space has no choice of.
-    fixed_parameters: ClassVar[dict[str, Any]] = {
-        "normalize": True,
-        "solver": "auto",
-        "structure": "full",
-        "warm_start": False,
-    }
 
-    def __init__(self, temperature: float | None = None) -> None:
-        self.temperature = temperature
+    temperature: float | None = None
 
     def validate(self) -> None:
         if self.temperature is not None:
@@ -205,48 +206,49 @@ def _listed_only(X: Matrix, lists: Indices, n_mapped: int) -> tuple[Matrix, Indi
     return X[listed], (np.cumsum(listed) - 1)[lists], int(listed[:n_mapped].sum())
 
 
+def _pairs_of(lists: Indices) -> Indices:
+    return np.column_stack([lists[:, 0].repeat(lists.shape[1] - 1), lists[:, 1:].ravel()])
+
+
 class _HostCosines:
     """The distance of each anchor from each of its candidates, and the gradient in L."""
 
     def __init__(self, space: CosineSpace, X: Matrix, lists: Indices) -> None:
         X, lists, self._n_mapped = _listed_only(X, lists, space.n_mapped)
         self._space, self._X, self._lists = space, X, lists
-        anchors = np.repeat(lists[:, 0], lists.shape[1] - 1)
-        starts, partners, numbers = adjacency(
-            np.column_stack([anchors, lists[:, 1:].ravel()]), len(X)
-        )
+        starts, partners, numbers = adjacency(_pairs_of(lists), len(X))
         narrow: Any = np.int32 if lists.size < 2**31 and len(X) < 2**31 else np.int64
         self._adjacency = starts, partners.astype(narrow), numbers.astype(narrow)
-        self._last: tuple[Matrix, Vector] | None = None
+        self._last = LastResult()
 
     def distances(self, L: Matrix) -> Vector:
-        if self._last is None or not np.array_equal(self._last[0], L):
-            rows, lists = self._space.units(self._X, L, self._n_mapped).rows, self._lists
-            cosines = np.empty((len(lists), lists.shape[1] - 1))
-            parallel_run(
-                lambda block: _cosines(rows, lists[block], cosines[block]),
-                blocks(len(lists), _BLOCK_ROWS),
-            )
-            self._last = L.copy(), (1 - cosines.ravel()) / self._space.temperature
-        return self._last[1]
+        return self._last(self._distances, L)
+
+    def _distances(self, L: Matrix) -> Vector:
+        rows, lists = self._space.units(self._X, L, self._n_mapped).rows, self._lists
+        cosines = np.empty((len(lists), lists.shape[1] - 1))
+        parallel_run(
+            lambda block: _cosines(rows, lists[block], cosines[block]),
+            blocks(len(lists), _BLOCK_ROWS),
+        )
+        return (1 - cosines.ravel()) / self._space.temperature
 
     def gradient(self, L: Matrix, weights: Vector) -> Matrix:
         units = self._space.units(self._X, L, self._n_mapped)
         amounts = np.asarray(weights, np.float32)
 
         def share(block: slice) -> tuple[Matrix, Vector]:
-            (starts, partners, numbers), top = self._adjacency, block.start
-            starts = starts[top : block.stop + 1]
-            gradients = _row_gradients(
-                units.rows, units.inverse_lengths, starts, partners, numbers, amounts, top
-            )
-            return gradients.T @ self._X[block], gradients.sum(axis=0)
+            pulls = np.zeros_like(units.rows[block])
+            add_pulls(units.rows, *self._adjacency, amounts, block.start, pulls)
+            pulls = _across(pulls, units.rows[block], units.inverse_lengths[block])
+            return pulls.T @ self._X[block], pulls.sum(axis=0)
 
         total, sums = np.zeros(L.shape), np.zeros(len(L))
         for part, summed in parallel_map(share, blocks(self._n_mapped, _BLOCK_ROWS)):
             total += part
             sums += summed
-        return (np.outer(sums, self._space.centre) - total) / self._space.temperature
+        total -= np.outer(sums, self._space.centre)
+        return total / self._space.temperature
 
 
 @kernel
@@ -281,42 +283,12 @@ def _cosines(rows: Matrix, lists: Indices, cosines: Matrix) -> None:
             out[slots[0]], out[slots[1]], out[slots[2]], out[slots[3]] = one, two, three, four
 
 
-@kernel
-def _row_gradients(
-    rows: Matrix,
-    inverse_lengths: Vector,
-    starts: Indices,
-    partners: Indices,
-    numbers: Indices,
-    weights: Vector,
-    top: int,
-) -> Matrix:
-    """Return the gradient of the weighted cosines in these mapped rows, before their scaling."""
-    gradients = np.zeros((len(starts) - 1, rows.shape[1]), np.float32)
-    for place in range(len(gradients)):
-        own, gradient, stop = rows[top + place], gradients[place], starts[place + 1]
-        for at in range(starts[place], stop, 4):
-            slots = (at, min(at + 1, stop - 1), min(at + 2, stop - 1), min(at + 3, stop - 1))
-            first, second = rows[partners[slots[0]]], rows[partners[slots[1]]]
-            third, fourth = rows[partners[slots[2]]], rows[partners[slots[3]]]
-            one = weights[numbers[slots[0]]]
-            two = weights[numbers[slots[1]]] * np.float32(at + 1 < stop)
-            three = weights[numbers[slots[2]]] * np.float32(at + 2 < stop)
-            four = weights[numbers[slots[3]]] * np.float32(at + 3 < stop)
-            for feature in range(len(own)):
-                gradient[feature] += (
-                    one * first[feature]
-                    + two * second[feature]
-                    + three * third[feature]
-                    + four * fourth[feature]
-                )
-        # A change along the row itself is undone by the scaling.
-        along, inverse = np.float32(0), inverse_lengths[top + place]
-        for feature in range(len(own)):
-            along += gradient[feature] * own[feature]
-        for feature in range(len(own)):
-            gradient[feature] = (gradient[feature] - along * own[feature]) * inverse
-    return gradients
+def _across(pulls: Any, units: Any, inverse_lengths: Any) -> Any:
+    """Turn a gradient in the unit rows into one in the rows before their scaling, in place."""
+    # A change along the row itself is undone by the scaling.
+    pulls -= namespace(units).einsum("ij,ij->i", pulls, units)[:, None] * units
+    pulls *= inverse_lengths[:, None]
+    return pulls
 
 
 class _DeviceCosines(OnDevice):
@@ -324,8 +296,7 @@ class _DeviceCosines(OnDevice):
 
     def __init__(self, space: CosineSpace, X: Matrix, lists: Indices, device: str) -> None:
         X, lists, self._n_mapped = _listed_only(X, lists, space.n_mapped)
-        anchors = np.repeat(lists[:, 0], lists.shape[1] - 1)
-        super().__init__(X, np.column_stack([anchors, lists[:, 1:].ravel()]), device, np.float32)
+        super().__init__(X, _pairs_of(lists), device, np.float32)
         self._space, self._centre = space, self._sent(space.centre)
 
     def distances(self, L: Matrix) -> Vector:
@@ -336,16 +307,8 @@ class _DeviceCosines(OnDevice):
 
     def gradient(self, L: Matrix, weights: Vector) -> Matrix:
         units, inverse_lengths = self._units(L)
-        amounts, count = self._sent(weights), self._n_mapped
-        gradients = units.new_zeros(units.shape)
-        for block, first, second in self._ends():
-            gradients.index_add_(0, first, units[second] * amounts[block, None])
-            gradients.index_add_(0, second, units[first] * amounts[block, None])
-        # A change along the row itself is undone by the scaling.
-        gradients = (
-            (gradients - (gradients * units).sum(dim=1, keepdim=True) * units) * inverse_lengths
-        )[:count]
-        total = gradients.sum(dim=0)[:, None] * self._centre - gradients.T @ self._X[:count]
+        pulls = _across(self._pulls(units, weights), units, inverse_lengths)[: self._n_mapped]
+        total = pulls.T @ self._X[: self._n_mapped] - pulls.sum(dim=0)[:, None] * self._centre
         return to_host(total / self._space.temperature, np.float64)
 
     def _units(self, L: Matrix) -> tuple[Any, Any]:
@@ -356,6 +319,6 @@ class _DeviceCosines(OnDevice):
         rows = self._X[:count] @ factor.T - factor @ self._centre
         rows = rows if count == len(self._X) else torch.cat([rows, self._X[count:, : len(L)]])
         # The squares of a float32 row can leave its range.
-        lengths = torch.linalg.vector_norm(rows, dim=1, keepdim=True, dtype=torch.float64)
+        lengths = torch.linalg.vector_norm(rows, dim=1, dtype=torch.float64)
         inverse_lengths = self._sent(torch.where(lengths > 0, 1 / lengths, 0.0))
-        return rows * inverse_lengths, inverse_lengths
+        return rows * inverse_lengths[:, None], inverse_lengths
