@@ -400,7 +400,7 @@ class Learner(MetricTransformer, ABC):
                 f"`n_components={self.n_components}` is more than n_features={size}. Lower it, or "
                 "leave it None."
             )
-        if self._space_type().quadratic or self.scale:
+        if self._space_type().quadratic or self.scale or supervision.scalable:
             require_memory(
                 24 * X.size,
                 f"Fitting {len(X):,} rows of {size:,} features",
