@@ -19,6 +19,8 @@ EVERY_METHOD = {name: entry.part for name, entry in registered("method").items()
 del EVERY_METHOD["search_adapter"]  # Its fit takes queries and documents.
 METHODS = {name: part for name, part in EVERY_METHOD.items() if "classes" in part().takes()}
 ALL_RECIPES = {name: part for name, part in EVERY_METHOD.items() if hasattr(part, "recipe")}
+#: Those of them that learn a Mahalanobis distance, and not a cosine.
+MAHALANOBIS = {name: part for name, part in ALL_RECIPES.items() if not part().normalize}
 RECIPES = {
     name: part
     for name, part in ALL_RECIPES.items()

@@ -99,6 +99,8 @@ def test_a_parameter_changes_the_fit_unless_help_says_that_it_does_not(method, n
     base |= {"C": {"tol": 1e-8}, "tol": {"tol": 0.5}}.get(name, {})
     # At SEAML's small C, one pass puts every multiplier at its bound.
     base |= {"C": 1.0} if (method.__name__, name) == ("SEAML", "max_iter") else {}
+    # On so few rows, a cosine's own C leaves a fit one short step.
+    base |= {"C": 1.0} if method().normalize else {}
     usual, changed = (method(**base | each).fit(X, y).solution_ for each in ({}, {name: value}))
     entry = re.search(rf"^{name} : .*((\n +.*)+)", method.__doc__, re.MULTILINE)[1]
     unchanged = (

@@ -92,11 +92,12 @@ class Configuration:
 
 
 def are_embeddings(X: Matrix) -> bool:
-    """Say whether the rows look like an encoder's: wide, of about one length, and not 0 or 1."""
+    """Say whether the rows look like an encoder's: wide, of about one length, and not one-hot."""
     rows = evenly_spaced(X, _GLANCE_ROWS)
     lengths = np.linalg.norm(rows, axis=1)
     alike = lengths.std() < _LENGTH_SPREAD * lengths.mean()
-    return bool(alike and X.shape[1] >= _EMBEDDING_WIDTH and not indicator_columns(rows).any())
+    # An encoder may have a few columns that are always 0.
+    return bool(alike and X.shape[1] >= _EMBEDDING_WIDTH and indicator_columns(rows).mean() < 0.5)
 
 
 def given_methods(methods: Sequence[Any] | None) -> list[Any]:

@@ -113,7 +113,7 @@ class Problem:
         self._data, self._unbound = Binding(self.X, as_given, convert, self.backend), regularizer
         self.regularizer = bound_in(self.space, regularizer, self._data)
         start = None if self.space.quadratic else self.space.start()
-        if start is not None and self.penalty(0 * start) == 0 < self.penalty(start):
+        if start is not None and self.penalty(0 * start) == 0 < self.penalty(start + 1):
             raise UnsupportedError(
                 f"{regularizer!r} only shrinks the map, which changes no cosine, so there is no "
                 "minimum. Add Frobenius(), which holds the map near its start."

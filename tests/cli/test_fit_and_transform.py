@@ -38,6 +38,7 @@ def components():
             "--regularizer frobenius --loss squared_hinge --miner nearest_doublets --psd project",
             MetricLearner("frobenius", "squared_hinge", "nearest_doublets", psd="project"),
         ),
+        ("--loss softmax --space cosine", MetricLearner(loss="softmax", space="cosine")),
     ],
 )
 def test_fit_and_transform_equal_the_python_api(kcml, wine, options, learner):

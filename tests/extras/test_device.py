@@ -214,7 +214,9 @@ def test_the_search_by_cosine_is_the_native_one():
 def test_every_method_learns_from_a_tensor_what_it_does_from_an_array(name, settings, torch):
     X, y = small_wine()
     X[3, 1], y = 1e6, X[:, 0] if name == "mlkr" else y
-    learner = EVERY_METHOD[name](device="cpu", **settings)
+    # A method that learns a cosine always normalises.
+    taken = settings.keys() & EVERY_METHOD[name]().get_params()
+    learner = EVERY_METHOD[name](device="cpu", **{key: settings[key] for key in taken})
     expected = learner.fit(X, y).solution_.objective
     mapped = learner.fit(torch.tensor(X), torch.tensor(y)).transform(torch.tensor(X))
     np.testing.assert_allclose(learner.solution_.objective, expected, rtol=learner.tol)

@@ -135,6 +135,8 @@ def test_degenerate_data_gives_a_usable_metric(learner, case):
 def test_classes_far_apart_give_a_metric_that_keeps_them_apart(learner):
     if isinstance(learner, Covariance):
         pytest.skip("It sees no classes, and whitens the distance between them away.")
+    if learner.normalize:
+        pytest.skip("The middle class lies round the centre, where a cosine cannot tell it.")
     rows = X + 100.0 * np.eye(4)[0] * y[:, None]
     assert_usable(learner.fit(rows, y), rows)
     np.testing.assert_array_equal(y[neighbors(learner.transform(rows))[:, 1]], y)

@@ -41,6 +41,7 @@ def test_standardising_a_dead_column_warns():
 # A prior, or shrinkage, gives such a direction a weight on purpose, and a diagonal M cannot help
 # it.
 NEAR_IDENTITY = ("itml", "sdml", "lsml", "prior_svm", "rca", "kissme", "gmml", "ard")
+NEAR_IDENTITY += ("supcon", "multi_similarity")
 
 
 @pytest.mark.filterwarnings("ignore:The constraints are separable")

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cases import ALL_RECIPES, all_distances
+from cases import MAHALANOBIS, all_distances
 from kcml_framework import Doublets, Metric, Triplets
 from kcml_framework.model.operator import ConstraintOperator
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=30)
 randoms = st.integers(0, 2**31).map(np.random.RandomState)
-recipes = st.sampled_from(sorted(ALL_RECIPES)).map(ALL_RECIPES.get)
+recipes = st.sampled_from(sorted(MAHALANOBIS)).map(MAHALANOBIS.get)
 scales = st.sampled_from(["auto", "standard", "global"])
 # Random labels may be separable, or may leave nothing to learn.
 pytestmark = pytest.mark.filterwarnings(

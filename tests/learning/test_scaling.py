@@ -164,6 +164,8 @@ def test_a_constant_column_takes_none_of_the_kept_components(kind):
 
 
 def test_normalize_centres_and_scales_to_unit_length(method):
+    if method().normalize:
+        pytest.skip("It learns a cosine, and so has no choice.")
     plain = method().fit(X + 50, y)
     expected = plain.transform(X + 50) - plain.transform(X + 50).mean(axis=0)
     expected /= np.linalg.norm(expected, axis=1, keepdims=True)

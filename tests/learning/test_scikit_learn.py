@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cases import EVERY_METHOD, blobs
 from kcml_framework import MetricLearner, MetricLearnerCV
+from kcml_framework.support.arrays import unit_rows
 from kcml_plugins.losses import HuberHinge
 from kcml_plugins.methods import RCA, TripletSVM
 
@@ -71,7 +72,10 @@ def test_pandas_output_keeps_the_index_and_names_the_columns(method):
     mapped, prefix = fitted.transform(frame), method.__name__.lower()
     assert list(mapped.columns) == [f"{prefix}0", f"{prefix}1"]
     assert mapped.index.equals(frame.index)
-    np.testing.assert_allclose(mapped, X @ fitted.components_.T)
+    expected = X @ fitted.components_.T
+    if fitted.normalize:
+        expected = unit_rows(expected - fitted.components_ @ fitted.metric_.centre)
+    np.testing.assert_allclose(mapped, expected)
     assert fitted.metric_.feature_names == ("a", "b", "c", "d")
 
 

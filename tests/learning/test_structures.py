@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.decomposition import PCA
 
-from cases import ALL_RECIPES, blobs, reference_triplets, small_wine
+from cases import MAHALANOBIS, blobs, reference_triplets, small_wine
 from kcml_framework import Metric, MetricLearner, knn_error
 from kcml_framework.learning.low_rank import starting_points
 from kcml_framework.supervision.classes import Classes
@@ -25,10 +25,10 @@ from kcml_plugins.methods import (
 
 
 @pytest.mark.filterwarnings("ignore:The constraints are separable")
-@pytest.mark.parametrize("name", ALL_RECIPES)
+@pytest.mark.parametrize("name", MAHALANOBIS)
 def test_a_diagonal_metric_weighs_the_features_and_survives_its_file(name, tmp_path):
     X, y = blobs()
-    learner = ALL_RECIPES[name](structure="diagonal").fit(X, y)
+    learner = MAHALANOBIS[name](structure="diagonal").fit(X, y)
     M = learner.get_mahalanobis_matrix()
     assert np.array_equal(M, np.diag(np.diag(M)))
     assert (np.diag(M) * X.var(axis=0)).argmax() == 0

@@ -186,6 +186,7 @@ def test_without_a_space_a_list_loss_keeps_its_triplets_and_a_grid_reaches_the_m
         ({"loss": "root_hinge"}, "takes roots"),
         ({"miner": "impostors"}, "by a Mahalanobis distance"),
         ({"regularizer": "trace"}, "only shrinks the map"),
+        ({"regularizer": "l1"}, "only shrinks the map"),
         ({"regularizer": "trace_ball"}, "none of a low-rank factor"),
         ({"miner": "nearest_doublets", "bounds": PercentileBounds()}, "as two numbers"),
         ({"psd": "project"}, "nothing to project"),
@@ -232,7 +233,8 @@ def test_the_tuner_tries_cosines_on_embeddings_alone(monkeypatch):
         tuner = MetricLearnerCV(cv=2, scoring="map_at_r", **settings).fit(rows, labels)
         return tuner, set(tuner.cv_results_["param_method"]) & {"supcon", "multi_similarity"}
 
-    assert len(tuned(rows)[1]) == 2
+    assert len(tuned(rows * (np.arange(64) != 5))[1]) == 2
+    assert not tuned(np.eye(64)[np.arange(120) % 64])[1]
     assert not tuned(rows, try_cosine=False)[1]
     assert not tuned(rows * np.arange(1, 121)[:, None])[1]
     tuner = tuned(rows, methods=[MetricLearner(loss="softmax", space="cosine")])[0]
