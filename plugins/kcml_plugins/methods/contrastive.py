@@ -8,8 +8,7 @@ import numpy as np
 from kcml_framework.extend import Aim, Candidate, Method, Recipe, Task, parameters
 from kcml_plugins import losses
 from kcml_plugins.miners import BroadLists
-from kcml_plugins.spaces import Cosine
-from kcml_plugins.spaces.cosine import FIXED_IN_COSINE
+from kcml_plugins.spaces.cosine_factory import FIXED_IN_COSINE, Cosine
 
 # A class of fewer rows than this is weaker evidence, and weighs less.
 _ENOUGH_ROWS = 100

@@ -30,7 +30,8 @@ from kcml_plugins.methods._alignment import (
     procrustes,
 )
 from kcml_plugins.miners import MatchLists
-from kcml_plugins.spaces.cosine import FIXED_IN_COSINE, Cosine, CosineSpace
+from kcml_plugins.spaces.cosine import CosineSpace
+from kcml_plugins.spaces.cosine_factory import FIXED_IN_COSINE, Cosine
 
 # Documents that stay as they are cannot be spread apart, so their cosines need a finer unit.
 # The first is the default, and the others are tried in tuning.

@@ -1,5 +1,5 @@
 """Spaces: what is learned, and how it scores two rows."""
 
-from kcml_plugins.spaces.cosine import Cosine
+from kcml_plugins.spaces.cosine_factory import Cosine
 
 __all__ = ["Cosine"]
