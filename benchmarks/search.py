@@ -1,6 +1,6 @@
 """SearchAdapter at its defaults, beside the PyTorch loop that people write, in one run.
 
-    python benchmarks/search.py DATA [--parts scores nested few encoders million]
+    python benchmarks/search.py DATA [--parts scores times nested few encoders million]
 
 It needs PyTorch and, for the last two parts, the sentence-transformers and approximate extras.
 """
@@ -21,7 +21,7 @@ from kcml_framework.search.inputs import SearchReader
 from kcml_framework.support.arrays import blocks, unit_rows
 from kcml_framework.support.encoder import Encoder
 from kcml_plugins.methods import SearchAdapter
-from measuring import peak_gb, timed
+from measuring import best_of, peak_gb, timed
 from reporting import arguments, print_table, remembered, run_parts
 
 SETS = ("nl2bash", "medquad")
@@ -143,6 +143,18 @@ def print_scores(options: argparse.Namespace) -> None:
     print_table("nDCG@10 in %", header, rows)
 
 
+def print_times(options: argparse.Namespace) -> None:
+    """Time the adapter alone, as when two versions of it are compared."""
+    rows = []
+    for name in SETS:
+        train, test = load(options.data, name)
+        for title, settings in SETTINGS.items():
+            fit = functools.partial(SearchAdapter(**settings).fit, *train)
+            seconds, adapter = best_of(REPEATS, fit)
+            rows.append([name, title, f"{test.ndcg(adapter):.1f}", f"{seconds:.2f}"])
+    print_table("The adapter alone", ["Data", "Map", "nDCG@10", "Seconds"], rows)
+
+
 def gains(train: Search, test: Search, count: int, side: str) -> list[float]:
     draws = (np.random.RandomState(seed).permutation(len(train.queries)) for seed in range(DRAWS))
     plain = test.ndcg()
@@ -239,7 +251,7 @@ def print_million(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {"scores": print_scores, "nested": print_nested, "few": print_few}
+    parts = {"scores": print_scores, "times": print_times, "nested": print_nested, "few": print_few}
     parts |= {"encoders": print_encoders, "million": print_million}
     run_parts(arguments(__doc__), parts)
 

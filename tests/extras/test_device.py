@@ -289,7 +289,7 @@ def test_a_device_that_runs_out_all_the_same_raises_the_same_error(torch, monkey
 
 
 def test_an_unknown_device_is_refused():
-    with pytest.raises(ValueError, match="cannot use device='abacus'"):
+    with pytest.raises(ValueError, match="cannot use `device='abacus'`"):
         TripletSVM(device="abacus").fit(*blobs())
 
 
