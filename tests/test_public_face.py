@@ -99,6 +99,8 @@ def test_a_parameter_changes_the_fit_unless_help_says_that_it_does_not(method, n
     base |= {"C": {"tol": 1e-8}, "tol": {"tol": 0.5}}.get(name, {})
     # At SEAML's small C, one pass puts every multiplier at its bound.
     base |= {"C": 1.0} if (method.__name__, name) == ("SEAML", "max_iter") else {}
+    # On so few rows, a cosine's own C leaves a fit one short step.
+    base |= {"C": 1.0} if method().normalize else {}
     usual, changed = (method(**base | each).fit(X, y).solution_ for each in ({}, {name: value}))
     entry = re.search(rf"^{name} : .*((\n +.*)+)", method.__doc__, re.MULTILINE)[1]
     unchanged = (
@@ -142,8 +144,8 @@ def test_the_example_in_help_uses_the_class_and_runs(estimator):
 
 def test_the_core_names_no_plugin_except_in_released_defaults():
     entries = [item for kind in KINDS for item in registered(kind).items()]
-    # These are also words of the command line, of tables and of NumPy.
-    names = {name for name, _ in entries} - {"none", "sum", "mean", "max"}
+    # These are also words of the command line, of tables, of exports and of NumPy.
+    names = {name for name, _ in entries} - {"none", "sum", "mean", "max", "cosine"}
     classes = re.compile(r"\b(" + "|".join(method.__name__ for method in METHODS) + r")\b")
     found = {
         (path.name, node.value)

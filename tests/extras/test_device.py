@@ -124,6 +124,12 @@ def fits(size=6):
         "exponential": (MetricLearner(loss="exponential"), X, y),
         "diagonal": (DoubletSVM(structure="diagonal"), X, y),
         "low rank": (TripletSVM(structure="low_rank", n_components=3), X, y),
+        "cosine triplets": (MetricLearner(space="cosine", tol=0.01), X, y),
+        "cosine pairs": (
+            MetricLearner(loss="logistic", miner="random_doublets", space="cosine"),
+            X,
+            y,
+        ),
         "adapter": (SearchAdapter(4), Q, D),
         "wider queries": (SearchAdapter(side="query"), np.hstack([Q, Q]), D),
         "wider documents": (SearchAdapter(side="query"), Q[:, :4], D),
@@ -208,7 +214,9 @@ def test_the_search_by_cosine_is_the_native_one():
 def test_every_method_learns_from_a_tensor_what_it_does_from_an_array(name, settings, torch):
     X, y = small_wine()
     X[3, 1], y = 1e6, X[:, 0] if name == "mlkr" else y
-    learner = EVERY_METHOD[name](device="cpu", **settings)
+    # A method that learns a cosine always normalises.
+    taken = settings.keys() & EVERY_METHOD[name]().get_params()
+    learner = EVERY_METHOD[name](device="cpu", **{key: settings[key] for key in taken})
     expected = learner.fit(X, y).solution_.objective
     mapped = learner.fit(torch.tensor(X), torch.tensor(y)).transform(torch.tensor(X))
     np.testing.assert_allclose(learner.solution_.objective, expected, rtol=learner.tol)
@@ -281,7 +289,7 @@ def test_a_device_that_runs_out_all_the_same_raises_the_same_error(torch, monkey
 
 
 def test_an_unknown_device_is_refused():
-    with pytest.raises(ValueError, match="cannot use device='abacus'"):
+    with pytest.raises(ValueError, match="cannot use `device='abacus'`"):
         TripletSVM(device="abacus").fit(*blobs())
 
 
