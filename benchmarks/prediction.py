@@ -6,9 +6,12 @@ Needs `pip install catboost`. A time is that of a fit and its predictions, on al
 import argparse
 import csv
 import json
+import pickle
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
+from subprocess import run
 from typing import Any
 
 import numpy as np
@@ -69,7 +72,7 @@ def twelve(options: argparse.Namespace) -> None:
     def measure(name: str) -> list[dict[str, float]]:
         splits = list(table_splits(options.data, name))
         runs = [[fit(split, name in NUMERIC) for split in splits] for fit in (ours, boosted)]
-        return [{key: np.mean([run[key] for run in own]) for key in own[0]} for own in runs]
+        return [{key: np.mean([each[key] for each in own]) for key in own[0]} for own in runs]
 
     warm_up(options.data)
     results = [remembered(options.out / f"table-{n}.json", lambda n=n: measure(n)) for n in TABLES]
@@ -93,18 +96,18 @@ def twelve(options: argparse.Namespace) -> None:
     )
 
 
+def jittered(split: TableSplit, count: int) -> TableSplit:
+    """Return so many training rows: the table's own, drawn again and moved a little."""
+    random = np.random.RandomState(0)
+    X = split.X.iloc[rows := random.randint(len(split.y), size=count)]
+    return split._replace(X=X + 0.05 * X.std().to_numpy() * random.randn(*X.shape), y=split.y[rows])
+
+
 def one_fit(folder: str, name: str, n_rows: str) -> None:
-    """Print the scores and the peak memory of one fit. Rows beyond the table's are jittered."""
-    split, count = (
-        next(table_splits(Path(folder), name, min(int(n_rows), 16_000), 4000)),
-        int(n_rows),
-    )
-    if count > 16_000:
-        random = np.random.RandomState(0)
-        X = split.X.iloc[rows := random.randint(len(split.y), size=count)]
-        split = split._replace(
-            X=X + 0.05 * X.std().to_numpy() * random.randn(*X.shape), y=split.y[rows]
-        )
+    """Print the scores and the peak memory of one fit."""
+    split = next(table_splits(Path(folder), name, min(int(n_rows), 16_000), 4000))
+    if int(n_rows) > 16_000:
+        split = jittered(split, int(n_rows))
     warm_up(Path(folder))
     print(json.dumps(ours(split, name in NUMERIC) | {"rows": len(split.y), "GB": peak_gb()}))
 
@@ -141,8 +144,30 @@ def large(options: argparse.Namespace) -> None:
 
 def growth(options: argparse.Namespace) -> None:
     runs = [own_process(options, "housing", count) for count in (1600, 16_000, 160_000)]
-    rows = ([f"{run['rows']:,}", f"{run['seconds']:.1f}", f"{run['GB']:.2f}"] for run in runs)
+    rows = ([f"{each['rows']:,}", f"{each['seconds']:.1f}", f"{each['GB']:.2f}"] for each in runs)
     print_table("Ten times the rows of housing", ["Rows", "Seconds", "GB"], rows)
+
+
+def serving(options: argparse.Namespace) -> None:
+    split = next(table_splits(options.data, "housing", 16_000, 4000))
+    model, row = MetricRegressor().fit(split.X, split.y), split.X_test[:1]
+    warm = np.median([timed(lambda: model.predict(row))[0] for _ in range(200)])
+    split, importing = jittered(split, 50_000), [sys.executable, "-c", "import sklearn"]
+    with tempfile.TemporaryDirectory() as folder:
+        known, new, saved = (Path(folder, name) for name in ("known.csv", "new.csv", "model.npz"))
+        split.X.assign(y=split.y).to_csv(known, index=False)
+        row.to_csv(new, index=False)
+        fit_table(known, target="y", learner="auto").metric.save(saved)
+        command = [Path(sys.executable).with_name("kcml"), "predict", saved, new, "-r", known]
+        seconds = [
+            min(timed(partial(run, line, check=True, capture_output=True))[0] for _ in range(5))
+            for line in (command, importing)
+        ]
+    print_table(
+        "One row of housing",
+        ["Pickle, MB", "Warm, ms", "kcml predict beside 50,000 rows, s", "import sklearn, s"],
+        [[f"{each:.2f}" for each in (len(pickle.dumps(model)) / 1e6, 1000 * warm, *seconds)]],
+    )
 
 
 def few_rows(options: argparse.Namespace) -> None:
@@ -203,5 +228,5 @@ if __name__ == "__main__":
     else:
         run_parts(
             arguments(__doc__),
-            {part.__name__: part for part in (twelve, large, growth, few_rows, twins)},
+            {part.__name__: part for part in (twelve, large, growth, serving, few_rows, twins)},
         )

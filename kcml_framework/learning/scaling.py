@@ -142,7 +142,8 @@ def with_global_factor(scaling: Scaling, X: Matrix, constraints: Constraints) ->
 def _standard(centre: Vector, spreads: Vector) -> Scaling:
     """Standardise each feature but a text's, which are weighed already and count as one."""
     text = np.array([bool(TEXT_FEATURE.fullmatch(name)) for name in COLUMN_NAMES.get()])
-    text = text if len(text) == len(centre) and text.sum() >= LEAST_TEXT_FEATURES else np.False_
+    if len(text) != len(centre) or text.sum() < LEAST_TEXT_FEATURES:
+        text = np.zeros(len(centre), bool)
     return Scaling(
         centre, (spreads > 0) / np.where(text | (spreads == 0), 1.0, spreads), "standard"
     )

@@ -36,9 +36,7 @@ def learned_predictor(
 
     With ``unlog``, held-out rows may choose a logged target's own units after all.
     """
-    # The time's ramps would be flat for the rows to come, unlike those of the latest known ones.
-    bent_on, time = known.rows if bend else None, table.encoding.time
-    encoding = with_derived(table.encoding, table.cells, bent_on, True, straight=time)
+    encoding = with_derived(table.encoding, table.cells, known.rows if bend else None, True)
     table, names = replace(table, encoding=encoding), tuple(encoding.feature_names)
     require_memory(
         _BYTES_PER_ENTRY * len(known) * len(names),

@@ -60,17 +60,28 @@ class Calibration:
     #: The strangeness that is a novelty of 1, or 0 if it is yet to be measured.
     strangeness: float = 0.0
     #: Like ``values`` and ``n_rows``, for rows dated after all known ones, if those err more.
+    #: The errors of a positive target are then taken as ratios.
     later: tuple[float, ...] = ()
     n_later: int = 0
 
     @classmethod
-    def of(cls, kind: str, setting: float, known: KnownRows, rows: Indices, scores: Matrix) -> Self:
+    def of(
+        cls,
+        kind: str,
+        setting: float,
+        known: KnownRows,
+        rows: Indices,
+        scores: Matrix,
+        later: bool = False,
+    ) -> Self:
         """Calibrate on the scores that these known rows got while they were held out."""
         weights = known.weights[rows]
         error = float(np.average(known.errors(rows, scores), weights=weights))
         if known.names is not None:
             return cls(kind, setting, len(rows), error, _logit_weights(known, rows, scores), False)
         residuals = (known.outputs[rows] - scores)[:, 0]
+        if later and known.drifts_in_proportion:
+            residuals = np.log(known.y[rows] / scores[:, 0].clip(known.y.min()))
         order = np.argsort(sizes := np.abs(residuals) / np.sqrt(known.variance))
         quantiles = np.interp(_LEVELS, np.cumsum(weights[order]) / weights.sum(), sizes[order])
         smearing = float(np.average(np.exp(residuals), weights=weights)) if known.logged else 1.0
@@ -78,25 +89,32 @@ class Calibration:
         return replace(found, smearing=smearing, limits=_limits(known))
 
     def results(
-        self, known: KnownRows, scores: Matrix, coverage: float | None, spread: Any = 0.0
+        self,
+        known: KnownRows,
+        scores: Matrix,
+        coverage: float | None,
+        spread: Any = 0.0,
+        later: bool = False,
     ) -> Matrix:
         """Return each class's probability; or the expected target, and the ends of its interval.
 
         That is a conformal interval of this ``coverage``, if one is given. ``spread`` is a further
         deviation of each row's score, which widens it.
         """
+        values, n_rows = (self.later, self.n_later) if later else (self.values, self.n_rows)
         if known.names is not None:
-            logits = np.tensordot(self.values, _terms(known, scores), 1)
+            logits = np.tensordot(values, _terms(known, scores), 1)
             return np.asarray(softmax(np.where(known.mean > 0, logits, -np.inf), axis=-1))
         offsets = [np.log(self.smearing)]
         if coverage is not None:
-            level = coverage * (self.n_rows + 1) / self.n_rows
-            reach = np.interp(level, _LEVELS, self.values) * np.sqrt(known.variance)
-            reach = np.hypot(reach, ndtri((1 + coverage) / 2) * spread)
-            offsets += [-reach, reach]
-        values = np.hstack([scores + each for each in offsets])
-        values = np.exp(values) if self.logged else values
-        return values.clip(*self.limits) if self.limits != (None, None) else values
+            reach = np.interp(coverage * (n_rows + 1) / n_rows, _LEVELS, values)
+            for end in np.array([-reach, reach]) * np.sqrt(known.variance):
+                relative = later and known.drifts_in_proportion
+                size = np.expm1(end) * scores.clip(known.y.min()) if relative else end
+                offsets.append(np.copysign(np.hypot(size, ndtri((1 + coverage) / 2) * spread), end))
+        found = np.hstack([scores + each for each in offsets])
+        found = np.exp(found) if self.logged else found
+        return found.clip(*self.limits) if self.limits != (None, None) else found
 
     def check_coverage(self, coverage: float) -> None:
         """Refuse a share that is none, and warn of one that so few held-out rows cannot show."""

@@ -74,6 +74,7 @@ class Chooser:
     ) -> None:
         self._features, self._kind, self._may_unlog = features, kind, may_unlog
         self._known = known = features.known
+        self._times: Any = times
         self._folds, self._later = _folds(known, random), later_fold(times, known.groups)
         self._every = [*self._folds, *filter(None, [self._later])]
         self._rows = np.concatenate([fold.test for fold in self._folds])
@@ -139,28 +140,22 @@ class Chooser:
         """Choose among these candidates, of which the first is the usual one."""
         winner, setting = self._best(rivals)
         if self._may_unlog:
-            logged, scores = self._known, self._scores
-            usual = self._outcome(scores[winner, setting])
+            logged, tried = self._known, self._scores
+            usual = self._outcome(tried[winner, setting])
             self._known, self._scores = replace(logged, logged=False), {}
             plain = self._best([winner])
             if not self._outcome(self._scores[plain]).rating().beats(usual.rating()):
-                self._known, self._scores = logged, scores
+                self._known, self._scores = logged, tried
             winner, setting = self._best(rivals)
         self._try([(START,)], self._settings)
-        known, rows, first, after = (
-            self._known,
-            self._rows,
-            self._folds[0],
-            self._fair_scores(rivals),
-        )
+        known, rows, first = self._known, self._rows, self._folds[0]
+        after = self._fair_scores(rivals)
         calibration, later = Calibration.of(self._kind, setting, known, rows, after), None
         if self._later:
-            train, test = self._later
-            scores = self._vote(self._metrics[winner][-1]).apart(train, test, (setting,))[0]
+            test, scores = self._backtest(self._later, self._metrics[winner][-1], setting)
             later = self._outcome(scores, test, calibration)
-            if (
-                own := Calibration.of(self._kind, setting, known, test, scores)
-            ).error > calibration.error:
+            own = Calibration.of(self._kind, setting, known, test, scores, later=True)
+            if own.error > calibration.error:
                 calibration = replace(calibration, later=own.values, n_later=own.n_rows)
         outcome = self._outcome(after, rows, calibration)
         held_out = HeldOutRows(
@@ -174,6 +169,22 @@ class Chooser:
             self._metrics[winner][0],
         )
         return Choice(final(winner), known, calibration, held_out, after[: len(first.test)])
+
+    def _backtest(self, latest: Fold, metric: Metric, setting: float) -> tuple[Indices, Matrix]:
+        """Predict the latest rows from earlier ones, and likewise the block before them.
+
+        The rows of a block share one drift, so a single block can be a lucky one.
+        """
+        folds, rows, bent = [latest], latest.train, ~self._features.plain
+        if before := later_fold(self._times[rows], self._known.among(rows).groups):
+            folds.append(Fold(rows[before.train], rows[before.test]))
+        scores = []
+        for train, test in folds:
+            # A ramp is flat beyond the rows that are known.
+            X = self._features.X
+            X = np.where(bent, np.minimum(X, X[train].max(axis=0)), X)
+            scores.append(self._vote(metric, X).apart(train, test, (setting,))[0])
+        return np.concatenate([fold.test for fold in folds]), np.vstack(scores)
 
     def _best(self, rivals: list[Parts]) -> TrialKey:
         """Return the candidate and setting of least error. The first chooses the setting."""
@@ -201,8 +212,8 @@ class Chooser:
                 (each, value): own for value, own in zip(settings, scores, strict=True)
             }
 
-    def _vote(self, metric: Metric) -> Vote:
-        X = self._features.X
+    def _vote(self, metric: Metric, X: Matrix | None = None) -> Vote:
+        X = self._features.X if X is None else X
         if len(metric.components):
             return VOTES[self._kind](metric.transform(X), self._known, Layout())
         # Under a diagonal M, the features of no weight can go.

@@ -20,7 +20,7 @@ class HeldOutRows:
     guess: Outcome
     before: Outcome
     after: Outcome
-    #: That of the latest fifth, predicted from the earlier rows, if the table has a time.
+    #: That of the latest rows, predicted from earlier ones, if the table has a time.
     later: Outcome | None
     #: The same number for rows that were held out together.
     units: Indices

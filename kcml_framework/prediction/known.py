@@ -98,6 +98,11 @@ class KnownRows:
         """The same number for rows that are held out together."""
         return self.copies if self.groups is None else self.groups
 
+    @property
+    def drifts_in_proportion(self) -> bool:
+        """Whether the target is a positive amount, such as a price, and is not logged."""
+        return not self.logged and self.y.min() > 0
+
     @cached_property
     def has_patterns(self) -> bool:
         """Whether equal rows are separate observations: they are few, or their labels differ."""

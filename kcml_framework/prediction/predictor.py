@@ -1,7 +1,7 @@
 """A metric, known rows and a calibrated vote: all that a prediction needs."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -98,14 +98,8 @@ class Predictor:
     def _results(
         self, scores: Matrix, later: Any, coverage: float | None, spread: Any = 0.0
     ) -> Matrix:
-        usual = self.calibration
-        results = usual.results(self.known, scores, coverage, spread)
-        if not later.any():
-            return results
-        own = replace(usual, values=usual.later, n_rows=usual.n_later)
-        return np.where(
-            later[..., None], own.results(self.known, scores, coverage, spread), results
-        )
+        results = partial(self.calibration.results, self.known, scores, coverage, spread)
+        return np.where(later[..., None], results(True), results()) if later.any() else results()
 
     def nearest(self, X: Matrix, k: int) -> tuple[Matrix, Indices]:
         """Return the distances to the ``k`` nearest of the user's rows, and their numbers."""

@@ -26,17 +26,13 @@ def with_derived(
     cells: Mapping[str, Labels],
     bent_on: Indices | slice | None,
     mark_gaps: bool,
-    straight: str = "",
 ) -> Encoding:
-    """Return the encoding with gaps marked, and with ramps between some rows' quantiles.
-
-    The column ``straight`` gets no ramps.
-    """
+    """Return the encoding with gaps marked, and with ramps between some rows' quantiles."""
     numbers = [column for column in encoding.features if column.role in ("number", "date")]
     derived = {}
     for column in numbers:
         values, knots = cells[column.name], tuple[float, ...]()
-        if bent_on is not None and len(numbers) <= MOST_BENT and column.name != straight:
+        if bent_on is not None and len(numbers) <= MOST_BENT:
             values = values[bent_on]
             wanted = _RAMPS if len(values) < _MANY_ROWS else 2 * _RAMPS
             knots = _knots(values[~np.isnan(values)], min(_MOST_RAMPS // len(numbers), wanted))

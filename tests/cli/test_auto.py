@@ -87,12 +87,14 @@ def test_the_vote_is_the_models_own_unless_another_is_asked_for(kcml):
 
 
 def test_a_row_is_not_in_its_own_vote(kcml, shop):
-    shop[0].assign(late=np.random.RandomState(0).permutation(200) % 2).to_csv(
-        "old.csv", index=False
-    )
-    kcml("fit old.csv --label late --auto -o model.npz")
-    for command in ("predict", "explain"):
-        assert figure(kcml(f"{command} model.npz old.csv").output, "rows:") < 65
+    scores = []
+    for seed in range(8):
+        late = np.random.RandomState(seed).permutation(200) % 2
+        shop[0].assign(late=late).to_csv("old.csv", index=False)
+        kcml("fit old.csv --label late --auto -o model.npz")
+        said = (kcml(f"{command} model.npz old.csv").output for command in ("predict", "explain"))
+        scores.append([figure(each, "rows:") for each in said])
+    assert np.mean(scores, axis=0).max() < 60
 
 
 def test_neighbours_show_their_columns_and_shares(kcml, shop):

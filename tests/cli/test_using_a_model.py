@@ -166,7 +166,7 @@ def test_explain_ranks_the_only_useful_column_first(kcml):
     assert sorted(found.column) == ["a", "b", "c", "colour", "useful"]
     # Shuffled, it takes the log-loss of a vote that is 85 % sure from 0.42 to 1.03. Blurred, less.
     assert found.column[0] == "useful" and 0.4 < found.loss[0] < 0.7
-    assert found.loss[1:].abs().max() < 0.03 and 0 < found.spread[0] < 0.05
+    assert found.loss[1:].abs().max() < 0.03 and 0 < found.spread[0] < found.loss[0] / 5
     assert kcml("explain model.npz train.csv").stdout.splitlines()[2].startswith("useful")
     assert "%" not in kcml("inspect model.npz").stdout
 

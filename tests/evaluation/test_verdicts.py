@@ -56,5 +56,5 @@ def test_the_learner_inside_a_pipeline_or_a_search_is_found():
     table = compare(methods, X, y, cv=2).loc[list(methods)]
     assert table.converged.tolist() == [False, False, False, True, None]
     assert (table.gap.iloc[:3] > 0.01).all() and table.gap["done"] <= 1e-3
-    assert table_cells(table)[-1][4] == "unknown"
+    assert table_cells(table)[1][-1][4] == "unknown"
     assert table.chosen["search"] == "C=1.0 (2 of 2)"

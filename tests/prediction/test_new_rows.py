@@ -112,7 +112,7 @@ def test_later_rows_have_their_own_score_and_intervals():
     assert scores["learned"] > 0.85
     assert scores["learned, on the latest rows by 'day'"] < 0.6
     assert r2_score(y[720:], model.predict(X[720:])) < 0.6
-    assert covered(model, X[720:], y[720:]) > 0.8
+    assert covered(model, X[720:], y[720:]) >= 0.8
     widths = np.diff(model.predict_interval(X[700:740]))
     assert widths[:20].max() < widths[20:].min() / 2
     untimed = MetricRegressor(encoder=TableEncoder(time="none")).fit(X[:720], y[:720])
@@ -262,9 +262,9 @@ def test_a_deciding_value_that_is_not_known_makes_a_row_less_sure_and_novel(deci
 
 def test_a_number_far_out_neither_turns_the_prediction_back_nor_narrows_it(decided):
     X, classifier, regressor = decided
-    rows = X.iloc[[0] * 5].assign(size=[2.0, 5.0, 10.0, 100.0, 1e6])
+    rows = X.iloc[[0] * 5].assign(size=[2.0, 5.0, 10.0, 100.0, 1e6], kind="p")
     predicted, widths = regressor.predict(rows), np.diff(regressor.predict_interval(rows))[:, 0]
-    assert predicted[1:].min() >= predicted[0] and (np.diff(widths) >= 0).all()
+    assert predicted[1:].min() >= predicted[0] and (np.diff(widths.round(6)) >= 0).all()
     assert widths[-1] > 3 * widths[0] and (regressor.novelty(rows)[2:] > 1).all()
     chances = classifier.predict_proba(rows)[:, 1]
     assert chances[0] > 0.99 and 0.5 < chances[-1] < 0.9

@@ -11,12 +11,11 @@ from numpy.typing import ArrayLike
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import indexable
 
-from kcml_framework.model.constraints import Constraints
 from kcml_framework.search.inputs import SearchReader
 from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.folds import Fold, later_fold
+from kcml_framework.supervision.measurements import MeasurementsError
 from kcml_framework.supervision.reading import (
-    classes_or_target,
     is_regression,
     is_search,
     scoring_for,
@@ -24,7 +23,7 @@ from kcml_framework.supervision.reading import (
     weighted,
 )
 from kcml_framework.supervision.search import stack_search
-from kcml_framework.support.arrays import count_rows, from_tensor
+from kcml_framework.support.arrays import from_tensor
 from kcml_framework.support.checks import check_choice, check_count
 from kcml_framework.support.files import files_among, is_path
 from kcml_framework.support.types import CV, Labels
@@ -104,12 +103,11 @@ def load(
     X = indexable(from_tensor(X))[0]
     if not isinstance(scoring, str):
         # A callable does not say whether numbers are classes, so the numbers themselves must.
-        plain = isinstance(y, Constraints | Supervision)
-        scoring = (
-            "accuracy"
-            if plain
-            else classes_or_target(np.zeros((count_rows(X), 1)), y, ()).scorings[0]
-        )
+        scoring = "accuracy"
+        try:
+            supervision_for([], y, X, scoring, data.unlabelled)
+        except MeasurementsError:
+            scoring = "r2"
     scoring = scoring_for(y, scoring)
     supervision = supervision_for([], y, X, scoring, data.unlabelled)
     supervision = weighted(supervision, table.weights if table else None)
