@@ -158,7 +158,8 @@ def serving(options: argparse.Namespace) -> None:
         split.X.assign(y=split.y).to_csv(known, index=False)
         row.to_csv(new, index=False)
         fit_table(known, target="y", learner="auto").metric.save(saved)
-        command = [Path(sys.executable).with_name("kcml"), "predict", saved, new, "-r", known]
+        command = [Path(sys.executable).with_name("kcml"), "predict", saved, new]
+        command += ["--reference", known]
         seconds = [
             min(timed(partial(run, line, check=True, capture_output=True))[0] for _ in range(5))
             for line in (command, importing)
