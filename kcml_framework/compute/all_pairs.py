@@ -4,7 +4,11 @@ import numpy as np
 
 from kcml_framework.compute.geometry import Geometry
 from kcml_framework.compute.jit import kernel
-from kcml_framework.support.arrays import blocks, symmetric_part
+from kcml_framework.support.arrays import (
+    blocks,
+    mean_row,
+    symmetric_part,
+)
 from kcml_framework.support.threads import parallel_map, parallel_run
 from kcml_framework.support.types import Matrix, Vector
 
@@ -16,7 +20,7 @@ class AllPairsGeometry(Geometry):
     """The pairs (i, j) for each row i and then each other row j, in order."""
 
     def __init__(self, X: Matrix) -> None:
-        self._X = X - X.mean(axis=0, dtype=np.float64)
+        self._X = X - mean_row(X)
         self._blocks = blocks(len(X), _BLOCK_ENTRIES // len(X))
 
     def distances(self, M: Matrix) -> Vector:
@@ -33,10 +37,10 @@ class AllPairsGeometry(Geometry):
         return symmetric_part(self._X.T @ self._pulls(self._X, weights))
 
     def factor_scatter(self, L: Matrix, weights: Vector) -> Matrix:
-        return np.asarray(self._pulls(self._X @ L.T, weights).T @ self._X)
+        return self._pulls(self._X @ L.T, weights).T @ self._X
 
     def diagonal_scatter(self, weights: Vector) -> Vector:
-        return np.asarray(np.einsum("ij,ij->j", self._X, self._pulls(self._X, weights)))
+        return np.einsum("ij,ij->j", self._X, self._pulls(self._X, weights))
 
     def _products(self, left: Matrix, right: Matrix) -> Vector:
         norms, products = np.einsum("ij,ij->i", left, right), np.empty((len(left), len(left) - 1))
@@ -59,7 +63,7 @@ class AllPairsGeometry(Geometry):
             return sums
 
         sums = np.sum(list(parallel_map(share, self._blocks)), axis=0)
-        return np.asarray(sums[:, -1:] * mapped - sums[:, :-1])
+        return sums[:, -1:] * mapped - sums[:, :-1]
 
 
 @kernel

@@ -64,8 +64,7 @@ class OnDevice:
         return pulls
 
     def _delivered(self, distances: Any) -> Vector:
-        delivered: Vector = distances if self._resident else to_host(distances, np.float64)
-        return delivered
+        return distances if self._resident else to_host(distances, np.float64)
 
 
 class DeviceGeometry(OnDevice, Geometry):

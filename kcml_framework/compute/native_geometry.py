@@ -40,7 +40,7 @@ def inner_products(X: Matrix, pairs: Indices, others: Indices) -> Vector:
     """Return the inner product of each pair's difference with another's, for a few pairs."""
     first = pair_differences(X, pairs)
     second = first if others is pairs else pair_differences(X, others)
-    return np.asarray(np.einsum("ij,ij->i", first, second))
+    return np.einsum("ij,ij->i", first, second)
 
 
 def _added(

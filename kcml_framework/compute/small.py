@@ -7,7 +7,11 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from kcml_framework.compute.geometry import Geometry
-from kcml_framework.support.arrays import pair_differences, symmetric_part
+from kcml_framework.support.arrays import (
+    pair_differences,
+    squared_lengths,
+    symmetric_part,
+)
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
 #: Work that needs arrays of at most this many entries is done here.
@@ -24,7 +28,7 @@ def is_small(n_entries: int) -> bool:
 def rounded(distances: Matrix) -> Matrix:
     """Return float64 distances without their last bits."""
     bits = distances.view(np.int64) + (1 << (DROPPED_BITS - 1))
-    return np.asarray((bits >> DROPPED_BITS << DROPPED_BITS).view(np.float64))
+    return (bits >> DROPPED_BITS << DROPPED_BITS).view(np.float64)
 
 
 def nearest_allowed(queries: Matrix, X: Matrix, wanted: list[tuple[Mask, int]]) -> list[Indices]:
@@ -48,20 +52,20 @@ class DenseGeometry(Geometry):
         self._Z = pair_differences(X, pairs)
 
     def distances(self, M: Matrix) -> Vector:
-        return np.asarray(np.einsum("pf,pf->p", self._Z @ M, self._Z))
+        return np.einsum("pf,pf->p", self._Z @ M, self._Z)
 
     def factor_distances(self, L: Matrix) -> Vector:
         mapped = self._Z @ L.T
-        return np.asarray(np.einsum("pf,pf->p", mapped, mapped))
+        return squared_lengths(mapped)
 
     def scatter(self, weights: Vector) -> Matrix:
         return symmetric_part(self._Z.T * weights @ self._Z)
 
     def factor_scatter(self, L: Matrix, weights: Vector) -> Matrix:
-        return np.asarray(L @ self._Z.T * weights @ self._Z)
+        return L @ self._Z.T * weights @ self._Z
 
     def diagonal_distances(self, diagonal: Vector) -> Vector:
-        return np.asarray(self._Z**2 @ diagonal)
+        return self._Z**2 @ diagonal
 
     def diagonal_scatter(self, weights: Vector) -> Vector:
-        return np.asarray(weights @ self._Z**2)
+        return weights @ self._Z**2

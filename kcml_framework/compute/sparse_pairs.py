@@ -68,7 +68,7 @@ class SparseGeometry(NativeGeometry):
             blocks(len(amounts), max(_TASK_PAIRS, size**2 // 4)),
         )
         lower = sum(shares, np.zeros((size, size)))
-        return np.asarray(lower + np.tril(lower, -1).T)
+        return lower + np.tril(lower, -1).T
 
 
 @kernel

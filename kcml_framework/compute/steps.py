@@ -74,8 +74,7 @@ class StepEvaluator:
 
     def fetch(self, array: Matrix) -> Vector:
         """Undo :meth:`send`."""
-        values: Vector = array
-        return values
+        return array
 
 
 def loss_gradient(

@@ -9,7 +9,13 @@ from kcml_framework.learning.learner import ClosedForm
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.task import Task
 from kcml_framework.registry import registered, resolve
-from kcml_framework.support.arrays import class_means, row_blocks, scatter_of
+from kcml_framework.support.arrays import (
+    class_means,
+    mean_row,
+    positive_or,
+    row_blocks,
+    scatter_of,
+)
 from kcml_framework.support.checks import check_choice
 from kcml_framework.support.types import Matrix
 
@@ -59,12 +65,12 @@ class LinearDiscriminant(ClosedForm):
         y = task.labels(self)
         X = task.X[: len(y)]
         sizes, means = np.bincount(y), class_means(X, y)
-        offsets = means - X.mean(axis=0, dtype=np.float64)
+        offsets = means - mean_row(X)
         between = (offsets.T * sizes) @ offsets
         shares = (scatter_of(X[block] - means[y[block]]) for block in row_blocks(X))
         within = sum(shares, np.zeros_like(between))
         floors = np.diag(within) + _RIDGE * np.diag(between)
-        within += _RIDGE * np.diag(np.where(floors > 0, floors, 1.0))
+        within += _RIDGE * np.diag(positive_or(floors, 1.0))
         directions: Matrix = eigh(between / len(X), within / len(X))[1][:, ::-1].T
         return directions * (np.arange(len(directions)) < len(sizes) - 1)[:, None]
 

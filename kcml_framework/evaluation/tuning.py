@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, replace
-from typing import Any, Self, cast
+from typing import Annotated, Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,7 +45,14 @@ from kcml_framework.supervision.reading import (
 from kcml_framework.supervision.scoring import SCORINGS
 from kcml_framework.supervision.search import stack_search
 from kcml_framework.support.arrays import contiguous_rows, count_rows, from_tensor
-from kcml_framework.support.checks import check_choice, check_count, check_number
+from kcml_framework.support.checks import check_count
+from kcml_framework.support.domains import (
+    Flag,
+    OptionalCount,
+    OptionalPositive,
+    check_parameters,
+    one_of,
+)
 from kcml_framework.support.messages import (
     NoGainWarning,
     collected_warnings,
@@ -163,18 +170,18 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     scales: Sequence[str | None] | None = None
     n_neighbors: Sequence[Any] | None = None
     ks: Sequence[int] = USUAL_KS
-    scoring: str = "accuracy"
+    scoring: Annotated[str, one_of(*SCORINGS, *Matches.scorings)] = "accuracy"
     cv: CV = None
-    normalize: bool = False
-    try_cosine: bool | None = None
+    normalize: Flag = False
+    try_cosine: Annotated[bool | None, one_of(None, False, True)] = None
     unlabelled: object = None
-    time_limit: float | None = None
+    time_limit: OptionalPositive = None
     n_jobs: int | None = None
     random_state: int | np.random.RandomState | None = 0
     verbose: int = 0
     param_grid: Grid | None = None
-    keep_start: bool = True
-    warm_max_iter: int | None = 30
+    keep_start: Flag = True
+    warm_max_iter: OptionalCount = 30
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Try the candidates on labels or a target, and refit the best on all rows.
@@ -342,13 +349,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
 
     def validate(self) -> None:
         """Raise ValueError for a bad parameter value."""
-        check_choice("scoring", self.scoring, (*SCORINGS, *Matches.scorings))
-        check_choice("normalize", self.normalize, (False, True))
-        check_count("warm_max_iter", self.warm_max_iter, optional=True)
-        check_choice("keep_start", self.keep_start, (False, True))
-        check_choice("try_cosine", self.try_cosine, (None, False, True))
-        if self.time_limit is not None:
-            check_number("time_limit", self.time_limit)
+        check_parameters(self)
         for name in ("methods", "Cs", "scales", "n_neighbors", "ks"):
             values = getattr(self, name)
             listed = isinstance(values, list | tuple | range | np.ndarray)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, replace
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,8 +43,17 @@ from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.reading import not_taken, supervision_of
 from kcml_framework.supervision.search import stack_search
 from kcml_framework.supervision.twins import Twins, with_twins_known
-from kcml_framework.support.checks import check_choice, check_count, check_number
+from kcml_framework.support.checks import check_count
 from kcml_framework.support.clock import clocked
+from kcml_framework.support.domains import (
+    AutoFlag,
+    Count,
+    Flag,
+    OptionalCount,
+    Positive,
+    check_parameters,
+    one_of,
+)
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import COLUMN_NAMES, MUTED, warn
 from kcml_framework.support.progress import log, set_within, verbosity
@@ -120,12 +129,12 @@ class Learner(MetricTransformer, ABC):
     """
 
     _: KW_ONLY
-    scale: str | None = "auto"
-    clean: bool | str = False
-    n_components: int | None = None
-    normalize: bool = False
-    tol: float = 1e-3
-    max_iter: int = 20_000
+    scale: Annotated[str | None, one_of(*scales.SCALES)] = "auto"
+    clean: AutoFlag = False
+    n_components: OptionalCount = None
+    normalize: Flag = False
+    tol: Positive = 1e-3
+    max_iter: Count = 20_000
     random_state: int | np.random.RandomState | None = 0
     n_jobs: int | None = None
     device: str | Backend | None = None
@@ -178,15 +187,9 @@ class Learner(MetricTransformer, ABC):
 
     def validate(self) -> None:
         """Raise ValueError for a bad parameter value."""
-        check_choice("scale", self.scale, scales.SCALES)
-        check_choice("clean", self.clean, ("auto", True, False))
-        check_count("n_components", self.n_components, optional=True)
-        check_choice("normalize", self.normalize, (False, True))
-        check_number("tol", self.tol)
-        check_count("max_iter", self.max_iter)
-        check_count(
-            "verbose", int(self.verbose) if self.verbose in (0, 1) else self.verbose, least=0
-        )
+        check_parameters(self)
+        if self.verbose not in (False, True):
+            check_count("verbose", self.verbose, least=0)
         if not isinstance(self.random_state, np.random.RandomState):
             check_count("random_state", self.random_state, least=0, optional=True)
         backend_for(self.device)

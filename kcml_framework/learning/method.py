@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self, TypeAlias, cast
+from typing import Annotated, Any, Self, TypeAlias, cast
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -32,7 +32,8 @@ from kcml_framework.model.space_factory import SpaceFactory
 from kcml_framework.registry import advised, name_of, preset, resolve
 from kcml_framework.solving.solve import solve
 from kcml_framework.support.arrays import fingerprint
-from kcml_framework.support.checks import check_choice, check_number
+from kcml_framework.support.checks import check_number
+from kcml_framework.support.domains import Flag, OptionalPositive, one_of
 from kcml_framework.support.progress import log
 from kcml_framework.support.types import Matrix, Vector
 
@@ -99,9 +100,9 @@ class Method(Learner):
     clean: bool | str = "auto"
     C: float | str = 1.0
     solver: str | Solver = "auto"
-    structure: str = "full"
-    warm_start: bool = False
-    time_limit: float | None = None
+    structure: Annotated[str, one_of(*STRUCTURES)] = "full"
+    warm_start: Flag = False
+    time_limit: OptionalPositive = None
 
     # What a warm start needs of the last fit: its metric, its solution, and what it was fitted to.
     _last = cast(tuple[Metric, Solution, bytes] | None, None)
@@ -111,8 +112,7 @@ class Method(Learner):
         """Name the parts."""
 
     def make_miner(self) -> Miner:
-        miner: Miner = self._parts().miner
-        return miner
+        return self._parts().miner
 
     def make_problem(self, task: Task) -> Problem:
         """Return the problem that the recipe poses on this task."""
@@ -225,10 +225,6 @@ class Method(Learner):
 
     def validate(self) -> None:
         super().validate()
-        check_choice("structure", self.structure, STRUCTURES)
-        check_choice("warm_start", self.warm_start, (False, True))
-        if self.time_limit is not None:
-            check_number("time_limit", self.time_limit)
         if self.structure == "low_rank" and self.n_components is None:
             raise ValueError('`structure="low_rank"` needs a rank. Give it as `n_components`.')
         recipe = self._parts()

@@ -26,6 +26,8 @@ def parameters(cls: type[Estimator]) -> type[Estimator]:
         cls.__annotations__[name] = ClassVar
         setattr(cls, name, value)
     dataclass(eq=False, repr=False)(cls)
+    # The docstring gives the types, so ``help`` shows only names and defaults.
+    cls.__init__.__annotations__ = {}
     documented = [base for base in cls.__mro__ if base.__module__.split(".")[0] != "sklearn"]
     lineage = {base: _sections(base) for base in documented[:-1]}
     own, declared = lineage[cls], inspect.signature(cls).parameters

@@ -11,6 +11,8 @@ from kcml_framework.supervision.given import term_distances
 from kcml_framework.support.arrays import (
     by_blocks,
     evenly_spaced,
+    mean_row,
+    positive_or,
     weighted_median,
 )
 from kcml_framework.support.messages import COLUMN_NAMES, column_name, warn
@@ -66,13 +68,12 @@ class Scaling:
         if self.clipped is not None:
             X = X.copy()
             X[self.clipped[:2]] = self.clipped[2]
-        return np.asarray(X.mean(axis=0, dtype=np.float64))
+        return mean_row(X)
 
     def convert(self, M: Matrix) -> Matrix:
         """Bring a Mahalanobis matrix from the user's units into the scaled space."""
-        divisors = np.where(self.factors > 0, self.factors, np.median(self.factors) or 1.0)
-        converted: Matrix = M / divisors / divisors[:, None]
-        return converted
+        divisors = positive_or(self.factors, np.median(self.factors) or 1.0)
+        return M / divisors / divisors[:, None]
 
 
 def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
@@ -193,9 +194,7 @@ def _near_constant_columns(centre: Vector, spreads: Vector) -> Mask:
     flat = varying & (spreads < _NEAR_CONSTANT * np.abs(centre))
     others = spreads[varying & ~flat]
     typical = np.median(others) if len(others) else 0.0
-    return np.asarray(
-        varying & (spreads < np.where(flat, _NEAR_CONSTANT_IF_FLAT, _NEAR_CONSTANT) * typical)
-    )
+    return varying & (spreads < np.where(flat, _NEAR_CONSTANT_IF_FLAT, _NEAR_CONSTANT) * typical)
 
 
 def _without_useless(

@@ -19,7 +19,13 @@ from kcml_framework.model.span import Span
 from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.given import Given
-from kcml_framework.support.arrays import centred, fix_signs, mapped_rows, unit_rows
+from kcml_framework.support.arrays import (
+    centred,
+    fix_signs,
+    mapped_rows,
+    positive_or,
+    unit_rows,
+)
 from kcml_framework.support.linalg import svd
 from kcml_framework.support.types import Indices, Matrix, Vector
 
@@ -116,7 +122,7 @@ class Task:
     @property
     def _inverse_factors(self) -> Vector:
         factors = self.scaling.factors
-        return np.asarray(1 / np.where(factors > 0, factors, np.inf))
+        return 1 / positive_or(factors, np.inf)
 
     def point(self, metric: Metric) -> Point:
         """Bring a metric in the user's units into these coordinates."""

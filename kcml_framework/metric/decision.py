@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import expit
 
+from kcml_framework.support.arrays import positive_or
 from kcml_framework.support.checks import check_choice, check_number
 from kcml_framework.support.tolerances import DOMAIN_ROUNDING, NEGLIGIBLE
 from kcml_framework.support.types import Mask, Vector
@@ -62,7 +63,7 @@ class Decision:
         ndarray of shape (n_pairs,)
             The probabilities.
         """
-        return np.asarray(expit(self.slope * statistics + self.intercept))
+        return expit(self.slope * statistics + self.intercept)
 
 
 def pair_statistics(rule: DecisionRule, lengths: Callable[[str], Vector]) -> Vector:
@@ -71,7 +72,7 @@ def pair_statistics(rule: DecisionRule, lengths: Callable[[str], Vector]) -> Vec
     if rule == "change":
         # A pair of equal rows counts as fully shrunk.
         original = lengths("original")
-        return np.asarray(learned / np.where(original > 0, original, 1.0))
+        return learned / positive_or(original, 1.0)
     return learned**2 - lengths("negative") ** 2 if rule == "raw" else learned
 
 

@@ -357,9 +357,9 @@ class Metric:
         def lengths(part: str) -> Vector:
             if part == "negative":
                 rows = self.components[:0] if self.negative is None else self.negative
-                return np.asarray(np.linalg.norm(differences @ rows.T, axis=1))
+                return np.linalg.norm(differences @ rows.T, axis=1)
             vectors = mapped if part == "learned" else differences * self.scaling
-            return np.asarray(np.linalg.norm(vectors, axis=1))
+            return np.linalg.norm(vectors, axis=1)
 
         return pair_statistics(
             rule or (self.decision.rule if self.decision else "distance"), lengths
@@ -490,14 +490,13 @@ class Metric:
         if self.span is None:
             return mapped
         scaled = X * (self.scaling * np.sqrt(self.outside))
-        whole: Matrix = scaled + (mapped - scaled @ self.span.T) @ self.span
-        return whole
+        return scaled + (mapped - scaled @ self.span.T) @ self.span
 
     def _unit_map(self, X: Matrix) -> Matrix:
         return unit_rows(self._map(X - self.centre))
 
     def _scaled_factor(self) -> Matrix:
-        return np.asarray(self.components / np.where(self.scaling != 0, self.scaling, 1.0))
+        return self.components / np.where(self.scaling != 0, self.scaling, 1.0)
 
     def _table(self, X: ArrayLike, name: str, width: int | None = None) -> Matrix:
         rows: Matrix = embedding_table(X, name)

@@ -8,6 +8,7 @@ by a factor of their own, which also keeps them in the domain of the loss's conj
 import numpy as np
 
 from kcml_framework.model.problem import Problem
+from kcml_framework.support.arrays import positive_or
 from kcml_framework.support.memory import memory_shortfall
 from kcml_framework.support.tolerances import SUM_ROUNDING
 from kcml_framework.support.types import Matrix, Vector
@@ -26,9 +27,8 @@ def balance_biases(problem: Problem, dual: Vector) -> Vector:
     forces = dual * operator.signs
     sides = 2 * operator.groups + (forces > 0)
     totals = np.bincount(sides, np.abs(forces), 2 * operator.n_biases).reshape(-1, 2)
-    factors = totals.min(axis=1, keepdims=True) / np.where(totals > 0, totals, 1.0)
-    balanced: Vector = dual * factors.ravel()[sides]
-    return balanced
+    factors = totals.min(axis=1, keepdims=True) / positive_or(totals, 1.0)
+    return dual * factors.ravel()[sides]
 
 
 def shrink_towards_slopes(problem: Problem, dual: Vector, H: Vector) -> tuple[Vector, Vector]:
@@ -74,7 +74,7 @@ def balance_diagonal(problem: Problem, dual: Vector, goal: Vector) -> Vector | N
     forces = (forces * dual[scores, None]).reshape(len(live), table.shape[1], forces.shape[1])
     forces, goal = forces.sum(axis=1), np.append(goal, np.zeros(operator.n_biases))
     sizes = np.abs(forces).sum(axis=0)
-    sizes = np.where(sizes > 0, sizes, np.inf)
+    sizes = positive_or(sizes, np.inf)
     forces /= sizes
     shares = _least_shares(
         forces, np.abs(table[live]).sum(axis=1), forces.sum(axis=0) - goal / sizes

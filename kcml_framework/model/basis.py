@@ -32,7 +32,7 @@ class BasisSpace(Space):
         return FullSpace.span_basis(X)
 
     def slopes(self, G: Matrix) -> Vector:
-        return np.asarray(np.einsum("kf,kf->k", self.basis @ G, self.basis))
+        return np.einsum("kf,kf->k", self.basis @ G, self.basis)
 
     def identity(self) -> Vector:
         return np.full(len(self.basis), self.n_features / len(self.basis))
@@ -56,7 +56,7 @@ class BasisSpace(Space):
         return FullSpace(self.n_features).factors(self.matrix(M))
 
     def from_factors(self, L: Any, N: Any) -> Vector:
-        return np.asarray((self.along_axes(dense(L)) ** 2).sum(axis=0) * self.identity())
+        return (self.along_axes(dense(L)) ** 2).sum(axis=0) * self.identity()
 
     def matrix(self, M: Vector) -> Matrix:
         return (self.basis.T * M) @ self.basis

@@ -24,7 +24,7 @@ def check_pair_labels(labels: ArrayLike, n_pairs: int) -> Mask:
             f"Pair labels must be +1 (similar) and -1 (dissimilar), or booleans, but pair {first} "
             f"has {values.tolist()[first]!r}. If 1 means similar and 0 not, pass y == 1."
         )
-    return np.asarray(values == 1)
+    return values == 1
 
 
 def check_amounts(name: str, values: ArrayLike, length: int) -> Vector:

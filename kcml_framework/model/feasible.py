@@ -63,7 +63,7 @@ def feasible_point(terms: list[Regularizer], space: Space, M: Matrix, psd: bool)
 def inner_point(terms: list[Regularizer], space: Space) -> Matrix:
     """Return a point that is likely to lie well inside the terms' domain."""
     ends = (space.projected(_projected(terms, space, k * space.identity())) for k in (0.0, _FAR))
-    return np.asarray(np.mean(list(ends), axis=0))
+    return np.mean(list(ends), axis=0)
 
 
 def drawn_inwards(M: Matrix, inner: Matrix) -> Matrix:

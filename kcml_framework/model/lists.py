@@ -103,7 +103,7 @@ class Lists(Constraints):
 
     def _merits(self) -> Matrix:
         """Rate from 0 to 1 how good each candidate is to have as the nearest."""
-        return np.asarray(self.values / self.values.max(axis=1, keepdims=True))
+        return self.values / self.values.max(axis=1, keepdims=True)
 
     def _as_targets(self, values: Matrix) -> Matrix:
         totals = values.sum(axis=1, keepdims=True)
@@ -112,7 +112,7 @@ class Lists(Constraints):
                 f"List {np.argmax(wrong)} has a negative relevance, or none above zero. "
                 "Mend it or drop it."
             )
-        return np.asarray(values / totals)
+        return values / totals
 
     def _table(self, name: str, values: ArrayLike) -> Matrix:
         table, shape = np.asarray(from_tensor(values), np.float64), self.indices[:, 1:].shape
@@ -135,7 +135,7 @@ class TargetLists(Lists):
 
     def _merits(self) -> Matrix:
         squares = self.values**2
-        return np.asarray(1 - squares / (squares.max() or 1.0))
+        return 1 - squares / (squares.max() or 1.0)
 
     def _as_targets(self, values: Matrix) -> Matrix:
         return values

@@ -155,7 +155,7 @@ class ConstraintOperator:
         terms = self.terms[block]
         squares = self.space.along_axes(self.differences(terms.ravel())) ** 2
         squares = squares.reshape(*terms.shape, squares.shape[1])
-        return np.asarray(np.einsum("kt,ktf->kf", self.coefficients[block], squares))
+        return np.einsum("kt,ktf->kf", self.coefficients[block], squares)
 
 
 class ListOperator(ConstraintOperator):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from kcml_framework.support.domains import check_parameters
 from kcml_framework.support.types import Matrix
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -43,6 +44,7 @@ class Part(BaseEstimator):
 
     def validate(self) -> None:
         """Raise ValueError for a bad parameter value. It is called before any work is done."""
+        check_parameters(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Unpickle. A parameter that is newer than the pickle gets its default."""

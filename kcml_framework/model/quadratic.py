@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.support.arrays import positive_part
+from kcml_framework.support.arrays import (
+    positive_or,
+    positive_part,
+)
 from kcml_framework.support.linalg import eigh
 from kcml_framework.support.types import Matrix
 
@@ -79,10 +82,10 @@ class Quadratic:
 def _largest_ratio(H: Matrix, P: Matrix) -> float:
     """Return the least r for which ``r P - H`` is PSD, also where P is singular."""
     if P.ndim == 1:
-        return np.inf if (H[P <= 0] > 0).any() else float((H / np.where(P > 0, P, 1.0)).max())
+        return np.inf if (H[P <= 0] > 0).any() else float((H / positive_or(P, 1.0)).max())
     sizes = np.sqrt(np.maximum(np.diag(P), 0.0))
-    sizes = np.where(sizes > 0, sizes, np.sqrt(np.abs(H).max(axis=0)))
-    sizes = np.where(sizes > 0, sizes, 1.0)
+    sizes = positive_or(sizes, np.sqrt(np.abs(H).max(axis=0)))
+    sizes = positive_or(sizes, 1.0)
     values, vectors = eigh(P / sizes / sizes[:, None])
     rotated = vectors.T @ (H / sizes / sizes[:, None]) @ vectors
     roots = np.sqrt(np.maximum(values, _DEPENDENT))

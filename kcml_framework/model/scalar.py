@@ -19,7 +19,7 @@ _MOST_WIDENINGS = 14
 
 def probes(centre: float, count: int = 65) -> Vector:
     """Return rising points about a centre, close together near it and up to 27 sizes away."""
-    return np.asarray(centre + (abs(centre) or 1.0) * np.sinh(np.linspace(-4.01, 4.0, count)))
+    return centre + (abs(centre) or 1.0) * np.sinh(np.linspace(-4.01, 4.0, count))
 
 
 def has_jump(derivative: Elementwise, low: Vector, high: Vector) -> bool:

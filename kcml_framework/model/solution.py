@@ -104,8 +104,7 @@ class Solution:
     @property
     def point(self) -> Point:
         """M as its space holds it."""
-        point: Point = vars(self)["_point"]
-        return point
+        return vars(self)["_point"]
 
     def but(self, **changes: Any) -> "Solution":
         """Return a copy with these fields changed. Unlike ``replace``, it forms no dense M."""

@@ -16,6 +16,7 @@ from kcml_framework.model.span import Span, basis_of
 from kcml_framework.support.arrays import (
     contiguous_rows,
     mapped_rows,
+    mean_row,
     psd_factor,
     scatter_of,
     symmetric_part,
@@ -129,8 +130,8 @@ class Space(ABC):
         """Return the factor, of at most this rank, that keeps most of the distances among X."""
         L = self.factor(M)
         mapped = mapped_rows(X, L)
-        scatter = scatter_of(mapped, mapped.mean(axis=0, dtype=np.float64))
-        return np.asarray(eigh(scatter)[1][:, ::-1][:, :rank].T @ L)
+        scatter = scatter_of(mapped, mean_row(mapped))
+        return eigh(scatter)[1][:, ::-1][:, :rank].T @ L
 
     def matrix(self, M: Matrix) -> Matrix:
         """Form the dense d × d matrix."""
@@ -238,7 +239,7 @@ class DiagonalSpace(Space):
         return sparse.diags_array(np.sqrt(self.projected(M)), format="csr"), roots[M < 0]
 
     def from_factors(self, L: Any, N: Any) -> Vector:
-        return np.asarray((L * L).sum(axis=0) - (N * N).sum(axis=0))
+        return (L * L).sum(axis=0) - (N * N).sum(axis=0)
 
     def split(self, M: Vector) -> tuple[Matrix, Vector]:
         return np.empty((0, self.n_features)), self.projected(M)

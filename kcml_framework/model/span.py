@@ -39,7 +39,7 @@ class Span:
         # A matrix product alone does not promise that.
         keys = np.ascontiguousarray(X).view(f"V{X[0].nbytes}").ravel()
         _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
-        return np.asarray(mapped_rows(X[first], self.basis)[copies])
+        return mapped_rows(X[first], self.basis)[copies]
 
     def matrix(self, inside: Matrix) -> Matrix:
         """Return the whole M."""

@@ -14,6 +14,7 @@ from kcml_framework.migrations import upgraded_vote
 from kcml_framework.prediction.cells import Layout
 from kcml_framework.prediction.known import KnownRows
 from kcml_framework.prediction.votes import VOTES
+from kcml_framework.support.arrays import positive_or
 from kcml_framework.support.files import as_json, tupled
 from kcml_framework.support.messages import warn
 from kcml_framework.support.types import Indices, Matrix, Vector
@@ -104,7 +105,7 @@ class Calibration:
         values, n_rows = (self.later, self.n_later) if later else (self.values, self.n_rows)
         if known.names is not None:
             logits = np.tensordot(values, _terms(known, scores), 1)
-            return np.asarray(softmax(np.where(known.mean > 0, logits, -np.inf), axis=-1))
+            return softmax(np.where(known.mean > 0, logits, -np.inf), axis=-1)
         offsets = [np.log(self.smearing)]
         if coverage is not None:
             reach = np.interp(coverage * (n_rows + 1) / n_rows, _LEVELS, values)
@@ -157,7 +158,7 @@ def _limits(known: KnownRows) -> tuple[float | None, ...]:
 
 
 def _terms(known: KnownRows, scores: Matrix) -> list[Matrix]:
-    shares = np.log(np.where(known.mean > 0, known.mean, 1.0))
+    shares = np.log(positive_or(known.mean, 1.0))
     return [
         scores,
         np.log(np.maximum(scores, 0.0) + _SCORE_FLOOR),

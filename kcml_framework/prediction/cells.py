@@ -6,7 +6,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from kcml_framework.supervision.base import shuffled
-from kcml_framework.support.arrays import by_blocks
+from kcml_framework.support.arrays import (
+    by_blocks,
+    squared_lengths,
+)
 from kcml_framework.support.tolerances import NEGLIGIBLE
 from kcml_framework.support.types import Indices, Matrix
 
@@ -72,7 +75,7 @@ class Cells:
 
     def _nearest(self, rows: Matrix) -> tuple[Indices, Matrix]:
         """Return each row's nearest centre, and their squared distance less the row's square."""
-        lengths = np.einsum("ij,ij->i", self._centres, self._centres)
+        lengths = squared_lengths(self._centres)
 
         def nearest(block: Matrix) -> Matrix:
             depths = lengths - 2 * (block @ self._centres.T)

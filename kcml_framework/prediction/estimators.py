@@ -25,6 +25,7 @@ from kcml_framework.registry import resolve
 from kcml_framework.supervision.labels import check_classes, check_groups, check_labels
 from kcml_framework.supervision.reading import is_regression
 from kcml_framework.supervision.target import Target
+from kcml_framework.support.arrays import positive_or
 from kcml_framework.support.checks import check_choice
 from kcml_framework.support.messages import warn
 from kcml_framework.support.progress import verbosity
@@ -363,7 +364,7 @@ class MetricClassifier(ClassifierMixin, MetricPredictor):
             [(weighing["class_weight"] or {}).get(_key(name), 1.0) for name in names]
         )
         if weighing["balanced"]:
-            factors = 1 / np.where(totals > 0, totals, np.inf)
+            factors = 1 / positive_or(totals, np.inf)
         weights = weights * (check_weights(factors[numbers], len(X)) > 0)
         if len(present := np.unique(numbers[weights > 0])) < 2:
             check_classes(names[present], numbers)

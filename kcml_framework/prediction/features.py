@@ -12,7 +12,12 @@ from kcml_framework.metric.metric import Metric
 from kcml_framework.prediction.known import KnownRows
 from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import rated_rows
-from kcml_framework.support.arrays import by_blocks, evenly_spaced, psd_factor
+from kcml_framework.support.arrays import (
+    by_blocks,
+    evenly_spaced,
+    positive_or,
+    psd_factor,
+)
 from kcml_framework.support.laplace import typical_distance
 from kcml_framework.support.linalg import svd
 from kcml_framework.support.messages import muted
@@ -71,7 +76,7 @@ class Features:
             elif metric:
                 L[used] = np.sqrt(metric.scaled_diagonal()) * metric.scaling
         sample = self.metric([L]).transform(self.X[rated_rows(len(self.X))])
-        return np.asarray(L / typical_distance(sample))
+        return L / typical_distance(sample)
 
     def learned(self, learner: Any, X: Matrix, rows: Indices) -> Metric | None:
         """Fit a copy of the learner on these rows, or return None if they are too few for it."""
@@ -97,7 +102,7 @@ class Features:
         if few and weights.any():
             # With the weights as its scaling, M is the identity outside a few directions.
             roots = np.sqrt(weights)
-            _, sizes, span = svd(L / np.where(roots > 0, roots, np.inf))
+            _, sizes, span = svd(L / positive_or(roots, np.inf))
             components = np.hypot(1, sizes)[:, None] * span * roots * scales
             return Metric(components, roots * scales, mean, 1.0, span)
         if weights.any() or (len(full) > 1 and not few):

@@ -222,8 +222,7 @@ def _fit_predictor(estimator: Any, dataset: Dataset, n_rows: int) -> tuple[Metri
 def _supervision(dataset: Dataset, tuples: TupleFile, learner: Any, guessing: bool) -> Supervision:
     """Return what is known of the rows to learn from: all, or a file's official training part."""
     if (constraints := tuples.read(dataset)) is not None:
-        supervision: Supervision = with_twins_known(Given.of(constraints, len(dataset)), dataset.X)
-        return supervision
+        return with_twins_known(Given.of(constraints, len(dataset)), dataset.X)
     X, y = dataset.X[: dataset.n_train or None], np.asarray(dataset.y)[: dataset.n_train or None]
     if len(X) < len(dataset):
         dataset.notes.append(f"Left out the file's {counted(len(dataset) - len(X), 'test row')}.")

@@ -10,7 +10,11 @@ from kcml_framework.migrations import upgraded
 from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.target import Target
-from kcml_framework.support.arrays import fingerprint, first_copies
+from kcml_framework.support.arrays import (
+    fingerprint,
+    first_copies,
+    numbered,
+)
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.types import Indices, Labels, Matrix, Vector
 
@@ -67,7 +71,7 @@ class KnownRows:
         counts = len(rows) == len(present) and not (own % 1).any()
         single = np.bincount(places[present], own if counts else own**2) / totals**2
         if groups is not None:
-            groups = np.unique(first_copies(groups[rows, None]), return_inverse=True)[1]
+            groups = numbered(first_copies(groups[rows, None]))
         shares = totals / totals.mean()
         return cls(
             rows, places, ranks[order[starts]], y[rows], shares, single, names, False, groups
@@ -90,7 +94,7 @@ class KnownRows:
             (name, getattr(self, name)) for name in ("rows", "y", "weights", "single", "groups")
         )
         own = {name: values[kept] for name, values in parts if values is not None}
-        copies = np.unique(self.copies[kept], return_inverse=True)[1]
+        copies = numbered(self.copies[kept])
         return replace(self, places=places[self.places], copies=copies, **own)
 
     @property
@@ -129,7 +133,7 @@ class KnownRows:
     @cached_property
     def mean(self) -> Vector:
         """The weighted mean of ``outputs``: each class's share, or the mean target."""
-        return np.asarray(np.average(self.outputs, axis=0, weights=self.weights))
+        return np.average(self.outputs, axis=0, weights=self.weights)
 
     @cached_property
     def variance(self) -> float:
@@ -139,7 +143,7 @@ class KnownRows:
 
     def errors(self, rows: Indices, scores: Matrix) -> Vector:
         """Return each row's squared error, in units of ``variance``."""
-        return np.asarray(np.square(self.outputs[rows] - scores).sum(axis=1) / self.variance)
+        return np.square(self.outputs[rows] - scores).sum(axis=1) / self.variance
 
     def digest(self, X: Matrix) -> str:
         """Return what is the same only for these features of these rows, labels and weights."""

@@ -56,7 +56,7 @@ class Outcome:
     def covered(self) -> Mask:
         """Whether each row's interval holds its truth."""
         _, low, high = self.results.T
-        return np.asarray((low <= self.truth) & (self.truth <= high))
+        return (low <= self.truth) & (self.truth <= high)
 
     @property
     def log_loss(self) -> float:
@@ -71,7 +71,7 @@ class Outcome:
         if self.names is not None:
             return np.asarray(self.predicted == truth, np.float64)
         variance = self._mean((truth - self._mean(truth)) ** 2)
-        return np.asarray(1 - (self.predicted - truth) ** 2 / (variance or np.nan))
+        return 1 - (self.predicted - truth) ** 2 / (variance or np.nan)
 
     @property
     def score(self) -> float:

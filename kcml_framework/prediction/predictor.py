@@ -65,7 +65,7 @@ class Predictor:
 
     def scores(self, X: Matrix) -> Matrix:
         """Return the vote's scores for these features."""
-        return self.vote.scores(self.metric.transform(X), (self.calibration.setting,))[0]  # type: ignore[no-any-return]
+        return self.vote.scores(self.metric.transform(X), (self.calibration.setting,))[0]
 
     def plain_outcome(self, X: Matrix) -> Outcome:
         """Predict from features, with no regard to doubts or to time."""
@@ -172,7 +172,7 @@ class Predictor:
     def _strangeness(self, distances: Vector, scores: Any) -> Vector:
         """Return the distance to the nearest row, up to doubled for a row that no class claims."""
         claims = 1.0 if self.known.names is None else scores.max(axis=1).clip(0, 1)
-        return np.asarray(self.vote.unit * distances * (2 - claims))
+        return self.vote.unit * distances * (2 - claims)
 
     def _placed(self, X: Matrix) -> Matrix:
         return self.vote.placed(self.metric.transform(X))

@@ -11,7 +11,12 @@ from kcml_framework.prediction.cells import MOST_CASES, Cells, Layout
 from kcml_framework.prediction.known import KnownRows
 from kcml_framework.supervision.copies import nearest_others
 from kcml_framework.supervision.folds import group_folds
-from kcml_framework.support.arrays import blocks, evenly_spaced, first_copies
+from kcml_framework.support.arrays import (
+    blocks,
+    evenly_spaced,
+    first_copies,
+    positive_or,
+)
 from kcml_framework.support.laplace import distances_between, laplace_kernel, typical_distance
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.threads import parallel_run
@@ -69,7 +74,7 @@ class Vote(ABC):
 
     def scores(self, mapped: Matrix, settings: Settings) -> Matrix:
         """Estimate the known rows' ``outputs`` for each of these mapped rows."""
-        return np.asarray(self.known.mean + self._scores(self.placed(mapped), settings))
+        return self.known.mean + self._scores(self.placed(mapped), settings)
 
     def apart(self, train: Indices, test: Indices, settings: Settings) -> Matrix:
         """Return the scores of some known rows, from a vote of only some others."""
@@ -99,7 +104,7 @@ class Vote(ABC):
         sums = (self._outputs[homes] * self.masses[homes, None] - totals) * (rest > 0)
         found = self._from_others(cases, settings, np.bincount(places, rest[:, 0]) > 0)[:, places]
         worth = found[..., -1:]
-        return np.asarray(known.mean + (found[..., :-1] * worth + sums) / (worth + rest))
+        return known.mean + (found[..., :-1] * worth + sums) / (worth + rest)
 
 
 def _totals(known: KnownRows, groups: Indices) -> tuple[Vector, Matrix]:
@@ -119,7 +124,7 @@ class NeighborVote(Vote):
         near = nearest_others(queries, self.cases, int(setting), None)
         weights = np.zeros((len(queries), len(self.cases)))
         np.put_along_axis(weights, near, self.masses[near], axis=1)
-        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+        return weights / weights.sum(axis=1, keepdims=True)
 
     def _scores(self, queries: Matrix, settings: Settings) -> Matrix:
         near = nearest_others(queries, self.cases, int(max(settings)), None)
@@ -133,7 +138,7 @@ class NeighborVote(Vote):
         weights = np.array([self.masses[near] * (ranks < k) for k in settings])
         sums = sum(weights[..., n, None] * self._outputs[cases] for n, cases in enumerate(near.T))
         totals = weights.sum(axis=2, keepdims=True)
-        return np.dstack([sums / np.where(totals > 0, totals, 1.0), totals])
+        return np.dstack([sums / positive_or(totals, 1.0), totals])
 
 
 class KernelVote(Vote):
@@ -221,7 +226,7 @@ class KernelVote(Vote):
 def _factor(kernel: Matrix, ridges: Vector) -> Matrix:
     """Return the lower Cholesky factor of the kernel with these ridges, in its place."""
     np.fill_diagonal(kernel, 1 + ridges)
-    return np.asarray(cholesky(kernel.T, lower=True, overwrite_a=True, check_finite=False))
+    return cholesky(kernel.T, lower=True, overwrite_a=True, check_finite=False)
 
 
 VOTES: dict[str, type[Vote]] = {"kernel": KernelVote, "neighbors": NeighborVote}

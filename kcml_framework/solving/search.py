@@ -8,6 +8,7 @@ import numpy as np
 from kcml_framework.model.constraints import LazyConstraints
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.space import Point
+from kcml_framework.support.arrays import numbered
 from kcml_framework.support.types import Indices, Matrix
 
 # The first sample has this many triplets for each row.
@@ -87,5 +88,5 @@ def triplet_keys(triplets: Indices) -> Indices:
     n_rows = int(triplets.max()) + 1
     pairs = triplets[:, 0] * n_rows + triplets[:, 1]
     if n_rows > 2**20:
-        pairs = np.unique(pairs, return_inverse=True)[1]
+        pairs = numbered(pairs)
     return pairs * n_rows + triplets[:, 2]

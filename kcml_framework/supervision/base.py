@@ -13,6 +13,7 @@ from kcml_framework.compute.native_geometry import squared_distances
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.scoring import SCORINGS, crossing_rate
+from kcml_framework.support.arrays import numbered
 from kcml_framework.support.types import CV, Indices, Labels, Mask, Matrix, Seed, Vector
 
 #: Leave-one-out accuracy on this many rows has a standard error of at most 1.1 points.
@@ -52,7 +53,7 @@ class Rating(NamedTuple):
         if weights is not None:
             cases = value + (cases - value) * weights / weights.mean()
         if copies is not None:
-            excess = np.bincount(np.unique(copies, return_inverse=True)[1], cases - value)
+            excess = np.bincount(numbered(copies), cases - value)
             cases = value + excess * len(excess) / len(cases)
         return cls(value, cases)
 
@@ -263,7 +264,7 @@ class Supervision(ABC):
 
     def mapped(self, metric: Any, X: Matrix) -> Matrix:
         """Return the rows as a metric, or any fitted transformer, maps them."""
-        return metric.transform(X)  # type: ignore[no-any-return]
+        return metric.transform(X)
 
     def fit(self, learner: Any, X: Matrix) -> Any:
         """Fit a learner, or any scikit-learn transformer, to this."""

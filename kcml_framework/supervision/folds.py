@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, check_cv
 
+from kcml_framework.support.arrays import numbered
 from kcml_framework.support.checks import check_count
 from kcml_framework.support.types import Indices, Labels, Mask, Seed, Vector
 
@@ -141,6 +142,6 @@ def group_folds(groups: Indices, rows: Indices) -> Iterator[tuple[Indices, Mask]
     Yield the rows of all other groups, and which of ``rows`` are in the part.
     """
     count = max(round(USUAL_FOLDS * len(rows) / len(groups)), 1)
-    parts = np.unique(groups[rows], return_inverse=True)[1] % count
+    parts = numbered(groups[rows]) % count
     for own in (parts == part for part in np.unique(parts)):
         yield np.flatnonzero(~np.isin(groups, groups[rows[own]])), own

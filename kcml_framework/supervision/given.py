@@ -121,7 +121,7 @@ class Given(Supervision):
 
     def residuals(self, X: Matrix) -> Matrix:
         pairs = self.constraints.similar_pairs()
-        return np.asarray((X[pairs[:, 0]] - X[pairs[:, 1]]) / 2**0.5)
+        return (X[pairs[:, 0]] - X[pairs[:, 1]]) / 2**0.5
 
     def pairs(self, random: np.random.RandomState) -> Constraints:
         return self.constraints
@@ -194,7 +194,7 @@ class Given(Supervision):
         indices = self.constraints.indices
         ends = (np.repeat(indices[:, 0], indices.shape[1]), indices.ravel())
         links = sparse.coo_array((np.ones(indices.size), ends), (self.n_rows,) * 2)
-        return np.asarray(connected_components(links, directed=False)[1])
+        return connected_components(links, directed=False)[1]
 
     def joined_groups(self, copies: Indices | None = None) -> Indices:
         """Return a group for each row, to keep in one fold. ``copies`` always share one."""

@@ -73,7 +73,7 @@ class Target(Supervision):
     def for_miner(self) -> Any:
         """Return the values with a mean of 0 and a variance of 1."""
         centred = self.values - self.values.mean()
-        return np.asarray(centred / (centred.std() or 1.0))
+        return centred / (centred.std() or 1.0)
 
     def as_given(self) -> Vector:
         return self.values

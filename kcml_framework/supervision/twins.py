@@ -17,6 +17,7 @@ from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.base import Rating, rated_rows
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.given import Given
+from kcml_framework.support.arrays import positive_or
 from kcml_framework.support.types import Indices, Mask, Matrix
 
 # Pairs are twins if this share of their rows have their match nearest. In a class of five rows it
@@ -84,7 +85,7 @@ def with_twins_known(supervision: Any, X: Matrix) -> Any:
     if not plain or len(np.unique(supervision.constraints.indices)) < _FEWEST_ROWS:
         return supervision
     twins, spreads = Twins(supervision.constraints, supervision.n_rows), X.std(axis=0)
-    scaled = (X / each for each in (1.0, np.where(spreads > 0, spreads, 1.0)))
+    scaled = (X / each for each in (1.0, positive_or(spreads, 1.0)))
     few = np.bincount(twins.linked()).max() <= _FEWEST_ROWS
     return (
         twins

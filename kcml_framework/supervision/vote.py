@@ -40,7 +40,7 @@ class NearestVote(NamedTuple):
         """Return the commonest class of the first k, or the weighted mean of their targets."""
         if self.weights is None:
             return majority(self.values[:, :k])
-        return np.asarray(np.average(self.values[:, :k], axis=1, weights=self.weights[:, :k]))
+        return np.average(self.values[:, :k], axis=1, weights=self.weights[:, :k])
 
     def shares(self, n_classes: int) -> Matrix:
         """Return each class's share of the votes."""

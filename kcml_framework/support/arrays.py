@@ -84,7 +84,7 @@ def column_extremes(X: Matrix) -> Matrix:
 
 def centred(X: Matrix) -> Matrix:
     """Return the rows less their mean, in X's precision."""
-    mean = X.mean(axis=0, dtype=np.float64)
+    mean = mean_row(X)
     return by_blocks(lambda rows: rows - mean, X)
 
 
@@ -93,7 +93,7 @@ def scatter_of(X: Matrix, centre: Vector | float = 0.0, weights: Vector | None =
 
     def share(block: slice) -> Matrix:
         rows = np.subtract(X[block], centre, dtype=np.float64)
-        return np.asarray(rows.T @ (rows if weights is None else rows * weights[block, None]))
+        return rows.T @ (rows if weights is None else rows * weights[block, None])
 
     pieces = blocks(len(X), max(_BLOCK_ENTRIES // max(X.shape[1], 1), X.shape[1]))
     return sum(parallel_map(share, pieces), np.zeros((X.shape[1],) * 2))
@@ -136,23 +136,21 @@ def psd_factor(M: Matrix) -> Matrix:
     if np.diag(scaled).min() < least or (spectrum := eigh(scaled))[0][0] < least:
         sizes, spectrum = np.ones(len(M)), eigh(M)
     values, vectors = spectrum
-    factor: Matrix = (vectors * np.sqrt(np.maximum(values, 0.0))).T * (sizes * used)
-    return factor
+    return (vectors * np.sqrt(np.maximum(values, 0.0))).T * (sizes * used)
 
 
 def fix_signs(rows: Matrix) -> Matrix:
     """Flip each row so that its entry of largest size is positive."""
     largest = rows[np.arange(len(rows)), np.abs(rows).argmax(axis=1)]
-    return np.asarray(rows * np.where(largest < 0, -1.0, 1.0)[:, None])
+    return rows * np.where(largest < 0, -1.0, 1.0)[:, None]
 
 
 def unit_rows(X: Matrix) -> Matrix:
     """Scale each row to unit length. A row of zeros stays as it is."""
     # The squares of a float32 row can leave its range.
     lengths = np.sqrt(np.einsum("ij,ij->i", X, X, dtype=np.float64))[:, None]
-    divisors = np.where(lengths > 0, lengths, 1).astype(np.result_type(X.dtype, np.float32))
-    units: Matrix = X / divisors
-    return units
+    divisors = positive_or(lengths, 1).astype(np.result_type(X.dtype, np.float32))
+    return X / divisors
 
 
 def class_means(X: Matrix, y: Indices) -> Matrix:
@@ -240,3 +238,23 @@ def weighted_median(values: Vector, weights: Vector) -> float:
 def count_rows(X: Any) -> int:
     """Return the number of rows of an array, a sparse matrix, a DataFrame or a list."""
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def positive_or(sizes: Vector, otherwise: Any) -> Vector:
+    """Return the sizes with another value in place of each zero, so that they can divide."""
+    return np.where(sizes > 0, sizes, otherwise)
+
+
+def mean_row(X: Matrix) -> Vector:
+    """Return the mean of the rows, added up in float64."""
+    return X.mean(axis=0, dtype=np.float64)
+
+
+def squared_lengths(X: Matrix) -> Vector:
+    """Return the squared length of each row."""
+    return np.einsum("ij,ij->i", X, X)
+
+
+def numbered(values: NDArray[Any]) -> Indices:
+    """Number the distinct values from 0, in their sort order, and return each value's number."""
+    return np.unique(values, return_inverse=True)[1]

@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from kcml_framework.support.arrays import evenly_spaced
+from kcml_framework.support.arrays import (
+    evenly_spaced,
+    squared_lengths,
+)
 from kcml_framework.support.tolerances import SUM_ROUNDING
 from kcml_framework.support.types import Matrix
 
@@ -15,11 +18,11 @@ SAMPLE_ROWS = 300
 
 def distances_between(A: Matrix, B: Matrix) -> Matrix:
     """Return the Euclidean distance from each row of A to each of B. Both should be centred."""
-    lengths = np.einsum("ij,ij->i", A, A)[:, None]
+    lengths = squared_lengths(A)[:, None]
     squares: Matrix = A @ B.T
     squares *= -2
     squares += lengths
-    squares += np.einsum("ij,ij->i", B, B)
+    squares += squared_lengths(B)
     # A root would magnify the rounding error between equal rows.
     squares *= squares > SUM_ROUNDING * lengths
     return np.sqrt(np.abs(squares, out=squares), out=squares)

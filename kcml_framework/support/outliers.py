@@ -65,4 +65,4 @@ def clipped_outliers(
 
 
 def _varies(limits: Matrix) -> Vector:
-    return np.asarray(limits[1] - limits[0] > LAST_BITS * np.abs(limits).max(axis=0))
+    return limits[1] - limits[0] > LAST_BITS * np.abs(limits).max(axis=0)

@@ -103,7 +103,7 @@ class Dataset:
         """Which rows have a label."""
         if self.y is None:
             return np.zeros(len(self), np.bool_)
-        return np.asarray(self.y != "" if self.y.dtype == object else ~np.isnan(self.y))
+        return self.y != "" if self.y.dtype == object else ~np.isnan(self.y)
 
     @property
     def label_name(self) -> str:

@@ -97,8 +97,7 @@ class Table:
         except CellError as error:
             name = quoted(self.vector_of.get(column, self.names[column]))
             raise TableError(f"{self._row(error.row)}: {name} {error}") from None
-        cells: Labels = self._parsed[origin][dimension]
-        return cells
+        return self._parsed[origin][dimension]
 
     def text(self, column: int) -> Labels:
         """A column as ``str`` objects."""

@@ -59,8 +59,7 @@ def as_text(values: Any) -> Labels:
     import pandas as pd
 
     codes, distinct = pd.factorize(values)
-    text: Labels = np.array([*map(spelled, distinct), ""], object)[codes]
-    return text
+    return np.array([*map(spelled, distinct), ""], object)[codes]
 
 
 def each(text: Labels, meaning: Callable[[str], Any], dtype: Any = object) -> Labels:

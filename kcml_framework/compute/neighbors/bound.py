@@ -10,7 +10,13 @@ from collections.abc import Callable
 import numpy as np
 
 from kcml_framework.compute.neighbors.screen import UNDERFLOW, Screen
-from kcml_framework.support.arrays import by_blocks, evenly_spaced, row_blocks
+from kcml_framework.support.arrays import (
+    by_blocks,
+    evenly_spaced,
+    positive_or,
+    row_blocks,
+    squared_lengths,
+)
 from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
@@ -78,7 +84,7 @@ def _leading_axes(rows: Matrix, count: int) -> Matrix:
     """Return axes near the principal ones. Any orthonormal columns give a true bound."""
     # Unit rows keep a few outliers from taking all the axes, and the powers within range.
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-    rows = rows / np.where(lengths > 0, lengths, np.float32(1))
+    rows = rows / positive_or(lengths, np.float32(1))
     axes: Matrix = np.random.default_rng(0).standard_normal((rows.shape[1], count), np.float32)
 
     def powered(axes: Matrix) -> Matrix:
@@ -92,7 +98,7 @@ def _leading_axes(rows: Matrix, count: int) -> Matrix:
 
 
 def _squares(rows: Matrix) -> Vector:
-    return np.asarray(np.einsum("ij,ij->i", rows, rows))
+    return squared_lengths(rows)
 
 
 def _heads(along: Matrix, squares: Vector, n_features: int) -> Matrix:

@@ -22,7 +22,7 @@ def comparable(errors: Matrix) -> Matrix:
 
 def ranks_of(errors: Matrix) -> Matrix:
     """Rank the methods on each data set, from 1. Ties share their mean, and failures come last."""
-    return np.asarray(stats.rankdata(comparable(errors), axis=1))
+    return stats.rankdata(comparable(errors), axis=1)
 
 
 def friedman_p(errors: Matrix) -> float:

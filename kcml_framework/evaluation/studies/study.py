@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from kcml_framework.supervision.matches import Matches
 from kcml_framework.supervision.scoring import SCORINGS
 from kcml_framework.support.arrays import fingerprint
 from kcml_framework.support.checks import check_choice, check_count
+from kcml_framework.support.domains import Count, at_least, check_parameters
 from kcml_framework.support.files import replacing
 from kcml_framework.support.messages import announce, counted
 from kcml_framework.support.progress import progress_bars
@@ -87,11 +88,11 @@ class Study:
     scoring: str | Scorer = "accuracy"
     folder: PathLike | None = None
     n_jobs: int | None = None
-    random_state: int = 0
-    k: int = 1
+    random_state: Annotated[int, at_least(0)] = 0
+    k: Count = 1
     inner_cv: CV = 3
     preprocessor: Any = None
-    repeats: int = 1
+    repeats: Count = 1
     versus: str | None = None
 
     def run(self) -> StudyResult:
@@ -148,11 +149,9 @@ class Study:
                 raise ValueError(f"{name} must map at least one name to its entry.")
         if not callable(self.scoring):
             check_choice("scoring", self.scoring, (*SCORINGS, *Matches.scorings))
-        check_count("k", self.k)
-        check_count("repeats", self.repeats)
+        check_parameters(self)
         if self.repeats > 1 and not isinstance(self.cv, Integral):
             raise ValueError("`repeats` needs a number as `cv`. A splitter must repeat by itself.")
-        check_count("random_state", self.random_state, least=0)
         for name in ("cv", "inner_cv"):
             if isinstance(given := getattr(self, name), int | float | str):
                 check_count(name, given, least=2)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from scipy.special import entr
 
 from kcml_framework.extend import Loss, Vector, namespace, portable
@@ -20,7 +19,7 @@ class Exponential(Loss):
         return -namespace(scores).exp(targets - scores)
 
     def conjugate(self, slopes: Vector, targets: Vector) -> Vector:
-        return np.asarray(slopes * (targets + 1) - entr(-slopes))
+        return slopes * (targets + 1) - entr(-slopes)
 
     def expression(self, scores: Any, targets: Vector) -> Any:
         import cvxpy as cp

@@ -36,7 +36,7 @@ class LogSpread(RootLoss):
 
     def conjugate(self, slopes: Matrix, targets: Matrix) -> Vector:
         shares = np.divide(targets**2, slopes, out=np.full(slopes.shape, np.inf), where=slopes > 0)
-        return np.asarray(np.log(shares.sum(axis=1) / 2) / 2 - 0.5)
+        return np.log(shares.sum(axis=1) / 2) / 2 - 0.5
 
     def expression(self, scores: Any, targets: Matrix) -> Any:
         import cvxpy as cp

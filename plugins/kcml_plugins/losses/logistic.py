@@ -22,7 +22,7 @@ class Logistic(Loss):
         return -(expit if xp is np else xp.sigmoid)(targets - scores)
 
     def conjugate(self, slopes: Vector, targets: Vector) -> Vector:
-        return np.asarray(slopes * targets - entr(-slopes) - entr(1 + slopes))
+        return slopes * targets - entr(-slopes) - entr(1 + slopes)
 
     def expression(self, scores: Any, targets: Vector) -> Any:
         import cvxpy as cp

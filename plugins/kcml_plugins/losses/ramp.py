@@ -33,7 +33,7 @@ class Ramp(Loss):
         # The hinge's prox, unless staying at the cap costs less.
         moves = np.clip(targets - scores, 0.0, steps)
         costs = np.maximum(targets - scores - moves, 0.0) + moves**2 / (2 * steps)
-        return np.asarray(scores + moves * (costs < self.cap))
+        return scores + moves * (costs < self.cap)
 
     def convex_relative(self) -> Loss:
         return Hinge()

@@ -6,7 +6,12 @@ from scipy.special import softmax
 from kcml_framework.extend import Matrix, Rating, Vector
 from kcml_framework.metric.metric import Metric
 from kcml_framework.supervision.matches import Matches
-from kcml_framework.support.arrays import evenly_spaced, fix_signs, unit_rows
+from kcml_framework.support.arrays import (
+    evenly_spaced,
+    fix_signs,
+    positive_or,
+    unit_rows,
+)
 from kcml_framework.support.linalg import eigh, svd
 
 # Cross-products are found from about this many evenly spaced rows.
@@ -65,7 +70,7 @@ def nested(metric: Metric, queries: Matrix, documents: Matrix, temperature: floa
         rotation[:_TURNED] = (
             _refined(queries @ leading.T, documents @ leading.T, temperature) @ leading
         )
-    return np.asarray(rotation @ metric.components)
+    return rotation @ metric.components
 
 
 def _refined(queries: Matrix, documents: Matrix, temperature: float) -> Matrix:
@@ -88,7 +93,7 @@ def _refined(queries: Matrix, documents: Matrix, temperature: float) -> Matrix:
                 # A change along a row itself is undone by the scaling to unit length.
                 pull -= own * (pull * own).sum(axis=1, keepdims=True)
                 lengths = np.linalg.norm(rows[:, :width], axis=1, keepdims=True)
-                gradient[:width] += (pull / np.where(lengths > 0, lengths, 1)).T @ rows
+                gradient[:width] += (pull / positive_or(lengths, 1.0)).T @ rows
         # Cayley's transform of a skew matrix is a rotation.
         skew = _RATE * (gradient - gradient.T) / _BATCH
         rotation = np.linalg.solve(identity + skew, (identity - skew) @ rotation)

@@ -5,7 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from kcml_framework.extend import Constraints, Indices, Matrix, tolerances
-from kcml_framework.support.arrays import unit_rows
+from kcml_framework.support.arrays import (
+    squared_lengths,
+    unit_rows,
+)
 from kcml_framework.support.linalg import eigh
 from kcml_framework.support.threads import parallel_map
 
@@ -19,7 +22,7 @@ _SHRINKAGE = 0.01
 def local_discriminants(X: Matrix, y: Indices, count: int, random: np.random.RandomState) -> Matrix:
     """Return up to ``count`` Fisher directions of the rows about random centres."""
     members = np.split(np.argsort(y, kind="stable"), np.cumsum(np.bincount(y))[:-1])
-    norms = np.einsum("ij,ij->i", X, X)
+    norms = squared_lengths(X)
 
     def about(centre: int) -> Matrix:
         distances, nearest = norms - 2 * (X @ X[centre]), []
@@ -71,4 +74,4 @@ def _discriminants(classes: list[Matrix]) -> Matrix:
     else:
         through = np.linalg.solve(R.T @ R + ridge * np.eye(R.shape[1]), offsets.T).T
     values, vectors = eigh(through @ offsets.T)
-    return np.asarray(vectors.T[values > tolerances.NEGLIGIBLE * values[-1]][::-1] @ through)
+    return vectors.T[values > tolerances.NEGLIGIBLE * values[-1]][::-1] @ through

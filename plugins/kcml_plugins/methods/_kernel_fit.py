@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky
@@ -16,12 +16,11 @@ from kcml_framework.extend import (
     Point,
     Solution,
     Task,
-    check_choice,
-    check_count,
     parameters,
     require_memory,
 )
 from kcml_framework.support.arrays import by_blocks, evenly_spaced
+from kcml_framework.support.domains import Count, at_least, one_of
 from kcml_framework.support.laplace import (
     BANDWIDTH,
     SAMPLE_ROWS,
@@ -80,7 +79,7 @@ class Patches(NamedTuple):
 
             def distances(rows: Matrix) -> Matrix:
                 mapped = mapping(rows)
-                return np.asarray(np.square(mapped).sum(axis=1)[:, None] - 2 * mapped @ anchors.T)
+                return np.square(mapped).sum(axis=1)[:, None] - 2 * mapped @ anchors.T
 
             parts = np.argpartition(by_blocks(distances, self.X).T, self.size)[:, : self.size]
         for rows in parts:
@@ -117,10 +116,10 @@ class KernelMethod(Learner):
         M in the scaled space. It has no objective and no gap.
     """
 
-    n_rounds: int = 3
+    n_rounds: Count = 3
     _: KW_ONLY
-    supervision: str = "auto"
-    max_rows: int = 2500
+    supervision: Annotated[str, one_of(*_KINDS)] = "auto"
+    max_rows: Annotated[int, at_least(2)] = 2500
     clean: bool | str = "auto"
 
     #: The name that ``solution_`` gives as its solver.
@@ -132,12 +131,6 @@ class KernelMethod(Learner):
 
     def takes(self) -> tuple[str, ...]:
         return _KINDS[self.supervision]
-
-    def validate(self) -> None:
-        check_choice("supervision", self.supervision, _KINDS)
-        super().validate()
-        check_count("n_rounds", self.n_rounds)
-        check_count("max_rows", self.max_rows, least=2)
 
     def optimise(self, task: Task, start: Solution | None) -> Solution:
         y, random = task.supervision.for_miner(), check_random_state(self.random_state)
@@ -154,4 +147,4 @@ class KernelMethod(Learner):
 
 def mapped_by(L: Matrix, X: Matrix) -> Matrix:
     """Return the rows under a factor, or under a weight for each feature."""
-    return np.asarray(X @ L.T if L.ndim == 2 else X * L)
+    return X @ L.T if L.ndim == 2 else X * L

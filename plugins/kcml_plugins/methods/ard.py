@@ -6,8 +6,9 @@ from dataclasses import KW_ONLY
 import numpy as np
 from scipy.linalg.lapack import spotri
 
-from kcml_framework.extend import Matrix, check_number, parameters
+from kcml_framework.extend import Matrix, parameters
 from kcml_framework.support.arrays import centred, evenly_spaced, psd_factor
+from kcml_framework.support.domains import NonNegative
 from kcml_framework.support.laplace import SAMPLE_ROWS, typical_distance
 from kcml_plugins.methods._kernel_fit import KernelFit, KernelMethod, Patches
 
@@ -46,14 +47,10 @@ class ARD(KernelMethod):
 
     n_rounds: int = 8
     _: KW_ONLY
-    penalty: float = 0.3
+    penalty: NonNegative = 0.3
     full_features: Sequence[int] = ()
 
     _steps_name = "gradient steps"
-
-    def validate(self) -> None:
-        super().validate()
-        check_number("penalty", self.penalty, zero=True)
 
     def _reweighed(self, X: Matrix, patches: Patches) -> Matrix:
         full, share = list(self.full_features), patches.share

@@ -9,10 +9,10 @@ from kcml_framework.extend import (
     Recipe,
     Regularizer,
     Space,
-    check_number,
     parameters,
 )
 from kcml_framework.model.space import FullSpace
+from kcml_framework.support.domains import NonNegative, OptionalPositive
 from kcml_plugins.losses import Linear
 from kcml_plugins.methods._bases import NearestMethod
 from kcml_plugins.miners import NearestTriplets
@@ -46,8 +46,8 @@ class BoostMetric(NearestMethod):
     n_similar: int = 3
     n_dissimilar: int = 3
     _: KW_ONLY
-    trace_weight: float = 1e-7
-    max_trace: float | None = 3.0
+    trace_weight: NonNegative = 1e-7
+    max_trace: OptionalPositive = 3.0
 
     def recipe(self) -> Recipe:
         regularizer: Regularizer = Trace(self.trace_weight)
@@ -55,12 +55,6 @@ class BoostMetric(NearestMethod):
             regularizer += _TraceForEachFeature(self.max_trace)
         miner = NearestTriplets(self.n_similar, self.n_dissimilar)
         return Recipe(regularizer, Linear(), miner, margin=0.0, reducer=LogSumExp())
-
-    def validate(self) -> None:
-        check_number("trace_weight", self.trace_weight, zero=True)
-        if self.max_trace is not None:
-            check_number("max_trace", self.max_trace)
-        super().validate()
 
     def C_values(self) -> Sequence[float]:
         return ()

@@ -8,11 +8,10 @@ from kcml_framework.extend import (
     Matrix,
     Miner,
     Task,
-    check_count,
-    check_number,
     map_eigenvalues,
     parameters,
 )
+from kcml_framework.support.domains import NonNegative, OptionalCount
 from kcml_plugins.methods._scatter import InverseMethod, Scatter
 from kcml_plugins.miners import NearestDoublets, RandomDoublets
 
@@ -39,14 +38,12 @@ class GMML(InverseMethod):
     Zadeh, Hosseini and Sra, "Geometric Mean Metric Learning", 2016.
     """
 
-    n_neighbors: int | None = 3
+    n_neighbors: OptionalCount = 3
     _: KW_ONLY
-    t: float = 0.5
+    t: NonNegative = 0.5
 
     def validate(self) -> None:
-        check_count("n_neighbors", self.n_neighbors, optional=True)
         super().validate()
-        check_number("t", self.t, zero=True)
         if self.t > 1:
             raise ValueError(f"t must be from 0 to 1, got {self.t!r}.")
 

@@ -70,8 +70,7 @@ class KernelClassifierMetric(Learner):
     clean: bool | str = "auto"
 
     def make_miner(self) -> Miner:
-        miner: Miner = resolve("miner", self.miner)
-        return miner
+        return resolve("miner", self.miner)
 
     def outside_span(self) -> tuple[float, float]:
         return 0.0, 0.0

@@ -1,6 +1,7 @@
 """Local Fisher discriminant analysis."""
 
 from dataclasses import KW_ONLY, replace
+from typing import Annotated
 
 import numpy as np
 
@@ -10,20 +11,23 @@ from kcml_framework.extend import (
     Solution,
     Task,
     Vector,
-    check_choice,
-    check_count,
     parameters,
     squared_distances,
     tolerances,
 )
 from kcml_framework.metric.metric import Metric
 from kcml_framework.model.space import FullSpace
-from kcml_framework.support.arrays import blocks, fix_signs
+from kcml_framework.support.arrays import (
+    blocks,
+    fix_signs,
+    mean_row,
+    squared_lengths,
+)
+from kcml_framework.support.domains import Count, one_of
 from kcml_framework.support.linalg import eigh
 from kcml_framework.support.threads import parallel_map
 from kcml_plugins.methods._scatter import Shrunk, ShrunkMethod
 
-_EMBEDDINGS = ("weighted", "orthonormalized", "plain")
 # A block of affinities stays in the second-level cache.
 _BLOCK_ENTRIES = 2**17
 # The least share of a direction's variance that is taken to lie within the classes, so that one
@@ -66,16 +70,11 @@ class LFDA(ShrunkMethod):
     """
 
     _: KW_ONLY
-    n_neighbors: int = 7
-    embedding: str = "weighted"
+    n_neighbors: Count = 7
+    embedding: Annotated[str, one_of("weighted", "orthonormalized", "plain")] = "weighted"
 
     def takes(self) -> tuple[str, ...]:
         return ("classes",)
-
-    def validate(self) -> None:
-        super().validate()
-        check_count("n_neighbors", self.n_neighbors)
-        check_choice("embedding", self.embedding, _EMBEDDINGS)
 
     def factor(self, task: Task) -> Matrix:
         if self.scale is None and self.shrinkage == "auto":
@@ -117,10 +116,10 @@ class LFDA(ShrunkMethod):
         rows, last = np.arange(len(y)), np.minimum(sizes[y] - 1, near.shape[1]) - 1
         partners = np.where(last >= 0, near[rows, last], rows)
         reaches = np.sqrt(squared_distances(X, np.column_stack([rows, partners])))
-        mean = X.mean(axis=0, dtype=np.float64)
+        mean = mean_row(X)
         within, between = np.zeros((2, X.shape[1], X.shape[1]))
         for members in np.split(np.argsort(y, kind="stable"), np.cumsum(sizes)[:-1]):
-            middle, count = X[members].mean(axis=0, dtype=np.float64), len(members)
+            middle, count = mean_row(X[members]), len(members)
             own, offset = X[members] - middle, middle - mean
             local = _local_scatter(own, reaches[members])
             within += local / count
@@ -133,14 +132,12 @@ def _local_scatter(X: Matrix, reaches: Vector) -> Matrix:
     """Return ``Σ affinity z zᵀ`` over the unordered pairs of these rows."""
     # A row with σ = 0 has an affinity only with its copies, which add nothing.
     X, inverses = X[reaches > 0], 1 / reaches[reaches > 0]
-    norms = np.einsum("ij,ij->i", X, X)
+    norms = squared_lengths(X)
 
     def share(block: slice) -> Matrix:
         exponents = np.minimum(2 * X[block] @ X.T - norms - norms[block, None], 0.0)
         affinities = np.exp(exponents * inverses * inverses[block, None])
-        return np.asarray(
-            X[block].T @ (affinities.sum(axis=1)[:, None] * X[block] - affinities @ X)
-        )
+        return X[block].T @ (affinities.sum(axis=1)[:, None] * X[block] - affinities @ X)
 
     parts = parallel_map(share, blocks(len(X), _BLOCK_ENTRIES // max(len(X), 1)))
     return sum(parts, np.zeros((X.shape[1],) * 2))

@@ -11,11 +11,11 @@ from kcml_framework.extend import (
     Recipe,
     Solution,
     Task,
-    check_number,
     parameters,
     squared_distances,
     warn,
 )
+from kcml_framework.support.domains import NonNegative
 from kcml_plugins.losses import LogSpread
 from kcml_plugins.miners import RandomDoublets
 from kcml_plugins.regularizers import Pull
@@ -50,16 +50,12 @@ class MMC(Method):
 
     n_pairs: int | None = None
     _: KW_ONLY
-    ridge: float = 1e-8
+    ridge: NonNegative = 1e-8
 
     completes_pairs = True
 
     def recipe(self) -> Recipe:
         return Recipe(Pull(dissimilar=self.ridge), LogSpread(), RandomDoublets(self.n_pairs))
-
-    def validate(self) -> None:
-        check_number("ridge", self.ridge, zero=True)
-        super().validate()
 
     def C_values(self) -> Sequence[float]:
         return ()

@@ -20,7 +20,6 @@ from kcml_framework.extend import (
     Supervision,
     Task,
     Vector,
-    check_count,
     parameters,
     require_memory,
     squared_distances,
@@ -28,6 +27,7 @@ from kcml_framework.extend import (
 )
 from kcml_framework.metric.metric import Metric
 from kcml_framework.supervision.given import Given
+from kcml_framework.support.domains import Count
 from kcml_framework.support.progress import log
 from kcml_plugins.losses import Hinge
 from kcml_plugins.miners import NearestDoublets
@@ -72,14 +72,10 @@ class MultiInstanceMetric(Method):
     (4,)
     """
 
-    max_rounds: int = 50
+    max_rounds: Count = 50
 
     def recipe(self) -> Recipe:
         return Recipe(Frobenius(), Hinge(), NearestDoublets(), psd="project")
-
-    def validate(self) -> None:
-        super().validate()
-        check_count("max_rounds", self.max_rounds)
 
     def fit(  # type: ignore[override]
         self, bags: Sequence[ArrayLike], pairs: ArrayLike, similar: ArrayLike

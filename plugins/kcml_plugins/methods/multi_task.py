@@ -25,7 +25,6 @@ from kcml_framework.extend import (
     Supervision,
     Task,
     Vector,
-    check_number,
     parameters,
     require_memory,
 )
@@ -33,6 +32,7 @@ from kcml_framework.learning.gain import rate_metric, rate_start
 from kcml_framework.metric.metric import Metric
 from kcml_framework.supervision.labels import check_labels
 from kcml_framework.support.arrays import blocks
+from kcml_framework.support.domains import Positive
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods._bases import NearestMethod
 from kcml_plugins.miners import NearestDoublets
@@ -69,7 +69,7 @@ class MultiTaskMetric(NearestMethod):
     Evgeniou and Pontil, "Regularized Multi-Task Learning", 2004.
     """
 
-    mu: float = 1.0
+    mu: Positive = 1.0
 
     # Whether fit_transform has handed out the training rows in their own tasks' spaces.
     _mapped_by_task = False
@@ -82,7 +82,6 @@ class MultiTaskMetric(NearestMethod):
 
     def validate(self) -> None:
         super().validate()
-        check_number("mu", self.mu)
         if self.structure == "low_rank":
             raise ValueError(
                 "MultiTaskMetric adds a shared M to each task's own, and the sum has no fixed "

@@ -2,11 +2,13 @@
 
 from dataclasses import KW_ONLY
 from functools import partial
+from typing import Annotated
 
 import numpy as np
 
-from kcml_framework.extend import Matrix, check_choice, check_number, parameters
+from kcml_framework.extend import Matrix, parameters
 from kcml_framework.support.arrays import evenly_spaced
+from kcml_framework.support.domains import Positive, one_of
 from kcml_framework.support.laplace import SAMPLE_ROWS, typical_distance
 from kcml_framework.support.linalg import eigh
 from kcml_plugins.methods._kernel_fit import KernelFit, KernelMethod, Patches, mapped_by
@@ -45,21 +47,18 @@ class RFM(KernelMethod):
     """
 
     _: KW_ONLY
-    ridge: float = 0.1
-    power: float = 0.5
-    structure: str = "full"
+    ridge: Positive = 0.1
+    power: Positive = 0.5
+    structure: Annotated[str, one_of("full", "diagonal")] = "full"
 
     _steps_name = "fixed point"
 
     def validate(self) -> None:
         super().validate()
-        check_number("ridge", self.ridge)
         if self.ridge < _LEAST_RIDGE:
             raise ValueError(
                 f"`ridge={self.ridge:g}` is too small. Give at least {_LEAST_RIDGE:g}."
             )
-        check_number("power", self.power)
-        check_choice("structure", self.structure, ("full", "diagonal"))
 
     def outside_span(self) -> tuple[float, float] | None:
         return (0.0, 0.0) if self.structure == "full" else None

@@ -12,12 +12,15 @@ from kcml_framework.extend import (
     Space,
     Task,
     check_choice,
-    check_count,
-    check_number,
     parameters,
 )
 from kcml_framework.model.basis import BasisSpace
-from kcml_framework.support.arrays import fix_signs, unit_rows
+from kcml_framework.support.arrays import (
+    fix_signs,
+    positive_or,
+    unit_rows,
+)
+from kcml_framework.support.domains import OptionalCount, Positive
 from kcml_framework.support.validation import check_rows
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods._bases import NearestMethod
@@ -65,8 +68,8 @@ class SCML(NearestMethod):
     n_dissimilar: int = 10
     _: KW_ONLY
     basis: str | ArrayLike = "auto"
-    n_basis: int | None = None
-    sparsity: float = 1e-3
+    n_basis: OptionalCount = None
+    sparsity: Positive = 1e-3
 
     def recipe(self) -> Recipe:
         miner = NearestTriplets(self.n_similar, self.n_dissimilar)
@@ -74,8 +77,6 @@ class SCML(NearestMethod):
         return Recipe(Trace(self.sparsity), Hinge(), miner, reducer="mean", space=space)
 
     def validate(self) -> None:
-        check_number("sparsity", self.sparsity)
-        check_count("n_basis", self.n_basis, optional=True)
         check_choice("structure", self.structure, ("full", "diagonal"))
         if isinstance(self.basis, str):
             check_choice("basis", self.basis, ("auto", "lda", "triplets"))
@@ -100,7 +101,7 @@ class SCML(NearestMethod):
                     f"basis must have a column for each of the {len(factors)} features, and not be "
                     f"all zeros; got shape {basis.shape}."
                 )
-            return unit_rows(basis / np.where(factors > 0, factors, np.inf))
+            return unit_rows(basis / positive_or(factors, np.inf))
         count = self.n_basis or min(_BASIS_PER_FEATURE * task.X.shape[1], _MOST_BASIS)
         random = check_random_state(self.random_state)
         if self.basis == "lda" or (self.basis == "auto" and task.y is not None):

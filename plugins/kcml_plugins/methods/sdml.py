@@ -13,14 +13,13 @@ from kcml_framework.extend import (
     Recipe,
     Solution,
     Task,
-    check_choice,
-    check_number,
     parameters,
     tolerances,
 )
 from kcml_framework.model.monitor import UnboundedError
 from kcml_framework.model.space import FullSpace
 from kcml_framework.support.arrays import psd_factor
+from kcml_framework.support.domains import Flag, NonNegative
 from kcml_plugins.losses import Linear
 from kcml_plugins.miners import RandomDoublets
 from kcml_plugins.regularizers import L1, LogDet
@@ -57,20 +56,15 @@ class SDML(Method):
     """
 
     prior: str | ArrayLike = "identity"
-    sparsity: float = 0.01
+    sparsity: NonNegative = 0.01
     n_pairs: int | None = None
     _: KW_ONLY
     C: float = 0.9
-    relative: bool = True
+    relative: Flag = True
 
     def recipe(self) -> Recipe:
         regularizer = LogDet(prior=self.prior) + L1(self.sparsity)
         return Recipe(regularizer, Linear(), RandomDoublets(self.n_pairs), bounds=(0.0, 0.0))
-
-    def validate(self) -> None:
-        check_number("sparsity", self.sparsity, zero=True)
-        check_choice("relative", self.relative, (False, True))
-        super().validate()
 
     def C_values(self) -> Sequence[float]:
         return _SHARES if self.relative else (self.C,)

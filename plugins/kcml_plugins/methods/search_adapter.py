@@ -1,7 +1,7 @@
 """A linear adapter for frozen embeddings, learned from queries and their documents."""
 
 from dataclasses import KW_ONLY, replace
-from typing import Any, ClassVar, Self, cast
+from typing import Annotated, Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +23,7 @@ from kcml_framework.extend import (
 )
 from kcml_framework.metric.metric import Metric
 from kcml_framework.supervision.matches import Matches
+from kcml_framework.support.domains import one_of
 from kcml_plugins.methods._alignment import (
     are_unaligned,
     matched_rows,
@@ -94,7 +95,7 @@ class SearchAdapter(Method):
     n_candidates: int = 32
     approximate: bool | str = "auto"
     tol: float = 0.15
-    init: str = "auto"
+    init: Annotated[str, one_of("auto", "identity", "procrustes")] = "auto"
 
     # An embedding's columns share a unit, and matches have no classes to vote on.
     fixed_parameters: ClassVar[dict[str, Any]] = FIXED_IN_COSINE | {"scale": None, "clean": False}
@@ -166,7 +167,6 @@ class SearchAdapter(Method):
 
     def validate(self) -> None:
         super().validate()
-        check_choice("init", self.init, ("auto", "identity", "procrustes"))
         if self.init == "procrustes" and self.side == "both":
             raise ValueError('`init="procrustes"` turns the queries alone. Use `side="query"`.')
 

@@ -1,6 +1,7 @@
 """Semi-supervised metric learning, by Laplacian regularization."""
 
-from kcml_framework.extend import Aim, Candidate, Recipe, check_count, check_number, parameters
+from kcml_framework.extend import Aim, Candidate, Recipe, check_number, parameters
+from kcml_framework.support.domains import Count, NonNegative
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods._bases import NearestMethod
 from kcml_plugins.miners import NearestTriplets
@@ -26,8 +27,8 @@ class SemiSupervisedMetric(NearestMethod):
     Wang, Zuo, Zhang, Meng and Zhang, "A Kernel Classification Framework for Metric Learning", 2015.
     """
 
-    smoothness: float = 0.1
-    n_graph_neighbors: int = 5
+    smoothness: NonNegative = 0.1
+    n_graph_neighbors: Count = 5
 
     def recipe(self) -> Recipe:
         graph = Laplacian(float(self.C) * self.smoothness, self.n_graph_neighbors, relative=True)
@@ -36,8 +37,6 @@ class SemiSupervisedMetric(NearestMethod):
 
     def validate(self) -> None:
         check_number("C", self.C)
-        check_number("smoothness", self.smoothness, zero=True)
-        check_count("n_graph_neighbors", self.n_graph_neighbors)
         super().validate()
 
     def takes(self) -> tuple[str, ...]:

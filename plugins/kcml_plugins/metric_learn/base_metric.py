@@ -121,7 +121,7 @@ class BaseMetricLearner(BaseEstimator, ABC):
     def _looked_up(self, identifiers: ArrayLike) -> Any:
         preprocessor = self._preprocessor()
         try:
-            return np.asarray(preprocessor(identifiers))
+            return preprocessor(identifiers)
         except Exception as error:
             raise PreprocessorError(f"The preprocessor failed on its input: {error!r}") from error
 

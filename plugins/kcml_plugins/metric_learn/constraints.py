@@ -138,7 +138,7 @@ class Constraints:
         order = np.lexsort([random.permutation(len(rows)), classes])
         ranks = np.arange(len(rows)) - np.searchsorted(classes[order], classes[order])
         whole = ranks < np.bincount(classes)[classes[order]] // size * size
-        return np.asarray(random.permutation(rows[order[whole]].reshape(-1, size)))
+        return random.permutation(rows[order[whole]].reshape(-1, size))
 
 
 def wrap_pairs(X: ArrayLike, constraints: Any) -> tuple[Matrix, Indices]:

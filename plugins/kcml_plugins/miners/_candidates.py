@@ -1,6 +1,6 @@
 """What the miners of lists share: the near rows, and a weighted sample that stands for the rest."""
 
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +12,11 @@ from kcml_framework.extend import (
     LazyLists,
     Matrix,
     Miner,
-    check_count,
     parameters,
     require_memory,
 )
 from kcml_framework.model.lists import BYTES_PER_CANDIDATE
+from kcml_framework.support.domains import at_least
 
 #: Up to this many rows, matrix products over all pairs cost about as much as a sample.
 ALL_UP_TO = 1024
@@ -31,10 +31,7 @@ class ListMiner(Miner):
     #: The length of a list, where there are too many rows to list them all.
     usual: ClassVar[int]
 
-    n_candidates: int | None = None
-
-    def validate(self) -> None:
-        check_count("n_candidates", self.n_candidates, least=PARTS, optional=True)
+    n_candidates: Annotated[int | None, at_least(PARTS, optional=True)] = None
 
     def width(self, n_rows: int) -> int:
         """Return the length of a list. If it is ``n_rows - 1``, every candidate is listed."""

@@ -14,7 +14,12 @@ import numpy as np
 from kcml_framework.compute.native import NativeBackend
 from kcml_framework.extend import Indices, Matrix, Space, Vector, kernel
 from kcml_framework.model.constraints import Census, CountedTriplets
-from kcml_framework.support.arrays import blocks, neighbor_pairs
+from kcml_framework.support.arrays import (
+    blocks,
+    neighbor_pairs,
+    positive_or,
+    squared_lengths,
+)
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.types import Mask
@@ -78,7 +83,7 @@ def take_census(
 def _summed(X: Matrix, targets: Indices, sums: _Sums, as_impostor: Vector, space: Space) -> Matrix:
     """Return ``Σ w A``. An anchor's impostors count through their mean and their second moment."""
     as_anchor, rows, origin = sums.violations.sum(axis=1), np.arange(len(X)), 2 * len(X)
-    means = sums.pulls / np.where(as_anchor > 0, as_anchor, 1.0)[:, None]
+    means = sums.pulls / positive_or(as_anchor, 1.0)[:, None]
     terms = [
         (np.column_stack([rows, len(X) + rows]), as_anchor),
         (np.column_stack([rows, 0 * rows + origin]), as_impostor),
@@ -108,9 +113,9 @@ class _Scan:
         # Sensitivity is measured with a little of every feature, since M may yet come to weigh it.
         spreads = X.std(axis=0)
         unit = np.sqrt(_UNWEIGHTED_SHARE * mapped.var(axis=0).sum() / X.shape[1]) or 1.0
-        self._probe = np.hstack([mapped, X * (unit / np.where(spreads > 0, spreads, np.inf))])
+        self._probe = np.hstack([mapped, X * (unit / positive_or(spreads, np.inf))])
         apart = (self._probe - self._probe[each] for each in anchors.targets.T)
-        self._near = np.column_stack([np.einsum("ij,ij->i", each, each) for each in apart])
+        self._near = np.column_stack([squared_lengths(each) for each in apart])
 
     def block(self, block: slice, near: "_Reservoir", distant: "_Reservoir") -> Vector:
         """Offer a block's triplets. Return the weight of each impostor's violated ones."""

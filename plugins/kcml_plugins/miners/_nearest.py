@@ -8,23 +8,19 @@ from kcml_framework.extend import (
     Matrix,
     Miner,
     Triplets,
-    check_count,
     parameters,
     require_memory,
 )
 from kcml_framework.support.arrays import neighbor_pairs
+from kcml_framework.support.domains import Count
 
 
 @parameters
 class NearestMiner(Miner):
     """Mines each row's ``n_similar`` nearest rows of its class and ``n_dissimilar`` of others."""
 
-    n_similar: int = 2
-    n_dissimilar: int = 2
-
-    def validate(self) -> None:
-        check_count("n_similar", self.n_similar)
-        check_count("n_dissimilar", self.n_dissimilar)
+    n_similar: Count = 2
+    n_dissimilar: Count = 2
 
     def neighbors_wanted(self) -> tuple[int, int]:
         return self.n_similar, self.n_dissimilar

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import Indices, Matrix, check_count, parameters
+from kcml_framework.extend import Indices, Matrix, parameters
 from kcml_framework.support.arrays import blocks, unit_rows
 from kcml_framework.support.checks import import_extra
+from kcml_framework.support.domains import Count
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.threads import thread_count
 from kcml_framework.support.types import Mask
@@ -28,11 +29,10 @@ _COSINE_PROBES = 4
 
 @parameters
 class _ApproximateMiner(NearestMiner):
-    n_probes: int = 8
+    n_probes: Count = 8
 
     def validate(self) -> None:
         super().validate()
-        check_count("n_probes", self.n_probes)
         import_extra("faiss", "approximate", type(self).__name__)
 
     def neighbors(self, X: Matrix, y: Indices) -> tuple[Indices, Indices]:

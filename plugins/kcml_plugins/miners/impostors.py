@@ -18,7 +18,6 @@ from kcml_framework.extend import (
     Point,
     Triplets,
     Vector,
-    check_count,
     parameters,
     require_memory,
     squared_distances,
@@ -26,6 +25,7 @@ from kcml_framework.extend import (
 from kcml_framework.model.constraints import Census, CountedTriplets
 from kcml_framework.model.space import FullSpace
 from kcml_framework.support.arrays import first_copies, mapped_rows, neighbor_pairs
+from kcml_framework.support.domains import Count
 from kcml_plugins.miners._census import Anchors, take_census
 
 # Triplets this near to violation are listed too, so that a small change of M adds few new ones.
@@ -46,10 +46,7 @@ class Impostors(Miner):
     The targets are the nearest rows of the same class, and are fixed at the start.
     """
 
-    n_neighbors: int = 3
-
-    def validate(self) -> None:
-        check_count("n_neighbors", self.n_neighbors)
+    n_neighbors: Count = 3
 
     def neighbors_wanted(self) -> tuple[int, int]:
         return self.n_neighbors, 1

@@ -1,7 +1,7 @@
 """The lists of a search: each query with its matches, and with negatives mined from the corpus."""
 
 import importlib.util
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -13,14 +13,13 @@ from kcml_framework.extend import (
     Lists,
     Matrix,
     Miner,
-    check_choice,
-    check_count,
     parameters,
     require_memory,
 )
 from kcml_framework.model.lists import BYTES_PER_CANDIDATE
 from kcml_framework.supervision.matches import Matches
 from kcml_framework.support.checks import import_extra
+from kcml_framework.support.domains import AutoFlag, at_least
 from kcml_framework.support.progress import log
 from kcml_plugins.miners._candidates import near_and_sampled
 from kcml_plugins.miners.approximate import approximately_by_cosine
@@ -45,12 +44,11 @@ class MatchLists(Miner):
 
     takes = "matches"
 
-    n_candidates: int = 32
-    approximate: bool | str = "auto"
+    n_candidates: Annotated[int, at_least(4)] = 32
+    approximate: AutoFlag = "auto"
 
     def validate(self) -> None:
-        check_count("n_candidates", self.n_candidates, least=4)
-        check_choice("approximate", self.approximate, ("auto", True, False))
+        super().validate()
         if self.approximate not in ("auto", False):
             import_extra("faiss", "approximate", "approximate=True")
 

@@ -1,9 +1,12 @@
 """Doublets drawn from all pairs."""
 
+from typing import Annotated
+
 import numpy as np
 
-from kcml_framework.extend import Doublets, Indices, Matrix, Miner, check_count, parameters
+from kcml_framework.extend import Doublets, Indices, Matrix, Miner, parameters
 from kcml_framework.supervision.classes import draw_pairs
+from kcml_framework.support.domains import at_least
 
 
 @parameters
@@ -14,10 +17,7 @@ class RandomDoublets(Miner):
     class gives more similar pairs than one of twice the median size would.
     """
 
-    n_pairs: int | None = None
-
-    def validate(self) -> None:
-        check_count("n_pairs", self.n_pairs, least=2, optional=True)
+    n_pairs: Annotated[int | None, at_least(2, optional=True)] = None
 
     def mine(self, X: Matrix, y: Indices, random: np.random.RandomState) -> Doublets:
         return draw_pairs(y, self.n_pairs, random)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from kcml_framework.extend import Indices, Matrix, Miner, Quadruplets, check_count, parameters
+from kcml_framework.extend import Indices, Matrix, Miner, Quadruplets, parameters
 from kcml_framework.supervision.classes import draw_pairs
+from kcml_framework.support.domains import OptionalCount
 
 
 @parameters
@@ -14,10 +15,7 @@ class RandomQuadruplets(Miner):
     at least 1,000.
     """
 
-    n_quadruplets: int | None = None
-
-    def validate(self) -> None:
-        check_count("n_quadruplets", self.n_quadruplets, optional=True)
+    n_quadruplets: OptionalCount = None
 
     def mine(self, X: Matrix, y: Indices, random: np.random.RandomState) -> Quadruplets:
         pairs = draw_pairs(y, self.n_quadruplets and 2 * self.n_quadruplets, random)

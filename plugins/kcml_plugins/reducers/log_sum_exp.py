@@ -36,4 +36,4 @@ class LogSumExp(Reducer):
 
     def _terms(self, losses: Vector, weights: Vector) -> Vector:
         """Return the terms of the sum, divided by the exponential of the largest loss."""
-        return np.asarray(weights * np.exp((losses - losses.max()) / self.temperature))
+        return weights * np.exp((losses - losses.max()) / self.temperature)

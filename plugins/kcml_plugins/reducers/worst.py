@@ -21,7 +21,7 @@ class Max(Reducer):
 
     def gradient(self, losses: Vector, weights: Vector) -> Vector:
         tied = weights * (losses == losses.max())
-        return np.asarray(tied / tied.sum())
+        return tied / tied.sum()
 
     def prox(self, losses: Vector, weights: Vector, step: float) -> Vector:
         return _lowered(losses, weights, float(step), np.inf)
@@ -67,7 +67,7 @@ class TopShare(Reducer):
         mass = self._mass(weights)
         edge = _quantile(losses.copy(), weights.copy(), mass)
         above, tied = weights * (losses > edge), weights * (losses == edge)
-        return np.asarray((above + tied * (mass - above.sum()) / tied.sum()) / mass)
+        return (above + tied * (mass - above.sum()) / tied.sum()) / mass
 
     def prox(self, losses: Vector, weights: Vector, step: float) -> Vector:
         return _lowered(losses, weights, float(step), step / self._mass(weights))
@@ -127,5 +127,4 @@ def _lowered(losses: Vector, weights: Vector, total: float, most: float) -> Vect
         if newton == threshold:
             break
         threshold = newton if low < newton < high else (low + high) / 2
-    lowered: Vector = losses - np.minimum(np.maximum(losses - threshold, 0.0), most)
-    return lowered
+    return losses - np.minimum(np.maximum(losses - threshold, 0.0), most)

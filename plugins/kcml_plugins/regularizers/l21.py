@@ -28,7 +28,7 @@ class L21(Weighted):
     def prox(self, M: Matrix, step: float) -> Matrix:
         lengths = np.linalg.norm(M, axis=1, keepdims=True)
         kept = np.maximum(lengths - step * self.weight, 0.0)
-        return np.asarray(M * (kept / np.where(lengths > 0, lengths, 1.0)))
+        return M * (kept / np.where(lengths > 0, lengths, 1.0))
 
     def dual_bound(self, H: Matrix, psd: str) -> tuple[float, float] | None:
         longest = float(np.linalg.norm(H, axis=1).max())
@@ -76,8 +76,8 @@ class _OnFactor(Restricted):
     def gradient(self, M: Matrix) -> Matrix:
         lengths = _row_lengths(M)
         shrunk = M / np.where(lengths > 0, lengths, np.inf)
-        return np.asarray(self.source.weight * (M @ M.T @ shrunk + shrunk @ M.T @ M))
+        return self.source.weight * (M @ M.T @ shrunk + shrunk @ M.T @ M)
 
 
 def _row_lengths(L: Matrix) -> Vector:
-    return np.asarray(np.sqrt(np.maximum((L @ L.T @ L * L).sum(axis=0), 0.0)))
+    return np.sqrt(np.maximum((L @ L.T @ L * L).sum(axis=0), 0.0))

@@ -52,7 +52,7 @@ class TraceBall(SpectralSet):
         excesses = np.cumsum(np.sort(eigenvalues)[::-1]) - self.radius
         shift = max((excesses / np.arange(1, len(eigenvalues) + 1)).max(), 0.0)
         kept = np.maximum(eigenvalues - shift, 0.0)
-        return np.asarray(kept * (self.radius / max(kept.sum(), self.radius)))
+        return kept * (self.radius / max(kept.sum(), self.radius))
 
     def dual_bound(self, H: Matrix, psd: str) -> tuple[float, float]:
         return 1.0, self.radius * max(float(eigenvalues_of(H).max()), 0.0)

@@ -49,7 +49,7 @@ class VonNeumann(SpectralRegularizer):
     def function(self, eigenvalues: Vector) -> Vector:
         if not is_isotropic(self.prior):
             raise ValueError(f"{self!r} depends on the data. Use the one that bind returns.")
-        return np.asarray(self.weight * (eigenvalues * (np.log(eigenvalues) - 1) + 1))
+        return self.weight * (eigenvalues * (np.log(eigenvalues) - 1) + 1)
 
     def derivative(self, eigenvalues: Vector) -> Vector:
         return self.weight * np.log(eigenvalues)

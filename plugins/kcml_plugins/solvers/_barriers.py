@@ -97,11 +97,11 @@ class Cone:
         rotation, self._levels, _ = np.linalg.svd(dual_root.T @ np.linalg.cholesky(M))
         # In these coordinates M and S are the same diagonal matrix.
         self._root = (dual_root @ rotation / np.sqrt(self._levels)).T
-        return np.asarray(self._root.T @ self._root)
+        return self._root.T @ self._root
 
     def force(self, weight: float) -> Matrix:
         """Return minus the gradient."""
-        return np.asarray(weight * (self._root.T / self._levels @ self._root - self._restraint))
+        return weight * (self._root.T / self._levels @ self._root - self._restraint)
 
     def follow(self, change: Matrix, weight: float) -> tuple[Vector, float]:
         """Move S along a Newton step. Return the eigenvalues of ``M⁻¹ change``, and a constant.

@@ -12,7 +12,13 @@ from functools import cached_property
 import numpy as np
 
 from kcml_framework.extend import Problem
-from kcml_framework.support.arrays import blocks, positive_part, psd_factor, symmetric_part
+from kcml_framework.support.arrays import (
+    blocks,
+    positive_or,
+    positive_part,
+    psd_factor,
+    symmetric_part,
+)
 from kcml_framework.support.linalg import eigh, svd
 from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.types import Mask, Matrix, Vector
@@ -168,7 +174,7 @@ class MatrixCurvature(_LinearCurvature):
         def share(block: slice) -> Matrix:
             differences = self._problem.operator.differences(block)
             squares = (differences @ basis) ** 2 * np.sqrt(weights[block, None])
-            return np.asarray(squares.T @ squares)
+            return squares.T @ squares
 
         moments = sum(parallel_map(share, blocks(len(weights), _BLOCK_PAIRS)), 0 * self._S)
         kurtosis = moments * weights.sum() / (1 + np.eye(len(moments)))
@@ -179,7 +185,7 @@ class MatrixCurvature(_LinearCurvature):
         return [np.eye(len(whiten)), whiten @ whiten.T]
 
     def into_cone(self, M: Matrix) -> Matrix:
-        return np.asarray(M - min(np.linalg.eigvalsh(M)[0], 0.0) * np.diag(M.any(axis=0)))
+        return M - min(np.linalg.eigvalsh(M)[0], 0.0) * np.diag(M.any(axis=0))
 
     def _whitened(
         self, by: Matrix, M: Matrix, gradient: Matrix
@@ -247,7 +253,7 @@ class LowRankCurvature(CurvatureModel):
 
     @cached_property
     def _varying(self) -> Mask:
-        return np.asarray(self._problem.X.max(axis=0) > self._problem.X.min(axis=0))
+        return self._problem.X.max(axis=0) > self._problem.X.min(axis=0)
 
     def _penalty_root(self, L: Matrix) -> float:
         """Return K, from the penalty's second difference along M itself."""
@@ -307,4 +313,4 @@ class CosineCurvature(ScalarCurvature):
 
 def _positive(sizes: Vector) -> Vector:
     """Replace each zero by the largest size, so that a feature that never differs stays put."""
-    return np.where(sizes > 0, sizes, max(sizes.max(), 0.0) or 1.0)
+    return positive_or(sizes, max(sizes.max(), 0.0) or 1.0)

@@ -43,10 +43,10 @@ class _Block(NamedTuple):
     G: sparse.csr_array
 
     def scores(self, M: Matrix) -> Vector:
-        return np.asarray(self.G @ np.einsum("pf,pf->p", self.Z @ M, self.Z))
+        return self.G @ np.einsum("pf,pf->p", self.Z @ M, self.Z)
 
     def adjoint(self, multipliers: Vector) -> Matrix:
-        return np.asarray(self.Z.T * (multipliers[self.span] @ self.G) @ self.Z)
+        return self.Z.T * (multipliers[self.span] @ self.G) @ self.Z
 
 
 class Greedy:

@@ -137,7 +137,7 @@ class NewtonSystem:
                 biases = operator.groups[numbers, None] == np.arange(operator.n_biases)
                 rows = np.hstack([rows, biases * operator.signs[numbers, None]])
             rows *= np.sqrt(curvatures[block, None])
-            return np.asarray(rows.T @ rows)
+            return rows.T @ rows
 
         pieces = blocks(len(chosen), max(_BLOCK_ENTRIES // unknowns, min(2 * unknowns, 2048)))
         matrix = np.zeros((unknowns + operator.n_biases,) * 2)

@@ -11,7 +11,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from kcml_framework.support.arrays import namespace, psd_factor, symmetric_part
+from kcml_framework.support.arrays import (
+    namespace,
+    positive_or,
+    psd_factor,
+    symmetric_part,
+)
 from kcml_framework.support.linalg import eigh, svd
 from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.types import Mask, Matrix, Vector
@@ -27,7 +32,7 @@ _FIRST_MOVE = 0.1
 def whitening(scatter: Matrix) -> tuple[Matrix, Matrix]:
     """Return B with ``B.T @ scatter @ B = I``, and its inverse. Flat directions stay small."""
     sizes = np.sqrt(np.maximum(np.diag(scatter), 0.0))
-    sizes = np.where(sizes > 0, sizes, sizes.max() or 1.0)
+    sizes = positive_or(sizes, sizes.max() or 1.0)
     values, vectors = eigh(scatter / sizes / sizes[:, None])
     roots = np.sqrt(np.where(values > FLAT, values, max(values[-1], 1.0)))
     return vectors / roots / sizes[:, None], (vectors * roots * sizes[:, None]).T
@@ -196,7 +201,7 @@ class LowRankPreconditioner(Preconditioner):
         slope = np.linalg.norm(whiten.forward(gradient)) / (np.linalg.norm(roots) or 1.0)
         curvatures = 2 * (roots**2 + _SHORT_ROW * np.mean(roots**2)) + slope
         self._L, self._whiten, self._varying = L, whiten, varying * 1.0
-        self._mixing = rotation / np.sqrt(np.where(curvatures > 0, curvatures, 1.0))
+        self._mixing = rotation / np.sqrt(positive_or(curvatures, 1.0))
         self.origin = np.zeros(L.size)
 
     def point(self, position: Vector) -> tuple[Matrix, None]:
@@ -230,5 +235,4 @@ class PartialWhitening(NamedTuple):
 
     def _power(self, rows: Matrix, power: int) -> Matrix:
         along = rows @ self.directions.T * (self.roots**power - self.rest**power)
-        powered: Matrix = rows * self.rest**power + along @ self.directions
-        return powered
+        return rows * self.rest**power + along @ self.directions

@@ -23,6 +23,7 @@ from kcml_framework.compute.steps import HUGE, LossGradient, StepEvaluator, loss
 from kcml_framework.extend import Answer, Matrix, Monitor, Problem, Vector, namespace, tolerances
 from kcml_framework.model.certificate import is_separable, lower_bound, stationary_divisor
 from kcml_framework.model.monitor import UnboundedError
+from kcml_framework.support.arrays import positive_or
 from kcml_plugins.solvers import _handover
 from kcml_plugins.solvers._curvature import CurvatureModel, curvature_of
 from kcml_plugins.solvers._descent import Descent, Sample, descend
@@ -237,7 +238,7 @@ class _Rounds:
         curvatures += _MEAN_SHARE * (curvatures.mean() or problem.C / self._unit)
         weights = operator.pair_weights(curvatures)
         totals = operator.bias_adjoint(curvatures * operator.signs)
-        return weights * np.sqrt(2 / weights.sum()), 1 / np.sqrt(np.where(totals > 0, totals, 1.0))
+        return weights * np.sqrt(2 / weights.sum()), 1 / np.sqrt(positive_or(totals, 1.0))
 
     def _step_in_cone(self, point: _Iterate) -> tuple[_Iterate, float]:
         """Take a projected step in M, since a factor that has lost rank cannot regain it."""

@@ -16,7 +16,7 @@ from kcml_framework.model.loss import has_kink
 from kcml_framework.model.part import checked
 from kcml_framework.model.reducer import ReducedLoss, Tangent
 from kcml_framework.model.summed import weighted_sum
-from kcml_framework.support.arrays import blocks
+from kcml_framework.support.arrays import blocks, positive_or
 from kcml_framework.support.threads import parallel_map
 
 _BISECTIONS = 44
@@ -121,7 +121,7 @@ class SmoothReducedLoss(SmoothLoss):
         self.tangent = summed.tangent(np.zeros(len(summed.costs)))
         if start is not None and start.dual is not None and start.tangent is not None:
             self.tangent, costs = start.tangent, summed.costs_at(start.tangent)
-            self._centre_on(start.dual, np.where(costs > 0, costs, np.inf))
+            self._centre_on(start.dual, positive_or(costs, np.inf))
         self._measure(np.ones(len(summed.costs)))
 
     @property

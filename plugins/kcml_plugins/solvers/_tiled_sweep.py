@@ -86,7 +86,7 @@ class TiledSweeper(Sweeper):
                 ),
                 shares,
             )
-            return np.asarray(parts.sum(axis=0))
+            return parts.sum(axis=0)
 
         n_batches = len(starts) - 1
         moved: tuple[Matrix, Vector] = (nothing, np.zeros(0))

@@ -14,6 +14,7 @@ import numpy as np
 from kcml_framework.extend import Answer, Monitor, Problem, Solver, Vector
 from kcml_framework.model.certificate import gap_divisor, is_separable
 from kcml_framework.model.loss import has_kink
+from kcml_framework.support.arrays import positive_or
 from kcml_framework.support.memory import memory_shortfall
 from kcml_framework.support.threads import thread_count
 from kcml_plugins.solvers._barriers import Cone, RoundedLoss, steepest_slope
@@ -130,7 +131,7 @@ class _Path:
                 self._operator.pair_weights(problem.costs)
             )
             spreads = spreads + np.abs(np.diag(self.system.whole(self._quadratic.linear)))
-            spreads = np.where(spreads > 0, spreads, spreads.max() or 1.0)
+            spreads = positive_or(spreads, spreads.max() or 1.0)
             self.M = np.diag(self.loss.unit * problem.costs.sum() / size / spreads)
             self._cone = Cone(self.M, self._cone_weight())
         self.scores = self._operator.scores(self.system.held(self.M), self.bias)

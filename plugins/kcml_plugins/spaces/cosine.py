@@ -19,6 +19,7 @@ from kcml_framework.support.arrays import (
     blocks,
     evenly_spaced,
     namespace,
+    positive_or,
     unit_rows,
 )
 from kcml_framework.support.memory import require_memory
@@ -84,12 +85,10 @@ class CosineSpace(LowRankSpace):
         return _DeviceCosines(self, X, lists, device)
 
     def distances(self, geometry: Geometry, M: Matrix) -> Vector:
-        distances: Vector = geometry.distances(M)
-        return distances
+        return geometry.distances(M)
 
     def pull_back(self, geometry: Any, weights: Vector, M: Matrix | None) -> Matrix:
-        gradient: Matrix = geometry.gradient(M, weights)
-        return gradient
+        return geometry.gradient(M, weights)
 
     def map(self, M: Matrix, X: Matrix) -> Matrix:
         """Return unit rows, which the next call may overwrite."""
@@ -100,7 +99,7 @@ class CosineSpace(LowRankSpace):
         inputs = evenly_spaced(X[: self.n_mapped], _SAMPLE_ROWS) - self.centre.astype(np.float32)
         mapped = inputs @ L.T.astype(np.float32)
         lengths = np.linalg.norm(mapped.astype(np.float64), axis=1, keepdims=True)
-        inputs /= np.where(lengths > 0, lengths, 1)
+        inputs /= positive_or(lengths, 1.0)
         both = self.n_mapped == len(X)
         partners = mapped if both else evenly_spaced(X[self.n_mapped :, : self.rank], _SAMPLE_ROWS)
         partners = unit_rows(partners)
@@ -170,7 +169,7 @@ class _HostCosines:
             lambda block: _cosines(rows, lists[block], cosines[block]),
             blocks(len(lists), _BLOCK_ROWS),
         )
-        return np.asarray((1 - cosines.ravel()) / self._space.temperature)
+        return (1 - cosines.ravel()) / self._space.temperature
 
     def gradient(self, L: Matrix, weights: Vector) -> Matrix:
         units = self._space.units(self._X, L, self._n_mapped)

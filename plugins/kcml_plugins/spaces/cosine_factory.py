@@ -4,9 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import Loss, Matrix, Recipe, Space, Vector, check_number, parameters
+from kcml_framework.extend import Loss, Matrix, Recipe, Space, Vector, parameters
 from kcml_framework.model.space_factory import SpaceFactory
-from kcml_framework.support.arrays import evenly_spaced, principal_directions
+from kcml_framework.support.arrays import (
+    evenly_spaced,
+    mean_row,
+    principal_directions,
+)
+from kcml_framework.support.domains import OptionalPositive
 from kcml_plugins.spaces.cosine import CosineSpace
 
 # The centre is found from about this many evenly spaced rows.
@@ -27,11 +32,7 @@ class Cosine(SpaceFactory):
 
     makes = CosineSpace
 
-    temperature: float | None = None
-
-    def validate(self) -> None:
-        if self.temperature is not None:
-            check_number("temperature", self.temperature)
+    temperature: OptionalPositive = None
 
     def refusal(self, recipe: Recipe) -> str | None:
         loss: Any = recipe.loss
@@ -56,9 +57,9 @@ class Cosine(SpaceFactory):
 def _shrunk_mean(X: Matrix) -> Vector:
     """Return the mean row, shrunk by the share of it that is noise: few rows tell little."""
     rows = evenly_spaced(X, _CENTRE_ROWS)
-    mean = rows.mean(axis=0, dtype=np.float64)
+    mean = mean_row(rows)
     noise = float(rows.var(axis=0, dtype=np.float64).sum()) / len(rows)
-    return np.asarray(mean * max(1 - noise / (mean @ mean), 0.0) if mean.any() else mean)
+    return mean * max(1 - noise / (mean @ mean), 0.0) if mean.any() else mean
 
 
 def _principal_map(X: Matrix, rank: int) -> Matrix:
