@@ -5,6 +5,7 @@ It imports nothing of the package until a pickle needs it, so that every layer c
 
 import pkgutil
 from collections.abc import Callable
+from dataclasses import fields
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
@@ -46,6 +47,16 @@ def upgraded(instance: object, state: State) -> State:
         if base.__module__.startswith("kcml_") and base.__name__ in _UPGRADES:
             state = _UPGRADES[base.__name__](state)
     return state
+
+
+class Upgraded:
+    """A dataclass that is pickled without what it has cached, and opens from any release."""
+
+    def __getstate__(self) -> State:
+        return {part.name: getattr(self, part.name) for part in fields(self)}  # type: ignore[arg-type]
+
+    def __setstate__(self, state: State) -> None:
+        vars(self).update(upgraded(self, state))
 
 
 def upgraded_header(header: State, members: list[str]) -> State:

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import threading
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.metadata import entry_points
 from typing import Any, NamedTuple, TypeVar
@@ -76,8 +77,8 @@ class _Registry:
         # KCML's own come first, so that a clash cannot take the place of a built-in solver.
         for source, point in sorted(points, key=lambda each: each[0] != hooks.PROJECT):
             try:
-                self.add(_offered(point.load()), source)
-                self.presets[source] = _presets(point.load())
+                offered, self.presets[source] = _offered(point.load())
+                self.add(offered, source)
             except Exception as error:
                 warn(
                     f"The plugin {point.name!r} of {source} was not loaded: {error!r}. "
@@ -109,12 +110,13 @@ def register(plugin: object) -> None:
     plugin : module, class or object
         It has functions that are marked with ``hookimpl``.
     """
-    registry, offered, source = _REGISTRY.load(), _offered(plugin), _source(plugin)
+    registry, source = _REGISTRY.load(), _source(plugin)
+    offered, presets = _offered(plugin)
     for kind, name, part in offered:
         if rivals := registry.rivals(kind, name, part, source):
             raise _clash(kind, name, [*rivals, Entry(part, source)])
     registry.add(offered, source)
-    registry.presets[source] = _presets(plugin)
+    registry.presets[source] = presets
     registry.by_hand += [(kind, name, Entry(part, source)) for kind, name, part in offered]
 
 
@@ -141,11 +143,11 @@ def unregister(plugin: object) -> None:
     plugin : module, class or object
         What was given to :func:`register`.
     """
-    _REGISTRY.load().presets.pop(_source(plugin), None)
-    for kind, name, part in _offered(plugin):
-        named = _REGISTRY.load().entries[kind]
-        kept = [entry for entry in named.pop(name, []) if entry != (part, _source(plugin))]
-        if kept:
+    source = _source(plugin)
+    _REGISTRY.load().presets.pop(source, None)
+    for kind, name, part in _offered(plugin)[0]:
+        named = _REGISTRY.entries[kind]
+        if kept := [entry for entry in named.pop(name, []) if entry != (part, source)]:
             named[name] = kept
 
 
@@ -208,22 +210,13 @@ def name_of(kind: str, part: object) -> str:
     return type(part).__name__
 
 
-def _hooks(plugin: object) -> Any:
+def _offered(plugin: object) -> tuple[list[tuple[str, str, type]], dict[str, Any]]:
+    """Call the plugin's hooks. Return each (kind, name, class) that it offers, and its presets."""
     manager = pluggy.PluginManager(hooks.PROJECT)
     manager.add_hookspecs(hooks)
     manager.register(plugin() if inspect.isclass(plugin) else plugin)
     manager.check_pending()
-    return manager.hook
-
-
-def _presets(plugin: object) -> dict[str, list[Any]]:
-    offers = _hooks(plugin).kcml_presets()
-    return {purpose: list(items) for offer in offers for purpose, items in offer.items()}
-
-
-def _offered(plugin: object) -> list[tuple[str, str, type]]:
-    """Call the plugin's hooks, and return each (kind, name, class) that it offers."""
-    offered, relay = [], _hooks(plugin)
+    offered, relay = [], manager.hook
     for kind, (hook, base) in KINDS.items():
         for parts in getattr(relay, hook)():
             if not isinstance(parts, Mapping):
@@ -239,7 +232,7 @@ def _offered(plugin: object) -> list[tuple[str, str, type]]:
         raise ValueError(
             f"{plugin!r} offers no parts. Mark each hook with @kcml_framework.hookimpl."
         )
-    return offered
+    return offered, dict(ChainMap(*relay.kcml_presets()))
 
 
 def _source(plugin: object) -> str:

@@ -7,7 +7,7 @@ import click
 import numpy as np
 
 from kcml_framework.cli import options
-from kcml_framework.cli.options import INPUT, OUTPUT, refuse
+from kcml_framework.cli.options import INPUT, OUTPUT, option, refuse, switch
 from kcml_framework.cli.output import check_output
 from kcml_framework.cli.terminal import show, show_table
 from kcml_framework.registry import preset, resolve
@@ -22,57 +22,47 @@ _SEARCH = click.Path(exists=True, path_type=Path)
 @click.command("adapt")
 @click.argument("queries", type=_SEARCH)
 @click.argument("documents", type=INPUT, required=False)
-@click.option("-o", "--output", type=OUTPUT, required=True, help="The model to write, an .npz.")
-@click.option(
+@option("-o --output", "The model to write, an .npz.", OUTPUT, required=True)
+@option(
     "--matches",
-    type=INPUT,
-    help="Lines of a query, a document and perhaps a relevance, or a TREC or BEIR qrels file. "
+    "Lines of a query, a document and perhaps a relevance, or a TREC or BEIR qrels file. "
     "Without it, rows match by their IDs, or else row i matches row i.",
+    INPUT,
 )
-@click.option(
-    "--counts", is_flag=True, help="The last cell of a match is a weight, such as clicks."
-)
-@click.option("--test-matches", type=INPUT, help="The matches of other queries, only to be scored.")
-@click.option(
-    "--encoder", metavar="NAME", help="The sentence-transformers model that embeds texts."
-)
-@click.option("--document-encoder", metavar="NAME", help="The index's model, if that is another.")
-@click.option("--query-prompt", help="What goes before each query; by default, the model's own.")
-@click.option("--document-prompt", help="The same for the documents.")
-@click.option(
+@switch("--counts", "The last cell of a match is a weight, such as clicks.")
+@option("--test-matches", "The matches of other queries, only to be scored.", INPUT)
+@option("--encoder", "The sentence-transformers model that embeds texts.", "NAME")
+@option("--document-encoder", "The index's model, if that is another.", "NAME")
+@option("--query-prompt", "What goes before each query; by default, the model's own.")
+@option("--document-prompt", "The same for the documents.")
+@option(
     "--cache",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The folder that keeps embeddings for the next run; by default ~/.cache/kcml.",
+    "The folder that keeps embeddings for the next run; by default ~/.cache/kcml.",
+    click.Path(file_okay=False, path_type=Path),
 )
-@click.option(
-    "--general", type=_SEARCH, help="Like QUERIES, for a search on which to measure forgetting."
-)
-@click.option("--general-documents", type=INPUT, help="Like DOCUMENTS, for that search.")
-@click.option("--general-matches", type=INPUT, help="Like --matches, for that search.")
-@click.option(
-    "--keep-fit", is_flag=True, help="Keep the fit even if held-out queries show no gain."
-)
-@click.option("--query-ids", type=INPUT, help="The queries' names in --matches, one to a line.")
-@click.option("--document-ids", type=INPUT, help="The same for the documents.")
-@click.option(
-    "--query-column", metavar="COLUMN", help="Which of a table's columns holds the queries."
-)
-@click.option("--document-column", metavar="COLUMN", help="The same for the documents.")
-@click.option("--query-id-column", metavar="COLUMN", help="The column of the queries' IDs.")
-@click.option("--document-id-column", metavar="COLUMN", help="The same for the documents.")
-@click.option(
+@option("--general", "Like QUERIES, for a search on which to measure forgetting.", _SEARCH)
+@option("--general-documents", "Like DOCUMENTS, for that search.", INPUT)
+@option("--general-matches", "Like --matches, for that search.", INPUT)
+@switch("--keep-fit", "Keep the fit even if held-out queries show no gain.")
+@option("--query-ids", "The queries' names in --matches, one to a line.", INPUT)
+@option("--document-ids", "The same for the documents.", INPUT)
+@option("--query-column", "Which of a table's columns holds the queries.", "COLUMN")
+@option("--document-column", "The same for the documents.", "COLUMN")
+@option("--query-id-column", "The column of the queries' IDs.", "COLUMN")
+@option("--document-id-column", "The same for the documents.", "COLUMN")
+@option(
     "--side",
-    type=click.Choice(["both", "query"]),
-    help="With query, only queries are mapped, and an index of the documents stays as it is.",
+    "With query, only queries are mapped, and an index of the documents stays as it is.",
+    ["both", "query"],
 )
-@click.option("--n-components", type=int, help="Map to this many dimensions.")
-@click.option("-C", "C", type=float, help="The weight of the loss; smaller moves the map less.")
-@click.option("--temperature", type=float, help="The unit of the cosines in the softmax.")
+@option("--n-components", "Map to this many dimensions.", int)
+@option("-C C", "The weight of the loss; smaller moves the map less.", float)
+@option("--temperature", "The unit of the cosines in the softmax.", float)
 @options.group
 @options.device
 @options.jobs("Threads to use.")
-@click.option("-v", "--verbose", count=True, help="Print each stage.")
-@options.reading(training=False)
+@option("-v --verbose", "Print each stage.", count=True)
+@options.reading()
 def adapt_command(*, output: Path, **given: Any) -> None:
     """Adapt an encoder's embeddings for search, from queries and the documents that match them.
 
@@ -85,7 +75,7 @@ def adapt_command(*, output: Path, **given: Any) -> None:
     settings = {name: given.pop(name) for name in given.keys() & usual.get_params().keys()}
     settings = {name: value for name, value in settings.items() if value is not None}
     usual.set_params(**settings).validate()
-    check_output(output, [".npz"], *(each for each in given.values() if isinstance(each, Path)))
+    check_output(output, [".npz"], *given.values())
     if given["matches"] is None and not given["queries"].is_dir():
         refuse(["counts"], "without --matches")
     if given["general"] is None:

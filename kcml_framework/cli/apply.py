@@ -1,35 +1,44 @@
 """The commands that apply a saved model to a table."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from kcml_framework.cli import options
-from kcml_framework.cli.options import INPUT, OUTPUT
+from kcml_framework.cli.options import INPUT, OUTPUT, option, switch
 from kcml_framework.cli.output import check_output, check_result, give_result
 from kcml_framework.cli.terminal import show, show_table
 from kcml_framework.metric.neighbors import find_neighbors
 from kcml_framework.metric.tables import USUAL_K, score_pairs, transform_table
 from kcml_framework.prediction.importance import explain_table
 from kcml_framework.prediction.tables import predict_table
+from kcml_framework.prediction.votes import VOTES
 from kcml_framework.support.messages import counted
 from kcml_framework.tables.constraints import TupleFile
 from kcml_framework.tables.writing import SUFFIXES
 
 
-@click.command("predict")
-@click.argument("model", type=INPUT)
-@click.argument("data", type=INPUT)
-@options.reference(
-    "The labelled rows to predict from, such as the training table. By default, DATA's others."
+def _command(name: str) -> Callable[[Any], click.Command]:
+    """Declare a command that takes a MODEL and DATA."""
+    return click.command(
+        name, params=[click.Argument([each], type=INPUT) for each in ("model", "data")]
+    )
+
+
+@_command("predict")
+@option(
+    "--reference",
+    "The labelled rows to predict from, such as the training table. By default, DATA's others.",
+    INPUT,
 )
 @options.output
 @options.label
 @options.target
 @options.k
-@options.vote("The vote to use in place of the model's own.")
-@options.reading(training=False)
+@option("--vote", "The vote to use in place of the model's own.", VOTES)
+@options.reading()
 def predict_command(*, output: Path | None, **given: Any) -> None:
     """Predict each row's class or number from labelled rows.
 
@@ -38,46 +47,42 @@ def predict_command(*, output: Path | None, **given: Any) -> None:
     share of the neighbours' votes, and a number is their mean, weighted by 1 / distance. If DATA
     has the label, the predictions are scored. A model holds no rows, so they come from --reference.
     """
-    check_result(output, given["model"], given["data"], given["reference"])
+    check_result(output, *given.values())
     give_result(output, predict_table(**given))
 
 
-@click.command("neighbors")
-@click.argument("model", type=INPUT)
-@click.argument("data", type=INPUT)
-@options.reference("The rows to search. By default, the other rows of DATA.")
+@_command("neighbors")
+@option("--reference", "The rows to search. By default, the other rows of DATA.", INPUT)
 @options.output
-@click.option(
+@option(
     "--k",
-    type=click.IntRange(1),
-    help=f"How many for each row; by default {USUAL_K}, or all that are --within.",
+    f"How many for each row; by default {USUAL_K}, or all that are --within.",
+    click.IntRange(1),
 )
-@click.option(
+@option(
     "--within",
-    type=click.FloatRange(0),
+    "List only neighbours this near; 0 finds duplicates.",
+    click.FloatRange(0),
     metavar="DISTANCE",
-    help="List only neighbours this near; 0 finds duplicates.",
 )
-@click.option("--columns", is_flag=True, help="Show each column, for the row and its neighbour.")
-@click.option("--shares", is_flag=True, help="Show each column's share of the squared distance.")
+@switch("--columns", "Show each column, for the row and its neighbour.")
+@switch("--shares", "Show each column's share of the squared distance.")
 @options.label
-@options.reading(training=False)
+@options.reading()
 def neighbors_command(*, output: Path | None, **given: Any) -> None:
     """List each row's nearest rows, with their distances.
 
     There is a line for each row and neighbour. Rows go by their IDs, or else by their numbers
     counted from 0.
     """
-    check_result(output, given["model"], given["data"], given["reference"])
+    check_result(output, *given.values())
     give_result(output, find_neighbors(**given))
 
 
-@click.command("score")
-@click.argument("model", type=INPUT)
-@click.argument("data", type=INPUT)
+@_command("score")
 @options.tuples(triplets=False)
 @options.output
-@options.reading(training=False)
+@options.reading()
 def score_command(*, tuples: TupleFile, output: Path | None, **given: Any) -> None:
     """Give the distance of each of the --pairs of rows of DATA, and judge whether they are alike.
 
@@ -86,27 +91,21 @@ def score_command(*, tuples: TupleFile, output: Path | None, **given: Any) -> No
     """
     if tuples.pairs is None:
         raise click.UsageError("Name the file of pairs with --pairs.")
-    check_result(output, given["model"], given["data"], tuples.pairs)
+    check_result(output, *given.values(), tuples.pairs)
     given |= {"rows_by": tuples.rows_by, "constraints_header": tuples.constraints_header}
     give_result(output, score_pairs(pairs=tuples.pairs, **given))
 
 
-@click.command("explain")
-@click.argument("model", type=INPUT)
-@click.argument("data", type=INPUT)
-@options.reference("The labelled rows to predict from. By default, the other rows of DATA.")
+@_command("explain")
+@option(
+    "--reference", "The labelled rows to predict from. By default, the other rows of DATA.", INPUT
+)
 @options.output
 @options.label
 @options.target
 @options.k
-@click.option(
-    "--repeats",
-    type=click.IntRange(2),
-    default=5,
-    show_default=True,
-    help="Shuffles of each column.",
-)
-@options.reading(training=False)
+@option("--repeats", "Shuffles of each column.", click.IntRange(2), default=5, show_default=True)
+@options.reading()
 def explain_command(*, output: Path | None, **given: Any) -> None:
     """Measure how much each column matters, most important first.
 
@@ -114,7 +113,7 @@ def explain_command(*, output: Path | None, **given: Any) -> None:
     rises, or their R² falls; the spread is that loss's standard deviation over the shuffles. Rows
     that the model was not fitted on give the fairest picture.
     """
-    check_result(output, given["model"], given["data"], given["reference"])
+    check_result(output, *given.values())
     result = explain_table(**given)
     if output:
         give_result(output, result)
@@ -125,21 +124,18 @@ def explain_command(*, output: Path | None, **given: Any) -> None:
     show_table(("column", "loss", "spread"), cells, right={1, 2})
 
 
-@click.command("transform")
-@click.argument("model", type=INPUT)
-@click.argument("data", type=INPUT)
-@click.option("-o", "--output", type=OUTPUT, required=True, help=f"One of {', '.join(SUFFIXES)}.")
-@click.option(
+@_command("transform")
+@option("-o --output", f"One of {', '.join(SUFFIXES)}.", OUTPUT, required=True)
+@switch(
     "--normalize/--no-normalize",
-    default=None,
-    help="Centre the rows and scale them to unit length. By default, as the model was fitted.",
+    "Centre the rows and scale them to unit length. By default, as the model was fitted.",
 )
-@click.option(
+@option(
     "--rows",
-    type=click.Choice(["queries", "documents"]),
-    help="What DATA holds. A model that maps only queries needs to be told.",
+    "What DATA holds. A model that maps only queries needs to be told.",
+    ["queries", "documents"],
 )
-@options.reading(training=False)
+@options.reading()
 def transform_command(*, model: Path, data: Path, output: Path, **given: Any) -> None:
     """Map the rows of a table through a model.
 

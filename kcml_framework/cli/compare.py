@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from kcml_framework.cli import options
-from kcml_framework.cli.options import INPUT, OUTPUT, refuse
+from kcml_framework.cli.options import INPUT, OUTPUT, option, refuse
 from kcml_framework.cli.output import check_output
 from kcml_framework.cli.terminal import in_flags, show, show_json, show_table, tell
 from kcml_framework.evaluation.experiment import compare_table
@@ -20,26 +20,24 @@ from kcml_framework.supervision.reading import is_regression
 @options.label
 @options.tuples()
 @options.scoring
-@click.option(
-    "--method",
-    "methods",
-    metavar="NAME",
+@option(
+    "--method methods",
+    "A method, several joined by commas, or all. Repeatable. By default for a file: {compare}.",
+    "NAME",
     multiple=True,
     cls=options.PresetOption,
-    help="A method, several joined by commas, or all. Repeatable. By default for a file: "
-    "{compare}.",
 )
-@click.option("--k", type=click.IntRange(1), default=1, show_default=True, help="The k of k-NN.")
-@click.option(
+@option("--k", "The k of k-NN.", click.IntRange(1), default=1, show_default=True)
+@option(
     "--folds",
-    type=click.IntRange(2),
-    help=f"Cross-validate all rows in this many folds. By default {USUAL_FOLDS}, or the "
+    f"Cross-validate all rows in this many folds. By default {USUAL_FOLDS}, or the "
     "official split of an .npz with n_train.",
+    click.IntRange(2),
 )
-@click.option("--pca", type=click.IntRange(1), metavar="N", help="First reduce to N dimensions.")
+@option("--pca", "First reduce to N dimensions.", click.IntRange(1), metavar="N")
 @options.jobs("Fits to run at once; -1 for one on each core.")
 @options.json
-@click.option("--report", type=OUTPUT, help="Also write the table and pictures to an .html page.")
+@option("--report", "Also write the table and pictures to an .html page.", OUTPUT)
 @options.reading(training=True)
 def compare_command(
     *, methods: tuple[str, ...], as_json: bool, report: Path | None, **given: Any

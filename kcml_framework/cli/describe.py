@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from kcml_framework.cli import options
-from kcml_framework.cli.options import INPUT
+from kcml_framework.cli.options import INPUT, option
 from kcml_framework.cli.output import check_output
 from kcml_framework.cli.terminal import show, show_json, show_table, tell
 from kcml_framework.metric.decision import STATISTICS
@@ -86,13 +86,12 @@ def _text(value: object) -> str:
 
 @click.command("export")
 @click.argument("model", type=INPUT)
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(readable=False, path_type=Path),
-    required=True,
-    help="An .onnx file, or a new folder for sentence-transformers: the whole encoder if the "
+@option(
+    "-o --output",
+    "An .onnx file, or a new folder for sentence-transformers: the whole encoder if the "
     "model was adapted from texts, and else a Dense module.",
+    click.Path(readable=False, path_type=Path),
+    required=True,
 )
 def export_command(model: Path, output: Path) -> None:
     """Write a model's map in a form that another program runs."""

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from kcml_framework.cli import options
-from kcml_framework.cli.options import INPUT, OUTPUT, refuse
+from kcml_framework.cli.options import INPUT, OUTPUT, option, refuse, switch
 from kcml_framework.cli.output import check_output, check_result, give_result
 from kcml_framework.cli.terminal import show
 from kcml_framework.evaluation.tuning import MetricLearnerCV
@@ -14,6 +14,7 @@ from kcml_framework.learning.method import MetricLearner
 from kcml_framework.model.space import STRUCTURES
 from kcml_framework.prediction.estimators import MetricClassifier, MetricRegressor
 from kcml_framework.prediction.fitting import fit_table
+from kcml_framework.prediction.votes import VOTES
 from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import kinds_taken
 
@@ -24,93 +25,83 @@ _VOTING = ("vote", "class_weight", "log_target")
 
 @click.command("fit")
 @click.argument("data", type=INPUT)
-@click.option("-o", "--output", type=OUTPUT, required=True, help="The model to write, an .npz.")
+@option("-o --output", "The model to write, an .npz.", OUTPUT, required=True)
 @options.label
 @options.target
 @options.tuples()
-@click.option(
-    "--auto",
-    is_flag=True,
-    help="Learn a predictor: a metric chosen on held-out rows, and a calibrated vote.",
-)
-@options.vote("With --auto, how known rows predict; by default, kernel.")
-@click.option("--weight", metavar="COLUMN", help="With --auto, the column that weighs each row.")
-@click.option(
-    "--class-weight", type=click.Choice(["balanced"]), help="With --auto, weigh the classes alike."
-)
-@click.option(
+@switch("--auto", "Learn a predictor: a metric chosen on held-out rows, and a calibrated vote.")
+@option("--vote", "With --auto, how known rows predict; by default, kernel.", VOTES)
+@option("--weight", "With --auto, the column that weighs each row.", "COLUMN")
+@option("--class-weight", "With --auto, weigh the classes alike.", ["balanced"])
+@switch(
     "--log-target/--no-log-target",
-    default=None,
-    help="With --auto, whether to model the target's logarithm. By default, held-out rows choose.",
+    "With --auto, whether to model the target's logarithm. By default, held-out rows choose.",
 )
-@click.option(
+@option(
     "--precision",
-    type=float,
-    help="With --pairs, the share of accepted pairs that should be true matches, such as 0.9.",
+    "With --pairs, the share of accepted pairs that should be true matches, such as 0.9.",
+    float,
 )
-@click.option(
-    "--prevalence", type=float, help="With --precision, the share of all pairs that are matches."
-)
-@click.option(
+@option("--prevalence", "With --precision, the share of all pairs that are matches.", float)
+@option(
     "--method",
-    metavar="NAME",
+    "By default {classes}; {target} for a target, and {pairs} for tuples.",
+    "NAME",
     cls=options.PresetOption,
-    help="By default {classes}; {target} for a target, and {pairs} for tuples.",
 )
-@click.option("--regularizer", metavar="NAME", help="With --loss, compose a method of your own.")
-@click.option("--loss", metavar="NAME", help="The loss of a composed method.")
-@click.option("--reducer", metavar="NAME", help="What a composed method makes of its losses.")
-@click.option("--miner", metavar="NAME", help="How labels are turned into constraints.")
-@click.option("--space", metavar="NAME", help="For a composed method, such as cosine.")
-@click.option(
+@option("--regularizer", "With --loss, compose a method of your own.", "NAME")
+@option("--loss", "The loss of a composed method.", "NAME")
+@option("--reducer", "What a composed method makes of its losses.", "NAME")
+@option("--miner", "How labels are turned into constraints.", "NAME")
+@option("--space", "For a composed method, such as cosine.", "NAME")
+@option(
     "--prior",
-    metavar="NAME",
-    help="The distance to stay near, identity or covariance, for a method that takes one.",
+    "The distance to stay near, identity or covariance, for a method that takes one.",
+    "NAME",
 )
-@click.option(
+@option(
     "--psd",
-    type=click.Choice(["constrain", "project"]),
-    help="Whether a composed method keeps M positive while solving, or projects it afterwards.",
+    "Whether a composed method keeps M positive while solving, or projects it afterwards.",
+    ["constrain", "project"],
 )
-@click.option("--tune", is_flag=True, help="Choose the method and settings by cross-validation.")
+@switch("--tune", "Choose the method and settings by cross-validation.")
 @options.scoring
-@click.option(
+@option(
     "--time-limit",
-    type=float,
+    "When each fit, or --tune, stops with its best so far.",
+    float,
     metavar="SECONDS",
-    help="When each fit, or --tune, stops with its best so far.",
 )
-@click.option(
+@switch(
     "--clean/--no-clean",
-    default=None,
-    help="Whether to leave out rows whose labels look wrong. By default, only on evidence.",
+    "Whether to leave out rows whose labels look wrong. By default, only on evidence.",
 )
-@click.option("--doubtful", type=OUTPUT, help="Write the rows so left out to this table.")
-@click.option("--report", type=OUTPUT, help="Also picture the saved model on an .html page.")
-@click.option(
+@option("--doubtful", "Write the rows so left out to this table.", OUTPUT)
+@option("--report", "Also picture the saved model on an .html page.", OUTPUT)
+@option(
     "--hold-out/--no-hold-out",
+    "Whether to score held-out rows before and after, and choose k. It costs further fits.",
     default=True,
-    help="Whether to score held-out rows before and after, and choose k. It costs further fits.",
 )
-@click.option("-C", "C", type=float, help="The weight of the loss; larger fits more closely.")
-@click.option(
+@option("-C C", "The weight of the loss; larger fits more closely.", float)
+@option(
     "--scale",
-    type=click.Choice(["auto", "standard", "mixed", "global", "none"]),
-    help="How the features are scaled before solving.",
+    "How the features are scaled before solving.",
+    ["auto", "standard", "mixed", "global", "none"],
 )
-@click.option(
+@option(
     "--structure",
-    type=click.Choice(list(STRUCTURES)),
-    help="The shape of M: diagonal weighs the features, and low_rank needs --n-components.",
+    "The shape of M: diagonal weighs the features, and low_rank needs --n-components.",
+    STRUCTURES,
 )
-@click.option("--n-components", type=int, help="Keep only this many directions.")
-@click.option("--normalize", flag_value=True, default=None, help="Transform to unit length.")
-@click.option("--solver", metavar="NAME", help="By default, the fastest that can do the job.")
-@click.option("--tol", type=float, help="Stop when proven within this fraction of the optimum.")
-@click.option("--max-iter", type=int, help="The most passes over the constraints.")
+@option("--n-components", "Keep only this many directions.", int)
+@option("--normalize", "Transform to unit length.", flag_value=True, default=None)
+@option("--solver", "By default, the fastest that can do the job.", "NAME")
+@option("--tol", "Stop when proven within this fraction of the optimum.", float)
+@option("--max-iter", "The most passes over the constraints.", int)
 @options.device
 @options.jobs("Threads, or with --tune, folds to run at once.")
-@click.option("-v", "--verbose", count=True, help="Print each stage; twice, each check of the gap.")
+@option("-v --verbose", "Print each stage; twice, each check of the gap.", count=True)
 @options.reading(training=True)
 def fit_command(
     *,

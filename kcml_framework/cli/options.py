@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,7 +11,6 @@ import click
 from click.core import ParameterSource
 
 from kcml_framework.metric.tables import USUAL_K
-from kcml_framework.prediction.votes import VOTES
 from kcml_framework.registry import preset
 from kcml_framework.supervision.scoring import SCORINGS
 from kcml_framework.tables.constraints import TupleFile
@@ -25,53 +24,64 @@ Command: TypeAlias = Callable[..., None]
 
 READING = tuple(field.name for field in fields(ReadOptions))
 
-label = click.option(
-    "--label",
-    metavar="COLUMN",
-    help="The column of labels: a name, a number counted from 1, first or last.",
+Decorator: TypeAlias = Callable[[Command], Command]
+
+
+def option(flag: str, meaning: str, kind: Any = None, **settings: Any) -> Decorator:
+    """Declare an option. ``kind`` is its type, a word that stands for its value, or its choices."""
+    if isinstance(kind, str):
+        settings["metavar"] = kind
+    else:
+        settings["type"] = click.Choice(list(kind)) if isinstance(kind, Collection) else kind
+    return click.option(*flag.split(), help=meaning, **settings)
+
+
+def switch(flag: str, meaning: str) -> Decorator:
+    """Declare a flag. One that has a negation is None until either is given."""
+    return option(flag, meaning, is_flag=True, default=None if "/" in flag else False)
+
+
+label = option(
+    "--label", "The column of labels: a name, a number counted from 1, first or last.", "COLUMN"
 )
-scoring = click.option(
+scoring = option(
     "--scoring",
-    type=click.Choice(list(SCORINGS)),
-    help="What to measure on held-out rows; by default k-NN accuracy. r2 takes --label as a "
+    "What to measure on held-out rows; by default k-NN accuracy. r2 takes --label as a "
     "number. roc_auc and eer score how well distance tells pairs of one class from pairs of two, "
     "and not the predictions.",
+    SCORINGS,
 )
-k = click.option(
+k = option(
     "--k",
-    type=click.IntRange(1),
-    help=f"The neighbours that vote. By default the model's own vote, or {USUAL_K} neighbours.",
+    f"The neighbours that vote. By default the model's own vote, or {USUAL_K} neighbours.",
+    click.IntRange(1),
 )
-target = click.option(
-    "--target", metavar="COLUMN", help="Like --label, for a column of numbers to predict."
-)
-output = click.option(
-    "-o",
-    "--output",
-    type=OUTPUT,
-    help=f"One of {', '.join(COLUMN_SUFFIXES)}. Without it, the result is printed.",
+target = option("--target", "Like --label, for a column of numbers to predict.", "COLUMN")
+output = option(
+    "-o --output",
+    f"One of {', '.join(COLUMN_SUFFIXES)}. Without it, the result is printed.",
+    OUTPUT,
 )
 _FOR_TUPLES = (
-    click.option("--triplets", type=INPUT, help="Use lines of anchor, near row and far row."),
-    click.option("--pairs", type=INPUT, help="Use lines of two rows and same or different."),
-    click.option(
+    option("--triplets", "Use lines of anchor, near row and far row.", INPUT),
+    option("--pairs", "Use lines of two rows and same or different.", INPUT),
+    option(
         "--rows-by",
-        type=click.Choice(["number", "id"]),
-        help="Whether pairs or triplets name rows by number, counted from 0, or by the ID column.",
+        "Whether pairs or triplets name rows by number, counted from 0, or by the ID column.",
+        ["number", "id"],
     ),
-    click.option(
+    switch(
         "--constraints-header/--no-constraints-header",
-        default=None,
-        help="Whether the pairs or triplets start with a header.",
+        "Whether the pairs or triplets start with a header.",
     ),
 )
-group = click.option(
+group = option(
     "--group",
-    metavar="COLUMN",
-    help="Hold out together the rows that share this column, or none. By default, a repeated ID.",
+    "Hold out together the rows that share this column, or none. By default, a repeated ID.",
+    "COLUMN",
 )
-device = click.option("--device", help="A PyTorch device, such as cuda.")
-json = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
+device = option("--device", "A PyTorch device, such as cuda.")
+json = switch("--json as_json", "Print only JSON.")
 
 
 class PresetOption(click.Option):
@@ -86,20 +96,18 @@ class PresetOption(click.Option):
         self._template = template or ""
 
 
-def _repeatable(flag: str, metavar: str, meaning: str) -> Callable[[Command], Command]:
-    return click.option(flag, metavar=metavar, multiple=True, help=f"{meaning} Repeatable.")
+def _repeatable(flag: str, metavar: str, meaning: str) -> Decorator:
+    return option(flag, f"{meaning} Repeatable.", metavar, multiple=True)
 
 
 _FOR_EVERY_TABLE = (
-    click.option("--delimiter", help="One character, or comma, semicolon, tab, space or pipe."),
-    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
-    click.option(
-        "--date-order", type=click.Choice(ORDERS), help="Whether the day or the month comes first."
-    ),
-    click.option("--encoding", help="The text encoding, such as utf-8 or cp1252."),
-    click.option("--header/--no-header", default=None, help="Whether the first row holds names."),
-    click.option("--skip-rows", default=0, metavar="N", help="Ignore the first N lines."),
-    click.option("--sheet", help="A workbook's sheet, by name or number."),
+    option("--delimiter", "One character, or comma, semicolon, tab, space or pipe."),
+    option("--decimal", "The decimal mark.", [".", ","]),
+    option("--date-order", "Whether the day or the month comes first.", ORDERS),
+    option("--encoding", "The text encoding, such as utf-8 or cp1252."),
+    switch("--header/--no-header", "Whether the first row holds names."),
+    option("--skip-rows", "Ignore the first N lines.", "N", default=0),
+    option("--sheet", "A workbook's sheet, by name or number."),
     _repeatable("--missing", "WORD", "A word that marks a gap, in place of the usual ones."),
     _repeatable("--drop", "COLUMN", "Ignore this column."),
 )
@@ -108,27 +116,25 @@ _FOR_TRAINING = (
     _repeatable("--text", "COLUMN", "Compare this column's free text by its spelling."),
     _repeatable("--keep", "COLUMN", "Use this column although it looks like an ID."),
     group,
-    click.option(
+    option(
         "--time",
-        metavar="COLUMN",
-        help="Also hold out the latest fifth by this column, or none. By default, by dates.",
+        "Also hold out the latest fifth by this column, or none. By default, by dates.",
+        "COLUMN",
     ),
 )
 
 
-def reading(*, training: bool) -> Callable[[Command], Command]:
+def reading(training: bool = False) -> Decorator:
     """Add the table reader's options, and pass them to the command as one, ``options``."""
     return _as_one("options", ReadOptions, _FOR_EVERY_TABLE + (_FOR_TRAINING if training else ()))
 
 
-def tuples(triplets: bool = True) -> Callable[[Command], Command]:
+def tuples(triplets: bool = True) -> Decorator:
     """Add the options for a file of pairs or triplets, and pass them as one, ``tuples``."""
     return _as_one("tuples", TupleFile, _FOR_TUPLES if triplets else _FOR_TUPLES[1:])
 
 
-def _as_one(
-    name: str, record: type, options: Sequence[Callable[[Command], Command]]
-) -> Callable[[Command], Command]:
+def _as_one(name: str, record: type, options: Sequence[Decorator]) -> Decorator:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def gathered(**values: Any) -> None:
@@ -138,8 +144,8 @@ def _as_one(
             command(**values, **{name: value})
 
         decorated: Command = gathered
-        for option in reversed(options):
-            decorated = option(decorated)
+        for declare in reversed(options):
+            decorated = declare(decorated)
         return decorated
 
     return decorate
@@ -154,17 +160,7 @@ def _refuse_conflicts(values: dict[str, Any]) -> None:
         refuse(["label"], "with --target; give one or the other")
 
 
-def reference(meaning: str) -> Callable[[Command], Command]:
-    """Add ``--reference``, the table among whose rows neighbours are sought."""
-    return click.option("--reference", type=INPUT, help=meaning)
-
-
-def vote(meaning: str) -> Callable[[Command], Command]:
-    """Add ``--vote``."""
-    return click.option("--vote", type=click.Choice(list(VOTES)), help=meaning)
-
-
-def jobs(meaning: str) -> Callable[[Command], Command]:
+def jobs(meaning: str) -> Decorator:
     """Add ``--jobs``, which the command receives as ``n_jobs``."""
 
     def check(context: click.Context, parameter: click.Parameter, value: int | None) -> int | None:
@@ -172,7 +168,7 @@ def jobs(meaning: str) -> Callable[[Command], Command]:
             raise click.BadParameter("give 1 or more, or -1 for every core.")
         return value
 
-    return click.option("--jobs", "n_jobs", type=int, callback=check, help=meaning)
+    return option("--jobs n_jobs", meaning, int, callback=check)
 
 
 def refuse(names: Iterable[str], reason: str) -> None:

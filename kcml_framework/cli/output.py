@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kcml_framework.cli.terminal import show, tell
-from kcml_framework.support.files import files_among, refuse_inputs
+from kcml_framework.support.files import refuse_inputs
 from kcml_framework.support.messages import counted
-from kcml_framework.support.types import PathLike
 from kcml_framework.tables.writing import COLUMN_SUFFIXES, TableResult
 
 
-def check_output(output: Path, suffixes: Sequence[str], *inputs: PathLike | None) -> None:
+def check_output(output: Path, suffixes: Sequence[str], *inputs: object) -> None:
     """Refuse an output that is one of the inputs, has the wrong ending, or cannot be created."""
-    refuse_inputs(output, files_among(*inputs))
+    refuse_inputs(output, [each for each in inputs if isinstance(each, Path)])
     if output.suffix.lower() not in suffixes:
         raise ValueError(f"Cannot write {output}: end its name with {' or '.join(suffixes)}.")
     folder = output.resolve().parent
@@ -26,7 +25,7 @@ def check_output(output: Path, suffixes: Sequence[str], *inputs: PathLike | None
         raise ValueError(message) from error
 
 
-def check_result(output: Path | None, *inputs: PathLike | None) -> None:
+def check_result(output: Path | None, *inputs: object) -> None:
     """Refuse, before any work, a file that cannot take the result."""
     if output:
         check_output(output, COLUMN_SUFFIXES, *inputs)

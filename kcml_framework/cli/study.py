@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from kcml_framework.cli import options
-from kcml_framework.cli.options import INPUT
+from kcml_framework.cli.options import INPUT, option
 from kcml_framework.cli.terminal import show, show_table
 from kcml_framework.evaluation.studies.file import read_study
 from kcml_framework.evaluation.studies.result import check_folder
@@ -13,17 +13,16 @@ from kcml_framework.evaluation.studies.result import check_folder
 
 @click.command("study")
 @click.argument("file", type=INPUT)
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(file_okay=False, path_type=Path),
+@option(
+    "-o --output",
+    "The folder for the saved folds, the tables, the diagram and index.html.",
+    click.Path(file_okay=False, path_type=Path),
     required=True,
-    help="The folder for the saved folds, the tables, the diagram and index.html.",
 )
-@click.option(
+@option(
     "--data",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="The folder that the data files' names are relative to. By default, that of FILE.",
+    "The folder that the data files' names are relative to. By default, that of FILE.",
+    click.Path(exists=True, file_okay=False, path_type=Path),
 )
 @options.jobs("Folds to run at once; -1 for one on each core.")
 def study_command(file: Path, output: Path, data: Path | None, n_jobs: int | None) -> None:

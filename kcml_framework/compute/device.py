@@ -7,9 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kcml_framework.compute.backends import Backend
 from kcml_framework.compute.geometry import Geometry
-from kcml_framework.compute.neighbors import device as on_device
+from kcml_framework.compute.neighbors.device import DeviceSearches
 from kcml_framework.compute.steps import HUGE, LossGradient, ScoreLoss, StepEvaluator
 from kcml_framework.compute.tensors import (
     block_entries,
@@ -109,7 +108,6 @@ class DeviceEvaluator(StepEvaluator):
 
     def __init__(self, operator: Any, rough: bool) -> None:
         super().__init__(operator, rough and operator.fits_float32)
-        assert isinstance(operator.geometry, OnDevice)
         self._geometry: Any = operator.geometry.resident(self.rough)
         self._space, self._dtype = operator.space, np.float32 if self.rough else np.float64
         self._terms, self._groups = (
@@ -149,7 +147,7 @@ class DeviceEvaluator(StepEvaluator):
         return to_host(array, np.float64)
 
 
-class TorchBackend(Backend):
+class TorchBackend(DeviceSearches):
     """A PyTorch device, such as ``"cuda"``."""
 
     device: str
@@ -166,21 +164,3 @@ class TorchBackend(Backend):
         if isinstance(operator.geometry, OnDevice):
             return DeviceEvaluator(operator, float32)
         return super().evaluator(problem, float32)
-
-    def class_neighbors(
-        self, X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int
-    ) -> tuple[Indices, Indices]:
-        return on_device.class_neighbors(X, labels, n_similar, n_dissimilar, self.device)
-
-    def nearest_neighbors(
-        self, queries: Matrix, X: Matrix, k: int, excluded: Indices | None = None
-    ) -> Indices:
-        return on_device.nearest_neighbors(queries, X, k, excluded, self.device)
-
-    def nearest_by_cosine(self, queries: Matrix, documents: Matrix, k: int) -> Indices:
-        return on_device.nearest_by_cosine(queries, documents, k, self.device)
-
-    def close_pairs(
-        self, X: Matrix, labels: Indices, radii: Vector, limit: float, signs: Vector | None = None
-    ) -> Indices | None:
-        return on_device.close_pairs(X, labels, radii, limit, signs, self.device)

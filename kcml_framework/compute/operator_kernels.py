@@ -28,33 +28,10 @@ def squared_norms(X: Matrix, pairs: Indices, terms: Indices, coefficients: Matri
 
 def distinct_pairs(ends: Indices, n_rows: int) -> tuple[Indices, Indices]:
     """Return the distinct pairs, by their lower row, and each given pair's place among them."""
-    if not is_small(8 * len(ends)):
-        return _distinct_kernel(ends, n_rows)
     keys, places = np.unique(
         np.minimum(*ends.T) * n_rows + np.maximum(*ends.T), return_inverse=True
     )
     return np.column_stack(np.divmod(keys, n_rows)), places
-
-
-@kernel
-def _distinct_kernel(ends: Indices, n_rows: int) -> tuple[Indices, Indices]:
-    starts = np.zeros(n_rows + 1, np.int64)
-    for given in range(len(ends)):
-        starts[min(ends[given, 0], ends[given, 1]) + 1] += 1
-    places, by_row = np.cumsum(starts), np.empty(len(ends), np.int64)
-    for given in range(len(ends)):
-        row = min(ends[given, 0], ends[given, 1])
-        by_row[places[row]] = given
-        places[row] += 1
-    pairs, numbers = np.empty_like(ends), np.empty(len(ends), np.int64)
-    latest, count = np.full(n_rows, -1), 0
-    for at in by_row:
-        low, high = min(ends[at, 0], ends[at, 1]), max(ends[at, 0], ends[at, 1])
-        if latest[high] < 0 or pairs[latest[high], 0] != low:
-            pairs[count, 0], pairs[count, 1], latest[high] = low, high, count
-            count += 1
-        numbers[at] = latest[high]
-    return pairs[:count].copy(), numbers
 
 
 @kernel

@@ -11,15 +11,6 @@ from typing import Any, NamedTuple, Protocol
 from kcml_framework.support.types import Matrix, Vector
 
 
-class Operator(Protocol):
-    """What a step needs of a :class:`ConstraintOperator`."""
-
-    def scores(self, M: Matrix, bias: Vector | None = None) -> Vector: ...
-    def factor_scores(self, L: Matrix, bias: Vector | None = None) -> Vector: ...
-    def adjoint(self, multipliers: Vector, at: Matrix | None = None) -> Matrix: ...
-    def bias_adjoint(self, multipliers: Vector) -> Vector: ...
-
-
 class ScoreLoss(Protocol):
     """A sum over constraints, such as :class:`SummedLoss`."""
 
@@ -52,8 +43,8 @@ HUGE = 1e100
 class StepEvaluator:
     """Computes the loss and its gradient on this machine. A subclass may do so elsewhere."""
 
-    def __init__(self, operator: Operator, rough: bool = False) -> None:
-        #: For what a solver needs between its steps.
+    def __init__(self, operator: Any, rough: bool = False) -> None:
+        #: A :class:`ConstraintOperator`, for what a solver needs between its steps.
         self.operator = operator
         #: Whether the steps are in float32.
         self.rough = rough
@@ -77,9 +68,7 @@ class StepEvaluator:
         return array
 
 
-def loss_gradient(
-    operator: Operator, loss: ScoreLoss, M: Matrix, scores: Vector
-) -> LossGradient | None:
+def loss_gradient(operator: Any, loss: ScoreLoss, M: Matrix, scores: Vector) -> LossGradient | None:
     """Evaluate the loss on this machine, given the scores at M."""
     value, dual = loss(scores)
     if not value < HUGE:

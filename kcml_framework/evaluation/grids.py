@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, TypeAlias
 
-import numpy as np
+import joblib
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
@@ -60,15 +60,8 @@ def points_for(methods: Sequence[Any], grid: Grid | None) -> Iterator[list[dict[
         if lacking := point.keys() - set().union(*owns):
             with_settings(methods[0], {name: point[name] for name in lacking})
     for own in owns:
-        # Values such as arrays and parts cannot be compared, so repeats are told by identity.
         kept = ({name: point[name] for name in point if name in own} for point in points)
-        yield list(
-            {tuple((name, _identity(each[name])) for name in each): each for each in kept}.values()
-        )
-
-
-def _identity(value: object) -> object:
-    return value if isinstance(value, int | float | str) else id(value)
+        yield list({digest(each): each for each in kept}.values())
 
 
 def _has(method: Any, point: dict[str, Any], name: str) -> bool:
@@ -81,15 +74,14 @@ def _has(method: Any, point: dict[str, Any], name: str) -> bool:
     return True
 
 
-def differ(first: Any, second: Any) -> bool:
+def digest(value: object) -> object:
+    """Return what is equal only for equal values. One that cannot be pickled equals no other."""
+    try:
+        return joblib.hash(value)
+    except Exception:  # It holds a lambda or an open file, say.
+        return object()
+
+
+def differ(first: object, second: object) -> bool:
     """Compare two values of a parameter. A repr would cut an array, or a long part, short."""
-    if type(first) is type(second) and not isinstance(first, type) and hasattr(first, "get_params"):
-        others = second.get_params(deep=False)
-        return any(differ(value, others[name]) for name, value in first.get_params(False).items())
-    if isinstance(first, dict) and isinstance(second, dict):
-        return first.keys() != second.keys() or any(differ(first[n], second[n]) for n in first)
-    if isinstance(first, list | tuple) and isinstance(second, list | tuple):
-        return len(first) != len(second) or any(map(differ, first, second))
-    if hasattr(first, "get_params") or hasattr(second, "get_params"):
-        return first is not second
-    return first is not second and not np.array_equal(first, second)
+    return first is not second and digest(first) != digest(second)

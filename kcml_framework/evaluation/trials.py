@@ -1,10 +1,10 @@
 """Trying the tuner's configurations on one fold, with all the work shared that can be."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -27,7 +27,6 @@ _SEARCH_TOL = 1e-2
 _PREPARING = ("_prepare", "_prepare_constraints", "_find_mislabelled")
 # What a task depends on, beside the learner's class and its miner.
 _MINED_WITH = ("scale", "clean", "random_state", "n_components", "structure", "device")
-Result = TypeVar("Result")
 
 
 class TuningData(NamedTuple):
@@ -50,33 +49,24 @@ class _Shared:
 
     def __init__(self, data: TuningData, fold: Fold, searches: SharedSearches) -> None:
         self._data, self._train, self.searches = data, fold.train, searches
-        self._rows: list[tuple[object, Matrix]] = []
-        self._tasks: list[tuple[object, Task]] = []
+        # What the last rows and the last task were made with.
+        self._steps: Any = ()
+        self._key: Any = None
 
     def task(self, steps: Pipeline | None, learner: Learner) -> tuple[Matrix, Task]:
         """Return all the rows after the steps, and the learner's task on the training rows."""
         (given, supervision, *_), train = self._data, self._train
-        X = _reused(
-            self._rows, steps, lambda: check_rows(preprocessed(steps, given, supervision, train)[1])
-        )
+        if differ(steps, self._steps):
+            self._X = check_rows(preprocessed(steps, given, supervision, train)[1])
+            self._steps, self._key = steps, None
+        key = [type(learner), learner._space_type(), learner.make_miner()]
+        key += [getattr(learner, name, None) for name in _MINED_WITH]
         # A learner that prepares in its own way may read any of its parameters there.
         own = any(getattr(type(learner), name) is not getattr(Learner, name) for name in _PREPARING)
-        inputs = (
-            learner
-            if own
-            else [learner.make_miner(), *(getattr(learner, n, None) for n in _MINED_WITH)]
-        )
-        key = [steps, type(learner), learner._space_type(), inputs]
-        return X, _reused(
-            self._tasks, key, lambda: supervision.among(train).prepare(learner, X[train])
-        )
-
-
-def _reused(last: list[tuple[object, Result]], key: object, make: Callable[[], Result]) -> Result:
-    """Return the last result if it has this key, and otherwise make one in its place."""
-    if not last or differ(last[0][0], key):
-        last[:] = [(key, make())]
-    return last[0][1]
+        if own or self._key is None or any(map(differ, key, self._key)):
+            self._task = supervision.among(train).prepare(learner, self._X[train])
+            self._key = key
+        return self._X, self._task
 
 
 def try_configurations(

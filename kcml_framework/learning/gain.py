@@ -94,7 +94,7 @@ def warn_of_loss(task: Task, start: Rating, learned: Rating, remedy: str) -> Non
     message = (
         f"The learned metric is worse than none: its {supervision.measure} on the training data is "
         f"{learned.value:.3f}, against {start.value:.3f} under the starting distance.{remedy} "
-        f"{supervision.tuning()} chooses among methods and settings on held-out rows, and keeps "
+        f"`{supervision.tuner}` chooses among methods and settings on held-out rows, and keeps "
         f"the starting metric if none beats it.{cleaning}"
     )
     warn(message, NoGainWarning)

@@ -287,7 +287,7 @@ class Method(Learner):
         if not resolved:
             recipe = self.recipe()
             parts = {kind: resolve(kind, getattr(recipe, kind)) for kind in _KINDS}
-            if recipe.space is not None and not _is_space_class(recipe.space):
+            if recipe.space is not None and Space not in getattr(recipe.space, "__mro__", ()):
                 parts["space"] = resolve("space", recipe.space)
             resolved.append(replace(recipe, **parts))
         return resolved[0]
@@ -333,10 +333,6 @@ class Method(Learner):
         else:
             values = np.where(pairs.similar, *bounds)
         return Doublets(pairs.indices, pairs.similar, values, pairs.weights)
-
-
-def _is_space_class(space: object) -> bool:
-    return isinstance(space, type) and issubclass(space, Space)
 
 
 def _slope_of(reducer: Reducer) -> float:

@@ -53,6 +53,7 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     metric_: Metric
     # Fitted steps that rows go through before ``metric_``, in an estimator that ends a pipeline.
     _steps = cast(Any, None)
+    _needs_y = True
 
     @property
     def components_(self) -> Matrix:
@@ -243,7 +244,7 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
+        tags.target_tags.required = self._needs_y
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

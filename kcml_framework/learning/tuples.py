@@ -390,10 +390,7 @@ class _OrderClassifier(_TupleLearner):
         far, near = type(self)._kind([range(self._width)]).terms()[0][0]
         return self.pair_distance(points[:, far]) - self.pair_distance(points[:, near])
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = False
-        return tags
+    _needs_y = False
 
 
 @parameters

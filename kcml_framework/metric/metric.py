@@ -11,7 +11,7 @@ from kcml_framework.compute.tensors import mapped_tensor, stays, to_device
 from kcml_framework.metric.decision import Decision, DecisionRule, pair_statistics
 from kcml_framework.metric.export import dense_module, write_folder, write_onnx
 from kcml_framework.metric.file import read_fields, write_fields
-from kcml_framework.migrations import upgraded
+from kcml_framework.migrations import Upgraded
 from kcml_framework.model.space import dense
 from kcml_framework.support.arrays import (
     by_blocks,
@@ -53,7 +53,7 @@ _OTHER_FILES = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Metric:
+class Metric(Upgraded):
     """The distance ``sqrt((x - x') @ M @ (x - x'))``, held as a factor L of ``M = L.T @ L``.
 
     For wide data, or a diagonal M, a second term spares L from being d × d. With S the diagonal of
@@ -478,9 +478,6 @@ class Metric:
             The metric. A damaged or foreign file raises :class:`ModelFileError`.
         """
         return cls(**read_fields(path))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(upgraded(self, state))
 
     def __repr__(self) -> str:
         return f"<Metric from {self.n_features} features to {self.n_outputs}>"

@@ -2,8 +2,8 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import ClassVar, NamedTuple, Self
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,7 +34,9 @@ class Constraints(ABC):
 
     def __init__(self, indices: ArrayLike, width: int, weights: ArrayLike | None) -> None:
         self.indices = check_row_numbers(indices, width)
-        self.weights = np.ones(len(self)) if weights is None else self._numbers("weights", weights)
+        self.weights = (
+            np.ones(len(self)) if weights is None else check_amounts("weights", weights, len(self))
+        )
 
     @abstractmethod
     def terms(self) -> tuple[Indices, Matrix]:
@@ -87,27 +89,24 @@ class Constraints(ABC):
 
     def joined(self, other: "Constraints") -> Self:
         """Return these constraints followed by others of the same kind."""
-        both = copy.copy(self)
-        for name, value in vars(self).items():
-            if isinstance(value, np.ndarray):
-                setattr(both, name, np.concatenate([value, getattr(other, name)]))
-        return both
+        return self._changed(lambda name, own: np.concatenate([own, getattr(other, name)]))
 
     def __len__(self) -> int:
         return len(self.indices)
 
     def __getitem__(self, selection: Indices | Mask | slice) -> Self:
-        subset = copy.copy(self)
+        return self._changed(lambda _, own: own[selection])
+
+    def _changed(self, change: Callable[[str, Any], Any]) -> Self:
+        """Return a copy with each array changed, given its name."""
+        other = copy.copy(self)
         for name, value in vars(self).items():
             if isinstance(value, np.ndarray):
-                setattr(subset, name, value[selection])
-        return subset
+                setattr(other, name, change(name, value))
+        return other
 
     def __repr__(self) -> str:
         return f"<{len(self):,} {type(self).__name__}>"
-
-    def _numbers(self, name: str, values: ArrayLike) -> Vector:
-        return check_amounts(name, values, len(self))
 
 
 class Doublets(Constraints):
@@ -135,7 +134,7 @@ class Doublets(Constraints):
     ) -> None:
         super().__init__(indices, 2, weights)
         self.similar = check_pair_labels(similar, len(self))
-        self.bounds = None if bounds is None else self._numbers("bounds", bounds)
+        self.bounds = None if bounds is None else check_amounts("bounds", bounds, len(self))
 
     @property
     def signs(self) -> Vector:

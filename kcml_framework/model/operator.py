@@ -2,7 +2,7 @@
 
 import copy
 from functools import cached_property
-from typing import cast
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +12,6 @@ from kcml_framework.compute.choice import backend_for
 from kcml_framework.compute.geometry import Geometry
 from kcml_framework.compute.operator_kernels import distinct_pairs, squared_norms, triangle_features
 from kcml_framework.model.constraints import Constraints
-from kcml_framework.model.lists import Lists
 from kcml_framework.model.space import FullSpace, Space
 from kcml_framework.support.arrays import other_rows, pair_differences
 from kcml_framework.support.types import Indices, Matrix, Vector
@@ -55,8 +54,7 @@ class ConstraintOperator:
     def _lay_out(self, constraints: Constraints, backend: Backend) -> None:
         X = self.X
         ends, coefficients = constraints.terms()
-        all_pairs = np.ascontiguousarray(ends, np.int64).reshape(-1, 2)
-        self.pairs, terms = distinct_pairs(all_pairs, len(X))
+        self.pairs, terms = distinct_pairs(np.asarray(ends, np.int64).reshape(-1, 2), len(X))
         self.terms = terms.reshape(ends.shape[:2])
         self.coefficients = np.array(coefficients, np.float64, order="C")
         self.G = sparse.csr_array(
@@ -73,11 +71,11 @@ class ConstraintOperator:
         self.signs, self.groups = bias or (np.zeros(len(ends)), np.zeros(len(ends), np.int64))
         self.n_biases = int(self.groups.max(initial=0)) + 1 if bias else 0
 
-    def _own_geometry(self, lists: Indices, backend: Backend) -> Geometry | None:
+    def _own_geometry(self, lists: Indices, backend: Backend) -> Any:
         """Return the geometry that the space gives, if any. Only that space calls it."""
         device = backend.device if self.on_device else None
         own = device and self.space.device_geometry(self.X, lists, device)
-        return cast(Geometry | None, own or self.space.list_geometry(self.X, lists))
+        return own or self.space.list_geometry(self.X, lists)
 
     @property
     def fits_float32(self) -> bool:
@@ -121,15 +119,12 @@ class ConstraintOperator:
     def bias_adjoint(self, multipliers: Vector) -> Vector:
         """Return ``Σ α_k h_k`` for each bias."""
         if self.n_biases > 1:
-            return np.asarray(
-                np.bincount(self.groups, multipliers * self.signs, self.n_biases), np.float64
-            )
+            return np.bincount(self.groups, multipliers * self.signs, self.n_biases)
         return np.array([multipliers @ self.signs] if self.n_biases else [])
 
     def pair_weights(self, amounts: Vector) -> Vector:
         """Spread one amount a constraint over its pairs, by the squares of their coefficients."""
-        shares = (amounts[:, None] * self.coefficients**2).ravel()
-        return np.asarray(np.bincount(self.terms.ravel(), shares), np.float64)
+        return np.bincount(self.terms.ravel(), (amounts[:, None] * self.coefficients**2).ravel())
 
     @cached_property
     def squared_norms(self) -> Vector:
@@ -161,8 +156,7 @@ class ConstraintOperator:
 class ListOperator(ConstraintOperator):
     """The operator of lists: a score for each candidate, list after list, and no bias."""
 
-    def _lay_out(self, constraints: Constraints, backend: Backend) -> None:
-        assert isinstance(constraints, Lists)
+    def _lay_out(self, constraints: Any, backend: Backend) -> None:
         self._lists, indices, n_rows = constraints, constraints.indices, len(self.X)
         self.n_scores = self.n_pairs = constraints.values.size
         self.signs, self.groups = (np.broadcast_to(zero, self.n_scores) for zero in (0.0, 0))
@@ -196,11 +190,3 @@ class ListOperator(ConstraintOperator):
 
     def pair_weights(self, amounts: Vector) -> Vector:
         return amounts
-
-
-def operator_of(
-    X: Matrix, constraints: Constraints, space: Space, backend: Backend
-) -> ConstraintOperator:
-    """Return the operator that suits this kind of constraint."""
-    kind = ListOperator if isinstance(constraints, Lists) else ConstraintOperator
-    return kind(X, constraints, space, backend)

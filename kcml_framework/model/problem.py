@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import cached_property
-from typing import Protocol, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from kcml_framework.model.constraints import BYTES_PER_CONSTRAINT, Constraints, 
 from kcml_framework.model.feasible import feasible_point
 from kcml_framework.model.lists import BYTES_PER_CANDIDATE, LazyLists, Lists
 from kcml_framework.model.loss import ListLoss, Loss
-from kcml_framework.model.operator import operator_of
+from kcml_framework.model.operator import ConstraintOperator, ListOperator
 from kcml_framework.model.part import Part, UnsupportedError, checked
 from kcml_framework.model.quadratic import Quadratic
 from kcml_framework.model.reducer import ReducedLoss, Reducer
@@ -30,10 +30,6 @@ from kcml_framework.support.types import Matrix, Vector
 
 # The size of a typical distance is needed only roughly.
 _SAMPLE_ROWS = 512
-
-
-class _Progress(Protocol):
-    n_iter: int
 
 
 class Problem:
@@ -68,7 +64,7 @@ class Problem:
     """
 
     #: The latest :class:`Monitor` of this problem, through which an error names its iteration.
-    monitor: _Progress | None = None
+    monitor: Any = None
 
     def __init__(
         self,
@@ -278,7 +274,8 @@ class Problem:
         if not constraints.weights.all():
             constraints = constraints[constraints.weights > 0]
         self.constraints = constraints
-        self.operator = operator_of(self.X, constraints, self.space, self.backend)
+        kind = ListOperator if isinstance(constraints, Lists) else ConstraintOperator
+        self.operator = kind(self.X, constraints, self.space, self.backend)
         self.targets, self.shifts = constraints.targets(self.margin), constraints.shifts()
         if self.loss.takes_cosines:
             # At a temperature of 1, a candidate's score is its cosine less 1.

@@ -221,7 +221,7 @@ class Sum(Regularizer):
     def terms(self) -> list[Regularizer]:
         return self.left.terms() + self.right.terms()
 
-    def __repr__(self, *limits: object, **named_limits: object) -> str:
+    def __repr__(self, **limits: object) -> str:
         return f"{self.left!r} + {self.right!r}"
 
 
@@ -297,5 +297,5 @@ class Scaled(Derived):
         inner = self.regularizer.outside_span(multiple)
         return None if inner is None else self.factor * inner
 
-    def __repr__(self, *limits: object, **named_limits: object) -> str:
+    def __repr__(self, **limits: object) -> str:
         return f"{self.factor:g} * {self.regularizer!r}"

@@ -78,7 +78,7 @@ class Restricted(Derived):
     def __init__(self, source: Regularizer) -> None:
         self.source = source
 
-    def __repr__(self, *limits: object, **named_limits: object) -> str:
+    def __repr__(self, **limits: object) -> str:
         return repr(self.source)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -111,10 +111,8 @@ class SummedLoss:
         # Most constraints share their slope with many others, such as the slope 0.
         cases, places = np.unique(slopes + 1j * targets, return_inverse=True)
         slopes, targets = cases.real.copy(), cases.imag.copy()
-        value, derivative = (
-            partial(_at_targets, method, targets)
-            for method in (self.loss.value, self.loss.derivative)
-        )
+        value = lambda scores: self.loss.value(scores, targets)  # noqa: E731
+        derivative = lambda scores: self.loss.derivative(scores, targets)  # noqa: E731
         with np.errstate(all="ignore"):
             inside = np.where(np.isfinite(value(targets)), targets, targets + 1 + np.abs(targets))
         return conjugate_bound(value, derivative, slopes, inside, _HALVINGS)[places]
@@ -146,9 +144,3 @@ def weighted_sum(weights: Vector, values: Vector) -> float:
     """Return their inner product, added up in float64 on any device."""
     xp = namespace(weights)
     return float(weights @ values if xp is np else xp.sum(weights * values, dtype=xp.float64))
-
-
-def _at_targets(
-    method: Callable[[Vector, Vector], Vector], targets: Vector, scores: Vector
-) -> Vector:
-    return method(scores, targets)

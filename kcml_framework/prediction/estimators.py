@@ -41,7 +41,7 @@ from kcml_framework.tables.encoder import (
     takes_tables,
 )
 from kcml_framework.tables.errors import listed
-from kcml_framework.tables.values import category_key
+from kcml_framework.tables.values import exact_key
 
 # A positive target with more skewness than this may be modelled by its logarithm, if that has less.
 _SKEWED = 1.0
@@ -378,7 +378,7 @@ class MetricClassifier(ClassifierMixin, MetricPredictor):
 
 
 def _key(label: object) -> str:
-    return category_key(str(label), exact=True)
+    return exact_key(str(label))
 
 
 @parameters

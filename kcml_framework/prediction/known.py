@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from kcml_framework.migrations import upgraded
+from kcml_framework.migrations import Upgraded
 from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.target import Target
@@ -23,7 +23,7 @@ _FEW_PATTERNS = 10
 
 
 @dataclass(frozen=True, eq=False)
-class KnownRows:
+class KnownRows(Upgraded):
     """Distinct rows with their labels and weights, in an order that depends only on their values.
 
     So repeating a row is the same as doubling its weight, and a row of weight zero is no row.
@@ -79,12 +79,6 @@ class KnownRows:
 
     def __len__(self) -> int:
         return len(self.rows)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(upgraded(self, state))
 
     def among(self, kept: Indices) -> Self:
         """Return the rows at these places."""

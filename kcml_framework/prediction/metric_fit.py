@@ -109,7 +109,7 @@ class MetricFit:
             verdict = "That is a loss" if before.beats(after) else "That is within the noise"
             verdict += ", so the starting distance is saved in its place" * keeps_start
             self.lines.append(
-                f"{verdict}. {supervision.tuning()} tries other methods, and keeps the best."
+                f"{verdict}. `{supervision.tuner}` tries other methods, and keeps the best."
             )
         after, k = (before, held_out.start_k) if keeps_start else (after, k)
         self.scores = {"held_out": {"before": before.value, "after": after.value}}

@@ -8,6 +8,7 @@ import numpy as np
 
 from kcml_framework.metric.metric import Metric
 from kcml_framework.metric.neighbors import list_nearest
+from kcml_framework.migrations import Upgraded
 from kcml_framework.prediction.calibration import Calibration
 from kcml_framework.prediction.cells import Layout
 from kcml_framework.prediction.doubts import N_GUESSES, Doubts
@@ -30,16 +31,13 @@ _TIE_BREAK = 1e-12
 
 
 @dataclass(eq=False)
-class Predictor:
+class Predictor(Upgraded):
     """It holds its rows once, as the table's own cells. The vote is made of them on first use."""
 
     metric: Metric
     table: Dataset
     known: KnownRows
     calibration: Calibration
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @classmethod
     def of(

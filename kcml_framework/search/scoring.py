@@ -70,7 +70,7 @@ def score_given(
 ) -> Scored:
     """Score these judgements' queries on the documents as they are, as trec_eval would."""
     plain = data.queries.X, data.documents.X
-    matches = Matches.judged_by(judged, len(plain[0]), len(plain[1]))
+    matches = Matches(judged, len(plain[0]), len(plain[1]))
     mapped = metric.transform_queries(plain[0]), metric.transform_documents(plain[1])
     before, after = (_merits(matches, Q, D, matches.asked, widths) for Q, D in (plain, mapped))
     return Scored(before, after, widths)

@@ -40,8 +40,6 @@ _MOST_SHRINKS = 12
 # Triplets whose multiplier is zero leave the working set only in its first rounds, so that it
 # cannot cycle.
 _PRUNING_ROUNDS = 6
-# In margins, the shifts of a score over which its first multiplier is averaged.
-_SHIFTS = (-0.4, -0.2, 0.0, 0.2, 0.4)
 
 
 def solve_by_working_set(
@@ -114,21 +112,12 @@ def _grow_and_solve(
             round_tol = max(_TIGHTEST * tol, min(round_tol, abs(missed)) / _TIGHTENING)
             budget = max_iter if missed < _LOOSEST_TOL and np.isfinite(reached) else budget
         if not number and answer.dual is not None and run.solver.descends and hinge_like:
-            answer = replace(answer, dual=_likely_multipliers(current, M))
+            # The sample's multipliers miss most triplets, so they are a poor warm start.
+            answer = replace(answer, dual=None)
         allowed = min(int(budget), max_iter - run.n_iter)
         answer, outcome = run.solve(current, answer, round_tol, allowed)
         reached = outcome.objective
     raise AssertionError("count() never ends")
-
-
-def _likely_multipliers(problem: Problem, M: Matrix) -> Vector:
-    """Guess the optimum's multipliers from an M near it: their mean over nearby scores.
-
-    The sample's multipliers miss most triplets, so they are a poor warm start.
-    """
-    scores, unit = problem.operator.scores(M), problem.margin or 1.0
-    each = (problem.multipliers(scores + unit * shift) for shift in _SHIFTS)
-    return sum(each, np.zeros(len(scores))) / len(_SHIFTS)
 
 
 def _rescored(part: Problem, solution: Solution, objective: float) -> Solution:

@@ -227,10 +227,6 @@ class Supervision(ABC):
         """Say in a few words what this is."""
         return self.kind
 
-    def tuning(self) -> str:
-        """Return ``tuner``, to put in a message."""
-        return f"`{self.tuner}`"
-
     def error_name(self, scoring: str, k: int) -> str:
         """Name 1 less the score."""
         name = SCORINGS.get(scoring, f"1 - {scoring}")

@@ -310,7 +310,7 @@ def warn_of_small_classes(known: Classes, n_similar: int, n_dissimilar: int) -> 
         more = f" and {len(small) - _CLASSES_NAMED} more" if len(small) > _CLASSES_NAMED else ""
         advice = ""
         if np.median(sizes) <= _TINY_CLASS:
-            advice = f" With such classes, {advised('pairs')} and {known.tuning()} are the safest."
+            advice = f" With such classes, {advised('pairs')} and `{known.tuner}` are the safest."
         message = (
             f"Classes {small[:_CLASSES_NAMED]}{more} have too few rows for {n_similar} neighbours "
             f"inside the class and {n_dissimilar} outside it; those there are will be used.{advice}"

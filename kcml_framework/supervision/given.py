@@ -30,6 +30,7 @@ _RANDOM_AT_LEAST = 500
 class Given(Supervision):
     """Constraints on ``n_rows`` rows."""
 
+    kind = "constraints"
     measure = "agreement with the constraints"
     scorings = ("accuracy", "roc_auc", "eer")
     tuner = "MetricLearnerCV().fit_constraints"
@@ -58,10 +59,6 @@ class Given(Supervision):
                 f"{origin} no constraints with a weight above zero. Give at least one."
             )
         return cls(constraints if counted.all() else constraints[counted], n_rows)
-
-    @property
-    def kind(self) -> str:
-        return "constraints"
 
     @property
     def size(self) -> int:
@@ -203,6 +200,16 @@ class Given(Supervision):
         heads = self.constraints.indices[:, 0]
         tangled = np.bincount(groups[heads]).max() > max(_LARGEST_GROUP * len(heads), 1)
         return rows if tangled else groups
+
+
+class Retrieved(Given):
+    """Similar pairs of which one row is to find the other among all rows, so none is added."""
+
+    def tested(self, fold: Fold) -> Constraints:
+        return self._headed_in(fold)
+
+    def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Any]:
+        return X, self
 
 
 def term_distances(X: Matrix, constraints: Constraints) -> Matrix:

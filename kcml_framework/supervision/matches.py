@@ -1,6 +1,6 @@
 """Queries, and the documents that match them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from kcml_framework.compute.backends import Backend
 from kcml_framework.compute.choice import backend_for
-from kcml_framework.model.constraints import Constraints, Doublets
+from kcml_framework.model.constraints import Doublets
 from kcml_framework.supervision.base import Rating, shuffled
 from kcml_framework.supervision.folds import Fold, make_folds
-from kcml_framework.supervision.given import Given
+from kcml_framework.supervision.given import Retrieved
 from kcml_framework.supervision.judgements import ITSELF, Judgements
 from kcml_framework.support.arrays import first_copies
 from kcml_framework.support.types import Indices, Matrix, Vector
@@ -27,13 +27,14 @@ _RATED_QUERIES = 1000
 _RATED_DOCUMENTS = 4000
 
 
-class Matches(Given):
+class Matches(Retrieved):
     """Which documents are relevant to which queries, and how much.
 
     The rows are the queries followed by the documents; ``pairs`` numbers each kind from 0. Whatever
     is not listed is taken to be irrelevant, and a query with no match counts for nothing.
     """
 
+    kind = "matches"
     measure = f"nDCG@{DEPTH}"
     scorings = ("ndcg", "mrr", "recall")
     tuner = "MetricLearnerCV().fit_search"
@@ -41,16 +42,10 @@ class Matches(Given):
     scalable = tries_cosine = False
 
     def __init__(
-        self,
-        pairs: Indices,
-        relevance: Vector,
-        n_queries: int,
-        n_documents: int,
-        weights: Vector | None = None,
-        widths: Widths = (None, None),
+        self, judged: Judgements, n_queries: int, n_documents: int, widths: Widths = (None, None)
     ) -> None:
         #: Every pair that is judged, and those of them that match.
-        self.judged = Judgements.of(pairs, relevance, weights)
+        self.judged = judged
         self.relevant = self.judged[self.judged.grades > 0]
         self.matches, self.relevance = self.relevant.pairs, self.relevant.grades
         self.n_queries, self.n_documents = n_queries, n_documents
@@ -61,13 +56,6 @@ class Matches(Given):
         linked = Doublets(self.matches + np.array([0, n_queries]), np.ones(len(self.matches), bool))
         super().__init__(linked, n_queries + n_documents)
 
-    @classmethod
-    def judged_by(
-        cls, judged: Judgements, n_queries: int, n_documents: int, widths: Widths = (None, None)
-    ) -> "Matches":
-        """Return the matches of these judgements."""
-        return cls(judged.pairs, judged.grades, n_queries, n_documents, judged.weights, widths)
-
     def merged(self, X: Matrix) -> tuple[Indices, "Matches"]:
         """Merge equal queries, and equal documents. Return the documents left, and the matches.
 
@@ -77,11 +65,7 @@ class Matches(Given):
         queries, documents = map(first_copies, self.sides(X))
         kept, numbers = np.unique(documents, return_inverse=True)
         judged = self.judged.renumbered(queries, numbers)
-        return kept, self.judged_by(judged, self.n_queries, len(kept), self.widths)
-
-    @property
-    def kind(self) -> str:
-        return "matches"
+        return kept, Matches(judged, self.n_queries, len(kept), self.widths)
 
     @property
     def size(self) -> int:
@@ -174,13 +158,10 @@ class Matches(Given):
         numbers[np.sort(rows)] = np.arange(len(rows))
         documents = np.maximum(numbers[self.n_queries :] - n_queries, -1)
         judged = self.judged.renumbered(numbers, documents)
-        return self.judged_by(judged, n_queries, len(rows) - n_queries, self.widths)
+        return Matches(judged, n_queries, len(rows) - n_queries, self.widths)
 
     def n_tested(self, fold: Fold) -> float:
         return int(np.isin(self.asked, fold.test).sum())
-
-    def tested(self, fold: Fold) -> Constraints:
-        return self._headed_in(fold)
 
     def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> list[Rating]:
         return self.scores(X, fold, ks, self.scorings[0])
@@ -189,9 +170,6 @@ class Matches(Given):
         # The fold's test queries search all the documents.
         asked = np.unique(self.tested(fold).indices[:, 0])
         return [Rating.of(self.merits(*self.sides(X), asked, DEPTH)[scoring])] * len(ks)
-
-    def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Any]:
-        return X, self
 
     def fit(self, learner: Any, X: Matrix) -> Any:
         plain = self.judged.grades.min() > 0 and not np.ptp(self.judged.weights)

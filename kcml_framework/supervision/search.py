@@ -35,7 +35,7 @@ def check_search(
     return (
         queries,
         documents,
-        Matches.judged_by(matches, *sizes, widths if unequal else (None, None)),
+        Matches(matches, *sizes, widths if unequal else (None, None)),
     )
 
 

@@ -29,6 +29,7 @@ _SLICES = 10
 class Target(Supervision):
     """A numeric target: rows of near values should be near."""
 
+    kind = "target"
     measure = "leave-one-out 5-NN R²"
     scorings = ("r2",)
     score_name, trivial_guess = "R²", "Always giving the mean"
@@ -61,10 +62,6 @@ class Target(Supervision):
         )
         values[rows] = wild[2]
         return Target(values, self.weights)
-
-    @property
-    def kind(self) -> str:
-        return "target"
 
     @property
     def size(self) -> int:

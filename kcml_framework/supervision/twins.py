@@ -6,17 +6,16 @@ is how often the twin comes first. Among classes the nearest rows are mostly ali
 serve.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from kcml_framework.compute.backends import Backend
 from kcml_framework.compute.choice import backend_for
-from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.base import Rating, rated_rows
 from kcml_framework.supervision.folds import Fold
-from kcml_framework.supervision.given import Given
+from kcml_framework.supervision.given import Given, Retrieved
 from kcml_framework.support.arrays import positive_or
 from kcml_framework.support.types import Indices, Mask, Matrix
 
@@ -27,7 +26,7 @@ _LEAST_FOUND, _FEWEST_ROWS = 1 / 3, 20
 _NEAREST = 3
 
 
-class Twins(Given):
+class Twins(Retrieved):
     """Pairs of rows that match."""
 
     measure = "share of the marked rows that have their match nearest"
@@ -53,9 +52,6 @@ class Twins(Given):
         rows = np.unique(self.constraints.indices)
         return self._found(X, rows[rated_rows(len(rows))], backend)
 
-    def tested(self, fold: Fold) -> Constraints:
-        return self._headed_in(fold)
-
     def held_out(self, X: Matrix, fold: Fold, ks: Sequence[int]) -> list[Rating]:
         return [self._found(X, np.unique(self.tested(fold).indices))] * len(ks)
 
@@ -63,9 +59,6 @@ class Twins(Given):
         if scoring == self.scorings[0]:
             return self.held_out(X, fold, ks)
         return Twins(self.tested(fold), self.n_rows).completed(X).scores(X, fold, ks, scoring)
-
-    def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Any]:
-        return X, self
 
     def _found(self, X: Matrix, rows: Indices, backend: Backend | None = None) -> Rating:
         return Rating.of(self._nearest(X, rows, 1, backend)[1][:, 0], self.linked()[rows])

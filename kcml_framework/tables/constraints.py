@@ -14,7 +14,7 @@ from kcml_framework.tables.dataset import Dataset
 from kcml_framework.tables.errors import TableError, quoted
 from kcml_framework.tables.formats import Source
 from kcml_framework.tables.options import ReadOptions
-from kcml_framework.tables.values import Row, category_key, is_number, to_number
+from kcml_framework.tables.values import Row, category_key, exact_key, is_number, to_number
 
 _WORDS = {"same": True, "similar": True, "different": False, "dissimilar": False}
 VERDICTS = _WORDS | dict.fromkeys(("1", "+1", "true", "yes"), True)
@@ -107,9 +107,7 @@ class _TupleLines:
         if rows_by == "id" and dataset.ids is None:
             raise TableError("`rows_by='id'` needs an ID column in the data. Name one 'id'.")
         self._path, self._dataset, self._rows_by = Path(path), dataset, rows_by
-        ids = [
-            category_key(name, exact=True) for name in (() if dataset.ids is None else dataset.ids)
-        ]
+        ids = [exact_key(name) for name in (() if dataset.ids is None else dataset.ids)]
         self._places, self._counts = {name: n for n, name in enumerate(ids)}, Counter(ids)
         self._numbered, given = np.cumsum(dataset.kept) - 1, Source(path).rows(ReadOptions())
         width = 2 if given and not full and len(given[-1].filled) == 2 else 3
@@ -126,7 +124,7 @@ class _TupleLines:
             raise TableError(f"{path} has no line of {meaning}.")
 
     def could_name_row(self, cell: str) -> bool:
-        return is_number(cell) or category_key(cell, exact=True) in self._places
+        return is_number(cell) or exact_key(cell) in self._places
 
     def has_header(self, said: bool | None, likely: bool) -> bool:
         cells = [cell.strip() for cell in self.rows[0].cells]
@@ -173,7 +171,7 @@ class _TupleLines:
         return np.array([[find(row, column) for column in range(width)] for row in rows], np.intp)
 
     def _by_id(self, row: Row, column: int) -> int:
-        if (count := self._counts[name := category_key(row.cells[column], exact=True)]) != 1:
+        if (count := self._counts[name := exact_key(row.cells[column])]) != 1:
             fault = f"is the ID of {count} rows of the data. Use only IDs of one, or only numbers"
             raise self.refusal(row, column, fault)
         return self._places[name]

@@ -1,12 +1,12 @@
 """A table whose columns have their meanings, and the features that follow from them."""
 
-from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from kcml_framework.migrations import upgraded
+from kcml_framework.migrations import Upgraded
 from kcml_framework.support.messages import announce, counted, warn
 from kcml_framework.support.types import Indices, Labels, Mask, Matrix, Vector
 from kcml_framework.tables.dates import spelled_days
@@ -20,7 +20,7 @@ _MOST_NOTES = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
+class Dataset(Upgraded):
     """The features and labels of a table, and what was decided on the way."""
 
     encoding: Encoding
@@ -154,9 +154,10 @@ class Dataset:
 
     def own_columns(self, rows: Indices) -> list[tuple[str, Labels]]:
         """Return these rows of each column that gives features, in the table's words and units."""
+        tidied = partial(each, meaning=tidy)
         spell: Any = {"number": np.asarray, "date": spelled_days}
         return [
-            (column.name, spell.get(column.role, _tidied)(self.cells[column.name][rows]))
+            (column.name, spell.get(column.role, tidied)(self.cells[column.name][rows]))
             for column in self.encoding.features
         ]
 
@@ -168,14 +169,3 @@ class Dataset:
         own = {name: values[rows] for name, values in parts.items() if values is not None}
         cells = {name: values[rows] for name, values in self.cells.items()}
         return replace(self, cells=cells, kept=kept, **own)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave out the features, which follow from the cells."""
-        return {part.name: getattr(self, part.name) for part in fields(self)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(upgraded(self, state))
-
-
-def _tidied(text: Labels) -> Labels:
-    return each(text, tidy)

@@ -9,7 +9,7 @@ import numpy as np
 from kcml_framework.support.arrays import unit_rows
 from kcml_framework.support.types import Indices, Labels, Matrix, Vector
 from kcml_framework.tables.encoding import N_HASHES, Column, Encoding
-from kcml_framework.tables.values import category_key, code_key, each, folded, is_gap
+from kcml_framework.tables.values import category_key, code_key, each, exact_key, folded, is_gap
 
 # Ten ramps can follow most curves, and this many rows can fit twice as many. M grows with the
 # square of the features, so many numbers get fewer each, and hundreds, such as an embedding's, get
@@ -70,7 +70,7 @@ def category_codes(column: Column, text: Labels, missing: Sequence[str]) -> Vect
         if cell in places:
             return places[cell]
         # From the strictest form to the loosest, the first that names one category.
-        for key in (_exact_key, category_key, code_key)[: 1 if is_gap(cell, missing) else 3]:
+        for key in (exact_key, category_key, code_key)[: 1 if is_gap(cell, missing) else 3]:
             if key not in lookups:
                 lookups[key] = {}
                 for name, place in places.items():
@@ -82,10 +82,6 @@ def category_codes(column: Column, text: Labels, missing: Sequence[str]) -> Vect
         return len(places) if column.pooled else np.nan
 
     return each(text, code, np.float64)
-
-
-def _exact_key(name: str) -> str:
-    return category_key(name, exact=True)
 
 
 def text_column(name: str, text: Labels, missing: Sequence[str], n_columns: int) -> Column:

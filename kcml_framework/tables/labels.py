@@ -10,7 +10,7 @@ from kcml_framework.support.types import Labels, Mask
 from kcml_framework.tables.errors import listed
 from kcml_framework.tables.kinds import COMMON_ROWS
 from kcml_framework.tables.table import Table
-from kcml_framework.tables.values import category_key, each, is_gap, tidy, to_number
+from kcml_framework.tables.values import category_key, each, exact_key, is_gap, tidy, to_number
 
 # At most 18 digits fit an int64. A leading zero marks a code, which stays text.
 _WHOLE = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,17})")
@@ -31,7 +31,7 @@ def spellings(
     counts = {cell: n for cell, n in Counter(text.tolist()).most_common() if not is_gap(cell, gaps)}
     kinds: dict[str, Counter[str]] = {}
     for cell, count in counts.items():
-        kinds.setdefault(category_key(cell), Counter())[category_key(cell, exact=True)] += count
+        kinds.setdefault(category_key(cell), Counter())[exact_key(cell)] += count
     sizes = [sorted(kind.values())[-2:] for kind in kinds.values() if len(kind) > 1]
     meant = any(second >= max(COMMON_ROWS, _MEANT_SHARE * first) for second, first in sizes)
     exact = exact or (bool(sizes) and (meant or len(kinds) == 1 or not table.spell))

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -155,6 +156,10 @@ def category_key(text: str, exact: bool = False) -> str:
     text = tidy(text) if exact else re.sub(r"(?<=\w)\.$", "", folded(text.translate(_NARROW)))
     whole = re.fullmatch(r"([+-]?\d+)[.,]0{1,2}", text)
     return whole[1] if whole else text.removesuffix(" 00:00:00")
+
+
+#: The form in which IDs, and categories that are spelled exactly, are compared.
+exact_key = partial(category_key, exact=True)
 
 
 def code_key(text: str) -> str:

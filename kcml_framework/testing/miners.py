@@ -8,6 +8,7 @@ from kcml_framework.model.constraints import Constraints, LazyConstraints
 from kcml_framework.model.lists import LazyLists, TargetLists
 from kcml_framework.model.miner import Miner
 from kcml_framework.model.operator import ConstraintOperator
+from kcml_framework.supervision.judgements import Judgements
 from kcml_framework.supervision.matches import Matches
 from kcml_framework.support.types import Matrix
 from kcml_framework.testing._shared import N_FEATURES, check_estimator, require, sample_data
@@ -25,7 +26,7 @@ def check_miner(miner: Miner) -> None:
         # The first half of the rows are queries, and each matches the documents of its class.
         half = len(y) // 2
         alike = np.argwhere(y[:half, None] == y[half:])
-        given = Matches(alike, np.ones(len(alike)), half, len(y) - half)
+        given = Matches(Judgements.of(alike, np.ones(len(alike))), half, len(y) - half)
     mined = miner.mine(X, given, np.random.RandomState(0))
     require(miner, all(map(np.array_equal, (X, y), sample_data())), "mine changed X or y")
     listed = _listed(miner, mined, X)

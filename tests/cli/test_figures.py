@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kcml_framework import Metric
+from kcml_framework import Metric, TableResult
 from kcml_framework.prediction import tables as votes
 from kcml_plugins.methods import TripletSVM
 
@@ -73,6 +73,8 @@ def test_many_classes_take_no_more_memory_than_was_asked_for(kcml, monkeypatch):
     X = np.random.RandomState(0).randn(1200, 2)
     Metric.from_matrix(np.eye(2)).save("model.npz")
     np.savez("table.npz", X=X, y=np.arange(1200) // 2)
+    # Tracing each number that is spelled would take half a minute, and writing holds only a row.
+    monkeypatch.setattr(TableResult, "write", lambda result, path: result.to_frame())
     kcml("predict model.npz table.npz --k 1 -o out.csv")
     asked = []
     monkeypatch.setattr(votes, "require_memory", lambda size, *words: asked.append(size))

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from kcml_framework.compute.backends import Backend
 from kcml_framework.compute.neighbors.radius import joined_up_to
 from kcml_framework.compute.neighbors.screen import CENTRE_SAMPLE, UNDERFLOW
 from kcml_framework.compute.small import DROPPED_BITS
@@ -24,69 +25,65 @@ _SPARE_CANDIDATES = 4
 _BYTES_PER_ENTRY = 24
 
 
-def class_neighbors(
-    X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int, device: str
-) -> tuple[Indices, Indices]:
-    """Like the host's :func:`class_neighbors`."""
-    rows, classes = _sent(X, device), to_device(labels, device, np.int64)
-    numbers = to_device(np.arange(len(X)), device)
+class DeviceSearches(Backend):
+    """The searches of a backend whose ``device`` is PyTorch's."""
 
-    def not_similar(queries: Any) -> Any:
-        return (classes[queries, None] != classes) | (queries[:, None] == numbers)
+    def class_neighbors(
+        self, X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int
+    ) -> tuple[Indices, Indices]:
+        rows, classes = self._rows(X), self._on(labels, np.int64)
+        numbers = self._on(np.arange(len(X)))
 
-    return (
-        _search(rows, rows, n_similar, not_similar),
-        _search(rows, rows, n_dissimilar, lambda queries: classes[queries, None] == classes),
-    )
+        def not_similar(queries: Any) -> Any:
+            return (classes[queries, None] != classes) | (queries[:, None] == numbers)
 
+        return (
+            _search(rows, rows, n_similar, not_similar),
+            _search(rows, rows, n_dissimilar, lambda queries: classes[queries, None] == classes),
+        )
 
-def nearest_neighbors(
-    queries: Matrix, X: Matrix, k: int, excluded: Indices | None, device: str
-) -> Indices:
-    """Like the host's :func:`nearest_neighbors`."""
-    skipped = to_device(np.full(len(queries), -1) if excluded is None else excluded, device)
-    asked, rows = _sent(queries, device), _sent(X, device)
-    numbers = to_device(np.arange(len(X)), device)
-    return _search(asked, rows, k, lambda block: skipped[block, None] == numbers)
+    def nearest_neighbors(
+        self, queries: Matrix, X: Matrix, k: int, excluded: Indices | None = None
+    ) -> Indices:
+        skipped = self._on(np.full(len(queries), -1) if excluded is None else excluded)
+        asked, rows = self._rows(queries), self._rows(X)
+        numbers = self._on(np.arange(len(X)))
+        return _search(asked, rows, k, lambda block: skipped[block, None] == numbers)
 
+    def nearest_by_cosine(self, queries: Matrix, documents: Matrix, k: int) -> Indices:
+        dtype = np.float32 if _multiplies_exactly(self.device) else np.float64
+        asked, rows = (self._on(self._rows(unit_rows(X)), dtype) for X in (queries, documents))
+        found = np.empty((len(asked), min(k, len(rows))), np.int64)
+        for block in blocks(len(asked), block_entries(self.device) // len(rows)):
+            cosines = asked[block] @ rows.T
+            best = cosines.topk(found.shape[1], sorted=False).indices.sort(dim=1).values
+            order = cosines.gather(1, best).sort(dim=1, descending=True, stable=True).indices
+            found[block] = to_host(best.gather(1, order))
+        return found
 
-def nearest_by_cosine(queries: Matrix, documents: Matrix, k: int, device: str) -> Indices:
-    """Return each query's k best documents, best first, by cosines in float32."""
-    dtype = np.float32 if _multiplies_exactly(device) else np.float64
-    asked, rows = (
-        to_device(_sent(unit_rows(X), device), device, dtype) for X in (queries, documents)
-    )
-    found = np.empty((len(asked), min(k, len(rows))), np.int64)
-    for block in blocks(len(asked), block_entries(device) // len(rows)):
-        cosines = asked[block] @ rows.T
-        best = cosines.topk(found.shape[1], sorted=False).indices.sort(dim=1).values
-        order = cosines.gather(1, best).sort(dim=1, descending=True, stable=True).indices
-        found[block] = to_host(best.gather(1, order))
-    return found
+    def close_pairs(
+        self, X: Matrix, labels: Indices, radii: Vector, limit: float, signs: Vector | None = None
+    ) -> Indices | None:
+        classes, screen = self._on(labels, np.int64), _Screen(self._rows(X))
+        rows, norms = screen.of(screen.rows, signs)
+        weights = self._on(np.ones(X.shape[1]) if signs is None else signs).to(rows.dtype)
+        bars = self._on(radii, np.float64) * screen.factor**2 - norms
 
+        def pieces() -> Iterator[Indices]:
+            for block in blocks(len(X), block_entries(self.device) // len(X)):
+                screened = norms.to(rows.dtype).addmm(rows[block] * weights, rows.T, alpha=-2)
+                close = screened <= bars[block, None].to(rows.dtype)
+                pairs = to_host((close & (classes[block, None] != classes)).nonzero())
+                yield pairs + np.array([block.start, 0])
 
-def close_pairs(
-    X: Matrix, labels: Indices, radii: Vector, limit: float, signs: Vector | None, device: str
-) -> Indices | None:
-    """Like the host's :func:`close_pairs`."""
-    classes, screen = to_device(labels, device, np.int64), _Screen(_sent(X, device))
-    rows, norms = screen.of(screen.rows, signs)
-    weights = to_device(np.ones(X.shape[1]) if signs is None else signs, device).to(rows.dtype)
-    bars = to_device(radii, device, np.float64) * screen.factor**2 - norms
+        return joined_up_to(limit, pieces())
 
-    def pieces() -> Iterator[Indices]:
-        for block in blocks(len(X), block_entries(device) // len(X)):
-            screened = norms.to(rows.dtype).addmm(rows[block] * weights, rows.T, alpha=-2)
-            close = screened <= bars[block, None].to(rows.dtype)
-            pairs = to_host((close & (classes[block, None] != classes)).nonzero())
-            yield pairs + np.array([block.start, 0])
+    def _on(self, array: Any, dtype: Any = None) -> Any:
+        return to_device(array, self.device, dtype)
 
-    return joined_up_to(limit, pieces())
-
-
-def _sent(X: Matrix, device: str) -> Any:
-    require_on_device(_BYTES_PER_ENTRY * X.size, f"Searching {len(X):,} rows", device)
-    return to_device(X, device, np.result_type(X.dtype, np.float32))
+    def _rows(self, X: Matrix) -> Any:
+        require_on_device(_BYTES_PER_ENTRY * X.size, f"Searching {len(X):,} rows", self.device)
+        return self._on(X, np.result_type(X.dtype, np.float32))
 
 
 def _multiplies_exactly(device: Any) -> bool:

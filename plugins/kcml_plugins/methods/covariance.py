@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -58,7 +58,4 @@ class Covariance(InverseMethod):
         count = len(task.X)
         return [(1 - 1 / count, self.scatter(task, centred(task.X), np.ones(count)))]
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = False
-        return tags
+    _needs_y = False

@@ -94,13 +94,15 @@ class Adapter(MahalanobisMixin):
 class OnRows(TransformerMixin, Adapter):
     """A learner that is fitted on rows."""
 
+    _needs_y = True
+
     def _fit_rows(self, X: ArrayLike) -> Matrix:
         self._begin()
         return self._rows(X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required, tags.input_tags.sparse = True, True
+        tags.target_tags.required, tags.input_tags.sparse = self._needs_y, True
         return tags
 
 

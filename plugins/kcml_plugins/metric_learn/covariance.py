@@ -1,6 +1,6 @@
 """The inverse covariance as a metric."""
 
-from typing import Any, Self
+from typing import Self
 
 from numpy.typing import ArrayLike
 
@@ -33,7 +33,4 @@ class Covariance(OnRows):
         """
         return self._keep(methods.Covariance(**self._common()).fit(self._fit_rows(X)))
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = False
-        return tags
+    _needs_y = False

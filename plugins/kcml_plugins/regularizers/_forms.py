@@ -32,11 +32,6 @@ def isotropic(
     return None if space.linear else _IsotropicOnFactor(source, curvature, slope, constant)
 
 
-def linear_on_diagonal(source: Regularizer, slopes: Vector) -> Regularizer:
-    """Return ``slopes @ diagonal``."""
-    return DiagonalQuadratic(source, Quadratic(0.0, np.zeros(len(slopes)), slopes))
-
-
 @parameters
 class PairsOnFactor(Restricted):
     """A weighted sum of the pairs' squared distances."""

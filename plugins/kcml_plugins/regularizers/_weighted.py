@@ -8,6 +8,7 @@ import numpy as np
 
 from kcml_framework.extend import (
     Binding,
+    DiagonalQuadratic,
     DiagonalSpace,
     Indices,
     Matrix,
@@ -19,7 +20,7 @@ from kcml_framework.extend import (
     check_number,
     parameters,
 )
-from kcml_plugins.regularizers._forms import PairsOnFactor, linear_on_diagonal
+from kcml_plugins.regularizers._forms import PairsOnFactor
 
 
 @parameters
@@ -67,9 +68,10 @@ class Scatter(Linear):
     def outside_span(self, multiple: float) -> float:
         return 0.0
 
-    def _in_space(self, space: Space, data: Binding) -> Regularizer | None:
+    def restricted(self, space: Space, data: Binding) -> Regularizer | None:
         pairs, weights = self.pairs(data)
         geometry = data.geometry(pairs)
         if isinstance(space, DiagonalSpace):
-            return linear_on_diagonal(self, geometry.diagonal_scatter(self.weight * weights))
+            slopes = geometry.diagonal_scatter(self.weight * weights)
+            return DiagonalQuadratic(self, Quadratic(0.0, np.zeros(len(slopes)), slopes))
         return None if space.linear else PairsOnFactor(self, geometry, self.weight * weights)

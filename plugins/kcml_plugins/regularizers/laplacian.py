@@ -5,8 +5,6 @@ import numpy as np
 from kcml_framework.extend import (
     Binding,
     Indices,
-    Regularizer,
-    Space,
     Vector,
     check_choice,
     check_count,
@@ -44,5 +42,5 @@ class Laplacian(Scatter):
         edges = np.column_stack([np.nonzero(neighbors >= 0)[0], neighbors[neighbors >= 0]])
         return edges, np.full(len(edges), total / len(edges) if self.relative else 1.0)
 
-    def restricted(self, space: Space, data: Binding) -> Regularizer | None:
-        return self._in_space(space, data)
+    # A form is never inherited, since a subclass may change the penalty.
+    restricted = Scatter.restricted

@@ -5,8 +5,6 @@ import numpy as np
 from kcml_framework.extend import (
     Binding,
     Indices,
-    Regularizer,
-    Space,
     Vector,
     check_number,
     parameters,
@@ -42,5 +40,5 @@ class Pull(Scatter):
         pairs = np.column_stack(np.divmod(np.unique(similar @ [n_rows, 1]), n_rows))
         return pairs, np.ones(len(pairs))
 
-    def restricted(self, space: Space, data: Binding) -> Regularizer | None:
-        return self._in_space(space, data)
+    # A form is never inherited, since a subclass may change the penalty.
+    restricted = Scatter.restricted

@@ -74,11 +74,9 @@ class SmoothLoss:
                 np.clip(self._centre, 0.0, self._box.upper, out=self._centre)
 
     def _of_box(self, scores: Vector, shape: tuple[float, ...]) -> tuple[float, Vector]:
-        summed, xp = self._summed, namespace(scores)
-        if xp is not np:
-            (upper, curvature, width), shortfalls = shape, summed.targets - scores
-            forces = xp.clamp((shortfalls + width * self._centre) / (width + curvature), 0, upper)
-            gains = uncompiled(_gain)(shape, shortfalls, self._centre, forces)
+        summed = self._summed
+        if namespace(scores) is not np:
+            gains, forces = _box_losses(shape, summed.targets - scores, self._centre)
             return weighted_sum(summed.costs, gains), summed.costs * forces
         dual = np.empty(len(scores))
         arrays: Any = (scores, summed.targets, summed.costs, self._centre, dual)
@@ -161,9 +159,7 @@ class SmoothReducedLoss(SmoothLoss):
             losses = summed.losses(scores)
             return losses, summed.minus_derivatives(scores) if np.isfinite(losses).all() else scores
         if self._box:
-            return _box_losses(
-                (*map(float, self._box), float(width)), summed.targets - scores, centre
-            )
+            return _box_losses((*self._box, width), summed.targets - scores, centre)
         nearest, forces = self._prox(scores - width * centre)
         return summed.losses(nearest) + width / 2 * (forces**2 - centre**2), forces
 
@@ -174,17 +170,11 @@ def _gain(shape: tuple[float, ...], shortfall: Any, centre: Any, force: Any) -> 
     return force * (shortfall - curvature / 2 * force) - width / 2 * (force - centre) ** 2
 
 
-@kernel
-def _box_losses(
-    shape: tuple[float, ...], shortfalls: Vector, centres: Vector
-) -> tuple[Vector, Vector]:
+def _box_losses(shape: tuple[float, ...], shortfalls: Any, centres: Any) -> tuple[Vector, Vector]:
+    """Return each rounded loss and minus its slope, on any device."""
     upper, curvature, width = shape
-    losses, forces = np.empty(len(centres)), np.empty(len(centres))
-    for index in range(len(centres)):
-        shortfall, centre = shortfalls[index], centres[index]
-        forces[index] = min(max((shortfall + width * centre) / (width + curvature), 0.0), upper)
-        losses[index] = _gain(shape, shortfall, centre, forces[index])
-    return losses, forces
+    forces = ((shortfalls + width * centres) / (width + curvature)).clip(0.0, upper)
+    return uncompiled(_gain)(shape, shortfalls, centres, forces), forces
 
 
 @kernel
