@@ -130,7 +130,8 @@ def _dataset(state: State) -> State:
     if "texts" not in state:
         return state
     # Release 0.3.0 held the features, and beside them the text of the columns that had any.
-    numpy, encoding = import_module("numpy"), state["encoding"]
+    numpy = import_module("numpy")
+    encoding = state["encoding"]
     cells = {}
     for column, end in zip(encoding.features, numpy.cumsum(encoding.widths), strict=True):
         cells[column.name] = state["X_with_gaps"][:, end - 1].copy()

@@ -110,7 +110,8 @@ def register(plugin: object) -> None:
     plugin : module, class or object
         It has functions that are marked with ``hookimpl``.
     """
-    registry, source = _REGISTRY.load(), _source(plugin)
+    registry = _REGISTRY.load()
+    source = _source(plugin)
     offered, presets = _offered(plugin)
     for kind, name, part in offered:
         if rivals := registry.rivals(kind, name, part, source):
@@ -216,7 +217,8 @@ def _offered(plugin: object) -> tuple[list[tuple[str, str, type]], dict[str, Any
     manager.add_hookspecs(hooks)
     manager.register(plugin() if inspect.isclass(plugin) else plugin)
     manager.check_pending()
-    offered, relay = [], manager.hook
+    offered = []
+    relay = manager.hook
     for kind, (hook, base) in KINDS.items():
         for parts in getattr(relay, hook)():
             if not isinstance(parts, Mapping):

@@ -31,14 +31,16 @@ def inspect_command(model: Path, as_json: bool) -> None:
         show_json(describe(metric))
         return
     show_table(("", ""), _facts(metric))
-    names, rest = names_of_features(metric), metric.n_features - _FEATURES_SHOWN
+    names = names_of_features(metric)
+    rest = metric.n_features - _FEATURES_SHOWN
     more = f" and {rest:,} more, which --json lists" if rest > 0 else ""
     show("", f"Features: {', '.join(names[:_FEATURES_SHOWN])}{more}.")
     show("`kcml explain` measures which of them matter.")
 
 
 def _facts(metric: Metric) -> list[tuple[str, str]]:
-    made, decision = metric.provenance, metric.decision
+    made = metric.provenance
+    decision = metric.decision
     facts = {
         "method": made.get("method"),
         "parameters": made.get("parameters"),

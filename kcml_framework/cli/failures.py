@@ -15,7 +15,8 @@ from kcml_framework.support.messages import LISTENER
 from kcml_framework.support.progress import progress_bars, set_within
 
 # The statuses that a shell reports for SIGINT and SIGPIPE.
-INTERRUPTED, PIPE_CLOSED = 130, 141
+INTERRUPTED = 130
+PIPE_CLOSED = 141
 
 
 @contextmanager

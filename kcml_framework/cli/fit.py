@@ -183,16 +183,19 @@ def _make_learner(method: str | None, tune: bool, purpose: str, settings: dict[s
     if tune:
         given = {"scoring": "r2"} | given if purpose == "target" else given
         refuse(("method", *_PARTS), "with --tune, which chooses the method itself")
-        learner, subject = MetricLearnerCV(), "--tune"
+        learner = MetricLearnerCV()
+        subject = "--tune"
     elif method is None and given.keys() & _PARTS:
         if "loss" not in given or not given.keys() & {"regularizer", "space"}:
             raise click.UsageError(
                 "A method made of parts needs both --regularizer and --loss. "
                 "`kcml plugins` lists them."
             )
-        learner, subject = MetricLearner(), "--regularizer and --loss"
+        learner = MetricLearner()
+        subject = "--regularizer and --loss"
     else:
-        learner, subject = resolve("method", method or default), f"the method {method or default!r}"
+        learner = resolve("method", method or default)
+        subject = f"the method {method or default!r}"
         refuse(_PARTS - learner.get_params().keys(), "with --method, which brings its own parts")
     if "matches" in kinds_taken(learner) and "classes" not in kinds_taken(learner):
         raise ValueError(f"{subject.capitalize()} would learn from queries. Use `kcml adapt`.")

@@ -173,7 +173,8 @@ def jobs(meaning: str) -> Decorator:
 
 def refuse(names: Iterable[str], reason: str) -> None:
     """Stop if the user gave any of these parameters; ``reason`` completes "Cannot use --flag"."""
-    context, unwanted = click.get_current_context(), set(names)
+    context = click.get_current_context()
+    unwanted = set(names)
     flags = [
         parameter.opts[-1]
         for parameter in context.command.params

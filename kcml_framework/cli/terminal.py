@@ -56,7 +56,8 @@ def _as_option(setting: Setting) -> Setting:
 
 
 def _flag(setting: Setting, options: Mapping[Any, click.Option]) -> str:
-    if (option := options.get(setting.name)) is None:
+    option = options.get(setting.name)
+    if option is None:
         return _ARGUMENTS.get(setting.name, "")
     flag = option.opts[-1]
     if option.is_flag:

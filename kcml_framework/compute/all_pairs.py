@@ -43,7 +43,8 @@ class AllPairsGeometry(Geometry):
         return np.einsum("ij,ij->j", self._X, self._pulls(self._X, weights))
 
     def _products(self, left: Matrix, right: Matrix) -> Vector:
-        norms, products = np.einsum("ij,ij->i", left, right), np.empty((len(left), len(left) - 1))
+        norms = np.einsum("ij,ij->i", left, right)
+        products = np.empty((len(left), len(left) - 1))
         parallel_run(
             lambda rows: _from_gram(left[rows] @ right.T, norms, rows.start, products[rows]),
             self._blocks,
@@ -69,9 +70,14 @@ class AllPairsGeometry(Geometry):
 @kernel
 def _from_gram(gram: Matrix, norms: Vector, top: int, products: Matrix) -> None:
     for place in range(len(gram)):
-        row, own, out = top + place, gram[place], products[place]
+        row = top + place
+        own = gram[place]
+        out = products[place]
         # Loops that count from 0 over slices are the ones that vectorise.
-        norm, later, later_norms, rest = norms[row], own[row + 1 :], norms[row + 1 :], out[row:]
+        norm = norms[row]
+        later = own[row + 1 :]
+        later_norms = norms[row + 1 :]
+        rest = out[row:]
         for other in range(row):
             out[other] = norm + norms[other] - 2 * own[other]
         for other in range(len(rest)):
@@ -82,8 +88,11 @@ def _from_gram(gram: Matrix, norms: Vector, top: int, products: Matrix) -> None:
 def _with_diagonal(table: Matrix, top: int) -> Matrix:
     square = np.empty((len(table), table.shape[1] + 1))
     for place in range(len(table)):
-        row, own, out = top + place, table[place], square[place]
-        later, rest = own[row:], out[row + 1 :]
+        row = top + place
+        own = table[place]
+        out = square[place]
+        later = own[row:]
+        rest = out[row + 1 :]
         for other in range(row):
             out[other] = own[other]
         out[row] = 0.0

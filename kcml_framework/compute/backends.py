@@ -65,7 +65,8 @@ class Backend(ABC):
         """Like :meth:`geometry`, for any arrays. Most of the rows may be in no pair."""
         if pairs.size < len(X):
             used, places = np.unique(pairs, return_inverse=True)
-            X, pairs = X[used], places.reshape(pairs.shape)
+            X = X[used]
+            pairs = places.reshape(pairs.shape)
         return self.geometry(contiguous_rows(X), np.ascontiguousarray(pairs, np.int64))
 
     def __sklearn_clone__(self) -> "Backend":

@@ -79,7 +79,8 @@ class ClusterBackend(NativeBackend):
         """Return ``search(X, *arguments, share)`` for each worker's share."""
         import dask
 
-        client, workers = self._client, self._workers(X)
+        client = self._client
+        workers = self._workers(X)
         # Unlike scattered data, the result of a task outlives the workers that hold it.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
             given = client.submit(_arguments, X, *arguments, pure=False)
@@ -105,7 +106,8 @@ class ClusterBackend(NativeBackend):
             ) from None
         workers = self._client.run(_memory_limit, on_error="ignore")
         least = min(workers.values(), default=np.inf)
-        if (needed := _COPIES_HELD * X.nbytes) > least:
+        needed = _COPIES_HELD * X.nbytes
+        if needed > least:
             raise TooLargeError(
                 f"Every worker holds all {len(X):,} rows, which with their copies need about "
                 f"{needed / 1e9:,.3g} GB, and one has only {least / 1e9:,.3g} GB. Use fewer, "

@@ -34,7 +34,9 @@ class OnDevice:
         size = _BYTES_PER_ENTRY * X.size * np.dtype(dtype).itemsize // 8
         work = f"Solving over {len(pairs):,} pairs of {len(X):,} rows"
         require_on_device(size + _BYTES_PER_PAIR * len(pairs), work, device)
-        self.device, self.dtype, self._resident = device, dtype, False
+        self.device = device
+        self.dtype = dtype
+        self._resident = False
         self._X = self._sent(X)
         self._first, self._second = (to_device(each, device, np.int64) for each in pairs.T)
         self._blocks = blocks(len(pairs), block_entries(device) // X.shape[1])
@@ -42,7 +44,8 @@ class OnDevice:
     def resident(self, rough: bool) -> Self:
         """Return a copy, in float32 if ``rough``, that leaves the distances on the device too."""
         other = copy.copy(self)
-        other.dtype, other._resident = np.float32 if rough else self.dtype, True
+        other.dtype = np.float32 if rough else self.dtype
+        other._resident = True
         other._X = other._sent(self._X)
         return other
 
@@ -54,10 +57,12 @@ class OnDevice:
 
     def _pulls(self, rows: Any, weights: Vector) -> Any:
         """Return the weighted graph's Laplacian times these rows."""
-        pulls, amounts = rows.new_zeros(rows.shape), self._sent(weights)
+        pulls = rows.new_zeros(rows.shape)
+        amounts = self._sent(weights)
         for block, first, second in self._ends():
             live = amounts[block].nonzero()[:, 0]
-            first, second = first[live], second[live]
+            first = first[live]
+            second = second[live]
             forces = (rows[first] - rows[second]) * amounts[block][live, None]
             pulls.index_add_(0, first, forces).index_add_(0, second, forces, alpha=-1)
         return pulls
@@ -86,7 +91,8 @@ class DeviceGeometry(OnDevice, Geometry):
         return to_host(self._pulls(self._X @ self._sent(L).T, weights).T @ self._X, np.float64)
 
     def diagonal_scatter(self, weights: Vector) -> Vector:
-        total, amounts = self._X.new_zeros(self._X.shape[1]), self._sent(weights)
+        total = self._X.new_zeros(self._X.shape[1])
+        amounts = self._sent(weights)
         for block, first, second in self._ends():
             total += amounts[block] @ (self._X[first] - self._X[second]).square()
         return to_host(total, np.float64)
@@ -109,7 +115,8 @@ class DeviceEvaluator(StepEvaluator):
     def __init__(self, operator: Any, rough: bool) -> None:
         super().__init__(operator, rough and operator.fits_float32)
         self._geometry: Any = operator.geometry.resident(self.rough)
-        self._space, self._dtype = operator.space, np.float32 if self.rough else np.float64
+        self._space = operator.space
+        self._dtype = np.float32 if self.rough else np.float64
         self._terms, self._groups = (
             to_device(each, self._geometry.device, np.int64)
             for each in (operator.terms, operator.groups)
@@ -120,7 +127,8 @@ class DeviceEvaluator(StepEvaluator):
         super().load(loss.moved(self.send) if loss.portable else loss)
 
     def loss_and_gradient(self, M: Matrix, L: Matrix | None, bias: Vector) -> LossGradient | None:
-        geometry, space = self._geometry, self._space
+        geometry = self._geometry
+        space = self._space
         distances = space.distances(geometry, M) if L is None else geometry.factor_distances(L)
         scores = (self._coefficients * distances[self._terms]).sum(dim=1)
         if len(bias):

@@ -50,7 +50,8 @@ class _Kernel:
 
 def _compiled_in(function: Callable[..., Any]) -> Iterator[str]:
     """Yield the source of the other kernels that a function calls, and the constants it reads."""
-    names, own = function.__code__.co_names, function.__globals__
+    names = function.__code__.co_names
+    own = function.__globals__
     modules = [vars(own[name]) for name in names if inspect.ismodule(own.get(name))]
     for value in (space[name] for space in (own, *modules) for name in names if name in space):
         called = value._function if isinstance(value, _Kernel) else getattr(value, "py_func", None)

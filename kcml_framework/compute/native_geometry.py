@@ -32,7 +32,8 @@ def squared_distances(X: Matrix, pairs: Indices) -> Vector:
     """Return the squared Euclidean distance of each pair of rows."""
     if is_small(len(pairs) * X.shape[1]):
         return inner_products(X, pairs, pairs)
-    X, pairs = contiguous_rows(X), np.ascontiguousarray(pairs, np.int64)
+    X = contiguous_rows(X)
+    pairs = np.ascontiguousarray(pairs, np.int64)
     return _added(np.zeros(len(pairs)), pairs, _lengths_kernel, X, np.float64(0))
 
 
@@ -73,12 +74,15 @@ class NativeGeometry(Geometry):
     """
 
     def __init__(self, X: Matrix, pairs: Indices) -> None:
-        self._X, self._pairs, size = X, pairs, X.shape[1]
+        self._X = X
+        self._pairs = pairs
+        size = X.shape[1]
         row_cost = size * (size + 16 * len(pairs) // max(len(X), 1))
         self._row_blocks = blocks(len(X), max(_TASK_ROWS, _TASK_PRODUCTS // row_cost))
         self._pair_blocks = blocks(len(pairs), _TASK_ENTRIES // size)
         self._last_mapped: tuple[Matrix, Matrix] | None = None
-        self._last_distances, self._last_scatter = LastResult(), LastResult()
+        self._last_distances = LastResult()
+        self._last_scatter = LastResult()
         self._zero: Any = np.float64(0)
         self._widest = -(-size * X.itemsize // 8)
         self._strips = blocks(size, min(-(-size // max(size // _STRIP, 1)), self._widest))
@@ -87,8 +91,10 @@ class NativeGeometry(Geometry):
         other = copy.copy(self)
         other._X = X if X.shape == self._X.shape else self._X.astype(np.float32)
         other._zero = np.float32(0)
-        other._last_distances, other._last_scatter = LastResult(), LastResult()
-        other._adjacency, other._last_mapped = self._adjacency, None
+        other._last_distances = LastResult()
+        other._last_scatter = LastResult()
+        other._adjacency = self._adjacency
+        other._last_mapped = None
         other._widest = self._X.shape[1]
         return other
 
@@ -131,7 +137,8 @@ class NativeGeometry(Geometry):
         return self._pulled(mapped, weights, [slice(0, len(L))]).T
 
     def diagonal_distances(self, diagonal: Vector) -> Vector:
-        distances, diagonal = np.zeros(len(self._pairs)), np.ascontiguousarray(diagonal)
+        distances = np.zeros(len(self._pairs))
+        diagonal = np.ascontiguousarray(diagonal)
         return _added(distances, self._pairs, _weighted_kernel, self._X, diagonal)
 
     def diagonal_scatter(self, weights: Vector) -> Vector:
@@ -144,8 +151,10 @@ class NativeGeometry(Geometry):
 
     def _pulled(self, mapped: Matrix, weights: Vector, strips: list[slice]) -> Matrix:
         """Return the lower strips of ``X.T @ (the weighted graph's Laplacian) @ mapped``."""
-        weights, shape = np.ascontiguousarray(weights, np.float64), self._X.shape[1:]
-        adjacency, zero = self._adjacency, self._zero
+        weights = np.ascontiguousarray(weights, np.float64)
+        shape = self._X.shape[1:]
+        adjacency = self._adjacency
+        zero = self._zero
 
         def share(block: slice) -> Matrix:
             pulls = np.zeros((block.stop - block.start, mapped.shape[1]), zero.dtype)
@@ -181,7 +190,9 @@ class NativeGeometry(Geometry):
 def _lengths_kernel(squares: Vector, pairs: Indices, X: Matrix, zero: float) -> None:
     """Add the squared lengths of the pairs' differences, computed in the type of ``zero``."""
     for pair in range(len(pairs)):
-        first, second, total = X[pairs[pair, 0]], X[pairs[pair, 1]], zero
+        first = X[pairs[pair, 0]]
+        second = X[pairs[pair, 1]]
+        total = zero
         for feature in range(len(first)):
             total += (type(zero)(first[feature]) - second[feature]) ** 2
         squares[pair] += total
@@ -193,8 +204,11 @@ def _products_kernel(
 ) -> None:
     """Add the inner products of the pairs' differences, with ``left`` from its column ``start``."""
     for pair in range(len(pairs)):
-        first, second = pairs[pair, 0], pairs[pair, 1]
-        one, two, total = left[first, start:], left[second, start:], zero
+        first = pairs[pair, 0]
+        second = pairs[pair, 1]
+        one = left[first, start:]
+        two = left[second, start:]
+        total = zero
         for feature in range(right.shape[1]):
             total += (type(zero)(one[feature]) - two[feature]) * (
                 type(zero)(right[first, feature]) - right[second, feature]
@@ -205,7 +219,8 @@ def _products_kernel(
 @kernel
 def _weighted_kernel(distances: Vector, pairs: Indices, X: Matrix, diagonal: Vector) -> None:
     for pair in range(len(pairs)):
-        first, second = X[pairs[pair, 0]], X[pairs[pair, 1]]
+        first = X[pairs[pair, 0]]
+        second = X[pairs[pair, 1]]
         total = 0.0
         for feature in range(len(diagonal)):
             total += diagonal[feature] * (np.float64(first[feature]) - second[feature]) ** 2
@@ -218,7 +233,8 @@ def _squares_kernel(X: Matrix, pairs: Indices, weights: Vector) -> Vector:
     for pair in range(len(pairs)):
         weight = weights[pair]
         if weight != 0.0:
-            first, second = X[pairs[pair, 0]], X[pairs[pair, 1]]
+            first = X[pairs[pair, 0]]
+            second = X[pairs[pair, 1]]
             for feature in range(len(totals)):
                 totals[feature] += weight * (np.float64(first[feature]) - second[feature]) ** 2
     return totals
@@ -233,11 +249,13 @@ def adjacency(pairs: Indices, n_rows: int) -> tuple[Indices, Indices, Indices]:
     for row in range(n_rows):
         starts[row + 1] += starts[row]
     places = starts.copy()
-    partners, numbers = np.empty(pairs.size, np.int64), np.empty(pairs.size, np.int64)
+    partners = np.empty(pairs.size, np.int64)
+    numbers = np.empty(pairs.size, np.int64)
     for pair in range(len(pairs)):
         for side in range(2):
             row = pairs[pair, side]
-            partners[places[row]], numbers[places[row]] = pairs[pair, 1 - side], pair
+            partners[places[row]] = pairs[pair, 1 - side]
+            numbers[places[row]] = pair
             places[row] += 1
     return starts, partners, numbers
 
@@ -253,23 +271,33 @@ def add_pulls(
     pulls: Matrix,
 ) -> None:
     """Add to ``pulls`` the rows, from ``top``, of (the weighted graph's Laplacian) @ X."""
-    most, bottom = 0, top + len(pulls)
+    most = 0
+    bottom = top + len(pulls)
     for row in range(top, bottom):
         most = max(most, starts[row + 1] - starts[row])
-    live, amounts = np.empty(most + 3, np.int64), np.empty(most + 3, pulls.dtype)
+    live = np.empty(most + 3, np.int64)
+    amounts = np.empty(most + 3, pulls.dtype)
     for row in range(top, bottom):
         count = 0
         for place in range(starts[row], starts[row + 1]):
-            live[count], amounts[count] = partners[place], weights[numbers[place]]
+            live[count] = partners[place]
+            amounts[count] = weights[numbers[place]]
             count += int(amounts[count] != 0.0)
         for spare in range(count, count + 3):
-            live[spare], amounts[spare] = row, 0.0
+            live[spare] = row
+            amounts[spare] = 0.0
         # Four partners at a time share the loads of the sum, and wait for memory together.
-        own, pull = X[row], pulls[row - top]
+        own = X[row]
+        pull = pulls[row - top]
         for at in range(0, count, 4):
-            first, second = X[live[at]], X[live[at + 1]]
-            third, fourth = X[live[at + 2]], X[live[at + 3]]
-            one, two, three, four = amounts[at], amounts[at + 1], amounts[at + 2], amounts[at + 3]
+            first = X[live[at]]
+            second = X[live[at + 1]]
+            third = X[live[at + 2]]
+            fourth = X[live[at + 3]]
+            one = amounts[at]
+            two = amounts[at + 1]
+            three = amounts[at + 2]
+            four = amounts[at + 3]
             for feature in range(len(own)):
                 value = pulls.dtype.type(own[feature])
                 pull[feature] += (

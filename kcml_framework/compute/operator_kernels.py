@@ -41,13 +41,12 @@ def _norms_kernel(
     for constraint in range(len(terms)):
         total = 0.0
         for term in range(terms.shape[1]):
-            first, second = (
-                X[pairs[terms[constraint, term], 0]],
-                X[pairs[terms[constraint, term], 1]],
-            )
+            first = X[pairs[terms[constraint, term], 0]]
+            second = X[pairs[terms[constraint, term], 1]]
             for other in range(term + 1):
                 pair = terms[constraint, other]
-                third, fourth = X[pairs[pair, 0]], X[pairs[pair, 1]]
+                third = X[pairs[pair, 0]]
+                fourth = X[pairs[pair, 1]]
                 product = 0.0
                 for feature in range(len(first)):
                     product += (np.float64(first[feature]) - second[feature]) * (
@@ -74,7 +73,8 @@ def triangle_features(X: Matrix, pairs: Indices, terms: Indices, coefficients: M
             place = 0
             for row in range(size):
                 weight = coefficients[constraint, term] * difference[row]
-                entries, rest = features[constraint, place : place + size - row], difference[row:]
+                entries = features[constraint, place : place + size - row]
+                rest = difference[row:]
                 entries[0] += weight * rest[0]
                 for column in range(1, size - row):
                     entries[column] += 2 * weight * rest[column]

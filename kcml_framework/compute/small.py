@@ -33,9 +33,11 @@ def rounded(distances: Matrix) -> Matrix:
 
 def nearest_allowed(queries: Matrix, X: Matrix, wanted: list[tuple[Mask, int]]) -> list[Indices]:
     """For each mask and k, list each query's k nearest allowed rows, with -1 for too few."""
-    distances, found = rounded(cdist(queries, X, "sqeuclidean")), []
+    distances = rounded(cdist(queries, X, "sqeuclidean"))
+    found = []
     for allowed, k in wanted:
-        left, own = np.where(allowed, distances, np.inf), np.arange(len(queries))
+        left = np.where(allowed, distances, np.inf)
+        own = np.arange(len(queries))
         nearest = np.full((len(queries), k), -1)
         for place in range(min(k, len(X))):
             best = left.argmin(axis=1)

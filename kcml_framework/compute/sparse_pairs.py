@@ -27,7 +27,8 @@ _THIN = 4
 
 def differ_sparsely(X: Matrix, pairs: Indices) -> bool:
     """Say whether visiting the features in which the pairs differ beats the dense products."""
-    size, rows_a_pair = X.shape[1], min(len(X) / max(len(pairs), 1), 1)
+    size = X.shape[1]
+    rows_a_pair = min(len(X) / max(len(pairs), 1), 1)
     allowance = size**2 * rows_a_pair / _SLOWNESS + size - _HANDLING
     if allowance <= 0 or not len(pairs):
         return False
@@ -52,7 +53,8 @@ class SparseGeometry(NativeGeometry):
         return np.maximum(self._distances(L.T @ L), 0.0)
 
     def _distances(self, M: Matrix) -> Vector:
-        distances, differences = np.empty(len(self._pairs)), self.sparse_differences
+        distances = np.empty(len(self._pairs))
+        differences = self.sparse_differences
         M = np.ascontiguousarray(symmetric_part(M), np.float64)
         parallel_run(
             lambda block: _distances_kernel(differences, M, block.start, distances[block]),
@@ -61,7 +63,8 @@ class SparseGeometry(NativeGeometry):
         return distances
 
     def _scatter(self, weights: Vector) -> Matrix:
-        amounts, size = np.ascontiguousarray(weights, np.float64), self._X.shape[1]
+        amounts = np.ascontiguousarray(weights, np.float64)
+        size = self._X.shape[1]
         differences = self.sparse_differences
         shares = parallel_map(
             lambda block: _scatter_kernel(differences, amounts[block], block.start, size),
@@ -88,7 +91,8 @@ def sparse_distance(M: Matrix, features: Indices, values: Vector) -> float:
 def add_sparse_outer(M: Matrix, features: Indices, values: Vector, weight: float) -> None:
     """Add ``weight * outer(z, z)`` to M's lower triangle, for z as in :func:`sparse_distance`."""
     for one in range(len(features)):
-        row, amount = M[features[one]], weight * values[one]
+        row = M[features[one]]
+        amount = weight * values[one]
         for other in range(one + 1):
             row[features[other]] += amount * values[other]
 
@@ -97,7 +101,9 @@ def add_sparse_outer(M: Matrix, features: Indices, values: Vector, weight: float
 def _counts(X: Matrix, pairs: Indices) -> Indices:
     counts = np.zeros(len(pairs), np.int64)
     for pair in range(len(pairs)):
-        first, second, count = X[pairs[pair, 0]], X[pairs[pair, 1]], 0
+        first = X[pairs[pair, 0]]
+        second = X[pairs[pair, 1]]
+        count = 0
         for feature in range(len(first)):
             count += int(first[feature] != second[feature])
         counts[pair] = count
@@ -106,9 +112,12 @@ def _counts(X: Matrix, pairs: Indices) -> Indices:
 
 @kernel
 def _differences(X: Matrix, pairs: Indices, starts: Indices) -> tuple[Indices, Vector]:
-    features, values, place = np.empty(starts[-1], np.uint32), np.empty(starts[-1]), 0
+    features = np.empty(starts[-1], np.uint32)
+    values = np.empty(starts[-1])
+    place = 0
     for pair in range(len(pairs)):
-        first, second = X[pairs[pair, 0]], X[pairs[pair, 1]]
+        first = X[pairs[pair, 0]]
+        second = X[pairs[pair, 1]]
         for feature in range(len(first)):
             if first[feature] != second[feature]:
                 features[place] = feature
@@ -121,15 +130,18 @@ def _differences(X: Matrix, pairs: Indices, starts: Indices) -> tuple[Indices, V
 def _distances_kernel(pairs: SparseDifferences, M: Matrix, top: int, distances: Vector) -> None:
     starts, features, values = pairs
     for place in range(len(distances)):
-        start, stop = starts[top + place], starts[top + place + 1]
+        start = starts[top + place]
+        stop = starts[top + place + 1]
         distances[place] = sparse_distance(M, features[start:stop], values[start:stop])
 
 
 @kernel
 def _scatter_kernel(pairs: SparseDifferences, weights: Vector, top: int, size: int) -> Matrix:
-    (starts, features, values), lower = pairs, np.zeros((size, size))
+    starts, features, values = pairs
+    lower = np.zeros((size, size))
     for place in range(len(weights)):
         if weights[place] != 0.0:
-            start, stop = starts[top + place], starts[top + place + 1]
+            start = starts[top + place]
+            stop = starts[top + place + 1]
             add_sparse_outer(lower, features[start:stop], values[start:stop], weights[place])
     return lower

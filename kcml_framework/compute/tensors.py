@@ -89,7 +89,8 @@ def block_entries(device: Any) -> int:
 
 def require_on_device(n_bytes: float, what: str, device: Any) -> None:
     """Raise :class:`TooLargeError` unless ``n_bytes`` fit on the device."""
-    if (free := free_bytes(device)) is None:
+    free = free_bytes(device)
+    if free is None:
         require_memory(n_bytes, what, _REMEDY)
     elif n_bytes > free:
         raise TooLargeError(

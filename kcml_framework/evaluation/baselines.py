@@ -64,7 +64,8 @@ class LinearDiscriminant(ClosedForm):
     def factor(self, task: Task) -> Matrix:
         y = task.labels(self)
         X = task.X[: len(y)]
-        sizes, means = np.bincount(y), class_means(X, y)
+        sizes = np.bincount(y)
+        means = class_means(X, y)
         offsets = means - mean_row(X)
         between = (offsets.T * sizes) @ offsets
         shares = (scatter_of(X[block] - means[y[block]]) for block in row_blocks(X))

@@ -20,7 +20,8 @@ from kcml_framework.support.types import Matrix
 _NEIGHBOR_COUNTS = ("n_similar", "n_dissimilar", "n_neighbors")
 _REPORTED = ("C", "scale", "loss", "similar", "temperature", *_NEIGHBOR_COUNTS)
 # Embeddings have at least this many columns, and lengths within about this share of their mean.
-_EMBEDDING_WIDTH, _LENGTH_SPREAD = 64, 0.1
+_EMBEDDING_WIDTH = 64
+_LENGTH_SPREAD = 0.1
 _GLANCE_ROWS = 256
 
 
@@ -75,7 +76,8 @@ class Configuration:
 
     def settings(self) -> dict[str, Any]:
         """Return the method's name, and what must be set to make this learner of it."""
-        family, learner = self.family, self.learner()
+        family = self.family
+        learner = self.learner()
         shown = {*_REPORTED, *family.marks} | ({"normalize"} if self.normalize else set())
         values = learner.get_params()
         own = {name: values[name] for name in values if name.removeprefix("miner__") in shown}
@@ -124,7 +126,8 @@ def families(
 
     An offer counts only if its learner takes one of these ``kinds`` of supervision.
     """
-    offers, learners = [], [split_pipeline(method)[1] for method in methods]
+    offers = []
+    learners = [split_pipeline(method)[1] for method in methods]
     for method, learner in zip(methods, learners, strict=True):
         usual = learner.C_values() if grid is None or Cs is not None else ()
         pipeline = method if method is not learner else None
@@ -150,7 +153,8 @@ def _rising(Cs: Iterable[float | str]) -> list[float | str]:
 
 def _on_grid(family: Family, points: list[dict[str, Any]]) -> list[Family]:
     """Return a family for each of the points. Those that differ only in C are one family."""
-    name, found = family.named("C"), list[Family]()
+    name = family.named("C")
+    found = list[Family]()
     for point in points:
         method = with_settings(family.pipeline or family.learner, point)
         pipeline, learner = (method, method[-1]) if family.pipeline else (None, method)

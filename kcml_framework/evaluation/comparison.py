@@ -92,7 +92,8 @@ def compare(
     check_count("k", k)
     check_choice("scoring", scoring, SCORINGS)
     rows = check_rows(X) if preprocessor is None else indexable(from_tensor(X))[0]
-    chosen, scoring = _named(methods), scoring_for(y, scoring)
+    chosen = _named(methods)
+    scoring = scoring_for(y, scoring)
     supervision = supervision_for(list(chosen.values()), y, rows, scoring)
     folds = supervision.folds(cv, rows, groups, random_state, scoring)
     named = BASELINES | chosen

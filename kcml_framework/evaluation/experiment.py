@@ -61,14 +61,18 @@ class ComparedTable:
             The HTML file. The pictures need class labels.
         """
         refuse_inputs(path, self.inputs)
-        X, y, (train, test) = self.dataset.X_with_gaps, np.asarray(self.dataset.y), self.first_fold
-        if (preprocessor := _preprocessor(X, self.facts["pca"])) is not None:
+        X = self.dataset.X_with_gaps
+        y = np.asarray(self.dataset.y)
+        train, test = self.first_fold
+        preprocessor = _preprocessor(X, self.facts["pca"])
+        if preprocessor is not None:
             X = preprocessor.fit(X[train]).transform(X)
         fitted = {}
         # The table already holds the warnings of these same fits.
         with collected_warnings():
             for name in report_progress("Fitting for the report", self.methods, len(self.methods)):
-                if isinstance(learner := resolve("method", name), MetricTransformer):
+                learner = resolve("method", name)
+                if isinstance(learner, MetricTransformer):
                     fitted[name] = learner.fit(X[train], y[train])
         components = [f"PC {number + 1}" for number in range(self.facts["pca"] or 0)]
         write_report(
@@ -124,14 +128,16 @@ def compare_table(
         Its ``table`` is that of :func:`compare`, with the table's groups held out whole. If it
         has a time, ``later_error`` is that of its latest fifth.
     """
-    tuples, numeric = tuples or TupleFile(), is_regression(scoring)
+    tuples = tuples or TupleFile()
+    numeric = is_regression(scoring)
     kind = "constraints" if tuples.path else "target" if numeric else "classes"
     usual = "demo" if data is None else "compare" if kind == "classes" else f"compare_{kind}"
     names = _method_names(methods or preset(usual), kind)
     source, label = (_wine(), "cultivar") if data is None else (data, label)
     options = options or ReadOptions()
     dataset = read_training(source, label, options, need_label=not tuples.path, numeric=numeric)
-    X, y = dataset.X_with_gaps, tuples.read(dataset) or np.asarray(dataset.y)
+    X = dataset.X_with_gaps
+    y = tuples.read(dataset) or np.asarray(dataset.y)
     supervision = weighted(supervision_for([], y, X, scoring), dataset.weights)
     splits = _split(dataset, supervision, folds, scoring)
     fewest = min(len(fold.train) for fold in splits)
@@ -150,7 +156,8 @@ def compare_table(
         table = run(cv=splits)
         if later := supervision.predicts and later_fold(dataset.times, dataset.groups):
             table["later_error"] = run(cv=[later])["error"]
-    name, reduced = "wine" if data is None else table_name(data), f" (PCA to {pca})" if pca else ""
+    name = "wine" if data is None else table_name(data)
+    reduced = f" (PCA to {pca})" if pca else ""
     where = f"over {len(splits)} folds of {dataset.held_out_rows}"
     where = f"on the file's {len(splits[0].test):,} test rows" if len(splits) == 1 else where
     where += f", and later on the {dataset.later_rows}" if later else ""

@@ -22,7 +22,8 @@ def with_settings(method: Any, settings: Mapping[str, Any]) -> Any:
     method = clone(method)
     for name in sorted(settings, key=lambda name: name.count("__")):
         owner = name.rpartition("__")[0]
-        kind, part = owner.rpartition("__")[2], method.get_params().get(owner)
+        kind = owner.rpartition("__")[2]
+        part = method.get_params().get(owner)
         if kind in KINDS and isinstance(part, str):
             if (kind, part) == ("miner", "auto"):
                 part = method.get_params().get(owner.rpartition("__")[0], method).make_miner()

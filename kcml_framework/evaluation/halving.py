@@ -50,7 +50,8 @@ def tuning_folds(data: TuningData, cv: CV, groups: ArrayLike | None, random: See
     X, supervision, _, scoring, *_ = data
     if cv is not None:
         return supervision.folds(cv, X, groups, random, scoring)
-    size, single = supervision.size, supervision.size > _VERY_MANY_CASES
+    size = supervision.size
+    single = supervision.size > _VERY_MANY_CASES
     count = round(size / _HELD_OUT_CASES) if single else 3 if size > MANY_CASES else USUAL_FOLDS
     draws = range(2 if size < _FEW_CASES else 1)
     folds = [
@@ -85,7 +86,9 @@ class SuccessiveHalving:
     start: ResultLine
 
     def __init__(self, data: TuningData, folds: list[Fold], n_jobs: int | None) -> None:
-        self.data, self.folds, self._n_jobs = data, folds, n_jobs
+        self.data = data
+        self.folds = folds
+        self._n_jobs = n_jobs
         self.configs: list[Configuration] = []
         self._dropped: set[Configuration] = set()
 
@@ -98,7 +101,8 @@ class SuccessiveHalving:
         """Run these configurations in stages, with fewer in each."""
         self.configs += configs
         self.data = self.data._replace(max_iter=_MOST_ITERATIONS)
-        size, keys = int(np.ceil(_STAGE_SHARE * len(self.folds))), list(range(len(self.folds)))
+        size = int(np.ceil(_STAGE_SHARE * len(self.folds)))
+        keys = list(range(len(self.folds)))
         stages = [
             stage for stage in (keys[:size], keys[size : 2 * size], keys[2 * size :]) if stage
         ]
@@ -145,7 +149,8 @@ class SuccessiveHalving:
             for key in set(_keys(line.config)) - {_SUBSAMPLE}:
                 splits[row, key] = line.mean([key])
         trials = [list(line.config.trials.values()) for line in lines]
-        splits, scoring = as_reported(splits, self.data.scoring), self.data.scoring
+        splits = as_reported(splits, self.data.scoring)
+        scoring = self.data.scoring
         columns = {
             **{f"split{key}_test_score": splits[:, key] for key in every},
             "mean_test_score": as_reported(means, scoring),
@@ -178,7 +183,8 @@ class SuccessiveHalving:
         self, configs: list[Configuration], random: np.random.RandomState
     ) -> None:
         """Learn from a part of the first fold's training rows, and score on all its test rows."""
-        (X, supervision, *_), fold = self.data, self.folds[0]
+        X, supervision, *_ = self.data
+        fold = self.folds[0]
         training = supervision.among(fold.train)
         count = int(np.clip(training.size // MANY_CASES, *_SUBSAMPLE_PARTS))
         part = fold.train[training.part(count, random)]
@@ -186,7 +192,8 @@ class SuccessiveHalving:
             np.concatenate([part, fold.test, supervision.tested(fold).indices.ravel()])
         )
         data = self.data._replace(X=_safe_indexing(X, rows), supervision=supervision.among(rows))
-        train, test = np.searchsorted(rows, part), np.searchsorted(rows, fold.test)
+        train = np.searchsorted(rows, part)
+        test = np.searchsorted(rows, fold.test)
         subsample = replace(fold, train=train, test=test, copies=fold.copies_among(rows))
         self._record(configs[:1], data._replace(deadline=np.inf), {_SUBSAMPLE: subsample})
         self._record(configs[1:], data, {_SUBSAMPLE: subsample})

@@ -66,7 +66,8 @@ def html_picture(
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    figure, image = Figure(size, layout="constrained"), io.BytesIO()
+    figure = Figure(size, layout="constrained")
+    image = io.BytesIO()
     draw(figure.subplots(1, columns))
     with warnings.catch_warnings(), rc_context({"svg.fonttype": "none"}):
         # In SVG the text is drawn by the browser, which has fonts that matplotlib lacks.

@@ -36,8 +36,10 @@ _FAR = 3.0
 _MARKERS = "os^DvPX"
 # In a critical-difference diagram: the least gap between two methods' lines, as a share of the
 # axis; the gap between two bars, in lines of text; and the size of that text.
-_LEAST_GAP, _JOIN_PITCH = 0.04, 0.6
-_LINE_INCHES, _LETTER_INCHES = 0.17, 0.08
+_LEAST_GAP = 0.04
+_JOIN_PITCH = 0.6
+_LINE_INCHES = 0.17
+_LETTER_INCHES = 0.08
 
 
 def plot_before_after(
@@ -64,7 +66,8 @@ def plot_before_after(
     matplotlib Figure
         The figure of both panels.
     """
-    before, after = check_rows(X), _metric_of(metric).transform(X)
+    before = check_rows(X)
+    after = _metric_of(metric).transform(X)
     classes, numbers = check_labels(y, len(before))
     shown = np.random.RandomState(0).permutation(len(before))[:_MOST_POINTS]
     present = np.unique(numbers[shown])
@@ -121,13 +124,15 @@ def plot_matrix(
         )
     shown = np.sort(np.argsort(-metric.scaled_diagonal(), kind="stable")[:_MOST_FEATURES])
     M = metric.scaled_matrix(shown)
-    largest, typical = float(np.abs(M).max()) or 1.0, float(np.median(np.diag(M)))
+    largest = float(np.abs(M).max()) or 1.0
+    typical = float(np.median(np.diag(M)))
     norm = Normalize(-largest, largest)
     if 1e-12 * largest < typical < _LEAST_VISIBLE * largest:
         norm = AsinhNorm(typical, -largest, largest)
     ax = ax or _new_figure(7, 6).subplots()
     ax.figure.colorbar(ax.imshow(M, cmap="RdBu_r", norm=norm), ax=ax, shrink=0.8)
-    labels, places = [axis_label(names[feature]) for feature in shown], range(len(shown))
+    labels = [axis_label(names[feature]) for feature in shown]
+    places = range(len(shown))
     text: dict[str, Any] = {"parse_math": False, "fontsize": 9 if len(shown) <= 20 else 7}
     ax.set_xticks(places, labels, rotation=45, ha="right", rotation_mode="anchor", **text)
     ax.set_yticks(places, labels, **text)
@@ -237,7 +242,8 @@ def plot_error_vs_time(table: Any, ax: "Axes | None" = None) -> "Axes":
     ax = ax or _new_figure(7, 4).subplots()
     handles = []
     for place, row in enumerate(scored.itertuples()):
-        error, spread = 100 * row.error, 100 * np.nan_to_num(row.error_std)
+        error = 100 * row.error
+        spread = 100 * np.nan_to_num(row.error_std)
         reach = [[min(spread, error)], [spread]]
         handles.append(ax.errorbar(row.fit_seconds, error, reach, ls="", lw=1, **_style(place))[0])
     describe_axes(ax, "Error against time", "seconds for one fit", "k-NN error (%)")
@@ -274,13 +280,15 @@ def plot_critical_difference(
     """
     from scipy.optimize import isotonic_regression
 
-    count, joined = len(ranks), [*alike, *pairs]
+    count = len(ranks)
+    joined = [*alike, *pairs]
     ax = ax or _new_figure(*diagram_size(ranks, len(joined))).subplots()
     # The lines of close ranks are spread apart, so that a bar touches only its own methods.
     steps = min(_LEAST_GAP * count, 1.0) * np.arange(count)
     spread = isotonic_regression(np.array(list(ranks.values())) - steps).x + steps
     labels, pitch = _rank_labels(ranks)
-    top, edges = 1.5 + _JOIN_PITCH * len(joined), (min(1, *spread) - 0.2, max(count, *spread) + 0.2)
+    top = 1.5 + _JOIN_PITCH * len(joined)
+    edges = (min(1, *spread) - 0.2, max(count, *spread) + 0.2)
     for place, (label, rank) in enumerate(zip(labels, ranks.values(), strict=True)):
         left = place < count / 2
         depth = top + pitch * ((place if left else count - 1 - place) + 0.5)

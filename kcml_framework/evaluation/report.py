@@ -105,7 +105,8 @@ def write_model_report(
 ) -> None:
     """Write these lines about a fit, and picture its metric on the rows that it was fitted on."""
     parts = [f"<p>{escape(line)}</p>" for line in lines[1:]]
-    if (groups := supervision.row_groups()) is not None:
+    groups = supervision.row_groups()
+    if groups is not None:
         parts += _metric_pictures(metric, X, groups, None, "training")
     else:
         given = supervision.pairs(np.random.RandomState(0))

@@ -225,7 +225,8 @@ def _numbered(
     X: ArrayLike, y: ArrayLike, gallery: ArrayLike, gallery_labels: ArrayLike | None
 ) -> tuple[Matrix, Indices, Matrix, Indices]:
     """Check queries and gallery, and number their classes alike."""
-    queries, rows = contiguous_rows(check_rows(X)), contiguous_rows(check_rows(gallery))
+    queries = contiguous_rows(check_rows(X))
+    rows = contiguous_rows(check_rows(gallery))
     if queries.shape[1] != rows.shape[1]:
         raise ValueError(
             f"The queries have {queries.shape[1]} columns and the rows they search {rows.shape[1]}."

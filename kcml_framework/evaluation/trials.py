@@ -48,14 +48,17 @@ class _Shared:
     """One fold's preprocessed rows and mined task, which the next candidates use if they can."""
 
     def __init__(self, data: TuningData, fold: Fold, searches: SharedSearches) -> None:
-        self._data, self._train, self.searches = data, fold.train, searches
+        self._data = data
+        self._train = fold.train
+        self.searches = searches
         # What the last rows and the last task were made with.
         self._steps: Any = ()
         self._key: Any = None
 
     def task(self, steps: Pipeline | None, learner: Learner) -> tuple[Matrix, Task]:
         """Return all the rows after the steps, and the learner's task on the training rows."""
-        (given, supervision, *_), train = self._data, self._train
+        given, supervision, *_ = self._data
+        train = self._train
         if differ(steps, self._steps):
             self._X = check_rows(preprocessed(steps, given, supervision, train)[1])
             self._steps, self._key = steps, None
@@ -87,13 +90,13 @@ def _try_family(
 ) -> list[Trial | None]:
     _, supervision, ks, scoring, deadline, max_iter, warm_max_iter = data
     trials: list[Trial | None] = []
-    task, solution, solved = None, None, None
+    task = None
+    solution = None
+    solved = None
     for config in configs:
         learner = config.learner()
-        learner.tol, learner.device = (
-            max(learner.tol, _SEARCH_TOL),
-            learner.device or shared.searches,
-        )
+        learner.tol = max(learner.tol, _SEARCH_TOL)
+        learner.device = learner.device or shared.searches
         learner.max_iter = int(
             min(learner.max_iter, max_iter, warm_max_iter if solution else np.inf)
         )
@@ -107,7 +110,8 @@ def _try_family(
                     if task is None:
                         X, task = shared.task(config.family.steps, learner)
                         task = replace(learner._in_own_coordinates(task), decides=False)
-                    solution, solved = learner.optimise(task, solution), config.C
+                    solution = learner.optimise(task, solution)
+                    solved = config.C
                     seconds = time.perf_counter() - started
                 assert task is not None
                 mapped = supervision.mapped(learner._set_fitted(task, solution).metric_, X)

@@ -219,8 +219,10 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     def _winner(
         self, X: ArrayLike, y: Any, groups: ArrayLike | None
     ) -> tuple[Configuration, TuningData]:
-        deadline, methods = time.time() + (self.time_limit or np.inf), given_methods(self.methods)
-        rows, scoring = self._given_rows(X), scoring_for(y, self.scoring)
+        deadline = time.time() + (self.time_limit or np.inf)
+        methods = given_methods(self.methods)
+        rows = self._given_rows(X)
+        scoring = scoring_for(y, self.scoring)
         supervision = supervision_for(methods, y, rows, scoring, self.unlabelled)
         if (
             not (self.scales is not None or self._keeps_scales() or self._has_steps())
@@ -381,7 +383,8 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         self, methods: list[Any], data: TuningData, groups: ArrayLike | None
     ) -> tuple[SuccessiveHalving, list[Configuration]]:
         """Run the search. Return it, and the configurations that may win."""
-        (X, supervision, *_), random = data, check_random_state(self.random_state)
+        X, supervision, *_ = data
+        random = check_random_state(self.random_state)
         width = np.shape(X)[-1] if not self._has_steps() else 0
         embeddings = not methods and self.try_cosine is not False and are_embeddings(X)
         aim = Aim(supervision.kind, data.scoring, supervision.size, width, embeddings)
@@ -393,7 +396,8 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         cosine = usual if self.try_cosine is None else self.try_cosine
         normalizing = (False, True) if cosine and not self.normalize else (bool(self.normalize),)
         if own := not supervision.scalable:
-            scales, normalizing = [None], (bool(self.normalize),)
+            scales = [None]
+            normalizing = (bool(self.normalize),)
         kept = own or self._keeps_scales()
         for config in configurations_of(learned, () if kept else scales):
             config.learner().validate()
@@ -451,7 +455,8 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         for name in dict.fromkeys(name for each in settings for name in each):
             self.cv_results_[f"param_{name}"] = np.fromiter((s.get(name) for s in settings), object)
         self.cv_results_ |= columns
-        self.best_params_, means = settings[self.best_index_], columns["mean_test_score"]
+        self.best_params_ = settings[self.best_index_]
+        means = columns["mean_test_score"]
         self.best_score_ = float(means[self.best_index_])
         self.baseline_score_ = float(means[lines.index(search.start)])
         log(
@@ -461,7 +466,8 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         return lines[self.best_index_].config
 
     def _refit(self, winner: Configuration, data: TuningData) -> None:
-        (X, supervision, _, scoring, *_), family = data, winner.family
+        X, supervision, _, scoring, *_ = data
+        family = winner.family
         best = winner.learner().set_params(verbose=self.verbose)
         steps, X = preprocessed(family.steps, X, supervision, np.arange(supervision.n_rows))
         with collected_warnings() as said:
@@ -473,7 +479,8 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
             # Held-out rows, under the user's own scoring, are the better judge of a gain.
             if not isinstance(warning, NoGainWarning):
                 warn(str(warning), type(warning))
-        self.solution_, metric = best.solution_, best.metric_
+        self.solution_ = best.solution_
+        metric = best.metric_
         self.doubtful_ = supervision.rows_given(best.takes())[best.doubtful_]
         self._chose_cosine = metric.normalize and not self.normalize
         self.__dict__.pop("classes_", None)
@@ -494,7 +501,8 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         )
         if steps is not None:
             # The metric takes what the steps give, and the tuner what they take.
-            self._steps, self.metric_ = steps, replace(self.metric_, feature_names=None)
+            self._steps = steps
+            self.metric_ = replace(self.metric_, feature_names=None)
             self.__dict__.update(given)
 
     def _voters(self) -> Supervision:
@@ -515,6 +523,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         if is_regression(self.scoring):
-            tags.estimator_type, tags.classifier_tags = "regressor", None
+            tags.estimator_type = "regressor"
+            tags.classifier_tags = None
             tags.regressor_tags = RegressorTags()
         return tags

@@ -279,19 +279,23 @@ class Learner(MetricTransformer, ABC):
 
     def _prepare(self, X: Matrix, y: Any, *, miner: Miner | None = None) -> Task:
         """Scale checked rows and mine them."""
-        given, miner = supervision_of(X, y, self.takes()), miner or self.make_miner()
+        given = supervision_of(X, y, self.takes())
+        miner = miner or self.make_miner()
         given = given if self.scale is None else given.clipped()
         wanted = miner.neighbors_wanted() if miner else (1, 1)
         task = self._scaled(*given.arranged(X, wanted))
-        check, grouped = task.scaling.rating, miner is not None and miner.row_groups is not None
+        check = task.scaling.rating
+        grouped = miner is not None and miner.row_groups is not None
         cleared = isinstance(check, NoiseCheck) and not (check.shows_wrong_labels or grouped)
-        if (classes := task.supervision.class_numbers()) is not None and not cleared:
+        classes = task.supervision.class_numbers()
+        if classes is not None and not cleared:
             doubtful = self._find_mislabelled(task.X[: len(classes)], classes, task.backend, miner)
             _tell_of_doubts(len(doubtful), len(classes), asked=self.clean != "auto")
             task = task.without(doubtful, given.rows_given(())[doubtful])
             miner = miner and miner.without(doubtful)
         supervision = task.supervision
-        labels, random = supervision.for_miner(), check_random_state(self.random_state)
+        labels = supervision.for_miner()
+        random = check_random_state(self.random_state)
         mined: Constraints | Unlisted
         if miner is None:
             mined = supervision.pairs(random)
@@ -355,7 +359,8 @@ class Learner(MetricTransformer, ABC):
 
     def _ratings(self, task: Task, X: Matrix, known: Supervision) -> tuple[Rating, Rating]:
         """Rate the starting metric and the learned one, on the rows as the user gave them."""
-        metric, first = self.metric_, self.solution_.point.space.start()
+        metric = self.metric_
+        first = self.solution_.point.space.start()
         if self._space_type().quadratic or self.scale:
             start = rate_start(task, X, known, self.n_components, metric.normalize)
         elif first is not None and len(first) < X.shape[1]:
@@ -372,7 +377,8 @@ class Learner(MetricTransformer, ABC):
     def _set_fitted(self, task: Task, solution: Solution) -> Self:
         """Turn a solution of the task into ``metric_`` and the other fitted attributes."""
         log(f"Finished with {solution!r}")
-        point, plain = solution.point, task
+        point = solution.point
+        plain = task
         zero = not task.scaling.factors.any() or (not task.outside and is_zero(point))
         if zero and not solution.collapsed:
             warn_of_zero(task.X)
@@ -381,10 +387,14 @@ class Learner(MetricTransformer, ABC):
             plain = replace(task, outside=float(task.wide and task.basis is not None))
         elif self.n_components is not None:
             point = self._keep_directions(task, solution)
-        metric, self.doubtful_ = self.make_metric(plain, point, solution), task.doubtful
+        metric = self.make_metric(plain, point, solution)
+        self.doubtful_ = task.doubtful
         solution = solution.but(M=task.reported(solution.point))
-        self.solution_, self.n_iter_, self.scale_ = solution, solution.n_iter, task.scaling.kind
-        left_out, kind = len(task.doubtful), task.supervision.kind
+        self.solution_ = solution
+        self.n_iter_ = solution.n_iter
+        self.scale_ = task.scaling.kind
+        left_out = len(task.doubtful)
+        kind = task.supervision.kind
         facts: dict[str, object] = {"n_rows": len(task.X) + left_out, "supervision": kind}
         facts |= {"scale": self.scale_} | ({"n_doubtful": left_out} if left_out else {})
         proof = ("solver", "objective", "gap", "converged", "n_iter")
@@ -406,7 +416,8 @@ class Learner(MetricTransformer, ABC):
 
     def _scaled(self, X: Matrix, supervision: Supervision) -> Task:
         """Return a task of the rows with their features scaled, and no constraints yet."""
-        size, backend = X.shape[1], backend_for(self.device)
+        size = X.shape[1]
+        backend = backend_for(self.device)
         if (self.n_components or 0) > size:
             raise ValueError(
                 f"`n_components={self.n_components}` is more than n_features={size}. Lower it, or "
@@ -423,10 +434,14 @@ class Learner(MetricTransformer, ABC):
                 rate = partial(rate_and_check, supervision, backend=backend)
             with set_within(COLUMN_NAMES, getattr(self, "feature_names_in_", COLUMN_NAMES.get())):
                 scaling = scales.feature_scaling(X, self.scale, rate)
-            rows, mean, given = scaling.apply(X), scaling.mean(X), (X, supervision)
+            rows = scaling.apply(X)
+            mean = scaling.mean(X)
+            given = (X, supervision)
         else:
             scaling = scales.Scaling(np.zeros(size), np.ones(size), None)
-            rows, mean, given = X, scaling.centre, supervision.rated_part(X)
+            rows = X
+            mean = scaling.centre
+            given = supervision.rated_part(X)
         task = Task(rows, Doublets([], []), None, scaling, mean, backend=backend)
         return replace(task, supervision=supervision, given=given)
 

@@ -44,7 +44,8 @@ def solve_at_rank(
     best = solution = solve(problem, start=_first(problem, task, start), **settings)
     if mine is None or not isinstance(task.constraints, Constraints):
         return best
-    rating, constraints = task.rate(best.point), task.constraints
+    rating = task.rate(best.point)
+    constraints = task.constraints
     for _ in range(_MINING_ROUNDS if _loses_accuracy(task, rating) else 0):
         found = mine(solution.point.map(task.X))
         if out_of_time() or np.array_equal(found.indices, task.constraints.indices):
@@ -52,8 +53,10 @@ def solve_at_rank(
         constraints = constraints.joined(found)
         problem = pose(replace(task, constraints=constraints))
         solution = solve(problem, start=solution.point, **settings)
-        if (new := task.rate(solution.point)).value > rating.value:
-            best, rating = solution, new
+        new = task.rate(solution.point)
+        if new.value > rating.value:
+            best = solution
+            rating = new
     return best
 
 
@@ -73,7 +76,8 @@ def better_start(task: Task, whole: Point | None, fitted: Point, mined: bool) ->
     rows. So where the rank is too low to keep the accuracy, such a fit must be clearly better.
     """
     start = _best_start(task, whole, fitted.space.shape[0])
-    rating, at_start = task.rate(fitted), task.rate(start)
+    rating = task.rate(fitted)
+    at_start = task.rate(start)
     if mined and _loses_accuracy(task, rating):
         return None if rating.beats(at_start) else start
     return start if at_start.value > rating.value else None

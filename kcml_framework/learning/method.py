@@ -163,7 +163,8 @@ class Method(Learner):
         if self._space_type() is LowRankSpace:
             return solve_at_rank(self.make_problem, task, first, self._mining(task), **settings)
         problem = self.make_problem(task)
-        if (own := problem.space.start()) is not None:
+        own = problem.space.start()
+        if own is not None:
             first = Point(problem.space, own)
         solution = solve(problem, start=first, **settings)
         # A space that is not quadratic may cache all the mapped rows. A deep copy drops that cache.
@@ -248,7 +249,8 @@ class Method(Learner):
 
     def _check_space(self, recipe: Any) -> None:
         """Refuse what does not go with the recipe's space."""
-        space, quadratic = recipe.space, self._space_type().quadratic
+        space = recipe.space
+        quadratic = self._space_type().quadratic
         if recipe.loss.takes_cosines and quadratic:
             raise UnsupportedError(f'{recipe.loss!r} is a loss on cosines. Use `space="cosine"`.')
         if not isinstance(space, SpaceFactory):
@@ -268,7 +270,8 @@ class Method(Learner):
 
     def _space(self, n_features: int) -> Space:
         """Return the space that the recipe or else ``structure`` names, for so many features."""
-        if (kind := self._space_type()) is LowRankSpace:
+        kind = self._space_type()
+        if kind is LowRankSpace:
             return LowRankSpace(n_features, min(self.n_components or n_features, n_features))
         return kind(n_features)
 
@@ -310,7 +313,8 @@ class Method(Learner):
 
     def _mining(self, task: Task) -> Callable[[Matrix], Any] | None:
         """Return what mines the task's labels on other coordinates of its rows, if it has any."""
-        y, miner = task.y, self.make_miner().on(task.backend)
+        y = task.y
+        miner = self.make_miner().on(task.backend)
         if y is None:
             return None
         return lambda X: miner.mine(X[: len(y)], y, check_random_state(self.random_state))

@@ -30,7 +30,8 @@ def parameters(cls: type[Estimator]) -> type[Estimator]:
     cls.__init__.__annotations__ = {}
     documented = [base for base in cls.__mro__ if base.__module__.split(".")[0] != "sklearn"]
     lineage = {base: _sections(base) for base in documented[:-1]}
-    own, declared = lineage[cls], inspect.signature(cls).parameters
+    own = lineage[cls]
+    declared = inspect.signature(cls).parameters
     entries = _entries(lineage, "Parameters")
     described = (_with_default(entries[name], declared) for name in declared if name in entries)
     sections = {"Parameters": "\n".join(described)}

@@ -55,7 +55,8 @@ class Scaling:
         )
         if clip and self.clipped is not None:
             rows, columns, values = self.clipped
-            given, values = rows < len(X), (values - self.centre[columns]) * self.factors[columns]
+            given = rows < len(X)
+            values = (values - self.centre[columns]) * self.factors[columns]
             scaled[rows[given], columns[given]] = values[given]
         return scaled
 
@@ -104,7 +105,8 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
         # A rare 0/1 column is huge once standardised, which slows a fit. It must clearly gain.
         mixed = _mixed(standard, X)
         if not ratings[0].beats(rating := rate(mixed.apply(X))):
-            standard, ratings = mixed, (rating, ratings[1])
+            standard = mixed
+            ratings = (rating, ratings[1])
     gain, error = ratings[0].over(ratings[1], least_error=True)
     alike = np.ptp(np.log(spreads[varying & ~useless])) <= np.log(_SAME_UNIT)
     if gain < -error or (gain <= error and alike):
@@ -175,7 +177,8 @@ def has_mixed_columns(X: Matrix) -> bool:
 
 def _clipped(X: Matrix, *description: Matrix) -> tuple[Indices, Indices, Vector] | None:
     if clipped := clipped_outliers(X, *description):
-        row, column = clipped[0][0], clipped[1][0]
+        row = clipped[0][0]
+        column = clipped[1][0]
         warn(
             f"{len(clipped[0])} of `X`'s values lie more than {OUTLIER_SPREADS:g} deviations from "
             f"the rest of their column; the first is {X[row, column]:g} at row {row}, column "
@@ -204,7 +207,8 @@ def _without_useless(
     if not near_constant.any():
         return standard, near_constant
     without = standard.without(near_constant)
-    kept, dropped = rate(standard.apply(X)), rate(without.apply(X))
+    kept = rate(standard.apply(X))
+    dropped = rate(without.apply(X))
     if kept.beats(dropped):
         return replace(standard, rating=kept), np.zeros_like(near_constant)
     return replace(without, rating=dropped), near_constant

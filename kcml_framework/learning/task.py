@@ -101,7 +101,8 @@ class Task:
         basis = None if self.basis is not None else space.span_basis(self.X)
         if basis is None:
             return self
-        X, penalty = Span(basis).coordinates(self.X), penalty * (self.X.shape[1] - len(basis))
+        X = Span(basis).coordinates(self.X)
+        penalty = penalty * (self.X.shape[1] - len(basis))
         return replace(self, X=X, basis=basis, outside=multiple, outside_penalty=penalty)
 
     def expand(self, rows: Matrix) -> Matrix:
@@ -143,7 +144,8 @@ class Task:
         normalize: bool = False,
     ) -> Metric:
         """Project and truncate M, set a threshold, and return to the user's units."""
-        point, factors = point_of(M), self.scaling.factors
+        point = point_of(M)
+        factors = self.scaling.factors
         if not point.space.quadratic:
             fields = point.space.metric_fields()
             fields["centre"] = self.scaling.centre + fields["centre"] * self._inverse_factors

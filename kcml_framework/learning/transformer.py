@@ -172,7 +172,8 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             It takes two points of shape (n_features,), and can be the ``metric`` of a scikit-learn
             estimator.
         """
-        metric, steps = self._as_set(), self._steps
+        metric = self._as_set()
+        steps = self._steps
         return metric.distance if steps is None else functools.partial(_distance, metric, steps)
 
     def _method_name(self) -> str:

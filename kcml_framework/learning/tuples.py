@@ -95,12 +95,14 @@ class _TupleLearner(MetricTransformer):
                 f"{learner!r} learns from labels only. Use one such as {advised('pairs')}."
             )
         self.learner_ = learner.fit_constraints(X, constraints)
-        self.metric_, self.n_features_in_ = learner.metric_, X.shape[1]
+        self.metric_ = learner.metric_
+        self.n_features_in_ = X.shape[1]
         self.classes_ = np.array([-1, 1])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
         return tags
 
 
@@ -411,7 +413,9 @@ class TripletClassifier(_OrderClassifier):
     learner: str | Learner | None = None
     preprocessor: Preprocessor = None
 
-    _kind, _width, _purpose = Triplets, 3, "triplets"
+    _kind = Triplets
+    _width = 3
+    _purpose = "triplets"
 
     def fit(
         self, triplets: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
@@ -501,7 +505,9 @@ class QuadrupletClassifier(_OrderClassifier):
     learner: str | Learner | None = None
     preprocessor: Preprocessor = None
 
-    _kind, _width, _purpose = Quadruplets, 4, "quadruplets"
+    _kind = Quadruplets
+    _width = 4
+    _purpose = "quadruplets"
 
     def fit(
         self, quadruplets: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None

@@ -133,7 +133,8 @@ def check_precision(precision: float | None, prevalence: float | None) -> None:
 
 def most_recall(recalls: Vector, precisions: Vector, wanted: float) -> int:
     """Return the place of the first threshold of the best recall that has the wanted precision."""
-    if not (merits := recalls * (precisions >= wanted)).any():
+    merits = recalls * (precisions >= wanted)
+    if not merits.any():
         raise ValueError(
             f"No threshold can be shown to reach a precision of {wanted:.1%}; the best is "
             f"{precisions[recalls > 0].max():.1%}. Ask for less, or give more pairs: rare matches "
@@ -154,7 +155,8 @@ def best_threshold(
 ) -> float:
     """Return the best threshold under ``strategy``. It falls between distinct values."""
     check_calibration(strategy, min_rate, beta, max_rate, prevalence)
-    positives, negatives = weights[similar].sum(), weights[~similar].sum()
+    positives = weights[similar].sum()
+    negatives = weights[~similar].sum()
     if not (positives and negatives):
         raise ValueError("A threshold needs both similar and dissimilar pairs; give some of each.")
     order = np.argsort(statistics)

@@ -29,7 +29,8 @@ def describe(model: Metric | PathLike) -> dict[str, Any]:
         diagonal of M in the scaled space, largest first.
     """
     metric = model if isinstance(model, Metric) else Metric.load(model)
-    weights, names = metric.scaled_diagonal(), names_of_features(metric)
+    weights = metric.scaled_diagonal()
+    names = names_of_features(metric)
     shares = weights / (weights.sum() or 1.0)
     order = np.argsort(-shares, kind="stable")
     plain = ("provenance", "n_features", "n_outputs", "rank", "normalize", "side", "vote")

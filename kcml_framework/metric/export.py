@@ -63,7 +63,8 @@ def dense_module(W: Matrix, b: Vector, encoder: Any = None) -> Any:
     if encoder is None:
         dense.register_forward_pre_hook(_suit_input)
         return dense
-    if (width := encoder.get_embedding_dimension()) != W.shape[1]:
+    width = encoder.get_embedding_dimension()
+    if width != W.shape[1]:
         raise ValueError(f"The encoder gives {width} columns, and the metric takes {W.shape[1]}.")
     with encoder.truncate_embeddings(None):
         _widen(dense, encoder.get_embedding_dimension())
@@ -115,7 +116,8 @@ def write_folder(
 
 def _whole_encoder(W: Matrix, b: Vector, side: str, encoders: dict[str, Any]) -> Any:
     """Return a model whose ``encode_query`` and ``encode_document`` give the adapted rows."""
-    library, modules = import_encoders(), import_encoders(".sentence_transformer.modules")
+    library = import_encoders()
+    modules = import_encoders(".sentence_transformer.modules")
     asking = Encoder.recorded(encoders["query"])
     indexing = Encoder.recorded(encoders["document"], asking)
     adapter = [dense_module(W, b, asking.model), modules.Normalize()]

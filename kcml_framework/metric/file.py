@@ -96,7 +96,8 @@ def _array(path: PathLike, archive: zipfile.ZipFile, name: str) -> Any:
         shape, _, dtype = (npy.read_array_header_1_0 if short else npy.read_array_header_2_0)(
             member
         )
-        claimed, held = math.prod(shape) * dtype.itemsize, size - member.tell()
+        claimed = math.prod(shape) * dtype.itemsize
+        held = size - member.tell()
         if not 0 <= claimed <= held:
             raise EOFError(f"{name} claims {claimed:,} bytes and holds {held:,}")
         require_memory(claimed, f"Reading {name} from {path}", "Load it where more memory is free.")

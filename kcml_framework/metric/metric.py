@@ -247,7 +247,8 @@ class Metric(Upgraded):
             :meth:`to_dense`. For an adapter that was learned from texts, the folder holds the whole
             encoder, which ``SentenceTransformer(path)`` loads.
         """
-        if (suffix := Path(path).suffix.lower()) == ".onnx":
+        suffix = Path(path).suffix.lower()
+        if suffix == ".onnx":
             self.to_onnx(path)
         elif suffix in _OTHER_FILES:
             raise ValueError(f"Cannot write {path}: end its name with .onnx, or name a new folder.")
@@ -344,7 +345,8 @@ class Metric(Upgraded):
         points = check_tuples(pairs, 2, self.n_features)
         differences = points[:, 0] - points[:, 1]
         if self.normalize and self.normalizes_pairs:
-            first, second = self._unit_map(points[:, 0]), points[:, 1]
+            first = self._unit_map(points[:, 0])
+            second = points[:, 1]
             if self.side == "both":
                 mapped: Matrix = first - self._unit_map(second)
             else:
@@ -505,7 +507,9 @@ class Metric(Upgraded):
 
     def _features(self, X: ArrayLike) -> Any:
         """Return X, or the features of a raw table; and refuse one with other columns."""
-        if (columns := getattr(X := as_frame(X), "columns", None)) is None:
+        X = as_frame(X)
+        columns = getattr(X, "columns", None)
+        if columns is None:
             # An array of a table's own numbers lacks the features that are derived from them.
             if not self.encoding or np.shape(X)[1:] in ((), (self.n_features,)):
                 return X

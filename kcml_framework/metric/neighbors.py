@@ -33,13 +33,17 @@ def list_nearest(
     Return the query, the rank from 0, the row and the distance of each, in order. ``own`` names,
     for each query, a row to pass over.
     """
-    stacked, lengths = np.vstack([queries, rows]), np.linalg.norm(queries, axis=1)
-    waiting, count, parts = np.arange(len(queries)), k or _GROWTH, []
+    stacked = np.vstack([queries, rows])
+    lengths = np.linalg.norm(queries, axis=1)
+    waiting = np.arange(len(queries))
+    count = k or _GROWTH
+    parts = []
     while len(waiting):
         skipped = None if own is None else own[waiting]
         nearest = nearest_neighbors(queries[waiting], rows, min(count, len(rows)), skipped)
         places, ranks = np.nonzero(nearest >= 0)
-        first, second = waiting[places], nearest[places, ranks]
+        first = waiting[places]
+        second = nearest[places, ranks]
         pairs = np.column_stack([first, len(queries) + second])
         distances = np.sqrt(squared_distances(stacked, pairs))
         distances[distances < SUM_ROUNDING * lengths[first]] = 0.0
@@ -94,14 +98,17 @@ def find_neighbors(
     TableResult
         A line for each row and neighbour, with its ``rank``, ``neighbor`` and ``distance``.
     """
-    asked, searched = (tables := ModelTables(model, options, label)).read_both(data, reference)
+    tables = ModelTables(model, options, label)
+    asked, searched = tables.read_both(data, reference)
     if asked is searched and tables.metric.side != "both":
         raise ValueError("The model maps queries to search documents. Give `reference`.")
-    queries, rows = tables.queries(asked.X), tables.documents(searched.X)
+    queries = tables.queries(asked.X)
+    rows = tables.documents(searched.X)
     own = np.arange(len(rows)) if asked is searched else None
     most = k or (USUAL_K if within is None else None)
     first, rank, second, distances = list_nearest(queries, rows, most, within, own)
-    (heading, names), others = asked.row_names(), searched.row_names()[1]
+    heading, names = asked.row_names()
+    others = searched.row_names()[1]
     table = [(heading, names[first]), ("rank", rank + 1), ("neighbor", others[second])]
     table += [("distance", distances), *((name, y[first]) for name, y in asked.label_column())]
     table += [(f"neighbor_{name}", y[second]) for name, y in searched.label_column()]

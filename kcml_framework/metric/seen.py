@@ -20,7 +20,8 @@ def row_checksums(X: Matrix) -> str:
 
 def has_seen(provenance: dict[str, Any], X: Matrix) -> bool:
     """Say whether a metric was learned from some of these rows."""
-    if not (kept := provenance.get("rows_seen")):
+    kept = provenance.get("rows_seen")
+    if not kept:
         return provenance.get("n_rows") == len(X)
     sample = {kept[start : start + 8] for start in range(0, len(kept), 8)}
     found = sum(map(sample.__contains__, _checksums(X)))

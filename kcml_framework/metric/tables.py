@@ -40,7 +40,8 @@ class ModelTables:
         if label and target:
             raise ValueError("Give `label` or `target`, and not both.")
         self.metric = metric = model if isinstance(model, Metric) else Metric.load(model)
-        self._options, self._label = options or ReadOptions(), label or target
+        self._options = options or ReadOptions()
+        self._label = label or target
         self.encoding = metric.table_encoding()
         self._for_target = metric.provenance.get("supervision") == "target"
         #: Whether the labels are numbers to predict.
@@ -141,7 +142,8 @@ def no_labels(data: TableLike, purpose: str) -> ValueError:
 def _are_measurements(dataset: Dataset) -> bool:
     """Say whether a fit would take these labels for a numeric target."""
     assert dataset.y is not None
-    X, y = dataset.X[dataset.labelled], as_text(dataset.y[dataset.labelled])
+    X = dataset.X[dataset.labelled]
+    y = as_text(dataset.y[dataset.labelled])
     if not all(map(is_number, set(y))):
         return False
     try:
@@ -230,7 +232,9 @@ def score_pairs(
         ``decision``. If the file gives verdicts, ``score`` is the accuracy.
     """
     tables = ModelTables(model, options)
-    dataset, metric, decision = tables.read(data), tables.metric, tables.metric.decision
+    dataset = tables.read(data)
+    metric = tables.metric
+    decision = tables.metric.decision
     told = len(dataset.notes)
     ends, similar = read_pairs(pairs, dataset, constraints_header, rows_by, need_verdicts=False)
     announce(*dataset.notes[told:])
@@ -241,7 +245,9 @@ def score_pairs(
     )
     first, second = dataset.row_names()[1][ends.T]
     columns = [("first", first), ("second", second), ("distance", distances)]
-    scores, summary, accuracy = [], [], None
+    scores = []
+    summary = []
+    accuracy = None
     if decision:
         alike = statistics <= decision.threshold
         columns.append(("probability", decision.probability(statistics)))

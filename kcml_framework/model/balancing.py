@@ -39,7 +39,8 @@ def shrink_towards_slopes(problem: Problem, dual: Vector, H: Vector) -> tuple[Ve
     shrink.
     """
     assert problem.quadratic is not None
-    operator, slopes = problem.operator, problem.quadratic.linear
+    operator = problem.operator
+    slopes = problem.quadratic.linear
     if (slopes >= H).all() or not slopes.all():
         return dual, H
     spreads = problem.space.pull_back(operator.geometry, operator.pair_weights(np.abs(dual)), None)
@@ -55,7 +56,8 @@ def shrink_towards_slopes(problem: Problem, dual: Vector, H: Vector) -> tuple[Ve
         push = operator.adjoint(pushing)
         share = (excess @ excess) / (excess @ (push / np.where(excess > 0, spreads, 1.0)) or np.inf)
         share = min(_OVERSHOOT * share, 1.0)
-        dual, H = dual - share * pushing, H - share * push
+        dual = dual - share * pushing
+        H = H - share * push
         best = (dual, H) if kept(dual, H) > kept(*best) else best
         if (slopes >= H).all() or np.abs(dual).sum() < kept(*best):
             break
@@ -64,7 +66,8 @@ def shrink_towards_slopes(problem: Problem, dual: Vector, H: Vector) -> tuple[Ve
 
 def balance_diagonal(problem: Problem, dual: Vector, goal: Vector) -> Vector | None:
     """Bring the diagonal of ``Σ α A`` to ``goal``, with the biases balanced; None if that fails."""
-    operator, table = problem.operator, dual.reshape(len(problem.costs), -1)
+    operator = problem.operator
+    table = dual.reshape(len(problem.costs), -1)
     live = np.flatnonzero(table.any(axis=1))
     scores = (live[:, None] * table.shape[1] + np.arange(table.shape[1])).ravel()
     if memory_shortfall(48 * len(scores) * len(goal), "balancing"):
@@ -72,7 +75,8 @@ def balance_diagonal(problem: Problem, dual: Vector, goal: Vector) -> Vector | N
     biases = operator.groups[scores, None] == np.arange(operator.n_biases)
     forces = np.hstack([operator.diagonal_features(scores), biases * operator.signs[scores, None]])
     forces = (forces * dual[scores, None]).reshape(len(live), table.shape[1], forces.shape[1])
-    forces, goal = forces.sum(axis=1), np.append(goal, np.zeros(operator.n_biases))
+    forces = forces.sum(axis=1)
+    goal = np.append(goal, np.zeros(operator.n_biases))
     sizes = np.abs(forces).sum(axis=0)
     sizes = positive_or(sizes, np.inf)
     forces /= sizes
@@ -114,5 +118,6 @@ def _least_shares(forces: Matrix, masses: Vector, excess: Vector) -> Vector | No
             trial = at(duals + length * step)
             if trial[2] >= value - SUM_ROUNDING * abs(value):
                 break
-        duals, (unclipped, shares, value) = duals + length * step, trial
+        duals = duals + length * step
+        unclipped, shares, value = trial
     return None

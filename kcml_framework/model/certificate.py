@@ -69,7 +69,8 @@ def lower_bound(
     if isinstance(problem.summed, ReducedLoss):
         if tangent is None:
             return None
-        relaxed, H = problem.summed.relaxed(tangent, dual), None
+        relaxed = problem.summed.relaxed(tangent, dual)
+        H = None
     summed, constant, chosen, dual, tangent = relaxed
     bounds = []
     for factor, conjugate, feasible, shares in _regularizer_bounds(problem, dual, subgradient, H):
@@ -89,7 +90,8 @@ def _regularizer_bounds(
 ) -> Iterator[tuple[float, float, Vector, Matrix | None]]:
     """Yield a factor, the regularizer's conjugate, and the multipliers and subgradient to scale."""
     if problem.operator.n_biases:
-        dual, H = balance_biases(problem, dual), None
+        dual = balance_biases(problem, dual)
+        H = None
     H = problem.operator.adjoint(dual) if H is None else H
     linear = problem.quadratic is not None and not problem.quadratic.curvature
     if linear and H.ndim == 1 and not (problem.operator.n_biases or problem.over_lists):
@@ -159,7 +161,9 @@ def proven_bound(problem: Problem, solution: Solution) -> float:
 
 def certify(problem: Problem, answer: Answer, solver: str, tol: float) -> Solution:
     """Compute the objective and the gap of an answer, without relying on the solver's own."""
-    who, operator, space = f"Solver {solver!r}", problem.operator, problem.space
+    who = f"Solver {solver!r}"
+    operator = problem.operator
+    space = problem.space
     if not isinstance(answer, Answer):
         raise ValueError(f"{who} returned {type(answer).__name__}; it must return an Answer.")
     M = space.tidied(_finite(who, "M", answer.M, space.shape))
@@ -170,8 +174,10 @@ def certify(problem: Problem, answer: Answer, solver: str, tol: float) -> Soluti
     else:
         M = space.projected(M) if problem.constrained else M
         scores = operator.scores(M, bias)
-    if (inside := problem.feasible(M)) is not M:
-        M, scores = inside, operator.scores(inside, bias)
+    inside = problem.feasible(M)
+    if inside is not M:
+        M = inside
+        scores = operator.scores(inside, bias)
     objective = problem.objective(M, scores=scores)
     dual = problem.multipliers(scores) if answer.dual is None else answer.dual
     dual = _finite(who, "multipliers", dual, scores.shape)

@@ -48,7 +48,8 @@ def feasible_point(terms: list[Regularizer], space: Space, M: Matrix, psd: bool)
     """
     inner = None
     for _ in range(_MOST_PROJECTIONS):
-        if not (outside := [term for term in terms if not np.isfinite(term.value(M))]):
+        outside = [term for term in terms if not np.isfinite(term.value(M))]
+        if not outside:
             break
         if inner is not None:
             drawn = drawn_inwards(M, inner)

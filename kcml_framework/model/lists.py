@@ -68,7 +68,8 @@ class Lists(Constraints):
             f"Making {len(heads):,} lists of up to {sizes.max():,} far rows",
             "Give each anchor fewer far rows.",
         )
-        slots, sizes = np.arange(sizes.max()), sizes[:, None]
+        slots = np.arange(sizes.max())
+        sizes = sizes[:, None]
         order = np.argsort(owners.ravel(), kind="stable")
         chosen = order[np.cumsum(sizes, axis=0) - sizes + slots % sizes]
         copies = (len(slots) - 1 - slots % sizes) // sizes + 1
@@ -107,7 +108,8 @@ class Lists(Constraints):
 
     def _as_targets(self, values: Matrix) -> Matrix:
         totals = values.sum(axis=1, keepdims=True)
-        if (wrong := (values.min(axis=1) < 0) | (totals[:, 0] <= 0)).any():
+        wrong = (values.min(axis=1) < 0) | (totals[:, 0] <= 0)
+        if wrong.any():
             raise ValueError(
                 f"List {np.argmax(wrong)} has a negative relevance, or none above zero. "
                 "Mend it or drop it."
@@ -115,7 +117,8 @@ class Lists(Constraints):
         return values / totals
 
     def _table(self, name: str, values: ArrayLike) -> Matrix:
-        table, shape = np.asarray(from_tensor(values), np.float64), self.indices[:, 1:].shape
+        table = np.asarray(from_tensor(values), np.float64)
+        shape = self.indices[:, 1:].shape
         if table.shape != shape or not np.isfinite(table).all():
             raise ValueError(
                 f"The {name} must be a finite number for each candidate, in shape {shape}; got "
@@ -152,7 +155,8 @@ class PairLists(Lists):
 
     def __init__(self, pairs: Indices, values: Matrix, weights: ArrayLike | None = None) -> None:
         Constraints.__init__(self, pairs.reshape(len(pairs), -1), 2 * pairs.shape[1], weights)
-        self.values, self.counts = np.array(values, np.float64), None
+        self.values = np.array(values, np.float64)
+        self.counts = None
 
     def pairs(self) -> Indices:
         return self.indices.reshape(len(self), -1, 2)

@@ -50,7 +50,9 @@ class Monitor:
     """
 
     def __init__(self, problem: Problem, tol: float, max_iter: int) -> None:
-        self.problem, self.tol, self._max_iter = problem, tol, max_iter
+        self.problem = problem
+        self.tol = tol
+        self._max_iter = max_iter
         self.n_iter = 0
         self.objective = np.inf
         self.bound: Bound | None = None
@@ -76,7 +78,8 @@ class Monitor:
     @cached_property
     def floor(self) -> float:
         """An objective below this is taken as proof that the problem is unbounded."""
-        problem, identity = self.problem, self.problem.space.identity()
+        problem = self.problem
+        identity = self.problem.space.identity()
         # A pull towards the identity is zero there, so its size shows only at another multiple.
         penalties = (problem.penalty(problem.space.scaled(identity, k)) for k in (1, 2))
         return -_UNBOUNDED * (
@@ -107,7 +110,8 @@ class Monitor:
         if self.n_iter - since < _PATIENCE:
             return False
         middle = bisect(self._history, (since + self.n_iter) / 2, key=lambda step: step.n_iter)
-        then, now = self._history[max(middle - 1, 0)], self._history[-1]
+        then = self._history[max(middle - 1, 0)]
+        now = self._history[-1]
         gain = (then.objective - now.objective) / gap_divisor(self.problem, now.objective)
         narrowed = then.gap is not None and (now.gap or 0.0) < (1 - _PROGRESS) * then.gap
         return not narrowed and gain < _PROGRESS * (now.gap or self.tol)
@@ -161,7 +165,8 @@ class Monitor:
         """
         objective = self.problem.objective(M, bias, scores)
         if objective == np.inf and (inside := self.problem.feasible(M)) is not M:
-            M, objective = inside, self.problem.objective(inside, bias)
+            M = inside
+            objective = self.problem.objective(inside, bias)
         if objective < 0 and objective < self.floor:
             raise UnboundedError.of(self.problem)
         if objective <= self.objective:

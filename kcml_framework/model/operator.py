@@ -47,7 +47,8 @@ class ConstraintOperator:
         backend: Backend | None = None,
     ) -> None:
         backend = backend_for(backend)
-        self.X, self.space = X, space or FullSpace(X.shape[1])
+        self.X = X
+        self.space = space or FullSpace(X.shape[1])
         self.on_device = not backend.on_host
         self._lay_out(constraints, backend)
 
@@ -116,13 +117,13 @@ class ConstraintOperator:
             return self.signs * bias[self.groups]
         return self.signs * float(bias.sum())
 
-    def bias_adjoint(self, multipliers: Vector) -> Vector:
+    def bias_adjoint(self, multipliers: Vector) -> Any:
         """Return ``Σ α_k h_k`` for each bias."""
         if self.n_biases > 1:
             return np.bincount(self.groups, multipliers * self.signs, self.n_biases)
         return np.array([multipliers @ self.signs] if self.n_biases else [])
 
-    def pair_weights(self, amounts: Vector) -> Vector:
+    def pair_weights(self, amounts: Vector) -> Any:
         """Spread one amount a constraint over its pairs, by the squares of their coefficients."""
         return np.bincount(self.terms.ravel(), (amounts[:, None] * self.coefficients**2).ravel())
 

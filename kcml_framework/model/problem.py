@@ -84,17 +84,23 @@ class Problem:
     ) -> None:
         check_settings(regularizer, loss, C, margin, psd, reducer)
         self.n_features: int = np.shape(X)[1]
-        self.space, self.backend = space or FullSpace(self.n_features), backend_for(backend)
+        self.space = space or FullSpace(self.n_features)
+        self.backend = backend_for(backend)
         self.X = self.space.rows(X)
         self.space.require_memory(repr(regularizer))
-        self.loss, self.C, self.margin, self.psd = loss, C, margin, psd
+        self.loss = loss
+        self.C = C
+        self.margin = margin
+        self.psd = psd
         self.offset = self._given_offset = offset
-        as_given, constraints = constraints, loss.arranged(constraints)
+        as_given = constraints
+        constraints = loss.arranged(constraints)
         short = isinstance(constraints, LazyLists) and not constraints.too_long
         listed = cast(LazyLists, constraints).whole() if short else constraints
         self.lazy = constraints if isinstance(constraints, Unlisted) else None
         if reducer and reducer.offers("factor"):
-            self.C, reducer = C * reducer.factor(constraints, self.X), None
+            self.C = C * reducer.factor(constraints, self.X)
+            reducer = None
         #: The reducer, unless it is a multiple of the sum. That multiple is then part of ``C``.
         self.reducer = reducer
         # Constraints that are not listed count in a reducer too, with a loss of zero.
@@ -106,7 +112,8 @@ class Problem:
         if isinstance(as_given, Constraints):
             same = as_given is constraints
             as_given = self.constraints if same else as_given[as_given.weights > 0]
-        self._data, self._unbound = Binding(self.X, as_given, convert, self.backend), regularizer
+        self._data = Binding(self.X, as_given, convert, self.backend)
+        self._unbound = regularizer
         self.regularizer = bound_in(self.space, regularizer, self._data)
         start = None if self.space.quadratic else self.space.start()
         if start is not None and self.penalty(0 * start) == 0 < self.penalty(start + 1):
@@ -235,7 +242,8 @@ class Problem:
         Either can dwarf the optimum, through a steep loss, a large C or the units of X.
         """
         spread = 2 * float(evenly_spaced(self.X, _SAMPLE_ROWS).var(0, np.float64).sum())
-        size, identity = (self.margin or 1.0) / (spread or 1.0), self.space.identity()
+        size = (self.margin or 1.0) / (spread or 1.0)
+        identity = self.space.identity()
         penalty = max(abs(self.penalty(self.space.scaled(identity, k * size))) for k in (1, 2))
         return min(self.reference, float(self.costs.sum()) or self.C, penalty or np.inf)
 

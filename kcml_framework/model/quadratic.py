@@ -66,7 +66,8 @@ class Quadratic:
 
     def on_diagonal(self) -> "Quadratic":
         """Return the same penalty as a function of the entries of a diagonal M."""
-        centre, linear = np.diag(self.centre).copy(), np.diag(self.linear).copy()
+        centre = np.diag(self.centre).copy()
+        linear = np.diag(self.linear).copy()
         rest = self.curvature / 2 * float(np.sum((self.centre - np.diag(centre)) ** 2))
         return Quadratic(self.curvature, centre, linear, self.constant + rest)
 
@@ -75,7 +76,8 @@ class Quadratic:
         share = other.curvature / curvature if curvature else 0.0
         apart = other.centre - self.centre
         spread = self.curvature * share / 2 * float(np.vdot(apart, apart))
-        linear, constant = self.linear + other.linear, self.constant + other.constant + spread
+        linear = self.linear + other.linear
+        constant = self.constant + other.constant + spread
         return Quadratic(curvature, self.centre + share * apart, linear, constant)
 
 

@@ -140,7 +140,8 @@ class ReducedLoss(SummedLoss):
         tangent = self._tangent(losses, claimed.slopes, step)
         touching, slopes = tangent
         constant = self.reduced(touching) - self.C * float(self.weights * slopes @ touching)
-        before, costs = self.costs_at(claimed), self.costs_at(tangent)
+        before = self.costs_at(claimed)
+        costs = self.costs_at(tangent)
         chosen = np.flatnonzero(costs > _LEAST_SLOPE * costs.max())
         forces = self.minus_derivatives(self.targets)
         np.divide(dual, before, out=forces, where=before > _LEAST_SLOPE * before.max())
@@ -150,7 +151,8 @@ class ReducedLoss(SummedLoss):
         return Relaxation(summed, constant, chosen, scaled, tangent)
 
     def _tangent(self, losses: Vector, centre: Vector | None, step: float) -> Tangent:
-        reducer, weights = self.reducer, self.weights
+        reducer = self.reducer
+        weights = self.weights
         if centre is not None and reducer.offers("prox"):
             shifted = losses + step * centre[: len(losses)]
             losses = checked(reducer, "prox", reducer.prox(shifted, weights, step), losses.shape)

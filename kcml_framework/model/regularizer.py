@@ -198,7 +198,8 @@ class Sum(Regularizer):
 
     def expression(self, M: Any) -> Any:
         left, right = (with_constraints(side.expression(M)) for side in (self.left, self.right))
-        total, constraints = left[0] + right[0], left[1] + right[1]
+        total = left[0] + right[0]
+        constraints = left[1] + right[1]
         return (total, constraints) if constraints else total
 
     def convex_relative(self) -> "Sum":
@@ -212,7 +213,8 @@ class Sum(Regularizer):
         return Sum(self.left.bind(data), self.right.bind(data))
 
     def outside_span(self, multiple: float) -> float | None:
-        left, right = self.left.outside_span(multiple), self.right.outside_span(multiple)
+        left = self.left.outside_span(multiple)
+        right = self.right.outside_span(multiple)
         return None if left is None or right is None else left + right
 
     def needs_positive_definite(self) -> bool:
@@ -276,7 +278,8 @@ class Scaled(Derived):
         return self.regularizer.prox(M, self.factor * step)
 
     def quadratic(self, n_features: int) -> Quadratic:
-        form, k = self.regularizer.quadratic(n_features), self.factor
+        form = self.regularizer.quadratic(n_features)
+        k = self.factor
         return Quadratic(k * form.curvature, form.centre, k * form.linear, k * form.constant)
 
     def dual_bound(self, H: Matrix, psd: PSDMode) -> tuple[float, float] | None:

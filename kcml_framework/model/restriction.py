@@ -95,7 +95,8 @@ class DiagonalQuadratic(Restricted, QuadraticRegularizer):
 
 class _OnDiagonal(Restricted):
     def __init__(self, source: Regularizer, n_features: int) -> None:
-        self.source, self.n_features = source, n_features
+        self.source = source
+        self.n_features = n_features
         # The dense prox and bound are right here only if the penalty maps diagonal matrices to
         # diagonal ones.
         probe = np.diag(np.linspace(1.0, 2.0, n_features))
@@ -136,7 +137,8 @@ class _OnFactor(Restricted):
         return self.source.value(M.T @ M)
 
     def gradient(self, M: Matrix) -> Matrix:
-        source, whole = self.source, M.T @ M
+        source = self.source
+        whole = M.T @ M
         if source.offers("gradient"):
             slope = checked(source, "gradient", source.gradient(whole), whole.shape)
         else:

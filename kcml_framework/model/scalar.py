@@ -27,14 +27,17 @@ def has_jump(derivative: Elementwise, low: Vector, high: Vector) -> bool:
 
     Each interval is halved towards its larger rise. A jump stays, and a smooth rise shrinks.
     """
-    left, right = derivative(low), derivative(high)
+    left = derivative(low)
+    right = derivative(high)
     before = right - left
     for _ in range(24):
         middle = (low + high) / 2
         between = derivative(middle)
         lower = between - left > right - between
-        low, left = np.where(lower, low, middle), np.where(lower, left, between)
-        high, right = np.where(lower, middle, high), np.where(lower, between, right)
+        low = np.where(lower, low, middle)
+        left = np.where(lower, left, between)
+        high = np.where(lower, middle, high)
+        right = np.where(lower, between, right)
     return bool((right - left > 1e-3 * np.abs(before) + NEGLIGIBLE * np.abs(left)).any())
 
 
@@ -48,17 +51,23 @@ def bracket(
 ) -> tuple[Vector, Vector]:
     """Return close points a <= b with ``rising(a) <= goal <= rising(b)``; NaN if there are none."""
     first = rising(start)
-    sides, reach = np.sign(goals - first), np.where(start == 0, 1.0, np.abs(start))
-    near, far, short = start, start, sides != 0
+    sides = np.sign(goals - first)
+    reach = np.where(start == 0, 1.0, np.abs(start))
+    near = start
+    far = start
+    short = sides != 0
     for _ in range(_MOST_WIDENINGS):
-        near, far = np.where(short, far, near), np.where(short, start + sides * reach, far)
-        short, reach = short & ~(sides * (rising(far) - goals) >= 0), reach * _WIDENING
+        near = np.where(short, far, near)
+        far = np.where(short, start + sides * reach, far)
+        short = short & ~(sides * (rising(far) - goals) >= 0)
+        reach = reach * _WIDENING
         if not short.any():
             break
     for _ in range(n_halvings):
         middle = (near + far) / 2
         past = sides * (rising(middle) - goals) >= 0
-        near, far = np.where(past, near, middle), np.where(past, middle, far)
+        near = np.where(past, near, middle)
+        far = np.where(past, middle, far)
     return np.where(short, np.nan, np.minimum(near, far)), np.maximum(near, far)
 
 
@@ -80,11 +89,16 @@ def conjugate_bound(
         whole = all(np.isfinite(value(inside + side)).all() for side in (-reach, reach))
         rising = derivative if whole else extended
         low, high = bracket(rising, slopes, inside, n_halvings)
-        found, low = ~np.isnan(low), np.where(np.isnan(low), high, low)
-        at_low, at_high = slopes * low - value(low), slopes * high - value(high)
-        up, down, width = slopes - rising(low), rising(high) - slopes, high - low
+        found = ~np.isnan(low)
+        low = np.where(np.isnan(low), high, low)
+        at_low = slopes * low - value(low)
+        at_high = slopes * high - value(high)
+        up = slopes - rising(low)
+        down = rising(high) - slopes
+        width = high - low
         crossing = at_low + up * np.clip((at_high - at_low + down * width) / (up + down), 0, width)
-        from_low, from_high = at_low + up * width, at_high + down * width
+        from_low = at_low + up * width
+        from_high = at_high + down * width
         bounds = np.fmin.reduce(
             [np.where(np.isfinite(each), each, np.inf) for each in (from_low, from_high, crossing)]
         )

@@ -76,7 +76,8 @@ class SpectralRegularizer(Regularizer):
         return map_eigenvalues(nearest, M)
 
     def dual_bound(self, H: Matrix, psd: PSDMode) -> tuple[float, float] | None:
-        slopes, signed = eigenvalues_of(H), psd == "project" and not self.needs_positive_definite()
+        slopes = eigenvalues_of(H)
+        signed = psd == "project" and not self.needs_positive_definite()
 
         def each(points: Vector) -> Vector:
             return np.where(signed | (points >= 0), self.function(self._in_domain(points)), np.inf)

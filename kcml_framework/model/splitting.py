@@ -35,7 +35,8 @@ class Splitting:
     """The terms of a regularizer: first those with a kink, and then the smooth ones."""
 
     def __init__(self, regularizer: Regularizer, n_features: int, psd: PSDMode) -> None:
-        terms, self._psd = regularizer.terms(), psd
+        terms = regularizer.terms()
+        self._psd = psd
         self._kinked = [term for term in terms if not term.offers("gradient")]
         smooth = [term for term in terms if term.offers("gradient")]
         merged = [term for term in smooth if term.offers("quadratic")]

@@ -110,9 +110,15 @@ class SummedLoss:
     def _by_bisection(self, slopes: Vector, targets: Vector) -> Vector:
         # Most constraints share their slope with many others, such as the slope 0.
         cases, places = np.unique(slopes + 1j * targets, return_inverse=True)
-        slopes, targets = cases.real.copy(), cases.imag.copy()
-        value = lambda scores: self.loss.value(scores, targets)  # noqa: E731
-        derivative = lambda scores: self.loss.derivative(scores, targets)  # noqa: E731
+        slopes = cases.real.copy()
+        targets = cases.imag.copy()
+
+        def value(scores: Vector) -> Vector:
+            return self.loss.value(scores, targets)
+
+        def derivative(scores: Vector) -> Vector:
+            return self.loss.derivative(scores, targets)
+
         with np.errstate(all="ignore"):
             inside = np.where(np.isfinite(value(targets)), targets, targets + 1 + np.abs(targets))
         return conjugate_bound(value, derivative, slopes, inside, _HALVINGS)[places]
@@ -123,7 +129,8 @@ class SummedLoss:
 
     @cached_property
     def _blocks(self) -> list[slice]:
-        count, cut = len(self.costs), self._on_host and isinstance(self.loss, ListLoss)
+        count = len(self.costs)
+        cut = self._on_host and isinstance(self.loss, ListLoss)
         return blocks(count, _SCORES_PER_TASK // self.targets.shape[1] if cut else count)
 
     def _seen(self, scores: Vector, block: slice) -> Matrix:

@@ -37,13 +37,15 @@ def learned_predictor(
     With ``unlog``, held-out rows may choose a logged target's own units after all.
     """
     encoding = with_derived(table.encoding, table.cells, known.rows if bend else None, True)
-    table, names = replace(table, encoding=encoding), tuple(encoding.feature_names)
+    table = replace(table, encoding=encoding)
+    names = tuple(encoding.feature_names)
     require_memory(
         _BYTES_PER_ENTRY * len(known) * len(names),
         f"Predicting from {len(known):,} rows of {len(names):,} features",
         "Give fewer rows. Or leave out columns of many categories with `drop`.",
     )
-    X = (rows := table.among(known.rows)).X
+    rows = table.among(known.rows)
+    X = rows.X
     chooser = _chooser(rows, known, kind, unlog, seed)
     with set_within(COLUMN_NAMES, names):
         choice = chooser.automatic() if learner == "auto" else chooser.with_learner(learner)
@@ -66,7 +68,8 @@ def reused_predictor(
     """
     if metric.side != "both":
         raise ValueError("This metric maps queries to search documents, and cannot predict.")
-    X = (rows := table.among(known.rows)).X
+    rows = table.among(known.rows)
+    X = rows.X
     own = Calibration.from_dict(metric.vote) if metric.vote else None
     if own and (own.kind, own.numeric, own.logged) != (kind, known.names is None, known.logged):
         own = None

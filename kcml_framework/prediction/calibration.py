@@ -21,12 +21,14 @@ from kcml_framework.support.types import Indices, Matrix, Vector
 
 # A class's logit is a weighted sum of its score, the score's logarithm and that of its share of
 # the rows. Few held-out rows leave the three weights near these, within about these spreads.
-_USUAL, _SPREADS = np.array([2.0, 1.0, 0.0]), np.array([5.0, 2.0, 1.0])
+_USUAL = np.array([2.0, 1.0, 0.0])
+_SPREADS = np.array([5.0, 2.0, 1.0])
 # Keeps the logarithm finite where a score is zero or less.
 _SCORE_FLOOR = 0.05
 _LEVELS = np.linspace(0, 1, 501)
 # An end of a target's range that so many rows have is a limit, as those of a rating are.
-_CROWDED_ROWS, _CROWDED_SHARE = 5, 0.01
+_CROWDED_ROWS = 5
+_CROWDED_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,8 @@ class Calibration:
         residuals = (known.outputs[rows] - scores)[:, 0]
         if later and known.drifts_in_proportion:
             residuals = np.log(known.y[rows] / scores[:, 0].clip(known.y.min()))
-        order = np.argsort(sizes := np.abs(residuals) / np.sqrt(known.variance))
+        sizes = np.abs(residuals) / np.sqrt(known.variance)
+        order = np.argsort(sizes)
         quantiles = np.interp(_LEVELS, np.cumsum(weights[order]) / weights.sum(), sizes[order])
         smearing = float(np.average(np.exp(residuals), weights=weights)) if known.logged else 1.0
         found = cls(kind, setting, len(rows), error, tuple(quantiles.tolist()), True, known.logged)
@@ -149,7 +152,8 @@ class Calibration:
 
 def _limits(known: KnownRows) -> tuple[float | None, ...]:
     """Return each end that many rows have; or else 0, or a share's 1, if no row is beyond it."""
-    y, ends = known.y, list[float | None]()
+    y = known.y
+    ends = list[float | None]()
     bounds = (0.0, 1.0) if y.min() >= 0 and y.max() <= 1 else (0.0, 0.0)
     for end, sign, bound in zip((y.min(), y.max()), (1, -1), bounds, strict=True):
         crowded = np.sum(y == end) >= max(_CROWDED_ROWS, _CROWDED_SHARE * len(y))
@@ -171,18 +175,15 @@ def _logit_weights(known: KnownRows, rows: Indices, scores: Matrix) -> tuple[flo
     # The only row of a class cannot be named when it is left out, which says nothing of new rows.
     shared = (np.bincount(known.y) > 1)[known.y[rows]]
     shared |= known.has_patterns & (known.single[rows] < 1)
-    rows, present = rows[shared], known.mean > 0
-    terms, truth = (
-        np.array(_terms(known, scores[shared]))[..., present],
-        known.outputs[rows][:, present],
-    )
+    rows = rows[shared]
+    present = known.mean > 0
+    terms = np.array(_terms(known, scores[shared]))[..., present]
+    truth = known.outputs[rows][:, present]
     weights = known.weights[rows, None]
 
     def loss(values: Vector) -> tuple[float, Vector]:
-        logs, offsets = (
-            log_softmax(np.tensordot(values, terms, 1), axis=1),
-            (values - _USUAL) / _SPREADS,
-        )
+        logs = log_softmax(np.tensordot(values, terms, 1), axis=1)
+        offsets = (values - _USUAL) / _SPREADS
         slopes = np.tensordot(terms, weights * (np.exp(logs) - truth), 2) + offsets / _SPREADS
         return float(offsets @ offsets / 2 - (weights * truth * logs).sum()), slopes
 

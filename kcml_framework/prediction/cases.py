@@ -14,13 +14,18 @@ def cases_frame(predictor: Predictor, asked: Dataset, k: int) -> Any:
     """Return a DataFrame of each asked row, as rank 0, and the ``k`` rows of most weight for it."""
     import pandas as pd
 
-    known, metric, table = predictor.known, predictor.metric, predictor.table
-    outcome, rows = predictor.outcome(asked), np.arange(len(asked))
+    known = predictor.known
+    metric = predictor.metric
+    table = predictor.table
+    outcome = predictor.outcome(asked)
+    rows = np.arange(len(asked))
     weights, near = predictor.weightiest(asked, outcome.predicted, k)
-    labels, theirs = known.y[known.places[near]], table.among(near.ravel())
+    labels = known.y[known.places[near]]
+    theirs = table.among(near.ravel())
     pairs = asked.X.repeat(k, axis=0), theirs.X
     distances = np.linalg.norm(np.subtract(*map(metric.transform, pairs)), axis=1)
-    nothing, no_number = np.full(len(rows), None), np.full(len(rows), np.nan)
+    nothing = np.full(len(rows), None)
+    no_number = np.full(len(rows), np.nan)
     columns = [
         (table.label_name, outcome.labels, labels if known.names is None else known.names[labels]),
         ("case", nothing, near),

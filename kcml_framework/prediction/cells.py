@@ -16,7 +16,8 @@ from kcml_framework.support.types import Indices, Matrix
 #: Up to this many cases are one cell.
 MOST_CASES = 3000
 # A cell of more cases than this is split, at most so many times.
-_LARGEST_CELL, _MOST_SPLITS = 2000, 10
+_LARGEST_CELL = 2000
+_MOST_SPLITS = 10
 _SAMPLE_PER_CELL = 50
 
 
@@ -37,7 +38,9 @@ class Cells:
     """The cells of centred cases."""
 
     def __init__(self, cases: Matrix, layout: Layout) -> None:
-        self._cases, self._layout, self._centres = cases, layout, cases[:1]
+        self._cases = cases
+        self._layout = layout
+        self._centres = cases[:1]
         if len(cases) > MOST_CASES:
             from sklearn.cluster import k_means
 
@@ -49,7 +52,8 @@ class Cells:
                 self._centres = k_means(sample, count, random_state=0, **settings)[0]
         self._homes, self._depths = self._nearest(cases)
         for _ in range(_MOST_SPLITS if len(cases) > MOST_CASES else 0):
-            if not len(large := np.flatnonzero(np.bincount(self._homes) > _LARGEST_CELL)):
+            large = np.flatnonzero(np.bincount(self._homes) > _LARGEST_CELL)
+            if not len(large):
                 break
             parts = [cases[self._homes == cell][layout.own :: layout.own] for cell in large]
             self._centres = np.vstack([self._centres, *parts])
@@ -64,7 +68,8 @@ class Cells:
 
     def members(self, cell: int) -> Indices:
         """Return the cases that a cell's model is fitted on."""
-        centre, (_, around, n_near, _) = self._centres[cell], self._layout
+        centre = self._centres[cell]
+        _, around, n_near, _ = self._layout
         gaps = np.linalg.norm(self._centres - centre, axis=1)
         near = np.flatnonzero(np.isin(self._homes, np.argsort(gaps, kind="stable")[:n_near]))
         homes = self._homes[near]

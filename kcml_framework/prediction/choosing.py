@@ -72,10 +72,13 @@ class Chooser:
     def __init__(
         self, features: Features, times: Vector | None, kind: str, may_unlog: bool, random: Seed
     ) -> None:
-        self._features, self._kind, self._may_unlog = features, kind, may_unlog
+        self._features = features
+        self._kind = kind
+        self._may_unlog = may_unlog
         self._known = known = features.known
         self._times: Any = times
-        self._folds, self._later = _folds(known, random), later_fold(times, known.groups)
+        self._folds = _folds(known, random)
+        self._later = later_fold(times, known.groups)
         self._every = [*self._folds, *filter(None, [self._later])]
         self._rows = np.concatenate([fold.test for fold in self._folds])
         self._settings = VOTES[kind].settings(len(known))
@@ -86,7 +89,8 @@ class Chooser:
 
     def automatic(self) -> Choice:
         """Learn the parts, and choose among their sums."""
-        features, n_folds = self._features, len(self._folds)
+        features = self._features
+        n_folds = len(self._folds)
         parts: Parts = (WEIGHTS, DIRECTIONS) if n_folds > 1 else (BOTH,)
         parts = parts if features.X.shape[1] <= _MOST_FEATURES else (WEIGHTS,)
         jobs = {
@@ -109,7 +113,8 @@ class Chooser:
 
     def with_learner(self, learner: Any, metric: Metric | None = None) -> Choice:
         """Calibrate a learner's metric of all the rows, or this one, by its fits in the folds."""
-        features, start = self._features, self._metrics[START,][0]
+        features = self._features
+        start = self._metrics[START,][0]
         metric = metric or features.known.supervision.final_fit(clone(learner), features.X).metric_
         jobs = {
             f: partial(features.learned, learner, features.X[f.train], f.train) for f in self._every
@@ -140,7 +145,8 @@ class Chooser:
         """Choose among these candidates, of which the first is the usual one."""
         winner, setting = self._best(rivals)
         if self._may_unlog:
-            logged, tried = self._known, self._scores
+            logged = self._known
+            tried = self._scores
             usual = self._outcome(tried[winner, setting])
             self._known, self._scores = replace(logged, logged=False), {}
             plain = self._best([winner])
@@ -148,9 +154,12 @@ class Chooser:
                 self._known, self._scores = logged, tried
             winner, setting = self._best(rivals)
         self._try([(START,)], self._settings)
-        known, rows, first = self._known, self._rows, self._folds[0]
+        known = self._known
+        rows = self._rows
+        first = self._folds[0]
         after = self._fair_scores(rivals)
-        calibration, later = Calibration.of(self._kind, setting, known, rows, after), None
+        calibration = Calibration.of(self._kind, setting, known, rows, after)
+        later = None
         if self._later:
             test, scores = self._backtest(self._later, self._metrics[winner][-1], setting)
             later = self._outcome(scores, test, calibration)
@@ -175,7 +184,9 @@ class Chooser:
 
         The rows of a block share one drift, so a single block can be a lucky one.
         """
-        folds, rows, bent = [latest], latest.train, ~self._features.plain
+        folds = [latest]
+        rows = latest.train
+        bent = ~self._features.plain
         if before := later_fold(self._times[rows], self._known.among(rows).groups):
             folds.append(Fold(rows[before.train], rows[before.test]))
         scores = []
@@ -195,7 +206,8 @@ class Chooser:
 
     def _try(self, candidates: Sequence[Parts], settings: Settings) -> None:
         """Score those that are new. A held-out row is predicted by other rows, as a new one is."""
-        tests, jobs = [fold.test for fold in self._folds], list[tuple[Parts, Metric, Indices]]()
+        tests = [fold.test for fold in self._folds]
+        jobs = list[tuple[Parts, Metric, Indices]]()
         for each in (each for each in candidates if (each, settings[0]) not in self._scores):
             # The starting distance is the same in every fold.
             parts = [self._rows] if each == (START,) else tests
@@ -223,7 +235,8 @@ class Chooser:
     def _outcome(
         self, scores: Matrix, rows: Indices | None = None, calibration: Calibration | None = None
     ) -> Outcome:
-        known, rows = self._known, self._rows if rows is None else rows
+        known = self._known
+        rows = self._rows if rows is None else rows
         calibration = calibration or Calibration.of(self._kind, 1.0, known, rows, scores)
         results = calibration.results(known, scores, COVERAGE)
         return Outcome(results, known.names, truth=known.y[rows], weights=known.weights[rows])
@@ -235,7 +248,8 @@ class Chooser:
         )
 
     def _merits(self, candidates: Sequence[Parts]) -> tuple[dict[TrialKey, Vector], list[TrialKey]]:
-        known, rows = self._known, self._rows
+        known = self._known
+        rows = self._rows
         merits: dict[TrialKey, Vector] = {
             key: -known.weights[rows] * known.errors(rows, scores)
             for key, scores in self._scores.items()
@@ -246,11 +260,13 @@ class Chooser:
 
 def _folds(known: KnownRows, random: Seed) -> list[Fold]:
     """Return three folds or, of many rows, one held-out part."""
-    if (n_distinct := int(known.copies.max()) + 1) < 2:
+    n_distinct = int(known.copies.max()) + 1
+    if n_distinct < 2:
         raise ValueError("Every row has the same features, so there is nothing to predict from.")
     many = n_distinct >= _MANY_ROWS
     count = max(USUAL_FOLDS, n_distinct // _ENOUGH_ROWS) if many else _FOLDS
-    if (n_units := int(known.units.max()) + 1) < 2:
+    n_units = int(known.units.max()) + 1
+    if n_units < 2:
         raise ValueError(
             "Every row is in the same group, so none can be held out. Name other groups."
         )

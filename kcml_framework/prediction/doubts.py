@@ -30,14 +30,18 @@ class Doubts:
     """What the known rows' columns were like. If not ``cautious``, no cell is ever in doubt."""
 
     def __init__(self, table: Dataset, known: KnownRows, cautious: bool) -> None:
-        encoding, order = table.encoding, np.argsort(known.y, kind="stable")
-        self._owners, self._places = encoding.owners, np.cumsum(encoding.widths) - 1
-        ends, gaps = np.zeros((2, len(self._places))), np.zeros(len(self._places))
+        encoding = table.encoding
+        order = np.argsort(known.y, kind="stable")
+        self._owners = encoding.owners
+        self._places = np.cumsum(encoding.widths) - 1
+        ends = np.zeros((2, len(self._places)))
+        gaps = np.zeros(len(self._places))
         for place, column in enumerate(encoding.features):
             if column.role in ("number", "date"):
                 values = table.cells[column.name][known.rows]
                 filled = np.where(np.isnan(values), column.fill or np.nan, values)
-                ends[:, place], gaps[place] = (filled.min(), filled.max()), np.isnan(values).sum()
+                ends[:, place] = (filled.min(), filled.max())
+                gaps[place] = np.isnan(values).sum()
         self._ranges = np.where(ends[1] > ends[0], ends[1] - ends[0], np.inf)
         self._seldom_missing = cautious & (gaps < _ENOUGH_GAPS)
         self._timed = np.array([column.name == encoding.time for column in encoding.features])
@@ -52,7 +56,8 @@ class Doubts:
 
     def of(self, asked: Dataset) -> tuple[Matrix, Matrix]:
         """Return the features with far numbers drawn in, and each cell's doubt from 0 to 1."""
-        X, values = asked.X, asked.X[:, self._places]
+        X = asked.X
+        values = asked.X[:, self._places]
         inside = values.clip(*self._limits)
         beyond = np.minimum(np.abs(values - inside) / self._ranges, 1.0)
         if beyond.any():

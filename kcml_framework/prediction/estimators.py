@@ -138,10 +138,8 @@ class MetricPredictor(BaseEstimator, ABC):
             kind = self.vote or self._saved_vote.get("kind", "kernel")
             settings = kind, getattr(self, "log_target", None) == "auto", self.random_state
             if isinstance(self.learner, Metric):
-                self._predictor, self._held_out = (
-                    reused_predictor(self.learner, table, known, *settings),
-                    None,
-                )
+                self._predictor = reused_predictor(self.learner, table, known, *settings)
+                self._held_out = None
             else:
                 learner = _checked(self.learner)
                 bend = learner == "auto" or getattr(self.encoder, "bend", False)
@@ -240,7 +238,8 @@ class MetricPredictor(BaseEstimator, ABC):
         """Read the table, unless a command has done so, and give it these weights and groups."""
         saved = isinstance(self.learner, Metric)
         if isinstance(X, Dataset):
-            table, self.notes_ = X, list(X.notes)
+            table = X
+            self.notes_ = list(X.notes)
         else:
             options = options_of(self.encoder or TableEncoder())
             if saved:
@@ -291,7 +290,8 @@ class MetricPredictor(BaseEstimator, ABC):
 def _checked(learner: Any) -> Any:
     if isinstance(learner, str) and learner == "auto":
         return learner
-    if not isinstance(learner := resolve("method", learner), MetricTransformer):
+    learner = resolve("method", learner)
+    if not isinstance(learner, MetricTransformer):
         raise ValueError(
             f'learner must be "auto", a metric learner, its name or a Metric; got {learner!r}.'
         )
@@ -342,7 +342,8 @@ class MetricClassifier(ClassifierMixin, MetricPredictor):
             return self._predictor.outcome(asked).results
 
     def _weighing(self, classes: Any) -> dict[str, Any]:
-        if (given := self.class_weight) is None:
+        given = self.class_weight
+        if given is None:
             return {name: self._saved_vote.get(name) for name in ("balanced", "class_weight")}
         if not isinstance(given, Mapping):
             check_choice("class_weight", given, ("balanced",))
@@ -359,14 +360,16 @@ class MetricClassifier(ClassifierMixin, MetricPredictor):
 
     def _known(self, X: Matrix, y: ArrayLike, weights: Vector, groups: Indices | None) -> KnownRows:
         names, numbers = check_labels(y, len(X))
-        weighing, totals = self._weighing(names), np.bincount(numbers, weights)
+        weighing = self._weighing(names)
+        totals = np.bincount(numbers, weights)
         factors = np.array(
             [(weighing["class_weight"] or {}).get(_key(name), 1.0) for name in names]
         )
         if weighing["balanced"]:
             factors = 1 / positive_or(totals, np.inf)
         weights = weights * (check_weights(factors[numbers], len(X)) > 0)
-        if len(present := np.unique(numbers[weights > 0])) < 2:
+        present = np.unique(numbers[weights > 0])
+        if len(present) < 2:
             check_classes(names[present], numbers)
         known = KnownRows.of(X, numbers, weights, names, groups)
         if not isinstance(self.learner, Metric):

@@ -26,7 +26,10 @@ from kcml_framework.tables.derived import MOST_BENT
 from kcml_framework.tables.encoding import Encoding
 
 #: The parts of a metric. The last is the weights and the directions, learned together.
-START, WEIGHTS, DIRECTIONS, BOTH = "starting distance", "weights", "directions", "both"
+START = "starting distance"
+WEIGHTS = "weights"
+DIRECTIONS = "directions"
+BOTH = "both"
 # The scales of more rows than this are taken from a sample of them.
 _SCALING_ROWS = 8000
 
@@ -41,7 +44,9 @@ class Features:
     """The known rows' features, scaled so that each of the table's columns counts about alike."""
 
     def __init__(self, X: Matrix, encoding: Encoding, known: KnownRows) -> None:
-        self.X, self.known, owners = X, known, encoding.owners
+        self.X = X
+        self.known = known
+        owners = encoding.owners
         #: The fits that failed, and why.
         self.failures: list[str] = []
         #: Which features are not ramps.
@@ -53,7 +58,8 @@ class Features:
         with muted():
             scale = "auto" if unit else "mixed"
             scaling = feature_scaling(X[:, self.plain], scale, known.supervision.rate)
-        factors, self._mean = np.ones(len(roles)), X.mean(axis=0)
+        factors = np.ones(len(roles))
+        self._mean = X.mean(axis=0)
         factors[self.plain] = scaling.factors
         factors = np.where(np.isin(roles, ("category", "text")), factors > 0, factors)
         self._scaling = replace(scaling, factors=factors[self.plain])
@@ -92,9 +98,11 @@ class Features:
 
     def metric(self, factors: Sequence[Matrix]) -> Metric:
         """Return the metric whose squared distance is the mean of these factors' own."""
-        scales, mean = self._factors, self._mean
+        scales = self._factors
+        mean = self._mean
         weights = sum((L**2 for L in factors if L.ndim == 1), np.zeros(len(scales))) / len(factors)
-        if not (full := [L for L in factors if L.ndim == 2]):
+        full = [L for L in factors if L.ndim == 2]
+        if not full:
             none = np.zeros((0, len(scales)))
             return Metric(none, scales, mean, outside=weights * (scales > 0), span=none)
         L = np.vstack(full) / np.sqrt(len(factors))

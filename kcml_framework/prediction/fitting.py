@@ -58,7 +58,8 @@ class FittedTable:
 
     def doubtful(self) -> TableResult:
         """Return the name and the label of each row that was left out as wrongly labelled."""
-        rows, dataset = getattr(self.learner, "doubtful_", []), self.dataset
+        rows = getattr(self.learner, "doubtful_", [])
+        dataset = self.dataset
         columns = (dataset.row_names(), *dataset.label_column())
         return TableResult(
             [(heading, cells[rows]) for heading, cells in columns], inputs=self.inputs
@@ -78,10 +79,12 @@ class FittedTable:
             The page's heading.
         """
         refuse_inputs(path, self.inputs)
-        if isinstance(fitted := self.learner, MetricPredictor) and fitted._held_out:
+        fitted = self.learner
+        if isinstance(fitted, MetricPredictor) and fitted._held_out:
             write_predictor_report(path, fitted._predictor, fitted._held_out, title, self.summary)
             return
-        X, notes = self.dataset.X[: self.supervision.n_rows], self.dataset.notes
+        X = self.dataset.X[: self.supervision.n_rows]
+        notes = self.dataset.notes
         write_model_report(path, self.metric, X, self.supervision, title, self.summary, notes)
 
 
@@ -148,7 +151,8 @@ def fit_table(
     estimator = made_for("target" if target else tuples.purpose)
     numeric = bool(target) or is_regression(getattr(estimator, "scoring", None), estimator)
     numeric = numeric or isinstance(estimator, MetricRegressor)
-    options, predicting = options or ReadOptions(), isinstance(estimator, MetricPredictor)
+    options = options or ReadOptions()
+    predicting = isinstance(estimator, MetricPredictor)
     if predicting and estimator.encoder:
         options = options_of(estimator.encoder, options)
     if predicting and tuples.path:
@@ -170,19 +174,20 @@ def fit_table(
         dataset.notes.append(TAKEN_AS_TARGET)
         estimator = made_for("target")
     dataset.tell()
-    names, inputs = tuple(dataset.encoding.feature_names), files_among(data, tuples.path)
+    names = tuple(dataset.encoding.feature_names)
+    inputs = files_among(data, tuples.path)
     if predicting:
-        metric, lines = _fit_predictor(fitted := estimator, dataset, supervision.n_rows)
+        fitted = estimator
+        metric, lines = _fit_predictor(fitted, dataset, supervision.n_rows)
     else:
-        rows, keeping = (
-            dataset.among(np.arange(supervision.n_rows)),
-            learner is None if keep_start is None else keep_start,
-        )
+        rows = dataset.among(np.arange(supervision.n_rows))
+        keeping = learner is None if keep_start is None else keep_start
         with set_within(COLUMN_NAMES, names):
             job = MetricFit(estimator, rows, supervision)
             if hold_out or precision:
                 job.hold_out(keeping, precision, prevalence)
-        fitted, lines = job.fitted, job.lines
+        fitted = job.fitted
+        lines = job.lines
         made = job.metric.provenance | {"supervision": supervision.kind} | job.scores
         made["rows_seen"] = row_checksums(rows.X)
         metric = replace(
@@ -199,8 +204,10 @@ def _fit_predictor(estimator: Any, dataset: Dataset, n_rows: int) -> tuple[Metri
     weights = (np.arange(len(dataset)) < n_rows) * (
         1.0 if dataset.weights is None else dataset.weights
     )
-    metric, predictor = estimator.fit(dataset, dataset.y, weights).metric_, estimator._predictor
-    vote, made = predictor.calibration, metric.provenance
+    metric = estimator.fit(dataset, dataset.y, weights).metric_
+    predictor = estimator._predictor
+    vote = predictor.calibration
+    made = metric.provenance
     lines = [
         f"Predicts {dataset.label_name} from {counted(len(metric.column_names), 'column')}, by the "
         f"most similar of {made['n_rows']:,} rows.",
@@ -221,9 +228,11 @@ def _fit_predictor(estimator: Any, dataset: Dataset, n_rows: int) -> tuple[Metri
 
 def _supervision(dataset: Dataset, tuples: TupleFile, learner: Any, guessing: bool) -> Supervision:
     """Return what is known of the rows to learn from: all, or a file's official training part."""
-    if (constraints := tuples.read(dataset)) is not None:
+    constraints = tuples.read(dataset)
+    if constraints is not None:
         return with_twins_known(Given.of(constraints, len(dataset)), dataset.X)
-    X, y = dataset.X[: dataset.n_train or None], np.asarray(dataset.y)[: dataset.n_train or None]
+    X = dataset.X[: dataset.n_train or None]
+    y = np.asarray(dataset.y)[: dataset.n_train or None]
     if len(X) < len(dataset):
         dataset.notes.append(f"Left out the file's {counted(len(dataset) - len(X), 'test row')}.")
     takes = {"target"} if dataset.numeric else kinds_taken(learner)

@@ -24,7 +24,8 @@ from kcml_framework.tables.writing import TableResult
 
 # Each shuffle costs a search. So that they take about a minute in all, they are made for between
 # this few and this many rows, and about this many products.
-_FEWEST_ROWS, _MOST_ROWS = 200, 2000
+_FEWEST_ROWS = 200
+_MOST_ROWS = 2000
 _PRODUCTS = 1e12
 _HELD_ONE_IN = 3
 _BLUR = 0.1
@@ -71,25 +72,30 @@ def explain_table(
         ``spread``. That is the rise in the log-loss of classes, or the fall in R² of a number.
     """
     check_count("repeats", repeats, least=2)
-    vote = TableVote(tables := ModelTables(model, options, label, target), data, reference, k)
+    tables = ModelTables(model, options, label, target)
+    vote = TableVote(tables, data, reference, k)
     if vote.data.labelled.sum() < 2:
         raise no_labels(data, "score by")
     truth = vote.truth()
     with threads():
-        rows, train = shuffled(len(truth)), np.arange(len(vote.y))
+        rows = shuffled(len(truth))
+        train = np.arange(len(vote.y))
         if vote.alone:
             # A part of the rows is held out, with their groups or their copies.
             units = (
                 first_copies(vote.voters.X) if vote.voters.groups is None else vote.voters.groups
             )
             held = np.isin(units, np.unique(units)[shuffled(len(np.unique(units)))][::_HELD_ONE_IN])
-            rows, train = rows[held[rows]], np.flatnonzero(~held)
+            rows = rows[held[rows]]
+            train = np.flatnonzero(~held)
         if vote.kind:
             predict = vote.predictor(train).plain_outcome
         else:
-            vote.voters, vote.y = vote.voters.among(train), vote.y[train]
+            vote.voters = vote.voters.among(train)
+            vote.y = vote.y[train]
             predict = partial(vote.counted, own=None)
-        X, size = vote.data.X[vote.data.labelled], vote.voters.X.size
+        X = vote.data.X[vote.data.labelled]
+        size = vote.voters.X.size
         rows = rows[: rows_to_shuffle(tables.encoding, repeats, size)]
         whole = predict(X[rows]).against(truth[rows])
         columns = shuffling_losses(X[rows], tables.encoding, predict, whole, repeats)
@@ -127,7 +133,9 @@ def shuffling_losses(
         outcome = replace(whole, results=(1 - blur) * results + blur / results.shape[1])
         return -outcome.score if whole.names is None else outcome.log_loss
 
-    random, owners, errors = np.random.RandomState(0), encoding.owners, []
+    random = np.random.RandomState(0)
+    owners = encoding.owners
+    errors = []
     jobs = np.arange(len(encoding.features)).repeat(n_repeats)
     for column in report_progress("Shuffling columns", jobs, len(jobs)):
         errors.append(error(predict(np.where(owners == column, random.permutation(X), X)).results))

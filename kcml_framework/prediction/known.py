@@ -58,14 +58,17 @@ class KnownRows(Upgraded):
         groups: Indices | None = None,
     ) -> Self:
         """Merge the rows of the same features, label and group."""
-        present, places = np.flatnonzero(weights), np.full(len(X), -1)
-        X, own = X if weights.all() else X[present], weights[present]
+        present = np.flatnonzero(weights)
+        places = np.full(len(X), -1)
+        X = X if weights.all() else X[present]
+        own = weights[present]
         firsts, copies = np.unique(first_copies(X), return_inverse=True)
         ranks = np.argsort(np.lexsort(X[firsts].T[::-1]))[copies]
         keys = np.array([*([] if groups is None else [groups[present]]), y[present], ranks])
         order = np.lexsort(keys)
         starts = np.append(True, np.diff(keys[:, order]).any(axis=0))
-        places[present[order]], rows = starts.cumsum() - 1, present[order[starts]]
+        places[present[order]] = starts.cumsum() - 1
+        rows = present[order[starts]]
         totals = np.bincount(places[present], own)
         # Whole weights of rows that never repeat are counts. Any other weight is one row's own.
         counts = len(rows) == len(present) and not (own % 1).any()

@@ -22,7 +22,8 @@ class MetricFit:
     """The fitted learner, its metric, the scores to keep with it, and sentences on them."""
 
     def __init__(self, learner: Any, table: Dataset, supervision: Supervision) -> None:
-        self._table, self._supervision = table, supervision
+        self._table = table
+        self._supervision = supervision
         if isinstance(learner, MetricLearnerCV):
             self.fitted = learner.fit(table.X, supervision, table.groups)  # type: ignore[arg-type]
         else:
@@ -42,11 +43,13 @@ class MetricFit:
 
     def hold_out(self, keep_start: bool, precision: float | None, prevalence: float | None) -> None:
         """Score held-out rows, and then the latest ones; and set a threshold for pairs by them."""
-        table, supervision = self._table, self._supervision
+        table = self._table
+        supervision = self._supervision
         tuned = isinstance(self.fitted, MetricLearnerCV)
         learner = self.fitted.best_estimator_ if tuned else self.fitted
         decides = precision or isinstance(supervision, Twins)
-        ks, side = (self.fitted.best_params_.get("k", 1),) if tuned else USUAL_KS, 2
+        ks = (self.fitted.best_params_.get("k", 1),) if tuned else USUAL_KS
+        side = 2
         try:
             if decides or not tuned:
                 folds = enough_folds(supervision, table.X, table.groups)
@@ -56,7 +59,8 @@ class MetricFit:
                     learner = self.fitted = supervision.fit(
                         held_out.start, table.X * (self.metric.scaling != 0)
                     )
-                    self.metric, side = self.fitted.metric_, 1
+                    self.metric = self.fitted.metric_
+                    side = 1
                 ks = (self._tell_of_scores(held_out, keep_start),)
             if later := supervision.predicts and later_fold(table.times, table.groups):
                 score = before_and_after(learner, table.X, supervision, [later], ks).after.value
@@ -93,14 +97,15 @@ class MetricFit:
 
     def _tell_of_scores(self, held_out: HeldOut, keeps_start: bool) -> int:
         """Return the k that served best."""
-        (before, after, k, count, *_), supervision = held_out, self._supervision
-        (gain, error), with_k = after.over(before), f", with k={k}" * supervision.predicts
-        cases, measure = f"{count:,} held-out constraints", supervision.measure
+        before, after, k, count, *_ = held_out
+        supervision = self._supervision
+        gain, error = after.over(before)
+        with_k = f", with k={k}" * supervision.predicts
+        cases = f"{count:,} held-out constraints"
+        measure = supervision.measure
         if supervision.predicts:
-            cases, measure = (
-                f"{count:,} {self._table.held_out_rows}",
-                f"k-NN {supervision.score_name}",
-            )
+            cases = f"{count:,} {self._table.held_out_rows}"
+            measure = f"k-NN {supervision.score_name}"
         self.lines.append(
             f"On {cases}, the {measure} went from {before.value:.2%} to {after.value:.2%} "
             f"({100 * gain:+.1f} ± {100 * error:.1f} points){with_k}."
@@ -119,10 +124,10 @@ class MetricFit:
 
     def _tell_of_context(self, scoring: str) -> None:
         """Say what a reader needs beside the held-out scores, to judge them."""
-        supervision, X = self._supervision, self._table.X
-        if (trivial := supervision.trivial_score()) is not None and scoring == supervision.scorings[
-            0
-        ]:
+        supervision = self._supervision
+        X = self._table.X
+        trivial = supervision.trivial_score()
+        if trivial is not None and scoring == supervision.scorings[0]:
             self.lines.append(f"{supervision.trivial_guess} scores {trivial:.2%}.")
         with muted():
             copies = copies_to_hold_out(X, None)

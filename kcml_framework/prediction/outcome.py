@@ -35,7 +35,8 @@ class Outcome:
         if self.names is None:
             usual = np.average(y, weights=weights, keepdims=True)
         else:
-            usual = (totals := np.bincount(y, weights, len(self.names))) / totals.sum()
+            totals = np.bincount(y, weights, len(self.names))
+            usual = totals / totals.sum()
         return replace(self, results=np.broadcast_to(usual, (len(self.results), len(usual))))
 
     def against(self, truth: Labels, rows: Indices | Mask | slice = slice(None)) -> Self:
@@ -89,7 +90,8 @@ class Outcome:
             errors = self.predicted - truth
             scores = {"R²": self.score, "mean absolute error": self._mean(np.abs(errors))}
             return scores | {"root mean squared error": self._mean(errors**2) ** 0.5}
-        scores, present = {"accuracy": self.score}, np.unique(truth[truth >= 0])
+        scores = {"accuracy": self.score}
+        present = np.unique(truth[truth >= 0])
         if self.calibrated and truth.min() >= 0:
             scores["log-loss"] = self.log_loss
         if len(present) > 1:
@@ -105,7 +107,8 @@ class Outcome:
 
         Only ``new_rows``, which did not set the intervals, can show how often those hold.
         """
-        own, plain = self.scores(), guess.scores()
+        own = self.scores()
+        plain = guess.scores()
         if self.names is None:
             lines = [
                 f"The {name} is {amount(own[name])}, and that of always giving the mean is "
@@ -132,10 +135,13 @@ class Outcome:
         return lines
 
     def _recall_line(self) -> str:
-        truth, names, right = self.truth, np.asarray(self.names), self.merits
+        truth = self.truth
+        names = np.asarray(self.names)
+        right = self.merits
         present = np.unique(truth[truth >= 0])
         recalls = {n: self._mean(right * (truth == n)) / self._mean(truth == n) for n in present}
-        named, which = list(recalls), "each class"
+        named = list(recalls)
+        which = "each class"
         if len(named) > _CLASSES_NAMED:
             named = sorted(named, key=recalls.__getitem__)[:_CLASSES_NAMED]
             which = f"the worst {_CLASSES_NAMED} of {len(recalls):,} classes"

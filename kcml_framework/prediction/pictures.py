@@ -10,12 +10,17 @@ from kcml_framework.evaluation.plots import axis_label, describe_axes, plain_log
 from kcml_framework.prediction.outcome import COVERAGE, Outcome
 from kcml_framework.supervision.base import shuffled
 
-_MOST_CLASSES, _MOST_COLUMNS, _MOST_POINTS, _BINS = 20, 15, 3000, 10
+_MOST_CLASSES = 20
+_MOST_COLUMNS = 15
+_MOST_POINTS = 3000
+_BINS = 10
 
 
 def class_pictures(outcome: Outcome, label: str) -> Iterator[str]:
     """Yield the confusion matrix, and a picture of the calibration."""
-    names, chances, truth = np.asarray(outcome.names), outcome.results, outcome.truth
+    names = np.asarray(outcome.names)
+    chances = outcome.results
+    truth = outcome.truth
     counts = np.zeros((len(names), len(names)))
     np.add.at(counts, (truth, outcome.predicted), np.asarray(outcome.weights))
     kept = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_MOST_CLASSES])
@@ -33,13 +38,13 @@ def class_pictures(outcome: Outcome, label: str) -> Iterator[str]:
         np.eye(len(kept), len(kept) + 1, 1, bool),
     )
     if len(names) == 2:
-        said, happened, what = chances[:, 1], truth == 1, f"{label} = {names[1]}"
+        said = chances[:, 1]
+        happened = truth == 1
+        what = f"{label} = {names[1]}"
     else:
-        said, happened, what = (
-            chances.max(axis=1),
-            truth == outcome.predicted,
-            "the predicted class",
-        )
+        said = chances.max(axis=1)
+        happened = truth == outcome.predicted
+        what = "the predicted class"
 
     def draw(ax: Any) -> None:
         across, up = _binned(said, np.asarray(outcome.weights), said, happened)
@@ -57,13 +62,15 @@ def class_pictures(outcome: Outcome, label: str) -> Iterator[str]:
 
 def number_pictures(outcome: Outcome, label: str, logged: bool) -> Iterator[str]:
     """Yield predicted against actual, and how often the intervals hold."""
-    truth, predicted = outcome.truth, outcome.predicted
+    truth = outcome.truth
+    predicted = outcome.predicted
 
     def draw(axes: Any) -> None:
         from matplotlib.ticker import EngFormatter
 
         left, right = axes
-        some, ends = shuffled(len(truth))[:_MOST_POINTS], [truth.min(), truth.max()]
+        some = shuffled(len(truth))[:_MOST_POINTS]
+        ends = [truth.min(), truth.max()]
         left.plot(ends, ends, color="0.7", lw=1)
         left.scatter(predicted[some], truth[some], s=7, alpha=0.4, lw=0, rasterized=True)
         describe_axes(

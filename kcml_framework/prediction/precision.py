@@ -43,15 +43,20 @@ def with_threshold(
         raise ValueError(
             f"`precision` needs a method that decides by distance, such as {advised('pairs')}."
         )
-    matches, strangers, n_tried, things = [], [], 0, given.linked()
+    matches = []
+    strangers = []
+    n_tried = 0
+    things = given.linked()
     for fold, mapped in folds:
-        every, pairs = _all_distances(mapped), given.tested(fold).similar_pairs()
+        every = _all_distances(mapped)
+        pairs = given.tested(fold).similar_pairs()
         matches.append(_shares(every, np.sqrt(squared_distances(mapped, pairs)) * (1 + ASYMMETRY)))
         if prevalence is None:
             rows, distances = _distances(mapped, np.unique(pairs))
             strangers.append(_shares(every, distances[things[rows, None] != things]))
             n_tried += len(rows) * (len(X) - 1)
-    if len(shares := np.sort(np.concatenate(matches))) < _FEWEST_MATCHES:
+    shares = np.sort(np.concatenate(matches))
+    if len(shares) < _FEWEST_MATCHES:
         raise ValueError(f"`precision` needs at least {_FEWEST_MATCHES} similar pairs. Mark more.")
     recalls = np.searchsorted(shares, shares, "right") / len(shares)
     if prevalence is None:
@@ -73,10 +78,8 @@ def with_threshold(
 
 def _distances(mapped: Matrix, rows: Indices) -> tuple[Indices, Matrix]:
     """Return these rows, or a sample of them, and their distances from all rows."""
-    rows, centred = (
-        rows[shuffled(len(rows))[: max(_MOST_PAIRS // len(mapped), 1)]],
-        mapped - mapped.mean(axis=0),
-    )
+    rows = rows[shuffled(len(rows))[: max(_MOST_PAIRS // len(mapped), 1)]]
+    centred = mapped - mapped.mean(axis=0)
     return rows, distances_between(centred[rows], centred)
 
 

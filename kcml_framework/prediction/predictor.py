@@ -72,7 +72,8 @@ class Predictor(Upgraded):
     def outcome(self, asked: Dataset, coverage: float | None = None) -> Outcome:
         """Predict new rows. A number gets an interval of this ``coverage``, if one is given."""
         X, doubts = self._doubts.of(asked)
-        scores, later = self.scores(X), np.zeros(len(X), bool)
+        scores = self.scores(X)
+        later = np.zeros(len(X), bool)
         if self.calibration.later and asked.times is not None:
             later = asked.times > self._doubts.latest
         results = self._results(scores, later, coverage)
@@ -110,11 +111,15 @@ class Predictor(Upgraded):
 
         A row's score is the mean of all the rows' outputs under their weights, which sum to 1.
         """
-        (present, cases), known, vote = self._present(k), self.known, self.vote
-        places, queries = known.places[present], self._placed(self._doubts.of(asked)[0])
+        present, cases = self._present(k)
+        known = self.known
+        vote = self.vote
+        places = known.places[present]
+        queries = self._placed(self._doubts.of(asked)[0])
         own = np.ones(len(present)) if self.table.weights is None else self.table.weights[present]
         own = own * (known.weights / np.bincount(places, own))[places]
-        weights, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+        weights = np.empty((len(queries), k))
+        rows = np.empty((len(queries), k), np.int64)
         for block in blocks(len(queries), LARGE_BLOCK // len(present)):
             shares = vote.weights(queries[block], self.calibration.setting)
             # What the cases leave is made up by the mean of all rows.
@@ -126,13 +131,15 @@ class Predictor(Upgraded):
                 keys += np.ptp(keys) * against
             best = np.argpartition(keys, k - 1, axis=1)[:, :k]
             best = np.take_along_axis(best, np.take_along_axis(keys, best, 1).argsort(axis=1), 1)
-            weights[block], rows[block] = np.take_along_axis(shares, best, 1), present[best]
+            weights[block] = np.take_along_axis(shares, best, 1)
+            rows[block] = present[best]
         return weights, rows
 
     def novelty(self, asked: Dataset) -> Vector:
         """Return how strange these rows are, beside the known rows."""
         X, doubts = self._doubts.of(asked)
-        queries, cases = self._placed(asked.X), self.vote.cases
+        queries = self._placed(asked.X)
+        cases = self.vote.cases
         if len(queries) <= _FEW_ROWS:
             nearest = cases[distances_between(queries, cases).argmin(axis=1)]
             distances = np.linalg.norm(queries - nearest, axis=1)
@@ -150,7 +157,9 @@ class Predictor(Upgraded):
 
     def usual_strangeness(self, rows: Indices, scores: Matrix, step: int = 1) -> float:
         """Return the strangeness that few of these held-out rows exceed, from one in ``step``."""
-        cases, own, groups = self.vote.cases, self.vote.case_of[rows[::step]], self.known.groups
+        cases = self.vote.cases
+        own = self.vote.case_of[rows[::step]]
+        groups = self.known.groups
         if len(cases) < 2:
             return 1.0
         if groups is None:
@@ -162,7 +171,8 @@ class Predictor(Upgraded):
 
     @cached_property
     def _usual_strangeness(self) -> float:
-        rows, settings = rated_rows(len(self.known)), (self.calibration.setting,)
+        rows = rated_rows(len(self.known))
+        settings = (self.calibration.setting,)
         return self.calibration.strangeness or self.usual_strangeness(
             rows, self.vote.left_out(rows, settings)[0]
         )

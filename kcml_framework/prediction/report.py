@@ -21,22 +21,28 @@ from kcml_framework.support.messages import amount, muted
 from kcml_framework.support.threads import threads
 from kcml_framework.support.types import Indices, PathLike
 
-_MOST_SHUFFLED, _REPEATS = 1000, 3
-_N_CASES, _N_NEIGHBORS, _CASE_COLUMNS = 3, 3, 10
+_MOST_SHUFFLED = 1000
+_REPEATS = 3
+_N_CASES = 3
+_N_NEIGHBORS = 3
+_CASE_COLUMNS = 10
 
 
 def write_predictor_report(
     path: PathLike, predictor: Predictor, held_out: HeldOutRows, title: str, lines: Sequence[str]
 ) -> None:
     """Write the page. Every score, picture and case on it is of rows that were held out."""
-    table, known, after = predictor.table, predictor.known, held_out.after
+    table = predictor.table
+    known = predictor.known
+    after = held_out.after
     scores = held_out.table(table.held_out_rows, table.later_rows)
     cells = [
         [name, *(_score(key, value) for key, value in row.items())]
         for name, row in scores.iterrows()
     ]
     # The first fold's predictor has seen none of its test rows.
-    (train, test), encoding = held_out.fold, predictor.metric.encoding
+    train, test = held_out.fold
+    encoding = predictor.metric.encoding
     metric = replace(held_out.fold_metric, encoding=encoding)
     tested = Predictor(metric, table, known.among(train), predictor.calibration)
     count = rows_to_shuffle(table.encoding, _REPEATS, len(known) * metric.n_features)
@@ -79,12 +85,16 @@ def write_predictor_report(
 
 def _cases(tested: Predictor, rows: Indices, ranked: list[str]) -> Iterator[str]:
     """Yield a heading and a table for rows with a low, a middling and a high prediction."""
-    table, known = tested.table, tested.known
+    table = tested.table
+    known = tested.known
     outcome = tested.outcome(table.among(rows), COVERAGE)
     order = np.argsort(outcome.results[:, known.mean.argmax()])
-    (heading, names), label, truth = table.row_names(), table.label_name, np.asarray(table.y)
+    heading, names = table.row_names()
+    label = table.label_name
+    truth = np.asarray(table.y)
     for place in dict.fromkeys(order[(np.linspace(0.1, 0.9, _N_CASES) * len(rows)).astype(int)]):
-        row, results = rows[[place]], outcome.results[place]
+        row = rows[[place]]
+        results = outcome.results[place]
         if outcome.names is None:
             said = "{}, and between {} and {} with {:.0%} confidence".format(
                 *map(_cell, results), COVERAGE

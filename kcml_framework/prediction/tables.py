@@ -45,11 +45,14 @@ class TableVote:
         check_choice("vote", kind, (None, *VOTES))
         if k and kind == "kernel":
             raise ValueError('`k` counts neighbours, so it cannot go with `vote="kernel"`.')
-        self.tables, made = tables, tables.metric.provenance
+        self.tables = tables
+        made = tables.metric.provenance
         self.data, searched = tables.read_both(data, reference, labelled=True)
-        self.alone, self.voting = self.data is searched, np.flatnonzero(searched.labelled)
+        self.alone = self.data is searched
+        self.voting = np.flatnonzero(searched.labelled)
         self.voters = searched.among(self.voting)
-        self.names, self.y = None, np.asarray(self.voters.y)
+        self.names = None
+        self.y = np.asarray(self.voters.y)
         if tables.numeric:
             self.y = self.y.astype(np.float64)
         elif not all(
@@ -73,7 +76,8 @@ class TableVote:
 
     def outcome(self) -> tuple[Outcome, Vector | None]:
         """Predict every row of the data. Return that, and each row's novelty if it is known."""
-        data, novelty = self.data, None
+        data = self.data
+        novelty = None
         if not self.kind:
             return self.counted(data.X, self.voting if self.alone else None), None
         predictor = self.predictor(slice(None))
@@ -96,10 +100,12 @@ class TableVote:
 
     def counted(self, X: Matrix, own: Indices | None) -> Outcome:
         """Count the neighbours of X. Its rows ``own`` are the voters, who are left out in turn."""
-        names, groups = self.names, self.voters.groups
+        names = self.names
+        groups = self.voters.groups
         size = 8 * len(X) * (2 * len(() if names is None else names) + _LISTS_HELD * self.k)
         require_memory(size, "A probability for each class", "Give fewer rows at a time.")
-        queries, rows = self.tables.queries(X), self.tables.documents(self.voters.X)
+        queries = self.tables.queries(X)
+        rows = self.tables.documents(self.voters.X)
 
         def results(y: Labels, *search: object) -> Matrix:
             vote = NearestVote.of(y, *search)  # type: ignore[arg-type]
@@ -137,7 +143,8 @@ class TableVote:
             )
             return [*lines, line]
         both = np.vstack([self.voters.X, self.data.X[self.data.labelled]])
-        if (voted := first_copies(both)[len(self.y) :] < len(self.y)).any():
+        voted = first_copies(both)[len(self.y) :] < len(self.y)
+        if voted.any():
             line = f"{voted.sum():,} of them are in the reference, which may flatter that score."
             if outcome and not voted.all():
                 line += (
@@ -188,16 +195,19 @@ def predict_table(
         gives a number's 90 % interval as ``low`` and ``high``, and the row's ``novelty``. If
         ``data`` has labels, ``score`` is the accuracy or R².
     """
-    voting = TableVote(
-        tables := ModelTables(model, options, label, target), data, reference, k, vote
-    )
+    tables = ModelTables(model, options, label, target)
+    voting = TableVote(tables, data, reference, k, vote)
     with threads():
         outcome, novelty = voting.outcome()
-    asked, lines, score = voting.data, [], None
+    asked = voting.data
+    lines = []
+    score = None
     columns = [asked.row_names(), *asked.label_column(), ("predicted", outcome.labels)]
-    if (scored := asked.labelled).any():
+    scored = asked.labelled
+    if scored.any():
         tested = outcome.against(voting.truth(), slice(None) if scored.all() else scored)
-        score, rows = tested.score, counted(len(tested.truth), "row")
+        score = tested.score
+        rows = counted(len(tested.truth), "row")
         lines = [f"On {rows}: {score:.2%} ({voting.measure}).", *voting.caveats(tested)]
         lines += tested.lines(tested.ignoring_features(voting.y))
     if outcome.names is None:

@@ -28,14 +28,16 @@ Settings: TypeAlias = tuple[float, ...]
 
 # Less than this on the diagonal, and a float32 Cholesky factor may fail.
 _LEAST_RIDGE = 1e-3
-_QUERY_BLOCK, _CENTRE_ROWS = 1024, 300
+_QUERY_BLOCK = 1024
+_CENTRE_ROWS = 300
 
 
 class Vote(ABC):
     """Known rows as a metric maps them. Those that it maps to one point are one case."""
 
     def __init__(self, mapped: Matrix, known: KnownRows, layout: Layout) -> None:
-        self.known, self._layout = known, layout
+        self.known = known
+        self._layout = layout
         firsts, self.case_of = np.unique(first_copies(mapped), return_inverse=True)
         mapped = mapped[firsts] if len(firsts) < len(mapped) else mapped
         self._centre = np.median(evenly_spaced(mapped, _CENTRE_ROWS), axis=0)
@@ -97,7 +99,8 @@ class Vote(ABC):
             totals: Matrix = gone[:, None] * (known.outputs[rows] - known.mean)
         else:
             gone, totals = (part[known.copies[rows]] for part in _totals(known, known.copies))
-        cases, places = np.unique(homes := self.case_of[rows], return_inverse=True)
+        homes = self.case_of[rows]
+        cases, places = np.unique(homes, return_inverse=True)
         # What remains of a row's own case votes beside the other cases.
         rest = (self.masses[homes] - gone)[:, None]
         rest *= rest > NEGLIGIBLE * gone[:, None]
@@ -168,7 +171,8 @@ class KernelVote(Vote):
         scores = np.empty((len(settings), len(queries), len(self.known.mean)))
 
         def predict(job: tuple[int, Indices]) -> None:
-            (members, coefficients), own = self._model(job[0], settings), job[1]
+            members, coefficients = self._model(job[0], settings)
+            own = job[1]
             cases = self.cases[members]
             for block in blocks(len(own), _QUERY_BLOCK):
                 kernel = laplace_kernel(distances_between(queries[own[block]], cases))
@@ -193,11 +197,10 @@ class KernelVote(Vote):
         def leave_out(job: tuple[int, Indices]) -> None:
             # With the cases last, their part of the inverse needs only the factor's last block.
             own = cases[job[1]]
-            members, last = (
-                np.append(np.setdiff1d(self._cells.members(job[0]), own), own),
-                -len(own),
-            )
-            kernel, outputs = self._kernel(members, np.float32), self._outputs[members]
+            members = np.append(np.setdiff1d(self._cells.members(job[0]), own), own)
+            last = -len(own)
+            kernel = self._kernel(members, np.float32)
+            outputs = self._outputs[members]
             identity = np.eye(len(own), dtype=np.float32)
             for result, ridge in zip(results, settings, strict=True):
                 ridges = self._ridges(members, ridge)

@@ -145,7 +145,8 @@ def adapt_embeddings(
     tuned = (_TUNED if learner is None else ()) if tune is None else tune
     for name in tuned:
         check_choice("parameter to tune", name, _TUNED)
-    prompts, columns = (query_prompt, document_prompt), (query_column, document_column)
+    prompts = (query_prompt, document_prompt)
+    columns = (query_column, document_column)
     encoders = _encoders(encoder, document_encoder, prompts, _learner(learner, "query").device)
     id_columns = query_id_column, document_id_column
     reader = SearchReader(columns, id_columns, counts, encoders, cache, options or ReadOptions())
@@ -155,7 +156,8 @@ def adapt_embeddings(
         if general is None
         else replace(reader, counts=False).read(general, general_documents, general_matches)
     )
-    size, apart = data.queries.X.shape[1], bool(encoders and encoders[0].name != encoders[1].name)
+    size = data.queries.X.shape[1]
+    apart = bool(encoders and encoders[0].name != encoders[1].name)
     widths = size, data.documents.X.shape[1]
     meant = apart or _learner(learner, "both").side == "query"
     if look_like_one_encoders(*widths) and not meant:
@@ -172,7 +174,8 @@ def adapt_embeddings(
     if data.tested:
         summary[:0] = [_change("On held-out training queries, nDCG@10 went", *ratings["ndcg"])]
         scored = score_given(metric, data, data.tested, list(nested))
-        ratings, nested = scored.ratings(), scored.nested()
+        ratings = scored.ratings()
+        nested = scored.nested()
         made["test"] = _values(ratings)
         summary += _overlap(data, data.tested)
     if nested:
@@ -181,7 +184,8 @@ def adapt_embeddings(
         summary.append(f"nDCG@10 of the first columns alone, at unit length again: {listed}.")
     if other:
         forgot = score_given(metric, other, other.tested or other.judged, ()).ratings()
-        made["general"], (before, after) = _values(forgot), forgot["ndcg"]
+        made["general"] = _values(forgot)
+        before, after = forgot["ndcg"]
         summary.append(
             _change(f"On {np.size(after.cases):,} general queries, nDCG@10 went", before, after)
         )
@@ -229,7 +233,8 @@ def _adapted(
     X, matches = stack_search(
         data.queries.X, data.documents.X, data.judged, None, None, learner.side == "query"
     )
-    size, documents = X.shape[1], data.documents.X
+    size = X.shape[1]
+    documents = data.documents.X
     zeros = sum(
         int((~np.asarray(documents[block]).any(axis=1)).sum()) for block in row_blocks(documents)
     )
@@ -238,7 +243,8 @@ def _adapted(
     scored, chosen = score_held_out(
         learner, X, matches, data.queries.groups, tried, nested_widths(learner, size)
     )
-    ratings, summary = scored.ratings(), []
+    ratings = scored.ratings()
+    summary = []
     if tried[1:]:
         named = ", ".join(f"{name}={value:g}" for name, value in chosen.items())
         summary.append(f"Held-out queries chose {named}.")

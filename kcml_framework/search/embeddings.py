@@ -71,7 +71,8 @@ class Embeddings(NamedTuple):
                 raise TableError(
                     f"Two different rows of {self.source} have the ID {quoted(name)}. Rename one."
                 )
-        if not (count := len(self.ids) - len(firsts)):
+        count = len(self.ids) - len(firsts)
+        if not count:
             return self
         self.notes.append(f"Left out {counted(count, 'repeated row')} of {self.source}.")
         return self.among(list(firsts.values()))
@@ -107,7 +108,8 @@ def read_embeddings(
     named = _id_column(table, id_column, None)
     places = _dimensions(table, column, named, options)
     X = np.array([read_numbers(table, place, options) for place in places]).T
-    if (gaps := np.isnan(X)).any():
+    gaps = np.isnan(X)
+    if gaps.any():
         row, place = np.argwhere(gaps)[0]
         raise TableError(
             f"{table.where(row, places[place])} has a gap. Give every row an embedding."
@@ -175,7 +177,8 @@ def aligned(documents: Embeddings, queries: Embeddings) -> Embeddings:
     narrow, wide = sorted(side.X.shape[1] for side in (documents, queries))
     if wide - narrow > _STRAY_COLUMNS:
         return documents
-    own, wanted = documents.encoding, queries.encoding
+    own = documents.encoding
+    wanted = queries.encoding
     if not (own and wanted and own.named and wanted.named):
         return documents
     places = {name_key(name): place for place, name in enumerate(own.feature_names)}

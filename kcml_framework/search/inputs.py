@@ -85,7 +85,8 @@ class SearchReader:
         asked, corpus = (with_ids(self._side(table, n), ids[n]) for n, table in enumerate(tables))
         asked = _with_groups(asked, first, self.options)
         if is_path(matches):
-            asked, corpus = asked.distinct(), corpus.distinct()
+            asked = asked.distinct()
+            corpus = corpus.distinct()
         lines: Lines = None, None, None
         if documents is None:
             lines = None, *_graded_rows(first, asked, corpus, self.options)
@@ -102,7 +103,8 @@ class SearchReader:
         if self.encoders:
             used = np.union1d(judged.pairs[:, 0], (tested or judged).pairs[:, 0])
             numbers = np.searchsorted(used, np.arange(len(asked.X))), np.arange(len(corpus.X))
-            judged, tested = judged.renumbered(*numbers), tested and tested.renumbered(*numbers)
+            judged = judged.renumbered(*numbers)
+            tested = tested and tested.renumbered(*numbers)
             asked = asked.among(used)
             asked = asked._replace(X=self.encoders[0].embed(asked.X, self.cache))
             corpus = corpus._replace(X=self.encoders[1].embed(corpus.X, self.cache))
@@ -128,12 +130,14 @@ class SearchReader:
                 "qrels/train.tsv, dev.tsv or test.tsv."
             )
         if matches is None:
-            matches, tests = found[0], found[-1] if tests is None and found[1:] else tests
+            matches = found[0]
+            tests = found[-1] if tests is None and found[1:] else tests
             announce(f"Took the matches of {matches}.")
         return *files, matches, tests
 
     def _side(self, table: Any, side: int) -> Embeddings:
-        column, id_column = self.columns[side], self.id_columns[side]
+        column = self.columns[side]
+        id_column = self.id_columns[side]
         if not self.encoders:
             return read_embeddings(table, self.options, column, id_column)
         return read_texts(table, _ROLES[side], column, id_column)
@@ -153,7 +157,8 @@ class SearchReader:
         judged = Judgements.checked(*lines, (len(asked.X), len(corpus.X)))
         if asked.ids is None or corpus.ids is None:
             return judged
-        places, used = corpus.numbers(), np.unique(judged.pairs[:, 0])
+        places = corpus.numbers()
+        used = np.unique(judged.pairs[:, 0])
         selves = [(n, places[asked.ids[n]]) for n in used if asked.ids[n] in places]
         judged = judged.with_selves(np.array(selves, np.int64).reshape(-1, 2))
         if count := int(np.sum(judged.grades == ITSELF)):
@@ -170,7 +175,8 @@ def _with_groups(asked: Embeddings, table: Any, options: ReadOptions) -> Embeddi
             raise TableError(f"`group` names a column, and {asked.source} is an array.")
         return asked
     free = set(range(len(table.names))) - table.find_all(options.drop, "drop")
-    if (column := find_group(table, options.group, sorted(free), options.missing)) is None:
+    column = find_group(table, options.group, sorted(free), options.missing)
+    if column is None:
         return asked
     asked.notes.append(f"Queries that share {table.title(column)} are held out together.")
     return asked._replace(groups=read_groups(table, column, options.missing))

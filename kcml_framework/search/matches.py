@@ -39,10 +39,12 @@ def read_matches(
     lookups = [each.numbers() for each in (queries, documents)]
     rows = _rows(path, lookups, options)
     heading = [folded(cell) for cell in rows[0].cells] if _is_header(rows[0], lookups) else []
-    if not (rows := rows[bool(heading) :]):
+    rows = rows[bool(heading) :]
+    if not rows:
         raise TableError(f"{path} has no rows.")
     width = len(rows[-1].cells)
-    if not (layout := _layout(heading[:width], width, counts)):
+    layout = _layout(heading[:width], width, counts)
+    if not layout:
         raise TableError(
             f"{path}, line {rows[-1].line} has {counted(width, 'cell')}. Give a query, a document "
             "and perhaps a relevance; or TREC's query, iteration, document and relevance."
@@ -58,7 +60,8 @@ def read_matches(
     ).T
     grades = np.maximum(_numbers(path, rows, grading, "relevance"), 0.0)
     for side, (kind, table) in enumerate((("query", queries), ("document", documents))):
-        if not (absent := pairs[:, side] < 0).any():
+        absent = pairs[:, side] < 0
+        if not absent.any():
             continue
         if table.ids is None or 2 * np.sum(absent & (grades > 0)) > np.sum(grades > 0):
             name = names[side][first := absent.argmax()]
@@ -86,7 +89,8 @@ def _layout(
         return next((keys.index(name) for name in names if name in keys), None)
 
     sides = [place for names in _SIDE_NAMES if (place := headed(names)) is not None]
-    grading, weighing = headed(RELEVANCE_NAMES), headed(WEIGHT_NAMES)
+    grading = headed(RELEVANCE_NAMES)
+    weighing = headed(WEIGHT_NAMES)
     if counts and weighing is None:
         named = len(sides) == 2 and grading is not None and width - 1 in (*sides, headed(_IDLE))
         weighing = grading if named else width - 1
@@ -105,7 +109,8 @@ def _layout(
 
 def _rows(path: PathLike, lookups: list[dict[str, int]], options: ReadOptions) -> list[Row]:
     """Split the lines as a table's, or at any spaces as trec_eval does: whichever names more."""
-    source, readings = Source(path), []
+    source = Source(path)
+    readings = []
     with suppress(TableError):
         readings.append(source.rows(options))
     if words := source.words(options):
@@ -125,7 +130,8 @@ def _numbers(path: PathLike, rows: list[Row], place: int | None, name: str) -> V
     values = np.ones(len(rows))
     for number, row in enumerate(rows if place is not None else ()):
         try:
-            values[number] = float(cell := row.cells[place or 0])
+            cell = row.cells[place or 0]
+            values[number] = float(cell)
         except ValueError:
             raise TableError(
                 f"{path}, line {row.line}: the {name} {quoted(cell)} is not a number."

@@ -97,7 +97,8 @@ def score_held_out(
     widths: Sequence[int],
 ) -> tuple[Scored, dict[str, Any]]:
     """Return the scores of held-out queries, and the settings that served them best."""
-    before, after = [], [list[Matrix]() for _ in settings]
+    before = []
+    after = [list[Matrix]() for _ in settings]
     if groups is not None:
         # Queries that share a document stay together too, unless that would join too many.
         firsts = np.append(first_copies(groups[:, None]), np.arange(len(groups), matches.n_rows))

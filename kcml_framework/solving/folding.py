@@ -69,7 +69,10 @@ def solve_by_folding(
     max_iter: int,
 ) -> tuple[Problem, Solution]:
     """Go on from an M near the optimum. Return the best model, and the whole problem's solution."""
-    best, bound, crossed, failures = None, -np.inf, np.inf, 0
+    best = None
+    bound = -np.inf
+    crossed = np.inf
+    failures = 0
     for number in count():
         size = _list_size(problem, n_violated) << failures
         proving = _PROOF_ROOM * crossed <= _LONGEST_PROOF * size
@@ -87,12 +90,16 @@ def solve_by_folding(
         if gap <= tol or run.exhausted(max_iter) or failures > _MOST_FAILURES:
             break
         if here.objective > best[1].objective + tol * gap_divisor(model, here.objective):
-            M, crossed, failures = (M + 3 * best[1].point.values) / 4, np.inf, failures + 1
+            M = (M + 3 * best[1].point.values) / 4
+            crossed = np.inf
+            failures = failures + 1
         elif proving:
-            start, allowed = Answer(M, dual=dual), max_iter - run.n_iter
+            start = Answer(M, dual=dual)
+            allowed = max_iter - run.n_iter
             outcome = run.solve(model, start, _PROOF_TOL * tol, allowed)[1]
             bound = max(bound, proven_bound(model, outcome))
-            if (gap := relative_gap(model, best[1].objective, bound)) <= tol:
+            gap = relative_gap(model, best[1].objective, bound)
+            if gap <= tol:
                 run.note(best[1].objective, gap)
                 break
             # A model that has lost sight of the unlisted triplets gives no M to go on from.
@@ -101,11 +108,14 @@ def solve_by_folding(
             failures += 1
         else:
             model, dual = _model(problem, census, census.listed, M)
-            start, allowed = Answer(M, dual=dual), min(max_iter - run.n_iter, _SAMPLE_ITERATIONS)
+            start = Answer(M, dual=dual)
+            allowed = min(max_iter - run.n_iter, _SAMPLE_ITERATIONS)
             share = min(crossed / n_violated, _FIRST_SHARE)
             outcome = run.solve(model, start, _SAMPLE_TOL * share**2, allowed, proving=False)[1]
-            last, crossed = crossed, _n_crossed(model, census, outcome)
-            M, failures = outcome.point.values, failures + (crossed > _CONTRACTION * last)
+            last = crossed
+            crossed = _n_crossed(model, census, outcome)
+            M = outcome.point.values
+            failures = failures + (crossed > _CONTRACTION * last)
             log(f"About {crossed:,.0f} triplets crossed the margin", detail=2)
     assert best is not None
     return best[0], run.whole(best[1], gap=gap, converged=gap <= tol)
@@ -128,7 +138,8 @@ def _model(
     problem: Problem, census: Census, listed: CountedTriplets, M: Matrix
 ) -> tuple[Problem, Vector]:
     """Return the problem over this list with the other violated triplets folded in, and α at M."""
-    part, slope = problem.restricted(listed), problem.C * problem.loss.box().upper
+    part = problem.restricted(listed)
+    slope = problem.C * problem.loss.box().upper
     dual = slope * listed.weights * census.violated
     H = slope * census.H - part.operator.adjoint(dual)
     at_zero = problem.margin * (slope * census.weight - dual.sum())
@@ -149,7 +160,9 @@ class _Folded(Restricted):
     """
 
     def __init__(self, source: Regularizer, H: Matrix, at_zero: float) -> None:
-        self.source, self.H, self.at_zero = source, H, at_zero
+        self.source = source
+        self.H = H
+        self.at_zero = at_zero
 
     def value(self, M: Matrix) -> float:
         return self.source.value(M) + max(self.at_zero - float(np.vdot(self.H, M)), 0.0)

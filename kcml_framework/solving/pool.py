@@ -51,7 +51,9 @@ def approach(
     Return the answer, the triplets that its multipliers belong to, and about how many M violates.
     With ``to_fold``, come as near as folding needs, however few seem violated.
     """
-    M, pool, violated = search.first_metric() if start is None else start.M, _Pool(problem), 0.0
+    M = search.first_metric() if start is None else start.M
+    pool = _Pool(problem)
+    violated = 0.0
     size = max(pool.size, search.first_size)
     anywhere = search.lazy.find_at(problem.X, Point(problem.space, M), np.inf, size, 0)
     assert isinstance(anywhere, Triplets)
@@ -61,18 +63,19 @@ def approach(
     for number, budget in enumerate(_ITERATIONS):
         found, M = search.find(M, size, number)
         pool.add(found, M, search.margin, forgetting=number > 0)
-        current, violated = problem.restricted(pool.triplets), float(found.weights.sum())
-        scores, weights = current.operator.scores(M), pool.triplets.weights
-        before, dual = current.objective(M, scores=scores), None
+        current = problem.restricted(pool.triplets)
+        violated = float(found.weights.sum())
+        scores = current.operator.scores(M)
+        weights = pool.triplets.weights
+        before = current.objective(M, scores=scores)
+        dual = None
         if number and not problem.reducer:
             forces = pool.forces * weights
             dual = np.where(np.isnan(forces), current.multipliers(scores), forces)
         budget = min(budget, max_iter - run.n_iter)
         answer, outcome = run.solve(current, Answer(M, dual=dual), _TOL, budget, proving=False)
-        M, pool.forces = (
-            answer.M,
-            np.nan * weights if answer.dual is None else answer.dual / weights,
-        )
+        M = answer.M
+        pool.forces = np.nan * weights if answer.dual is None else answer.dual / weights
         gain = (before - outcome.objective) / gap_divisor(current, before)
         log(f"About {violated:,.0f} triplets were violated or nearly so", detail=2)
         settled = _SETTLED_TO_FOLD if to_fold or can_fold(problem, search, violated) else _SETTLED
@@ -95,16 +98,19 @@ class _Pool:
     """Samples of the violated triplets, in which those that could cost most are favoured."""
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._random = problem, np.random.default_rng(0)
+        self._problem = problem
+        self._random = np.random.default_rng(0)
         sizes = _PER_UNKNOWN * problem.space.n_unknowns, _PER_ROW * len(problem.X), _AT_LEAST
-        self.size, self.triplets = max(sizes), CountedTriplets(np.zeros((0, 3), int), np.zeros(0))
+        self.size = max(sizes)
+        self.triplets = CountedTriplets(np.zeros((0, 3), int), np.zeros(0))
         self._draws: list[_Draw] = []
         #: Each triplet's last multiplier for a unit of weight, or NaN if it is new.
         self.forces: Vector = np.zeros(0)
 
     def add(self, found: Triplets, M: Matrix, margin: float, forgetting: bool = False) -> None:
         """Draw from what a search at M found, and weight the whole pool anew."""
-        counted, old = CountedTriplets.of(found), self.triplets
+        counted = CountedTriplets.of(found)
+        old = self.triplets
         priorities = self._measured(counted, M, margin)[0] / (1 - self._random.random(len(found)))
         thinned = len(found) > self.size and np.isfinite(margin)
         bar = np.partition(priorities, -self.size)[-self.size] if thinned else 0.0
@@ -116,7 +122,8 @@ class _Pool:
         missed = np.ones(len(new))
         for earlier in self._draws:
             missed *= 1 - _chances(self._measured(new, earlier.M, earlier.margin)[0], earlier)
-        both, missed = old.joined(new), np.append(1 - old.counts / old.weights, missed)
+        both = old.joined(new)
+        missed = np.append(1 - old.counts / old.weights, missed)
         importances, ratios = self._measured(both, M, margin)
         chances = 1 - missed * (1 - _chances(importances, draw))
         kept = (ratios <= _KEPT_WITHIN) | (not forgetting)
@@ -130,7 +137,8 @@ class _Pool:
         """Return each triplet's importance, and its far distance over that which violates it."""
         if np.isinf(margin) or not len(triplets):
             return triplets.counts, np.zeros(len(triplets))
-        problem, pairs = self._problem, triplets.terms()[0].reshape(-1, 2)
+        problem = self._problem
+        pairs = triplets.terms()[0].reshape(-1, 2)
         geometry = problem.backend.pair_geometry(problem.X, pairs)
         far, near = problem.space.distances(geometry, M).reshape(-1, 2).T
         most = np.abs(near) + (margin or 1.0)

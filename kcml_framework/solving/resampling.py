@@ -47,10 +47,15 @@ def solve_by_resampling(
     search = Search(problem)
     answer = start or Answer(search.first_metric())
     current: Problem | None = None
-    first, lowest, in_sample, steps = np.inf, np.inf, np.inf, 0
+    first = np.inf
+    lowest = np.inf
+    in_sample = np.inf
+    steps = 0
     for number in count():
         found, M = search.find(answer.M, _SAMPLE_GROWTH * search.first_size, number)
-        exact, dual, settled = is_complete(found), None, True
+        exact = is_complete(found)
+        dual = None
+        settled = True
         if current is not None and isinstance(found, Triplets):
             found, dual = _with_satisfied(found, current, M, answer.dual)
             settled = len(found) <= _SETTLED_GROWTH * len(current.constraints)
@@ -69,7 +74,8 @@ def solve_by_resampling(
         overfitting = not stale and gain <= _REAL_SHARE * (lowest - in_sample)
         overfitting = overfitting or (number > 1 and abs(gain) < noise)
         if number == 0 or gain > 0:
-            lowest, best = objective, (current, M, exact)
+            lowest = objective
+            best = (current, M, exact)
         if flat or overfitting or run.exhausted(max_iter):
             current, M, exact = best
             solution = certify(current, Answer(M), run.name, tol)
@@ -78,7 +84,8 @@ def solve_by_resampling(
         grown = _FIRST_ITERATIONS * _GROWTH ** min(number, _MOST_ITERATIONS)
         budget = min(grown, _MOST_ITERATIONS, max_iter - run.n_iter)
         answer, outcome = run.solve(current, Answer(best[1], dual=dual), tol, int(budget))
-        in_sample, steps = outcome.objective, outcome.n_iter
+        in_sample = outcome.objective
+        steps = outcome.n_iter
     raise AssertionError("count() never ends")
 
 

@@ -20,8 +20,10 @@ class SolverRun:
     solver: Solver
 
     def __init__(self, wanted: str | Solver) -> None:
-        self._wanted, self._started = wanted, time.perf_counter()
-        self.name, self.n_iter = "", 0
+        self._wanted = wanted
+        self._started = time.perf_counter()
+        self.name = ""
+        self.n_iter = 0
         self._stages: tuple[Stage, ...] = ()
         self._history: list[Step] = []
 

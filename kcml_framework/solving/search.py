@@ -24,7 +24,8 @@ class Search:
 
     def __init__(self, problem: Problem) -> None:
         assert problem.lazy is not None
-        self._problem, self.lazy = problem, problem.lazy.merged(problem.X)
+        self._problem = problem
+        self.lazy = problem.lazy.merged(problem.X)
         # Triplets may be left out only if they cost nothing, and if no subset can be unbounded.
         quadratic = problem.quadratic
         bounded = problem.constrained or quadratic is None or quadratic.curvature > 0
@@ -34,7 +35,8 @@ class Search:
     @property
     def has_census(self) -> bool:
         """Whether the violated triplets' losses add up to one linear term, which can be found."""
-        problem, own = self._problem, getattr(type(self.lazy), "census", LazyConstraints.census)
+        problem = self._problem
+        own = getattr(type(self.lazy), "census", LazyConstraints.census)
         hinge = problem.loss.offers("box") and not problem.loss.box().curvature
         counted = own is not LazyConstraints.census and np.isfinite(self.margin)
         return bool(hinge and counted and not problem.reducer)
@@ -47,7 +49,8 @@ class Search:
 
     def find(self, M: Matrix, size: int, seed: int, needed: bool = True) -> tuple[Any, Matrix]:
         """Return some constraints and their M, which is shrunk until there are any, if needed."""
-        X, space = self._problem.X, self._problem.space
+        X = self._problem.X
+        space = self._problem.space
         for shrinks in count():
             margin = self.margin if shrinks < _MOST_SHRINKS else np.inf
             found = self.lazy.find_at(X, Point(space, M), margin, size, seed)
@@ -60,7 +63,8 @@ class Search:
 
     def objective(self, M: Matrix, size: int) -> float:
         """Return the objective over all triplets, holding about ``size`` of them at a time."""
-        problem, lazy = self._problem, self.lazy
+        problem = self._problem
+        lazy = self.lazy
         assert isinstance(lazy, LazyConstraints)
         if self.has_census:
             census = lazy.census(problem.X, Point(problem.space, M), problem.margin, 0, None)
@@ -77,8 +81,10 @@ class Search:
                 (part.summed.losses(scores), part.constraints.weights) for part, scores in scored
             ]
             losses, weights = map(np.concatenate, zip(*listed, strict=True))
-            if (unlisted := lazy.total_weight(problem.X) - weights.sum()) > 0:
-                losses, weights = np.append(losses, 0.0), np.append(weights, unlisted)
+            unlisted = lazy.total_weight(problem.X) - weights.sum()
+            if unlisted > 0:
+                losses = np.append(losses, 0.0)
+                weights = np.append(weights, unlisted)
             total = problem.C * problem.reducer.value(losses, weights)
         return problem.penalty(M) + problem.offset + total
 
@@ -86,7 +92,7 @@ class Search:
 def triplet_keys(triplets: Indices) -> Indices:
     """Number triplets in their sort order, without overflow for any number of rows."""
     n_rows = int(triplets.max()) + 1
-    pairs = triplets[:, 0] * n_rows + triplets[:, 1]
+    pairs: Indices = triplets[:, 0] * n_rows + triplets[:, 1]
     if n_rows > 2**20:
         pairs = numbered(pairs)
     return pairs * n_rows + triplets[:, 2]

@@ -91,7 +91,8 @@ def _first_answer(problem: Problem, start: Solution | Point | None) -> Answer | 
 def _with_warnings(
     whole: Problem, problem: Problem, solution: Solution, solver: Solver, tol: float, max_iter: int
 ) -> Solution:
-    M, bias = solution.point.values, np.resize(solution.bias, problem.operator.n_biases)
+    M = solution.point.values
+    bias = np.resize(solution.bias, problem.operator.n_biases)
     unproven = solution.gap is None or problem.regularizer.ignores_diagonal()
     if unproven and is_separable(problem, M, problem.operator.scores(M, bias)):
         warn(
@@ -123,7 +124,9 @@ def warn_unconverged(
     solution: Solution, tol: float, max_iter: int, solver: Solver | None = None
 ) -> None:
     """Say how far from converged the solution is, and what its solver advises."""
-    exhausted, state, cause = solution.n_iter >= max_iter, "before its stationarity test passed", ""
+    exhausted = solution.n_iter >= max_iter
+    state = "before its stationarity test passed"
+    cause = ""
     if solution.gap is not None:
         state = f"with a proven gap of {solution.gap:.2g}, above `tol={tol:g}`"
     stop = f"after {solution.n_iter} iterations"

@@ -40,6 +40,8 @@ _MOST_SHRINKS = 12
 # Triplets whose multiplier is zero leave the working set only in its first rounds, so that it
 # cannot cycle.
 _PRUNING_ROUNDS = 6
+# In margins, the shifts of a score over which its first multiplier is averaged.
+_SHIFTS = (-0.4, -0.2, 0.0, 0.2, 0.4)
 
 
 def solve_by_working_set(
@@ -51,18 +53,23 @@ def solve_by_working_set(
     if solution.converged or not run.exhausted(max_iter):
         return part, solution
     # A round that is cut short may have walked into triplets that it had not listed.
-    M, objective = solution.point.values, solution.objective
+    M = solution.point.values
+    objective = solution.objective
     first = search.first_metric() if start is None else start.M
-    if (at_first := search.objective(first, search.first_size)) < objective:
-        M, objective = first, at_first
+    at_first = search.objective(first, search.first_size)
+    if at_first < objective:
+        M = first
+        objective = at_first
     # On heavy tails even the start can cost more than M = 0, and a small multiple costs less.
     for _ in range(_MOST_SHRINKS):
         if problem.reducer or objective < problem.all_violated():
             break
         smaller = problem.space.scaled(M, 0.1)
-        if (at_smaller := search.objective(smaller, search.first_size)) >= objective:
+        at_smaller = search.objective(smaller, search.first_size)
+        if at_smaller >= objective:
             break
-        M, objective = smaller, at_smaller
+        M = smaller
+        objective = at_smaller
     return part, _rescored(part, solution, objective).but(M=Point(problem.space, M))
 
 
@@ -75,8 +82,12 @@ def _grow_and_solve(
     max_iter: int,
 ) -> tuple[Problem, Solution]:
     answer, working, violated = approach(problem, run, search, start, max_iter)
-    reached, round_tol, allowed = np.inf, max(tol, _LOOSEST_TOL), 0
-    size, next_size, best = search.first_size, violated, None
+    reached = np.inf
+    round_tol = max(tol, _LOOSEST_TOL)
+    allowed = 0
+    size = search.first_size
+    next_size = violated
+    best = None
     hinge_like = problem.loss.offers("box") and not problem.reducer
     for number in count():
         if working is not None and can_fold(problem, search, violated):
@@ -88,9 +99,11 @@ def _grow_and_solve(
         exhausted = run.exhausted(max_iter)
         size = size if exhausted else max(size, int(next_size))
         found, M = search.find(answer.M, size, number, needed=working is None)
-        complete, budget = is_complete(found), _FIRST_ITERATIONS * _GROWTH ** min(number, _GROWING)
+        complete = is_complete(found)
+        budget = _FIRST_ITERATIONS * _GROWTH ** min(number, _GROWING)
         working, places = _merge(working, answer.dual, found, number < _PRUNING_ROUNDS)
-        current, answer = problem.restricted(working), carried(answer, M, places)
+        current = problem.restricted(working)
+        answer = carried(answer, M, places)
         next_size = len(found) if complete else _GROWTH * size
         violated = len(found) if complete else float(found.weights.sum())
         if run.name and (complete or exhausted):
@@ -112,12 +125,22 @@ def _grow_and_solve(
             round_tol = max(_TIGHTEST * tol, min(round_tol, abs(missed)) / _TIGHTENING)
             budget = max_iter if missed < _LOOSEST_TOL and np.isfinite(reached) else budget
         if not number and answer.dual is not None and run.solver.descends and hinge_like:
-            # The sample's multipliers miss most triplets, so they are a poor warm start.
-            answer = replace(answer, dual=None)
+            answer = replace(answer, dual=_likely_multipliers(current, M))
         allowed = min(int(budget), max_iter - run.n_iter)
         answer, outcome = run.solve(current, answer, round_tol, allowed)
         reached = outcome.objective
     raise AssertionError("count() never ends")
+
+
+def _likely_multipliers(problem: Problem, M: Matrix) -> Vector:
+    """Guess the optimum's multipliers from an M near it: their mean over nearby scores.
+
+    The sample's multipliers miss most triplets, so they are a poor warm start.
+    """
+    scores = problem.operator.scores(M)
+    unit = problem.margin or 1.0
+    each = (problem.multipliers(scores + unit * shift) for shift in _SHIFTS)
+    return sum(each, np.zeros(len(scores))) / len(_SHIFTS)
 
 
 def _rescored(part: Problem, solution: Solution, objective: float) -> Solution:

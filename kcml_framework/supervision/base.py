@@ -181,7 +181,8 @@ class Supervision(ABC):
         if scoring == self.scorings[0]:
             return self.held_out(X, fold, ks)
         pairs, similar, weights = self.tested(fold).labelled_pairs()
-        closeness, value = -squared_distances(X, pairs), 0.5
+        closeness = -squared_distances(X, pairs)
+        value = 0.5
         if 0 < similar.sum() < len(similar) and scoring == "eer":
             value = 1 - crossing_rate(similar, closeness, weights)
         elif 0 < similar.sum() < len(similar):

@@ -55,14 +55,17 @@ class Classes(Supervision):
 
     measure = "leave-one-out 1-NN accuracy"
     scorings = ("accuracy", "map_at_r", "roc_auc", "eer")
-    score_name, trivial_guess = "accuracy", "Always naming the largest class"
+    score_name = "accuracy"
+    trivial_guess = "Always naming the largest class"
     converts_to = ("classes",)
     names: Labels
 
     def __init__(
         self, labels: Indices, names: Labels | None = None, weights: Vector | None = None
     ) -> None:
-        self.labels, self.n_rows, self.weights = labels, len(labels), weights
+        self.labels = labels
+        self.n_rows = len(labels)
+        self.weights = weights
         self.names = np.arange(labels.max() + 1) if names is None else names
 
     @classmethod
@@ -139,7 +142,8 @@ class Classes(Supervision):
             )
 
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
-        (X, y), rows = self._labelled(X), rated_rows(len(self.labelled))
+        X, y = self._labelled(X)
+        rows = rated_rows(len(self.labelled))
         nearest = backend_for(backend).nearest_neighbors(X[rows], X, 1, excluded=rows)[:, 0]
         return Rating.of(y[nearest] == y[rows])
 
@@ -198,13 +202,17 @@ class Classes(Supervision):
         classified by the other test rows instead.
         """
         y = self.labels
-        rows, own = fold.train[y[fold.train] >= 0], None
+        rows = fold.train[y[fold.train] >= 0]
+        own = None
         if fold.searches_all:
-            rows, own = self.labelled, np.searchsorted(self.labelled, fold.test)
+            rows = self.labelled
+            own = np.searchsorted(self.labelled, fold.test)
         elif not np.isin(y[fold.test], y[rows]).any():
-            rows, own = fold.test, np.arange(len(fold.test))
+            rows = fold.test
+            own = np.arange(len(fold.test))
         vote = NearestVote.of(y[rows], X[fold.test], X[rows], max(ks), own, fold.copies_among(rows))
-        copies, weights = fold.copies_among(fold.test), self.weights_of(fold.test)
+        copies = fold.copies_among(fold.test)
+        weights = self.weights_of(fold.test)
         return [Rating.of(vote.result(k) == y[fold.test], copies, weights) for k in ks]
 
     def scores(self, X: Matrix, fold: Fold, ks: Sequence[int], scoring: str) -> list[Rating]:
@@ -283,7 +291,8 @@ def draw_pairs(y: Indices, n_pairs: int | None, random: np.random.RandomState) -
     require_memory(100 * total, f"Drawing {total:,} pairs", "Lower n_pairs.")
     # Work on places in the rows sorted by class, where a class is a range to stay in or skip.
     order = np.argsort(y, kind="stable")
-    sizes, starts = np.bincount(y)[y[order]], np.searchsorted(y[order], y[order])
+    sizes = np.bincount(y)[y[order]]
+    starts = np.searchsorted(y[order], y[order])
 
     def draw(count: int, choices: Indices, most: float = np.inf) -> tuple[Indices, Indices]:
         if not choices.any():

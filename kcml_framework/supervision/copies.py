@@ -39,7 +39,8 @@ def copies_to_hold_out(X: Matrix, cv: Any) -> Indices | None:
     copies = copies_of(X)
     if copies is None:
         return None
-    n_distinct, drawn = len(np.unique(copies)), cv is None or isinstance(cv, Integral)
+    n_distinct = len(np.unique(copies))
+    drawn = cv is None or isinstance(cv, Integral)
     if n_distinct >= 2 * int(cv if drawn and cv else USUAL_FOLDS):
         return copies
     if drawn:
@@ -60,14 +61,16 @@ def nearest_others(
     if own is None or copies is None:
         return nearest_neighbors(queries, X, max(min(k, len(X) - (own is not None)), 1), own)
     _, firsts, groups, sizes = np.unique(copies, True, True, True)
-    own, sizes = np.where(own >= 0, groups[own], -1), np.append(sizes, 0)
+    own = np.where(own >= 0, groups[own], -1)
+    sizes = np.append(sizes, 0)
     k = max(min(k, len(X) - int(sizes[own].max())), 1)
     near = nearest_neighbors(queries, X[firsts], min(k, len(firsts)), own)
     # Each distinct neighbour fills as many of the k places as it has copies.
     ends = np.minimum(sizes[near].cumsum(axis=1), k)
     counts = np.diff(ends, axis=1, prepend=0)
     offsets = (np.cumsum(sizes) - sizes)[near] - (ends - counts)
-    filled, neighbors = np.arange(k) < ends[:, -1:], np.full((len(queries), k), -1)
+    filled = np.arange(k) < ends[:, -1:]
+    neighbors = np.full((len(queries), k), -1)
     places = np.repeat(offsets.ravel(), counts.ravel()) + np.nonzero(filled)[1]
     neighbors[filled] = np.argsort(groups, kind="stable")[places]
     return neighbors

@@ -84,13 +84,17 @@ def rate_and_check(classes: Classes, X: Matrix, backend: Backend) -> Rating:
 
 class _Voters:
     def __init__(self, X: Matrix, y: Indices, backend: Backend) -> None:
-        self._X, self._y, self._backend = X, y, backend
+        self._X = X
+        self._y = y
+        self._backend = backend
         self._voters = np.sort(shuffled(len(y))[:_MOST_VOTERS])
         self.judged: Mask = np.bincount(y[self._voters], minlength=y.max() + 1)[y] >= _FEWEST_ROWS
 
     def labels_near(self, rows: Indices) -> Indices:
         """Return the classes of each of these rows' nearest voters."""
-        X, y, voters = self._X, self._y, self._voters
+        X = self._X
+        y = self._y
+        voters = self._voters
         if len(rows) == len(voters) == len(y):
             return y[self._backend.class_neighbors(X, 0 * y, _NEIGHBORS, 0)[0][rows]]
         places = np.full(len(y), -1)
@@ -112,7 +116,8 @@ def _shows_wrong_labels(own: Indices, labels: Indices) -> bool:
     chance = 1 - np.bincount(own).max() / len(own)
     # Ties in purity are broken at random, since the rows may be sorted by class.
     order = np.lexsort([shuffled(len(own)), -most])[: int(_PUREST_SHARE * len(own))]
-    purest, blind = dissent[order], dissent.mean() >= _SHARE_OF_CHANCE * chance
+    purest = dissent[order]
+    blind = dissent.mean() >= _SHARE_OF_CHANCE * chance
     if not purest.any() or blind or most[order].mean() < _LEAST_PURITY * _NEIGHBORS:
         return False
     # Clopper and Pearson's lower bound.

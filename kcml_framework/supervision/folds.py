@@ -65,7 +65,8 @@ def make_folds(
         raise ValueError(
             f"X has {len(y)} rows but groups has {len(groups)}. The lengths must be the same."
         )
-    rows, cv = np.arange(len(y)), USUAL_FOLDS if cv is None else cv
+    rows = np.arange(len(y))
+    cv = USUAL_FOLDS if cv is None else cv
     if not isinstance(cv, Integral):
         splits = _seeded(check_cv(cv), random_state).split(X, y, groups)
         folds = [Fold(rows[train], rows[test], copies) for train, test in splits]
@@ -131,7 +132,8 @@ def later_fold(times: Vector | None, groups: Indices | None = None) -> Fold | No
     train = ~test
     if groups is not None:
         both = np.isin(groups, groups[train]) & np.isin(groups, groups[test])
-        train, test = train & ~(both & (groups % 2 == 1)), test & ~(both & (groups % 2 == 0))
+        train = train & ~(both & (groups % 2 == 1))
+        test = test & ~(both & (groups % 2 == 0))
     fold = Fold(np.flatnonzero(train), np.flatnonzero(test))
     return fold if min(map(len, fold)) >= _FEWEST_LATER else None
 

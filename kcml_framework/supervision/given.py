@@ -34,10 +34,12 @@ class Given(Supervision):
     measure = "agreement with the constraints"
     scorings = ("accuracy", "roc_auc", "eer")
     tuner = "MetricLearnerCV().fit_constraints"
-    predicts, tries_cosine = False, True
+    predicts = False
+    tries_cosine = True
 
     def __init__(self, constraints: Constraints, n_rows: int) -> None:
-        self.constraints, self.n_rows = constraints, n_rows
+        self.constraints = constraints
+        self.n_rows = n_rows
 
     @classmethod
     def of(cls, constraints: Any, n_rows: int, origin: str = "fit_constraints was given") -> Self:
@@ -90,7 +92,8 @@ class Given(Supervision):
         """
         if not self.only_similar:
             return self
-        groups, count = self.linked(), max(_RANDOM_PER_ROW * self.n_rows, _RANDOM_AT_LEAST)
+        groups = self.linked()
+        count = max(_RANDOM_PER_ROW * self.n_rows, _RANDOM_AT_LEAST)
         groups = np.arange(self.n_rows) if np.bincount(groups).max() > self.n_rows / 2 else groups
         drawn = shuffled(2 * count).reshape(-1, 2) % self.n_rows
         new, given = (
@@ -128,17 +131,21 @@ class Given(Supervision):
 
         A constraint is tested if its first row is held out, and trained on if none of its rows is.
         """
-        heads, copies = self.constraints.indices[:, 0], copies_to_hold_out(X, cv)
+        heads = self.constraints.indices[:, 0]
+        copies = copies_to_hold_out(X, cv)
         if groups is not None or not (cv is None or isinstance(cv, Integral)):
             return make_folds(cv, X, np.zeros(self.n_rows), groups, random, copies=copies)
-        groups, n_folds = self.joined_groups(copies), int(USUAL_FOLDS if cv is None else cv)
-        if (most := self.most_folds(None)) < n_folds or (most := self.most_folds(groups)) < 2:
+        groups = self.joined_groups(copies)
+        n_folds = int(USUAL_FOLDS if cv is None else cv)
+        most = self.most_folds(None)
+        if most < n_folds or (most := self.most_folds(groups)) < 2:
             raise ValueError(
                 f"The constraints can be split into {most} independent parts at most, which is too "
                 f"few for {n_folds} folds. Give more, or fit {advised('pairs')}."
             )
         # Rows that come first in no constraint would leave a fold with nothing to test.
-        rows, everything = np.flatnonzero(np.isin(groups, groups[heads])), np.arange(self.n_rows)
+        rows = np.flatnonzero(np.isin(groups, groups[heads]))
+        everything = np.arange(self.n_rows)
         parts = make_folds(min(n_folds, most), rows, rows, groups[rows], random)
         return [Fold(np.setdiff1d(everything, rows[test]), rows[test], copies) for _, test in parts]
 

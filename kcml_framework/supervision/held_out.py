@@ -62,7 +62,8 @@ def fit_split(method: Any, X: Any, supervision: Supervision, train: Indices) -> 
     started = time.perf_counter()
     steps, last = split_pipeline(method)
     steps, X = preprocessed(steps, X, supervision, train)
-    rows, own = _safe_indexing(X, train), _is_own(last)
+    rows = _safe_indexing(X, train)
+    own = _is_own(last)
     if own or supervision.predicts or get_tags(last).target_tags.required:
         last = supervision.among(train).fit(clone(last), rows)
     else:  # It can take neither tuples nor matches, and needs only the rows.
@@ -119,7 +120,8 @@ def nested_cv_scores(
 
     The cases are in five parts, each of which holds whole ``groups``.
     """
-    parts, chosen = groups % _PARTS, np.empty_like(next(iter(results.values())))
+    parts = groups % _PARTS
+    chosen = np.empty_like(next(iter(results.values())))
     for own in (parts == part for part in np.unique(parts)):
         others = own if own.all() else ~own
         chosen[own] = results[best_of({key: each[others] for key, each in merits.items()}, usual)][

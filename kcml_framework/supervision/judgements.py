@@ -56,7 +56,8 @@ class Judgements:
         given = np.tile(np.arange(n_queries), (2, 1)).T if matches is None else matches
         pairs = check_row_numbers(given, 2)
         for column, name, count in ((0, "query", n_queries), (1, "document", n_documents)):
-            if (beyond := pairs[:, column] >= count).any():
+            beyond = pairs[:, column] >= count
+            if beyond.any():
                 raise ValueError(
                     f"Match {beyond.argmax()} names {name} {pairs[beyond.argmax(), column]}, which "
                     f"is out of range: there are {count:,}, numbered from 0."
@@ -65,7 +66,8 @@ class Judgements:
         if relevance is not None:
             grades = check_amounts("relevance values", relevance, len(pairs))
         _, first, places = np.unique(pairs @ [n_documents, 1], True, True)
-        if (differs := grades != grades[first][places]).any():
+        differs = grades != grades[first][places]
+        if differs.any():
             twice = counted(len(np.unique(places[differs])), "pair")
             warn(f"Took the highest relevance of the {twice} graded more than once.")
         found = cls.of(pairs, grades, check_weights(weights, len(pairs)))
@@ -108,9 +110,12 @@ class Judgements:
         owners = np.searchsorted(asked, self.pairs[own, 0])
         order = own[np.lexsort([*([] if lots is None else [lots[own]]), -self.grades[own], owners])]
         ranks = np.arange(len(order)) - np.searchsorted(owners, owners)
-        documents, grades = np.full((len(asked), count), -1), np.zeros((len(asked), count))
-        places, chosen = (owners[ranks < count], ranks[ranks < count]), order[ranks < count]
-        documents[places], grades[places] = self.pairs[chosen, 1], self.grades[chosen]
+        documents = np.full((len(asked), count), -1)
+        grades = np.zeros((len(asked), count))
+        places = (owners[ranks < count], ranks[ranks < count])
+        chosen = order[ranks < count]
+        documents[places] = self.pairs[chosen, 1]
+        grades[places] = self.grades[chosen]
         return documents, grades
 
     @property

@@ -47,8 +47,10 @@ class Matches(Retrieved):
         #: Every pair that is judged, and those of them that match.
         self.judged = judged
         self.relevant = self.judged[self.judged.grades > 0]
-        self.matches, self.relevance = self.relevant.pairs, self.relevant.grades
-        self.n_queries, self.n_documents = n_queries, n_documents
+        self.matches = self.relevant.pairs
+        self.relevance = self.relevant.grades
+        self.n_queries = n_queries
+        self.n_documents = n_documents
         #: Where two encoders differ in width, each one's own. Zeros fill up the narrower rows.
         self.widths = widths
         #: The queries that have a match.
@@ -88,7 +90,8 @@ class Matches(Retrieved):
         weighted = replace(self.relevant, grades=self.relevance * self.relevant.weights)
         gains = weighted.looked_up(weighted.grades, asked, found, 0.0)
         ranks = np.arange(1, gains.shape[1] + 1)
-        discounts, hits = 1 / np.log2(ranks + 1), gains > 0
+        discounts = 1 / np.log2(ranks + 1)
+        hits = gains > 0
         return {
             "ndcg": gains
             @ discounts
@@ -143,7 +146,8 @@ class Matches(Retrieved):
                     f"{self.size} queries with a match are too few for {cv or 2} folds."
                 )
             groups = self.joined_groups()
-        groups, folds = None if groups is None else np.asarray(groups)[rows], []
+        groups = None if groups is None else np.asarray(groups)[rows]
+        folds = []
         for train, test in make_folds(cv, rows, 0 * rows, groups, random):
             held = np.setdiff1d(self._with_matches(rows[test]), self._with_matches(rows[train]))
             documents = np.setdiff1d(np.arange(self.n_queries, self.n_rows), held)
@@ -154,7 +158,8 @@ class Matches(Retrieved):
         return self._with_matches(random.permutation(self.asked)[::count])
 
     def among(self, rows: Indices) -> "Matches":
-        numbers, n_queries = np.full(self.n_rows, -1), int(np.sum(rows < self.n_queries))
+        numbers = np.full(self.n_rows, -1)
+        n_queries = int(np.sum(rows < self.n_queries))
         numbers[np.sort(rows)] = np.arange(len(rows))
         documents = np.maximum(numbers[self.n_queries :] - n_queries, -1)
         judged = self.judged.renumbered(numbers, documents)

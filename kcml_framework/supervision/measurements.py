@@ -31,7 +31,8 @@ def mostly_distinct(labels: Labels) -> bool:
 
 def refuse_fractions(labels: Labels) -> None:
     """Refuse numbers that are not all whole."""
-    if (fractional := labels != np.round(labels)).any():
+    fractional = labels != np.round(labels)
+    if fractional.any():
         raise _continuous(f"it holds {labels[fractional][0]}")
 
 

@@ -134,7 +134,8 @@ def _classes_for(learners: Sequence[Any], y: ArrayLike, n_rows: int) -> Classes:
 
     Labels that are only -1 and one other value are two classes.
     """
-    classes, partial = Classes.of(y, n_rows), ["partial" in kinds_taken(each) for each in learners]
+    classes = Classes.of(y, n_rows)
+    partial = ["partial" in kinds_taken(each) for each in learners]
     hidden = unlabelled_marks(y, n_rows) if any(partial) else None
     if hidden is None or not hidden.any() or len(classes.names) == 2:
         return classes

@@ -57,7 +57,8 @@ class Retrieval(NamedTuple):
         # R can be thousands, where one partition of each row beats keeping a sorted list.
         centre = np.median(rows, axis=0).astype(np.float64)
         halves = by_blocks(lambda part: np.square(part - centre).sum(axis=1) / 2, rows, np.float64)
-        precisions, ranks = np.empty(len(queries)), np.arange(1, counts.max() + 1)
+        precisions = np.empty(len(queries))
+        ranks = np.arange(1, counts.max() + 1)
         for block in blocks(len(queries), LARGE_BLOCK // len(rows)):
             asked = queries[block] - centre
             distances = halves - np.hstack([asked @ (rows[b] - centre).T for b in row_blocks(rows)])
@@ -72,7 +73,8 @@ class Retrieval(NamedTuple):
 def _smallest(values: Matrix, count: int) -> Indices:
     """Return the columns of each row's smallest values, in order; ties go to the lower column."""
     edges = np.partition(values, count - 1, axis=1)[:, count - 1 : count]
-    inside, tied = values < edges, values == edges
+    inside = values < edges
+    tied = values == edges
     inside |= tied & (tied.cumsum(axis=1) <= count - inside.sum(axis=1, keepdims=True))
     columns = np.nonzero(inside)[1].reshape(len(values), count)
     order = np.argsort(np.take_along_axis(values, columns, axis=1), axis=1, kind="stable")

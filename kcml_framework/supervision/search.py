@@ -25,7 +25,8 @@ def check_search(
     queries = embedding_table(queries, "queries")
     documents = embedding_table(documents, "documents")
     sizes, widths = zip(queries.shape, documents.shape, strict=True)
-    if (unequal := widths[0] != widths[1]) and not any_widths:
+    unequal = widths[0] != widths[1]
+    if unequal and not any_widths:
         raise ValueError(
             f"The queries have {widths[0]} columns and the documents {widths[1]}. Embed both with "
             'the same model. Or map the queries to the documents by an adapter with `side="query"`.'

@@ -32,12 +32,15 @@ class Target(Supervision):
     kind = "target"
     measure = "leave-one-out 5-NN R²"
     scorings = ("r2",)
-    score_name, trivial_guess = "R²", "Always giving the mean"
+    score_name = "R²"
+    trivial_guess = "Always giving the mean"
     converts_to = ("classes",)
     tuner = 'MetricLearnerCV(scoring="r2")'
 
     def __init__(self, values: Vector, weights: Vector | None = None) -> None:
-        self.values, self.n_rows, self.weights = values, len(values), weights
+        self.values = values
+        self.n_rows = len(values)
+        self.weights = weights
 
     @classmethod
     def of(cls, y: ArrayLike, n_rows: int) -> "Target":
@@ -52,9 +55,11 @@ class Target(Supervision):
 
     def clipped(self) -> "Target":
         column = self.values[:, None]
-        if not (wild := clipped_outliers(column, *describe_columns(column))):
+        wild = clipped_outliers(column, *describe_columns(column))
+        if not wild:
             return self
-        rows, values = wild[0], self.values.copy()
+        rows = wild[0]
+        values = self.values.copy()
         warn(
             f"{len(rows)} of the targets lie more than {OUTLIER_SPREADS:g} deviations from the "
             f"rest; the first is {values[rows[0]]:g} at row {rows[0]}. They are moved to the edge "
@@ -85,7 +90,9 @@ class Target(Supervision):
         return "a numeric target"
 
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
-        y, rows, k = self.for_miner(), rated_rows(len(X)), min(_RATED_NEIGHBORS, len(X) - 1)
+        y = self.for_miner()
+        rows = rated_rows(len(X))
+        k = min(_RATED_NEIGHBORS, len(X) - 1)
         neighbors = backend_for(backend).nearest_neighbors(X[rows], X, k, excluded=rows)
         return Rating.of(1 - (y[neighbors].mean(axis=1) - y[rows]) ** 2)
 
@@ -108,9 +115,12 @@ class Target(Supervision):
 
         The variance is that of all rows, so that a fold of one row has a score too.
         """
-        y, rows, own = self.for_miner(), fold.train, None
+        y = self.for_miner()
+        rows = fold.train
+        own = None
         if fold.searches_all:
-            rows, own = np.arange(len(y)), fold.test
+            rows = np.arange(len(y))
+            own = fold.test
         vote = NearestVote.of(y[rows], X[fold.test], X[rows], max(ks), own, fold.copies_among(rows))
         variance = float(np.cov(y, aweights=self.weights, ddof=0)) or 1.0
         merits = (1 - (vote.result(k) - y[fold.test]) ** 2 / variance for k in ks)

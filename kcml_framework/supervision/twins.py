@@ -21,7 +21,8 @@ from kcml_framework.support.types import Indices, Mask, Matrix
 
 # Pairs are twins if this share of their rows have their match nearest. In a class of five rows it
 # would be a quarter. With fewer rows than the second number, that could be chance.
-_LEAST_FOUND, _FEWEST_ROWS = 1 / 3, 20
+_LEAST_FOUND = 1 / 3
+_FEWEST_ROWS = 20
 # A row's rivals are among this many nearest rows.
 _NEAREST = 3
 
@@ -77,7 +78,8 @@ def with_twins_known(supervision: Any, X: Matrix) -> Any:
     plain = type(supervision) is Given and supervision.only_similar
     if not plain or len(np.unique(supervision.constraints.indices)) < _FEWEST_ROWS:
         return supervision
-    twins, spreads = Twins(supervision.constraints, supervision.n_rows), X.std(axis=0)
+    twins = Twins(supervision.constraints, supervision.n_rows)
+    spreads = X.std(axis=0)
     scaled = (X / each for each in (1.0, positive_or(spreads, 1.0)))
     few = np.bincount(twins.linked()).max() <= _FEWEST_ROWS
     return (

@@ -132,9 +132,11 @@ def psd_factor(M: Matrix) -> Matrix:
     used = M.any(axis=0)
     sizes = np.sqrt(np.maximum(np.abs(np.diag(M)), 1e-60 * np.abs(M).max()))
     sizes = np.where(used, sizes, 1.0)
-    scaled, least = M / sizes / sizes[:, None], -SUM_ROUNDING * len(M)
+    scaled = M / sizes / sizes[:, None]
+    least = -SUM_ROUNDING * len(M)
     if np.diag(scaled).min() < least or (spectrum := eigh(scaled))[0][0] < least:
-        sizes, spectrum = np.ones(len(M)), eigh(M)
+        sizes = np.ones(len(M))
+        spectrum = eigh(M)
     values, vectors = spectrum
     return (vectors * np.sqrt(np.maximum(values, 0.0))).T * (sizes * used)
 
@@ -168,13 +170,15 @@ def first_copies(X: NDArray[Any]) -> Indices:
     probe = np.random.default_rng(0).random(X.shape[1])
     sketch = by_blocks(lambda rows: np.einsum("ij,j->i", rows, probe), X, np.float64)
     _, first, places = np.unique(sketch, return_index=True, return_inverse=True)
-    firsts, unequal = first[places], np.zeros(len(X), bool)
+    firsts = first[places]
+    unequal = np.zeros(len(X), bool)
     for block in row_blocks(X):
         later = np.flatnonzero(firsts[block] != np.arange(block.start, block.stop)) + block.start
         if len(later):
             unequal[later] = (X[firsts[later]] != X[later]).any(axis=1)
     # Beside a huge column, rows that differ in the others share their number.
-    if len(rows := np.flatnonzero(unequal)):
+    rows = np.flatnonzero(unequal)
+    if len(rows):
         _, first, places = np.unique(X[rows], axis=0, return_index=True, return_inverse=True)
         firsts[rows] = rows[first[places.ravel()]]
     return firsts
@@ -240,7 +244,7 @@ def count_rows(X: Any) -> int:
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
 
-def positive_or(sizes: Vector, otherwise: Any) -> Vector:
+def positive_or(sizes: Any, otherwise: Any) -> Vector:
     """Return the sizes with another value in place of each zero, so that they can divide."""
     return np.where(sizes > 0, sizes, otherwise)
 

@@ -56,9 +56,11 @@ def _must_be(name: str, wanted: str, value: object) -> ValueError:
 def estimators_in(value: object) -> list[Any]:
     """Return a fitted estimator, and those that it holds, such as a pipeline's steps."""
     # Wrappers share no name for what they have fitted, so look through all their attributes.
-    waiting, found = [value], dict[int, Any]()
+    waiting = [value]
+    found = dict[int, Any]()
     while waiting:
-        if isinstance(item := waiting.pop(), list | tuple | dict):
+        item = waiting.pop()
+        if isinstance(item, list | tuple | dict):
             waiting += reversed(item.values() if isinstance(item, dict) else item)
         elif hasattr(item, "fit") and not isinstance(item, type) and id(item) not in found:
             found[id(item)] = item

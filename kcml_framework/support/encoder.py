@@ -28,7 +28,8 @@ _CHUNK = 512
 _PROBE = " ".join(f"Line {number} of a text that tells encoders apart." for number in range(60))
 _PROBE_COLUMNS = 32
 # Two devices give a probe's columns this nearly alike, or to this many of the model's roundings.
-_PROBE_ROUNDING, _ROUNDINGS = 1e-3, 2
+_PROBE_ROUNDING = 1e-3
+_ROUNDINGS = 2
 
 
 def import_encoders(module: str = "") -> Any:
@@ -97,7 +98,8 @@ class Encoder:
         """Return the texts' embeddings. Equal texts get equal ones."""
         numbers: dict[str, int] = {}
         places = [numbers.setdefault(text, len(numbers)) for text in texts]
-        distinct, folder = list(numbers), Path(cache or Path.home() / ".cache" / "kcml")
+        distinct = list(numbers)
+        folder = Path(cache or Path.home() / ".cache" / "kcml")
         folder.mkdir(parents=True, exist_ok=True)
         chunks = [distinct[block] for block in blocks(len(distinct), _CHUNK)]
         shown = report_progress(f"Embedding {len(distinct):,} texts", chunks, len(chunks))

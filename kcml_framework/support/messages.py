@@ -84,12 +84,15 @@ class NoGainWarning(UserWarning):
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn the user, at their own line. ``compare`` and the tuner collect what is said this way."""
     warning = category(str(message))
-    if (collected := _COLLECTED.get()) is not None:
+    collected = _COLLECTED.get()
+    if collected is not None:
         collected.append(warning)
         return
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith(_GO_BETWEENS):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(warning, stacklevel=level)
 
 

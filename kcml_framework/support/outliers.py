@@ -50,7 +50,8 @@ def clipped_outliers(
 ) -> tuple[Indices, Indices, Vector] | None:
     """Return the rows and columns of the wild cells, and the values to use in their place."""
     reach = np.where(spreads > 0, OUTLIER_SPREADS * spreads, np.inf)
-    low, high = np.minimum(centre - reach, tails[0]), np.maximum(centre + reach, tails[1])
+    low = np.minimum(centre - reach, tails[0])
+    high = np.maximum(centre + reach, tails[1])
     outlier = (low > X) | (high < X)
     # A column that is nearly all one value, as a pixel at the border is, has a tiny spread that
     # says nothing of how large its other values usually are.

@@ -67,7 +67,8 @@ class _BlasKeeper:
                 self._thread.join()
 
     def _start(self) -> None:
-        held, done = threading.Event(), threading.Event()
+        held = threading.Event()
+        done = threading.Event()
 
         def hold() -> None:
             try:

@@ -95,7 +95,8 @@ def finite_blocks(X: Matrix, name: str, dtype: Any) -> Iterator[tuple[slice, Mat
     for block in blocks(len(X), LARGE_BLOCK // X.shape[1]):
         with np.errstate(over="ignore"):
             rows = np.asarray(X[block], dtype)
-        if not (finite := np.isfinite(rows)).all():
+        finite = np.isfinite(rows)
+        if not finite.all():
             row, column = np.argwhere(~finite)[0]
             raise ValueError(
                 f"Row {block.start + row} of the {name} has {X[block.start + row, column]} in "

@@ -35,11 +35,13 @@ def arff_table(stream: TextIO, name: str, options: ReadOptions) -> Table:
             attributes.append((_unquoted(found[1]), found[2]))
     if all(declared.lower() == "string" for _, declared in attributes):
         raise ValueError("it has no numeric, nominal or date attribute.")
-    numbers, rows = [], []
+    numbers = []
+    rows = []
     for number, line in lines:
         if line.startswith("{"):
             raise ValueError(f"line {number} is sparse. Save it as dense ARFF, or as LIBSVM.")
-        if len(cells := _cells(line)) != len(attributes):
+        cells = _cells(line)
+        if len(cells) != len(attributes):
             raise ValueError(
                 f"line {number} has {counted(len(cells), 'cell')} for "
                 f"{counted(len(attributes), 'attribute')}. Correct it."
@@ -48,7 +50,8 @@ def arff_table(stream: TextIO, name: str, options: ReadOptions) -> Table:
         rows.append(cells)
     if not rows:
         raise ValueError("it has no rows.")
-    frame, faults = pd.DataFrame(rows, dtype=object), {}
+    frame = pd.DataFrame(rows, dtype=object)
+    faults = {}
     for place, (_, declared) in enumerate(attributes):
         try:
             frame[place] = _parsed(frame[place].to_numpy(), declared)

@@ -53,7 +53,8 @@ def read_triplets(
     listing = _TupleLines(path, dataset, rows_by, "an anchor, a row like it and a row unlike it")
     first = listing.rows[0].cells
     header = listing.has_header(header, not any(map(listing.could_name_row, first)))
-    positions, names = listing.positions(listing.rows[header:], 3), list(map(category_key, first))
+    positions = listing.positions(listing.rows[header:], 3)
+    names = list(map(category_key, first))
     reordered = header and set(names) == set(_TRIPLET)
     return positions[:, [names.index(name) for name in _TRIPLET]] if reordered else positions
 
@@ -106,10 +107,14 @@ class _TupleLines:
     ) -> None:
         if rows_by == "id" and dataset.ids is None:
             raise TableError("`rows_by='id'` needs an ID column in the data. Name one 'id'.")
-        self._path, self._dataset, self._rows_by = Path(path), dataset, rows_by
+        self._path = Path(path)
+        self._dataset = dataset
+        self._rows_by = rows_by
         ids = [exact_key(name) for name in (() if dataset.ids is None else dataset.ids)]
-        self._places, self._counts = {name: n for n, name in enumerate(ids)}, Counter(ids)
-        self._numbered, given = np.cumsum(dataset.kept) - 1, Source(path).rows(ReadOptions())
+        self._places = {name: n for n, name in enumerate(ids)}
+        self._counts = Counter(ids)
+        self._numbered = np.cumsum(dataset.kept) - 1
+        given = Source(path).rows(ReadOptions())
         width = 2 if given and not full and len(given[-1].filled) == 2 else 3
         self.rows: list[Row] = []
         for row in given:
@@ -134,7 +139,8 @@ class _TupleLines:
                 f"{self._path}: {', '.join(cells)} could name rows, or be the header that pandas "
                 "writes. Say which with `constraints_header=False` or `constraints_header=True`."
             )
-        if (header := likely if said is None else said) and len(self.rows) == 1:
+        header = likely if said is None else said
+        if header and len(self.rows) == 1:
             raise TableError(f"{self._path} has a header but no line that names rows of the data.")
         return header
 
@@ -148,7 +154,8 @@ class _TupleLines:
         way = self._rows_by or ("id" if any(map(self.could_name_row, words)) else None)
         if way or not any(map(is_number, self._places)):
             return self._read(rows, width, way or "number")
-        readings, faults = {}, [f"The cells of {self._path} name no rows."]
+        readings = {}
+        faults = [f"The cells of {self._path} name no rows."]
         for way, meaning in ways.items():
             try:
                 readings[meaning] = self._read(rows, width, way)
@@ -171,13 +178,15 @@ class _TupleLines:
         return np.array([[find(row, column) for column in range(width)] for row in rows], np.intp)
 
     def _by_id(self, row: Row, column: int) -> int:
-        if (count := self._counts[name := exact_key(row.cells[column])]) != 1:
+        count = self._counts[name := exact_key(row.cells[column])]
+        if count != 1:
             fault = f"is the ID of {count} rows of the data. Use only IDs of one, or only numbers"
             raise self.refusal(row, column, fault)
         return self._places[name]
 
     def _by_number(self, row: Row, column: int) -> int:
-        number, kept = to_number(row.cells[column], "."), self._dataset.kept
+        number = to_number(row.cells[column], ".")
+        kept = self._dataset.kept
         if number is None or not number.is_integer() or not 0 <= number < len(kept):
             fault = f"names no row. Use whole numbers from 0 to {len(kept) - 1}, or the data's IDs"
             raise self.refusal(row, column, fault)

@@ -54,9 +54,11 @@ class Dataset(Upgraded):
         encoding = self.encoding
         require_room(16 * len(self) * len(encoding.feature_names), "the table's features")
         rows = np.empty((len(encoding.feature_names), len(self)))
-        plain, derived = 0, sum(encoding.widths)
+        plain = 0
+        derived = sum(encoding.widths)
         for column, width in zip(encoding.features, encoding.widths, strict=True):
-            values, own = self.cells[column.name], rows[plain : plain + width]
+            values = self.cells[column.name]
+            own = rows[plain : plain + width]
             if column.role == "text":
                 own[:] = text_features(column, values, encoding.missing).T
             elif column.categories:
@@ -67,13 +69,16 @@ class Dataset(Upgraded):
                 own[:] = values
             if count := len(column.derived_names):
                 rows[derived : derived + count] = derived_features(column, values)
-            plain, derived = plain + width, derived + count
+            plain = plain + width
+            derived = derived + count
         return rows.T
 
     @cached_property
     def X(self) -> Matrix:
         """The features, with their gaps filled."""
-        if not (gaps := np.isnan(X := self.X_with_gaps)).any():
+        X = self.X_with_gaps
+        gaps = np.isnan(X)
+        if not gaps.any():
             return X
         columns = zip(self.encoding.features, self.encoding.widths, strict=True)
         fills = [value for column, width in columns for value in column.fill or [np.nan] * width]
@@ -131,7 +136,8 @@ class Dataset(Upgraded):
                 fill = "shares of the categories" if column.categories else "median, {:g}"
                 gaps = f"{counted(count, 'gap')} in {quoted(column.name)}"
                 notes.append(f"Filled {gaps} with the training {fill.format(*column.fill)}.")
-        if (rest := len(notes) - _MOST_NOTES) > 0:
+        rest = len(notes) - _MOST_NOTES
+        if rest > 0:
             notes[_MOST_NOTES:] = [f"Filled the gaps in {rest:,} more columns likewise."]
         return notes
 

@@ -28,7 +28,8 @@ _SHORT_YEAR = re.compile(rf"(\s*\d\d?(?:[-/.]\d\d?/|[-. ]+{_MONTH}[-, ]+))(\d\d)
 _YEARS_AHEAD = 5
 #: The values of ``date_order``: the day first, or the month.
 ORDERS = ("dmy", "mdy")
-_MONTHS, _SECONDS = 12, 86_400
+_MONTHS = 12
+_SECONDS = 86_400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

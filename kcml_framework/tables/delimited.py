@@ -23,7 +23,9 @@ from kcml_framework.tables.values import (
 )
 
 # Enough rows to outvote titles and to show each column's kind; fewer, if they have many cells.
-_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 12, 200, 20_000
+_FEWEST_ROWS = 12
+_MOST_ROWS = 200
+_MOST_CELLS = 20_000
 _TOTALS = ("total", "totals", "grand total", "sum")
 # A code, whose spelling would be lost in a number.
 _CODE = re.compile(r"\s*(0\d|\d{16})")
@@ -34,12 +36,14 @@ _SPLIT = "Correct it, name the separator with `delimiter`, or leave out titles w
 
 def delimited_table(lines: Lines, size: int, options: ReadOptions, notes: list[str]) -> Table:
     """Read a text of about ``size`` characters."""
-    if not (rows := list(islice(lines.rows(), _FEWEST_ROWS))):
+    rows = list(islice(lines.rows(), _FEWEST_ROWS))
+    if not rows:
         raise TableError(
             f"{lines.name} has no rows{' after `skip_rows`' if lines.skipped else ''}."
         )
     count = min(max(_MOST_CELLS // len(rows[-1].cells), _FEWEST_ROWS), _MOST_ROWS)
-    layout = Layout(rows := list(islice(lines.rows(), count)), lines.name, options)
+    rows = list(islice(lines.rows(), count))
+    layout = Layout(rows, lines.name, options)
     first, named = layout.first_row()
     header, rows, titles = rows[first], rows[first + named :], rows[:first]
     cells = [cell for row in rows for cell in row.cells]
@@ -57,14 +61,16 @@ def delimited_table(lines: Lines, size: int, options: ReadOptions, notes: list[s
     sure = options.decimal or len(marks) == 1 or not (marks or lines.separator == ";")
     codes = {place for row in rows for place, cell in enumerate(row.cells) if _CODE.match(cell)}
     numeric = [column for column in layout.numeric if sure and column not in codes]
-    gaps, mark = ["", *(options.missing or GAP_WORDS)], options.decimal or max(marks, default=".")
+    gaps = ["", *(options.missing or GAP_WORDS)]
+    mark = options.decimal or max(marks, default=".")
     body = _Body(lines, layout.width, header.line + named, gaps, mark)
     # Above an open quotation mark, pandas would count the lines differently.
     spans = any(line.count('"') % 2 for _, line in islice(lines.numbered(), header.line))
     frame = None if spans or lines.skipped else body.at_once(numeric)
     frame = body.carefully(numeric, notes) if frame is None else frame
     names = _names(header, frame, lines, notes) if named else [""] * layout.width
-    first, end = 0, layout.width
+    first = 0
+    end = layout.width
     # Margins are left by trailing separators, and by tables that start in a sheet's second column.
     while end > 1 and not names[end - 1] and _is_empty(frame[end - 1]):
         end -= 1
@@ -73,12 +79,14 @@ def delimited_table(lines: Lines, size: int, options: ReadOptions, notes: list[s
     frame = frame.iloc[:, first:end] if end - first < layout.width else frame
     frame.columns = names[first:end]
     table = Table(frame, lines.name, named, body.numbers, notes, separator=lines.separator)
-    table.marks, table.spell = marks, lambda place: body.parsed([first + place]).iloc[:, 0]
+    table.marks = marks
+    table.spell = lambda place: body.parsed([first + place]).iloc[:, 0]
     return table
 
 
 def _names(header: Row, frame: Any, lines: Lines, notes: list[str]) -> list[str]:
-    names, width = [tidy(cell) for cell in header.cells], frame.shape[1]
+    names = [tidy(cell) for cell in header.cells]
+    width = frame.shape[1]
     names = names[1:] if names[0] == "#" and len(names) == width + 1 else names
     if not any(names[width:]) and all(_is_empty(frame[n]) for n in range(len(names), width)):
         return (names + [""] * width)[:width]
@@ -108,8 +116,12 @@ class _Body:
     """The rows of data, from the line ``start`` on."""
 
     def __init__(self, lines: Lines, width: int, start: int, gaps: list[str], mark: str) -> None:
-        self._lines, self._width, self._start = lines, width, start
-        self._gaps, self._mark, self._others = gaps, mark, set[int]()
+        self._lines = lines
+        self._width = width
+        self._start = start
+        self._gaps = gaps
+        self._mark = mark
+        self._others = set[int]()
         self.numbers: Any = None
 
     def at_once(self, numeric: list[int]) -> Any:
@@ -129,7 +141,11 @@ class _Body:
 
     def carefully(self, numeric: list[int], notes: list[str]) -> Any:
         """Find the records that are rows, refusing one of another width, and parse them."""
-        numbers, skipped, last, end, before = list[int](), list[int](), Row(0, []), 0, 0
+        numbers = list[int]()
+        skipped = list[int]()
+        last = Row(0, [])
+        end = 0
+        before = 0
         for number, record in self._lines.records(self._width):
             if number >= self._start and (
                 isinstance(record, str) or self._is_row(Row(number, record))
@@ -160,7 +176,8 @@ class _Body:
         """Parse these columns, or all: as text, or the ``numeric`` ones if they hold no word."""
         import pandas as pd
 
-        lines, text = self._lines, set(columns or range(self._width)) - set(numeric)
+        lines = self._lines
+        text = set(columns or range(self._width)) - set(numeric)
         settings = {
             "sep": r"\s+" if lines.separator == " " else lines.separator,
             "index_col": False,
@@ -202,7 +219,8 @@ class _Body:
         """Return the word that marks a row of totals, unless earlier rows have it too."""
         if isinstance(row.cells, str):
             row = Row(row.line, self._lines.split(row.cells, row.line))
-        if folded(word := next(iter(row.filled), "")).rstrip(":") not in _TOTALS:
+        word = next(iter(row.filled), "")
+        if folded(word).rstrip(":") not in _TOTALS:
             return None
         earlier = (other.cells[row.cells.index(word) :][:1] for other in self._lines.rows())
         return word if sum(folded(word) in map(folded, cells) for cells in earlier) == 1 else None

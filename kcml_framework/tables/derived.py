@@ -14,9 +14,13 @@ from kcml_framework.tables.values import category_key, code_key, each, exact_key
 # Ten ramps can follow most curves, and this many rows can fit twice as many. M grows with the
 # square of the features, so many numbers get fewer each, and hundreds, such as an embedding's, get
 # none.
-_RAMPS, _MANY_ROWS, _MOST_RAMPS, MOST_BENT = 10, 5000, 400, 100
+_RAMPS = 10
+_MANY_ROWS = 5000
+_MOST_RAMPS = 400
+MOST_BENT = 100
 # A table's texts share this many features, and each has at least so many. Fewer blur its runs.
-_TEXT_FEATURES, LEAST_TEXT_FEATURES = 1024, 256
+_TEXT_FEATURES = 1024
+LEAST_TEXT_FEATURES = 256
 # A model keeps the counts of at most this many of a column's runs. The others count as rare.
 _MOST_RUNS = 30_000
 
@@ -31,7 +35,8 @@ def with_derived(
     numbers = [column for column in encoding.features if column.role in ("number", "date")]
     derived = {}
     for column in numbers:
-        values, knots = cells[column.name], tuple[float, ...]()
+        values = cells[column.name]
+        knots = tuple[float, ...]()
         if bent_on is not None and len(numbers) <= MOST_BENT:
             values = values[bent_on]
             wanted = _RAMPS if len(values) < _MANY_ROWS else 2 * _RAMPS
@@ -43,7 +48,8 @@ def with_derived(
 
 def _knots(values: Vector, n_ramps: int) -> tuple[float, ...]:
     """Return the quantiles; or, where ties leave less than half, also those of distinct values."""
-    levels, distinct = np.linspace(0, 1, n_ramps + 1), np.unique(values)
+    levels = np.linspace(0, 1, n_ramps + 1)
+    distinct = np.unique(values)
     if len(distinct) < 3:
         return ()
     knots = np.unique(np.quantile(values, levels, method="nearest"))
@@ -55,7 +61,8 @@ def _knots(values: Vector, n_ramps: int) -> tuple[float, ...]:
 
 def derived_features(column: Column, values: Vector) -> Matrix:
     """Return a row for a number's gaps and for each ramp. A gap's ramps are its filling's."""
-    gaps, knots = np.isnan(values), np.array(column.knots)[:, None]
+    gaps = np.isnan(values)
+    knots = np.array(column.knots)[:, None]
     filled = np.where(gaps, column.fill or np.nan, values)
     ramps = np.clip((filled - knots[:-1]) / (knots[1:] - knots[:-1]), 0.0, 1.0)
     return np.vstack([gaps, ramps]) if column.marks_gaps else ramps
@@ -75,7 +82,8 @@ def category_codes(column: Column, text: Labels, missing: Sequence[str]) -> Vect
                 lookups[key] = {}
                 for name, place in places.items():
                     lookups[key].setdefault(key(name), []).append(place)
-            if len(found := lookups[key].get(key(cell), [])) == 1:
+            found = lookups[key].get(key(cell), [])
+            if len(found) == 1:
                 return found[0]
         if is_gap(cell, missing):
             return places.get("", np.nan)
@@ -102,7 +110,8 @@ def text_features(column: Column, text: Labels, missing: Sequence[str]) -> Matri
     """Return the TF-IDF of each cell's runs, folded to the column's width. A gap is zeros."""
     from scipy import sparse
 
-    runs, counts = _runs(text, missing), np.full(N_HASHES, min(column.n_texts, 1), np.int32)
+    runs = _runs(text, missing)
+    counts = np.full(N_HASHES, min(column.n_texts, 1), np.int32)
     counts[list(column.runs)] = column.run_counts
     weights = runs.data * (1 + np.log((1 + column.n_texts) / (1 + counts[runs.indices])))
     parts = weights, runs.indices % column.width, runs.indptr

@@ -181,7 +181,8 @@ def read_rows_as(estimator: Any, X: Any, encoding: Encoding, reset: bool = False
 
 def _as_table(estimator: Any, X: Any, reset: bool) -> TableLike:
     """Return a DataFrame as it is, since its columns go by name; and anything else as an array."""
-    if hasattr(X := as_frame(X), "columns"):
+    X = as_frame(X)
+    if hasattr(X, "columns"):
         if reset:
             # scikit-learn refuses names that repeat, or that are not all text.
             distinct = X.columns.is_unique and X.columns.inferred_type == "string"

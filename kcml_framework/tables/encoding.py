@@ -139,7 +139,8 @@ class Encoding:
 
     def to_dict(self) -> dict[str, Any]:
         """The encoding as plain JSON values."""
-        stored, usual = as_json(asdict(self)), as_json(asdict(Column("", "")))
+        stored = as_json(asdict(self))
+        usual = as_json(asdict(Column("", "")))
         columns = [{key: c[key] for key in c if c[key] != usual[key]} for c in stored["columns"]]
         return {"version": FORMAT_VERSION, **stored, "columns": columns}
 
@@ -147,9 +148,12 @@ class Encoding:
     def from_dict(cls, stored: Any) -> Self:
         """Rebuild an encoding from :meth:`to_dict`, refusing anything else."""
         try:
-            if (version := (given := tupled(stored)).pop("version")) <= FORMAT_VERSION:
+            given = tupled(stored)
+            version = given.pop("version")
+            if version <= FORMAT_VERSION:
                 given["columns"] = tuple(Column(**tupled(each)) for each in given["columns"])
-                if (encoding := cls(**given))._is_sound():
+                encoding = cls(**given)
+                if encoding._is_sound():
                     return encoding
         except (AttributeError, KeyError, TypeError, ValueError):
             version = 0

@@ -48,10 +48,12 @@ class Source:
     """A file, which can be opened more than once even if it is a pipe."""
 
     def __init__(self, path: PathLike) -> None:
-        self.name, path = str(path), Path(path).absolute()
+        self.name = str(path)
+        path = Path(path).absolute()
         self._content = path if path.is_file() else path.read_bytes()
         with opened(self._content) as stream:
-            self._start, self._size = stream.read(2**16), stream.seek(0, io.SEEK_END)
+            self._start = stream.read(2**16)
+            self._size = stream.seek(0, io.SEEK_END)
         #: The same only for a file that starts the same way.
         self.digest = hashlib.sha256(self._start).hexdigest()
 
@@ -91,7 +93,9 @@ class Source:
         return [Row(number, words) for number, line in numbered if (words := line.split())]
 
     def _kind(self, options: ReadOptions, notes: list[str]) -> tuple[str, Lines | None]:
-        known, lines, size = (_SIGNATURES | _FOREIGN).items(), None, self._size
+        known = (_SIGNATURES | _FOREIGN).items()
+        lines = None
+        size = self._size
         kind = next((kind for start, kind in known if self._start.startswith(start)), "text")
         if kind in _FOREIGN.values():
             raise TableError(f"{self.name} is {kind}. KCML reads {FORMATS}.")

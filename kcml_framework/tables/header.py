@@ -20,7 +20,9 @@ class Layout:
     """Finds titles and a header by comparing the first rows with later ones, or refuses."""
 
     def __init__(self, rows: list[Row], name: str, options: ReadOptions) -> None:
-        self._rows, self._name, self._options = rows, name, options
+        self._rows = rows
+        self._name = name
+        self._options = options
         later = rows[len(rows) // 2 :]
         widths = Counter(len(row.cells) for row in rows + later if not row.is_comment)
         self.width = max(widths or [len(rows[-1].cells)], key=lambda each: (widths[each], each))
@@ -43,7 +45,8 @@ class Layout:
 
     def first_row(self) -> tuple[int, bool]:
         """Return the place of the first row that is no title, and whether it is a header."""
-        rows, said = self._rows, self._options.header
+        rows = self._rows
+        said = self._options.header
         keys = set(map(name_key, self._options.expected))
         lead = next((n for n, row in enumerate(rows) if self._is_data(row)), 0)
         named = [n for n, row in enumerate(rows[:lead]) if self._is_names(row)]
@@ -68,7 +71,8 @@ class Layout:
 
     def holds_units(self, place: int) -> bool:
         """Say whether a row has only 1 or a dash where numbers belong, and text of its own."""
-        cells, below = self._rows[place].cells, [row.cells for row in self._rows[place + 1 :]]
+        cells = self._rows[place].cells
+        below = [row.cells for row in self._rows[place + 1 :]]
         marks = {cell.strip() for column, cell in enumerate(cells) if column in self._typed}
         words = [(n, cell) for n, cell in enumerate(cells) if n not in self._typed and cell.strip()]
         recurring = any(later[n : n + 1] == [cell] for n, cell in words for later in below)
@@ -99,7 +103,9 @@ class Layout:
 
     def _is_header(self, place: int, keys: set[str]) -> bool:
         """Judge a row that has no more words than numbers above the columns of numbers."""
-        row, odd, recurring = self._rows[place], "", False
+        row = self._rows[place]
+        odd = ""
+        recurring = False
         below = [later.cells for later in self._rows[place + 1 :] if len(later.cells) == self.width]
         for column, cell in enumerate(row.cells[: self.width]):
             if self._is_word(self._typed.get(column, is_number), cell):

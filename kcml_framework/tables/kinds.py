@@ -28,13 +28,15 @@ COMMON_ROWS = 5
 # Enough values to show a column's kind.
 _SAMPLE_VALUES = 500
 # In fewer rows, a real measurement could well count 1, 2, 3, and real categories be all different.
-_SHORTEST_RUNNING_NUMBER, _FEWEST_UNIQUE = 10, 3
+_SHORTEST_RUNNING_NUMBER = 10
+_FEWEST_UNIQUE = 3
 # With fewer rows, whole numbers may well all differ by chance.
 _FEWEST_TO_SUSPECT = 30
 # Measurements that should have this many equal pairs have none only once in 20,000 columns.
 _EXPECTED_TIES = 10
 # At most this many different words, or this share of the values, are taken for slips.
-_MOST_STRAYS, _STRAY_SHARE = 10, 0.1
+_MOST_STRAYS = 10
+_STRAY_SHARE = 0.1
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|qid|queryid|docid|docno)|id[\W_].*|unnamed: 0)|.*[a-z](ID|Id)"
 )
@@ -53,7 +55,8 @@ def kind_of(table: Table, column: int, missing: Sequence[str]) -> tuple[str, str
     """
     if table.is_categorical(column):
         return "category", ""
-    if (text := table.cells(column)).dtype != object:
+    text = table.cells(column)
+    if text.dtype != object:
         return "date" if text.dtype.kind == "M" else "number", ""
     every = {
         c: count for c, count in Counter(text.tolist()).items() if not is_numeric_gap(c, missing)

@@ -35,7 +35,8 @@ def array_table(X: Any, name: str, columns: Any = None, **facts: Any) -> Table:
 def _parquet(stream: Any, name: str, options: ReadOptions) -> Table:
     from pyarrow.parquet import ParquetFile
 
-    about = (file := ParquetFile(stream)).metadata
+    file = ParquetFile(stream)
+    about = file.metadata
     groups = map(about.row_group, range(about.num_row_groups))
     count = sum(group.column(n).num_values for group in groups for n in range(about.num_columns))
     require_room(BYTES_PER_CELL * count, name)

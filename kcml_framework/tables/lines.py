@@ -18,7 +18,8 @@ from kcml_framework.tables.values import Row, is_number
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _DETECTED_BYTES = 2**23
 # The separator is sought in the later half of these lines, below any title, or a few if long.
-_SNIFFED_LINES, _SNIFFED_SIZE = 60, 2000
+_SNIFFED_LINES = 60
+_SNIFFED_SIZE = 2000
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 _BRACKETED = re.compile(r"\[[-+\w\s.,()]*\]")
 _RULE = re.compile(r"[-=_+|: ]*[-=_]{3}[-=_+|:,;\s]*")
@@ -35,7 +36,9 @@ class Lines:
     def __init__(self, content: Path | bytes, name: str, options: ReadOptions) -> None:
         from charset_normalizer import from_bytes
 
-        self._content, self.name, self.skipped = content, name, 0
+        self._content = content
+        self.name = name
+        self.skipped = 0
         self.path = content if isinstance(content, Path) else None
         with opened(content) as stream:
             # It ends with a whole line, and so not inside a character.
@@ -68,7 +71,8 @@ class Lines:
 
     def records(self, width: int = -1) -> Iterator[tuple[int, Any]]:
         """Yield each record's line and cells; or its text, if it plainly has ``width`` of them."""
-        lines, mark = self.numbered(), self.separator
+        lines = self.numbered()
+        mark = self.separator
         for number, line in lines:
             bare = line if '"' not in line else "x".join(line.split('"')[::2])
             count = len(bare.split()) if mark == " " else bare.count(mark) + 1

@@ -49,11 +49,14 @@ def read_for_model(
     )
     cells = {c.name: _cells(table, places[c.name], c, options) for c in encoding.features}
     own = {role: places.get(encoding.name_of(role)) for role in ("label", "id", "group", "weight")}
-    named, group, weight = own["group" if own["id"] is None else "id"], own["group"], own["weight"]
+    named = own["group" if own["id"] is None else "id"]
+    group = own["group"]
+    weight = own["weight"]
     if named is None and table.vectors:
         unused = sorted(set(free) - set(places.values()))
         named = next((n for n in unused if is_named_id(table, n, options.missing)), None)
-    y, place = table.labels, own["label"] if place is None else place
+    y = table.labels
+    place = own["label"] if place is None else place
     if place is not None and numeric:
         y = read_numbers(table, place, options, kind_of(table, place, options.missing)[1])
     elif place is not None:
@@ -86,7 +89,8 @@ def read_for_model(
 def _warn_of_unseen(table: Table, dataset: Dataset, places: dict[str, int]) -> None:
     found = []
     for name, codes in dataset.codes.items():
-        text, missing = dataset.cells[name], dataset.encoding.missing
+        text = dataset.cells[name]
+        missing = dataset.encoding.missing
         if rows := [row for row in np.isnan(codes).nonzero()[0] if not is_gap(text[row], missing)]:
             values = listed(dict.fromkeys(text[rows]))
             found.append(f"first in {table.where(rows[0], places[name])}: {values}.")
@@ -97,7 +101,8 @@ def _warn_of_unseen(table: Table, dataset: Dataset, places: dict[str, int]) -> N
 
 def _by_vector(table: Table, encoding: Encoding, free: list[int]) -> dict[str, int]:
     """Match the features to the one vector as wide as they are, if the table names none of them."""
-    features, usable = encoding.features, set(free)
+    features = encoding.features
+    usable = set(free)
     fitting = {
         name: places
         for name, places in table.vectors.items()
@@ -118,7 +123,8 @@ def _by_vector(table: Table, encoding: Encoding, free: list[int]) -> dict[str, i
 
 
 def _by_name(table: Table, encoding: Encoding, free: list[int], options: ReadOptions) -> Any:
-    found, spelled = {c.name: table.named(c.name) for c in encoding.columns}, set(table.names)
+    found = {c.name: table.named(c.name) for c in encoding.columns}
+    spelled = set(table.names)
     # A column that the file spells exactly is not also a loose match for another name.
     usable = set(free)
     loose = usable - {index for name, index in found.items() if name in spelled}

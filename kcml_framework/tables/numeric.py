@@ -17,7 +17,8 @@ from kcml_framework.tables.values import each, is_numeric_gap, marks_shown, to_a
 
 def read_numbers(table: Table, column: int, options: ReadOptions, unit: str = "") -> Vector:
     """Read a column, refusing words and infinity. Its cells may have this ``unit``."""
-    if (cells := table.cells(column)).dtype.kind in "OM":
+    cells = table.cells(column)
+    if cells.dtype.kind in "OM":
         mark = options.decimal or _decimal_mark(table, column, unit)
         cells = _parsed(table, column, options, lambda cell: to_amount(cell, mark, unit), _number)
     values = np.asarray(cells, np.float64)
@@ -34,7 +35,8 @@ def read_days(
 
     Also return the column with whichever of those it left open, and these cells settle.
     """
-    if (text := table.cells(column)).dtype.kind == "M":
+    text = table.cells(column)
+    if text.dtype.kind == "M":
         return (text - np.datetime64(0, "us")) / np.timedelta64(1, "D"), known
     cells = dict.fromkeys(table.text(column))
     order = order_shown(cells)
@@ -76,7 +78,8 @@ def _parsed(
     text = table.text(column)
 
     def number(cell: str) -> float:
-        if (value := parse(cell)) is None and not is_numeric_gap(cell, options.missing):
+        value = parse(cell)
+        if value is None and not is_numeric_gap(cell, options.missing):
             _refuse(table, column, text == cell, f"is not {wanted(cell)}")
         return np.nan if value is None else value
 
@@ -99,7 +102,8 @@ def _decimal_mark(table: Table, column: int, unit: str) -> str:
         return shown
     doubtful = [marked[cell] for cell in marked if to_number(cell, ".") != to_number(cell, ",")]
     if doubtful and len(table.marks) == 1:
-        if (mark := max(table.marks)) not in doubtful[0]:
+        mark = max(table.marks)
+        if mark not in doubtful[0]:
             table.notes.append(
                 f"Read {quoted(doubtful[0])} in {table.title(column)} as a whole number, since "
                 f"{mark!r} is the decimal mark elsewhere; `decimal` changes that."

@@ -92,7 +92,8 @@ class Table:
             if origin in self.faults:
                 raise self.faults[origin]
             if origin not in self._parsed:
-                series, width = self._series[origin], self._widths[origin]
+                series = self._series[origin]
+                width = self._widths[origin]
                 self._parsed[origin] = dimensions(series, width) if width else cells_of(series)
         except CellError as error:
             name = quoted(self.vector_of.get(column, self.names[column]))
@@ -101,7 +102,8 @@ class Table:
 
     def text(self, column: int) -> Labels:
         """A column as ``str`` objects."""
-        if (cells := self.cells(column)).dtype == object:
+        cells = self.cells(column)
+        if cells.dtype == object:
             return cells
         if self.spell and cells.dtype.kind == "f" and column not in self.vector_of:
             return as_text(self.spell(self._origins[column][0]))
@@ -137,7 +139,8 @@ class Table:
         if name in self._exact:
             return self._exact[name]
         for simplify, places in self._loose.items():
-            if len(found := places.get(simplify(name), [])) > 1:
+            found = places.get(simplify(name), [])
+            if len(found) > 1:
                 fault = f"{quoted(name)} could be any of {listed(self.names[n] for n in found)}"
                 raise TableError(f"{self.source}: {fault}. Spell the name exactly.")
             if found:
@@ -146,9 +149,12 @@ class Table:
 
     def find(self, reference: object, option: str) -> int:
         """The column given by a name, a number counted from 1, ``first`` or ``last``."""
-        width, word = len(self.names), folded(reference := str(reference))
+        width = len(self.names)
+        reference = str(reference)
+        word = folded(reference)
         number = int(word) if word.isdecimal() else {"first": 1, "last": width}.get(word, 0)
-        if (column := self.named(reference)) is not None or 1 <= number <= width:
+        column = self.named(reference)
+        if column is not None or 1 <= number <= width:
             return number - 1 if column is None else column
         known = "It has no header (`header=True` says that it has one)."
         if self.has_header:

@@ -23,7 +23,8 @@ from kcml_framework.tables.values import as_text, is_number
 
 # A column with more categories than this has its rare ones pooled. M grows with the square of the
 # features, so only so many of the common ones are kept.
-MOST_CATEGORIES, MOST_CATEGORIES_ON_REQUEST = 50, 1000
+MOST_CATEGORIES = 50
+MOST_CATEGORIES_ON_REQUEST = 1000
 _MOST_COMMON = 200
 
 
@@ -39,13 +40,15 @@ def read_training(
     table = data if isinstance(data, Table) else open_table(data, options)
     place = table.find_label(label)
     roles = _ColumnRoles(table, options, place)
-    if (y := roles.labels(numeric)) is None and need_label:
+    y = roles.labels(numeric)
+    if y is None and need_label:
         known = f" Its columns are {listed(table.names)}." if table.has_header else ""
         raise TableError(
             f"Say which column of {table.source} holds the {'target' if numeric else 'classes'}, "
             f"with `label` and a name, a number counted from 1, first or last.{known}"
         )
-    columns, faults = [], {}
+    columns = []
+    faults = {}
     for index in range(len(table.names)):
         try:
             columns.append(roles.decide(index))
@@ -99,7 +102,8 @@ def _time_column(
         return max(dates, key=lambda name: np.nanmax(cells[name]), default="")
     if named == "none":
         return ""
-    if (column := columns[table.find(named, "time")]).role not in ("number", "date"):
+    column = columns[table.find(named, "time")]
+    if column.role not in ("number", "date"):
         raise TableError(f"`time` needs a feature of dates or numbers, and {named!r} is none.")
     return column.name
 
@@ -114,7 +118,10 @@ class _ColumnRoles:
     """Decides each column's role, and gathers the cells of those that give features."""
 
     def __init__(self, table: Table, options: ReadOptions, label: int | None) -> None:
-        self.table, self.options, self.missing, self.label = table, options, options.missing, label
+        self.table = table
+        self.options = options
+        self.missing = options.missing
+        self.label = label
         self.dropped = table.find_all(options.drop, "drop")
         self.categorical = table.find_all(options.categorical, "categorical")
         self.free_text = table.find_all(options.text, "text")
@@ -132,7 +139,10 @@ class _ColumnRoles:
 
     def labels(self, numeric: bool | None) -> Any:
         """Return the labels or the target, and keep only the rows that have one."""
-        table, column, hint, self.numeric = self.table, self.label, "", bool(numeric)
+        table = self.table
+        column = self.label
+        hint = ""
+        self.numeric = bool(numeric)
         y = table.labels
         if column is None and (y is None or y.dtype.kind in "biu"):
             return y
@@ -152,8 +162,10 @@ class _ColumnRoles:
         if self.numeric:
             unit = "" if column is None else kinds.kind_of(table, column, self.missing)[1]
             y = table.labels if column is None else read_numbers(table, column, self.options, unit)
-            self.kept = ~np.isnan(y := np.asarray(y, np.float64))
-            y, hint = y[self.kept], ""
+            y = np.asarray(y, np.float64)
+            self.kept = ~np.isnan(y)
+            y = y[self.kept]
+            hint = ""
         what = "target" if self.numeric else "label"
         if not self.kept.any():
             raise TableError(f"{table.source}: every {what} is empty. Choose another `label`.")
@@ -163,7 +175,8 @@ class _ColumnRoles:
         return y
 
     def decide(self, column: int) -> Column:
-        table, name = self.table, self.table.names[column]
+        table = self.table
+        name = self.table.names[column]
         if column == self.label:
             return Column(name, "label", exact=self.exact)
         if column == self.group:
@@ -238,11 +251,14 @@ class _ColumnRoles:
         return Column(self.table.names[column], "group")
 
     def _encode(self, column: int) -> Column:
-        table, text = self.table, self.table.text(column)[self.kept]
+        table = self.table
+        text = self.table.text(column)[self.kept]
         usual, exact = spellings(table, text, self.missing, column in self.categorical)
-        if not (categories := tuple(sorted(sorted(set(usual.values())), key=str.casefold))):
+        categories = tuple(sorted(sorted(set(usual.values())), key=str.casefold))
+        if not categories:
             return self._ignore(column, "because it is empty")
-        wanted, n_all = column in self.wanted, len(categories)
+        wanted = column in self.wanted
+        n_all = len(categories)
         if pooled := n_all > (MOST_CATEGORIES_ON_REQUEST if wanted else MOST_CATEGORIES):
             sizes = Counter(filter(None, map(usual.get, text)))
             least, most = (

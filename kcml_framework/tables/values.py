@@ -98,14 +98,16 @@ def to_number(text: str, mark: str) -> float | None:
 
 def to_duration(text: str) -> float | None:
     """The days in a span or since midnight, or None if the cell is neither."""
-    if not (found := _DURATION.fullmatch(text.strip())) or not found[0]:
+    found = _DURATION.fullmatch(text.strip())
+    if not found or not found[0]:
         return None
     return sum(float(part) / size for part, size in zip(found.groups(0), _PER_DAY, strict=True))
 
 
 def to_amount(text: str, mark: str, unit: str = "") -> float | None:
     """The value of a cell of a column of numbers, which may have its unit, or be True or False."""
-    if (number := to_number(text.replace(unit, ""), mark)) is not None:
+    number = to_number(text.replace(unit, ""), mark)
+    if number is not None:
         return number
     return _TRUTHS.get(folded(text), to_duration(text))
 
@@ -136,7 +138,8 @@ def marks_shown(cells: Iterable[str]) -> set[str]:
     marks: set[str] = set()
     for cell in cells:
         if ("." in cell and "." not in marks) or ("," in cell and "," not in marks):
-            with_point, with_comma = to_number(cell, "."), to_number(cell, ",")
+            with_point = to_number(cell, ".")
+            with_comma = to_number(cell, ",")
             if (with_point is None) != (with_comma is None):
                 marks.add("." if with_comma is None else ",")
     return marks

@@ -25,7 +25,8 @@ def sheet_text(content: Any, name: str, options: ReadOptions, notes: list[str]) 
     if any(None in row for row in rows):
         for row in _load(content, name, data_only=False)[sheet.title].iter_rows():
             for cell in (cell for cell in row if cell.data_type == "f"):
-                if (result := sheet[cell.coordinate]).value is None and result.data_type == "n":
+                result = sheet[cell.coordinate]
+                if result.value is None and result.data_type == "n":
                     rows[cell.row - 1][cell.column - 1] = f"{_UNSAVED}{cell.coordinate}"
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
@@ -62,7 +63,8 @@ def _load(content: Any, name: str, data_only: bool) -> Any:
 
 
 def _chosen(workbook: Any, name: str, wanted: str | None, notes: list[str]) -> Any:
-    if not (titles := [sheet.title for sheet in workbook.worksheets]):
+    titles = [sheet.title for sheet in workbook.worksheets]
+    if not titles:
         raise TableError(f"{name} has no sheet of cells.")
     if wanted is not None:
         known = {str(number): title for number, title in enumerate(titles, 1)}

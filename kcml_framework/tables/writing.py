@@ -21,7 +21,8 @@ from kcml_framework.tables.table import distinct_names
 
 COLUMN_SUFFIXES = (".csv", ".tsv", ".xlsx")
 SUFFIXES = (*COLUMN_SUFFIXES, ".npy", ".npz")
-SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384
+SHEET_ROWS = 1_048_576
+SHEET_COLUMNS = 16_384
 FORMULA_STARTS = ("=", "+", "-", "@")
 _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 # A workbook cannot hold these, and a terminal would obey them.
@@ -85,7 +86,8 @@ def write_table(
     ``values`` are its last columns. An .npy file holds only those. An .npz file holds them as ``X``
     with ``column_names`` and, as ``passthrough_names`` and ``passthrough``, the others as text.
     """
-    suffix, allowed = Path(path).suffix.lower(), COLUMN_SUFFIXES if values is None else SUFFIXES
+    suffix = Path(path).suffix.lower()
+    allowed = COLUMN_SUFFIXES if values is None else SUFFIXES
     if suffix not in allowed:
         raise TableError(f"Cannot write {path}: end its name with {' or '.join(allowed)}.")
     if suffix == ".xlsx" and (len(frame) >= SHEET_ROWS or frame.shape[1] > SHEET_COLUMNS):
@@ -141,7 +143,8 @@ def _write_workbook(stream: BinaryIO, frame: Any) -> None:
 
 
 def _write_archive(stream: BinaryIO, frame: Any, values: Matrix) -> None:
-    names, count = np.array(frame.columns, str), frame.shape[1] - values.shape[1]
+    names = np.array(frame.columns, str)
+    count = frame.shape[1] - values.shape[1]
     arrays: dict[str, Any] = {"X": values, "column_names": names[count:]}
     if count:
         others = frame.iloc[:, :count].to_numpy(object)

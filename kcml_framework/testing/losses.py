@@ -50,11 +50,13 @@ def check_loss(loss: Loss) -> None:
     with np.errstate(all="ignore"):
         inside = np.isfinite(value(scores - NUDGES[0]) + value(scores + NUDGES[0]))
         require(loss, inside.any(), "value is infinite at every score tried")
-        scores, targets = scores[inside], targets[inside]
+        scores = scores[inside]
+        targets = targets[inside]
         values = value(scores)
         for method in ("value", "derivative"):
             # In another order, and beside fewer others.
-            whole, few = call(loss, method, scores.shape, scores, targets), slice(None, None, -3)
+            whole = call(loss, method, scores.shape, scores, targets)
+            few = slice(None, None, -3)
             alone = call(loss, method, scores[few].shape, scores[few], targets[few])
             equal(
                 loss,
@@ -94,7 +96,8 @@ def check_loss(loss: Loss) -> None:
 
 
 def _check_list_loss(loss: ListLoss) -> None:
-    random, shape = np.random.RandomState(0), (24, 5)
+    random = np.random.RandomState(0)
+    shape = (24, 5)
     values: Matrix = random.rand(*shape) * (random.rand(*shape) < 0.5) + np.eye(1, shape[1])
     values *= 1 if loss.lists.holds == Lists.holds else random.choice([-1, 1], shape)
     if loss.lists is PairLists:
@@ -103,14 +106,17 @@ def _check_list_loss(loss: ListLoss) -> None:
         targets = np.resize(lists.values, shape)
     else:
         targets = loss.lists(np.zeros((shape[0], shape[1] + 1)), values).targets(1.0)
-    scores, directions = -3 * random.rand(*shape) - loss.takes_roots, random.randn(6, *shape)
+    scores = -3 * random.rand(*shape) - loss.takes_roots
+    directions = random.randn(6, *shape)
     if loss.takes_cosines:
-        scores, targets = 1 + scores / 2, np.where(targets > 0, 1, -1) * (1 + random.rand(*shape))
+        scores = 1 + scores / 2
+        targets = np.where(targets > 0, 1, -1) * (1 + random.rand(*shape))
 
     def value(points: Matrix) -> Vector:
         return call(loss, "value", shape[:1], points, targets)
 
-    values, slopes = value(scores), call(loss, "derivative", shape, scores, targets)
+    values = value(scores)
+    slopes = call(loss, "derivative", shape, scores, targets)
     for found, expected in zip(loss.evaluate(scores, targets), (values, slopes), strict=True):
         equal(loss, "evaluate disagrees with value and derivative", found, expected, TIGHT)
     few = call(loss, "value", (3,), scores[:3], targets[:3])

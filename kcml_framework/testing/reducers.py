@@ -33,7 +33,8 @@ def check_reducer(reducer: Reducer) -> None:
     """
     check_estimator(reducer, Reducer)
     random = np.random.RandomState(0)
-    weights, directions = 1.0 + np.arange(_COUNT) % 3, random.randn(6, _COUNT)
+    weights = 1.0 + np.arange(_COUNT) % 3
+    directions = random.randn(6, _COUNT)
     points = [3 * random.rand(_COUNT), random.randn(_COUNT), np.maximum(random.randn(_COUNT), 0)]
 
     def value(losses: Vector, weights: Vector = weights) -> float:
@@ -43,7 +44,8 @@ def check_reducer(reducer: Reducer) -> None:
         return call(reducer, "gradient", losses.shape, losses, weights)
 
     for losses in points:
-        level, slopes = value(losses), gradient(losses)
+        level = value(losses)
+        slopes = gradient(losses)
         repeated = losses.repeat(weights.astype(int))
         fault = "a weight of 2 does not count as the same loss twice"
         equal(reducer, fault, value(repeated, np.ones(len(repeated))), level, TIGHT)

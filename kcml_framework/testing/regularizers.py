@@ -43,12 +43,14 @@ def check_regularizer(regularizer: Regularizer) -> None:
     require(regularizer, usable, "no solver can use it; give it a gradient or a prox")
     part = regularizer.bind(Binding(sample_data()[0], constraint_sets()["triplets"]))
     require(regularizer, isinstance(part, Regularizer), f"bind returned {part!r}")
-    random, identity = np.random.RandomState(0), np.eye(N_FEATURES)
+    random = np.random.RandomState(0)
+    identity = np.eye(N_FEATURES)
     directions = [symmetric_part(random.randn(*identity.shape)) for _ in range(6)]
     # No two eigenvalues are equal, since a penalty on some of them has its kink there.
     definite = [direction @ direction / 2 + identity / 2 for direction in directions]
     points = definite if part.needs_positive_definite() else definite + directions
-    tried, points = points, [M for M in points if np.isfinite(_penalty(part, M))]
+    tried = points
+    points = [M for M in points if np.isfinite(_penalty(part, M))]
     if len(points) < len(tried):
         points += _inside(part, definite)
     require(part, points, "value is infinite at every matrix tried")
@@ -80,7 +82,8 @@ def check_regularizer(regularizer: Regularizer) -> None:
 
 def _inside(part: Regularizer, near: Sequence[Matrix]) -> list[Matrix]:
     """Return matrices of finite value: projections of these, or else their multiples."""
-    space, terms = FullSpace(N_FEATURES), [term for term in part.terms() if term.offers("prox")]
+    space = FullSpace(N_FEATURES)
+    terms = [term for term in part.terms() if term.offers("prox")]
     found = [feasible_point(terms, space, M, psd=True) for M in near]
     centre = np.mean(found, axis=0)
     # Points on the edge would make finite differences, and a conic solver, fail.
@@ -114,7 +117,8 @@ def _check_dual_bound(part: Regularizer, points: list[Matrix], directions: list[
     gradients = [part.gradient(M) for M in points] if part.offers("gradient") else []
     trials = [*gradients, *directions, *(10 * D for D in directions)]
     for H, psd in itertools.product(trials, _PSD_MODES[: 1 if part.is_set() else 2]):
-        if (bound := part.dual_bound(H, psd)) is None:
+        bound = part.dual_bound(H, psd)
+        if bound is None:
             continue
         factor, conjugate = bound
         require(part, 0 <= factor <= 1, f"dual_bound gave the factor {factor}, outside [0, 1]")

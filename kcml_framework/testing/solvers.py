@@ -37,7 +37,8 @@ def check_solver(solver: Solver) -> None:
     check_estimator(solver, Solver)
     n_accepted = 0
     for name, problem in _problems().items():
-        if (reason := solver.objection(problem)) is not None:
+        reason = solver.objection(problem)
+        if reason is not None:
             require(solver, reason and isinstance(reason, str), "refusal must be a reason or None")
             continue
         n_accepted += 1
@@ -62,7 +63,9 @@ def _check_answer(solver: Solver, problem: Problem, answer: Any, optimum: float,
 
 
 def _problems() -> dict[str, Problem]:
-    X, sets, problems = sample_data()[0], constraint_sets(), {}
+    X = sample_data()[0]
+    sets = constraint_sets()
+    problems = {}
     for regularizer, loss, kind, psd in preset("solver_checks"):
         for space in (FullSpace(N_FEATURES), DiagonalSpace(N_FEATURES)):
             name = f"{regularizer} and {loss} on {kind}, psd={psd!r}, structure={space.structure!r}"

@@ -26,9 +26,11 @@ _FEWEST_PAIRS = 2e7
 _WIDTH_STEP = 16
 _WIDEST_SHARE = 0.65
 _WIDEST = 192
-TRIAL_QUERIES, _TRIAL_ROWS = 96, 3072
+TRIAL_QUERIES = 96
+_TRIAL_ROWS = 3072
 # What a pair costs that the bound lets through, in multiplications of a tile.
-_RECHECK, _RECHECK_PER_FEATURE = 1200, 6
+_RECHECK = 1200
+_RECHECK_PER_FEATURE = 6
 # A bound is used if it leaves at most this share of the work.
 _WORTHWHILE = 0.8
 # During a search, a row's bar is on average that of a neighbour this many times as far down.
@@ -53,7 +55,8 @@ def principal_axes(queries: Screen, screen: Screen, n_pairs: float, reach: Reach
         return None
     asked = evenly_spaced(np.arange(len(queries.rows)), TRIAL_QUERIES)
     among = evenly_spaced(np.arange(len(screen.rows)), _TRIAL_ROWS)
-    left, right = queries.rows[asked], screen.rows[among]
+    left = queries.rows[asked]
+    right = screen.rows[among]
     axes = _leading_axes(right, widths[-1])
     halves = queries.halves[asked, None] + screen.halves[among]
     searched, bars = reach(asked, among, halves - left @ right.T)

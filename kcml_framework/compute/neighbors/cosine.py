@@ -19,7 +19,8 @@ def nearest_by_cosine(queries: Matrix, documents: Matrix, k: int) -> Indices:
 
     Ties go to the lower number, and a row of zeros has a cosine of 0 with every other.
     """
-    k, queries = min(k, len(documents)), _units(queries)
+    k = min(k, len(documents))
+    queries = _units(queries)
     cosines = np.full((len(queries), k), -np.inf, np.float32)
     found = np.zeros((len(queries), k), np.int64)
     with threads():
@@ -43,14 +44,18 @@ def _units(X: Matrix) -> Matrix:
 def _keep_best(products: Matrix, first: int, cosines: Matrix, found: Indices) -> None:
     last = cosines.shape[1] - 1
     for query in range(len(products)):
-        own, best, numbers = products[query], cosines[query], found[query]
+        own = products[query]
+        best = cosines[query]
+        numbers = found[query]
         bar = best[last]
         for place in range(len(own)):
             value = own[place]
             if value > bar:
                 slot = last
                 while slot > 0 and best[slot - 1] < value:
-                    best[slot], numbers[slot] = best[slot - 1], numbers[slot - 1]
+                    best[slot] = best[slot - 1]
+                    numbers[slot] = numbers[slot - 1]
                     slot -= 1
-                best[slot], numbers[slot] = value, first + place
+                best[slot] = value
+                numbers[slot] = first + place
                 bar = best[last]

@@ -31,7 +31,8 @@ class DeviceSearches(Backend):
     def class_neighbors(
         self, X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int
     ) -> tuple[Indices, Indices]:
-        rows, classes = self._rows(X), self._on(labels, np.int64)
+        rows = self._rows(X)
+        classes = self._on(labels, np.int64)
         numbers = self._on(np.arange(len(X)))
 
         def not_similar(queries: Any) -> Any:
@@ -46,7 +47,8 @@ class DeviceSearches(Backend):
         self, queries: Matrix, X: Matrix, k: int, excluded: Indices | None = None
     ) -> Indices:
         skipped = self._on(np.full(len(queries), -1) if excluded is None else excluded)
-        asked, rows = self._rows(queries), self._rows(X)
+        asked = self._rows(queries)
+        rows = self._rows(X)
         numbers = self._on(np.arange(len(X)))
         return _search(asked, rows, k, lambda block: skipped[block, None] == numbers)
 
@@ -64,7 +66,8 @@ class DeviceSearches(Backend):
     def close_pairs(
         self, X: Matrix, labels: Indices, radii: Vector, limit: float, signs: Vector | None = None
     ) -> Indices | None:
-        classes, screen = self._on(labels, np.int64), _Screen(self._rows(X))
+        classes = self._on(labels, np.int64)
+        screen = _Screen(self._rows(X))
         rows, norms = screen.of(screen.rows, signs)
         weights = self._on(np.ones(X.shape[1]) if signs is None else signs).to(rows.dtype)
         bars = self._on(radii, np.float64) * screen.factor**2 - norms
@@ -112,7 +115,8 @@ class _Screen:
 
     def of(self, X: Matrix, signs: Vector | None = None) -> tuple[Any, Any]:
         """Return the rows in the frame, and their squared lengths less the worst rounding."""
-        size, dtype = X.shape[1], np.float32 if self.float32 else np.float64
+        size = X.shape[1]
+        dtype = np.float32 if self.float32 else np.float64
         # The floor is wider than the gap between two distances that still count as tied.
         rounding = max((size + 16) * float(np.finfo(dtype).eps), FACTOR_ROUNDING)
         weights = to_device((np.ones(size) if signs is None else signs) - rounding, X.device)
@@ -128,11 +132,15 @@ def _search(queries: Any, rows: Any, k: int, barred: Callable[[Any], Any]) -> In
     require_memory(
         8 * len(queries) * k, f"Listing {len(queries) * k:,} neighbours", "Ask for fewer."
     )
-    neighbors, screen = np.full((len(queries), k), -1), _Screen(rows, queries)
-    open_queries, count = np.arange(len(queries) if k else 0), k + _SPARE_CANDIDATES
+    neighbors = np.full((len(queries), k), -1)
+    screen = _Screen(rows, queries)
+    open_queries = np.arange(len(queries) if k else 0)
+    count = k + _SPARE_CANDIDATES
     while len(open_queries):
-        (framed, norms), count = screen.of(rows), min(count, len(rows))
-        norms, settled = norms.to(framed.dtype), np.empty(len(open_queries), bool)
+        framed, norms = screen.of(rows)
+        count = min(count, len(rows))
+        norms = norms.to(framed.dtype)
+        settled = np.empty(len(open_queries), bool)
         size = block_entries(rows.device) // max(len(rows), count * rows.shape[1])
         for block in blocks(len(open_queries), size):
             numbers = to_device(open_queries[block], rows.device)
@@ -147,7 +155,9 @@ def _search(queries: Any, rows: Any, k: int, barred: Callable[[Any], Any]) -> In
             floor = floors[:, -1] + own_norms
             sure = (floor > distances[:, -1] * screen.factor * screen.factor) | floor.isinf()
             settled[block] = to_host(sure) | (count == len(rows))
-        open_queries, count, screen.float32 = open_queries[~settled], 4 * count, False
+        open_queries = open_queries[~settled]
+        count = 4 * count
+        screen.float32 = False
     return neighbors
 
 

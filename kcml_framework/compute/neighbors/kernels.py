@@ -20,8 +20,11 @@ from kcml_framework.support.types import Indices, Matrix, Vector
 
 # With short rows a tile stays in the nearest caches, and has so few multiplications that some BLAS
 # do not repack it. Long rows make the better product in a large tile.
-_SMALL_COLUMNS, _SMALL_ROWS, _SMALL_WORK = 128, 128, 10**6
-_LARGE_COLUMNS, _LARGE_ROWS = 384, 576
+_SMALL_COLUMNS = 128
+_SMALL_ROWS = 128
+_SMALL_WORK = 10**6
+_LARGE_COLUMNS = 384
+_LARGE_ROWS = 576
 _LONG_ROW = 160
 _WORD = 8
 
@@ -40,7 +43,8 @@ class Tile(NamedTuple):
     @classmethod
     def of(cls, screen: Screen) -> "Tile":
         """Return room that suits this screen."""
-        size, width = screen.heads.shape[1], tile_columns(screen)
+        size = screen.heads.shape[1]
+        width = tile_columns(screen)
         height = min(_SMALL_WORK // (size * width or 1), _SMALL_ROWS)
         height = _LARGE_ROWS if size > _LONG_ROW else height
         columns, products = (np.zeros((count, width), np.float32) for count in (size, height))
@@ -70,9 +74,12 @@ def _candidates(
     """Set these rows against the tile's own. List in ``found`` the places where either passes."""
     _, columns, products, flags, words, found = tile
     np.dot(heads, columns, products[: len(heads)])
-    width, count = products.shape[1], 0
+    width = products.shape[1]
+    count = 0
     for row in range(len(heads)):
-        bar, half, start = bars[row], halves[row], np.uint64(row * width)
+        bar = bars[row]
+        half = halves[row]
+        start = np.uint64(row * width)
         for column in range(len(own_bars)):
             product = products[row, column]
             passes = (product >= bar + own_halves[column]) | (product >= half + own_bars[column])
@@ -114,18 +121,22 @@ def _insert(distances: Matrix, neighbors: Indices, row: int, distance: float, ot
     """Put ``other`` in the row's max-heap if it belongs there; return the largest distance kept."""
     if not _farther(distances[row, 0], neighbors[row, 0], distance, other):
         return float(distances[row, 0])
-    size, place = distances.shape[1], 0
+    size = distances.shape[1]
+    place = 0
     while 2 * place + 1 < size:
-        left, right = 2 * place + 1, min(2 * place + 2, size - 1)
+        left = 2 * place + 1
+        right = min(2 * place + 2, size - 1)
         takes_right = _farther(
             distances[row, right], neighbors[row, right], distances[row, left], neighbors[row, left]
         )
         child = right if takes_right else left
         if not _farther(distances[row, child], neighbors[row, child], distance, other):
             break
-        distances[row, place], neighbors[row, place] = distances[row, child], neighbors[row, child]
+        distances[row, place] = distances[row, child]
+        neighbors[row, place] = neighbors[row, child]
         place = child
-    distances[row, place], neighbors[row, place] = distance, other
+    distances[row, place] = distance
+    neighbors[row, place] = other
     return float(distances[row, 0])
 
 
@@ -146,8 +157,10 @@ def search_classes(
     Index 0 of ``bars``, ``distances`` and ``neighbors`` is for the same class, and 1 for the
     others. Index 2 of ``bars`` is the lower of those two, for tiles that have pairs of both kinds.
     """
-    (rows, halves, unit, heads), (height, _, products, _, _, found) = screen, tile
-    width, short = products.shape[1], heads.shape[1] < rows.shape[1]
+    rows, halves, unit, heads = screen
+    height, _, products, _, _, found = tile
+    width = products.shape[1]
+    short = heads.shape[1] < rows.shape[1]
     for left in range(area[2], area[3], width):
         right = min(left + width, area[3])
         _load(tile, heads[left:right])
@@ -166,8 +179,11 @@ def search_classes(
                 bars[level, left:right],
             )
             for index in range(count):
-                down, across = found[index] // width, found[index] % width
-                row, column, product = top + down, left + across, products[down, across]
+                down = found[index] // width
+                across = found[index] % width
+                row = top + down
+                column = left + across
+                product = products[down, across]
                 kind = 1 if column >= class_ends[row] else 0
                 least = min(bars[kind, row] + halves[column], bars[kind, column] + halves[row])
                 if column <= row or product < least:
@@ -201,15 +217,19 @@ def search_queries(
 
     ``never`` is a tile's height of infinite bars, since the rows of X want no neighbours.
     """
-    (query_rows, query_halves, unit, query_heads), (rows, halves, _, heads) = query_screen, screen
-    (height, _, products, _, _, found), (distances, neighbors) = tile, lists
-    width, short = products.shape[1], heads.shape[1] < rows.shape[1]
+    query_rows, query_halves, unit, query_heads = query_screen
+    rows, halves, _, heads = screen
+    height, _, products, _, _, found = tile
+    distances, neighbors = lists
+    width = products.shape[1]
+    short = heads.shape[1] < rows.shape[1]
     _load(tile, query_heads)
     for top in range(0, len(X), height):
         bottom = top + height
         count = _candidates(tile, heads[top:bottom], halves[top:bottom], never, query_halves, bars)
         for index in range(count):
-            down, query = found[index] // width, found[index] % width
+            down = found[index] // width
+            query = found[index] % width
             row = top + down
             least = bars[query] + halves[row]
             if row == excluded[query] or products[down, query] < least:
@@ -234,8 +254,11 @@ def search_radii(
 
     Returns how many there are, which may be more than ``pairs`` holds.
     """
-    (rows, halves, _, heads), (height, _, products, _, _, found) = screen, tile
-    width, short, total = products.shape[1], heads.shape[1] < rows.shape[1], 0
+    rows, halves, _, heads = screen
+    height, _, products, _, _, found = tile
+    width = products.shape[1]
+    short = heads.shape[1] < rows.shape[1]
+    total = 0
     right = left + width
     _load(tile, signed_heads[left:right])
     for top in range(class_ends[left], len(rows), height):
@@ -249,8 +272,10 @@ def search_radii(
             bars[left:right],
         )
         for index in range(count):
-            down, across = found[index] // width, found[index] % width
-            row, column = top + down, left + across
+            down = found[index] // width
+            across = found[index] % width
+            row = top + down
+            column = left + across
             if row < class_ends[column]:
                 continue
             product = _product(rows[row], rows[column]) if short else products[down, across]

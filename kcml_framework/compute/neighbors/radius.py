@@ -66,7 +66,8 @@ def _close_pairs(
     width = kernels.tile_columns(screen)
 
     def search(left: int, room: int = _PAIRS_PER_ROW * width) -> Indices:
-        pairs, tile = np.empty((room, 2), np.int64), kernels.Tile.of(screen)
+        pairs = np.empty((room, 2), np.int64)
+        tile = kernels.Tile.of(screen)
         count = kernels.search_radii(screen, signed, class_ends, bars, left, pairs, tile)
         return order[pairs[:count]] if count <= room else search(left, count)
 

@@ -59,7 +59,8 @@ def make_screen(
     weights = (np.ones(n_features) if signs is None else signs) - rounding
     rows = np.empty((len(order), n_features), np.float32)
     halves = np.empty(len(order), np.float32)
-    X, centre = contiguous_rows(X), np.asarray(centre, np.float64)
+    X = contiguous_rows(X)
+    centre = np.asarray(centre, np.float64)
     parallel_run(
         lambda block: _fill(X, order[block], centre, factor, weights, rows[block], halves[block]),
         row_blocks(rows),
@@ -78,7 +79,9 @@ def _fill(
     halves: Vector,
 ) -> None:
     for place in range(len(order)):
-        own, out, total = X[order[place]], rows[place], 0.0
+        own = X[order[place]]
+        out = rows[place]
+        total = 0.0
         for feature in range(len(own)):
             value = out[feature] = (own[feature] - centre[feature]) * factor
             total += weights[feature] * value * value

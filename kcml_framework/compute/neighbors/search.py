@@ -61,7 +61,8 @@ def class_neighbors(
     Both arrays have a row for each row of X, nearest first, and -1 where there are too few. No row
     is its own neighbour, and ties go to the lower row number.
     """
-    X, labels = contiguous_rows(X), np.ascontiguousarray(labels, np.int64)
+    X = contiguous_rows(X)
+    labels = np.ascontiguousarray(labels, np.int64)
     sizes = (n_similar, n_dissimilar)
     _require_lists(X, len(X) * sum(sizes))
     if is_small(len(X) ** 2) and is_small(X.size):
@@ -98,7 +99,8 @@ def nearest_neighbors(
     ``excluded`` names, for each query, one row to pass over: itself, for leave-one-out. Ties go to
     the lower row number.
     """
-    queries, X = contiguous_rows(queries), contiguous_rows(X)
+    queries = contiguous_rows(queries)
+    X = contiguous_rows(X)
     skipped = np.full(len(queries), -1) if excluded is None else np.array(excluded, np.int64)
     _require_lists(X, len(queries) * k)
     if not len(queries):
@@ -106,7 +108,8 @@ def nearest_neighbors(
     if is_small(len(queries) * len(X)) and is_small(X.size):
         return nearest_allowed(queries, X, [(skipped[:, None] != np.arange(len(X)), k)])[0]
     centre, factor = frame(X, queries)
-    distances, neighbors = np.full((len(queries), k), np.inf), np.full((len(queries), k), -1)
+    distances = np.full((len(queries), k), np.inf)
+    neighbors = np.full((len(queries), k), -1)
 
     def search(block: slice) -> None:
         own = make_screen(queries, np.arange(block.start, block.stop), centre, factor)
@@ -155,7 +158,8 @@ def search_classes(
         return searched, kth_nearest(lengths, searched, sizes[1] or sizes[0], n_rows)
 
     with threads():
-        screen, rounds = make_screen(X, order, *frame(X)), _rounds(n_rows, share)
+        screen = make_screen(X, order, *frame(X))
+        rounds = _rounds(n_rows, share)
         n_pairs = n_rows**2 / 2 if sizes[1] else np.sum(class_ends - np.arange(n_rows))
         screen = bounded(screen, principal_axes(screen, screen, n_pairs, reach))
         for areas in report_progress("Finding neighbours", rounds, len(rounds)):

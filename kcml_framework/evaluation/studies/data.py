@@ -121,14 +121,16 @@ def load(
         )
     if 0 < n_train < supervision.n_rows and (data.n_train or isinstance(cv, Integral)):
         count = getattr(supervision, "n_queries", supervision.n_rows)
-        cv, groups_to_split = [(np.arange(n_train), np.arange(n_train, count))], None
+        cv = [(np.arange(n_train), np.arange(n_train, count))]
+        groups_to_split = None
     elif (
         table
         and data.options
         and data.options.time
         and (later := later_fold(table.times, table.groups))
     ):
-        cv, groups_to_split = [tuple(later)], None
+        cv = [tuple(later)]
+        groups_to_split = None
     else:
         groups_to_split = groups
     seeds = range(random_state, random_state + (repeats if isinstance(cv, Integral) else 1))
@@ -160,7 +162,9 @@ def _read(data: StudyData, scoring: str) -> tuple[Any, Any, Dataset | None]:
         queries, documents, matches, relevance, weights, *_ = *source, None, None, None
         if is_path(queries):
             found = SearchReader().read(queries, documents, matches)
-            queries, documents, matches = found.queries.X, found.documents.X, found.judged
+            queries = found.queries.X
+            documents = found.documents.X
+            matches = found.judged
         return *stack_search(queries, documents, matches, relevance, weights), None
     if isinstance(source, tuple):
         if len(source) != 2:
@@ -172,7 +176,8 @@ def _read(data: StudyData, scoring: str) -> tuple[Any, Any, Dataset | None]:
         check_choice("bundled data set", source, BUNDLED)
         X, y = getattr(datasets, f"load_{source}")(return_X_y=True)
         return X, y, None
-    tuples, options = data.tuples or TupleFile(), data.options or ReadOptions()
+    tuples = data.tuples or TupleFile()
+    options = data.options or ReadOptions()
 
     table = open_table(source, options)
     last = not (data.label or tuples.path or table.labels is not None)

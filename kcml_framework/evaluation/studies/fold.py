@@ -36,7 +36,8 @@ from kcml_framework.support.validation import check_rows
 Scorer = Callable[..., float]
 
 # Enough to need the compiled code.
-_WARM_UP_ROWS, _WARM_UP_COLUMNS = 1000, 30
+_WARM_UP_ROWS = 1000
+_WARM_UP_COLUMNS = 30
 
 
 class Protocol(NamedTuple):
@@ -71,13 +72,15 @@ def run_fold(
 def _result(
     data: LoadedData, fold: Fold, method: StudyMethod, protocol: Protocol
 ) -> dict[str, Any]:
-    supervision, train = data.supervision, fold.train
+    supervision = data.supervision
+    train = fold.train
     steps, X = preprocessed(data.preprocessor, data.X, supervision, train)
     if protocol.warm_up:
         few = evenly_spaced(train, _WARM_UP_ROWS)
         with suppress(Exception), collected_warnings():
             supervision.among(few).fit(clone(method.estimator), X[few, :_WARM_UP_COLUMNS])
-    started, chosen = time.perf_counter(), {}
+    started = time.perf_counter()
+    chosen = {}
     if method.grid is not None:
         groups = None if data.groups is None else data.groups[train[train < len(data.groups)]]
         known = supervision.among(train)
@@ -88,7 +91,8 @@ def _result(
     rating = _score(fitted._replace(steps=[steps, *fitted.steps]), data, fold, protocol)
     if not np.isfinite(rating.value):
         raise ValueError(f"The score is {rating.value}.")
-    cases, error = rating.cases, 1 - rating.value
+    cases = rating.cases
+    error = 1 - rating.value
     spread = cases.std() / np.sqrt(len(cases)) if isinstance(cases, np.ndarray) else np.nan
     if protocol.scorer is None and data.scoring == "accuracy":
         count = len(fold.test) if supervision.predicts else supervision.n_tested(fold)
@@ -104,14 +108,16 @@ def _result(
 def _proof_of(fitted: object) -> tuple[bool | None, float]:
     """Return whether all learners inside an estimator converged, or None, and their largest gap."""
     found = (getattr(each, "solution_", None) for each in estimators_in(fitted))
-    if not (solutions := [each for each in found if isinstance(each, Solution)]):
+    solutions = [each for each in found if isinstance(each, Solution)]
+    if not solutions:
         return None, np.nan
     gaps = [np.nan if each.gap is None else each.gap for each in solutions]
     return all(each.converged for each in solutions), float(np.max(gaps))
 
 
 def _score(fitted: SplitFit, data: LoadedData, fold: Fold, protocol: Protocol) -> Rating:
-    supervision, mapped = data.supervision, fitted.mapped
+    supervision = data.supervision
+    mapped = fitted.mapped
     if protocol.scorer is None:
         return supervision.scores(mapped, fold, [protocol.k], data.scoring)[0]
     model = FittedMethod(
@@ -126,7 +132,8 @@ def _score(fitted: SplitFit, data: LoadedData, fold: Fold, protocol: Protocol) -
 
 def _tuned(data: LoadedData, method: StudyMethod, protocol: Protocol) -> dict[str, Any]:
     """Return the grid's best point on inner folds of these training rows."""
-    (estimator, grid), (scorer, k, cv, seed, _) = method, protocol
+    estimator, grid = method
+    scorer, k, cv, seed, _ = protocol
     if scorer is None and isinstance(split_pipeline(estimator)[1], Learner):
         settings: dict[str, Any] = {
             "ks": [k],
@@ -145,7 +152,8 @@ def _tuned(data: LoadedData, method: StudyMethod, protocol: Protocol) -> dict[st
         fitted = fit_split(with_settings(estimator, point), data.X, data.supervision, fold.train)
         return _score(fitted, data, fold, protocol).value
 
-    scored, failures = [], []
+    scored = []
+    failures = []
     for point in grid_points(grid):
         try:
             with collected_warnings():
@@ -166,7 +174,10 @@ class FittedMethod(BaseEstimator):
     """What a callable scoring is given: the fitted steps, and then k-NN on the training rows."""
 
     def __init__(self, steps: list[Any], supervision: Supervision, rows: Matrix, k: int) -> None:
-        self.steps, self.supervision, self.rows, self.k = steps, supervision, rows, k
+        self.steps = steps
+        self.supervision = supervision
+        self.rows = rows
+        self.k = k
         self.classes_ = supervision.names
 
     def transform(self, X: Any) -> Matrix:

@@ -28,7 +28,9 @@ _LATEX = {
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030c\u0327", "`'^~\"vc", strict=True))
 
 # In points: the text of a one-column article, a small digit, and the space beside each column.
-_PAGE, _DIGIT, _PADDING = 345, 4.3, 8
+_PAGE = 345
+_DIGIT = 4.3
+_PADDING = 8
 # The data sets' names are wrapped at this many letters.
 _LONGEST_NAME = 17
 
@@ -54,7 +56,8 @@ def latex_table(rows: Sequence[Sequence[str]], bold: Mask, caption: str, n_datas
     """
     first = _DIGIT * min(max(len(row[0]) for row in rows) + 2, _LONGEST_NAME)
     widest = _DIGIT * max(len(cell.replace(" ", "")) for row in rows[1:] for cell in row[1:])
-    count, room = len(rows[0]) - 1, _PAGE - first - _PADDING
+    count = len(rows[0]) - 1
+    room = _PAGE - first - _PADDING
     n_blocks = -(-count // max(int(room / (widest + _PADDING)), 1))
     blocks = np.array_split(np.arange(1, count + 1), n_blocks)
     most = len(blocks[0])

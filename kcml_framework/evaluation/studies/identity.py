@@ -81,7 +81,8 @@ class Identity:
         if isinstance(value, staticmethod | classmethod) or hasattr(type(value), "cache_info"):
             return [value.__wrapped__]
         reduce = copyreg.dispatch_table.get(type(value))
-        if isinstance(parts := reduce(value) if reduce else value.__reduce_ex__(4), str):
+        parts = reduce(value) if reduce else value.__reduce_ex__(4)
+        if isinstance(parts, str):
             return [getattr(value, "__module__", None), parts]
         return [list(each) if isinstance(each, Iterator) else each for each in parts]
 
@@ -101,7 +102,8 @@ class Identity:
         module = thing.__module__ if isinstance(thing, type) else thing.__name__
         # A class that is made at run time claims to be from the module that made it.
         made = module in ("abc", "types") and not hasattr(sys.modules[module], thing.__name__)
-        if (library := self._library(module)) and not (made and isinstance(thing, type)):
+        library = self._library(module)
+        if library and not (made and isinstance(thing, type)):
             return [library, getattr(thing, "__qualname__", "")]
         members = {
             name: value

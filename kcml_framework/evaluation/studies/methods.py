@@ -108,7 +108,8 @@ def _expanded(key: str, table: Mapping[str, Any]) -> Iterator[tuple[str, StudyMe
     for name in [name for name in lists if isinstance(usual.get(name), tuple)]:
         if not isinstance(lists[name][0], list | tuple):
             del lists[name]
-    if (count := math.prod(map(len, lists.values()))) > _MOST_METHODS:
+    count = math.prod(map(len, lists.values()))
+    if count > _MOST_METHODS:
         raise ValueError(
             f"methods.{key}: Its lists make {count:,} methods, and a study takes at most "
             f"{_MOST_METHODS:,}. Give fewer values, or tune over them as its grid."
@@ -162,7 +163,8 @@ def _made(key: str, table: Mapping[str, Any]) -> StudyMethod:
     with under(f"methods.{key}.preprocess"):
         if steps := steps_of(table.get("preprocess", [])):
             estimator = make_pipeline(*steps.named_steps.values(), estimator)
-            last, before = estimator.steps[-1][0], tuple(f"{name}__" for name in steps.named_steps)
+            last = estimator.steps[-1][0]
+            before = tuple(f"{name}__" for name in steps.named_steps)
             grids = [
                 {n if n.startswith(before) else f"{last}__{n}": v for n, v in grid.items()}
                 for grid in grids

@@ -35,7 +35,8 @@ def friedman_p(errors: Matrix) -> float:
 
 def pairwise_p(errors: Matrix) -> Matrix:
     """Return each two methods' p-value in Wilcoxon's signed-rank test, with Holm's correction."""
-    values, count = comparable(errors).T, errors.shape[1]
+    values = comparable(errors).T
+    count = errors.shape[1]
     firsts, seconds = np.triu_indices(count, 1)
     table = np.ones((count, count))
     table[firsts, seconds] = table[seconds, firsts] = _tested(values[firsts] - values[seconds])[1]

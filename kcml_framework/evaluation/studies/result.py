@@ -154,11 +154,15 @@ class StudyResult:
         """Sentences on what the tests show, or why they can show nothing, and on failures."""
         n_datasets, n_methods = self.errors.shape
         best = self.ranks.idxmin()
-        n_tests, p, claim = math.comb(n_methods, 2), self.pairwise_p[best], f"{best} ranks best"
+        n_tests = math.comb(n_methods, 2)
+        p = self.pairwise_p[best]
+        claim = f"{best} ranks best"
         if self.subject:
-            n_tests, p = n_methods - 1, self.versus(self.subject).holm_p
+            n_tests = n_methods - 1
+            p = self.versus(self.subject).holm_p
             claim = f"{self.subject} is tested against each other method"
-        lines, fewest = [], ranking.fewest_datasets(n_tests)
+        lines = []
+        fewest = ranking.fewest_datasets(n_tests)
         if not np.isnan(self.friedman_p):
             verdict = "differ" if self.friedman_p < ranking.LEVEL else "are not shown to differ"
             rough = ", which is rough for so few data sets" if n_datasets < fewest else ""
@@ -208,7 +212,8 @@ class StudyResult:
 
     def cells(self) -> tuple[list[list[str]], Mask]:
         """Return the table that ``heading`` names as rows of text, and each row's best cells."""
-        errors, means = self.errors, self.errors.mean(skipna=False)
+        errors = self.errors
+        means = self.errors.mean(skipna=False)
 
         def cell(error: float, spread: float = np.nan) -> str:
             if np.isnan(error):
@@ -279,7 +284,8 @@ class StudyResult:
         from matplotlib.figure import Figure
 
         check_folder(folder, self.inputs)
-        shown, folder = self._about(versus), Path(folder)
+        shown = self._about(versus)
+        folder = Path(folder)
         texts = {"errors.md": shown.to_markdown(), "errors.tex": shown.to_latex()}
         folder.mkdir(parents=True, exist_ok=True)
         for name, text in texts.items():
@@ -303,7 +309,8 @@ class StudyResult:
 
     def _write_page(self, path: Path) -> None:
         (heading, *rows), best = self.cells()
-        folds, p_values = self.folds, self.pairwise_p
+        folds = self.folds
+        p_values = self.pairwise_p
         caption = (
             "Further left is better. A bar joins methods that the tests do not tell apart, and a "
             "dotted line joins just the two at its ends."
@@ -319,7 +326,8 @@ class StudyResult:
             "<h2>Median seconds for one fit, without its tuning</h2>",
             _html_numbers(self._table(lambda each: each.fit_seconds.dropna().median()), ".3g"),
         ]
-        chosen, warned = [], []
+        chosen = []
+        warned = []
         for (method, dataset), own in folds.groupby(["method", "dataset"], sort=False):
             settings = (", ".join(f"{n}={v}" for n, v in each.items()) for each in own.chosen)
             text, count = Counter(settings).most_common(1)[0]

@@ -104,13 +104,15 @@ class Study:
             The folds, with the means, ranks and tests that follow from them.
         """
         self._validate()
-        methods, datasets = study_methods(self.methods, self.random_state), self._loaded()
+        methods = study_methods(self.methods, self.random_state)
+        datasets = self._loaded()
         if self.versus is not None:
             with under("versus"):
                 check_choice("method", self.versus, list(methods))
         scorer = self.scoring if callable(self.scoring) else None
         protocol = Protocol(scorer, self.k, self.inner_cv, self.random_state)
-        rows, jobs = [], []
+        rows = []
+        jobs = []
         for dataset, data in datasets.items():
             tested = np.concatenate([fold.test for fold in data.folds])
             repeats = len(tested) / len(np.unique(tested))
@@ -145,7 +147,8 @@ class Study:
 
     def _validate(self) -> None:
         for name in ("datasets", "methods"):
-            if not (isinstance(given := getattr(self, name), Mapping) and given):
+            given = getattr(self, name)
+            if not (isinstance(given, Mapping) and given):
                 raise ValueError(f"{name} must map at least one name to its entry.")
         if not callable(self.scoring):
             check_choice("scoring", self.scoring, (*SCORINGS, *Matches.scorings))
@@ -153,7 +156,8 @@ class Study:
         if self.repeats > 1 and not isinstance(self.cv, Integral):
             raise ValueError("`repeats` needs a number as `cv`. A splitter must repeat by itself.")
         for name in ("cv", "inner_cv"):
-            if isinstance(given := getattr(self, name), int | float | str):
+            given = getattr(self, name)
+            if isinstance(given, int | float | str):
                 check_count(name, given, least=2)
 
     def _loaded(self) -> dict[str, LoadedData]:
@@ -178,7 +182,8 @@ def _results(jobs: list[tuple[Any, ...]], n_jobs: int | None) -> list[dict[str, 
     announce(f"Running {len(waiting):,} of {total}; {len(jobs) - len(waiting):,} are saved.")
     with progress_bars():
         for place, result in run_jobs("Running folds", run_fold, waiting, n_jobs, in_order=False):
-            results[place], path = result, jobs[place][0]
+            results[place] = result
+            path = jobs[place][0]
             if result.pop("whole") and path:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with replacing(path) as stream:

@@ -50,7 +50,8 @@ class AdaptiveBounds(Part):
                 raise ValueError(f"{name} must be a function or None, got {function!r}.")
 
     def __call__(self, data: Binding, random: np.random.RandomState) -> Vector:
-        pairs, ceiling = data.constraints, self.ceiling
+        pairs = data.constraints
+        ceiling = self.ceiling
         assert isinstance(pairs, Doublets)
         distances = squared_distances(data.X, pairs.indices)
         apart = distances > 0
@@ -59,7 +60,8 @@ class AdaptiveBounds(Part):
             typical = weighted_median(distances[apart], pairs.weights[apart])
             largest = min(distances.max(), _OUTLIER_MEDIANS * typical)
         unit = largest / ceiling
-        near, far = distances[pairs.similar], distances[~pairs.similar]
+        near = distances[pairs.similar]
+        far = distances[~pairs.similar]
         growth = ceiling / np.maximum(far / unit, _FLOOR) ** np.log2(ceiling / (ceiling - 2))
         bounds = np.empty(len(pairs))
         bounds[pairs.similar] = self.shrink(near) if self.shrink else near - near / ceiling

@@ -14,7 +14,8 @@ NEGLIGIBLE_EXPONENT = -20.0
 
 def choices(scores: Matrix, lowest: float = _LOWEST_EXPONENT) -> tuple[Matrix, Vector]:
     """Return each list's probabilities, and the logarithm of its sum of exponentials."""
-    if (xp := namespace(scores)) is not np:
+    xp = namespace(scores)
+    if xp is not np:
         logs = xp.logsumexp(scores, dim=1)
         return xp.exp(scores - logs[:, None]), logs
     chances = np.empty(scores.shape)
@@ -28,7 +29,9 @@ def choices(scores: Matrix, lowest: float = _LOWEST_EXPONENT) -> tuple[Matrix, V
 def _below_peaks(scores: Matrix, lowest: float, exponents: Matrix) -> Vector:
     peaks = np.empty(len(scores))
     for row in range(len(scores)):
-        own, out, peak = scores[row], exponents[row], -np.inf
+        own = scores[row]
+        out = exponents[row]
+        peak = -np.inf
         for score in own:
             peak = score if score > peak else peak
         for slot in range(len(own)):
@@ -42,11 +45,13 @@ def _below_peaks(scores: Matrix, lowest: float, exponents: Matrix) -> Vector:
 def _share_out(chances: Matrix, least: float) -> Vector:
     totals = np.empty(len(chances))
     for row in range(len(chances)):
-        own, total = chances[row], 0.0
+        own = chances[row]
+        total = 0.0
         for slot in range(len(own)):
             own[slot] = 0.0 if own[slot] < least else own[slot]
             total += own[slot]
-        totals[row], share = total, 1 / total
+        totals[row] = total
+        share = 1 / total
         for slot in range(len(own)):
             own[slot] *= share
     return totals

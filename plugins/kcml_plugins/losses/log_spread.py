@@ -22,13 +22,16 @@ class LogSpread(RootLoss):
 
     @portable
     def value(self, scores: Matrix, targets: Matrix) -> Any:
-        xp, (distances, valid) = namespace(scores), roots(scores)
+        xp = namespace(scores)
+        distances, valid = roots(scores)
         with np.errstate(divide="ignore"):
             return xp.where(valid, -xp.log(xp.sum(abs(targets * distances), axis=1)), np.inf)
 
     @portable
     def derivative(self, scores: Matrix, targets: Matrix) -> Any:
-        xp, distances, weights = namespace(scores), roots(scores)[0], abs(targets)
+        xp = namespace(scores)
+        distances = roots(scores)[0]
+        weights = abs(targets)
         totals = xp.sum(weights * distances, axis=1, keepdims=True)
         least = SHORTEST * xp.mean(distances, axis=1, keepdims=True)
         divisors = 2 * totals * xp.maximum(distances, least)

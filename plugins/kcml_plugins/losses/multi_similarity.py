@@ -34,7 +34,8 @@ class MultiSimilarity(ChoiceLoss):
 
 def _soft_maximum(excess: Matrix, counts: Matrix, sharpness: float) -> tuple[Vector, Matrix]:
     """Return ``log(1 + Σ count exp(sharpness excess)) / sharpness``, and its derivative."""
-    xp, exponents = namespace(excess), sharpness * excess * (counts > 0)
+    xp = namespace(excess)
+    exponents = sharpness * excess * (counts > 0)
     peaks = xp.max(exponents, axis=1).clip(0)
     terms = counts * xp.exp(exponents - peaks[:, None])
     totals = xp.exp(-peaks) + xp.sum(terms, axis=1)

@@ -35,7 +35,8 @@ class NeighborError(ChoiceLoss):
 
     @portable
     def evaluate(self, scores: Matrix, targets: Matrix) -> tuple[Vector, Matrix]:
-        xp, relevant = namespace(scores), targets > 0
+        xp = namespace(scores)
+        relevant = targets > 0
         slopes = choices(scores, NEGLIGIBLE_EXPONENT)[0]
         if xp is np:
             hits = _hits(slopes, relevant)
@@ -53,7 +54,9 @@ def _hits(chances: Matrix, relevant: Mask) -> Vector:
     """Return each list's q, and turn its chances into the slopes of ``1 - q``."""
     hits = np.empty(len(chances))
     for row in range(len(chances)):
-        own, wanted, total = chances[row], relevant[row], 0.0
+        own = chances[row]
+        wanted = relevant[row]
+        total = 0.0
         for slot in range(len(own)):
             total += own[slot] * wanted[slot]
         for slot in range(len(own)):

@@ -37,10 +37,12 @@ class RootHinge(RootLoss):
 
     @portable
     def derivative(self, scores: Matrix, targets: Matrix) -> Any:
-        xp, (far, near) = namespace(scores), roots(scores)[0].T
+        xp = namespace(scores)
+        far, near = roots(scores)[0].T
         far = xp.maximum(far, SHORTEST * near)
         # Taking the difference first keeps the slopes of a near tie in the conjugate's domain.
-        excess, idle = (near - far).clip(0.0), near <= far
+        excess = (near - far).clip(0.0)
+        idle = near <= far
         return xp.stack([excess / (far + idle), -excess / (near + idle)], axis=1)
 
     def conjugate(self, slopes: Matrix, targets: Matrix) -> Vector:
@@ -53,7 +55,9 @@ class RootHinge(RootLoss):
         import cvxpy as cp
 
         # The least of (√near - √reach)² over reach <= far, with mean <= √(near reach).
-        far, near = -scores[:, 0], -scores[:, 1]
-        reach, mean = cp.Variable(len(targets)), cp.Variable(len(targets))
+        far = -scores[:, 0]
+        near = -scores[:, 1]
+        reach = cp.Variable(len(targets))
+        mean = cp.Variable(len(targets))
         cone = cp.SOC(near + reach, cp.vstack([2 * mean, near - reach]))
         return near + reach - 2 * mean, [reach <= far, cone]

@@ -51,7 +51,8 @@ class Softmax(ChoiceLoss):
 
     def constant(self, constraints: Constraints) -> float:
         # A candidate's count is in its score for the sake of the sum of exponentials alone.
-        relevance, shifts = constraints.targets(0.0), constraints.shifts()
+        relevance = constraints.targets(0.0)
+        shifts = constraints.shifts()
         if self.divergence:
             return -float(constraints.weights @ entr(relevance).sum(axis=1))
         return (

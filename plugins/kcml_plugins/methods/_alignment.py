@@ -19,8 +19,11 @@ _SAMPLE_ROWS = 50_000
 # Two encoders are told apart on at most this many matches, each of which searches the others.
 _TESTED_MATCHES = 1000
 # The leading 128 columns are turned to suit these widths, in a few steps on batches of matches.
-_TURNED, _NESTED_WIDTHS = 128, (32, 64)
-_STEPS, _BATCH, _RATE = 30, 512, 8.0
+_TURNED = 128
+_NESTED_WIDTHS = (32, 64)
+_STEPS = 30
+_BATCH = 512
+_RATE = 8.0
 
 
 def procrustes(queries: Matrix, documents: Matrix) -> tuple[Matrix, Vector]:
@@ -62,7 +65,8 @@ def nested(metric: Metric, queries: Matrix, documents: Matrix, temperature: floa
 
     They start as the directions in which matches agree most. No cosine changes.
     """
-    queries, documents = metric.transform(queries), metric.transform(documents)
+    queries = metric.transform(queries)
+    documents = metric.transform(documents)
     product = queries.T @ documents
     rotation = fix_signs(eigh(product + product.T)[1].T[::-1])
     if len(queries) >= _BATCH and len(rotation) > _NESTED_WIDTHS[0]:
@@ -78,10 +82,12 @@ def _refined(queries: Matrix, documents: Matrix, temperature: float) -> Matrix:
 
     A few strong directions would outweigh the others in a narrow cosine, and this spreads them.
     """
-    identity, random = np.eye(queries.shape[1]), np.random.default_rng(0)
+    identity = np.eye(queries.shape[1])
+    random = np.random.default_rng(0)
     rotation: Matrix = identity
     for _ in range(_STEPS):
-        batch, gradient = random.choice(len(queries), _BATCH, replace=False), 0 * identity
+        batch = random.choice(len(queries), _BATCH, replace=False)
+        gradient = 0 * identity
         sides = [(each[batch] @ rotation.T).astype(np.float32) for each in (queries, documents)]
         for width in (each for each in _NESTED_WIDTHS if each < len(identity)):
             asked, found = units = [unit_rows(each[:, :width]) for each in sides]

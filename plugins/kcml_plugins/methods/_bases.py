@@ -66,7 +66,8 @@ class LocalMethod(ListMethod):
             check_choice("init", self.init, _INITS)
 
     def first_guess(self, task: Task) -> Point | None:
-        size, low_rank = task.X.shape[1], self.structure == "low_rank"
+        size = task.X.shape[1]
+        low_rank = self.structure == "low_rank"
         if not isinstance(self.init, str):
             L = check_rows(self.init).astype(np.float64)
             if L.shape[1] != len(task.mean) or not L.any():

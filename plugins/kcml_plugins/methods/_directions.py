@@ -25,7 +25,8 @@ def local_discriminants(X: Matrix, y: Indices, count: int, random: np.random.Ran
     norms = squared_lengths(X)
 
     def about(centre: int) -> Matrix:
-        distances, nearest = norms - 2 * (X @ X[centre]), []
+        distances = norms - 2 * (X @ X[centre])
+        nearest = []
         for rows in members:
             few = rows[np.argpartition(distances[rows], min(_REGION_SIZES[-1], len(rows)) - 1)]
             few = few[: _REGION_SIZES[-1]]
@@ -45,7 +46,9 @@ def helpful_directions(
     X: Matrix, constraints: Constraints, count: int, random: np.random.RandomState
 ) -> Matrix:
     """Return up to ``count`` directions that raise the summed score of a few random constraints."""
-    (pairs, signs), found, total = constraints.terms(), [], 0
+    pairs, signs = constraints.terms()
+    found = []
+    total = 0
     # A constraint that is listed twice is the same as one of twice the weight.
     order = np.lexsort(constraints.indices.T)
     distinct = order[np.diff(constraints.indices[order], axis=0, prepend=-1).any(axis=1)]
@@ -54,15 +57,18 @@ def helpful_directions(
         differences = np.subtract(*X[pairs[few].reshape(-1, 2).T], dtype=np.float64)
         values, vectors = eigh(differences.T * signs[few].ravel() @ differences)
         found.append(vectors.T[values > tolerances.NEGLIGIBLE * np.abs(values).max()])
-        if (total := total + len(found[-1])) >= count:
+        total = total + len(found[-1])
+        if total >= count:
             break
     return np.concatenate(found)[:count]
 
 
 def _discriminants(classes: list[Matrix]) -> Matrix:
-    X, sizes = np.concatenate(classes), np.array([len(rows) for rows in classes])
+    X = np.concatenate(classes)
+    sizes = np.array([len(rows) for rows in classes])
     means = np.array([rows.mean(axis=0) for rows in classes])
-    R, offsets = X - np.repeat(means, sizes, axis=0), means - X.mean(axis=0)
+    R = X - np.repeat(means, sizes, axis=0)
+    offsets = means - X.mean(axis=0)
     offsets *= np.sqrt(sizes)[:, None]
     ridge = (
         _SHRINKAGE * np.sum(R**2) / min(R.shape) + tolerances.NEGLIGIBLE * np.sum(offsets**2) or 1.0

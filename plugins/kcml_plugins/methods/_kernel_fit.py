@@ -33,7 +33,8 @@ from kcml_framework.support.types import Labels
 _KINDS = {"auto": ("classes", "target"), "classes": ("classes",), "target": ("target",)}
 # The kernel has no slope where two rows meet. In float32, rows this near have met.
 _MET = 1e-2
-_PATCHES, _PATCH_ROWS = 12, 400
+_PATCHES = 12
+_PATCH_ROWS = 400
 
 
 class KernelFit(NamedTuple):
@@ -83,7 +84,8 @@ class Patches(NamedTuple):
 
             parts = np.argpartition(by_blocks(distances, self.X).T, self.size)[:, : self.size]
         for rows in parts:
-            X, y = np.asarray(self.X[rows], np.float64), self.y[rows]
+            X = np.asarray(self.X[rows], np.float64)
+            y = self.y[rows]
             outputs = y[:, None] == np.unique(y) if self.classes else y[:, None]
             # The second of two classes says nothing that the first does not.
             outputs = (outputs - outputs.mean(axis=0))[:, : 1 if outputs.shape[1] == 2 else None]
@@ -133,7 +135,8 @@ class KernelMethod(Learner):
         return _KINDS[self.supervision]
 
     def optimise(self, task: Task, start: Solution | None) -> Solution:
-        y, random = task.supervision.for_miner(), check_random_state(self.random_state)
+        y = task.supervision.for_miner()
+        random = check_random_state(self.random_state)
         size = len(y) if len(y) <= self.max_rows else min(_PATCH_ROWS, self.max_rows)
         require_memory(32 * size**2, "The kernel", "Lower `max_rows`.")
         X = task.X[: len(y)]

@@ -138,7 +138,8 @@ class InverseMethod(ShrunkMethod):
     def pair_scatter(self, task: Task, similar: bool) -> Scatter:
         """Return the scatter of the differences of the pairs of one kind."""
         pairs, near, weights = task.constraints.fixed.labelled_pairs()
-        if not (chosen := near == similar).any():
+        chosen = near == similar
+        if not chosen.any():
             raise ValueError(
                 f"{type(self).__name__} needs {'similar' if similar else 'dissimilar'} pairs, and "
                 "was given none. Give some."
@@ -147,7 +148,8 @@ class InverseMethod(ShrunkMethod):
         return self.scatter(task, differences, weights[chosen])
 
     def shrunk(self, task: Task) -> tuple[float, Shrunk]:
-        terms, varying = self.terms(task), np.ptp(task.X, axis=0) > 0
+        terms = self.terms(task)
+        varying = np.ptp(task.X, axis=0) > 0
 
         def solved(share: float) -> tuple[Matrix, float]:
             M, outside = self.combined(terms, share)

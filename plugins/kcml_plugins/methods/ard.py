@@ -12,13 +12,21 @@ from kcml_framework.support.domains import NonNegative
 from kcml_framework.support.laplace import SAMPLE_ROWS, typical_distance
 from kcml_plugins.methods._kernel_fit import KernelFit, KernelMethod, Patches
 
-_FIRST_RIDGE, _RIDGES = 0.1, (1e-3, 10.0)
+_FIRST_RIDGE = 0.1
+_RIDGES = (1e-3, 10.0)
 # Adam's step on all the rows, its first step on patches, and its two memories. A slope below the
 # floor, in nats for a factor of e in a weight, is no evidence and makes a short step.
-_STEP, _PATCH_STEP, _MOMENTUM, _MEMORY, _SLOPE_FLOOR = 0.7, 0.3, 0.7, 0.9, 0.2
+_STEP = 0.7
+_PATCH_STEP = 0.3
+_MOMENTUM = 0.7
+_MEMORY = 0.9
+_SLOPE_FLOOR = 0.2
 # The full part starts as this multiple of the identity. For up to ten features it takes this share
 # of the weights' step, and less for more. A normal prior of this precision keeps it near diagonal.
-_FIRST_FACTOR, _FACTOR_STEP, _FEW_FEATURES, _FACTOR_PENALTY = 0.7, 1 / 6, 10, 30.0
+_FIRST_FACTOR = 0.7
+_FACTOR_STEP = 1 / 6
+_FEW_FEATURES = 10
+_FACTOR_PENALTY = 30.0
 
 
 @parameters
@@ -53,15 +61,14 @@ class ARD(KernelMethod):
     _steps_name = "gradient steps"
 
     def _reweighed(self, X: Matrix, patches: Patches) -> Matrix:
-        full, share = list(self.full_features), patches.share
+        full = list(self.full_features)
+        share = patches.share
         if not set(full) <= set(range(X.shape[1])):
             raise ValueError(f"`full_features` must be numbers from 0 to {X.shape[1] - 1}.")
         # The logarithms of the features' weights and of the ridge, and the full part's factor.
-        logs, ridge, L = (
-            np.zeros(X.shape[1]),
-            np.log([_FIRST_RIDGE]),
-            _FIRST_FACTOR * np.eye(len(full)),
-        )
+        logs = np.zeros(X.shape[1])
+        ridge = np.log([_FIRST_RIDGE])
+        L = _FIRST_FACTOR * np.eye(len(full))
         sizes = (1.0, 1.0, _FACTOR_STEP * np.sqrt(_FEW_FEATURES / max(len(full), _FEW_FEATURES)))
         steps = [_Adam(*each, share) for each in zip((logs, ridge, L), sizes, strict=True)]
 
@@ -84,7 +91,8 @@ class ARD(KernelMethod):
                 if share < 1:
                     # All weights together cannot grow, since the unit would grow with them.
                     growth = np.vdot(mapped(rows), mapped(pulls)) / np.sum(mapped(sample) ** 2)
-                    rows, pulls = np.vstack([rows, sample]), np.vstack([pulls, -growth * sample])
+                    rows = np.vstack([rows, sample])
+                    pulls = np.vstack([pulls, -growth * sample])
                 by_logs = (
                     np.einsum("ij,ij->j", rows, pulls) * np.exp(logs) - share * self.penalty * logs
                 )
@@ -104,7 +112,9 @@ class _Adam:
     """Moves an array up its slopes, in place. The entries of a matrix share one size of slope."""
 
     def __init__(self, values: Matrix, size: float, share: float) -> None:
-        self._values, self._size, self._floor = values, size, _SLOPE_FLOOR * np.sqrt(share)
+        self._values = values
+        self._size = size
+        self._floor = _SLOPE_FLOOR * np.sqrt(share)
         self._mean = self._square = np.zeros(1)
         self._count = 0
 

@@ -42,7 +42,8 @@ class Covariance(InverseMethod):
             The fitted estimator.
         """
         with self._working():
-            rows, classes = self._check_rows(X), None
+            rows = self._check_rows(X)
+            classes = None
             if len(rows) < 2:
                 raise ValueError("A covariance needs two rows, and X has 1 sample. Give more.")
             with suppress(ValueError):

@@ -56,7 +56,8 @@ class GMML(InverseMethod):
 
     def combined(self, terms: list[tuple[float, Scatter]], share: float) -> tuple[Matrix, float]:
         (_, near), (_, far) = terms
-        (root, root_outside), (D, outside) = near.power(share, 0.5), far.power(share, 1.0)
+        root, root_outside = near.power(share, 0.5)
+        D, outside = far.power(share, 1.0)
         inverse_root, inverse_outside = near.power(share, -0.5)
         middle = map_eigenvalues(lambda values: np.maximum(values, 0.0) ** self.t, root @ D @ root)
         multiple = inverse_outside**2 * (root_outside**2 * outside) ** self.t

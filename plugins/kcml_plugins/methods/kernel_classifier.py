@@ -94,9 +94,11 @@ class KernelClassifierMetric(Learner):
         labels = np.ones(count) if mirrored else operator.signs
         differences = operator.differences()[operator.terms]
         signs = operator.coefficients * labels[:, None]
-        K, weights = signed_kernel(differences, signs, differences, signs), constraints.weights
+        K = signed_kernel(differences, signs, differences, signs)
+        weights = constraints.weights
         if mirrored:
-            K, weights = np.kron([[1, -1], [-1, 1]], K), np.tile(weights / 2, 2)
+            K = np.kron([[1, -1], [-1, 1]], K)
+            weights = np.tile(weights / 2, 2)
         self.classifier_ = self._fit_classifier(K, np.append(labels, -labels)[: len(K)], weights)
         coefficients, bias = _expansion(self.classifier_, K)
         dual = coefficients[:count] - coefficients[count:] if mirrored else coefficients * labels

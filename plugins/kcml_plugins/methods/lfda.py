@@ -93,7 +93,8 @@ class LFDA(ShrunkMethod):
 
         def solved(share: float) -> tuple[Matrix, float]:
             values, rows = _directions(between, (1 - share) * within + share * level)
-            values, rows = values[: self.n_components], rows[: self.n_components]
+            values = values[: self.n_components]
+            rows = rows[: self.n_components]
             if self.embedding == "orthonormalized":
                 rows = np.linalg.qr(rows.T)[0].T * rows.any(axis=1, keepdims=True)
             return rows * np.sqrt(values[:, None]) if self.embedding == "weighted" else rows, 0.0
@@ -111,16 +112,20 @@ class LFDA(ShrunkMethod):
 
     def _scatters(self, task: Task) -> tuple[Matrix, Matrix]:
         y = task.labels(self)
-        X, sizes = task.X[: len(y)], np.bincount(y)
+        X = task.X[: len(y)]
+        sizes = np.bincount(y)
         near = task.backend.class_neighbors(X, y, min(self.n_neighbors, sizes.max() - 1), 0)[0]
-        rows, last = np.arange(len(y)), np.minimum(sizes[y] - 1, near.shape[1]) - 1
+        rows = np.arange(len(y))
+        last = np.minimum(sizes[y] - 1, near.shape[1]) - 1
         partners = np.where(last >= 0, near[rows, last], rows)
         reaches = np.sqrt(squared_distances(X, np.column_stack([rows, partners])))
         mean = mean_row(X)
         within, between = np.zeros((2, X.shape[1], X.shape[1]))
         for members in np.split(np.argsort(y, kind="stable"), np.cumsum(sizes)[:-1]):
-            middle, count = mean_row(X[members]), len(members)
-            own, offset = X[members] - middle, middle - mean
+            middle = mean_row(X[members])
+            count = len(members)
+            own = X[members] - middle
+            offset = middle - mean
             local = _local_scatter(own, reaches[members])
             within += local / count
             between += count * np.outer(offset, offset)
@@ -131,7 +136,8 @@ class LFDA(ShrunkMethod):
 def _local_scatter(X: Matrix, reaches: Vector) -> Matrix:
     """Return ``Σ affinity z zᵀ`` over the unordered pairs of these rows."""
     # A row with σ = 0 has an affinity only with its copies, which add nothing.
-    X, inverses = X[reaches > 0], 1 / reaches[reaches > 0]
+    X = X[reaches > 0]
+    inverses = 1 / reaches[reaches > 0]
     norms = squared_lengths(X)
 
     def share(block: slice) -> Matrix:

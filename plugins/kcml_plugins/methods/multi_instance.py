@@ -147,7 +147,8 @@ class MultiInstanceMetric(Method):
         ndarray of shape (n_pairs,)
             The distances, not squared.
         """
-        metric, (X, starts) = self._fitted_metric(), self._stack(bags)
+        metric = self._fitted_metric()
+        X, starts = self._stack(bags)
         rows = _RowPairs(starts, Doublets(pairs, np.ones(len(np.asarray(pairs)), bool)))
         mapped = metric.transform(X if self.normalize else X - metric.centre, self.normalize)
         return np.sqrt(squared_distances(mapped, rows.closest(mapped).indices))
@@ -167,7 +168,8 @@ class MultiInstanceMetric(Method):
         ndarray of shape (n_pairs,)
             +1 for a match, and -1 otherwise.
         """
-        distances, decision = self.bag_distance(bags, pairs), self.metric_.decision
+        distances = self.bag_distance(bags, pairs)
+        decision = self.metric_.decision
         assert decision is not None
         return np.where(distances <= decision.threshold, 1, -1)
 
@@ -175,7 +177,9 @@ class MultiInstanceMetric(Method):
         rows = task.constraints
         if not isinstance(rows, _RowPairs):
             return super().optimise(task, start)
-        seen, n_iter, before = set(), 0, np.inf
+        seen = set()
+        n_iter = 0
+        before = np.inf
         chosen = rows.chosen(task.X if start is None else start.point.map(task.X))
         for number in range(self.max_rounds):
             seen.add(chosen.indices.tobytes())
@@ -203,7 +207,8 @@ class MultiInstanceMetric(Method):
             closest = task.constraints.closest(
                 task.mapped(point, self.n_components, self.normalize)
             )
-            task, self._closest = replace(task, constraints=closest), closest.indices
+            task = replace(task, constraints=closest)
+            self._closest = closest.indices
         return super().make_metric(task, point, solution)
 
     def _stack(self, bags: Sequence[ArrayLike]) -> tuple[Matrix, Indices]:
@@ -222,7 +227,8 @@ class _RowPairs(Doublets):
     """Every pair of rows in each pair of bags. ``owners`` holds the number of that pair of bags."""
 
     def __init__(self, starts: Indices, bag_pairs: Doublets) -> None:
-        bags, sizes = bag_pairs.indices, np.diff(starts)
+        bags = bag_pairs.indices
+        sizes = np.diff(starts)
         if not len(bags) or bags.max() >= len(sizes):
             raise ValueError(
                 f"Give at least one pair, of bag numbers from 0 to {len(sizes) - 1}; "
@@ -249,7 +255,8 @@ class _RowPairs(Doublets):
     def chosen(self, mapped: Matrix) -> Doublets:
         """Return the closest pair of each similar pair of bags, and all of each dissimilar one."""
         closest = self.closest(mapped)
-        near, far = closest[closest.similar], self[~self.similar]
+        near = closest[closest.similar]
+        far = self[~self.similar]
         return near.joined(far)
 
 

@@ -200,7 +200,8 @@ class MultiTaskMetric(NearestMethod):
 
     def make_problem(self, task: Task) -> Problem:
         pairs = _with_tasks(task)
-        (n_rows, size), n_blocks = task.X.shape, len(pairs.names) + 1
+        n_rows, size = task.X.shape
+        n_blocks = len(pairs.names) + 1
         require_memory(
             24 * n_rows * size * n_blocks,
             f"Learning {n_blocks - 1:,} tasks of {size:,} features",
@@ -219,13 +220,17 @@ class MultiTaskMetric(NearestMethod):
         return solution.point
 
     def _set_fitted(self, task: Task, solution: Solution) -> Self:
-        pairs, size = _with_tasks(task), task.X.shape[1]
-        space, whole = self._space(size), solution.point.values
+        pairs = _with_tasks(task)
+        size = task.X.shape[1]
+        space = self._space(size)
+        whole = solution.point.values
         shared, *own = (whole[(block,) * whole.ndim].copy() for block in blocks(len(whole), size))
         super()._set_fitted(task, solution.but(M=Point(space, shared)))
         self._joint = solution
-        self.tasks_, self._mapped_by_task = np.array(pairs.names), False
-        self.task_matrices_, self.task_metrics_ = {}, {}
+        self.tasks_ = np.array(pairs.names)
+        self._mapped_by_task = False
+        self.task_matrices_ = {}
+        self.task_metrics_ = {}
         for number, name in enumerate(pairs.names):
             point = Point(space, shared + own[number] / np.sqrt(self.mu))
             self.task_matrices_[name] = task.reported(point).matrix()
@@ -241,8 +246,10 @@ class MultiTaskMetric(NearestMethod):
     def _ratings(self, task: Task, X: Matrix, known: Supervision) -> tuple[Rating, Rating]:
         if task.y is None or len(self.tasks_) == 1:
             return super()._ratings(task, X, known)
-        pairs, kept = _with_tasks(task), np.delete(np.arange(len(X)), task.doubtful)
-        before, after = [], []
+        pairs = _with_tasks(task)
+        kept = np.delete(np.arange(len(X)), task.doubtful)
+        before = []
+        after = []
         for number, metric in enumerate(self.task_metrics_.values()):
             rows = kept[np.unique(pairs.indices[pairs.tasks == number])]
             own = (task, X[rows], known.among(rows))
@@ -256,7 +263,8 @@ class _TaskDoublets(Doublets):
 
     def __init__(self, pairs: Doublets, tasks: Indices, names: list[Any]) -> None:
         super().__init__(pairs.indices, pairs.similar, None, pairs.weights)
-        self.tasks, self.names = tasks, names
+        self.tasks = tasks
+        self.names = names
 
 
 class _Lifted(Doublets):
@@ -264,7 +272,8 @@ class _Lifted(Doublets):
 
     def __init__(self, pairs: _TaskDoublets, n_rows: int) -> None:
         super().__init__(pairs.indices, pairs.similar, None, pairs.weights)
-        self.tasks, self.n_rows = pairs.tasks, n_rows
+        self.tasks = pairs.tasks
+        self.n_rows = n_rows
 
     def terms(self) -> tuple[Indices, Matrix]:
         ends = np.stack([self.indices, self.indices + self.n_rows], axis=1)
@@ -279,7 +288,8 @@ class _WithinTasks(NearestDoublets):
     row_groups: Indices
 
     def mine(self, X: Matrix, y: Indices, random: np.random.RandomState) -> Doublets:
-        indices, similar = [], []
+        indices = []
+        similar = []
         for number, name in enumerate(self.names):
             rows = np.flatnonzero(self.row_groups == number)
             classes, labels = np.unique(y[rows], return_inverse=True)

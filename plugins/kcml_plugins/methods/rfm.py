@@ -64,14 +64,16 @@ class RFM(KernelMethod):
         return (0.0, 0.0) if self.structure == "full" else None
 
     def _reweighed(self, X: Matrix, patches: Patches) -> Matrix:
-        diagonal, L = self.structure == "diagonal", np.ones(X.shape[1])
+        diagonal = self.structure == "diagonal"
+        L = np.ones(X.shape[1])
         for _ in range(self.n_rounds):
             unit = typical_distance(mapped_by(L, evenly_spaced(X, SAMPLE_ROWS)))
             outer = np.zeros(X.shape[1:] * (1 if diagonal else 2))
             for patch, outputs in patches.of_round(partial(mapped_by, L)):
                 asked = slice(None, None, -(-outputs.size // _MOST_GRADIENTS))
                 fit = KernelFit.of((rows := mapped_by(L, patch)) / unit, outputs, self.ridge)
-                pulled, slopes = mapped_by(L.T, rows).astype(np.float32), fit.slopes[asked]
+                pulled = mapped_by(L.T, rows).astype(np.float32)
+                slopes = fit.slopes[asked]
                 for weights in fit.coefficients.T[:, :, None]:
                     G = slopes @ (weights * pulled) - (slopes @ weights) * pulled[asked]
                     outer += np.einsum("ij,ij->j", G, G) if diagonal else G.T @ G

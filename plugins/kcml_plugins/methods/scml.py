@@ -88,14 +88,16 @@ class SCML(NearestMethod):
     def space_of(self, task: Task) -> Space:
         if self.structure == "diagonal":
             return super().space_of(task)
-        basis, size = self._directions(task), task.X.shape[1]
+        basis = self._directions(task)
+        size = task.X.shape[1]
         # Equal directions would leave the weights open, and do no good.
         basis = np.unique(fix_signs(basis[basis.any(axis=1)]), axis=0)
         return BasisSpace(size, basis if len(basis) else np.eye(size))
 
     def _directions(self, task: Task) -> Matrix:
         if not isinstance(self.basis, str):
-            basis, factors = check_rows(self.basis), task.scaling.factors
+            basis = check_rows(self.basis)
+            factors = task.scaling.factors
             if basis.shape[1] != len(factors) or not basis.any():
                 raise ValueError(
                     f"basis must have a column for each of the {len(factors)} features, and not be "

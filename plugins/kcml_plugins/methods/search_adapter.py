@@ -142,10 +142,8 @@ class SearchAdapter(Method):
         return Recipe("frobenius", "softmax", miner, space=space)
 
     def make_metric(self, task: Task, point: Point, solution: Solution) -> Metric:
-        metric, matches = (
-            super().make_metric(task, point, solution),
-            cast(Matches, task.supervision),
-        )
+        metric = super().make_metric(task, point, solution)
+        matches = cast(Matches, task.supervision)
         if self.side == "both":
             L = nested(
                 metric, *matched_rows(task.X, matches), cast(CosineSpace, point.space).temperature
@@ -187,9 +185,12 @@ class _QueryCosine(Cosine):
     init: str = "auto"
 
     def make(self, X: Matrix, supervision: Any, loss: Loss, n_components: int | None) -> Space:
-        size, (other_width, rank) = X.shape[1], supervision.widths
+        size = X.shape[1]
+        other_width, rank = supervision.widths
         centre: Vector
-        rank, centre, first = rank or size, np.zeros(size), None
+        rank = rank or size
+        centre = np.zeros(size)
+        first = None
         if n_components not in (None, rank):
             raise ValueError(
                 f'`side="query"` leaves the documents in {rank} dimensions, so the queries must '

@@ -66,7 +66,8 @@ def init_of(
     check_count("n_components", n_components, optional=True)
     shape = (n_components or X.shape[1], X.shape[1])
     if not isinstance(init, str):
-        if (L := check_rows(init)).shape != shape:
+        L = check_rows(init)
+        if L.shape != shape:
             raise ValueError(
                 f"init must have n_components rows and a column for each feature, {shape}; it has "
                 f"shape {L.shape}."

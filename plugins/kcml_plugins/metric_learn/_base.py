@@ -85,8 +85,11 @@ class Adapter(MahalanobisMixin):
         return {"scale": None, "verbose": int(bool(getattr(self, "verbose", False)))}
 
     def _keep(self, learner: Learner) -> Self:
-        L, size = learner.components_, learner.n_features_in_
-        self.learner_, self.n_features_in_, self.n_iter_ = learner, size, learner.n_iter_
+        L = learner.components_
+        size = learner.n_features_in_
+        self.learner_ = learner
+        self.n_features_in_ = size
+        self.n_iter_ = learner.n_iter_
         self.components_ = np.pad(L, ((0, (learner.n_components or size) - len(L)), (0, 0)))
         return self
 
@@ -102,7 +105,8 @@ class OnRows(TransformerMixin, Adapter):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required, tags.input_tags.sparse = self._needs_y, True
+        tags.target_tags.required = self._needs_y
+        tags.input_tags.sparse = True
         return tags
 
 

@@ -327,7 +327,8 @@ class _PairsClassifierMixin(_TupleClassifier):
             The estimator, with a new ``threshold_``.
         """
         distances = self.pair_distance(pairs_valid)
-        similar, weights = check_pair_labels(y_valid, len(distances)), np.ones(len(distances))
+        similar = check_pair_labels(y_valid, len(distances))
+        weights = np.ones(len(distances))
         rule = _calibration(strategy, min_rate, beta)
         return self.set_threshold(best_threshold(distances, similar, weights, *rule))
 

@@ -58,7 +58,8 @@ class Constraints:
         for draws in _DRAWS:
             drawn = draw_pairs(classes, 2 * draws * wanted, random)
             kinds = [_distinct(drawn.indices[drawn.similar == kind])[:wanted] for kind in (1, 0)]
-            if (fewest := min(map(len, kinds))) == wanted:
+            fewest = min(map(len, kinds))
+            if fewest == wanted:
                 break
         else:
             warn(
@@ -134,7 +135,8 @@ class Constraints:
     def _all_chunks(self, size: int, random_state: Seed) -> Indices:
         """Return the rows of as many chunks as there can be, in a random order."""
         check_count("chunk_size", size)
-        (rows, classes), random = labelled(self.partial_labels), check_random_state(random_state)
+        rows, classes = labelled(self.partial_labels)
+        random = check_random_state(random_state)
         order = np.lexsort([random.permutation(len(rows)), classes])
         ranks = np.arange(len(rows)) - np.searchsorted(classes[order], classes[order])
         whole = ranks < np.bincount(classes)[classes[order]] // size * size

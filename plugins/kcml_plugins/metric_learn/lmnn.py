@@ -57,7 +57,8 @@ class LMNN(OnRows):
         self
             The fitted estimator.
         """
-        rows, share = self._fit_rows(X), self.regularization
+        rows = self._fit_rows(X)
+        share = self.regularization
         if not (isinstance(share, Real) and 0 <= share < 1):
             raise ValueError(
                 f"regularization must be between 0 and 1, got {share!r}. It must stay below 1, "

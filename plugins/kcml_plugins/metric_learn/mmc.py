@@ -36,7 +36,8 @@ class _MMC(Adapter):
         if self.diagonal:
             learner.set_params(structure="diagonal", C=self.diagonal_c)
         self._keep(learner.fit_constraints(X, Doublets(indices, similar)))
-        self.A_, self.converged_ = learner.get_mahalanobis_matrix(), learner.solution_.converged
+        self.A_ = learner.get_mahalanobis_matrix()
+        self.converged_ = learner.solution_.converged
         return self
 
 

@@ -39,7 +39,8 @@ class _SCML(Adapter):
 
     def _learner(self, names: dict[str, str], *neighbors: int) -> methods.SCML:
         check_number("beta", self.beta)
-        if isinstance(basis := self.basis, str):
+        basis = self.basis
+        if isinstance(basis, str):
             check_choice("basis", basis, names)
             basis = names[basis]
         settings: dict[str, Any] = self._common() | {

@@ -51,8 +51,11 @@ class Candidates(LazyLists):
     def __init__(
         self, y: NDArray[Any], width: int, unit: Doublets, backend: Backend, seed: int
     ) -> None:
-        self.y, self._width, self._unit = y, width, unit
-        self.backend, self._seed = backend, seed
+        self.y = y
+        self._width = width
+        self._unit = unit
+        self.backend = backend
+        self._seed = seed
         self.n_candidates = len(y) * (len(y) - 1)
         self.too_long = width < len(y) - 1
 
@@ -68,14 +71,16 @@ def near_and_sampled(
 
     They are the ``near`` places, and ``n_random`` of the others. A pool that small is listed whole.
     """
-    n_near, sizes = near.shape[1], sizes[:, None]
+    n_near = near.shape[1]
+    sizes = sizes[:, None]
     step = np.maximum(sizes - n_near, 0) / n_random
     drawn = ((np.arange(n_random) + random.rand(len(near), n_random)) * step).astype(np.int64)
     for taken in np.sort(near, axis=1).T:
         drawn += drawn >= taken[:, None]
     counts = np.hstack([np.ones(near.shape), np.broadcast_to(step, drawn.shape)])
     slots = np.arange(n_near + n_random)
-    small, copies = sizes <= len(slots), (len(slots) - 1 - slots % sizes) // sizes + 1
+    small = sizes <= len(slots)
+    copies = (len(slots) - 1 - slots % sizes) // sizes + 1
     return np.where(small, slots % sizes, np.hstack([near, drawn])), np.where(
         small, 1 / copies, counts
     )

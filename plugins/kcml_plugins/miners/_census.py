@@ -25,7 +25,8 @@ from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.types import Mask
 
 # A tile of distances stays in the second-level cache.
-_TILE_ROWS, _TILE_COLUMNS = 96, 768
+_TILE_ROWS = 96
+_TILE_COLUMNS = 768
 # A sample has this share more of triplets that are satisfied by far, so that a step cannot violate
 # them unseen. They are drawn from among this many impostors for each anchor.
 _DISTANT_SHARE = 0.2
@@ -68,7 +69,8 @@ def take_census(
     """See :meth:`LazyConstraints.census`. Columns of ``mapped`` count with these ``signs``."""
     X, mapped = (rows - np.median(rows, axis=0).astype(np.float64) for rows in (X, mapped))
     scan = _Scan(X, mapped, signs, anchors, seed)
-    near, distant = _Reservoir(size), _Reservoir(int(_DISTANT_SHARE * size))
+    near = _Reservoir(size)
+    distant = _Reservoir(int(_DISTANT_SHARE * size))
     parts = blocks(len(scan.rows), _TILE_ROWS)
     counted = parallel_map(lambda block: scan.block(block, near, distant), parts)
     as_impostor = sum(report_progress("Counting impostors", counted, len(parts)), np.zeros(len(X)))
@@ -82,7 +84,9 @@ def take_census(
 
 def _summed(X: Matrix, targets: Indices, sums: _Sums, as_impostor: Vector, space: Space) -> Matrix:
     """Return ``Σ w A``. An anchor's impostors count through their mean and their second moment."""
-    as_anchor, rows, origin = sums.violations.sum(axis=1), np.arange(len(X)), 2 * len(X)
+    as_anchor = sums.violations.sum(axis=1)
+    rows = np.arange(len(X))
+    origin = 2 * len(X)
     means = sums.pulls / positive_or(as_anchor, 1.0)[:, None]
     terms = [
         (np.column_stack([rows, len(X) + rows]), as_anchor),
@@ -101,13 +105,16 @@ class _Scan:
     def __init__(
         self, X: Matrix, mapped: Matrix, signs: Vector, anchors: Anchors, seed: int | None
     ) -> None:
-        self._X, self._anchors, self._seed = X, anchors, seed
+        self._X = X
+        self._anchors = anchors
+        self._seed = seed
         rows = np.flatnonzero(anchors.copies)
         self.rows = rows[np.argsort(anchors.labels[rows], kind="stable")]
         self._labels = anchors.labels[self.rows]
         self.sums = _Sums(np.zeros(anchors.radii.shape), np.zeros(X.shape))
         # A row of the one times a row of the other is a squared distance.
-        squares, ones = mapped**2 @ signs, np.ones(len(X))
+        squares = mapped**2 @ signs
+        ones = np.ones(len(X))
         self._left = np.column_stack([-2 * signs * mapped, squares, ones])[self.rows]
         self._right = np.column_stack([mapped, ones, squares])[self.rows]
         # Sensitivity is measured with a little of every feature, since M may yet come to weigh it.
@@ -119,7 +126,8 @@ class _Scan:
 
     def block(self, block: slice, near: "_Reservoir", distant: "_Reservoir") -> Vector:
         """Offer a block's triplets. Return the weight of each impostor's violated ones."""
-        labels, as_impostor = self._labels, np.zeros(len(self._X))
+        labels = self._labels
+        as_impostor = np.zeros(len(self._X))
         # Rows are in the order of their classes, so a block within one class can pass over it.
         start, stop = np.searchsorted(labels, labels[block.start] + np.arange(2)).tolist()
         stop = stop if block.stop <= stop else start
@@ -156,7 +164,9 @@ class _Reservoir:
     """Keeps the triplets of highest priority, in whatever order the threads offer them."""
 
     def __init__(self, size: int) -> None:
-        self._size, self._lock, self._count = size, threading.Lock(), 0
+        self._size = size
+        self._lock = threading.Lock()
+        self._count = 0
         self._pieces: list[Matrix] = [np.zeros((0, len(_COLUMNS)))]
         #: The highest priority that has been turned away.
         self.bar = 0.0 if size else np.inf
@@ -199,12 +209,18 @@ def _scan_tile(
     Those whose priority is above the bar are listed, and their number returned. A random ``state``
     of 0 asks for no sample.
     """
-    (X, probe, nears), (labels, copies, targets, radii, reaches) = tables, anchors
-    (distant, stands_for, bar, state), (violations, pulls, as_impostor, room) = settings, out
-    sampling, count, found = state != 0, 0, np.empty(len(ends[1]) + 1, np.uint64)
+    X, probe, nears = tables
+    labels, copies, targets, radii, reaches = anchors
+    distant, stands_for, bar, state = settings
+    violations, pulls, as_impostor, room = out
+    sampling = state != 0
+    count = 0
+    found = np.empty(len(ends[1]) + 1, np.uint64)
     # Unsigned row numbers spare numba its test for a negative index.
     for row, anchor in enumerate(ends[0].view(np.uint64)):
-        own, reach, n_found = distances[row], reaches[anchor], 0
+        own = distances[row]
+        reach = reaches[anchor]
+        n_found = 0
         for column in range(len(own)):
             n_found += (own[column] > reach) == distant
         # The columns are listed without a branch, which the processor would often guess wrong.
@@ -216,16 +232,21 @@ def _scan_tile(
             impostor = np.uint64(ends[1][column])
             if labels[impostor] == labels[anchor]:
                 continue
-            weight, total, far = copies[anchor] * copies[impostor], 0.0, 0.0
+            weight = copies[anchor] * copies[impostor]
+            total = 0.0
+            far = 0.0
             for feature in range(probe.shape[1]):
                 far += (probe[anchor, feature] - probe[impostor, feature]) ** 2
             for slot in range(targets.shape[1]):
-                shortfall, near = radii[anchor, slot] - own[column], nears[anchor, slot]
+                shortfall = radii[anchor, slot] - own[column]
+                near = nears[anchor, slot]
                 violation = weight * (shortfall > 0)
                 violations[anchor, slot] += violation
                 total += violation
                 # A sample must also favour the triplets that pull hardest once they do cross.
-                size, luck, most = 1.0, 1.0, 2 * near + 1
+                size = 1.0
+                luck = 1.0
+                most = 2 * near + 1
                 if sampling:
                     state = state * 6364136223846793005 + 1442695040888963407
                     luck = (((state >> 11) & (2**53 - 1)) + 1) * 2.0**-53
@@ -234,7 +255,8 @@ def _scan_tile(
                 apart = abs(shortfall) + _TINY
                 if size * (near + far) <= bar * luck * apart or targets[anchor, slot] < 0:
                     continue
-                target, inner = targets[anchor, slot], 0.0
+                target = targets[anchor, slot]
+                inner = 0.0
                 for feature in range(probe.shape[1]):
                     at = probe[anchor, feature]
                     inner += (at - probe[target, feature]) * (at - probe[impostor, feature])

@@ -36,7 +36,8 @@ class NearestMiner(Miner):
 
 def doublets_of(similar: Indices, dissimilar: Indices) -> Doublets:
     """Pair each row with each of its neighbours."""
-    near, far = neighbor_pairs(similar), neighbor_pairs(dissimilar)
+    near = neighbor_pairs(similar)
+    far = neighbor_pairs(dissimilar)
     return Doublets(np.concatenate([near, far]), np.arange(len(near) + len(far)) < len(near))
 
 

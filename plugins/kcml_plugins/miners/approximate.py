@@ -63,14 +63,16 @@ class ApproximateTriplets(_ApproximateMiner, NearestTriplets):
 
 def approximately_by_cosine(queries: Matrix, documents: Matrix, k: int) -> Indices:
     """Return about each query's k documents of greatest cosine, with -1 where too few are found."""
-    faiss, size = import_extra("faiss", "approximate", "An approximate search"), queries.shape[1]
+    faiss = import_extra("faiss", "approximate", "An approximate search")
+    size = queries.shape[1]
     faiss.omp_set_num_threads(thread_count())
     n_cells = _count_cells(len(documents))
     # A byte for each entry ranks well enough to mine by, in a quarter of the memory.
     index = _quickly_trained(
         faiss.index_factory(size, f"IVF{n_cells},SQ8", faiss.METRIC_INNER_PRODUCT)
     )
-    index.nprobe, step = _COSINE_PROBES, max(len(documents) // (_SAMPLE_PER_CELL * n_cells), 1)
+    index.nprobe = _COSINE_PROBES
+    step = max(len(documents) // (_SAMPLE_PER_CELL * n_cells), 1)
     index.train(unit_rows(documents[::step]).astype(np.float32))
     for block in blocks(len(documents), _QUERIES_PER_CALL):
         index.add(unit_rows(documents[block]).astype(np.float32))
@@ -84,7 +86,8 @@ def _count_cells(n_rows: int) -> int:
 
 
 def _quickly_trained(index: Any) -> Any:
-    index.cp.niter, index.cp.min_points_per_centroid = _CLUSTERING_ITERATIONS, 1
+    index.cp.niter = _CLUSTERING_ITERATIONS
+    index.cp.min_points_per_centroid = 1
     index.cp.max_points_per_centroid = _SAMPLE_PER_CELL
     return index
 
@@ -95,12 +98,15 @@ class _Index:
     def __init__(self, X: Matrix, order: Indices, n_probes: int) -> None:
         faiss = self._faiss = import_extra("faiss", "approximate", "An approximate miner")
         faiss.omp_set_num_threads(thread_count())
-        self._order, self._n_probes = order, n_probes
+        self._order = order
+        self._n_probes = n_probes
         self._rows = np.empty(X.shape, np.float32)
-        centre, reach = X.mean(axis=0), float(np.ptp(X, axis=0).max()) or 1.0
+        centre = X.mean(axis=0)
+        reach = float(np.ptp(X, axis=0).max()) or 1.0
         for block in blocks(len(X), _QUERIES_PER_CALL):
             self._rows[block] = (X[order[block]] - centre) / reach
-        self._centres, n_cells = faiss.IndexFlatL2(X.shape[1]), _count_cells(len(X))
+        self._centres = faiss.IndexFlatL2(X.shape[1])
+        n_cells = _count_cells(len(X))
         self._index = _quickly_trained(faiss.IndexIVFFlat(self._centres, X.shape[1], n_cells))
         self._index.train(self._rows)
         self._index.add(self._rows)
@@ -109,7 +115,8 @@ class _Index:
 
     def search(self, start: int, stop: int, k: int, inside: bool) -> Indices:
         """Return the k nearest rows inside this class, or outside it, for each of its rows."""
-        faiss, cells = self._faiss, self._cells[start:stop]
+        faiss = self._faiss
+        cells = self._cells[start:stop]
         own = np.bincount(cells, minlength=len(self._sizes))
         # Faiss does not keep its selectors alive, so each needs a name until the search is done.
         members = faiss.IDSelectorRange(start, stop, inside)
@@ -122,7 +129,8 @@ class _Index:
             quantizer_params=among_cells,
         )
         # Queries from the same cell read the same rows, which are then in the cache.
-        places, found = np.argsort(cells, kind="stable"), np.empty((stop - start, k), np.int64)
+        places = np.argsort(cells, kind="stable")
+        found = np.empty((stop - start, k), np.int64)
         for block in blocks(len(places), _QUERIES_PER_CALL):
             queries = self._rows[start + places[block]]
             found[places[block]] = self._index.search(queries, k, params=settings)[1]

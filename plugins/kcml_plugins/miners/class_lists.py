@@ -21,7 +21,8 @@ class ClassLists(ListMiner):
     usual = 36
     #: A list has this many parts. Of those, so many are the nearest classmates, random classmates,
     #: and random rows of other classes. The rest are the nearest of other classes.
-    n_parts, shares = PARTS, (1, 1, 1)
+    n_parts = PARTS
+    shares = (1, 1, 1)
     #: Whether the nearest rows are sought again for each list.
     searches_again = True
 
@@ -33,7 +34,8 @@ class ClassLists(ListMiner):
         found = self.backend.class_neighbors(X, y, *(n_nearest if kept else (1, 1)))
         unit = doublets_of(*(rows[:, :1] for rows in found))
         lists = ClassCandidates(y, width, unit, self.backend, random.randint(2**31))
-        lists.n_nearest, lists.n_random = n_nearest, (n_mates, n_far)
+        lists.n_nearest = n_nearest
+        lists.n_random = (n_mates, n_far)
         lists.nearest = found if kept else None
         return lists
 
@@ -47,7 +49,8 @@ class BroadLists(ClassLists):
     """
 
     usual = 96
-    n_parts, shares = 24, (1, 5, 14)
+    n_parts = 24
+    shares = (1, 5, 14)
     searches_again = False
 
 
@@ -65,12 +68,14 @@ class ClassCandidates(Candidates):
         return np.flatnonzero(np.bincount(self.y)[self.y] > 1)
 
     def whole(self) -> Lists:
-        y, anchors = self.y, self._anchors[:, None]
+        y = self.y
+        anchors = self._anchors[:, None]
         others = other_rows(len(y))[self._anchors]
         return Lists(np.hstack([anchors, others]), y[others] == y[anchors])
 
     def near(self, mapped: Matrix, seed: int) -> Lists:
-        y, anchors = self.y, self._anchors
+        y = self.y
+        anchors = self._anchors
         n_mates, n_far = self.n_random
         random = np.random.RandomState([self._seed, seed])
         search = self.backend.class_neighbors
@@ -79,7 +84,8 @@ class ClassCandidates(Candidates):
         order = np.argsort(y, kind="stable")
         places = np.argsort(order)
         sizes = np.bincount(y)[y[anchors]]
-        start, own = np.searchsorted(y[order], y[anchors])[:, None], places[anchors, None]
+        start = np.searchsorted(y[order], y[anchors])[:, None]
+        own = places[anchors, None]
         near = places[similar[anchors]]
         mates, mate_counts = near_and_sampled(
             near - start - (near > own), sizes - 1, n_mates, random
@@ -90,5 +96,6 @@ class ClassCandidates(Candidates):
         )
         mates += start + (mates + start >= own)
         others += sizes[:, None] * (others >= start)
-        relevance, counts = np.hstack([mate_counts, 0 * counts]), np.hstack([mate_counts, counts])
+        relevance = np.hstack([mate_counts, 0 * counts])
+        counts = np.hstack([mate_counts, counts])
         return Lists(order[np.hstack([own, mates, others])], relevance, counts)

@@ -62,7 +62,9 @@ class ImpostorTriplets(LazyConstraints):
     """The triplets of these ``targets`` (-1 for none) with all rows whose label differs."""
 
     def __init__(self, targets: Indices, labels: Indices, backend: Backend | None = None) -> None:
-        self.targets, self.labels, self.backend = targets, labels, backend_for(backend)
+        self.targets = targets
+        self.labels = labels
+        self.backend = backend_for(backend)
         #: How many rows each one stands for, as an anchor and as an impostor.
         self._copies = np.ones(len(labels))
 
@@ -115,16 +117,19 @@ class ImpostorTriplets(LazyConstraints):
             found = self._search(space, radii, groups, _COMPLETE_BONUS * max(size, expected))
             if found is not None:
                 return self._counted(found, stride)
-            estimate, stride = 2 * max(estimate, size * stride), 2 * stride
+            estimate = 2 * max(estimate, size * stride)
+            stride = 2 * stride
 
     def pieces(self, X: Matrix, point: Point, margin: float, size: int) -> Iterator[Triplets]:
         space = _Mapped(X[: len(self.labels)], point)
-        radii, rows = _widened(self._radii(space, margin)), np.flatnonzero(self._copies)
+        radii = _widened(self._radii(space, margin))
+        rows = np.flatnonzero(self._copies)
         total = np.sum(self.find_at(X, point, margin, size, 0).weights)
         count = min(int(np.sqrt(4 * total / size)) + 2, len(rows))
         groups = np.random.RandomState(0).permutation(len(self.labels)) % count
         for pair in itertools.combinations_with_replacement(range(count), 2):
-            if len(chosen := rows[np.isin(groups[rows], pair)]):
+            chosen = rows[np.isin(groups[rows], pair)]
+            if len(chosen):
                 found = self._search(space, radii, [chosen], np.inf)
                 assert found is not None
                 across = groups[found[:, 0]] != groups[found[:, 2]]
@@ -149,7 +154,8 @@ class ImpostorTriplets(LazyConstraints):
         rows = np.flatnonzero(self._copies)
         rows = rows[np.argsort(self.labels[rows], kind="stable")]
         labels = self.labels[rows]
-        sizes, starts = np.bincount(labels)[labels], np.searchsorted(labels, labels)
+        sizes = np.bincount(labels)[labels]
+        starts = np.searchsorted(labels, labels)
         places, slots = np.nonzero(self.targets[rows] >= 0)
         ends = np.cumsum(len(rows) - sizes[places])
         step = int(ends[-1]) // size if ends[-1] > _COMPLETE_BONUS * size else 1
@@ -157,7 +163,8 @@ class ImpostorTriplets(LazyConstraints):
         drawn += random.randint(step, size=len(drawn), dtype=np.int64)
         drawn = drawn[drawn < ends[-1]]
         which = np.searchsorted(ends, drawn, side="right")
-        anchors, others = places[which], ends[which] - 1 - drawn
+        anchors = places[which]
+        others = ends[which] - 1 - drawn
         others += sizes[anchors] * (others >= starts[anchors])
         targets = self.targets[rows[anchors], slots[which]]
         return self._counted(np.column_stack([rows[anchors], targets, rows[others]]), step)
@@ -169,7 +176,8 @@ class ImpostorTriplets(LazyConstraints):
     def _search(
         self, space: "_Mapped", radii: Matrix, groups: Sequence[Indices], limit: float
     ) -> Indices | None:
-        reach, found = radii.max(axis=1), []
+        reach = radii.max(axis=1)
+        found = []
         for rows in groups:
             pairs = self.backend.close_pairs(
                 space.rows[rows], self.labels[rows], reach[rows], limit, space.signs

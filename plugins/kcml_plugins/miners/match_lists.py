@@ -28,7 +28,8 @@ from kcml_plugins.miners.approximate import approximately_by_cosine
 _MANY_PAIRS = 1e10
 # A document that nobody judged may be relevant after all, and one that was judged is surely not. So
 # a judged negative counts as this many. A query's own document counts as next to none.
-_JUDGED_COUNT, _OWN_COUNT = 4.0, 1e-30
+_JUDGED_COUNT = 4.0
+_OWN_COUNT = 1e-30
 
 
 @parameters
@@ -53,7 +54,8 @@ class MatchLists(Miner):
             import_extra("faiss", "approximate", "approximate=True")
 
     def mine(self, X: Matrix, y: Any, random: np.random.RandomState) -> "MatchCandidates":
-        width, approximate = min(self.n_candidates, y.n_documents), bool(self.approximate)
+        width = min(self.n_candidates, y.n_documents)
+        approximate = bool(self.approximate)
         longest = min(width + y.judged[y.judged.grades == 0].most, y.n_documents)
         require_memory(
             BYTES_PER_CANDIDATE * y.size * longest,
@@ -73,7 +75,9 @@ class MatchCandidates(LazyLists):
     def __init__(
         self, matches: Matches, width: int, approximate: bool, backend: Backend, seed: int
     ) -> None:
-        self._matches, self._width, self._seed = matches, width, seed
+        self._matches = matches
+        self._width = width
+        self._seed = seed
         self._search = approximately_by_cosine if approximate else backend.nearest_by_cosine
         self._negatives = matches.judged[matches.judged.grades == 0]
         self.n_candidates = matches.size * matches.n_documents
@@ -89,9 +93,11 @@ class MatchCandidates(LazyLists):
         return self._lists(np.tile(documents, (self._matches.size, 1)), None)
 
     def near(self, mapped: Matrix, seed: int) -> Lists:
-        matches, n_near = self._matches, self._width - self._width // 2
+        matches = self._matches
+        n_near = self._width - self._width // 2
         random = np.random.RandomState([self._seed, seed])
-        queries, documents = mapped[matches.asked], mapped[matches.n_queries :]
+        queries = mapped[matches.asked]
+        documents = mapped[matches.n_queries :]
         lots = random.rand(len(matches.matches)) ** matches.relevant.weights
         matched = matches.relevant.best(
             matches.asked, min(n_near // 2, matches.relevant.most), lots
@@ -106,8 +112,11 @@ class MatchCandidates(LazyLists):
         return self._lists(*near_and_sampled(near, sizes, self._width // 2, random))
 
     def _lists(self, documents: Indices, counts: Matrix | None) -> Lists:
-        matches, relevant = self._matches, self._matches.relevant
-        asked, judged, amounts = matches.asked, matches.judged, relevant.grades * relevant.weights
+        matches = self._matches
+        relevant = self._matches.relevant
+        asked = matches.asked
+        judged = matches.judged
+        amounts = relevant.grades * relevant.weights
         relevance = relevant.looked_up(amounts, asked, documents, 0.0)
         relevance *= 1 if counts is None else counts
         if judged.grades.min() <= 0:

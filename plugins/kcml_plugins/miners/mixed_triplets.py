@@ -20,7 +20,9 @@ class MixedTriplets(NearestMiner):
         )
         # Shuffle each class into a ring, and give each row those that follow it.
         order = np.lexsort([random.permutation(len(y)), y])
-        places, starts = np.argsort(order)[:, None], (np.cumsum(counts) - counts)[y, None]
-        steps, sizes = np.arange(1, min(self.n_similar + 1, counts.max())), counts[y, None]
+        places = np.argsort(order)[:, None]
+        starts = (np.cumsum(counts) - counts)[y, None]
+        steps = np.arange(1, min(self.n_similar + 1, counts.max()))
+        sizes = counts[y, None]
         similar = order[starts + (places - starts + steps) % sizes]
         return triplets_of(np.where(steps < sizes, similar, -1), dissimilar)

@@ -38,10 +38,13 @@ class TargetCandidates(Candidates):
         return self._lists(other_rows(len(self.y)), None)
 
     def near(self, mapped: Matrix, seed: int) -> Lists:
-        rows, part = np.arange(len(self.y)), max(self._width // PARTS, 1)
-        X, own = mapped[: len(rows)], rows[:, None]
+        rows = np.arange(len(self.y))
+        part = max(self._width // PARTS, 1)
+        X = mapped[: len(rows)]
+        own = rows[:, None]
         near = self.backend.nearest_neighbors(X, X, max(self._width - part, 1), excluded=rows)
-        sizes, random = np.full(len(rows), len(rows) - 1), np.random.RandomState([self._seed, seed])
+        sizes = np.full(len(rows), len(rows) - 1)
+        random = np.random.RandomState([self._seed, seed])
         others, counts = near_and_sampled(near - (near > own), sizes, part, random)
         return self._lists(others + (others >= own), counts)
 

@@ -66,7 +66,8 @@ class TopShare(Reducer):
     def gradient(self, losses: Vector, weights: Vector) -> Vector:
         mass = self._mass(weights)
         edge = _quantile(losses.copy(), weights.copy(), mass)
-        above, tied = weights * (losses > edge), weights * (losses == edge)
+        above = weights * (losses > edge)
+        tied = weights * (losses == edge)
         return (above + tied * (mass - above.sum()) / tied.sum()) / mass
 
     def prox(self, losses: Vector, weights: Vector, step: float) -> Vector:
@@ -84,17 +85,21 @@ def _quantile(losses: Vector, weights: Vector, mass: float) -> float:
     """Return the loss at which the weight from the top reaches ``mass``. It overwrites both."""
     count = len(losses)
     while True:
-        pivot, above, tied = losses[count // 2], 0.0, 0.0
+        pivot = losses[count // 2]
+        above = 0.0
+        tied = 0.0
         for index in range(count):
             above += weights[index] * (losses[index] > pivot)
             tied += weights[index] * (losses[index] == pivot)
-        higher, kept = above > mass, 0
+        higher = above > mass
+        kept = 0
         if not higher and above + tied >= mass:
             return float(pivot)
         mass -= 0.0 if higher else above + tied
         for index in range(count):
             loss = losses[index]
-            losses[kept], weights[kept] = loss, weights[index]
+            losses[kept] = loss
+            weights[kept] = weights[index]
             kept += loss > pivot if higher else loss < pivot
         if kept == 0:
             return float(pivot)
@@ -107,11 +112,13 @@ def _lowered(losses: Vector, weights: Vector, total: float, most: float) -> Vect
 
     The weighted amount is piecewise linear in the threshold, so Newton's method ends exactly.
     """
-    low, high = losses.min() - total / weights.sum(), losses.max()
+    low = losses.min() - total / weights.sum()
+    high = losses.max()
     top = losses.argmax()
     if total <= most * weights[top]:
         low = max(low, high - total / weights[top])
-    threshold, above = low, np.flatnonzero(losses > low)
+    threshold = low
+    above = np.flatnonzero(losses > low)
     for _ in range(_MOST_STEPS):
         amount = slope = 0.0
         for index in above:

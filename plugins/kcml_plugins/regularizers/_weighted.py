@@ -56,7 +56,8 @@ class Scatter(Linear):
         """Return the pairs of rows, and their weights."""
 
     def bind(self, data: Binding) -> Self:
-        (pairs, weights), bound = self.pairs(data), copy.copy(self)
+        pairs, weights = self.pairs(data)
+        bound = copy.copy(self)
         bound.scatter_ = data.geometry(pairs).scatter(weights)
         return bound
 

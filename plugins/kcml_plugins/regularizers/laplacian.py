@@ -37,7 +37,8 @@ class Laplacian(Scatter):
         check_choice("relative", self.relative, (False, True))
 
     def pairs(self, data: Binding) -> tuple[Indices, Vector]:
-        rows, total = np.arange(len(data.X)), data.constraints.fixed.weights.sum()
+        rows = np.arange(len(data.X))
+        total = data.constraints.fixed.weights.sum()
         neighbors = data.backend.nearest_neighbors(data.X, data.X, self.n_neighbors, excluded=rows)
         edges = np.column_stack([np.nonzero(neighbors >= 0)[0], neighbors[neighbors >= 0]])
         return edges, np.full(len(edges), total / len(edges) if self.relative else 1.0)

@@ -76,10 +76,12 @@ class LogDet(WithPrior):
         return True
 
     def restricted(self, space: Space, data: Binding) -> Regularizer | None:
-        inverse, log_det = None, 0.0
+        inverse = None
+        log_det = 0.0
         if not is_isotropic(self.prior):
             prior = prior_matrix(self.prior, data)
-            inverse, log_det = np.linalg.inv(prior), float(np.linalg.slogdet(prior)[1])
+            inverse = np.linalg.inv(prior)
+            log_det = float(np.linalg.slogdet(prior)[1])
         if isinstance(space, DiagonalSpace):
             return _OnDiagonal(
                 self, space.identity() if inverse is None else np.diag(inverse), log_det

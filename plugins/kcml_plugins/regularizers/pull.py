@@ -36,7 +36,8 @@ class Pull(Scatter):
         if self.dissimilar is not None:
             pairs, near, weights = data.constraints.fixed.labelled_pairs()
             return pairs, np.where(near, weights, self.dissimilar * weights)
-        similar, n_rows = data.constraints.similar_pairs(), len(data.X)
+        similar = data.constraints.similar_pairs()
+        n_rows = len(data.X)
         pairs = np.column_stack(np.divmod(np.unique(similar @ [n_rows, 1]), n_rows))
         return pairs, np.ones(len(pairs))
 

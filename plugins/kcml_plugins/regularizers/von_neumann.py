@@ -95,7 +95,9 @@ class _FromPrior(Restricted):
     """The divergence from another prior is that from the identity, plus a linear term."""
 
     def __init__(self, source: VonNeumann, slope: Matrix, constant: float) -> None:
-        self.source, self.slope, self.constant = source, slope, constant
+        self.source = source
+        self.slope = slope
+        self.constant = constant
         self._plain = VonNeumann(source.weight)
 
     def value(self, M: Matrix) -> float:

@@ -36,8 +36,10 @@ class RoundedLoss:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._boxed = problem, problem.loss.offers("box")
-        loss, self.unit = problem.loss, float(np.abs(problem.targets).mean()) or 1.0
+        self._problem = problem
+        self._boxed = problem.loss.offers("box")
+        loss = problem.loss
+        self.unit = float(np.abs(problem.targets).mean()) or 1.0
         box = loss.box() if self._boxed else (steepest_slope(loss, problem.targets), 0.0)
         self._upper, self._curvature = map(float, box)
         self._size = self.unit * min(self._upper, self.unit / (self._curvature or 1e-300))
@@ -53,7 +55,8 @@ class RoundedLoss:
 
     def curvatures(self, scores: Vector, softness: float) -> Vector:
         """Return each constraint's curvature, and remember what :meth:`moved` needs."""
-        problem, shape = self._problem, self._shape(softness)
+        problem = self._problem
+        shape = self._shape(softness)
         self._now = now = _forces(shape, scores, problem.targets)
         self._estimates = now if self._estimates is None else self._estimates
         self._own = _curvatures(shape, now, self._estimates)
@@ -89,7 +92,8 @@ class Cone:
     """``-weight log det M``, and S, the estimate of the multiplier of ``M ⪰ 0``."""
 
     def __init__(self, M: Matrix, weight: float) -> None:
-        self._restraint, self._S = np.linalg.inv(M) / _FARTHEST, weight * np.linalg.inv(M)
+        self._restraint = np.linalg.inv(M) / _FARTHEST
+        self._S = weight * np.linalg.inv(M)
 
     def scaled_at(self, M: Matrix) -> Matrix:
         """Return W, such that the curvature is ``D ↦ W D W``: Nesterov and Todd's scaling."""
@@ -108,7 +112,8 @@ class Cone:
 
         The slope at the length t is that constant less ``weight Σ e / (1 + t e)``.
         """
-        scaled, roots = symmetric_part(self._root @ change @ self._root.T), np.sqrt(self._levels)
+        scaled = symmetric_part(self._root @ change @ self._root.T)
+        roots = np.sqrt(self._levels)
         wanted = np.diag(weight / self._levels - self._levels) - scaled
         fall = -np.linalg.eigvalsh(wanted / roots / roots[:, None])[0]
         step = (1 - _APPROACH) / max(fall, 1 - _APPROACH) * wanted
@@ -138,7 +143,8 @@ def _curvatures(shape: tuple[float, float, float], forces: Vector, estimates: Ve
     upper, curvature, weight = shape
     curvatures = np.empty(len(forces))
     for index in range(len(forces)):
-        force, estimate = forces[index], estimates[index]
+        force = forces[index]
+        estimate = estimates[index]
         nearer = min(force * estimate, (upper - force) * (upper - estimate))
         curvatures[index] = 1 / (curvature + weight / nearer)
     return curvatures

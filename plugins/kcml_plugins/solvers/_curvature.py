@@ -65,8 +65,10 @@ class CurvatureModel(ABC):
     """An estimate of the Hessian about one point. :meth:`measure` makes it anew."""
 
     def __init__(self, problem: Problem, penalty: SmoothPenalty) -> None:
-        self._problem, self._space = problem, problem.space
-        self._geometry, self._penalty = problem.operator.geometry, penalty
+        self._problem = problem
+        self._space = problem.space
+        self._geometry = problem.operator.geometry
+        self._penalty = penalty
 
     @property
     def needs_measuring(self) -> bool:
@@ -138,7 +140,9 @@ class MatrixCurvature(_LinearCurvature):
     """S and K as d × d matrices."""
 
     def measure(self, M: Matrix, weights: Vector, softness: float) -> None:
-        self._S, self._weights, identity = self._geometry.scatter(weights), weights, np.eye(len(M))
+        self._S = self._geometry.scatter(weights)
+        self._weights = weights
+        identity = np.eye(len(M))
         if quadratic := self._problem.quadratic:
             self._K = identity * float(np.sqrt(quadratic.curvature))
             return
@@ -167,7 +171,8 @@ class MatrixCurvature(_LinearCurvature):
         ``S D S`` holds for Gaussian differences. Along a rare category the curvature is far higher,
         and with no regularizer nothing hides that. The axes of kurtosis bring such directions out.
         """
-        whiten, weights = whitening(self._S)[0], self._weights
+        whiten = whitening(self._S)[0]
+        weights = self._weights
         lengths = self._geometry.distances(whiten @ whiten.T)
         basis = whiten @ eigh(whiten.T @ self._geometry.scatter(weights * lengths) @ whiten)[1]
 
@@ -231,7 +236,8 @@ class LowRankCurvature(CurvatureModel):
     _whiten: PartialWhitening | None = None
 
     def measure(self, M: Matrix, weights: Vector, softness: float) -> None:
-        K, (rank, size) = self._penalty_root(M), M.shape
+        K = self._penalty_root(M)
+        rank, size = M.shape
         sizes = np.sqrt(_positive(self._geometry.diagonal_scatter(weights) + K))
         # Nyström's approximation. Probing along the last round's directions sharpens them.
         if self._whiten is None:
@@ -257,7 +263,8 @@ class LowRankCurvature(CurvatureModel):
 
     def _penalty_root(self, L: Matrix) -> float:
         """Return K, from the penalty's second difference along M itself."""
-        step, space = np.sqrt(FINITE_STEP), self._space
+        step = np.sqrt(FINITE_STEP)
+        space = self._space
         less, same, more = (
             self._problem.penalty(space.scaled(L, 1 + k * step)) for k in (-1, 0, 1)
         )

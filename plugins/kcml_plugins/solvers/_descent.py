@@ -64,10 +64,12 @@ def descend(
     ends the descent.
     """
     origin: Any = start.position
-    shape, on_host = (2, min(_MEMORY, n_steps), len(origin)), isinstance(origin, np.ndarray)
+    shape = (2, min(_MEMORY, n_steps), len(origin))
+    on_host = isinstance(origin, np.ndarray)
     moves, changes = np.empty(shape) if on_host else origin.new_empty(shape)
     downhill = _direction if on_host else uncompiled(_direction)
-    current, n_stored = start, 0
+    current = start
+    n_stored = 0
     for step in range(n_steps):
         direction = downhill(current.gradient, moves, changes, n_stored)
         if -float(current.gradient @ direction) <= _HOPELESS_SHARE * least_gain:
@@ -75,7 +77,8 @@ def descend(
         following, settled = _line_search(function, current, direction, floor)
         if following is None:
             return Descent(current, step)
-        move, change = following.position - current.position, following.gradient - current.gradient
+        move = following.position - current.position
+        change = following.gradient - current.gradient
         exhausted = n_stored >= _MEMORY and current.value - following.value < least_gain
         current = following
         if current.value < floor or exhausted or (float32 and not settled):
@@ -95,7 +98,11 @@ def _line_search(
     slope = float(origin.gradient @ direction)
     if not -np.inf < slope < 0:
         return None, False
-    low, low_value, low_slope, high, length = 0.0, origin.value, slope, np.inf, 1.0
+    low = 0.0
+    low_value = origin.value
+    low_slope = slope
+    high = np.inf
+    length = 1.0
     best = None
     for _ in range(_MOST_TRIALS):
         trial = function(origin.position + length * direction)
@@ -103,7 +110,8 @@ def _line_search(
         if trial is None:
             high = length
         else:
-            rise, new_slope = trial.value - origin.value, float(trial.gradient @ direction)
+            rise = trial.value - origin.value
+            new_slope = float(trial.gradient @ direction)
             # Where the values are equal but for rounding, the slope alone judges the step.
             level = (
                 abs(rise) <= tolerances.SUM_ROUNDING * abs(origin.value)
@@ -112,11 +120,15 @@ def _line_search(
             if rise <= _SUFFICIENT_DECREASE * length * slope or level:
                 if new_slope >= _CURVATURE * slope or trial.value < floor:
                     return trial, True
-                low, low_value, low_slope = length, trial.value, new_slope
-                best, fraction = trial, 0.5
+                low = length
+                low_value = trial.value
+                low_slope = new_slope
+                best = trial
+                fraction = 0.5
             else:
                 # The minimum of the parabola through the lower end, with its slope, and this point.
-                high, fall = length, -low_slope * (length - low)
+                high = length
+                fall = -low_slope * (length - low)
                 fraction = fall / max(2 * (trial.value - low_value + fall), fall)
         span = high - low
         length = (
@@ -130,7 +142,8 @@ def _direction(gradient: Vector, moves: Matrix, changes: Matrix, n_stored: int) 
     """Apply the inverse Hessian estimate, by the two-loop recursion, to minus the gradient."""
     direction = -gradient
     slots = [(n_stored - 1 - age) % len(moves) for age in range(min(n_stored, len(moves)))]
-    curvatures, weights = [moves[slot] @ changes[slot] for slot in slots], []
+    curvatures = [moves[slot] @ changes[slot] for slot in slots]
+    weights = []
     for age, slot in enumerate(slots):
         weights.append(moves[slot] @ direction / curvatures[age])
         direction -= weights[age] * changes[slot]

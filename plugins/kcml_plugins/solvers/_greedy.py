@@ -55,7 +55,10 @@ class Greedy:
     def __init__(
         self, problem: Problem, X: Matrix, table: Matrix, settings: StepSettings, dtype: DTypeLike
     ) -> None:
-        self._problem, self._X, self._table, self._settings = problem, X, table, settings
+        self._problem = problem
+        self._X = X
+        self._table = table
+        self._settings = settings
         self._dtype = np.dtype(dtype)
         self._make_room(0)
         #: Arithmetic done so far, in a sweep's floating-point operations.
@@ -75,7 +78,8 @@ class Greedy:
                 return False
             self._make_room(min(int((1 + _SPARE_SHARE) * len(active)), len(self._table)))
             new = active
-        first, known = len(self.members), len(self._blocks)
+        first = len(self.members)
+        known = len(self._blocks)
         # The constraints of one anchor share their pairs.
         anchors = self._problem.constraints.indices[new, 0]
         self.members = np.append(self.members, new[np.argsort(anchors, kind="stable")])
@@ -86,7 +90,8 @@ class Greedy:
         return True
 
     def _pays(self, active: Indices, budget: float) -> bool:
-        entries, n_bytes = len(active) ** 2, len(active) ** 2 * self._dtype.itemsize
+        entries = len(active) ** 2
+        n_bytes = len(active) ** 2 * self._dtype.itemsize
         return (
             n_bytes <= _MOST_BYTES
             and self._forming_work(active) + _USUAL_PASSES * _STEP_WORK * entries <= budget
@@ -94,12 +99,14 @@ class Greedy:
         )
 
     def _forming_work(self, chosen: Indices) -> float:
-        n_pairs, size = len(np.unique(self._problem.operator.terms[chosen])), self._X.shape[1]
+        n_pairs = len(np.unique(self._problem.operator.terms[chosen]))
+        size = self._X.shape[1]
         products = n_pairs * size * (n_pairs + 4 * size)
         return float(products / _PRODUCT_SPEED + _FORMING_WORK * len(chosen) ** 2)
 
     def _block(self, span: slice) -> _Block:
-        operator, chosen = self._problem.operator, self.members[span]
+        operator = self._problem.operator
+        chosen = self.members[span]
         numbers, slots = np.unique(operator.terms[chosen].ravel(), return_inverse=True)
         first, second = operator.pairs[numbers].T
         signs = operator.coefficients[chosen].ravel().astype(self._dtype)
@@ -110,7 +117,8 @@ class Greedy:
 
     def _fill(self, number: int) -> None:
         """Set one block against itself and the earlier ones."""
-        own, settings = self._blocks[number], self._settings
+        own = self._blocks[number]
+        settings = self._settings
         _, _, norms, signs, groups = self._table[self.members].T
         reaching = settings.reach * own.G
         for other in self._blocks[: number + 1]:
@@ -126,17 +134,26 @@ class Greedy:
 
     def descend(self, M: Matrix, state: SweepState, goal: float, most_steps: int) -> int:
         """Step until the members' gap is within ``goal``, and update M. Return how many steps."""
-        members, settings, (dual, bias, imbalance, totals) = self.members, self._settings, state
+        members = self.members
+        settings = self._settings
+        dual, bias, imbalance, totals = state
         targets, costs, norms, signs, groups = self._table[members].T
-        groups, old, penalty = groups.astype(np.int64), dual[members], settings.penalty
-        stiffness, limits = settings.curvature / costs, settings.upper * costs
-        tiny, bits = np.sqrt(np.finfo(M.dtype).tiny), np.empty(len(members), f"i{M.itemsize}")
+        groups = groups.astype(np.int64)
+        old = dual[members]
+        penalty = settings.penalty
+        stiffness = settings.curvature / costs
+        limits = settings.upper * costs
+        tiny = np.sqrt(np.finfo(M.dtype).tiny)
+        bits = np.empty(len(members), f"i{M.itemsize}")
         roots = np.sqrt(np.maximum(np.diag(self._gram)[: len(members)] + stiffness, tiny))
         scores = np.concatenate(list(parallel_map(lambda block: block.scores(M), self._blocks)))
         forces = targets - scores - signs * (bias + penalty * imbalance)[groups] - stiffness * old
-        forces, new, n_steps = forces.astype(M.dtype), old.copy(), 0
+        forces = forces.astype(M.dtype)
+        new = old.copy()
+        n_steps = 0
         while not n_steps or (totals[0] > goal and n_steps < most_steps):
-            before, n_steps = new.copy(), n_steps + len(members)
+            before = new.copy()
+            n_steps = n_steps + len(members)
             _steps(self._gram, (roots, stiffness, limits), new, forces, bits)
             imbalance += np.bincount(groups, signs * (new - before), len(bias))
             bias += penalty * imbalance
@@ -161,13 +178,19 @@ def _steps(
 
     ``bits`` is room for their gains, as integers of the Gram matrix's width.
     """
-    (roots, stiffness, limits), number = facts, gram.dtype.type
+    roots, stiffness, limits = facts
+    number = gram.dtype.type
     # Moves are measured in units that give every multiplier a curvature of 1.
-    low, high = (-dual * roots).astype(number), ((limits - dual) * roots).astype(number)
-    inverses, gains = (1 / roots).astype(number), bits.view(number)
-    best, change, mask = 0, number(0), bits.dtype.type(_PLACE_MASK)
+    low = (-dual * roots).astype(number)
+    high = ((limits - dual) * roots).astype(number)
+    inverses = (1 / roots).astype(number)
+    gains = bits.view(number)
+    best = 0
+    change = number(0)
+    mask = bits.dtype.type(_PLACE_MASK)
     for _ in range(len(dual)):
-        row, most = gram[best], bits.dtype.type(0)
+        row = gram[best]
+        most = bits.dtype.type(0)
         for place in range(len(dual)):
             force = forces[place] = forces[place] - change * row[place]
             free = force * inverses[place]
@@ -180,8 +203,10 @@ def _steps(
         best = int(most & mask)
         new = dual[best] + _RELAXATION * forces[best] / roots[best] ** 2
         new = min(max(new, 0.0), limits[best])
-        change, dual[best] = number(new - dual[best]), new
-        low[best], high[best] = -new * roots[best], (limits[best] - new) * roots[best]
+        change = number(new - dual[best])
+        dual[best] = new
+        low[best] = -new * roots[best]
+        high[best] = (limits[best] - new) * roots[best]
         forces[best] -= stiffness[best] * change
     for place in range(len(dual)):
         forces[place] -= change * gram[best, place]

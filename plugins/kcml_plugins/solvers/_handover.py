@@ -25,7 +25,8 @@ _MOST_WORK = 2e13
 
 def product_work(problem: Problem) -> float:
     """Estimate the work of computing all scores and one adjoint."""
-    operator, size = problem.operator, problem.n_features
+    operator = problem.operator
+    size = problem.n_features
     rows = min(len(problem.X), 2 * operator.n_pairs)
     return float(
         _ROW_WORK * rows * int(np.prod(problem.space.shape))

@@ -32,7 +32,8 @@ _FIRST_PROBES = 3
 
 def sample_size(problem: Problem) -> int:
     """Return the number of constraints that the matrix is formed from."""
-    unknowns, count = problem.space.n_unknowns, len(problem.costs)
+    unknowns = problem.space.n_unknowns
+    count = len(problem.costs)
     worthwhile = unknowns >= _FEWEST_UNKNOWNS and count >= _SAVING * _SAMPLE_SHARE * unknowns
     return _SAMPLE_SHARE * unknowns if worthwhile else count
 
@@ -42,12 +43,15 @@ class NewtonSystem:
 
     def __init__(self, problem: Problem) -> None:
         assert problem.quadratic is not None
-        self._operator, self._stiffness = problem.operator, problem.quadratic.curvature
-        self._size, self._diagonal = problem.n_features, problem.space.structure == "diagonal"
+        self._operator = problem.operator
+        self._stiffness = problem.quadratic.curvature
+        self._size = problem.n_features
+        self._diagonal = problem.space.structure == "diagonal"
         indices = np.diag_indices if self._diagonal else np.triu_indices
         self._rows, self._columns = indices(self._size)
         self._counts = np.where(self._rows == self._columns, 1.0, 2.0)
-        self._n_drawn, self._random = sample_size(problem), np.random.default_rng(0)
+        self._n_drawn = sample_size(problem)
+        self._random = np.random.default_rng(0)
         # Estimates of aᵀ H⁻¹ a for each constraint's row a, up to a common factor.
         self._leverages: Any = None
 
@@ -67,7 +71,8 @@ class NewtonSystem:
 
     def unpacked(self, step: Vector) -> tuple[Matrix, Vector]:
         """Return a step's change of M, and of the biases."""
-        (entries, bias), change = np.split(step, [len(self._counts)]), np.zeros((self._size,) * 2)
+        entries, bias = np.split(step, [len(self._counts)])
+        change = np.zeros((self._size,) * 2)
         change[self._rows, self._columns] = change[self._columns, self._rows] = entries
         return change, bias
 
@@ -110,17 +115,22 @@ class NewtonSystem:
         self, factors: Any, curvatures: Vector, W: Matrix | None, force: Vector, accuracy: float
     ) -> tuple[Vector, Vector] | None:
         """Run conjugate gradients; return None if the sample was too poor a guide."""
-        step, changes, left = np.zeros(len(force)), np.zeros(len(curvatures)), force.copy()
+        step = np.zeros(len(force))
+        changes = np.zeros(len(curvatures))
+        left = force.copy()
         direction = cho_solve(factors, left, check_finite=False)
         first = error = float(left @ direction)
         for _ in range(_MOST_STEPS):
-            moves, change = self._scores(direction), self.unpacked(direction)[0]
+            moves = self._scores(direction)
+            change = self.unpacked(direction)[0]
             own = self._stiffness * change + (0 if W is None else W @ change @ W)
             image = self.packed(own, curvatures * moves)
             length = error / (direction @ image)
-            step, changes = step + length * direction, changes + length * moves
+            step = step + length * direction
+            changes = changes + length * moves
             left -= length * image
-            guide, last = cho_solve(factors, left, check_finite=False), error
+            guide = cho_solve(factors, left, check_finite=False)
+            last = error
             error = float(left @ guide)
             if error <= accuracy**2 * first:
                 return step, changes
@@ -128,7 +138,8 @@ class NewtonSystem:
         return None
 
     def _factorised(self, chosen: Indices, curvatures: Vector, W: Matrix | None) -> Any:
-        operator, unknowns = self._operator, len(self._counts)
+        operator = self._operator
+        unknowns = len(self._counts)
 
         def share(block: slice) -> Matrix:
             numbers = chosen[block]
@@ -147,7 +158,8 @@ class NewtonSystem:
         own = matrix[:unknowns, :unknowns]
         own[np.diag_indices(unknowns)] += self._stiffness * self._counts
         if W is not None:
-            first, second = W[self._rows], W[self._columns]
+            first = W[self._rows]
+            second = W[self._columns]
             cone = first[:, self._rows] * second[:, self._columns]
             cone += first[:, self._columns] * second[:, self._rows]
             own += cone * self._counts * (self._counts[:, None] / 2)

@@ -72,7 +72,9 @@ class SymmetricPreconditioner(Preconditioner):
     """All symmetric matrices, in a basis where each entry is scaled by its own curvature."""
 
     def __init__(self, M: Matrix, basis: Matrix, curvatures: Matrix) -> None:
-        self._M, self._basis, self._scales = M, basis, 1 / np.sqrt(curvatures + 1e-12)
+        self._M = M
+        self._basis = basis
+        self._scales = 1 / np.sqrt(curvatures + 1e-12)
         self.origin = np.zeros(M.size)
 
     @classmethod
@@ -118,7 +120,8 @@ class WeightPreconditioner(Preconditioner):
     """The entries of a diagonal M, each scaled by its curvature."""
 
     def __init__(self, M: Vector, sizes: Vector) -> None:
-        self._sizes, self.origin = sizes, M * sizes
+        self._sizes = sizes
+        self.origin = M * sizes
 
     def point(self, position: Vector) -> tuple[Vector, None]:
         return position / self._sizes, None
@@ -146,11 +149,14 @@ class ScalarPreconditioner(Preconditioner):
     """A factor of M, or the roots of its diagonal, scaled so that a first step is a short one."""
 
     def __init__(self, root: Matrix, linear: bool, gradient: Matrix) -> None:
-        self._shape, self._linear, self._scale = root.shape, linear, 1.0
+        self._shape = root.shape
+        self._linear = linear
+        self._scale = 1.0
         slopes = self.pull_back(gradient, root.ravel(), root).reshape(-1, root.shape[-1])
         # A feature on which nothing acts, such as a constant one, must not lengthen the step.
         acted_on = np.abs(slopes).max(axis=0) > FLAT * np.abs(slopes).max()
-        size, slope = np.linalg.norm(root[..., acted_on]), np.linalg.norm(slopes)
+        size = np.linalg.norm(root[..., acted_on])
+        slope = np.linalg.norm(slopes)
         self._scale = float(np.sqrt(_FIRST_MOVE * size / (slope or 1.0))) or 1.0
         self.origin = root.ravel() / self._scale
 
@@ -173,9 +179,11 @@ class KroneckerPreconditioner(Preconditioner):
     def __init__(self, L: Matrix, A: Matrix, B: Matrix, stiffness: float) -> None:
         (left, outputs), (right, inputs) = parallel_map(eigh, [A, B])
         # The products that these coordinates serve are in float32 too.
-        self._left, self._right = outputs.astype(np.float32), inputs.astype(np.float32)
+        self._left = outputs.astype(np.float32)
+        self._right = inputs.astype(np.float32)
         self._scales = 1 / np.sqrt(np.maximum(np.outer(left, right), 0.0) + stiffness)
-        self._L, self.origin = L, np.zeros(L.size)
+        self._L = L
+        self.origin = np.zeros(L.size)
 
     def point(self, position: Vector) -> tuple[Matrix, None]:
         change = self._narrowed(position.reshape(self._L.shape) * self._scales)
@@ -200,7 +208,9 @@ class LowRankPreconditioner(Preconditioner):
         rotation, roots, _ = svd(whiten.inverse(L))
         slope = np.linalg.norm(whiten.forward(gradient)) / (np.linalg.norm(roots) or 1.0)
         curvatures = 2 * (roots**2 + _SHORT_ROW * np.mean(roots**2)) + slope
-        self._L, self._whiten, self._varying = L, whiten, varying * 1.0
+        self._L = L
+        self._whiten = whiten
+        self._varying = varying * 1.0
         self._mixing = rotation / np.sqrt(positive_or(curvatures, 1.0))
         self.origin = np.zeros(L.size)
 

@@ -99,11 +99,14 @@ def name_for(problem: Problem) -> str:
 
 def minimise(monitor: Monitor, start: Answer | None, may_hand_over: bool) -> None:
     """Run rounds until the monitor is satisfied, or no more progress is possible."""
-    rounds, idle, best = _Rounds(monitor, start), 0, (np.inf, np.inf)
+    rounds = _Rounds(monitor, start)
+    idle = 0
+    best = (np.inf, np.inf)
     while True:
         rounds.run()
         state = (monitor.objective, monitor.gap or 0.0)
-        idle, best = 0 if state != best else idle + 1, state
+        idle = 0 if state != best else idle + 1
+        best = state
         stuck = idle >= _IDLE_ROUNDS or monitor.stalled
         if monitor.done or rounds.separated:
             return
@@ -116,8 +119,10 @@ def minimise(monitor: Monitor, start: Answer | None, may_hand_over: bool) -> Non
 
 class _Rounds:
     def __init__(self, monitor: Monitor, start: Answer | None) -> None:
-        self._monitor, self._problem = monitor, monitor.problem
-        problem, self._operator = monitor.problem, monitor.problem.operator
+        self._monitor = monitor
+        self._problem = monitor.problem
+        problem = monitor.problem
+        self._operator = monitor.problem.operator
         # A list's targets are no distances; its scores are exponents, whose unit is 1.
         self._unit = 1.0 if problem.over_lists else float(np.median(np.abs(problem.targets))) or 1.0
         warm = start is not None and start.dual is not None
@@ -125,8 +130,10 @@ class _Rounds:
         width = min(widest, 8 * np.sqrt(monitor.tol)) if warm else widest
         smoothed = SmoothReducedLoss if problem.reducer else SmoothLoss
         self._loss = smoothed(problem, start, width * self._unit)
-        self._penalty, self._softness = SmoothPenalty(problem), 1.0
-        self._steps, self._stationary_rounds = float(_FIRST_STEPS), 0
+        self._penalty = SmoothPenalty(problem)
+        self._softness = 1.0
+        self._steps = float(_FIRST_STEPS)
+        self._stationary_rounds = 0
         self._curvature = curvature_of(problem, self._penalty)
         self._M, self._bias, self._scores = _first_point(
             problem, self._curvature, start, self._unit
@@ -134,7 +141,9 @@ class _Rounds:
         if problem.nonconvex_parts and start is not None:
             monitor.offer(self._M, self._bias, problem.multipliers(self._scores), self._scores)
         self._is_strict = problem.space.linear and not problem.nonconvex
-        self.work, self.separated, self._gain_share = 0.0, False, 1.0
+        self.work = 0.0
+        self.separated = False
+        self._gain_share = 1.0
         heavy = (
             _handover.product_work(problem) > _handover.FLOAT32_WORK
             and monitor.tol >= tolerances.FLOAT32_TOL
@@ -209,7 +218,9 @@ class _Rounds:
         """Score a descent's end here, in float64, and give up float32 once its rounding shows."""
         if not self._evaluator.rough and end.forces.scores is not None:
             return end, True
-        problem, exact, (M, L, bias) = self._problem, StepEvaluator(self._operator), end[:3]
+        problem = self._problem
+        exact = StepEvaluator(self._operator)
+        M, L, bias = end[:3]
         exact.load(self._loss)
         point = self._point(M, L, bias, lambda: exact.loss_and_gradient(M, L, bias)) or start
         trusted = abs(point.value - end.value) < _FLOAT32_SHARE * (before - point.value)
@@ -220,9 +231,12 @@ class _Rounds:
 
     def _loss_curvature(self) -> tuple[Vector, Vector]:
         """Return the weights of the pairs whose scatter is S, and the scale of each bias."""
-        problem, operator, scores = self._problem, self._operator, self._scores
+        problem = self._problem
+        operator = self._operator
+        scores = self._scores
         reach: Any = max(self._loss.width, _CURVATURE_REACH * self._unit)
-        nudges, away = reach, np.abs(problem.targets.ravel() - scores) + self._unit
+        nudges = reach
+        away = np.abs(problem.targets.ravel() - scores) + self._unit
         if problem.over_lists or problem.reducer:
             # Moving all of a list's scores together may change nothing.
             nudges = np.resize(
@@ -231,7 +245,8 @@ class _Rounds:
         if problem.loss.takes_roots:
             # A root has no unit, and is infinitely steep at a pair that no step will move.
             away = np.where(scores < 0, -scores - scores.mean(), np.inf)
-            reach, nudges = _CURVATURE_REACH * away, _CURVATURE_REACH * np.sign(nudges) * scores
+            reach = _CURVATURE_REACH * away
+            nudges = _CURVATURE_REACH * np.sign(nudges) * scores
         dual = self._loss(scores)[1]
         curvatures = np.abs(dual - self._loss(scores + nudges)[1]) / reach
         curvatures += _SLOPE_SHARE * np.abs(dual) / away
@@ -251,7 +266,8 @@ class _Rounds:
         slope = self._evaluator.operator.scores(change)
         longest = _INSIDE_CONE if self._problem.loss.takes_roots else 1.0
         for length in longest * 0.25 ** np.arange(8):
-            M, scores = point.M + length * change, point.scores + length * slope
+            M = point.M + length * change
+            scores = point.scores + length * slope
             if self._penalty(M)[0] + self._loss(scores)[0] < point.value:
                 return self._evaluate(M, None, point.bias, scores) or point, gain
         return point, gain
@@ -260,7 +276,9 @@ class _Rounds:
         self, preconditioner: Preconditioner, first: _Iterate, bias_scales: Vector
     ) -> Descent[_Iterate]:
         """Run L-BFGS with its vectors on the backend. Its last M is computed again on the host."""
-        monitor, evaluator, size = self._monitor, self._evaluator, len(preconditioner.origin)
+        monitor = self._monitor
+        evaluator = self._evaluator
+        size = len(preconditioner.origin)
         moved = preconditioner.moved(evaluator.send)
         xp = namespace(moved.origin)
         evaluator.load(self._loss)
@@ -292,7 +310,8 @@ class _Rounds:
 
     def _least_gain(self, point: _Iterate) -> float:
         """Return the gain below which a step is not worth its cost. A proof needs every step."""
-        problem, monitor = self._problem, self._monitor
+        problem = self._problem
+        monitor = self._monitor
         enough = monitor.tol * stationary_divisor(problem, point.value)
         if problem.nonconvex:
             # Such a loss can go on gaining in bursts long after the gains mean anything.
@@ -304,7 +323,9 @@ class _Rounds:
 
     def _review(self, point: _Iterate, unfinished: float, exhausted: bool) -> None:
         """Report the round, move the multipliers, and reduce the largest source of error."""
-        problem, monitor, penalty = self._problem, self._monitor, self._penalty
+        problem = self._problem
+        monitor = self._monitor
+        penalty = self._penalty
         sparse_versions = list(penalty.sparse_versions(point.M))
         penalty.recentre(point.M)
         self._loss.recentre(point.scores, point.dual)
@@ -363,10 +384,12 @@ def _first_point(
     problem: Problem, curvature: CurvatureModel, start: Answer | None, unit: float
 ) -> tuple[Matrix, Vector, Vector]:
     """Return the given start if it is usable, else the best multiple of a likely shape."""
-    operator, space = problem.operator, problem.space
+    operator = problem.operator
+    space = problem.space
     if start is not None:
         M = space.projected(start.M) if problem.constrained else start.M
-        M, bias = problem.feasible(M), np.resize(start.bias, operator.n_biases)
+        M = problem.feasible(M)
+        bias = np.resize(start.bias, operator.n_biases)
         scores = operator.scores(M, bias)
         if problem.objective(M, scores=scores) < HUGE:
             return M, bias, scores

@@ -48,7 +48,8 @@ class SmoothLoss:
     def moved(self, move: Callable[[Any], Any]) -> "SmoothLoss":
         """Return the loss with each of its arrays cut, or sent, by ``move``."""
         other = copy.copy(self)
-        other._summed, other._centre = self._summed.moved(move), move(self._centre)
+        other._summed = self._summed.moved(move)
+        other._centre = move(self._centre)
         return other
 
     def __call__(self, scores: Vector) -> tuple[float, Vector]:
@@ -88,7 +89,8 @@ class SmoothLoss:
 
     def _prox(self, scores: Vector) -> tuple[Vector, Vector]:
         """Return the prox, and minus the loss's slope there."""
-        summed, loss = self._summed, self._summed.loss
+        summed = self._summed
+        loss = self._summed.loss
         if loss.offers("prox"):
             steps = np.full(len(scores), self.width)
             nearest = checked(loss, "prox", loss.prox(scores, summed.targets, steps), scores.shape)
@@ -96,11 +98,13 @@ class SmoothLoss:
             return nearest, (nearest - scores) * ((1 - 1e-10) / self.width)
         # The force f solves f = -loss'(score + width f), and lies between 0 and -loss'(score).
         first = summed.minus_derivatives(scores)
-        low, high = np.minimum(first, 0.0), np.maximum(first, 0.0)
+        low = np.minimum(first, 0.0)
+        high = np.maximum(first, 0.0)
         for _ in range(_BISECTIONS):
             middle = (low + high) / 2
             short = summed.minus_derivatives(scores + self.width * middle) > middle
-            low, high = np.where(short, middle, low), np.where(short, high, middle)
+            low = np.where(short, middle, low)
+            high = np.where(short, high, middle)
         forces = np.where(first > 0, low, high)
         return scores + self.width * forces, forces
 
@@ -113,8 +117,10 @@ class SmoothReducedLoss(SmoothLoss):
 
     def __init__(self, problem: Problem, start: Answer | None, width: float) -> None:
         super().__init__(problem, None, width)
-        summed, self.width = self._summed, width
-        self._rounds_each, self._rounds_all = self.kinked, summed.reducer.offers("prox")
+        summed = self._summed
+        self.width = width
+        self._rounds_each = self.kinked
+        self._rounds_all = summed.reducer.offers("prox")
         self.kinked |= self._rounds_all
         self.tangent = summed.tangent(np.zeros(len(summed.costs)))
         if start is not None and start.dual is not None and start.tangent is not None:
@@ -130,7 +136,9 @@ class SmoothReducedLoss(SmoothLoss):
         losses, forces = self._each(scores)
         if not np.isfinite(losses).all():
             return np.inf, scores
-        summed, count, step = self._summed, len(self._summed.weights), self.width * self._step_unit
+        summed = self._summed
+        count = len(self._summed.weights)
+        step = self.width * self._step_unit
         tangent = summed.tangent(losses, self.tangent.slopes, step)
         value = summed.reduced(tangent.losses)
         if self._rounds_all:
@@ -139,7 +147,8 @@ class SmoothReducedLoss(SmoothLoss):
         return value, summed.costs_at(tangent) * forces
 
     def recentre(self, scores: Vector, dual: Vector) -> None:
-        (losses, forces), step = self._each(scores), self.width * self._step_unit
+        losses, forces = self._each(scores)
+        step = self.width * self._step_unit
         self.tangent = self._summed.tangent(losses, self.tangent.slopes, step)
         self._centre = forces
         self._measure(forces)
@@ -154,7 +163,9 @@ class SmoothReducedLoss(SmoothLoss):
 
     def _each(self, scores: Vector) -> tuple[Vector, Vector]:
         """Return each constraint's rounded loss, and minus its derivative."""
-        summed, centre, width = self._summed, self._centre, self.width
+        summed = self._summed
+        centre = self._centre
+        width = self.width
         if not self._rounds_each:
             losses = summed.losses(scores)
             return losses, summed.minus_derivatives(scores) if np.isfinite(losses).all() else scores
@@ -187,9 +198,11 @@ def _box_envelope(
     dual: Vector,
 ) -> float:
     upper, curvature, width = shape
-    total, softness = 0.0, 1 / (width + curvature)
+    total = 0.0
+    softness = 1 / (width + curvature)
     for index in range(len(scores)):
-        shortfall, centre = targets[index] - scores[index], centres[index]
+        shortfall = targets[index] - scores[index]
+        centre = centres[index]
         force = min(max((shortfall + width * centre) * softness, 0.0), upper)
         total += costs[index] * _gain(shape, shortfall, centre, force)
         dual[index] = costs[index] * force

@@ -17,12 +17,14 @@ class SmoothPenalty:
     """The regularizer. Its terms that have only a prox are rounded with the given ``step``."""
 
     def __init__(self, problem: Problem) -> None:
-        self._quadratic, self._space = problem.quadratic, problem.space
+        self._quadratic = problem.quadratic
+        self._space = problem.space
         terms = [] if problem.quadratic else problem.regularizer.terms()
         self._smooth = [term for term in terms if term.offers("gradient")]
         self.kinked = [term for term in terms if not term.offers("gradient")]
         self.centres: list[Matrix] = [np.zeros(problem.space.shape) for _ in self.kinked]
-        self.step, self.has_kinks = 1.0, bool(self.kinked)
+        self.step = 1.0
+        self.has_kinks = bool(self.kinked)
 
     def __call__(self, M: Matrix) -> tuple[float, Matrix]:
         """Return the value and the gradient; the latter means nothing if the former is infinite."""

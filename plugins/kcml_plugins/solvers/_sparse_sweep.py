@@ -39,7 +39,8 @@ class SparseSweeper(Sweeper):
     def sweep(
         self, M: Matrix, order: Indices, settings: StepSettings, state: SweepState
     ) -> tuple[Mask, Matrix, Vector]:
-        kept, bias_sum = np.empty(len(order), bool), np.zeros(len(state.bias))
+        kept = np.empty(len(order), bool)
+        bias_sum = np.zeros(len(state.bias))
         M_sum: Matrix = np.zeros(M.shape)
         length = max(len(order) // _SAMPLES, _ENTRY_WORK * M.size // self.step_work) + 1
         stretches = blocks(len(order), length)
@@ -64,7 +65,8 @@ def _sweep(
     all_features, all_values, all_spans, coefficients, table = data
     dual, bias, imbalance, totals = state
     n_terms = all_spans.shape[1]
-    facts, signs = np.empty((_BATCH, table.shape[1] + 1)), np.empty(_BATCH * n_terms)
+    facts = np.empty((_BATCH, table.shape[1] + 1))
+    signs = np.empty(_BATCH * n_terms)
     spans = np.empty((len(signs), 2), np.int64)
     features = np.empty((len(signs), len(M)), all_features.dtype)
     values = np.empty(features.shape)
@@ -85,7 +87,9 @@ def _sweep(
                 values[pair, entry] = all_values[spans[pair, 0] + entry]
         for place, constraint in enumerate(batch):
             own = (facts[place, 0], facts[place, 1], facts[place, 2])
-            sign, group, old = facts[place, 3], int(facts[place, 4]), facts[place, 5]
+            sign = facts[place, 3]
+            group = int(facts[place, 4])
+            old = facts[place, 5]
             score = sign * (bias[group] + settings.penalty * imbalance[group])
             for pair in range(place * n_terms, (place + 1) * n_terms):
                 z = features[pair, : spans[pair, 1]], values[pair]

@@ -67,7 +67,8 @@ class Sweeper:
         self, M: Matrix, order: Indices, settings: StepSettings, state: SweepState
     ) -> tuple[Mask, Matrix, Vector]:
         """Step on each constraint. Return which are still active, and the mean M and bias."""
-        kept, sums = np.empty(len(order), bool), (np.zeros(M.shape), np.zeros(len(state.bias)))
+        kept = np.empty(len(order), bool)
+        sums = (np.zeros(M.shape), np.zeros(len(state.bias)))
         count = sum(
             _sweep(self._data, M, settings, state, order[block], kept[block], sums)
             for block in blocks(len(order), int(_WORK_PER_CALL / self.step_work))
@@ -87,7 +88,8 @@ def step(
     Return its new value, whether it is still active, its share of the gap, and its violation.
     """
     target, cost, norm = facts
-    stiffness, limit = settings.curvature / cost, settings.upper * cost
+    stiffness = settings.curvature / cost
+    limit = settings.upper * cost
     force = target - score - stiffness * old
     violation = force / np.sqrt(norm + settings.floor)
     if (old == 0 and force <= 0) or (old == limit and force >= 0) or force == 0:
@@ -111,16 +113,21 @@ def _sweep(
     X, ends, coefficients, table = data
     dual, bias, imbalance, totals = state
     M_sum, bias_sum = sums
-    n_features, n_terms, number = X.shape[1], ends.shape[1], M.dtype.type
+    n_features = X.shape[1]
+    n_terms = ends.shape[1]
+    number = M.dtype.type
     size = max(min(max(n_features // 24 * 8, _FEWEST_PAIRS), _MOST_PAIRS) // n_terms, 1)
     differences = np.zeros((size * n_terms, n_features), M.dtype)
-    products, weighted = np.empty_like(differences), np.empty_like(differences)
+    products = np.empty_like(differences)
+    weighted = np.empty_like(differences)
     gram = np.empty((len(differences), len(differences)), M.dtype)
     change = np.empty_like(M)
-    distances, facts = np.empty(len(differences)), np.empty((size, table.shape[1] + 1))
+    distances = np.empty(len(differences))
+    facts = np.empty((size, table.shape[1] + 1))
     signs = np.empty(len(differences))
     others = np.empty_like(differences)
-    period, n_sums = max(len(order) // (size * _SAMPLES), 1), 0
+    period = max(len(order) // (size * _SAMPLES), 1)
+    n_sums = 0
     gap = squares = n_violations = 0.0
     for start in range(0, len(order), size):
         count = min(size, len(order) - start)
@@ -131,7 +138,8 @@ def _sweep(
             facts[place, -1] = dual[constraint]
             for term in range(n_terms):
                 pair = place * n_terms + term
-                first, second = ends[constraint, term, 0], ends[constraint, term, 1]
+                first = ends[constraint, term, 0]
+                second = ends[constraint, term, 1]
                 signs[pair] = coefficients[constraint, term]
                 for feature in range(n_features):
                     difference = number(X[first, feature]) - number(X[second, feature])
@@ -146,14 +154,18 @@ def _sweep(
         n_moved = 0
         for place in range(count):
             own = (facts[place, 0], facts[place, 1], facts[place, 2])
-            sign, group, old = facts[place, 3], int(facts[place, 4]), facts[place, 5]
+            sign = facts[place, 3]
+            group = int(facts[place, 4])
+            old = facts[place, 5]
             score = sign * (bias[group] + settings.penalty * imbalance[group])
             for pair in range(place * n_terms, (place + 1) * n_terms):
                 score += signs[pair] * distances[pair]
             new, kept[start + place], share, violation = step(settings, own, old, score)
             if violation == 0:
                 continue
-            gap, squares, n_violations = gap + share, squares + violation**2, n_violations + 1
+            gap = gap + share
+            squares = squares + violation**2
+            n_violations = n_violations + 1
             dual[order[start + place]] = new
             imbalance[group] += sign * (new - old)
             for pair in range(place * n_terms, (place + 1) * n_terms):

@@ -45,9 +45,13 @@ class TiledSweeper(Sweeper):
     """Visits constraints a batch at a time, on all threads. Their number changes no result."""
 
     def __init__(self, problem: Problem, X: Matrix, table: Matrix) -> None:
-        pairs, terms = problem.operator.pairs, problem.operator.terms
-        self._X, self._pairs, self._terms = X, pairs, terms
-        self._coefficients, self._table = problem.operator.coefficients, table
+        pairs = problem.operator.pairs
+        terms = problem.operator.terms
+        self._X = X
+        self._pairs = pairs
+        self._terms = terms
+        self._coefficients = problem.operator.coefficients
+        self._table = table
         self._n_strips, self._width = min(
             ((-(-X.shape[1] // width), width) for width in _WIDTHS),
             key=lambda cut: cut[0] * (cut[0] + 1) * cut[1] * (cut[1] + _HANDLING),
@@ -59,7 +63,8 @@ class TiledSweeper(Sweeper):
         self.step_work = len(pairs) * 3 * X.shape[1] ** 2 // len(terms)
 
     def order(self, active: Indices, random: np.random.Generator) -> Indices:
-        active, ranks = random.permutation(active), random.permutation(self._families.max() + 1)
+        active = random.permutation(active)
+        ranks = random.permutation(self._families.max() + 1)
         return active[np.argsort(ranks[self._families[active]], kind="stable")]
 
     def sweep(
@@ -68,8 +73,11 @@ class TiledSweeper(Sweeper):
         starts, firsts, numbers, slots = _batched(
             self._terms[order], len(self._pairs), _BATCH_PAIRS
         )
-        tiles, kept = self._tiles(M), np.empty(len(order), bool)
-        sums, bias_sum, n_sums = np.zeros(tiles.shape), np.zeros(len(state.bias)), 0
+        tiles = self._tiles(M)
+        kept = np.empty(len(order), bool)
+        sums = np.zeros(tiles.shape)
+        bias_sum = np.zeros(len(state.bias))
+        n_sums = 0
         shares = blocks(len(tiles), -(-len(tiles) // thread_count()))
         nothing = np.empty((self._n_strips, 0, self._width), M.dtype)
 
@@ -90,11 +98,13 @@ class TiledSweeper(Sweeper):
 
         n_batches = len(starts) - 1
         moved: tuple[Matrix, Vector] = (nothing, np.zeros(0))
-        summed, period = False, max(n_batches // _SAMPLES, 1)
+        summed = False
+        period = max(n_batches // _SAMPLES, 1)
         for ahead in blocks(n_batches, _BATCHES_AHEAD):
             coming = range(ahead.start, ahead.stop)
             for number, batch in zip(coming, list(parallel_map(gathered, coming)), strict=True):
-                distances, span = advance(moved, summed, batch.strips), batch.span
+                distances = advance(moved, summed, batch.strips)
+                span = batch.span
                 facts = (order[span], slots[span], self._coefficients, self._table)
                 amounts = _steps(settings, state, facts, batch.couplings, distances, kept[span])
                 moved = (batch.strips, amounts)
@@ -110,7 +120,8 @@ class TiledSweeper(Sweeper):
         return np.ascontiguousarray(self._grid(padded)[*self._places.T])
 
     def _whole(self, tiles: Matrix) -> Matrix:
-        size, (rows, columns) = self._X.shape[1], self._places.T
+        size = self._X.shape[1]
+        rows, columns = self._places.T
         padded = np.empty((self._n_strips * self._width,) * 2, tiles.dtype)
         self._grid(padded)[columns, rows] = tiles.swapaxes(1, 2)
         self._grid(padded)[rows, columns] = tiles
@@ -128,34 +139,44 @@ def _batched(terms: Indices, n_pairs: int, size: int) -> tuple[Indices, Indices,
     each term's place in its batch's part of it.
     """
     starts, firsts = np.zeros((2, len(terms) + 1), np.int64)
-    numbers, slots = np.empty(terms.size, np.int64), np.empty_like(terms)
-    listed_at, batch, count = np.full(n_pairs, -1), 0, 0
+    numbers = np.empty(terms.size, np.int64)
+    slots = np.empty_like(terms)
+    listed_at = np.full(n_pairs, -1)
+    batch = 0
+    count = 0
     for constraint in range(len(terms)):
         if count - firsts[batch] > max(size - terms.shape[1], 0):
             batch += 1
-            starts[batch], firsts[batch] = constraint, count
+            starts[batch] = constraint
+            firsts[batch] = count
         for term in range(terms.shape[1]):
             pair = terms[constraint, term]
             if listed_at[pair] < firsts[batch]:
-                listed_at[pair], numbers[count] = count, pair
+                listed_at[pair] = count
+                numbers[count] = pair
                 count += 1
             slots[constraint, term] = listed_at[pair] - firsts[batch]
-    starts[batch + 1], firsts[batch + 1] = len(terms), count
+    starts[batch + 1] = len(terms)
+    firsts[batch + 1] = count
     return starts[: batch + 2], firsts[: batch + 2], numbers, slots
 
 
 @kernel
 def _differences(X: Matrix, pairs: Indices, like: Matrix) -> tuple[Matrix, Matrix]:
-    (n_strips, _, width), number = like.shape, like.dtype.type
+    n_strips, _, width = like.shape
+    number = like.dtype.type
     rows = np.empty((len(pairs), n_strips * width), like.dtype)
     strips = np.empty((n_strips, len(pairs), width), like.dtype)
     for pair in range(len(pairs)):
-        first, second, row = X[pairs[pair, 0]], X[pairs[pair, 1]], rows[pair]
+        first = X[pairs[pair, 0]]
+        second = X[pairs[pair, 1]]
+        row = rows[pair]
         for feature in range(len(first)):
             row[feature] = number(first[feature]) - number(second[feature])
         row[len(first) :] = 0
         for strip in range(n_strips):
-            part, out = row[strip * width :], strips[strip, pair]
+            part = row[strip * width :]
+            out = strips[strip, pair]
             for feature in range(width):
                 out[feature] = part[feature]
     return rows, strips
@@ -168,7 +189,8 @@ def _couplings(rows: Matrix) -> Matrix:
     for top in range(0, len(rows), _BAND):
         products = np.dot(rows[top : top + _BAND], rows[top:].T)
         for row in range(len(products)):
-            own, out = products[row], squares[top + row, top:]
+            own = products[row]
+            out = squares[top + row, top:]
             for column in range(len(own)):
                 out[column] = own[column] * own[column]
         for column in range(top + len(products), len(rows)):
@@ -187,12 +209,17 @@ def _steps(
     kept: Mask,
 ) -> Vector:
     """Step on a batch's constraints. Return how much of each pair's outer product M gains."""
-    (order, slots, coefficients, table), (dual, bias, imbalance, totals) = facts, state
+    order, slots, coefficients, table = facts
+    dual, bias, imbalance, totals = state
     amounts = np.zeros(len(distances))
     for repeat in range(_REPEATS):
         for place, constraint in enumerate(order):
-            target, cost, norm = table[constraint, 0], table[constraint, 1], table[constraint, 2]
-            sign, group, old = table[constraint, 3], int(table[constraint, 4]), dual[constraint]
+            target = table[constraint, 0]
+            cost = table[constraint, 1]
+            norm = table[constraint, 2]
+            sign = table[constraint, 3]
+            group = int(table[constraint, 4])
+            old = dual[constraint]
             score = sign * (bias[group] + settings.penalty * imbalance[group])
             for term in range(slots.shape[1]):
                 score += coefficients[constraint, term] * distances[slots[place, term]]
@@ -226,16 +253,23 @@ def _advance(
     parts: Matrix,
 ) -> None:
     """Add the last batch's steps to each tile, and find its part of the next batch's distances."""
-    (last, amounts), number = moved, tiles.dtype.type
-    pairs, width = np.flatnonzero(amounts), tiles.shape[1]
-    change, products = np.empty_like(tiles[0]), np.empty_like(strips[0])
+    last, amounts = moved
+    number = tiles.dtype.type
+    pairs = np.flatnonzero(amounts)
+    width = tiles.shape[1]
+    change = np.empty_like(tiles[0])
+    products = np.empty_like(strips[0])
     # Each thread picks out the pairs that moved for itself, so that they stay in its own cache.
     plain = np.empty((len(pairs), width), tiles.dtype)
     weighted = np.empty_like(plain)
     for at in range(len(tiles)):
-        tile, row, column = tiles[at], places[at, 0], places[at, 1]
+        tile = tiles[at]
+        row = places[at, 0]
+        column = places[at, 1]
         for place, pair in enumerate(pairs):
-            amount, left, right = number(amounts[pair]), last[row, pair], last[column, pair]
+            amount = number(amounts[pair])
+            left = last[row, pair]
+            right = last[column, pair]
             for feature in range(width if at == 0 or row != places[at - 1, 0] else 0):
                 weighted[place, feature] = amount * left[feature]
             for feature in range(width):

@@ -34,7 +34,8 @@ class Cvxpy(Solver):
         for part in filter(None, (problem.loss, problem.reducer, *problem.regularizer.terms())):
             if not part.offers("expression"):
                 return f"it needs a cvxpy expression of each part, and {part!r} gives none"
-        unknowns, count = problem.space.n_unknowns, problem.operator.n_scores
+        unknowns = problem.space.n_unknowns
+        count = problem.operator.n_scores
         return memory_shortfall(
             _BYTES_PER_ENTRY * unknowns * (count + unknowns / 4),
             f"writing out {count:,} scores in {problem.n_features} dimensions",
@@ -43,7 +44,9 @@ class Cvxpy(Solver):
     def solve(self, problem: Problem, start: Answer | None, tol: float, max_iter: int) -> Answer:
         import cvxpy as cp
 
-        program, monitor, statuses = _Program(problem), Monitor(problem, tol, max_iter), []
+        program = _Program(problem)
+        monitor = Monitor(problem, tol, max_iter)
+        statuses = []
         for backend, settings in _BACKENDS:
             try:
                 with np.errstate(all="ignore"):
@@ -78,7 +81,9 @@ class _Program:
     def __init__(self, problem: Problem) -> None:
         import cvxpy as cp
 
-        operator, size, regularizer = problem.operator, problem.n_features, problem.regularizer
+        operator = problem.operator
+        size = problem.n_features
+        regularizer = problem.regularizer
         self._source = problem
         diagonal = len(problem.space.shape) == 1
         self.M = cp.Variable(problem.space.shape, symmetric=not diagonal)
@@ -89,7 +94,8 @@ class _Program:
         scores = cp.Variable(len(rows))
         # The scores and a kinked term's M are variables of their own, to have multipliers.
         self._scoring = scores == operator.features() @ unknowns + biases @ self._bias
-        conditions, self._copying = [self._scoring], []
+        conditions = [self._scoring]
+        self._copying = []
         # cvxpy 1.9.0 and earlier minimise sum_squares of a bare symmetric variable wrongly.
         penalised: Any = self.M if diagonal else cp.symmetric_wrap(self.M)
         if problem.constrained:
@@ -103,7 +109,8 @@ class _Program:
             return expression
 
         losses = gathered(problem.loss.expression(seen, problem.targets))
-        if isinstance(summed := problem.summed, ReducedLoss):
+        summed = problem.summed
+        if isinstance(summed, ReducedLoss):
             self._losses = cp.Variable(len(summed.weights))
             padded = cp.hstack([losses, np.zeros(1)])[: len(summed.weights)]
             self._bounding = self._losses >= padded
@@ -145,7 +152,8 @@ class _Program:
 
     def report(self, monitor: Monitor) -> None:
         """Show the monitor the backend's point, with each set of multipliers that may prove it."""
-        problem, M = self._source, self.M.value
+        problem = self._source
+        M = self.M.value
         if problem.constrained:
             M = problem.space.projected(M)
         bias = np.array(self._bias.value[: problem.operator.n_biases])
@@ -153,7 +161,9 @@ class _Program:
             -np.array([each.dual_value for each in self._copying]) if self._copying else None
         )
         dual = np.asarray(self._scoring.dual_value).reshape(-1)
-        summed, scores, costs = problem.summed, problem.operator.scores(M, bias), problem.costs
+        summed = problem.summed
+        scores = problem.operator.scores(M, bias)
+        costs = problem.costs
         tangent = None
         if isinstance(summed, ReducedLoss):
             slopes = np.maximum(self._bounding.dual_value, 0.0) / summed.C / summed.weights

@@ -110,8 +110,11 @@ class _Descent:
     def __init__(self, monitor: Monitor, start: Answer | None) -> None:
         problem = monitor.problem
         assert problem.quadratic is not None
-        operator, size = problem.operator, problem.n_features
-        self._monitor, self._problem, self._quadratic = monitor, problem, problem.quadratic
+        operator = problem.operator
+        size = problem.n_features
+        self._monitor = monitor
+        self._problem = problem
+        self._quadratic = problem.quadratic
         self._random = np.random.default_rng(0)
         upper, curvature = problem.loss.box()
         norms = operator.squared_norms / self._quadratic.curvature
@@ -132,9 +135,11 @@ class _Descent:
             and _FLOAT32_SPREAD**-2 < typical < _FLOAT32_SPREAD**2
             and sizes.mean() < _FLOAT32_SPREAD
         )
-        self._last_gap, self._last_bound = np.inf, -np.inf
+        self._last_gap = np.inf
+        self._last_bound = -np.inf
         self._best: _Iterate | None = None
-        self._dual, self._bias = np.zeros(len(norms)), np.zeros(max(operator.n_biases, 1))
+        self._dual = np.zeros(len(norms))
+        self._bias = np.zeros(max(operator.n_biases, 1))
         self._H: Matrix = np.zeros((size, size))
         if start is not None and start.dual is not None:
             self._dual = np.clip(start.dual, 0.0, upper * problem.costs)
@@ -146,8 +151,11 @@ class _Descent:
             self._begin_near(start)
         if start is None and self._float32_operator and not operator.n_biases:
             self._begin_with_hardest(self._float32_operator)
-        self._violation, self._goal, self._enough = np.inf, 0.1 * problem.reference, np.inf
-        self._visits, self._settled = 0, False
+        self._violation = np.inf
+        self._goal = 0.1 * problem.reference
+        self._enough = np.inf
+        self._visits = 0
+        self._settled = False
         #: Arithmetic done so far, in floating-point operations.
         self.work = 0.0
 
@@ -183,21 +191,26 @@ class _Descent:
 
     def run_round(self) -> None:
         """Step on the active constraints for a while, then check all of them."""
-        problem, monitor, operator = self._problem, self._monitor, self._problem.operator
+        problem = self._problem
+        monitor = self._monitor
+        operator = self._problem.operator
         M: Matrix = (self._quadratic.maximiser(self._H) + self._cone.shift).astype(self._precision)
         mean, bias = self._descend(M)
         monitor.n_iter = max(-(-self._visits // len(self._dual)), monitor.n_iter + 1)
-        mean, bias = symmetric_part(mean), bias[: operator.n_biases]
+        mean = symmetric_part(mean)
+        bias = bias[: operator.n_biases]
         if (
             self._float32_operator
             and not monitor.done
             and self._planned_in_float32(self._float32_operator, M, mean, bias)
         ):
             return
-        self._H, self._float32_operator = operator.adjoint(self._dual), None
+        self._H = operator.adjoint(self._dual)
+        self._float32_operator = None
         if problem.constrained:
             L = psd_factor(mean - self._cone.shift)
-            mean, scores = L.T @ L, operator.factor_scores(L, bias)
+            mean = L.T @ L
+            scores = operator.factor_scores(L, bias)
         else:
             scores = operator.scores(mean, bias)
         objective, bound = monitor.observe(mean, bias, self._dual, scores, H=self._H)
@@ -213,10 +226,8 @@ class _Descent:
 
     def _descend(self, M: Matrix) -> tuple[Matrix, Vector]:
         """Move the multipliers, and M with them. Return the M and the bias to check."""
-        count, n_sweeps = (
-            len(self._dual),
-            _CONSTRAINED_SWEEPS if self._cone.binding else _ROUND_SWEEPS,
-        )
+        count = len(self._dual)
+        n_sweeps = _CONSTRAINED_SWEEPS if self._cone.binding else _ROUND_SWEEPS
         last = min(self._visits + _ROUND_PASSES * count, self._monitor.max_iter * count)
         if self._greedy.admit(self._active, self._greedy_budget()):
             return self._step_greedily(M, min(last - self._visits, n_sweeps * len(self._active)))
@@ -242,7 +253,8 @@ class _Descent:
 
         Constraints of large norm make each round's point noisy, and a mix averages that out.
         """
-        last, self._best = self._best, new
+        last = self._best
+        self._best = new
         if last is None or new.objective < (last.objective + self._last_bound) / 2:
             return
 
@@ -259,7 +271,8 @@ class _Descent:
         """Plan the next round in float32, if the gap is falling fast and is still far from tol."""
         if self._last_gap < _NEARLY_DONE * self._monitor.tol:
             return False
-        problem, scores = self._problem, operator32.scores(mean, bias)
+        problem = self._problem
+        scores = operator32.scores(mean, bias)
         H = self._quadratic.gradient(symmetric_part(M.astype(np.float64)))
         objective = problem.objective(mean, scores=scores)
         bound = lower_bound(problem, self._dual, H=H)
@@ -267,7 +280,8 @@ class _Descent:
         gap = (objective - bound.value) / gap_divisor(problem, objective)
         if not self._monitor.tol < gap < self._last_gap / 2:
             return False
-        self._H, self._last_gap = H, gap
+        self._H = H
+        self._last_gap = gap
         self._monitor.estimate(objective, gap)
         self._set_goal(objective, bound.value, scores)
         return True
@@ -281,7 +295,8 @@ class _Descent:
 
     def _sweep(self, M: Matrix) -> tuple[float, Matrix, Vector]:
         """Visit each active constraint once; return the gap seen, and the mean M and bias."""
-        order, state = self._sweeper.order(self._active, self._random), self._state()
+        order = self._sweeper.order(self._active, self._random)
+        state = self._state()
         kept, mean, bias = self._sweeper.sweep(M, order, self._settings(self._margin()), state)
         self._bias += self._penalty * state.imbalance
         self._settled = bool(np.isfinite(self._violation) and kept.mean() >= _SETTLED_SHARE)
@@ -292,7 +307,8 @@ class _Descent:
     def _step_greedily(self, M: Matrix, most_steps: int) -> tuple[Matrix, Vector]:
         # Such steps cost little beside a check, so they go all the way unless the PSD term lags.
         goal = self._goal if self._cone.binding else min(self._goal, self._enough)
-        state, greedy = self._state(), self._greedy
+        state = self._state()
+        greedy = self._greedy
         n_steps = greedy.descend(M, state, goal, most_steps)
         self._count(n_steps, greedy.work + _handover.CALL_WORK, state)
         greedy.work = 0.0
@@ -318,7 +334,8 @@ class _Descent:
         return float(_SHRINK_MARGIN * self._violation)
 
     def _unsettled(self, scores: Vector) -> Indices:
-        (upper, curvature), costs = self._box, self._problem.costs
+        upper, curvature = self._box
+        costs = self._problem.costs
         forces = self._problem.targets - scores - curvature * self._dual / costs
         at_bound = np.where(forces < 0, self._dual == 0, self._dual == upper * costs)
         settled = at_bound & (np.abs(forces) > self._margin() * self._lengths)
@@ -331,7 +348,8 @@ class _ConeTerm:
     def __init__(self, free: Matrix, constrained: bool) -> None:
         self.binding = constrained
         self.shift = self._last = positive_part(-free) if constrained else np.zeros_like(free)
-        self._rounds, self._bound = 0, -np.inf
+        self._rounds = 0
+        self._bound = -np.inf
 
     def update(self, free: Matrix, bound: float) -> None:
         if self.binding:

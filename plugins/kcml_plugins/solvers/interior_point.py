@@ -53,7 +53,9 @@ class InteriorPoint(Solver):
     structures = ("full", "diagonal")
 
     def refusal(self, problem: Problem) -> str | None:
-        quadratic, loss, targets = problem.quadratic, problem.loss, problem.targets
+        quadratic = problem.quadratic
+        loss = problem.loss
+        targets = problem.targets
         if quadratic is None:
             return f"it needs Frobenius or linear terms, and got {problem.regularizer!r}"
         boxed = loss.offers("box")
@@ -90,7 +92,10 @@ def estimated_work(problem: Problem) -> float:
 
 def minimise(monitor: Monitor) -> None:
     """Follow the central path until the monitor is satisfied or rounding stops the steps."""
-    problem, path, idle, best = monitor.problem, _Path(monitor.problem), 0, np.full(2, np.inf)
+    problem = monitor.problem
+    path = _Path(monitor.problem)
+    idle = 0
+    best = np.full(2, np.inf)
     for _ in range(_MOST_ITERATIONS):
         try:
             with np.errstate(over="raise", divide="raise", invalid="raise"):
@@ -98,7 +103,8 @@ def minimise(monitor: Monitor) -> None:
         except (np.linalg.LinAlgError, FloatingPointError):
             return
         monitor.n_iter += 1
-        M, cost = path.system.held(path.M), path.softness * path.loss.size
+        M = path.system.held(path.M)
+        cost = path.softness * path.loss.size
         objective, bound = monitor.observe(M, path.bias, dual, path.scores)
         narrow = cost <= _NARROWEST * monitor.tol * gap_divisor(problem, objective)
         centred = gain <= _CENTRED * cost
@@ -106,7 +112,8 @@ def minimise(monitor: Monitor) -> None:
         errors = np.array([monitor.gap or gain, gain])
         if narrow:
             fallen = errors < 0.9 * best
-            idle, best = 0 if fallen.any() else idle + 1, np.where(fallen, errors, best)
+            idle = 0 if fallen.any() else idle + 1
+            best = np.where(fallen, errors, best)
         if monitor.done or idle >= _IDLE_ITERATIONS:
             return
         if bound is None and is_separable(problem, M, path.scores):
@@ -120,11 +127,15 @@ class _Path:
 
     def __init__(self, problem: Problem) -> None:
         assert problem.quadratic is not None
-        self._problem, self._operator = problem, problem.operator
+        self._problem = problem
+        self._operator = problem.operator
         self._quadratic = problem.quadratic
-        self.loss, self.softness, size = RoundedLoss(problem), 1.0, problem.n_features
+        self.loss = RoundedLoss(problem)
+        self.softness = 1.0
+        size = problem.n_features
         self.system = NewtonSystem(problem)
-        self.bias, self.M = np.zeros(self._operator.n_biases), np.zeros((size, size))
+        self.bias = np.zeros(self._operator.n_biases)
+        self.M = np.zeros((size, size))
         self._cone = None
         if problem.constrained:
             spreads = self._operator.geometry.diagonal_scatter(
@@ -138,7 +149,9 @@ class _Path:
 
     def step(self) -> tuple[Vector, float]:
         """Take a step. Return the multipliers that it points to, and the gain that it promised."""
-        operator, cone, weight = self._operator, self._cone, self._cone_weight()
+        operator = self._operator
+        cone = self._cone
+        weight = self._cone_weight()
         system = self.system
         dual = self.loss.multipliers(self.scores, self.softness)
         curvatures = self.loss.curvatures(self.scores, self.softness)
@@ -147,7 +160,8 @@ class _Path:
         force = system.packed((cone.force(weight) if cone else 0) - system.whole(slope), dual)
         accuracy = min(_LOOSEST_STEP, self.softness / _LOOSEST_STEP)
         step, changes = system.solve(curvatures, W, force, accuracy)
-        (change, bias), gain = system.unpacked(step), float(force @ step)
+        change, bias = system.unpacked(step)
+        gain = float(force @ step)
         self.loss.moved(changes)
         rates, constant = cone.follow(change, weight) if cone else (np.zeros(1), 0.0)
         constant += float(np.vdot(slope, self.system.held(change)))
@@ -159,7 +173,8 @@ class _Path:
             return float(constant + length * stiffness - barrier - forces @ changes)
 
         length = _level_length(slope_at, gain, -1 / rates.min() if rates.min() < 0 else np.inf)
-        self.M, self.bias = self.M + length * change, self.bias + length * bias
+        self.M = self.M + length * change
+        self.bias = self.bias + length * bias
         self.scores = operator.scores(self.system.held(self.M), self.bias)
         return self.loss.feasible(dual - curvatures * changes), gain
 
@@ -169,9 +184,12 @@ class _Path:
 
 def _level_length(slope_at: Callable[[float], float], gain: float, limit: float) -> float:
     """Return a length below ``limit`` at which a slope that starts at ``-gain`` is about level."""
-    low, high, length = 0.0, limit, min(1.0, 0.9 * limit)
+    low = 0.0
+    high = limit
+    length = min(1.0, 0.9 * limit)
     for _ in range(_MOST_TRIALS):
-        if abs(slope := slope_at(length)) <= _LEVEL * gain:
+        slope = slope_at(length)
+        if abs(slope) <= _LEVEL * gain:
             return length
         low, high = (length, high) if slope < 0 else (low, length)
         if high - low <= _LEVEL * low:

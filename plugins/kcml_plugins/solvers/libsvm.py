@@ -21,7 +21,9 @@ class LibSVM(Solver):
     """LibSVM, for doublet-SVM and, on small problems, triplet-SVM."""
 
     def refusal(self, problem: Problem) -> str | None:
-        quadratic, operator, count = problem.quadratic, problem.operator, len(problem.costs)
+        quadratic = problem.quadratic
+        operator = problem.operator
+        count = len(problem.costs)
         if quadratic is None or _needs.frobenius(problem):
             return _needs.frobenius(problem)
         if quadratic.centre.any() or quadratic.linear.any():
@@ -48,19 +50,25 @@ class LibSVM(Solver):
                 """Stay silent at ``max_iter``: the gap says whether that was too soon."""
 
         assert problem.quadratic is not None
-        operator, count, margin = problem.operator, len(problem.costs), problem.targets[0]
+        operator = problem.operator
+        count = len(problem.costs)
+        margin = problem.targets[0]
         # LibSVM's margin and regularizer weight are both 1, which rescales its multipliers.
         unit = problem.quadratic.curvature * margin
-        differences, signs = operator.differences()[operator.terms], operator.coefficients
+        differences = operator.differences()[operator.terms]
+        signs = operator.coefficients
         if operator.n_biases:
             classifier = SVC(kernel="poly", degree=2, gamma=1.0)
-            inputs, labels, costs = differences[:, 0], operator.signs, problem.costs
+            inputs = differences[:, 0]
+            labels = operator.signs
+            costs = problem.costs
         else:
             classifier = SVC(kernel="precomputed")
             inputs = np.kron(
                 [[1, -1], [-1, 1]], signed_kernel(differences, signs, differences, signs)
             )
-            labels, costs = np.repeat([1.0, -1.0], count), np.tile(problem.costs / 2, 2)
+            labels = np.repeat([1.0, -1.0], count)
+            costs = np.tile(problem.costs / 2, 2)
         monitor = Monitor(problem, tol, max_iter)
         for tolerance in _TOLERANCES:
             steps = min((max_iter - monitor.n_iter) * len(labels), 2**31 - 1)

@@ -113,14 +113,17 @@ class CosineSpace(LowRankSpace):
 
     def units(self, X: Matrix, L: Matrix, n_mapped: int) -> _UnitRows:
         """Map the first ``n_mapped`` rows and scale them all, unless that was just done."""
-        units, changed = self._units, n_mapped
+        units = self._units
+        changed = n_mapped
         if units.X is not X:
             vars(units).clear()
-            units.rows, changed = np.empty((len(X), len(L)), np.float32), len(X)
+            units.rows = np.empty((len(X), len(L)), np.float32)
+            changed = len(X)
             units.inverse_lengths = np.empty(len(X), np.float32)
         elif np.array_equal(units.L, L):
             return units
-        factor, shift = np.array(L.T, np.float32, order="C"), (L @ self.centre).astype(np.float32)
+        factor = np.array(L.T, np.float32, order="C")
+        shift = (L @ self.centre).astype(np.float32)
 
         def fill(block: slice) -> None:
             if mapped := block.start < n_mapped:
@@ -132,7 +135,8 @@ class CosineSpace(LowRankSpace):
         rest = blocks(changed - n_mapped, _BLOCK_ROWS)
         rest = [slice(n_mapped + block.start, n_mapped + block.stop) for block in rest]
         parallel_run(fill, blocks(n_mapped, _BLOCK_ROWS) + rest)
-        units.X, units.L = X, L.copy()
+        units.X = X
+        units.L = L.copy()
         return units
 
 
@@ -153,7 +157,9 @@ class _HostCosines:
 
     def __init__(self, space: CosineSpace, X: Matrix, lists: Indices) -> None:
         X, lists, self._n_mapped = _listed_only(X, lists, space.n_mapped)
-        self._space, self._X, self._lists = space, X, lists
+        self._space = space
+        self._X = X
+        self._lists = lists
         starts, partners, numbers = adjacency(_pairs_of(lists), len(X))
         narrow: Any = np.int32 if lists.size < 2**31 and len(X) < 2**31 else np.int64
         self._adjacency = starts, partners.astype(narrow), numbers.astype(narrow)
@@ -163,7 +169,8 @@ class _HostCosines:
         return self._last(self._distances, L)
 
     def _distances(self, L: Matrix) -> Vector:
-        rows, lists = self._space.units(self._X, L, self._n_mapped).rows, self._lists
+        rows = self._space.units(self._X, L, self._n_mapped).rows
+        lists = self._lists
         cosines = np.empty((len(lists), lists.shape[1] - 1))
         parallel_run(
             lambda block: _cosines(rows, lists[block], cosines[block]),
@@ -193,7 +200,8 @@ class _HostCosines:
 @kernel
 def _to_unit_length(rows: Matrix, shift: Vector, inverse_lengths: Vector) -> None:
     for number in range(len(rows)):
-        row, total = rows[number], 0.0
+        row = rows[number]
+        total = 0.0
         for feature in range(len(row)):
             row[feature] -= shift[feature]
             total += np.float64(row[feature]) ** 2
@@ -206,12 +214,16 @@ def _to_unit_length(rows: Matrix, shift: Vector, inverse_lengths: Vector) -> Non
 def _cosines(rows: Matrix, lists: Indices, cosines: Matrix) -> None:
     last = cosines.shape[1] - 1
     for number in range(len(lists)):
-        own, others, out = rows[lists[number, 0]], lists[number, 1:], cosines[number]
+        own = rows[lists[number, 0]]
+        others = lists[number, 1:]
+        out = cosines[number]
         # Four candidates at a time wait for memory together. The last may be done again.
         for at in range(0, last + 1, 4):
             slots = (at, min(at + 1, last), min(at + 2, last), min(at + 3, last))
-            first, second = rows[others[slots[0]]], rows[others[slots[1]]]
-            third, fourth = rows[others[slots[2]]], rows[others[slots[3]]]
+            first = rows[others[slots[0]]]
+            second = rows[others[slots[1]]]
+            third = rows[others[slots[2]]]
+            fourth = rows[others[slots[3]]]
             one = two = three = four = np.float32(0)
             for feature in range(len(own)):
                 value = own[feature]
@@ -236,10 +248,12 @@ class _DeviceCosines(OnDevice):
     def __init__(self, space: CosineSpace, X: Matrix, lists: Indices, device: str) -> None:
         X, lists, self._n_mapped = _listed_only(X, lists, space.n_mapped)
         super().__init__(X, _pairs_of(lists), device, np.float32)
-        self._space, self._centre = space, self._sent(space.centre)
+        self._space = space
+        self._centre = self._sent(space.centre)
 
     def distances(self, L: Matrix) -> Vector:
-        units, cosines = self._units(L)[0], self._X.new_empty(len(self._first))
+        units = self._units(L)[0]
+        cosines = self._X.new_empty(len(self._first))
         for block, first, second in self._ends():
             cosines[block] = (units[first] * units[second]).sum(dim=1)
         return self._delivered((1 - cosines) / self._space.temperature)
@@ -254,7 +268,8 @@ class _DeviceCosines(OnDevice):
         """Return the mapped rows at unit length, and 1 / the length that each had, or 0."""
         import torch
 
-        count, factor = self._n_mapped, self._sent(L)
+        count = self._n_mapped
+        factor = self._sent(L)
         rows = self._X[:count] @ factor.T - factor @ self._centre
         rows = rows if count == len(self._X) else torch.cat([rows, self._X[count:, : len(L)]])
         # The squares of a float32 row can leave its range.

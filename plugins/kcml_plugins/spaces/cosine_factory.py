@@ -47,10 +47,12 @@ class Cosine(SpaceFactory):
         return None
 
     def make(self, X: Matrix, supervision: Any, loss: Loss, n_components: int | None) -> Space:
-        size, rank = X.shape[1], n_components or X.shape[1]
+        size = X.shape[1]
+        rank = n_components or X.shape[1]
         temperature = 1.0 if loss.takes_cosines else self.temperature or _USUAL_TEMPERATURE
         first = _principal_map(X, rank) if rank < size else None
-        centre, searches = _shrunk_mean(X), supervision.kind == "matches"
+        centre = _shrunk_mean(X)
+        searches = supervision.kind == "matches"
         return CosineSpace(size, rank, centre, temperature, len(X), first=first, searches=searches)
 
 
@@ -59,7 +61,7 @@ def _shrunk_mean(X: Matrix) -> Vector:
     rows = evenly_spaced(X, _CENTRE_ROWS)
     mean = mean_row(rows)
     noise = float(rows.var(axis=0, dtype=np.float64).sum()) / len(rows)
-    return mean * max(1 - noise / (mean @ mean), 0.0) if mean.any() else mean
+    return mean * max(1 - noise / float(mean @ mean), 0.0) if mean.any() else mean
 
 
 def _principal_map(X: Matrix, rank: int) -> Matrix:

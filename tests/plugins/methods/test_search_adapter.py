@@ -19,6 +19,7 @@ from kcml_framework import (
     search_scores,
     true_accept_rate,
 )
+from kcml_framework.supervision.judgements import Judgements
 from kcml_framework.supervision.matches import Matches
 from kcml_framework.support.arrays import unit_rows
 from kcml_plugins.methods import ITML, SearchAdapter, TripletSVM
@@ -124,7 +125,7 @@ def test_float16_on_disk_gives_the_fit_of_its_values(tmp_path):
 
 def test_a_list_holds_the_matches_the_best_rivals_and_a_sample_that_stands_for_the_rest():
     matches = np.r_[np.c_[:300, :300], np.c_[np.zeros(40, int), 100:140]]
-    known = Matches(matches, np.r_[np.full(300, 2.0), np.ones(40)], 300, 300)
+    known = Matches(Judgements.of(matches, np.r_[np.full(300, 2.0), np.ones(40)]), 300, 300)
     X = np.vstack([Q, D])
     lists = MatchLists(16).mine(X, known, np.random.RandomState(0)).near(X, 0)
     documents, ranking = lists.indices[:, 1:] - 300, np.argsort(-Q @ unit_rows(D).T, axis=1)
@@ -317,7 +318,10 @@ def test_clicks_tell_true_matches_from_stray_ones():
 def test_judged_negatives_are_all_listed():
     farthest = np.argsort(Q[0] @ unit_rows(D).T)[:40]
     lines = np.r_[np.c_[:300, :300], np.c_[np.zeros(40, int), farthest]]
-    known, X = Matches(lines, 1.0 * (np.arange(340) < 300), 300, 300), np.vstack([Q, D])
+    known, X = (
+        Matches(Judgements.of(lines, 1.0 * (np.arange(340) < 300)), 300, 300),
+        np.vstack([Q, D]),
+    )
     lists = MatchLists(16).mine(X, known, np.random.RandomState(0)).near(X, 0)
     listed = np.isin(lists.indices[0, 1:] - 300, farthest)
     assert (listed.sum(), lists.values[0, listed].max()) == (40, 0)
