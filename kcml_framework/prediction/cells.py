@@ -58,25 +58,27 @@ class Cells:
             parts = [cases[self._homes == cell][layout.own :: layout.own] for cell in large]
             self._centres = np.vstack([self._centres, *parts])
             self._homes, self._depths = self._nearest(cases)
+        self._own = _grouped(self._homes, len(self._centres))
 
     def of(self, rows: Matrix) -> list[tuple[int, Indices]]:
         """Return each cell that holds some of these rows, with their numbers."""
-        cells = self._nearest(rows)[0]
-        order = np.argsort(cells, kind="stable")
-        held, starts = np.unique(cells[order], return_index=True)
-        return list(zip(held.tolist(), np.split(order, starts[1:]), strict=True))
+        parts = _grouped(self._nearest(rows)[0], len(self._centres))
+        return [(cell, part) for cell, part in enumerate(parts) if len(part)]
 
     def members(self, cell: int) -> Indices:
         """Return the cases that a cell's model is fitted on."""
         centre = self._centres[cell]
         _, around, n_near, _ = self._layout
         gaps = np.linalg.norm(self._centres - centre, axis=1)
-        near = np.flatnonzero(np.isin(self._homes, np.argsort(gaps, kind="stable")[:n_near]))
+        parts = [self._own[each] for each in np.argsort(gaps, kind="stable")[:n_near]]
+        near = np.concatenate(parts)
         homes = self._homes[near]
+        # A cell at a time, the cases stay in the cache.
+        products = np.concatenate([self._cases[part] @ centre for part in parts])
         # Twice each case's distance from the plane between its own cell and this one.
-        margins = centre @ centre - 2 * (self._cases[near] @ centre) - self._depths[near]
+        margins = centre @ centre - 2 * products - self._depths[near]
         margins /= np.maximum(gaps[homes], NEGLIGIBLE)
-        return np.union1d(near[np.argsort(margins)[:around]], np.flatnonzero(self._homes == cell))
+        return np.union1d(near[np.argsort(margins)[:around]], self._own[cell])
 
     def _nearest(self, rows: Matrix) -> tuple[Indices, Matrix]:
         """Return each row's nearest centre, and their squared distance less the row's square."""
@@ -88,3 +90,8 @@ class Cells:
 
         cells, depths = by_blocks(nearest, rows, np.float64).T
         return cells.astype(np.int64), depths
+
+
+def _grouped(cells: Indices, count: int) -> list[Indices]:
+    """Return the numbers of the rows in each of so many cells."""
+    return np.split(np.argsort(cells, kind="stable"), np.bincount(cells, None, count).cumsum()[:-1])

@@ -36,7 +36,7 @@ from kcml_framework.supervision.held_out import best_of, nested_cv_scores
 from kcml_framework.support.arrays import first_copies
 from kcml_framework.support.messages import counted, warn
 from kcml_framework.support.progress import report_progress
-from kcml_framework.support.threads import parallel_map
+from kcml_framework.support.threads import parallel_map, thread_count
 from kcml_framework.support.types import Indices, Matrix, Seed, Vector
 
 #: The parts that a candidate sums; and those with a setting of the vote.
@@ -128,8 +128,10 @@ class Chooser:
         return self._chosen([(START,)], lambda _: metric)
 
     def _learned(self, jobs: dict[Any, Any], mapping: Any = parallel_map) -> dict[Any, Any]:
-        """Run the fits, and score the starting distance meanwhile."""
-        every = [*jobs.values(), partial(self._try, [(START,)], self._settings)]
+        """Run the fits, and score the starting distance meanwhile on any thread that is idle."""
+        every = list(jobs.values())
+        if len(every) % thread_count():
+            every.append(partial(self._try, [(START,)], self._settings))
         found = list(
             report_progress("Learning metrics", mapping(lambda job: job(), every), len(every))
         )
@@ -192,9 +194,10 @@ class Chooser:
         scores = []
         for train, test in folds:
             # A ramp is flat beyond the rows that are known.
-            X = self._features.X
-            X = np.where(bent, np.minimum(X, X[train].max(axis=0)), X)
-            scores.append(self._vote(metric, X).apart(train, test, (setting,))[0])
+            earlier, later = self._features.X[train], self._features.X[test]
+            later = np.where(bent, np.minimum(later, earlier.max(axis=0)), later)
+            vote = VOTES[self._kind](_mapped(metric, earlier), self._known.among(train), Layout())
+            scores.append(vote.scores(_mapped(metric, later), (setting,))[0])
         return np.concatenate([fold.test for fold in folds]), np.vstack(scores)
 
     def _best(self, rivals: list[Parts]) -> TrialKey:
@@ -224,13 +227,8 @@ class Chooser:
                 (each, value): own for value, own in zip(settings, scores, strict=True)
             }
 
-    def _vote(self, metric: Metric, X: Matrix | None = None) -> Vote:
-        X = self._features.X if X is None else X
-        if len(metric.components):
-            return VOTES[self._kind](metric.transform(X), self._known, Layout())
-        # Under a diagonal M, the features of no weight can go.
-        roots = np.sqrt(metric.scaled_diagonal()) * metric.scaling
-        return VOTES[self._kind](X[:, roots > 0] * roots[roots > 0], self._known, Layout())
+    def _vote(self, metric: Metric) -> Vote:
+        return VOTES[self._kind](_mapped(metric, self._features.X), self._known, Layout())
 
     def _outcome(
         self, scores: Matrix, rows: Indices | None = None, calibration: Calibration | None = None
@@ -256,6 +254,14 @@ class Chooser:
             if key[0] in candidates
         }
         return merits, [key for key in merits if key[0] == candidates[0]]
+
+
+def _mapped(metric: Metric, X: Matrix) -> Matrix:
+    if len(metric.components):
+        return metric.transform(X)
+    # Under a diagonal M, the features of no weight can go.
+    roots = np.sqrt(metric.scaled_diagonal()) * metric.scaling
+    return X[:, roots > 0] * roots[roots > 0]
 
 
 def _folds(known: KnownRows, random: Seed) -> list[Fold]:

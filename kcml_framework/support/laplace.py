@@ -14,6 +14,8 @@ from kcml_framework.support.types import Matrix
 BANDWIDTH = 4.0
 #: A typical distance is that among so many rows.
 SAMPLE_ROWS = 300
+# A centre only keeps rounding small, so a few rows give it.
+_CENTRE_ROWS = 15
 
 
 def distances_between(A: Matrix, B: Matrix) -> Matrix:
@@ -31,7 +33,7 @@ def distances_between(A: Matrix, B: Matrix) -> Matrix:
 def typical_distance(X: Matrix) -> float:
     """Return the median distance between rows that differ, in a sample; or 1 if none do."""
     sample = evenly_spaced(X, SAMPLE_ROWS).astype(np.float64)
-    sample -= np.median(sample, axis=0)
+    sample -= np.median(evenly_spaced(sample, _CENTRE_ROWS), axis=0)
     distances = distances_between(sample, sample)
     return float(np.median(distances[distances > 0])) if distances.any() else 1.0
 

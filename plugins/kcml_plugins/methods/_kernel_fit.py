@@ -84,7 +84,7 @@ class Patches(NamedTuple):
 
             parts = np.argpartition(by_blocks(distances, self.X).T, self.size)[:, : self.size]
         for rows in parts:
-            X = np.asarray(self.X[rows], np.float64)
+            X = np.asarray(self.X[rows], np.float32 if self.share < 1 else np.float64)
             y = self.y[rows]
             outputs = y[:, None] == np.unique(y) if self.classes else y[:, None]
             # The second of two classes says nothing that the first does not.

@@ -27,6 +27,8 @@ _FIRST_FACTOR = 0.7
 _FACTOR_STEP = 1 / 6
 _FEW_FEATURES = 10
 _FACTOR_PENALTY = 30.0
+# A patch needs its unit of distance only roughly, so one in this many of the sample sets it.
+_UNIT_STEP = 3
 
 
 @parameters
@@ -84,15 +86,17 @@ class ARD(KernelMethod):
                 _PATCH_STEP * min(2 - 2 * (done + 0.5) / self.n_rounds, 1.0) if share < 1 else _STEP
             )
             for rows, outputs in patches.of_round(mapped):
-                unit = typical_distance(mapped(sample))
-                G, by_ridge = _slopes(mapped(rows) / unit, outputs, np.exp(ridge[0]), share < 1)
-                rows = (rows / unit).astype(np.float32)
+                spread = mapped(sample)
+                unit = typical_distance(spread[:: _UNIT_STEP if share < 1 else 1])
+                placed = mapped(rows) / unit
+                G, by_ridge = _slopes(placed, outputs, np.exp(ridge[0]), share < 1)
+                rows = (rows / unit).astype(np.float32, copy=False)
                 pulls = G @ rows - rows * G.sum(axis=1, keepdims=True)
                 if share < 1:
                     # All weights together cannot grow, since the unit would grow with them.
-                    growth = np.vdot(mapped(rows), mapped(pulls)) / np.sum(mapped(sample) ** 2)
-                    rows = np.vstack([rows, sample])
-                    pulls = np.vstack([pulls, -growth * sample])
+                    growth = np.vdot(placed, mapped(pulls)) / np.vdot(spread, spread)
+                    rows = np.vstack([rows, sample], dtype=np.float32)
+                    pulls = np.vstack([pulls, -growth * sample], dtype=np.float32)
                 by_logs = (
                     np.einsum("ij,ij->j", rows, pulls) * np.exp(logs) - share * self.penalty * logs
                 )
