@@ -66,6 +66,7 @@ def scored(model: Any, predicted: Any, X: Any, y: Any, numeric: bool) -> dict[st
 def warm_up(folder: Path) -> None:
     """Load the compiled code, which is no part of a fit's time."""
     ours(next(table_splits(folder, "sonar")), False)
+    ours(next(table_splits(folder, "housing", 4000, 100)), True)
 
 
 def twelve(options: argparse.Namespace) -> None:

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.linalg import cho_solve, solve_triangular
 
 from kcml_framework.prediction.cells import MOST_CASES, Cells, Layout
 from kcml_framework.prediction.known import KnownRows
@@ -18,6 +18,7 @@ from kcml_framework.support.arrays import (
     positive_or,
 )
 from kcml_framework.support.laplace import distances_between, laplace_kernel, typical_distance
+from kcml_framework.support.linalg import cholesky
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.threads import parallel_run
 from kcml_framework.support.tolerances import NEGLIGIBLE
@@ -229,7 +230,7 @@ class KernelVote(Vote):
 def _factor(kernel: Matrix, ridges: Vector) -> Matrix:
     """Return the lower Cholesky factor of the kernel with these ridges, in its place."""
     np.fill_diagonal(kernel, 1 + ridges)
-    return cholesky(kernel.T, lower=True, overwrite_a=True, check_finite=False)
+    return cholesky(kernel)
 
 
 VOTES: dict[str, type[Vote]] = {"kernel": KernelVote, "neighbors": NeighborVote}

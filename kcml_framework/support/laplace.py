@@ -26,8 +26,8 @@ def distances_between(A: Matrix, B: Matrix) -> Matrix:
     squares += lengths
     squares += squared_lengths(B)
     # A root would magnify the rounding error between equal rows.
-    squares *= squares > SUM_ROUNDING * lengths
-    return np.sqrt(np.abs(squares, out=squares), out=squares)
+    np.copyto(squares, 0.0, where=squares <= SUM_ROUNDING * lengths)
+    return np.sqrt(squares, out=squares)
 
 
 def typical_distance(X: Matrix) -> float:

@@ -1,9 +1,11 @@
-"""Matrix decompositions that Ctrl-C can interrupt.
+"""Matrix decompositions that Ctrl-C can interrupt, and that threads can run side by side.
 
 Python hears a signal only between calls, and one call of LAPACK on a large matrix takes many
 seconds. A large one therefore runs in a thread, which an interrupt leaves to finish on its own.
 """
 
+import ctypes
+import functools
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -11,6 +13,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import LowLevelCallable
+from scipy.linalg import cython_lapack
 
 from kcml_framework.support.threads import limit_blas
 
@@ -30,6 +34,33 @@ def svd(A: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """Return the thin singular value decomposition, as ``numpy.linalg.svd`` does."""
     left, sizes, right = _interruptibly(lambda A: np.linalg.svd(A, full_matrices=False), A)
     return left, sizes, right
+
+
+def cholesky(A: NDArray[Any], routine: str = "potrf") -> NDArray[Any]:
+    """Overwrite the lower triangle of a symmetric A with its Cholesky factor, and return that.
+
+    With ``"potri"``, turn such a factor into the lower triangle of the inverse. SciPy's own calls
+    of these routines hold the GIL, which would leave all threads but one waiting.
+    """
+    A = np.asfortranarray(A if routine == "potri" else A.T)
+    size = ctypes.byref(ctypes.c_int(len(A)))
+    failed = ctypes.c_int()
+    _lapack(("s" if A.itemsize == 4 else "d") + routine)(
+        b"L", size, A.ctypes, size, ctypes.byref(failed)
+    )
+    if failed:
+        raise np.linalg.LinAlgError("The kernel matrix is not positive definite.")
+    return A
+
+
+@functools.cache
+def _lapack(name: str) -> Any:
+    capsule = cython_lapack.__pyx_capi__[name]
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(
+        capsule, LowLevelCallable(capsule).signature.encode()
+    )
+    return ctypes.CFUNCTYPE(None)(address)
 
 
 def _interruptibly(decompose: Callable[[Any], Any], A: NDArray[Any]) -> Any:

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky
+from scipy.linalg import cho_solve
 from sklearn.utils import check_random_state
 
 from kcml_framework.extend import (
@@ -28,6 +28,7 @@ from kcml_framework.support.laplace import (
     laplace_kernel,
     typical_distance,
 )
+from kcml_framework.support.linalg import cholesky
 from kcml_framework.support.types import Labels
 
 _KINDS = {"auto": ("classes", "target"), "classes": ("classes",), "target": ("target",)}
@@ -54,7 +55,7 @@ class KernelFit(NamedTuple):
         slopes = kernel / (BANDWIDTH * np.maximum(distances, _MET))
         slopes *= distances > _MET
         np.fill_diagonal(kernel, 1 + ridge)
-        factor = cholesky(kernel.T, lower=True, overwrite_a=True, check_finite=False)
+        factor = cholesky(kernel)
         return cls(factor, cho_solve((factor, True), outputs, check_finite=False), slopes)
 
 
