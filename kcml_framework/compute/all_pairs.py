@@ -59,7 +59,7 @@ class AllPairsGeometry(Geometry):
 
         def share(rows: slice) -> Matrix:
             square = _with_diagonal(table[rows], rows.start)
-            sums: Matrix = square.T @ padded[rows]
+            sums = square.T @ padded[rows]
             sums[rows] += square @ padded
             return sums
 

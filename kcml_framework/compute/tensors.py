@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,7 +66,7 @@ def mapped_tensor(X: Any, L: Matrix, centre: Vector | None) -> Matrix:
                 lengths = part.norm(dim=1, keepdim=True)
                 part /= lengths.where(lengths > 0, 1)
             mapped[block] = part
-        return cast(Matrix, mapped)
+        return mapped
 
 
 def free_bytes(device: Any) -> float | None:

@@ -72,7 +72,7 @@ class LinearDiscriminant(ClosedForm):
         within = sum(shares, np.zeros_like(between))
         floors = np.diag(within) + _RIDGE * np.diag(between)
         within += _RIDGE * np.diag(positive_or(floors, 1.0))
-        directions: Matrix = eigh(between / len(X), within / len(X))[1][:, ::-1].T
+        directions = eigh(between / len(X), within / len(X))[1][:, ::-1].T
         return directions * (np.arange(len(directions)) < len(sizes) - 1)[:, None]
 
 

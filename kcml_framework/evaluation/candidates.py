@@ -69,7 +69,7 @@ class Configuration:
 
     def learner(self) -> Learner:
         """Return a new learner with these settings."""
-        learner: Learner = clone(self.family.learner)
+        learner = clone(self.family.learner)
         if learner.normalize != self.normalize:
             learner.set_params(normalize=self.normalize)
         return learner if self.C is None else learner.set_params(C=self.C)

@@ -123,7 +123,7 @@ def _named(methods: Any) -> dict[str, Any]:
         # The baselines are there in any case.
         found = [method_named(m) for m in methods if not (isinstance(m, str) and m in BASELINES)]
         pairs = [(name_of("method", method), method) for method in found]
-    named: dict[str, Any] = {}
+    named = {}
     for name, method in pairs:
         names = (f"{name} ({copy})" if copy > 1 else name for copy in range(1, len(pairs) + 2))
         named[next(free for free in names if free not in named and free not in BASELINES)] = method

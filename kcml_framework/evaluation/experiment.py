@@ -151,7 +151,7 @@ def compare_table(
         )
     notes = dataset.tell(filled=False)
     settings = {"k": k, "scoring": scoring, "preprocessor": _preprocessor(X, pca), "n_jobs": n_jobs}
-    run: Any = partial(compare, {name: name for name in names}, X, supervision, **settings)
+    run = partial(compare, {name: name for name in names}, X, supervision, **settings)
     with set_within(COLUMN_NAMES, () if pca else dataset.encoding.feature_names):
         table = run(cv=splits)
         if later := supervision.predicts and later_fold(dataset.times, dataset.groups):

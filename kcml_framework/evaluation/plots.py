@@ -122,7 +122,7 @@ def plot_matrix(
             f"feature_names has {len(names)} names, but the metric has {metric.n_features} "
             "features. Give one name for each."
         )
-    shown = np.sort(np.argsort(-metric.scaled_diagonal(), kind="stable")[:_MOST_FEATURES])
+    shown = np.sort(np.argsort(-feature_weights(metric), kind="stable")[:_MOST_FEATURES])
     M = metric.scaled_matrix(shown)
     largest = float(np.abs(M).max()) or 1.0
     typical = float(np.median(np.diag(M)))
@@ -324,6 +324,11 @@ def _rank_labels(ranks: Mapping[str, float]) -> tuple[list[str], float]:
     texts = (f"{axis_label(name, len(str(name)))} ({rank:.2f})" for name, rank in ranks.items())
     labels = [textwrap.fill(text, _LONGEST_LABEL) for text in texts]
     return labels, max(label.count("\n") for label in labels) + 1.4
+
+
+def feature_weights(metric: Metric) -> Vector:
+    """Return the diagonal of M in the scaled space: how much a step in each feature counts."""
+    return metric.scaled_diagonal()
 
 
 def _gaps(solution: Solution) -> tuple[Vector, Vector, bool]:

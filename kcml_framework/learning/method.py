@@ -188,7 +188,7 @@ class Method(Learner):
         low = copy.copy(self).set_params(structure="low_rank", solver="auto", warm_start=False)
         low._resolved = []
         try:
-            kept: Solution = low.optimise(task, solution)
+            kept = low.optimise(task, solution)
         except UnsupportedError as error:
             log(f"The kept directions are not optimised at their rank. {error}")
             return solution.point

@@ -160,7 +160,7 @@ def _mixed(standard: Scaling, X: Matrix) -> Scaling:
 def indicator_columns(X: Matrix) -> Mask:
     """Say which columns are 0 or 1, but for one value between that may have filled their gaps."""
     sample = evenly_spaced(X, _GLANCE_ROWS)
-    found: Mask = ((sample == 0) | (sample == 1)).mean(axis=0) >= 0.5
+    found = ((sample == 0) | (sample == 1)).mean(axis=0) >= 0.5
     found &= ((sample >= 0) & (sample <= 1)).all(axis=0)
     for column in np.flatnonzero(found):
         values = X[:, column]

@@ -87,7 +87,7 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         asked = getattr(self, "_sklearn_output_config", {}).get("transform")
         # A DataFrame is on the host.
         wrapped = (asked or get_config()["transform_output"]) != "default"
-        return cast(Matrix, from_tensor(mapped)) if wrapped else mapped
+        return from_tensor(mapped) if wrapped else mapped
 
     def transform_queries(self, queries: ArrayLike) -> Matrix:
         """Map queries for a search.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -435,7 +435,7 @@ class Metric(Upgraded):
             The block.
         """
         factor = self._scaled_factor()[:, features]
-        M: Matrix = factor.T @ factor
+        M = factor.T @ factor
         if self.span is not None:
             roots = (np.sqrt(self.outside) * (self.scaling != 0))[features]
             inside = self.span[:, features] * roots
@@ -450,7 +450,7 @@ class Metric(Upgraded):
         ndarray of shape (n_features,)
             The weights.
         """
-        weights: Vector = (self._scaled_factor() ** 2).sum(axis=0)
+        weights = (self._scaled_factor() ** 2).sum(axis=0)
         if self.span is not None:
             weights += self.outside * (1 - (self.span**2).sum(axis=0)) * (self.scaling != 0)
         return weights
@@ -485,7 +485,7 @@ class Metric(Upgraded):
         return f"<Metric from {self.n_features} features to {self.n_outputs}>"
 
     def _map(self, X: Matrix) -> Matrix:
-        mapped: Matrix = X @ self.components.T
+        mapped = X @ self.components.T
         if self.span is None:
             return mapped
         scaled = X * (self.scaling * np.sqrt(self.outside))
@@ -498,7 +498,7 @@ class Metric(Upgraded):
         return self.components / np.where(self.scaling != 0, self.scaling, 1.0)
 
     def _table(self, X: ArrayLike, name: str, width: int | None = None) -> Matrix:
-        rows: Matrix = embedding_table(X, name)
+        rows = embedding_table(X, name)
         if rows.shape[1] != (width := width or self.n_features):
             raise ValueError(
                 f"X has {rows.shape[1]} features, but the metric was learned on {width}."
@@ -545,12 +545,12 @@ def map_rows(
         if fits and metric.span is None and not unmapped:
             return mapped_tensor(X, metric.components, metric.centre if normalize else None)
         # The host knows the rarer maps, and the words for a refusal.
-        return cast(Matrix, to_device(map_rows(metric, from_tensor(X), role, normalize), X.device))
+        return to_device(map_rows(metric, from_tensor(X), role, normalize), X.device)
     X = metric._features(X)
     if unmapped:
         return metric._table(X, role, metric.n_outputs)
     rows = metric._table(check_rows(X) if role == "rows" else X, role)
-    mapped: Matrix = np.empty((len(rows), metric.n_outputs), np.result_type(rows.dtype, np.float32))
+    mapped = np.empty((len(rows), metric.n_outputs), np.result_type(rows.dtype, np.float32))
     for block, part in finite_blocks(rows, role, mapped.dtype):
         mapped[block] = by_blocks(metric._unit_map if normalize else metric._map, part)
     return mapped

@@ -119,7 +119,7 @@ class BoxLoss(Loss):
 
     def prox(self, scores: Vector, targets: Vector, steps: Vector) -> Vector:
         upper, curvature = self.box()
-        forces: Vector = np.clip((targets - scores) / (steps + curvature), 0.0, upper)
+        forces = np.clip((targets - scores) / (steps + curvature), 0.0, upper)
         return scores + steps * forces
 
     def conjugate(self, slopes: Vector, targets: Vector) -> Vector:

@@ -102,7 +102,7 @@ class ConstraintOperator:
 
     def combine(self, distances: Vector, bias: Vector | None = None) -> Vector:
         """Return every constraint's score, given the distance of each of ``pairs``."""
-        scores: Vector = self.G @ distances
+        scores = self.G @ distances
         if self.n_biases and bias is not None:
             scores += self.bias_scores(bias)
         return scores

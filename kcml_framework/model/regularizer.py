@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any, ClassVar, Literal, TypeAlias, cast
+from typing import Any, ClassVar, Literal, TypeAlias
 
 from kcml_framework.compute.backends import Backend
 from kcml_framework.compute.choice import backend_for
@@ -132,7 +132,7 @@ class Regularizer(Part, ABC):
         return Sum(self, other) if isinstance(other, Regularizer) else NotImplemented
 
     def __mul__(self, factor: float) -> "Regularizer":
-        if not isinstance(cast(object, factor), Real):
+        if not isinstance(factor, Real):
             return NotImplemented
         return Scaled(factor, self)
 

@@ -248,7 +248,7 @@ class Chooser:
     def _merits(self, candidates: Sequence[Parts]) -> tuple[dict[TrialKey, Vector], list[TrialKey]]:
         known = self._known
         rows = self._rows
-        merits: dict[TrialKey, Vector] = {
+        merits = {
             key: -known.weights[rows] * known.errors(rows, scores)
             for key, scores in self._scores.items()
             if key[0] in candidates

@@ -80,7 +80,7 @@ class MetricPredictor(BaseEstimator, ABC):
         no row.
     held_out_ : DataFrame or None
         Scores on rows that the metric had not seen: of ignoring the features, of the same vote with
-        no learned metric, and of this predictor; and, if the table has a time, of its latest fifth.
+        no learned metric, and of this predictor; and, if the table has a time, of its latest rows.
         The index's name says which rows they are for. None if the metric was given.
     notes_ : list of str
         What was decided about each column.

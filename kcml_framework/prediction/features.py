@@ -90,7 +90,7 @@ class Features:
             return None
         try:
             with muted():
-                metric: Metric = self.known.supervision.among(rows).fit(clone(learner), X).metric_
+                metric = self.known.supervision.among(rows).fit(clone(learner), X).metric_
         except ValueError as error:
             self.failures.append(f"{type(learner).__name__} ({error})")
             return None

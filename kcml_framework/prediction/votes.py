@@ -71,7 +71,7 @@ class Vote(ABC):
 
     def placed(self, mapped: Matrix) -> Matrix:
         """Return mapped rows in the coordinates of ``cases``, whose typical distance is 1."""
-        rows: Matrix = np.subtract(mapped, self._centre, dtype=np.float64, order="C")
+        rows = np.subtract(mapped, self._centre, dtype=np.float64, order="C")
         rows /= self.unit
         return rows
 
@@ -91,7 +91,7 @@ class Vote(ABC):
         """
         known = self.known
         if known.groups is not None:
-            scores: Matrix = np.empty((len(settings), len(rows), len(known.mean)))
+            scores = np.empty((len(settings), len(rows), len(known.mean)))
             for train, own in group_folds(known.groups, rows):
                 scores[:, own] = self.apart(train, rows[own], settings)
             return scores
@@ -223,7 +223,7 @@ class KernelVote(Vote):
         return laplace_kernel(distances_between(rows, rows), dtype)
 
     def _ridges(self, members: Indices, ridge: float) -> Vector:
-        ridges: Vector = ridge * self.masses.mean() / self.masses[members]
+        ridges = ridge * self.masses.mean() / self.masses[members]
         return np.maximum(ridges, _LEAST_RIDGE)
 
 

@@ -21,7 +21,7 @@ from kcml_framework.supervision.matches import DEPTH, Matches
 from kcml_framework.support.arrays import first_copies
 from kcml_framework.support.messages import muted
 from kcml_framework.support.progress import report_progress
-from kcml_framework.support.types import Indices, Matrix, Vector
+from kcml_framework.support.types import Indices, Matrix
 
 _NESTED_WIDTHS = (32, 64, 128, 256, 512)
 
@@ -80,7 +80,7 @@ def settings_to_try(
     learner: Any, matches: Matches, size: int, tuned: Collection[str]
 ) -> list[dict[str, Any]]:
     """Return the values of the ``tuned`` parameters that the learner offers, usual ones first."""
-    found: list[dict[str, Any]] = []
+    found = []
     if matches.size >= ENOUGH_CASES and tuned:
         for settings, Cs in learner.candidates(Aim(matches.kind, "ndcg", matches.size, size)):
             offered = [settings | {"C": C} for C in Cs] or [settings]
@@ -113,6 +113,6 @@ def score_held_out(
                 rows = fit_split(clone(learner).set_params(**each), X, matches, fold.train).mapped
             own.append(_merits(matches, *matches.sides(rows), asked, widths))
     results = dict(enumerate(map(np.vstack, after)))
-    merits: dict[int, Vector] = {key: each[:, 0] for key, each in results.items()}
+    merits = {key: each[:, 0] for key, each in results.items()}
     fair = nested_cv_scores(merits, [0], np.arange(len(merits[0])), results)
     return Scored(np.vstack(before), fair, widths), settings[best_of(merits, [0])]

@@ -46,7 +46,7 @@ def solve_by_resampling(
     """Return the best round's problem, and the solution as its list scores it."""
     search = Search(problem)
     answer = start or Answer(search.first_metric())
-    current: Problem | None = None
+    current = None
     first = np.inf
     lowest = np.inf
     in_sample = np.inf

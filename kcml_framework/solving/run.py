@@ -80,7 +80,7 @@ def choose_solver(problem: Problem, wanted: str | Solver = "auto") -> Solver:
     """
     problem = problem.sample()
     if wanted != "auto":
-        solver: Solver = resolve("solver", wanted)
+        solver = resolve("solver", wanted)
         if reason := solver.objection(problem):
             raise UnsupportedError(
                 f"Solver {name_of('solver', solver)!r} cannot solve this problem: {reason}. "

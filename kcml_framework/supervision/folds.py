@@ -131,6 +131,7 @@ def later_fold(times: Vector | None, groups: Indices | None = None) -> Fold | No
     test = times >= cut if cut > dated.min() else times > cut
     train = ~test
     if groups is not None:
+        groups = numbered(groups)
         both = np.isin(groups, groups[train]) & np.isin(groups, groups[test])
         train = train & ~(both & (groups % 2 == 1))
         test = test & ~(both & (groups % 2 == 0))

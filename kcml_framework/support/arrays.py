@@ -204,7 +204,7 @@ def blocks(length: int, size: int) -> list[slice]:
 
 def pair_differences(X: Matrix, pairs: Indices) -> Matrix:
     """Return ``x_i - x_j`` for each pair, in float64."""
-    return cast(Matrix, np.subtract(X[pairs[:, 0]], X[pairs[:, 1]], dtype=np.float64))
+    return np.subtract(X[pairs[:, 0]], X[pairs[:, 1]], dtype=np.float64)
 
 
 def evenly_spaced(rows: NDArray[Any], most: int) -> NDArray[Any]:

@@ -21,7 +21,7 @@ _CENTRE_ROWS = 15
 def distances_between(A: Matrix, B: Matrix) -> Matrix:
     """Return the Euclidean distance from each row of A to each of B. Both should be centred."""
     lengths = squared_lengths(A)[:, None]
-    squares: Matrix = A @ B.T
+    squares = A @ B.T
     squares *= -2
     squares += lengths
     squares += squared_lengths(B)
@@ -40,5 +40,5 @@ def typical_distance(X: Matrix) -> float:
 
 def laplace_kernel(distances: Matrix, dtype: type = np.float64) -> Matrix:
     """Return the kernel of distances whose typical size is 1."""
-    kernel: Matrix = np.multiply(distances, -1 / BANDWIDTH, dtype=dtype)
+    kernel = np.multiply(distances, -1 / BANDWIDTH, dtype=dtype)
     return np.exp(kernel, out=kernel)

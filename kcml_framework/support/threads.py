@@ -155,7 +155,7 @@ def _shared(
     spare = iter(range(1, len(items)))
     try:
         yield work(items[0])
-        own: dict[int, Result] = {}
+        own = {}
         for number in range(1, len(items)):
             while not futures[number].done() and (other := next(spare, None)):
                 if other >= number and futures[other].cancel():

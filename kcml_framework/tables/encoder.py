@@ -160,7 +160,7 @@ def takes_tables(tags: Any) -> Any:
 def options_of(encoder: TableEncoder, given: ReadOptions | None = None) -> ReadOptions:
     """Return an encoder's settings as the reader's options, added to any that are ``given``."""
     given = given or ReadOptions()
-    settings: dict[str, Any] = {n: getattr(given, n) or getattr(encoder, n) for n in _NAMES}
+    settings = {n: getattr(given, n) or getattr(encoder, n) for n in _NAMES}
     for name in _LISTS:
         own = getattr(encoder, name)
         settings[name] = (*getattr(given, name), *map(str, [own] if np.isscalar(own) else own))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.support.types import Labels, Vector
+from kcml_framework.support.types import Vector
 from kcml_framework.tables.dates import DATE, last_year_shown, order_shown, to_days
 from kcml_framework.tables.encoding import Column
 from kcml_framework.tables.errors import TableError, quoted
@@ -94,7 +94,7 @@ def _refuse(table: Table, column: int, wrong: Any, fault: str) -> None:
 
 def _decimal_mark(table: Table, column: int, unit: str) -> str:
     """Return the mark that the column shows first, or else the one that the file shows."""
-    text: Labels = table.text(column)
+    text = table.text(column)
     marked = {
         cell.replace(unit, ""): cell for cell in dict.fromkeys(text) if {".", ","} & set(cell)
     }

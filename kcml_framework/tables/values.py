@@ -135,7 +135,7 @@ def is_word(text: str, missing: Sequence[str] = ()) -> bool:
 
 def marks_shown(cells: Iterable[str]) -> set[str]:
     """The decimal marks of the cells that are a number under one mark only."""
-    marks: set[str] = set()
+    marks = set()
     for cell in cells:
         if ("." in cell and "." not in marks) or ("," in cell and "," not in marks):
             with_point = to_number(cell, ".")

@@ -88,7 +88,7 @@ def _leading_axes(rows: Matrix, count: int) -> Matrix:
     # Unit rows keep a few outliers from taking all the axes, and the powers within range.
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     rows = rows / positive_or(lengths, np.float32(1))
-    axes: Matrix = np.random.default_rng(0).standard_normal((rows.shape[1], count), np.float32)
+    axes = np.random.default_rng(0).standard_normal((rows.shape[1], count), np.float32)
 
     def powered(axes: Matrix) -> Matrix:
         parts = parallel_map(lambda at: rows[at].T @ (rows[at] @ axes), row_blocks(rows))

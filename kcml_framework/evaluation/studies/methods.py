@@ -56,7 +56,7 @@ def under(key: str) -> Iterator[None]:
 
 def study_methods(given: Mapping[str, Any], random_state: int) -> dict[str, StudyMethod]:
     """Return the checked methods, with each ablation expanded and each estimator seeded."""
-    found: dict[str, StudyMethod] = {}
+    found = {}
     for key, method in given.items():
         if isinstance(method, Mapping):
             named = list(_expanded(str(key), method))

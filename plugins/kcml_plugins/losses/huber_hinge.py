@@ -17,8 +17,8 @@ class HuberHinge(BoxLoss):
         check_number("delta", self.delta)
 
     def value(self, scores: Vector, targets: Vector) -> Vector:
-        shortfalls: Vector = np.maximum(targets - scores, 0.0)
-        rounded: Vector = np.minimum(shortfalls, self.delta)
+        shortfalls = np.maximum(targets - scores, 0.0)
+        rounded = np.minimum(shortfalls, self.delta)
         return rounded**2 / (2 * self.delta) + (shortfalls - rounded)
 
     def derivative(self, scores: Vector, targets: Vector) -> Vector:

@@ -50,7 +50,7 @@ class BoostMetric(NearestMethod):
     max_trace: OptionalPositive = 3.0
 
     def recipe(self) -> Recipe:
-        regularizer: Regularizer = Trace(self.trace_weight)
+        regularizer = Trace(self.trace_weight)
         if self.max_trace is not None:
             regularizer += _TraceForEachFeature(self.max_trace)
         miner = NearestTriplets(self.n_similar, self.n_dissimilar)

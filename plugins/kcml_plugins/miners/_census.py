@@ -7,7 +7,7 @@ importance over a uniform random number, and weights them to stand for the rest.
 """
 
 import threading
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -74,7 +74,7 @@ def take_census(
     parts = blocks(len(scan.rows), _TILE_ROWS)
     counted = parallel_map(lambda block: scan.block(block, near, distant), parts)
     as_impostor = sum(report_progress("Counting impostors", counted, len(parts)), np.zeros(len(X)))
-    kept: Any = zip(near.kept(), distant.kept(), strict=True)
+    kept = zip(near.kept(), distant.kept(), strict=True)
     triplets, violated, weights = (np.concatenate(each) for each in kept)
     counts = anchors.copies[triplets[:, 0]] * anchors.copies[triplets[:, 2]]
     listed = CountedTriplets(triplets, counts, None if seed is None else weights)

@@ -80,7 +80,7 @@ class SmoothLoss:
             gains, forces = _box_losses(shape, summed.targets - scores, self._centre)
             return weighted_sum(summed.costs, gains), summed.costs * forces
         dual = np.empty(len(scores))
-        arrays: Any = (scores, summed.targets, summed.costs, self._centre, dual)
+        arrays = (scores, summed.targets, summed.costs, self._centre, dual)
         parts = parallel_map(
             lambda block: _box_envelope(shape, *(array[block] for array in arrays)),
             blocks(len(scores), _SCORES_PER_TASK),

@@ -41,7 +41,7 @@ class SparseSweeper(Sweeper):
     ) -> tuple[Mask, Matrix, Vector]:
         kept = np.empty(len(order), bool)
         bias_sum = np.zeros(len(state.bias))
-        M_sum: Matrix = np.zeros(M.shape)
+        M_sum = np.zeros(M.shape)
         length = max(len(order) // _SAMPLES, _ENTRY_WORK * M.size // self.step_work) + 1
         stretches = blocks(len(order), length)
         for block in stretches:

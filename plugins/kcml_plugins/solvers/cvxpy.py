@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kcml_framework.extend import Answer, Monitor, Problem, Solver, Vector
+from kcml_framework.extend import Answer, Monitor, Problem, Solver
 from kcml_framework.model.monitor import UnboundedError
 from kcml_framework.model.part import with_constraints
 from kcml_framework.model.reducer import ReducedLoss, Tangent
@@ -97,7 +97,7 @@ class _Program:
         conditions = [self._scoring]
         self._copying = []
         # cvxpy 1.9.0 and earlier minimise sum_squares of a bare symmetric variable wrongly.
-        penalised: Any = self.M if diagonal else cp.symmetric_wrap(self.M)
+        penalised = self.M if diagonal else cp.symmetric_wrap(self.M)
         if problem.constrained:
             conditions.append(self.M >= 0 if diagonal else self.M >> 0)
         seen = cp.reshape(scores, problem.targets.shape, order="C")
@@ -172,7 +172,7 @@ class _Program:
         at_point = (
             costs * summed.minus_derivatives(scores) if tangent else problem.multipliers(scores)
         )
-        candidates: list[Vector] = [at_point, dual]
+        candidates = [at_point, dual]
         if not problem.over_lists:
             upper = problem.loss.box().upper if problem.loss.offers("box") else np.inf
             candidates.append(np.clip(dual, 0.0, upper * costs if np.isfinite(upper) else None))

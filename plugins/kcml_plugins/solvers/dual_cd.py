@@ -194,7 +194,7 @@ class _Descent:
         problem = self._problem
         monitor = self._monitor
         operator = self._problem.operator
-        M: Matrix = (self._quadratic.maximiser(self._H) + self._cone.shift).astype(self._precision)
+        M = (self._quadratic.maximiser(self._H) + self._cone.shift).astype(self._precision)
         mean, bias = self._descend(M)
         monitor.n_iter = max(-(-self._visits // len(self._dual)), monitor.n_iter + 1)
         mean = symmetric_part(mean)
