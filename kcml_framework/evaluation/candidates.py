@@ -10,19 +10,12 @@ from sklearn.pipeline import Pipeline
 
 from kcml_framework.evaluation.grids import Grid, differ, points_for, with_settings
 from kcml_framework.learning.learner import Learner
-from kcml_framework.learning.scaling import indicator_columns
 from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import Aim, Rating
 from kcml_framework.supervision.held_out import split_pipeline
-from kcml_framework.support.arrays import evenly_spaced
-from kcml_framework.support.types import Matrix
 
 _NEIGHBOR_COUNTS = ("n_similar", "n_dissimilar", "n_neighbors")
 _REPORTED = ("C", "scale", "loss", "similar", "temperature", *_NEIGHBOR_COUNTS)
-# Embeddings have at least this many columns, and lengths within about this share of their mean.
-_EMBEDDING_WIDTH = 64
-_LENGTH_SPREAD = 0.1
-_GLANCE_ROWS = 256
 
 
 class Trial(NamedTuple):
@@ -91,15 +84,6 @@ class Configuration:
     def failure(self) -> str:
         """The first error that it raised, if any."""
         return next((trial.failure for trial in self.trials.values() if trial.failure), "")
-
-
-def are_embeddings(X: Matrix) -> bool:
-    """Say whether the rows look like an encoder's: wide, of about one length, and not one-hot."""
-    rows = evenly_spaced(X, _GLANCE_ROWS)
-    lengths = np.linalg.norm(rows, axis=1)
-    alike = lengths.std() < _LENGTH_SPREAD * lengths.mean()
-    # An encoder may have a few columns that are always 0.
-    return bool(alike and X.shape[1] >= _EMBEDDING_WIDTH and indicator_columns(rows).mean() < 0.5)
 
 
 def given_methods(methods: Sequence[Any] | None) -> list[Any]:

@@ -18,7 +18,6 @@ from kcml_framework.evaluation.baselines import Euclidean, LinearDiscriminant
 from kcml_framework.evaluation.candidates import (
     Configuration,
     Family,
-    are_embeddings,
     configurations_of,
     families,
     given_methods,
@@ -28,7 +27,11 @@ from kcml_framework.evaluation.halving import MANY_CASES, SuccessiveHalving, tun
 from kcml_framework.evaluation.holdout import USUAL_KS
 from kcml_framework.evaluation.trials import TuningData
 from kcml_framework.learning.parameters import parameters
-from kcml_framework.learning.scaling import has_mixed_columns, without_useless_columns
+from kcml_framework.learning.scaling import (
+    are_embeddings,
+    has_mixed_columns,
+    without_useless_columns,
+)
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.metric import Metric
 from kcml_framework.model.constraints import Constraints

@@ -432,8 +432,11 @@ class Learner(MetricTransformer, ABC):
             rate = partial(supervision.rate, backend=backend)
             if self.clean == "auto" and type(supervision) is Classes:
                 rate = partial(rate_and_check, supervision, backend=backend)
+            scale = self.scale
+            if scale == "auto" and not self._space_type().quadratic and scales.are_embeddings(X):
+                scale = "global"  # An encoder's columns share a unit, and its cosine is the start.
             with set_within(COLUMN_NAMES, getattr(self, "feature_names_in_", COLUMN_NAMES.get())):
-                scaling = scales.feature_scaling(X, self.scale, rate)
+                scaling = scales.feature_scaling(X, scale, rate)
             rows = scaling.apply(X)
             mean = scaling.mean(X)
             given = (X, supervision)

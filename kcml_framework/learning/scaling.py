@@ -25,6 +25,9 @@ SCALES = ("auto", "standard", "mixed", "global", None)
 
 # This many rows rule most columns out as 0/1.
 _GLANCE_ROWS = 256
+# Embeddings have at least this many columns, and lengths within about this share of their mean.
+_EMBEDDING_WIDTH = 64
+_LENGTH_SPREAD = 0.1
 # On a near-tie, features whose spreads are within this factor are taken to share a unit.
 _SAME_UNIT = 10.0
 # A column is nearly constant if its spread is below this fraction of the typical column's...
@@ -167,6 +170,15 @@ def indicator_columns(X: Matrix) -> Mask:
         between = values[(values != 0) & (values != 1)]
         found[column] = not len(between) or 0 < between.min() == between.max() < 1
     return found
+
+
+def are_embeddings(X: Matrix) -> bool:
+    """Say whether the rows look like an encoder's: wide, of about one length, and not one-hot."""
+    rows = evenly_spaced(X, _GLANCE_ROWS)
+    lengths = np.linalg.norm(rows, axis=1)
+    alike = lengths.std() < _LENGTH_SPREAD * lengths.mean()
+    # An encoder may have a few columns that are always 0.
+    return bool(alike and X.shape[1] >= _EMBEDDING_WIDTH and indicator_columns(rows).mean() < 0.5)
 
 
 def has_mixed_columns(X: Matrix) -> bool:
