@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from kcml_framework.compute.backends import Backend
 from kcml_framework.compute.geometry import Geometry
 from kcml_framework.compute.neighbors.device import DeviceSearches
 from kcml_framework.compute.steps import HUGE, LossGradient, ScoreLoss, StepEvaluator
@@ -155,7 +156,7 @@ class DeviceEvaluator(StepEvaluator):
         return to_host(array, np.float64)
 
 
-class TorchBackend(DeviceSearches):
+class TorchBackend(DeviceSearches, Backend):
     """A PyTorch device, such as ``"cuda"``."""
 
     device: str

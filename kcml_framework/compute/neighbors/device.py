@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.compute.backends import Backend
 from kcml_framework.compute.neighbors.radius import joined_up_to
 from kcml_framework.compute.neighbors.screen import CENTRE_SAMPLE, UNDERFLOW
 from kcml_framework.compute.small import DROPPED_BITS
@@ -25,8 +24,10 @@ _SPARE_CANDIDATES = 4
 _BYTES_PER_ENTRY = 24
 
 
-class DeviceSearches(Backend):
-    """The searches of a backend whose ``device`` is PyTorch's."""
+class DeviceSearches:
+    """The searches of a :class:`Backend`, on a PyTorch device."""
+
+    device: Any
 
     def class_neighbors(
         self, X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int
