@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 from kcml_framework.supervision.base import shuffled
 from kcml_framework.support.arrays import (
     by_blocks,
+    members_of,
     squared_lengths,
 )
 from kcml_framework.support.tolerances import NEGLIGIBLE
@@ -58,11 +59,11 @@ class Cells:
             parts = [cases[self._homes == cell][layout.own :: layout.own] for cell in large]
             self._centres = np.vstack([self._centres, *parts])
             self._homes, self._depths = self._nearest(cases)
-        self._own = _grouped(self._homes, len(self._centres))
+        self._own = members_of(self._homes, len(self._centres))
 
     def of(self, rows: Matrix) -> list[tuple[int, Indices]]:
         """Return each cell that holds some of these rows, with their numbers."""
-        parts = _grouped(self._nearest(rows)[0], len(self._centres))
+        parts = members_of(self._nearest(rows)[0])
         return [(cell, part) for cell, part in enumerate(parts) if len(part)]
 
     def members(self, cell: int) -> Indices:
@@ -90,8 +91,3 @@ class Cells:
 
         cells, depths = by_blocks(nearest, rows, np.float64).T
         return cells.astype(np.int64), depths
-
-
-def _grouped(cells: Indices, count: int) -> list[Indices]:
-    """Return the numbers of the rows in each of so many cells."""
-    return np.split(np.argsort(cells, kind="stable"), np.bincount(cells, None, count).cumsum()[:-1])

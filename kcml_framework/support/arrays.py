@@ -262,3 +262,9 @@ def squared_lengths(X: Matrix) -> Vector:
 def numbered(values: NDArray[Any]) -> Indices:
     """Number the distinct values from 0, in their sort order, and return each value's number."""
     return np.unique(values, return_inverse=True)[1]
+
+
+def members_of(labels: Indices, count: int = 0) -> list[Indices]:
+    """Return the rising numbers of the rows that have each label, for at least ``count`` labels."""
+    ends = np.cumsum(np.bincount(labels, minlength=count))
+    return np.split(np.argsort(labels, kind="stable"), ends[:-1])

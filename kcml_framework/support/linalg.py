@@ -36,18 +36,23 @@ def svd(A: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     return left, sizes, right
 
 
-def cholesky(A: NDArray[Any], routine: str = "potrf") -> NDArray[Any]:
-    """Overwrite the lower triangle of a symmetric A with its Cholesky factor, and return that.
+def cholesky(A: NDArray[Any]) -> NDArray[Any]:
+    """Return a symmetric A's Cholesky factor, in its lower triangle. It may overwrite A."""
+    return _on_lower_triangle("potrf", A.T)
 
-    With ``"potri"``, turn such a factor into the lower triangle of the inverse. SciPy's own calls
-    of these routines hold the GIL, which would leave all threads but one waiting.
-    """
-    A = np.asfortranarray(A if routine == "potri" else A.T)
+
+def cholesky_inverse(factor: NDArray[Any]) -> NDArray[Any]:
+    """Return the lower triangle of A's inverse, given that factor. It may overwrite the factor."""
+    return np.tril(_on_lower_triangle("potri", factor))
+
+
+def _on_lower_triangle(routine: str, A: NDArray[Any]) -> NDArray[Any]:
+    """Call LAPACK. SciPy's own calls hold the GIL, which would leave all other threads waiting."""
+    A = np.asfortranarray(A)
     size = ctypes.byref(ctypes.c_int(len(A)))
     failed = ctypes.c_int()
-    _lapack(("s" if A.itemsize == 4 else "d") + routine)(
-        b"L", size, A.ctypes, size, ctypes.byref(failed)
-    )
+    call = _lapack(("s" if A.itemsize == 4 else "d") + routine)
+    call(b"L", size, A.ctypes, size, ctypes.byref(failed))
     if failed:
         raise np.linalg.LinAlgError("The kernel matrix is not positive definite.")
     return A

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from kcml_framework.support.linalg import cholesky
+from kcml_framework.support.linalg import cholesky, cholesky_inverse
 
 
 @pytest.mark.parametrize(("dtype", "error"), [(np.float32, 1e-5), (np.float64, 1e-12)])
@@ -12,7 +12,7 @@ def test_the_factor_and_the_inverse_are_numpys(dtype, error, order):
     A = rows.T @ rows
     factor = cholesky(A.astype(dtype, order))
     assert_allclose(np.tril(factor), np.linalg.cholesky(A), atol=error)
-    assert_allclose(np.tril(cholesky(factor, "potri")), np.tril(np.linalg.inv(A)), atol=error)
+    assert_allclose(cholesky_inverse(factor), np.tril(np.linalg.inv(A)), atol=error)
 
 
 def test_an_indefinite_matrix_is_refused():

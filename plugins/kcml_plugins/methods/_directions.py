@@ -6,6 +6,7 @@ import numpy as np
 
 from kcml_framework.extend import Constraints, Indices, Matrix, tolerances
 from kcml_framework.support.arrays import (
+    members_of,
     squared_lengths,
     unit_rows,
 )
@@ -21,7 +22,7 @@ _SHRINKAGE = 0.01
 
 def local_discriminants(X: Matrix, y: Indices, count: int, random: np.random.RandomState) -> Matrix:
     """Return up to ``count`` Fisher directions of the rows about random centres."""
-    members = np.split(np.argsort(y, kind="stable"), np.cumsum(np.bincount(y))[:-1])
+    members = members_of(y)
     norms = squared_lengths(X)
 
     def about(centre: int) -> Matrix:

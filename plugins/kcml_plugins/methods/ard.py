@@ -9,7 +9,7 @@ from kcml_framework.extend import Matrix, parameters
 from kcml_framework.support.arrays import centred, evenly_spaced, psd_factor
 from kcml_framework.support.domains import NonNegative
 from kcml_framework.support.laplace import SAMPLE_ROWS, typical_distance
-from kcml_framework.support.linalg import cholesky
+from kcml_framework.support.linalg import cholesky_inverse
 from kcml_plugins.methods._kernel_fit import KernelFit, KernelMethod, Patches
 
 _FIRST_RIDGE = 0.1
@@ -138,7 +138,7 @@ def _slopes(rows: Matrix, outputs: Matrix, ridge: float, left_out: bool) -> tupl
     is the mean of that, and of minus n times the logarithm of the leave-one-out squared error.
     """
     factor, coefficients, slopes = KernelFit.of(rows, outputs, ridge)
-    inverse = np.tril(cholesky(factor, "potri"))
+    inverse = cholesky_inverse(factor)
     np.fill_diagonal(inverse, inverse.diagonal() / 2)
     inverse = inverse + inverse.T
     # The derivative by each entry of the kernel.

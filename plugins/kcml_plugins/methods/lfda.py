@@ -21,6 +21,7 @@ from kcml_framework.support.arrays import (
     blocks,
     fix_signs,
     mean_row,
+    members_of,
     squared_lengths,
 )
 from kcml_framework.support.domains import Count, one_of
@@ -121,7 +122,7 @@ class LFDA(ShrunkMethod):
         reaches = np.sqrt(squared_distances(X, np.column_stack([rows, partners])))
         mean = mean_row(X)
         within, between = np.zeros((2, X.shape[1], X.shape[1]))
-        for members in np.split(np.argsort(y, kind="stable"), np.cumsum(sizes)[:-1]):
+        for members in members_of(y):
             middle = mean_row(X[members])
             count = len(members)
             own = X[members] - middle
