@@ -26,7 +26,7 @@ from kcml_framework.model.lists import LazyLists, Lists, PairLists, TargetLists
 from kcml_framework.model.loss import Box, BoxLoss, ListLoss, Loss
 from kcml_framework.model.miner import Miner
 from kcml_framework.model.monitor import Monitor
-from kcml_framework.model.part import Part, portable
+from kcml_framework.model.part import Part
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.quadratic import Quadratic
 from kcml_framework.model.reducer import Reducer
@@ -39,9 +39,9 @@ from kcml_framework.model.spectral import SpectralRegularizer, eigenvalues_of, m
 from kcml_framework.supervision.base import Aim, Rating, Supervision
 from kcml_framework.supervision.folds import Fold, make_folds
 from kcml_framework.support import tolerances
+from kcml_framework.support.array_api import namespace, portable
 from kcml_framework.support.arrays import (
     is_symmetric,
-    namespace,
     positive_part,
     scatter_of,
     symmetric_part,

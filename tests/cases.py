@@ -1,6 +1,7 @@
 """Data and problems that several test files share."""
 
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -79,3 +80,7 @@ def search(count, seed=0, size=12):
         np.hstack([shared + 0.15 * random.randn(count, half), 1 + 1.5 * random.randn(count, half)])
         for _ in range(2)
     )
+
+
+#: The PyTorch device of the tests that need one.
+DEVICE = os.environ.get("KCML_TEST_DEVICE", "cpu")

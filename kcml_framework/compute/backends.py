@@ -1,6 +1,7 @@
 """The interface of a backend, which runs the heavy work. A learner gives one to every part."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,7 +10,6 @@ from kcml_framework.compute.geometry import Geometry
 from kcml_framework.compute.neighbors.cosine import nearest_by_cosine
 from kcml_framework.compute.neighbors.radius import close_pairs
 from kcml_framework.compute.neighbors.search import class_neighbors, nearest_neighbors
-from kcml_framework.compute.steps import StepEvaluator
 from kcml_framework.support.arrays import contiguous_rows, other_rows
 from kcml_framework.support.types import Indices, Matrix, Vector
 
@@ -34,10 +34,17 @@ class Backend(ABC):
         others = other_rows(len(X))
         return self.geometry(X, np.column_stack([np.indices(others.shape)[0].flat, others.flat]))
 
-    def evaluator(self, problem: Any, float32: bool) -> StepEvaluator:
-        """Return the evaluator of a solver's steps; in ``float32``, if asked and if it is safe."""
-        operator = problem.operator.rough() if float32 else problem.operator
-        return StepEvaluator(operator, operator is not problem.operator)
+    def holding(self, X: Matrix) -> "Backend":
+        """Return the backend for one fit of these rows, which a device then holds throughout."""
+        return self
+
+    def rows(self, X: Matrix) -> Any:
+        """Return the rows where the searches run: as they are, or as a tensor."""
+        return X
+
+    def derived(self, function: Callable[[Any], Any], X: Matrix) -> Matrix:
+        """Return ``function(X)``. A device makes its copy of that from the rows that it holds."""
+        return function(X)
 
     def class_neighbors(
         self, X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int

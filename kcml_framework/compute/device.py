@@ -1,159 +1,141 @@
-"""The PyTorch backend: the products over pairs, and a solver's steps, on a device."""
+"""The PyTorch backend: the rows of a fit, and the products over their pairs, on a device.
+
+A product that is given a NumPy array returns one. Given a tensor it returns a tensor, so that a
+solver's steps need not leave the device.
+"""
 
 import copy
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from kcml_framework.compute.backends import Backend
 from kcml_framework.compute.geometry import Geometry
 from kcml_framework.compute.neighbors.device import DeviceSearches
-from kcml_framework.compute.steps import HUGE, LossGradient, ScoreLoss, StepEvaluator
 from kcml_framework.compute.tensors import (
     block_entries,
     check_device,
+    csr_tensor,
     require_on_device,
     to_device,
-    to_host,
 )
-from kcml_framework.support.arrays import blocks, symmetric_part
+from kcml_framework.support.array_api import from_tensor, is_tensor
+from kcml_framework.support.arrays import blocks, precision_of, symmetric_part
 from kcml_framework.support.types import Indices, Matrix, Vector
 
-# The rows in two types, their map and its gradient; and the numbers that go with each pair.
-_BYTES_PER_ENTRY = 32
+# A solve holds the rows in two types, their map and its gradient; a search, the rows in two orders
+# and a copy to screen by.
+_SOLVING_COPIES = 4
+_SEARCHING_COPIES = 3
 _BYTES_PER_PAIR = 100
 
 
-class OnDevice:
-    """Rows and pairs that stay on a device. Matrices come from the host, and go back to it."""
+class _Pattern:
+    """The entries of a sparse square matrix that some ordered pairs of rows name."""
 
-    def __init__(
-        self, X: Matrix, pairs: Indices, device: str, dtype: DTypeLike = np.float64
-    ) -> None:
-        size = _BYTES_PER_ENTRY * X.size * np.dtype(dtype).itemsize // 8
+    def __init__(self, first: Any, second: Any, n_rows: int) -> None:
+        import torch
+
+        #: Each pair's place among the distinct entries.
+        keys, self.places = (first * n_rows + second).unique(return_inverse=True)
+        self._starts = torch.searchsorted(
+            keys, torch.arange(n_rows + 1, device=keys.device) * n_rows
+        )
+        self._columns = keys % n_rows
+        self._shape = (n_rows, n_rows)
+
+    def matrix(self, amounts: Any) -> Any:
+        """Return the matrix that has the pairs' summed amounts there."""
+        values = amounts.new_zeros(len(self._columns)).index_add_(0, self.places, amounts)
+        return csr_tensor(self._starts, self._columns, values, self._shape)
+
+
+class OnDevice:
+    """Rows and pairs on a device, and the two sparse products that a step is made of."""
+
+    def __init__(self, X: Any, pairs: Indices, device: str, dtype: Any = np.float64) -> None:
+        size = _SOLVING_COPIES * X.shape[0] * X.shape[1] * np.dtype(dtype).itemsize
         work = f"Solving over {len(pairs):,} pairs of {len(X):,} rows"
         require_on_device(size + _BYTES_PER_PAIR * len(pairs), work, device)
-        self.device = device
-        self.dtype = dtype
-        self._resident = False
-        self._X = self._sent(X)
-        self._first, self._second = (to_device(each, device, np.int64) for each in pairs.T)
+        self._X = to_device(X, device, dtype)
+        ends = to_device(pairs.T, device, np.int64)
+        self._first, self._second = ends
+        self._forwards = _Pattern(self._first, self._second, len(X))
+        self._both_ways = _Pattern(ends.ravel(), ends.flip(0).ravel(), len(X))
         self._blocks = blocks(len(pairs), block_entries(device) // X.shape[1])
 
-    def resident(self, rough: bool) -> Self:
-        """Return a copy, in float32 if ``rough``, that leaves the distances on the device too."""
-        other = copy.copy(self)
-        other.dtype = np.float32 if rough else self.dtype
-        other._resident = True
-        other._X = other._sent(self._X)
-        return other
+    def send(self, array: Any) -> Any:
+        """Return an array on this device, in float64."""
+        return to_device(array, self._X.device, np.float64)
 
-    def _sent(self, array: Matrix) -> Any:
-        return to_device(array, self.device, self.dtype)
+    def _taken(self, array: Any) -> Any:
+        return self.send(array).to(self._X.dtype)
 
-    def _ends(self) -> Iterator[tuple[slice, Any, Any]]:
-        return ((block, self._first[block], self._second[block]) for block in self._blocks)
+    def _inner_products(self, left: Any, right: Any) -> Any:
+        """Return the product of each pair's first row on the left and its second on the right."""
+        import torch
+
+        pattern = self._forwards.matrix(left.new_zeros(len(self._first)))
+        return torch.sparse.sampled_addmm(pattern, left, right.T).values()[self._forwards.places]
 
     def _pulls(self, rows: Any, weights: Vector) -> Any:
         """Return the weighted graph's Laplacian times these rows."""
-        pulls = rows.new_zeros(rows.shape)
-        amounts = self._sent(weights)
-        for block, first, second in self._ends():
-            live = amounts[block].nonzero()[:, 0]
-            first = first[live]
-            second = second[live]
-            forces = (rows[first] - rows[second]) * amounts[block][live, None]
-            pulls.index_add_(0, first, forces).index_add_(0, second, forces, alpha=-1)
-        return pulls
+        graph = self._both_ways.matrix(self._taken(weights).repeat(2))
+        return (graph @ rows.new_ones(len(rows)))[:, None] * rows - graph @ rows
 
-    def _delivered(self, distances: Any) -> Vector:
-        return distances if self._resident else to_host(distances, np.float64)
+
+def delivered(result: Any, argument: Any) -> Any:
+    """Return a product in float64, and where its argument came from."""
+    return result.double() if is_tensor(argument) else from_tensor(result.double())
 
 
 class DeviceGeometry(OnDevice, Geometry):
     """Squared distances, and their scatter."""
 
+    def rough(self, X: Matrix) -> Geometry:
+        other = copy.copy(self)
+        other._X = (self._X - self._X.mean(dim=0)).float()
+        return other
+
     def distances(self, M: Matrix) -> Vector:
-        return self._products(self._X, self._X @ self._sent(M))
+        return delivered(self._products(self._X, self._X @ symmetric_part(self._taken(M))), M)
 
     def factor_distances(self, L: Matrix) -> Vector:
-        mapped = self._X @ self._sent(L).T
-        return self._products(mapped, mapped)
+        mapped = self._X @ self._taken(L).T
+        return delivered(self._products(mapped, mapped).clip(min=0), L)
 
     def diagonal_distances(self, diagonal: Vector) -> Vector:
-        return self._products(self._X, self._X * self._sent(diagonal))
+        return delivered(self._products(self._X, self._X * self._taken(diagonal)), diagonal)
 
     def scatter(self, weights: Vector) -> Matrix:
-        return symmetric_part(to_host(self._pulls(self._X, weights).T @ self._X, np.float64))
+        return delivered(symmetric_part(self._pulls(self._X, weights).T @ self._X), weights)
 
     def factor_scatter(self, L: Matrix, weights: Vector) -> Matrix:
-        return to_host(self._pulls(self._X @ self._sent(L).T, weights).T @ self._X, np.float64)
+        return delivered(self._pulls(self._X @ self._taken(L).T, weights).T @ self._X, weights)
 
     def diagonal_scatter(self, weights: Vector) -> Vector:
-        total = self._X.new_zeros(self._X.shape[1])
-        amounts = self._sent(weights)
-        for block, first, second in self._ends():
-            total += amounts[block] @ (self._X[first] - self._X[second]).square()
-        return to_host(total, np.float64)
-
-    def _products(self, left: Any, right: Any) -> Vector:
-        products = self._X.new_empty(len(self._first))
-        for block, first, second in self._ends():
-            differences = left[first] - left[second]
-            others = differences if right is left else right[first] - right[second]
-            products[block] = (differences * others).sum(dim=1)
-        return self._delivered(products)
-
-
-class DeviceEvaluator(StepEvaluator):
-    """Steps whose scores, loss and multipliers stay on the device, as do the solver's vectors.
-
-    A loss that knows only NumPy is fetched its scores.
-    """
-
-    def __init__(self, operator: Any, rough: bool) -> None:
-        super().__init__(operator, rough and operator.fits_float32)
-        self._geometry: Any = operator.geometry.resident(self.rough)
-        self._space = operator.space
-        self._dtype = np.float32 if self.rough else np.float64
-        self._terms, self._groups = (
-            to_device(each, self._geometry.device, np.int64)
-            for each in (operator.terms, operator.groups)
+        amounts = self._taken(weights)
+        parts = (
+            amounts[block] @ self._differences(self._X, block).square() for block in self._blocks
         )
-        self._coefficients, self._signs = map(self.send, (operator.coefficients, operator.signs))
+        return delivered(sum(parts, 0 * self._X[0]), weights)
 
-    def load(self, loss: ScoreLoss) -> None:
-        super().load(loss.moved(self.send) if loss.portable else loss)
+    def _products(self, left: Any, right: Any) -> Any:
+        """Return the product of each pair's differences on the two sides."""
+        if left.element_size() < 8:
+            # This is quicker, but loses the digits that two near rows share, so it proves nothing.
+            own = (left * right).sum(dim=1)
+            return own[self._first] + own[self._second] - 2 * self._inner_products(left, right)
+        products = left.new_empty(len(self._first))
+        for block in self._blocks:
+            products[block] = (
+                self._differences(left, block) * self._differences(right, block)
+            ).sum(dim=1)
+        return products
 
-    def loss_and_gradient(self, M: Matrix, L: Matrix | None, bias: Vector) -> LossGradient | None:
-        geometry = self._geometry
-        space = self._space
-        distances = space.distances(geometry, M) if L is None else geometry.factor_distances(L)
-        scores = (self._coefficients * distances[self._terms]).sum(dim=1)
-        if len(bias):
-            scores += self._signs * self.send(bias)[self._groups]
-        value, dual = self._loss(scores if self._loss.portable else self.fetch(scores))
-        if not value < HUGE:
-            return None
-        dual = self.send(dual)
-        shares = (self._coefficients * dual[:, None]).reshape(-1)
-        weights = shares.new_zeros(len(distances)).index_add_(0, self._terms.reshape(-1), shares)
-        on_biases: Vector = np.zeros(0)
-        if len(bias):
-            totals = shares.new_zeros(len(bias)).double()
-            on_biases = self.fetch(
-                totals.index_add_(0, self._groups, (dual * self._signs).double())
-            )
-        H = space.pull_back(geometry, weights, M)
-        return LossGradient(value, H, on_biases) if np.isfinite(H).all() else None
-
-    def send(self, array: Vector) -> Any:
-        return to_device(array, self._geometry.device, self._dtype)
-
-    def fetch(self, array: Matrix) -> Vector:
-        return to_host(array, np.float64)
+    def _differences(self, rows: Any, block: slice) -> Any:
+        return rows[self._first[block]] - rows[self._second[block]]
 
 
 class TorchBackend(DeviceSearches, Backend):
@@ -164,12 +146,39 @@ class TorchBackend(DeviceSearches, Backend):
     def __init__(self, device: str) -> None:
         check_device(device)
         self.device = str(device)
+        # The arrays of one fit and their tensors, by where each array begins in memory.
+        self._held: dict[tuple[Any, ...], tuple[Matrix, Any]] = {}
+
+    def holding(self, X: Matrix) -> Backend:
+        other = copy.copy(self)
+        other._held = {_place(X): (X, self.rows(X))}
+        return other
+
+    def rows(self, X: Matrix) -> Any:
+        if is_tensor(X):
+            return X
+        known, tensor = self._held.get(_place(X), ((), None))
+        if len(known) >= len(X) > 0:
+            return tensor[: len(X)]
+        size = _SEARCHING_COPIES * X.size * np.dtype(precision_of(X)).itemsize
+        require_on_device(size, f"Searching {len(X):,} rows", self.device)
+        return to_device(X, self.device, precision_of(X))
+
+    def derived(self, function: Callable[[Any], Any], X: Matrix) -> Matrix:
+        # The function may work in place, so the device goes first.
+        tensor = function(self.rows(X))
+        result = function(X)
+        self._held[_place(result)] = result, tensor
+        return result
 
     def geometry(self, X: Matrix, pairs: Indices) -> Geometry:
-        return DeviceGeometry(X, pairs, self.device)
+        return DeviceGeometry(self.rows(X), pairs, self.device)
 
-    def evaluator(self, problem: Any, float32: bool) -> StepEvaluator:
-        operator = problem.operator
-        if isinstance(operator.geometry, OnDevice):
-            return DeviceEvaluator(operator, float32)
-        return super().evaluator(problem, float32)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leave the rows behind."""
+        return TorchBackend, (self.device,)
+
+
+def _place(X: Matrix) -> tuple[Any, ...]:
+    """Return what an array has in common only with its own first rows."""
+    return X.ctypes.data, X.strides, X.shape[1], X.dtype

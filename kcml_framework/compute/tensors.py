@@ -1,14 +1,16 @@
 """Moving arrays to and from a PyTorch device, within its memory."""
 
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy import sparse
 
-from kcml_framework.support.arrays import blocks, namespace
+from kcml_framework.support.array_api import is_tensor, namespace
+from kcml_framework.support.arrays import blocks, positive_or
 from kcml_framework.support.checks import import_extra
 from kcml_framework.support.memory import TooLargeError, require_memory
 from kcml_framework.support.types import Matrix, Vector
@@ -26,6 +28,9 @@ def check_device(device: str) -> None:
     torch = import_extra("torch", "gpu", f"device={device!r}")
     try:
         namespace(torch.zeros(1, dtype=torch.float64, device=device).cpu())
+        # PyTorch warns once in a process that such tensors are new.
+        with warnings.catch_warnings(action="ignore"):
+            to_device(sparse.csr_array((1, 1)), device)
     except (RuntimeError, AssertionError, TypeError) as error:
         raise ValueError(
             f"PyTorch cannot use `device={device!r}`: {error}. Leave it out, for the CPU."
@@ -33,22 +38,30 @@ def check_device(device: str) -> None:
 
 
 def to_device(array: Any, device: Any, dtype: Any = None) -> Any:
-    """Return an array or a tensor as a tensor there, in a NumPy ``dtype``."""
+    """Return a dense or sparse array, or a tensor, as a tensor there, in a NumPy ``dtype``."""
     import torch
 
-    if isinstance(array, torch.Tensor):
-        return array.to(device, dtype and getattr(torch, np.dtype(dtype).name))
-    return torch.from_numpy(np.array(array, dtype, order="C")).to(device)
+    if sparse.issparse(array):
+        table = sparse.csr_array(array, dtype=dtype, copy=True)
+        table.sum_duplicates()
+        parts = (to_device(each, device) for each in (table.indptr, table.indices, table.data))
+        return csr_tensor(*parts, table.shape)
+    if not is_tensor(array):
+        array = torch.tensor(np.asarray(array, order="C"), device=device)
+    return array.to(device, dtype and getattr(torch, np.dtype(dtype).name))
 
 
-def to_host(tensor: Any, dtype: Any = None) -> NDArray[Any]:
-    """Return a tensor as a NumPy array. Every array that leaves a device does so here."""
-    return np.asarray(tensor.cpu().numpy(), dtype)
+def csr_tensor(starts: Any, columns: Any, values: Any, shape: tuple[int, int]) -> Any:
+    """Return the sparse tensor whose rows begin at these places of ``columns`` and ``values``."""
+    import torch
+
+    settings = {"device": values.device, "check_invariants": False}
+    return torch.sparse_csr_tensor(starts, columns, values, shape, **settings)
 
 
 def stays(X: Any, device: Any = None) -> bool:
     """Say whether X is a tensor whose map is to be one too: on a GPU, or on this device."""
-    return hasattr(X, "detach") and (X.is_cuda or str(device) in (X.device.type, str(X.device)))
+    return is_tensor(X) and (X.is_cuda or str(device) in (X.device.type, str(X.device)))
 
 
 def mapped_tensor(X: Any, L: Matrix, centre: Vector | None) -> Matrix:
@@ -56,16 +69,14 @@ def mapped_tensor(X: Any, L: Matrix, centre: Vector | None) -> Matrix:
     with device_work():
         rows = X.detach().to_dense()
         narrow = rows.is_floating_point() and rows.element_size() < 8
-        mapped = to_device(np.empty(0, np.float32 if narrow else np.float64), X.device)
-        mapped = mapped.new_empty((len(rows), len(L)))
         factor = to_device(L.T, X.device)
         shift = 0 if centre is None else to_device(centre, X.device)
+        mapped = (factor.float() if narrow else factor).new_empty((len(rows), len(L)))
         for block in blocks(len(rows), block_entries(X.device) // L.shape[1]):
             part = (rows[block].double() - shift) @ factor
-            if centre is not None:
-                lengths = part.norm(dim=1, keepdim=True)
-                part /= lengths.where(lengths > 0, 1)
-            mapped[block] = part
+            mapped[block] = (
+                part if centre is None else part / positive_or(part.norm(dim=1), 1)[:, None]
+            )
         return mapped
 
 

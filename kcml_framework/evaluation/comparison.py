@@ -20,7 +20,7 @@ from kcml_framework.registry import name_of, run_jobs
 from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.reading import scoring_for, supervision_for
 from kcml_framework.supervision.scoring import SCORINGS
-from kcml_framework.support.arrays import from_tensor
+from kcml_framework.support.array_api import from_tensor
 from kcml_framework.support.checks import check_choice, check_count
 from kcml_framework.support.progress import log, verbosity
 from kcml_framework.support.types import CV

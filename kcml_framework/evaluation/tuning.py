@@ -47,7 +47,8 @@ from kcml_framework.supervision.reading import (
 )
 from kcml_framework.supervision.scoring import SCORINGS
 from kcml_framework.supervision.search import stack_search
-from kcml_framework.support.arrays import contiguous_rows, count_rows, from_tensor
+from kcml_framework.support.array_api import from_tensor
+from kcml_framework.support.arrays import contiguous_rows, count_rows
 from kcml_framework.support.checks import check_count
 from kcml_framework.support.domains import (
     Flag,
@@ -231,7 +232,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
             not (self.scales is not None or self._keeps_scales() or self._has_steps())
             and supervision.scalable
         ):
-            rows = without_useless_columns(rows, supervision.rate)
+            rows = without_useless_columns(rows, supervision)
         data = TuningData(rows, supervision, list(self.ks), scoring, deadline)
         data = data._replace(warm_max_iter=self.warm_max_iter or np.inf)
         return self._choose(*self._search(methods, data, groups)), data

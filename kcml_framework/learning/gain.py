@@ -3,10 +3,11 @@
 import numpy as np
 
 from kcml_framework.learning.task import Task
-from kcml_framework.metric.metric import Metric
+from kcml_framework.metric.metric import Metric, map_rows
 from kcml_framework.model.space import DiagonalSpace, FullSpace, Point
 from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision
+from kcml_framework.support.array_api import is_tensor
 from kcml_framework.support.arrays import centred, mapped_rows, principal_directions, unit_rows
 from kcml_framework.support.messages import NoGainWarning, warn
 from kcml_framework.support.tolerances import NEGLIGIBLE
@@ -54,6 +55,9 @@ def rate_start(
 
 def rate_metric(task: Task, X: Matrix, known: Supervision, metric: Metric) -> Rating:
     """Rate the rows as the user will get them."""
+    rows = known.placed(X, task.backend) if metric.span is None else X
+    if is_tensor(rows):
+        return known.rate(map_rows(metric, rows, "rows", None, rows.device), task.backend)
     return known.rate(known.mapped(metric, X), task.backend)
 
 

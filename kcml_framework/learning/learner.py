@@ -429,15 +429,19 @@ class Learner(MetricTransformer, ABC):
                 f"Fitting {len(X):,} rows of {size:,} features",
                 "Use fewer rows, or fewer dimensions, for example with PCA.",
             )
-            rate = partial(supervision.rate, backend=backend)
+            backend = backend.holding(X)
+            rated = supervision.placed(X, backend)
+            rate = supervision.rate
             if self.clean == "auto" and type(supervision) is Classes:
-                rate = partial(rate_and_check, supervision, backend=backend)
+                rate = partial(rate_and_check, supervision)
             scale = self.scale
             if scale == "auto" and not self._space_type().quadratic and scales.are_embeddings(X):
                 scale = "global"  # An encoder's columns share a unit, and its cosine is the start.
             with set_within(COLUMN_NAMES, getattr(self, "feature_names_in_", COLUMN_NAMES.get())):
-                scaling = scales.feature_scaling(X, scale, rate)
-            rows = scaling.apply(X)
+                scaling = scales.feature_scaling(
+                    X, scale, lambda each: rate(each.apply(rated), backend)
+                )
+            rows = backend.derived(scaling.apply, X)
             mean = scaling.mean(X)
             given = (X, supervision)
         else:

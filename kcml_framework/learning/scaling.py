@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kcml_framework.compute.tensors import to_device
 from kcml_framework.model.constraints import Constraints
-from kcml_framework.supervision.base import Rating
+from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.given import term_distances
+from kcml_framework.support.array_api import is_tensor, like
 from kcml_framework.support.arrays import (
     by_blocks,
     evenly_spaced,
@@ -35,8 +37,8 @@ _NEAR_CONSTANT = 1e-4
 # ...or below that fraction of its own size and this fraction of the typical spread.
 _NEAR_CONSTANT_IF_FLAT = 1e-3
 
-#: Rates Euclidean distance among scaled rows.
-Rater = Callable[[Matrix], Rating]
+#: Rates Euclidean distance among the rows under a scaling.
+Rater = Callable[["Scaling"], Rating]
 
 
 @dataclass(frozen=True)
@@ -53,14 +55,16 @@ class Scaling:
 
     def apply(self, X: Matrix, clip: bool = True) -> Matrix:
         """Return new, scaled rows. ``clip`` clips outliers, and is only for the training rows."""
-        scaled = by_blocks(
-            lambda rows: np.subtract(rows, self.centre, dtype=np.float64) * self.factors, X
+        centre, factors = (
+            to_device(each, X.device) if is_tensor(X) else each
+            for each in (self.centre, self.factors)
         )
+        scaled = by_blocks(lambda rows: (rows - centre) * factors, X)
         if clip and self.clipped is not None:
             rows, columns, values = self.clipped
             given = rows < len(X)
             values = (values - self.centre[columns]) * self.factors[columns]
-            scaled[rows[given], columns[given]] = values[given]
+            scaled[rows[given], columns[given]] = like(values[given], scaled)
         return scaled
 
     def without(self, columns: Mask) -> "Scaling":
@@ -101,13 +105,13 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
         warn(message)
     if scale != "auto":
         return {"standard": standard, "global": as_given}.get(scale) or _mixed(standard, X)
-    standard, useless = _without_useless(X, standard, near_constant, rate)
+    standard, useless = _without_useless(standard, near_constant, rate)
     as_given = as_given.without(useless)
-    ratings = standard.rating or rate(standard.apply(X)), rate(as_given.apply(X))
+    ratings = standard.rating or rate(standard), rate(as_given)
     if has_mixed_columns(X):
         # A rare 0/1 column is huge once standardised, which slows a fit. It must clearly gain.
         mixed = _mixed(standard, X)
-        if not ratings[0].beats(rating := rate(mixed.apply(X))):
+        if not ratings[0].beats(rating := rate(mixed)):
             standard = mixed
             ratings = (rating, ratings[1])
     gain, error = ratings[0].over(ratings[1], least_error=True)
@@ -123,26 +127,26 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
     return replace(standard, rating=ratings[0])
 
 
-def without_useless_columns(X: Matrix, rate: Rater) -> Matrix:
+def without_useless_columns(X: Matrix, supervision: Supervision) -> Matrix:
     """Return X with the columns made constant to which ``scale="auto"`` would give no weight."""
     centre, spreads, _ = describe_columns(X)
     _, useless = _without_useless(
-        X, _standard(centre, spreads), _near_constant_columns(centre, spreads), rate
+        _standard(centre, spreads),
+        _near_constant_columns(centre, spreads),
+        lambda each: supervision.rate(each.apply(X)),
     )
     return np.where(useless, centre.astype(X.dtype), X) if useless.any() else X
 
 
-def with_global_factor(scaling: Scaling, X: Matrix, constraints: Constraints) -> Scaling:
-    """Rescale X in place so that the median non-zero squared distance of the pairs is 1."""
-    if scaling.kind is None:
-        return scaling
+def global_factor(X: Matrix, constraints: Constraints) -> float:
+    """Return the factor that makes the median non-zero squared distance of the pairs 1."""
     distances = term_distances(X, constraints)
     weights = np.broadcast_to(constraints.weights[:, None], distances.shape)[distances > 0]
-    if not len(weights):
-        return scaling
-    factor = 1 / np.sqrt(weighted_median(distances[distances > 0], weights))
-    X *= factor
-    return replace(scaling, factors=scaling.factors * factor)
+    return (
+        float(1 / np.sqrt(weighted_median(distances[distances > 0], weights)))
+        if len(weights)
+        else 1.0
+    )
 
 
 def _standard(centre: Vector, spreads: Vector) -> Scaling:
@@ -212,15 +216,13 @@ def _near_constant_columns(centre: Vector, spreads: Vector) -> Mask:
     return varying & (spreads < np.where(flat, _NEAR_CONSTANT_IF_FLAT, _NEAR_CONSTANT) * typical)
 
 
-def _without_useless(
-    X: Matrix, standard: Scaling, near_constant: Mask, rate: Rater
-) -> tuple[Scaling, Mask]:
+def _without_useless(standard: Scaling, near_constant: Mask, rate: Rater) -> tuple[Scaling, Mask]:
     """Drop, and return, the nearly constant columns, unless they clearly help."""
     if not near_constant.any():
         return standard, near_constant
     without = standard.without(near_constant)
-    kept = rate(standard.apply(X))
-    dropped = rate(without.apply(X))
+    kept = rate(standard)
+    dropped = rate(without)
     if kept.beats(dropped):
         return replace(standard, rating=kept), np.zeros_like(near_constant)
     return replace(without, rating=dropped), near_constant

@@ -4,13 +4,14 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import imul
 
 import numpy as np
 
 from kcml_framework.compute.backends import Backend
 from kcml_framework.compute.choice import backend_for
 from kcml_framework.compute.native_geometry import squared_distances
-from kcml_framework.learning.scaling import Scaling, with_global_factor
+from kcml_framework.learning.scaling import Scaling, global_factor
 from kcml_framework.metric.decision import DecisionRule, fit_decision, pair_statistics
 from kcml_framework.metric.metric import Metric, ordered
 from kcml_framework.model.constraints import Constraints, Doublets, Unlisted
@@ -76,11 +77,15 @@ class Task:
             return self
         kept = np.delete(np.arange(len(self.X)), rows)
         supervision = self.supervision.among(kept)
-        return replace(self, X=self.X[kept], supervision=supervision, doubtful=doubtful)
+        X = self.backend.derived(lambda rows: rows[kept], self.X)
+        return replace(self, X=X, supervision=supervision, doubtful=doubtful)
 
     def with_constraints(self, constraints: Constraints | Unlisted, y: Indices | None) -> "Task":
         """Give the task its constraints, and rescale X by the global factor that they set."""
-        scaling = with_global_factor(self.scaling, self.X, constraints.fixed)
+        factor = global_factor(self.X, constraints.fixed) if self.scaling.kind else 1.0
+        if factor != 1:
+            self.backend.derived(lambda rows: imul(rows, factor), self.X)
+        scaling = replace(self.scaling, factors=self.scaling.factors * factor)
         return replace(self, constraints=constraints, y=y, scaling=scaling)
 
     def rate(self, point: Point) -> Rating:

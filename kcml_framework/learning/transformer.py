@@ -17,7 +17,7 @@ from kcml_framework.compute.tensors import stays
 from kcml_framework.metric.metric import Metric, map_rows
 from kcml_framework.migrations import upgraded
 from kcml_framework.registry import name_of
-from kcml_framework.support.arrays import from_tensor
+from kcml_framework.support.array_api import from_tensor
 from kcml_framework.support.files import as_json
 from kcml_framework.support.types import Matrix, Vector
 from kcml_framework.support.validation import LENIENT, check_rows, dense_finite

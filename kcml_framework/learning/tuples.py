@@ -22,7 +22,7 @@ from kcml_framework.model.constraints import Constraints, Doublets, Quadruplets,
 from kcml_framework.registry import advised, preset, resolve
 from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.twins import with_twins_known
-from kcml_framework.support.arrays import from_tensor
+from kcml_framework.support.array_api import from_tensor
 from kcml_framework.support.checks import check_choice, check_number
 from kcml_framework.support.types import Indices, Labels, Mask, Matrix, Preprocessor, Vector
 from kcml_framework.support.validation import check_rows, check_tuples, distinct_rows

@@ -13,14 +13,8 @@ from kcml_framework.metric.export import dense_module, write_folder, write_onnx
 from kcml_framework.metric.file import read_fields, write_fields
 from kcml_framework.migrations import Upgraded
 from kcml_framework.model.space import dense
-from kcml_framework.support.arrays import (
-    by_blocks,
-    fix_signs,
-    from_tensor,
-    is_symmetric,
-    psd_factor,
-    unit_rows,
-)
+from kcml_framework.support.array_api import from_tensor
+from kcml_framework.support.arrays import by_blocks, fix_signs, is_symmetric, psd_factor, unit_rows
 from kcml_framework.support.linalg import svd
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.types import Indices, Matrix, PathLike, Vector

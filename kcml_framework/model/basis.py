@@ -7,6 +7,7 @@ import numpy as np
 
 from kcml_framework.compute.geometry import Geometry
 from kcml_framework.model.space import FullSpace, Space, dense
+from kcml_framework.support.array_api import namespace, portable
 from kcml_framework.support.arrays import psd_factor
 from kcml_framework.support.types import Matrix, Vector
 
@@ -32,7 +33,7 @@ class BasisSpace(Space):
         return FullSpace.span_basis(X)
 
     def slopes(self, G: Matrix) -> Vector:
-        return np.einsum("kf,kf->k", self.basis @ G, self.basis)
+        return namespace(G).einsum("kf,kf->k", self.basis @ G, self.basis)
 
     def identity(self) -> Vector:
         return np.full(len(self.basis), self.n_features / len(self.basis))
@@ -40,9 +41,11 @@ class BasisSpace(Space):
     def along_axes(self, rows: Matrix) -> Matrix:
         return rows @ self.basis.T
 
+    @portable
     def distances(self, geometry: Geometry, M: Vector) -> Vector:
         return geometry.distances(self.matrix(M))
 
+    @portable
     def pull_back(self, geometry: Geometry, weights: Vector, M: Vector | None) -> Vector:
         return self.slopes(geometry.scatter(weights))
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.support.arrays import from_tensor
+from kcml_framework.support.array_api import from_tensor
 from kcml_framework.support.types import Indices, Mask, Vector
 
 

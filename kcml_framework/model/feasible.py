@@ -32,7 +32,7 @@ class FeasibleSet(Regularizer):
 
     def value(self, M: Matrix) -> float:
         moved = checked(self, "project", self.project(M), M.shape) - M
-        return 0.0 if np.abs(moved).max() <= FACTOR_ROUNDING * np.abs(M).max() else np.inf
+        return 0.0 if abs(moved).max() <= FACTOR_ROUNDING * abs(M).max() else np.inf
 
     def prox(self, M: Matrix, step: float) -> Matrix:
         return self.project(M)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from kcml_framework.model.constraints import Constraints, Triplets, Unlisted
 from kcml_framework.model.space import Point
-from kcml_framework.support.arrays import from_tensor
+from kcml_framework.support.array_api import from_tensor
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.types import Indices, Matrix
 

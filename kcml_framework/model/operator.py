@@ -9,10 +9,13 @@ from scipy import sparse
 
 from kcml_framework.compute.backends import Backend
 from kcml_framework.compute.choice import backend_for
+from kcml_framework.compute.device import OnDevice
 from kcml_framework.compute.geometry import Geometry
 from kcml_framework.compute.operator_kernels import distinct_pairs, squared_norms, triangle_features
 from kcml_framework.model.constraints import Constraints
+from kcml_framework.model.moving import Send, moved
 from kcml_framework.model.space import FullSpace, Space
+from kcml_framework.support.array_api import is_portable
 from kcml_framework.support.arrays import other_rows, pair_differences
 from kcml_framework.support.types import Indices, Matrix, Vector
 
@@ -38,6 +41,8 @@ class ConstraintOperator:
     geometry: Geometry
     signs: Vector
     groups: Indices
+    #: Set on the copy that :meth:`placed` gives, if that works on a device.
+    send: Send = None
 
     def __init__(
         self,
@@ -71,6 +76,9 @@ class ConstraintOperator:
         bias = constraints.bias_terms()
         self.signs, self.groups = bias or (np.zeros(len(ends)), np.zeros(len(ends), np.int64))
         self.n_biases = int(self.groups.max(initial=0)) + 1 if bias else 0
+        if self.n_biases > 1:
+            self._B = sparse.csr_array((self.signs, (np.arange(len(ends)), self.groups)))
+            self._B_transposed = self._B.T
 
     def _own_geometry(self, lists: Indices, backend: Backend) -> Any:
         """Return the geometry that the space gives, if any. Only that space calls it."""
@@ -82,6 +90,20 @@ class ConstraintOperator:
     def fits_float32(self) -> bool:
         """Whether the rows' products lie well inside the range of float32."""
         return bool(1 / _FLOAT32_RANGE < max(self.X.max(), -self.X.min()) < _FLOAT32_RANGE)
+
+    def placed(self) -> "ConstraintOperator":
+        """Return the operator for a solver's steps: on the device's own arrays, if it can be."""
+        if not (
+            isinstance(self.geometry, OnDevice)
+            and is_portable(self.space, "distances", "pull_back")
+        ):
+            return self
+        other = copy.copy(self)
+        other.send = self.geometry.send
+        names = ("space", "G", "_G_transposed", "_B", "_B_transposed", *["signs"] * self.n_biases)
+        for name in vars(self).keys() & names:
+            setattr(other, name, moved(getattr(self, name), other.send))
+        return other
 
     def rough(self) -> "ConstraintOperator":
         """Return the operator in float32, for speed; or this one, if that is out of range."""
@@ -113,15 +135,13 @@ class ConstraintOperator:
 
     def bias_scores(self, bias: Vector) -> Vector:
         """Return the part of each score that comes from the bias."""
-        if self.n_biases > 1:
-            return self.signs * bias[self.groups]
-        return self.signs * float(bias.sum())
+        return self._B @ bias if self.n_biases > 1 else self.signs * bias.sum()
 
     def bias_adjoint(self, multipliers: Vector) -> Any:
         """Return ``Σ α_k h_k`` for each bias."""
         if self.n_biases > 1:
-            return np.bincount(self.groups, multipliers * self.signs, self.n_biases)
-        return np.array([multipliers @ self.signs] if self.n_biases else [])
+            return self._B_transposed @ multipliers
+        return (multipliers @ self.signs)[None] if self.n_biases else multipliers[:0]
 
     def pair_weights(self, amounts: Vector) -> Any:
         """Spread one amount a constraint over its pairs, by the squares of their coefficients."""

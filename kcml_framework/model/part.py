@@ -1,6 +1,7 @@
 """What miners, regularizers, losses and solvers have in common."""
 
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from kcml_framework.support.array_api import is_tensor
 from kcml_framework.support.domains import check_parameters
 from kcml_framework.support.types import Matrix
 
@@ -25,12 +27,6 @@ class UnsupportedError(ValueError):
 def optional(method: Method) -> Method:
     """Mark a capability: a method that a part has only if its class overrides it."""
     method.is_placeholder = True  # type: ignore[attr-defined]
-    return method
-
-
-def portable(method: Method) -> Method:
-    """Mark a loss's method as written with :func:`namespace`, so that it may run on a device."""
-    method.is_portable = True  # type: ignore[attr-defined]
     return method
 
 
@@ -58,8 +54,8 @@ def checked(part: object, method: str, result: ArrayLike, shape: tuple[int, ...]
     if np.shape(result) != shape or result is None:
         got = "None" if result is None else f"shape {np.shape(result)}"
         raise PartError(f"{part!r}.{method} returned {got}; it must return shape {shape}.")
-    values = np.asarray(result, np.float64)
-    if values.size and np.isnan(values.min()):
+    values: Any = result if is_tensor(result) else np.asarray(result, np.float64)
+    if all(shape) and math.isnan(values.min()):
         raise PartError(
             f"{part!r}.{method} returned NaN. It must return numbers, and a value may be "
             "infinity outside its domain."

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from kcml_framework.support.array_api import inner
 from kcml_framework.support.arrays import (
     positive_or,
     positive_part,
@@ -34,8 +35,8 @@ class Quadratic:
     def value(self, M: Matrix) -> float:
         """Return the penalty at M."""
         offset = M - self.centre
-        square = self.curvature / 2 * np.vdot(offset, offset) if self.curvature else 0.0
-        return float(square + np.vdot(self.linear, M) + self.constant)
+        square = self.curvature / 2 * inner(offset, offset) if self.curvature else 0.0
+        return square + inner(self.linear, M) + self.constant
 
     def gradient(self, M: Matrix) -> Matrix:
         """Return the gradient at M."""
@@ -49,7 +50,7 @@ class Quadratic:
         """See :meth:`Regularizer.dual_bound`."""
         if self.curvature > 0:
             M = positive_part(self.maximiser(H)) if psd else self.maximiser(H)
-            return 1.0, float(np.vdot(H, M)) - self.value(M)
+            return 1.0, inner(H, M) - self.value(M)
         if not psd or not self.linear.any():
             # H would have to equal the linear term, or have no positive part. No factor does that.
             return None
@@ -75,7 +76,7 @@ class Quadratic:
         curvature = self.curvature + other.curvature
         share = other.curvature / curvature if curvature else 0.0
         apart = other.centre - self.centre
-        spread = self.curvature * share / 2 * float(np.vdot(apart, apart))
+        spread = self.curvature * share / 2 * inner(apart, apart)
         linear = self.linear + other.linear
         constant = self.constant + other.constant + spread
         return Quadratic(curvature, self.centre + share * apart, linear, constant)

@@ -13,6 +13,7 @@ from kcml_framework.model.constraints import Constraints, Unlisted
 from kcml_framework.model.part import Part, optional, with_constraints
 from kcml_framework.model.quadratic import Quadratic
 from kcml_framework.model.space import Space
+from kcml_framework.support.array_api import portable
 from kcml_framework.support.checks import check_number
 from kcml_framework.support.types import Indices, Matrix
 
@@ -147,9 +148,11 @@ class QuadraticRegularizer(Regularizer):
     def quadratic(self, n_features: int) -> Quadratic:
         """Return the penalty as Frobenius and linear terms."""
 
+    @portable
     def value(self, M: Matrix) -> float:
         return self.quadratic(len(M)).value(M)
 
+    @portable
     def gradient(self, M: Matrix) -> Matrix:
         return self.quadratic(len(M)).gradient(M)
 
@@ -184,9 +187,11 @@ class Sum(Regularizer):
         self.left.validate()
         self.right.validate()
 
+    @portable
     def value(self, M: Matrix) -> float:
         return self.left.value(M) + self.right.value(M)
 
+    @portable
     def gradient(self, M: Matrix) -> Matrix:
         return self.left.gradient(M) + self.right.gradient(M)
 
@@ -268,12 +273,15 @@ class Scaled(Derived):
         check_number("The factor of a regularizer", self.factor)
         self.regularizer.validate()
 
+    @portable
     def value(self, M: Matrix) -> float:
         return self.factor * self.regularizer.value(M)
 
+    @portable
     def gradient(self, M: Matrix) -> Matrix:
         return self.factor * self.regularizer.gradient(M)
 
+    @portable
     def prox(self, M: Matrix, step: float) -> Matrix:
         return self.regularizer.prox(M, self.factor * step)
 

@@ -18,6 +18,7 @@ from kcml_framework.model.regularizer import (
 )
 from kcml_framework.model.space import DiagonalSpace, FullSpace, Space
 from kcml_framework.model.spectral import SpectralRegularizer
+from kcml_framework.support.array_api import namespace, portable
 from kcml_framework.support.arrays import symmetric_part
 from kcml_framework.support.types import Matrix, Vector
 
@@ -108,14 +109,17 @@ class _OnDiagonal(Restricted):
         usable = self._keeps_diagonals or capability not in ("prox", "dual_bound")
         return usable and super().offers(capability) and self.source.offers(capability)
 
+    @portable
     def value(self, M: Vector) -> float:
-        return self.source.value(np.diag(M))
+        return self.source.value(namespace(M).diag(M))
 
+    @portable
     def gradient(self, M: Vector) -> Vector:
-        return self._diagonal("gradient", self.source.gradient(np.diag(M)))
+        return self._diagonal("gradient", self.source.gradient(namespace(M).diag(M)))
 
+    @portable
     def prox(self, M: Vector, step: float) -> Vector:
-        return self._diagonal("prox", self.source.prox(np.diag(M), step))
+        return self._diagonal("prox", self.source.prox(namespace(M).diag(M), step))
 
     def dual_bound(self, H: Vector, psd: PSDMode) -> tuple[float, float] | None:
         return self.source.dual_bound(np.diag(H), psd)
@@ -126,22 +130,24 @@ class _OnDiagonal(Restricted):
         return self.source.expression(cp.diag(M))
 
     def _diagonal(self, method: str, result: Matrix) -> Vector:
-        return np.diag(checked(self.source, method, result, (self.n_features,) * 2)).copy()
+        return 1.0 * checked(self.source, method, result, (self.n_features,) * 2).diagonal()
 
 
 class _OnFactor(Restricted):
     def offers(self, capability: str) -> bool:
         return capability == "gradient" and any(map(self.source.offers, ("gradient", "prox")))
 
+    @portable
     def value(self, M: Matrix) -> float:
         return self.source.value(M.T @ M)
 
+    @portable
     def gradient(self, M: Matrix) -> Matrix:
         source = self.source
         whole = M.T @ M
         if source.offers("gradient"):
             slope = checked(source, "gradient", source.gradient(whole), whole.shape)
         else:
-            step = _SHORT_STEP * (float(np.abs(whole).max()) or 1.0)
+            step = _SHORT_STEP * (float(abs(whole).max()) or 1.0)
             slope = (whole - checked(source, "prox", source.prox(whole, step), whole.shape)) / step
         return 2 * M @ symmetric_part(slope)

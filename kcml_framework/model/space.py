@@ -13,6 +13,7 @@ from scipy import sparse
 
 from kcml_framework.compute.geometry import Geometry, ListGeometry
 from kcml_framework.model.span import Span, basis_of
+from kcml_framework.support.array_api import portable
 from kcml_framework.support.arrays import (
     contiguous_rows,
     mapped_rows,
@@ -181,9 +182,11 @@ class FullSpace(Space):
     def identity(self) -> Matrix:
         return np.eye(self.n_features)
 
+    @portable
     def distances(self, geometry: Geometry, M: Matrix) -> Vector:
         return geometry.distances(M)
 
+    @portable
     def pull_back(self, geometry: Geometry, weights: Vector, M: Matrix | None) -> Matrix:
         return geometry.scatter(weights)
 
@@ -225,9 +228,11 @@ class DiagonalSpace(Space):
     def identity(self) -> Vector:
         return np.ones(self.n_features)
 
+    @portable
     def distances(self, geometry: Geometry, M: Vector) -> Vector:
         return geometry.diagonal_distances(M)
 
+    @portable
     def pull_back(self, geometry: Geometry, weights: Vector, M: Vector | None) -> Vector:
         return geometry.diagonal_scatter(weights)
 
@@ -269,9 +274,11 @@ class LowRankSpace(Space):
     def identity(self) -> Matrix:
         return np.eye(self.rank, self.n_features)
 
+    @portable
     def distances(self, geometry: Geometry, M: Matrix) -> Vector:
         return geometry.factor_distances(M)
 
+    @portable
     def pull_back(self, geometry: Geometry, weights: Vector, M: Matrix | None) -> Matrix:
         if M is None:
             raise ValueError("At a low rank the gradient depends on the factor. Pass it as `at`.")

@@ -8,6 +8,7 @@ import numpy as np
 from kcml_framework.model.part import checked
 from kcml_framework.model.regularizer import PSDMode, Regularizer
 from kcml_framework.model.scalar import bracket, conjugate_bound, has_jump, probes
+from kcml_framework.support.array_api import from_tensor, like, namespace, portable
 from kcml_framework.support.arrays import symmetric_part
 from kcml_framework.support.linalg import eigh
 from kcml_framework.support.tolerances import FACTOR_ROUNDING
@@ -19,15 +20,17 @@ _HALVINGS = 55
 
 def eigenvalues_of(M: Matrix) -> Vector:
     """Return the eigenvalues of M's symmetric part. A vector stands for a diagonal matrix."""
-    return M if M.ndim == 1 else np.linalg.eigvalsh(symmetric_part(M))
+    return from_tensor(M if M.ndim == 1 else namespace(M).linalg.eigvalsh(symmetric_part(M)))
 
 
 def map_eigenvalues(function: Callable[[Vector], Vector], M: Matrix) -> Matrix:
-    """Return the matrix that has M's eigenvectors, and the function of its eigenvalues."""
-    if M.ndim == 1:
-        return function(M)
-    values, vectors = eigh(symmetric_part(M))
-    return symmetric_part(vectors * function(values) @ vectors.T)
+    """Return the matrix that has M's eigenvectors, and the function of its eigenvalues.
+
+    The function is given a NumPy array, also if M is on a device.
+    """
+    values, vectors = (M, None) if M.ndim == 1 else eigh(symmetric_part(M))
+    values = like(function(from_tensor(values)), M)
+    return values if vectors is None else symmetric_part(vectors * values @ vectors.T)
 
 
 class SpectralRegularizer(Regularizer):
@@ -54,15 +57,18 @@ class SpectralRegularizer(Regularizer):
             return self._is_convex_sum()
         return super().offers(capability)
 
+    @portable
     def value(self, M: Matrix) -> float:
         values = eigenvalues_of(M)
         if self.needs_positive_definite() and values.min() < -FACTOR_ROUNDING * values.max():
             return np.inf
         return float(np.sum(self.function(self._in_domain(values))))
 
+    @portable
     def gradient(self, M: Matrix) -> Matrix:
         return map_eigenvalues(lambda values: self._slopes(self._in_domain(values)), M)
 
+    @portable
     def prox(self, M: Matrix, step: float) -> Matrix:
         def nearest(values: Vector) -> Vector:
             def rising(points: Vector) -> Vector:

@@ -1,16 +1,15 @@
 """The loss summed over some constraints. It can be moved to a device."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from kcml_framework.model.loss import ListLoss, Loss, derivative_probe
 from kcml_framework.model.part import checked
 from kcml_framework.model.scalar import conjugate_bound, is_rising
-from kcml_framework.support.arrays import blocks, namespace
+from kcml_framework.support.array_api import is_portable, is_tensor, namespace
+from kcml_framework.support.arrays import blocks
 from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.types import Matrix, Vector
 
@@ -34,12 +33,7 @@ class SummedLoss:
         """Whether the loss can be given a device's arrays."""
         own = getattr(type(self.loss), "evaluate", ListLoss.evaluate) is not ListLoss.evaluate
         names = ["evaluate"] if own else ["value", "derivative"]
-        return all(hasattr(getattr(self.loss, name), "is_portable") for name in names)
-
-    def moved(self, move: Callable[[Any], Any]) -> "SummedLoss":
-        """Return the sum with each array sent by ``move``."""
-        shifts = None if self.shifts is None else move(self.shifts)
-        return SummedLoss(self.loss, move(self.targets), move(self.costs), shifts)
+        return is_portable(self.loss, *names)
 
     def __call__(self, scores: Vector) -> tuple[float, Vector]:
         """Return the value and the multipliers; the latter mean nothing if it is infinite."""
@@ -52,7 +46,7 @@ class SummedLoss:
         def share(block: slice) -> float:
             with np.errstate(over="ignore"):
                 losses, slopes = loss.evaluate(self._seen(scores, block), self.targets[block])
-            slopes = self._checked("derivative", slopes, forces[block].shape)
+            slopes = checked(self.loss, "derivative", slopes, forces[block].shape)
             forces[block] = slopes * -self.costs[block, None]
             return self._total("value", losses, block)
 
@@ -98,13 +92,13 @@ class SummedLoss:
         """Return each constraint's loss."""
         with np.errstate(over="ignore"):
             losses = self.loss.value(self._seen(scores, slice(None)), self.targets)
-        return self._checked("value", losses, self.costs.shape)
+        return checked(self.loss, "value", losses, self.costs.shape)
 
     def minus_derivatives(self, scores: Vector) -> Vector:
         """Return minus the derivative of each loss on a single score."""
         with np.errstate(over="ignore"):
-            return -self._checked(
-                "derivative", self.loss.derivative(scores, self.targets), scores.shape
+            return -checked(
+                self.loss, "derivative", self.loss.derivative(scores, self.targets), scores.shape
             )
 
     def _by_bisection(self, slopes: Vector, targets: Vector) -> Vector:
@@ -124,13 +118,9 @@ class SummedLoss:
         return conjugate_bound(value, derivative, slopes, inside, _HALVINGS)[places]
 
     @property
-    def _on_host(self) -> bool:
-        return isinstance(self.costs, np.ndarray)
-
-    @cached_property
     def _blocks(self) -> list[slice]:
         count = len(self.costs)
-        cut = self._on_host and isinstance(self.loss, ListLoss)
+        cut = isinstance(self.loss, ListLoss) and not is_tensor(self.costs)
         return blocks(count, _SCORES_PER_TASK // self.targets.shape[1] if cut else count)
 
     def _seen(self, scores: Vector, block: slice) -> Matrix:
@@ -138,16 +128,6 @@ class SummedLoss:
         seen = scores.reshape(self.targets.shape)[block]
         return seen if self.shifts is None else seen + self.shifts[block]
 
-    def _checked(self, method: str, values: Matrix, shape: tuple[int, ...]) -> Matrix:
-        # A round of steps on a device begins and ends on the host, where a fault is named.
-        return checked(self.loss, method, values, shape) if self._on_host else values
-
     def _total(self, method: str, values: Vector, block: slice) -> float:
         costs = self.costs[block]
-        return weighted_sum(costs, self._checked(method, values, costs.shape))
-
-
-def weighted_sum(weights: Vector, values: Vector) -> float:
-    """Return their inner product, added up in float64 on any device."""
-    xp = namespace(weights)
-    return float(weights @ values if xp is np else xp.sum(weights * values, dtype=xp.float64))
+        return float(costs @ checked(self.loss, method, values, costs.shape))

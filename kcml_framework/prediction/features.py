@@ -57,7 +57,10 @@ class Features:
         # The scaling's advice is for those who can choose another.
         with muted():
             scale = "auto" if unit else "mixed"
-            scaling = feature_scaling(X[:, self.plain], scale, known.supervision.rate)
+            plain = X[:, self.plain]
+            scaling = feature_scaling(
+                plain, scale, lambda each: known.supervision.rate(each.apply(plain))
+            )
         factors = np.ones(len(roles))
         self._mean = X.mean(axis=0)
         factors[self.plain] = scaling.factors

@@ -13,6 +13,7 @@ from kcml_framework.compute.native_geometry import squared_distances
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.scoring import SCORINGS, crossing_rate
+from kcml_framework.support.array_api import is_portable
 from kcml_framework.support.arrays import numbered
 from kcml_framework.support.types import CV, Indices, Labels, Mask, Matrix, Seed, Vector
 
@@ -247,6 +248,10 @@ class Supervision(ABC):
     def rated_part(self, X: Matrix) -> tuple[Matrix, "Supervision"]:
         """Return the rows that :meth:`rate` looks at, and what is known about them."""
         return X, self
+
+    def placed(self, X: Matrix, backend: Backend) -> Any:
+        """Return the rows for :meth:`rate`: on the device, if that is marked portable."""
+        return backend.rows(X) if is_portable(self, "rate") else X
 
     def trivial_score(self) -> float | None:
         """Return what a guess that ignores the rows gets in :meth:`held_out`, if that is known."""

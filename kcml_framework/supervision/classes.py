@@ -25,6 +25,7 @@ from kcml_framework.supervision.labels import (
 from kcml_framework.supervision.measurements import refuse_ordered
 from kcml_framework.supervision.scoring import Retrieval
 from kcml_framework.supervision.vote import NearestVote
+from kcml_framework.support.array_api import portable
 from kcml_framework.support.arrays import class_means, contiguous_rows
 from kcml_framework.support.checks import check_count
 from kcml_framework.support.memory import require_memory
@@ -141,6 +142,7 @@ class Classes(Supervision):
                 "names the column of classes."
             )
 
+    @portable
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
         X, y = self._labelled(X)
         rows = rated_rows(len(self.labelled))

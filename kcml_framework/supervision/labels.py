@@ -9,7 +9,7 @@ from sklearn.utils import column_or_1d
 
 from kcml_framework.registry import advised
 from kcml_framework.supervision.measurements import refuse_all_distinct, refuse_fractions
-from kcml_framework.support.arrays import from_tensor
+from kcml_framework.support.array_api import from_tensor
 from kcml_framework.support.types import Indices, Labels, Mask, Vector
 
 #: The label of a row that has none.

@@ -16,6 +16,7 @@ from kcml_framework.supervision.copies import copies_to_hold_out
 from kcml_framework.supervision.folds import Fold, make_folds
 from kcml_framework.supervision.labels import check_target
 from kcml_framework.supervision.vote import NearestVote
+from kcml_framework.support.array_api import portable
 from kcml_framework.support.messages import counted, warn
 from kcml_framework.support.outliers import OUTLIER_SPREADS, clipped_outliers, describe_columns
 from kcml_framework.support.types import Indices, Labels, Matrix, Vector
@@ -89,6 +90,7 @@ class Target(Supervision):
     def describe(self) -> str:
         return "a numeric target"
 
+    @portable
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
         y = self.for_miner()
         rows = rated_rows(len(X))

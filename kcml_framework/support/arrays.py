@@ -2,12 +2,12 @@
 
 import hashlib
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kcml_framework.support.checks import import_extra
+from kcml_framework.support.array_api import is_tensor, namespace
 from kcml_framework.support.linalg import eigh, svd
 from kcml_framework.support.threads import parallel_map, parallel_run
 from kcml_framework.support.tolerances import ASYMMETRY, DOMAIN_ROUNDING, SUM_ROUNDING
@@ -23,27 +23,6 @@ _EXACT_SIZE = 256
 # Rows in float32 are widened this many entries at a time, or as many rows as make a good product.
 _BLOCK_ENTRIES = 2**18
 _PRODUCT_ROWS = 256
-
-
-def namespace(array: Matrix) -> Any:
-    """Return the module whose array API functions take this array: NumPy, or a device's."""
-    if isinstance(array, np.ndarray):
-        return np
-    return import_extra("array_api_compat", "gpu", "A device").array_namespace(array)
-
-
-def from_tensor(values: ArrayLike) -> Any:
-    """Return PyTorch's tensors as arrays, a lazy polars table whole, and anything else as it is."""
-    if hasattr(type(values), "collect"):
-        return cast(Any, values).collect()
-    if isinstance(values, list | tuple) and len(values) and hasattr(values[0], "detach"):
-        return [from_tensor(value) for value in values]
-    if not hasattr(values, "detach"):
-        return values
-    tensor = values.detach().cpu().to_dense()
-    # NumPy has no bfloat16, and float32 holds every narrower float exactly.
-    narrow = tensor.is_floating_point() and tensor.element_size() < 4
-    return (tensor.float() if narrow else tensor).numpy()
 
 
 def precision_of(X: Matrix) -> Any:
@@ -64,6 +43,9 @@ def row_blocks(X: NDArray[Any]) -> list[slice]:
 
 def by_blocks(function: Callable[[Matrix], Matrix], X: Matrix, dtype: Any = None) -> Matrix:
     """Apply a map of rows on the fit's threads. The result has X's precision, or else ``dtype``."""
+    if is_tensor(X):
+        parts = (function(X[block]) for block in blocks(len(X), LARGE_BLOCK // X.shape[1]))
+        return namespace(X).vstack([namespace(X).astype(part, X.dtype) for part in parts])
     none = function(X[:0])
     result = np.empty((len(X), *none.shape[1:]), dtype or precision_of(X))
     parallel_run(lambda block: result.__setitem__(block, function(X[block])), row_blocks(X))
@@ -115,11 +97,11 @@ def positive_part(M: Matrix) -> Matrix:
     A vector stands for the diagonal matrix that holds it.
     """
     if M.ndim == 1:
-        return np.maximum(M, 0.0)
+        return M.clip(min=0.0)
     values, vectors = eigh(M)
     if values[0] >= 0:
         return M
-    root = vectors * np.sqrt(np.maximum(values, 0.0))
+    root = vectors * values.clip(min=0.0) ** 0.5
     return symmetric_part(root @ root.T)
 
 
@@ -129,16 +111,17 @@ def psd_factor(M: Matrix) -> Matrix:
     If M is PSD, each entry keeps its relative accuracy even when the features' scales differ by
     many orders of magnitude, which a plain eigendecomposition would lose.
     """
+    xp = namespace(M)
     used = M.any(axis=0)
-    sizes = np.sqrt(np.maximum(np.abs(np.diag(M)), 1e-60 * np.abs(M).max()))
-    sizes = np.where(used, sizes, 1.0)
+    sizes = abs(M.diagonal()).clip(min=1e-60 * abs(M).max()) ** 0.5
+    sizes = xp.where(used, sizes, 1.0)
     scaled = M / sizes / sizes[:, None]
     least = -SUM_ROUNDING * len(M)
-    if np.diag(scaled).min() < least or (spectrum := eigh(scaled))[0][0] < least:
-        sizes = np.ones(len(M))
+    if scaled.diagonal().min() < least or (spectrum := eigh(scaled))[0][0] < least:
+        sizes = xp.ones_like(sizes)
         spectrum = eigh(M)
     values, vectors = spectrum
-    return (vectors * np.sqrt(np.maximum(values, 0.0))).T * (sizes * used)
+    return (vectors * values.clip(min=0.0) ** 0.5).T * (sizes * used)
 
 
 def fix_signs(rows: Matrix) -> Matrix:
@@ -204,7 +187,8 @@ def blocks(length: int, size: int) -> list[slice]:
 
 def pair_differences(X: Matrix, pairs: Indices) -> Matrix:
     """Return ``x_i - x_j`` for each pair, in float64."""
-    return np.subtract(X[pairs[:, 0]], X[pairs[:, 1]], dtype=np.float64)
+    xp = namespace(X)
+    return xp.asarray(X[pairs[:, 0]], dtype=xp.float64) - X[pairs[:, 1]]
 
 
 def evenly_spaced(rows: NDArray[Any], most: int) -> NDArray[Any]:
@@ -246,7 +230,7 @@ def count_rows(X: Any) -> int:
 
 def positive_or(sizes: Any, otherwise: Any) -> Vector:
     """Return the sizes with another value in place of each zero, so that they can divide."""
-    return np.where(sizes > 0, sizes, otherwise)
+    return namespace(sizes).where(sizes > 0, sizes, otherwise)
 
 
 def mean_row(X: Matrix) -> Vector:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from scipy import LowLevelCallable
 from scipy.linalg import cython_lapack
 
+from kcml_framework.support.array_api import is_tensor, namespace
 from kcml_framework.support.threads import limit_blas
 
 # Rows × columns × the lesser of the two: below this, a decomposition takes a fraction of a second.
@@ -26,14 +27,12 @@ _PATIENCE_SECONDS = 0.2
 
 def eigh(M: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Return the rising eigenvalues of a symmetric matrix, and its eigenvectors as columns."""
-    values, vectors = _interruptibly(np.linalg.eigh, M)
-    return values, vectors
+    return _interruptibly(namespace(M).linalg.eigh, M)
 
 
 def svd(A: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """Return the thin singular value decomposition, as ``numpy.linalg.svd`` does."""
-    left, sizes, right = _interruptibly(lambda A: np.linalg.svd(A, full_matrices=False), A)
-    return left, sizes, right
+    return _interruptibly(functools.partial(namespace(A).linalg.svd, full_matrices=False), A)
 
 
 def cholesky(A: NDArray[Any]) -> NDArray[Any]:
@@ -69,7 +68,7 @@ def _lapack(name: str) -> Any:
 
 
 def _interruptibly(decompose: Callable[[Any], Any], A: NDArray[Any]) -> Any:
-    if A.size * min(A.shape) < _QUICK_WORK:
+    if is_tensor(A) or A.size * min(A.shape) < _QUICK_WORK:
         return decompose(A)
     result: Future[Any] = Future()
 

@@ -8,12 +8,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import check_array
 
-from kcml_framework.support.arrays import (
-    LARGE_BLOCK,
-    blocks,
-    first_copies,
-    from_tensor,
-)
+from kcml_framework.support.array_api import from_tensor
+from kcml_framework.support.arrays import LARGE_BLOCK, blocks, first_copies
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.types import Indices, Matrix
 

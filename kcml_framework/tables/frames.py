@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.support.arrays import from_tensor
+from kcml_framework.support.array_api import from_tensor
 from kcml_framework.support.types import Labels
 from kcml_framework.tables.errors import CellError
 from kcml_framework.tables.values import as_text, spelled

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from cases import DEVICE
 from kcml_framework.compute import small
 from kcml_framework.compute.choice import backend_for
 from kcml_framework.compute.neighbors import bound, kernels
@@ -9,7 +10,7 @@ from kcml_framework.compute.neighbors.radius import close_pairs
 from kcml_framework.compute.neighbors.search import class_neighbors, nearest_neighbors
 from kcml_framework.support.threads import threads
 
-DEVICES = [None, pytest.param("cpu", marks=pytest.mark.extras)]
+DEVICES = [None, pytest.param(DEVICE, marks=pytest.mark.extras)]
 
 
 def brute_force(distances, allowed, k):
@@ -27,6 +28,8 @@ def make_rows(kind):
         X += 1e5 * random.randint(2, size=(1400, 1))
     elif kind == "outlier":
         X[5, 2] = 1e25
+    elif kind == "heavy tails":
+        X = random.standard_cauchy(X.shape)
     elif kind == "tiny":
         X *= 1e-60
     elif kind == "small classes":
@@ -38,7 +41,8 @@ def make_rows(kind):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
-    "kind", ["plain", "ties", "far clusters", "outlier", "tiny", "small classes", "copies"]
+    "kind",
+    ["plain", "ties", "far clusters", "outlier", "heavy tails", "tiny", "small classes", "copies"],
 )
 def test_class_neighbors_are_exact(kind, device):
     X, y = make_rows(kind)
@@ -59,7 +63,7 @@ def test_neither_threads_nor_a_common_factor_reorder_ties(n_jobs):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("kind", ["plain", "ties", "far clusters"])
+@pytest.mark.parametrize("kind", ["plain", "ties", "far clusters", "heavy tails"])
 def test_queries_find_their_nearest_rows(kind, device):
     X, _ = make_rows(kind)
     rows = np.arange(0, 1400, 3)

@@ -1,15 +1,33 @@
-"""Fits on a PyTorch device. It is the CPU here; a GPU runs the same code."""
+"""Fits on a PyTorch device: the one that ``KCML_TEST_DEVICE`` names, or else the CPU."""
 
 import contextlib
+from functools import partial
 
 import numpy as np
 import pytest
 
-from cases import ALL_RECIPES, EVERY_METHOD, REFERENCE, blobs, fit_reference, search, small_wine
-from kcml_framework import Loss, MetricLearner, TooLargeError
+from cases import (
+    ALL_RECIPES,
+    DEVICE,
+    EVERY_METHOD,
+    REFERENCE,
+    blobs,
+    fit_reference,
+    search,
+    small_wine,
+)
+from kcml_framework import (
+    Loss,
+    MetricLearner,
+    Regularizer,
+    TooLargeError,
+    UnsupportedError,
+    registered,
+)
 from kcml_framework.compute import tensors
 from kcml_framework.compute.choice import backend_for
-from kcml_framework.compute.steps import StepEvaluator
+from kcml_framework.compute.neighbors import device as searches
+from kcml_framework.registry import resolve
 from kcml_plugins.losses import Logistic
 from kcml_plugins.methods import (
     LMNN,
@@ -20,6 +38,7 @@ from kcml_plugins.methods import (
     SearchAdapter,
     TripletSVM,
 )
+from kcml_plugins.regularizers import Frobenius, LogDet, VonNeumann
 from kcml_plugins.solvers import _quasi_newton
 from kcml_plugins.spaces import cosine
 
@@ -28,13 +47,20 @@ pytestmark.append(pytest.mark.filterwarnings("error::sklearn.exceptions.Converge
 
 
 @pytest.fixture(autouse=True)
-def torch():
-    """Give PyTorch on one thread: on arrays this small, its threads only wait for each other."""
+def torch(monkeypatch):
+    """Give PyTorch, made to refuse on the CPU what would fail on a GPU."""
     import torch
 
+    def refuse(*arguments, **named):
+        raise TypeError("NumPy cannot read a tensor on a GPU.")
+
+    monkeypatch.setattr(torch.Tensor, "__array__", refuse)
+    # On arrays this small, threads only wait for each other.
     before = torch.get_num_threads()
     torch.set_num_threads(1)
-    yield torch
+    # A tensor that is made without naming its device goes with no other.
+    with torch.device("meta"):
+        yield torch
     torch.set_num_threads(before)
 
 
@@ -60,6 +86,10 @@ def crossings(torch, monkeypatch):
         with monkeypatch.context() as patch:
             for name in ("numpy", "tolist"):
                 patch.setattr(torch.Tensor, name, spied(getattr(torch.Tensor, name)))
+            new = torch.Tensor.new_tensor
+            patch.setattr(
+                torch.Tensor, "new_tensor", lambda like, array: spied(partial(new, like))(array)
+            )
             for name in ("from_numpy", "tensor", "as_tensor"):
                 patch.setattr(torch, name, spied(getattr(torch, name)))
             yield
@@ -69,16 +99,16 @@ def crossings(torch, monkeypatch):
 
 @pytest.fixture
 def in_steps(crossings, monkeypatch):
-    """Record the sizes that cross during L-BFGS's steps, and the types of its vectors."""
-    shapes, kinds, descend = [], [], _quasi_newton.descend
+    """Give what returns the size of the largest array that crossed during L-BFGS's steps."""
+    shapes, descents, descend = [], [], _quasi_newton.descend
 
     def watched(function, start, *settings):
-        kinds.append(str(start.position.dtype))
+        descents.append(start.position.device)
         with crossings(shapes):
             return descend(function, start, *settings)
 
     monkeypatch.setattr(_quasi_newton, "descend", watched)
-    return lambda: (max(map(np.prod, shapes)), kinds)
+    return lambda: max(map(np.prod, shapes), default=0) if descents else np.inf
 
 
 class NumpyOnly(Loss):
@@ -97,7 +127,7 @@ class NumpyOverride(Logistic):
 @pytest.mark.parametrize("tol", [1e-3, 1e-5])
 @pytest.mark.parametrize("name", REFERENCE["objective"])
 def test_every_optimum_is_reached(name, tol):
-    solution = fit_reference(name, device="cpu", tol=tol).solution_
+    solution = fit_reference(name, device=DEVICE, tol=tol).solution_
     assert solution.objective == pytest.approx(REFERENCE["objective"][name], rel=tol)
     assert solution.solver in ("lbfgs", "factored")
 
@@ -110,7 +140,7 @@ def test_lists_and_structures_reach_the_native_objective(settings):
         MetricLearner("frobenius", "softmax", "class_lists", device=device, tol=1e-7, **settings)
         .fit(*blobs())
         .solution_
-        for device in (None, "cpu")
+        for device in (None, DEVICE)
     )
     assert there.objective == pytest.approx(here.objective, rel=1e-5)
 
@@ -139,44 +169,101 @@ def fits(size=6):
 
 # BoostMetric's reducer needs all the scores at once, and runs on the host.
 @pytest.mark.parametrize("name", [name for name in fits() if name != "boostmetric"])
-def test_steps_are_in_float32_and_nothing_as_long_as_the_constraints_crosses(name, in_steps):
+def test_no_array_crosses_in_a_step(name, in_steps):
     learner, X, y = fits()[name]
-    learner.set_params(device="cpu").fit(X, y)
-    largest, kinds = in_steps()
-    size = X.shape[1] * (2 if name == "multi_task" else 1)
-    assert largest <= max(size**2, learner.solution_.point.values.size) < len(X)
-    assert kinds[0] == "torch.float32"
+    learner.set_params(device=DEVICE).fit(X, y)
+    assert in_steps() == 0
+
+
+@pytest.mark.parametrize("structure", ["full", "diagonal", "low_rank"])
+@pytest.mark.parametrize("name", [*registered("regularizer"), "priors"])
+def test_a_built_in_regularizer_needs_at_most_the_eigenvalues_on_the_host(
+    name, structure, in_steps
+):
+    X, y = clusters(150, spread=1)
+    priors = LogDet(prior="covariance") + Frobenius(prior="covariance")
+    priors = priors if structure == "low_rank" else priors + VonNeumann(prior="covariance")
+    regularizer = priors if name == "priors" else 0.5 * resolve("regularizer", name) + Frobenius()
+    shape = {"structure": structure, "n_components": 3 if structure == "low_rank" else None}
+    learner = MetricLearner(regularizer, "squared_hinge", tol=1e-4, **shape)
+    if structure == "low_rank" and name in ("von_neumann", "trace_ball", "eigenvalue_box"):
+        with pytest.raises(UnsupportedError):
+            learner.set_params(device=DEVICE).fit(X, y)
+        return
+    there = learner.set_params(device=DEVICE).fit(X, y).solution_
+    assert in_steps() <= X.shape[1]
+    here = learner.set_params(device=None).fit(X, y).solution_
+    assert there.objective == pytest.approx(here.objective, rel=1e-3 if here.convex else 0.05)
+
+
+class NumpyOnlyPenalty(Regularizer):
+    def value(self, M):
+        assert type(M) is np.ndarray
+        return np.sum(M**2) / 2
+
+    def gradient(self, M):
+        return np.array(M)
+
+
+def test_a_regularizer_that_knows_only_numpy_works_through_the_host(in_steps):
+    X, y = clusters(300)
+    solution = MetricLearner(2 * NumpyOnlyPenalty(), device=DEVICE).fit(X, y).solution_
+    assert in_steps() == X.shape[1] ** 2
+    expected = MetricLearner(Frobenius(2)).fit(X, y).solution_.objective
+    assert solution.objective == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_rows_cross_once_and_all_else_is_at_most_five_times_as_much(dtype, crossings):
+    (X, y), shapes = clusters(3600, 384, spread=0.15), []
+    with crossings(shapes):
+        TripletSVM(device=DEVICE).fit(X.astype(dtype), y)
+    sizes = list(map(np.prod, shapes))
+    assert [size for size in sizes if size > X.shape[1] ** 2] == [X.size]
+    assert sum(sizes) <= 6 * X.size
+
+
+def test_the_rows_on_the_device_are_the_hosts_after_clipping_and_cleaning():
+    X, y = clusters(3000, 100, spread=1)
+    X[7, 3], y[:300] = 1e7, y[300:600]
+    learner = TripletSVM(device=DEVICE, clean=True)
+    task = learner._prepare(X.astype(np.float32), y)
+    assert len(task.doubtful) and task.scaling.clipped
+    held = task.backend.rows(task.X)
+    assert held.data_ptr() == task.backend.rows(task.X[:10]).data_ptr()
+    np.testing.assert_array_equal(held.cpu().numpy(), task.X)
 
 
 @pytest.mark.parametrize("name", fits())
-def test_a_step_on_the_device_is_the_hosts(name, monkeypatch):
+def test_the_products_of_a_step_are_the_hosts(name, monkeypatch):
     learner, X, y = fits()[name]
-    site_of, compared = type(backend_for("cpu")).evaluator, []
+    minimise, compared = _quasi_newton.minimise, []
 
-    def checked_site(backend, problem, float32):
-        site = site_of(backend, problem, float32)
+    def checked(monitor, *more):
+        problem = monitor.problem
         native = type(problem.operator)(
             problem.X, problem.constraints, problem.space, backend_for()
         )
+        placed = problem.operator.placed().rough()
         M = problem.sized(problem.space.identity(), 1.0).values
-        at, found = (M, None, np.full(native.n_biases, -0.9)), []
-        for each in (site, StepEvaluator(native)):
-            each.load(problem.summed)
-            found.append(each.loss_and_gradient(*at))
-        for ours, theirs in zip(found[0][:3], found[1][:3], strict=True):
-            assert np.linalg.norm(np.ravel(ours - theirs)) <= 1e-4 * np.linalg.norm(theirs)
+        bias = np.full(native.n_biases, -0.9)
+        dual = np.random.RandomState(0).rand(native.n_scores)
+        for method, *given in (("scores", M, bias), ("adjoint", dual, M), ("bias_adjoint", dual)):
+            ours = getattr(placed, method)(*map(placed.send, given)).cpu().numpy()
+            theirs = getattr(native, method)(*given)
+            assert np.linalg.norm(ours - theirs) <= 1e-4 * np.linalg.norm(theirs)
         compared.append(problem)
-        return site
+        minimise(monitor, *more)
 
-    monkeypatch.setattr(type(backend_for("cpu")), "evaluator", checked_site)
-    learner.set_params(device="cpu").fit(X, y)
+    monkeypatch.setattr(_quasi_newton, "minimise", checked)
+    learner.set_params(device=DEVICE).fit(X, y)
     assert compared
 
 
 @pytest.mark.parametrize("name", fits())
 def test_the_objective_is_the_native_one_within_tol(name):
     learner, X, y = fits()[name]
-    here, there = (learner.set_params(device=each).fit(X, y).solution_ for each in (None, "cpu"))
+    here, there = (learner.set_params(device=each).fit(X, y).solution_ for each in (None, DEVICE))
     assert there.converged and (here.gap is None) == (there.gap is None)
     # Where nothing is convex, or the lists are a sample, two paths need not end at one minimum.
     sure = here.convex and not here.sampled
@@ -186,9 +273,9 @@ def test_the_objective_is_the_native_one_within_tol(name):
 @pytest.mark.parametrize("loss", [NumpyOnly(), NumpyOverride()])
 def test_a_loss_that_knows_only_numpy_works_through_the_host(loss, in_steps):
     X, y = clusters(300)
-    solution = MetricLearner(loss=loss, device="cpu").fit(X, y).solution_
-    assert in_steps()[0] == len(solution.dual)
-    expected = MetricLearner(loss="logistic", device="cpu").fit(X, y).solution_.objective
+    solution = MetricLearner(loss=loss, device=DEVICE).fit(X, y).solution_
+    assert in_steps() == len(solution.dual)
+    expected = MetricLearner(loss="logistic", device=DEVICE).fit(X, y).solution_.objective
     assert solution.objective == pytest.approx(expected, rel=1e-3)
 
 
@@ -198,15 +285,39 @@ def test_no_native_search_or_product_is_used(method, monkeypatch):
     for name in ("search_classes", "search_queries", "search_radii"):
         monkeypatch.delattr(f"kcml_framework.compute.neighbors.kernels.{name}")
     monkeypatch.delattr("kcml_framework.compute.native.NativeGeometry")
-    found = method(device="cpu").fit(*small_wine()).solution_.objective
+    found = method(device=DEVICE).fit(*small_wine()).solution_.objective
     assert found == pytest.approx(expected, rel=1e-3)
 
 
 def test_the_search_by_cosine_is_the_native_one():
     Q, D = search(500)
-    D[7] = 0
-    found, expected = (backend_for(each).nearest_by_cosine(Q, D, 5) for each in ("cpu", None))
+    D[7], D[9], Q[3] = 0, D[8], 0
+    found, expected = (backend_for(each).nearest_by_cosine(Q, D, 5) for each in (DEVICE, None))
     np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("tails", ["standard_normal", "standard_cauchy"])
+def test_float16_settles_plain_rows_and_is_given_up_on_heavy_tails(tails, monkeypatch):
+    random = np.random.RandomState(0)
+    X, y = getattr(random, tails)((4000, 64)), random.randint(30, size=4000)
+    screened, largest = [], searches._largest
+    monkeypatch.setattr(searches, "block_entries", lambda device: 400_000)
+    monkeypatch.setattr(
+        searches,
+        "_largest",
+        lambda values, count: (
+            screened.extend([values.element_size()] * len(values)) or largest(values, count)
+        ),
+    )
+    found = backend_for(DEVICE).class_neighbors(X, y, 2, 3)
+    for ours, theirs in zip(found, backend_for().class_neighbors(X, y, 2, 3), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+    narrow = screened.count(2)
+    assert (
+        narrow > 0.99 * len(screened)
+        if tails == "standard_normal"
+        else narrow < 0.1 * len(screened)
+    )
 
 
 @pytest.mark.parametrize("settings", [{}, {"n_components": 2, "normalize": True}], ids=str)
@@ -216,48 +327,52 @@ def test_every_method_learns_from_a_tensor_what_it_does_from_an_array(name, sett
     X[3, 1], y = 1e6, X[:, 0] if name == "mlkr" else y
     # A method that learns a cosine always normalises.
     taken = settings.keys() & EVERY_METHOD[name]().get_params()
-    learner = EVERY_METHOD[name](device="cpu", **{key: settings[key] for key in taken})
+    learner = EVERY_METHOD[name](device=DEVICE, **{key: settings[key] for key in taken})
     expected = learner.fit(X, y).solution_.objective
-    mapped = learner.fit(torch.tensor(X), torch.tensor(y)).transform(torch.tensor(X))
+    mapped = learner.fit(torch.tensor(X, device=DEVICE), torch.tensor(y, device=DEVICE)).transform(
+        torch.tensor(X, device=DEVICE)
+    )
     np.testing.assert_allclose(learner.solution_.objective, expected, rtol=learner.tol)
-    np.testing.assert_allclose(mapped.numpy(), learner.transform(X), atol=1e-8)
+    np.testing.assert_allclose(mapped.cpu().numpy(), learner.transform(X), atol=1e-8)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int32"])
 @pytest.mark.parametrize("settings", [{}, {"structure": "diagonal"}, {"clean": True}], ids=str)
 def test_a_tensor_is_left_as_it_was_and_gives_a_tensor(settings, dtype, torch):
     X, y = clusters(200)
-    tensor = torch.tensor(4 * X).to(getattr(torch, dtype))
-    values, before = tensor.double().numpy(), tensor.clone()
-    learner = LMNN(device="cpu", **settings)
+    tensor = torch.tensor(4 * X, device=DEVICE).to(getattr(torch, dtype))
+    values, before = tensor.double().cpu().numpy(), tensor.clone()
+    learner = LMNN(device=DEVICE, **settings)
     expected = learner.fit(values, y).solution_.objective
     mapped = learner.fit(tensor, y).transform(tensor)
     assert torch.equal(tensor, before)
     assert learner.solution_.objective == pytest.approx(expected, rel=1e-3)
     assert mapped.dtype == (torch.float64 if dtype == "int32" else torch.float32)
-    np.testing.assert_allclose(mapped.numpy(), learner.transform(values), atol=1e-4)
+    np.testing.assert_allclose(mapped.cpu().numpy(), learner.transform(values), atol=1e-4)
 
 
 def test_rows_of_several_tasks_give_a_tensor(torch):
     (X, y), tasks = clusters(200), np.arange(200) % 2
-    learner = MultiTaskMetric(device="cpu").fit(torch.tensor(X), y, tasks)
-    mapped = learner.transform(torch.tensor(X), tasks)
-    np.testing.assert_allclose(mapped.numpy(), learner.transform(X, tasks), atol=1e-8)
+    learner = MultiTaskMetric(device=DEVICE).fit(torch.tensor(X, device=DEVICE), y, tasks)
+    mapped = learner.transform(torch.tensor(X, device=DEVICE), tasks)
+    np.testing.assert_allclose(mapped.cpu().numpy(), learner.transform(X, tasks), atol=1e-8)
 
 
 @pytest.mark.parametrize("side", ["both", "query"])
 def test_an_adapter_takes_and_gives_tensors(side, torch):
     Q, D = search(400)
     expected = SearchAdapter(side=side).fit(Q, D)
-    adapter = SearchAdapter(side=side, device="cpu").fit(torch.tensor(Q), torch.tensor(D))
+    adapter = SearchAdapter(side=side, device=DEVICE).fit(
+        torch.tensor(Q, device=DEVICE), torch.tensor(D, device=DEVICE)
+    )
     for name, rows in (("transform_queries", Q), ("transform_documents", D)):
-        mapped = getattr(adapter, name)(torch.tensor(rows))
-        np.testing.assert_allclose(mapped.numpy(), getattr(expected, name)(rows), atol=0.02)
+        mapped = getattr(adapter, name)(torch.tensor(rows, device=DEVICE))
+        np.testing.assert_allclose(mapped.cpu().numpy(), getattr(expected, name)(rows), atol=0.02)
 
 
 def test_a_bad_tensor_is_refused_with_the_place(torch):
     X, y = blobs()
-    learner, tensor = TripletSVM(device="cpu").fit(X, y), torch.tensor(X)
+    learner, tensor = TripletSVM(device=DEVICE).fit(X, y), torch.tensor(X, device=DEVICE)
     with pytest.raises(ValueError, match="has 3 features"):
         learner.transform(tensor[:, :3])
     tensor[5, 2] = np.nan
@@ -270,13 +385,13 @@ def test_a_job_is_blocked_to_fit_a_small_device_or_refused(monkeypatch):
     X, y = clusters(500)
     expected = TripletSVM().fit(X, y).solution_.objective
     monkeypatch.setattr(tensors, "free_bytes", lambda device: 5e5)
-    assert tensors.block_entries("cpu") < len(X) ** 2 / 10
-    found = TripletSVM(device="cpu").fit(X, y).solution_.objective
+    assert tensors.block_entries(DEVICE) < len(X) ** 2 / 10
+    found = TripletSVM(device=DEVICE).fit(X, y).solution_.objective
     assert found == pytest.approx(expected, rel=1e-3)
     for free, stage in ((1e5, "Solving over"), (1e4, "Searching 500 rows")):
         monkeypatch.setattr(tensors, "free_bytes", lambda device, free=free: free)
-        with pytest.raises(TooLargeError, match=f"{stage}.* GB on cpu.*device=None"):
-            TripletSVM(device="cpu").fit(X, y)
+        with pytest.raises(TooLargeError, match=f"{stage}.* GB on {DEVICE}.*device=None"):
+            TripletSVM(device=DEVICE).fit(X, y)
 
 
 def test_a_device_that_runs_out_all_the_same_raises_the_same_error(torch, monkeypatch):
@@ -285,7 +400,7 @@ def test_a_device_that_runs_out_all_the_same_raises_the_same_error(torch, monkey
 
     monkeypatch.setattr(torch.Tensor, "topk", run_out)
     with pytest.raises(TooLargeError, match="ran out of memory"):
-        TripletSVM(device="cpu").fit(*blobs())
+        TripletSVM(device=DEVICE).fit(*blobs())
 
 
 def test_an_unknown_device_is_refused():
@@ -295,24 +410,30 @@ def test_an_unknown_device_is_refused():
 
 @pytest.mark.parametrize("mode", ["inference_mode", "autocast"])
 def test_the_callers_mode_changes_nothing(torch, mode):
-    (X, y), learner = clusters(3000, 200), TripletSVM(device="cpu", n_jobs=2, tol=0.1)
-    expected = learner.fit(torch.tensor(X, dtype=torch.float32), y).components_
-    with torch.inference_mode() if mode == "inference_mode" else torch.autocast("cpu"):
-        rows = torch.tensor(X, dtype=torch.float32)
+    (X, y), learner = clusters(3000, 200), TripletSVM(device=DEVICE, n_jobs=2, tol=0.1)
+    expected = learner.fit(torch.tensor(X, device=DEVICE, dtype=torch.float32), y).components_
+    with (
+        torch.inference_mode()
+        if mode == "inference_mode"
+        else torch.autocast(torch.device(DEVICE).type)
+    ):
+        rows = torch.tensor(X, device=DEVICE, dtype=torch.float32)
         mapped = learner.fit(rows, y).transform(rows)
     np.testing.assert_array_equal(learner.components_, expected)
-    np.testing.assert_allclose(mapped, X @ expected.T, atol=1e-4)
+    np.testing.assert_allclose(mapped.cpu().numpy(), X @ expected.T, atol=1e-4)
 
 
 def test_a_tensors_own_device_is_as_good_as_its_name(torch, crossings):
     (X, y), shapes = clusters(20_000, 40), []
-    rows = torch.tensor(X)
+    rows = torch.tensor(X, device=DEVICE)
     learner = TripletSVM(device=rows.device).fit(rows[:300], y[:300])
     with crossings(shapes):
         mapped = learner.transform(rows)
     assert isinstance(mapped, torch.Tensor)
     assert [shape for shape in shapes if np.prod(shape) > 100] == [(40, 40)]
-    np.testing.assert_allclose(learner.set_output(transform="pandas").transform(rows), mapped)
+    np.testing.assert_allclose(
+        learner.set_output(transform="pandas").transform(rows), mapped.cpu().numpy()
+    )
 
 
 def test_an_adapters_steps_map_only_the_listed_rows(monkeypatch):
@@ -323,7 +444,7 @@ def test_an_adapters_steps_map_only_the_listed_rows(monkeypatch):
         lambda self, L: sizes.append(len(self._X)) or units(self, L),
     )
     here, there = (
-        SearchAdapter(device=each).fit(Q[:30], D, np.c_[:30, :30]) for each in (None, "cpu")
+        SearchAdapter(device=each).fit(Q[:30], D, np.c_[:30, :30]) for each in (None, DEVICE)
     )
     assert 0 < max(sizes) <= 30 * 33
     assert there.solution_.objective == pytest.approx(here.solution_.objective, rel=0.01)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from cases import DEVICE
 from kcml_framework import Doublets, Triplets, doublet_kernel, triplet_kernel
 from kcml_framework.compute.choice import backend_for
 from kcml_framework.model.operator import ConstraintOperator
@@ -26,7 +27,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("device", [None, pytest.param("cpu", marks=pytest.mark.extras)])
+@pytest.mark.parametrize("device", [None, pytest.param(DEVICE, marks=pytest.mark.extras)])
 @pytest.mark.parametrize("case", CASES)
 def test_the_operator_equals_a_matrix_for_each_constraint(case, device):
     constraints, A = CASES[case]

@@ -1,172 +1,261 @@
 """The searches on a PyTorch device, with the same results as on the CPU.
 
-Each block of queries is screened against all rows by one float32 matrix product. The best few
-candidates are then measured from their differences, in float64. If ties or rounding leave a query's
-list in doubt, it is searched again in float64, with more candidates.
+One float16 product screens a block of queries against all rows, for both kinds of neighbour. The
+best few candidates are then measured from their differences, in float64. A query whose list is in
+doubt, through ties or rounding, is screened again in float32, and then in float64 with ever more
+candidates.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from kcml_framework.compute.neighbors.radius import joined_up_to
-from kcml_framework.compute.neighbors.screen import CENTRE_SAMPLE, UNDERFLOW
+from kcml_framework.compute.neighbors.screen import CENTRE_SAMPLE, sort_by_class
 from kcml_framework.compute.small import DROPPED_BITS
-from kcml_framework.compute.tensors import block_entries, require_on_device, to_device, to_host
-from kcml_framework.support.arrays import blocks, unit_rows
+from kcml_framework.compute.tensors import block_entries, to_device
+from kcml_framework.support.array_api import from_tensor, identity_like, like, namespace
+from kcml_framework.support.arrays import blocks, evenly_spaced, positive_or
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.tolerances import FACTOR_ROUNDING
 from kcml_framework.support.types import Indices, Matrix, Vector
 
-_SPARE_CANDIDATES = 4
-# The rows, and a centred copy in each type.
-_BYTES_PER_ENTRY = 24
+_SPARE_CANDIDATES = 20
+# The largest products are sought in groups of this many, which is far quicker than ``topk`` alone.
+_GROUP = 64
+# Tensor cores want a width that this divides.
+_WIDTH_STEP = 16
+# Screened rows are at most this long, which keeps their products within the range of float16.
+_LONGEST = 128.0
+# A block of products may have this many bytes for each entry of a usual block.
+_PRODUCT_BYTES = 16
 
 
 class DeviceSearches:
     """The searches of a :class:`Backend`, on a PyTorch device."""
 
     device: Any
+    rows: Callable[[Matrix], Any]
 
     def class_neighbors(
         self, X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int
     ) -> tuple[Indices, Indices]:
-        rows = self._rows(X)
-        classes = self._on(labels, np.int64)
-        numbers = self._on(np.arange(len(X)))
-
-        def not_similar(queries: Any) -> Any:
-            return (classes[queries, None] != classes) | (queries[:, None] == numbers)
-
-        return (
-            _search(rows, rows, n_similar, not_similar),
-            _search(rows, rows, n_dissimilar, lambda queries: classes[queries, None] == classes),
-        )
+        order, ends = sort_by_class(labels)
+        starts = np.searchsorted(labels[order], labels[order])
+        rows = self.rows(X)[order]
+        found = _Search(rows, rows, starts, ends, order).run(n_similar, n_dissimilar)
+        similar, dissimilar = np.hsplit(found[np.argsort(order)], [n_similar])
+        return similar, dissimilar
 
     def nearest_neighbors(
         self, queries: Matrix, X: Matrix, k: int, excluded: Indices | None = None
     ) -> Indices:
-        skipped = self._on(np.full(len(queries), -1) if excluded is None else excluded)
-        asked = self._rows(queries)
-        rows = self._rows(X)
-        numbers = self._on(np.arange(len(X)))
-        return _search(asked, rows, k, lambda block: skipped[block, None] == numbers)
+        skipped = np.full(len(queries), -1) if excluded is None else excluded
+        search = _Search(
+            self.rows(queries), self.rows(X), skipped.clip(min=0), skipped + 1, np.arange(len(X))
+        )
+        return search.run(0, k)
 
     def nearest_by_cosine(self, queries: Matrix, documents: Matrix, k: int) -> Indices:
-        dtype = np.float32 if _multiplies_exactly(self.device) else np.float64
-        asked, rows = (self._on(self._rows(unit_rows(X)), dtype) for X in (queries, documents))
-        found = np.empty((len(asked), min(k, len(rows))), np.int64)
-        for block in blocks(len(asked), block_entries(self.device) // len(rows)):
-            cosines = asked[block] @ rows.T
-            best = cosines.topk(found.shape[1], sorted=False).indices.sort(dim=1).values
-            order = cosines.gather(1, best).sort(dim=1, descending=True, stable=True).indices
-            found[block] = to_host(best.gather(1, order))
-        return found
+        asked, rows = (_on_sphere(self.rows(X)) for X in (queries, documents))
+        asked[:, -1] = 0
+        return self.nearest_neighbors(asked, rows, min(k, len(rows)))
 
     def close_pairs(
         self, X: Matrix, labels: Indices, radii: Vector, limit: float, signs: Vector | None = None
     ) -> Indices | None:
-        classes = self._on(labels, np.int64)
-        screen = _Screen(self._rows(X))
-        rows, norms = screen.of(screen.rows, signs)
-        weights = self._on(np.ones(X.shape[1]) if signs is None else signs).to(rows.dtype)
-        bars = self._on(radii, np.float64) * screen.factor**2 - norms
+        classes = to_device(labels, self.device, np.int64)
+        given = self.rows(X)
+        frame = _Frame(given)
+        signs = np.ones(X.shape[1]) if signs is None else signs
+        rows, halves = frame.screen(given, _types(self.device)[-2], signs)
+        bars = (halves - like(radii, halves) * frame.factor**2 / 2).to(rows.dtype)
+        weights = like(np.resize(signs, rows.shape[1]), rows)
 
         def pieces() -> Iterator[Indices]:
             for block in blocks(len(X), block_entries(self.device) // len(X)):
-                screened = norms.to(rows.dtype).addmm(rows[block] * weights, rows.T, alpha=-2)
-                close = screened <= bars[block, None].to(rows.dtype)
-                pairs = to_host((close & (classes[block, None] != classes)).nonzero())
-                yield pairs + np.array([block.start, 0])
+                products = (-halves).to(rows.dtype).addmm(rows[block] * weights, rows.T)
+                close = (products >= bars[block, None]) & (classes[block, None] != classes)
+                yield from_tensor(close.nonzero()) + np.array([block.start, 0])
 
         return joined_up_to(limit, pieces())
 
-    def _on(self, array: Any, dtype: Any = None) -> Any:
-        return to_device(array, self.device, dtype)
 
-    def _rows(self, X: Matrix) -> Any:
-        require_on_device(_BYTES_PER_ENTRY * X.size, f"Searching {len(X):,} rows", self.device)
-        return self._on(X, np.result_type(X.dtype, np.float32))
+def _on_sphere(X: Any) -> Any:
+    """Scale rows to unit length, with one more column, which is 1 for a row of zeros."""
+    lengths = X.double().norm(dim=1, keepdim=True)
+    return namespace(X).hstack([X / positive_or(lengths, 1), lengths == 0])
 
 
-def _multiplies_exactly(device: Any) -> bool:
-    """Say whether float32 products keep all their bits, as they do not under TF32."""
+def _types(device: Any) -> list[Any]:
+    """Return the types to screen in, narrowest first. Under TF32, float32 is no better than 16."""
     import torch
 
     probe = torch.full((64, 64), 1 + 2.0**-20, dtype=torch.float32, device=device)
-    return bool((probe @ torch.eye(64).to(probe) == probe).all())
+    exact = bool((probe @ identity_like(probe) == probe).all())
+    return [torch.float16, torch.float32 if exact else torch.float64, torch.float64]
 
 
-class _Screen:
-    """A frame in which ``norm + norm - 2 * product`` never exceeds the true squared distance."""
+@contextmanager
+def _sums_in_float32() -> Iterator[None]:
+    """Keep CUDA from rounding the partial sums of a float16 product."""
+    import torch
 
-    def __init__(self, rows: Any, queries: Any = None) -> None:
-        self.rows = rows
+    settings = torch.backends.cuda.matmul
+    names = ("allow_fp16_reduced_precision_reduction", "allow_fp16_accumulation")
+    allowed = [name for name in names if getattr(settings, name, False)]
+    try:
+        for name in allowed:
+            setattr(settings, name, False)
+        yield
+    finally:
+        for name in allowed:
+            setattr(settings, name, True)
+
+
+class _Frame:
+    """A centre, and a power of two that brings the centred rows within ``_LONGEST``."""
+
+    def __init__(self, *tables: Any) -> None:
         # CUDA has no deterministic median.
-        sample = rows[:: max(len(rows) // CENTRE_SAMPLE, 1)].sort(dim=0).values
-        self._centre = sample[(len(sample) - 1) // 2].double()
-        ends = (
-            end for X in (rows, queries) if X is not None and len(X) for end in X.aminmax(dim=0)
-        )
+        sample = evenly_spaced(tables[0], CENTRE_SAMPLE).sort(dim=0).values
+        self._centre = sample[len(sample) // 2].double()
+        ends = (end for X in tables if len(X) for end in X.aminmax(dim=0))
         reach = max(float((end - self._centre).abs().max()) for end in ends)
-        #: A power of two that brings every centred value within [-1, 1].
-        self.factor = float(np.ldexp(1.0, -np.frexp(reach)[1]))
-        self.float32 = _multiplies_exactly(rows.device)
+        self.factor = float(np.ldexp(_LONGEST, -np.frexp(reach * len(self._centre) ** 0.5)[1]))
 
-    def of(self, X: Matrix, signs: Vector | None = None) -> tuple[Any, Any]:
-        """Return the rows in the frame, and their squared lengths less the worst rounding."""
+    def screen(self, X: Any, dtype: Any, signs: Vector | float = 1.0) -> tuple[Any, Any]:
+        """Return the rows in the frame and in this type, and a number for each.
+
+        In spite of rounding, two rows' numbers less their product are at most half their squared
+        distance. With ``signs``, columns count negatively where it is -1.
+        """
+        import torch
+
         size = X.shape[1]
-        dtype = np.float32 if self.float32 else np.float64
-        # The floor is wider than the gap between two distances that still count as tied.
-        rounding = max((size + 16) * float(np.finfo(dtype).eps), FACTOR_ROUNDING)
-        weights = to_device((np.ones(size) if signs is None else signs) - rounding, X.device)
-        rows = to_device(X[:0], X.device, dtype).new_empty(X.shape)
-        norms = weights.new_empty(len(X))
+        own = torch.finfo(dtype)
+        # The rows, the numbers and the result are each rounded once; sums are in float32 at least.
+        rounding = 5 * own.eps + (size + 16) * min(own.eps, torch.finfo(torch.float32).eps)
+        # The least allowance is wider than the gap between two distances that still count as tied.
+        weights = like(np.resize(signs, size) - max(rounding, FACTOR_ROUNDING), self._centre) / 2
+        underflow = own.tiny * (4 + size * own.tiny / own.eps)
+        rows = X.new_zeros((len(X), size + -size % _WIDTH_STEP), dtype=dtype)
+        halves = weights.new_empty(len(X))
         for block in blocks(len(X), block_entries(X.device) // size):
-            rows[block] = part = (X[block] - self._centre) * self.factor
-            norms[block] = part.square() @ weights - UNDERFLOW * self.float32
-        return rows, norms
+            rows[block, :size] = part = (X[block] - self._centre) * self.factor
+            halves[block] = part.square() @ weights - underflow
+        return rows, halves
 
 
-def _search(queries: Any, rows: Any, k: int, barred: Callable[[Any], Any]) -> Indices:
-    require_memory(
-        8 * len(queries) * k, f"Listing {len(queries) * k:,} neighbours", "Ask for fewer."
-    )
-    neighbors = np.full((len(queries), k), -1)
-    screen = _Screen(rows, queries)
-    open_queries = np.arange(len(queries) if k else 0)
-    count = k + _SPARE_CANDIDATES
-    while len(open_queries):
-        framed, norms = screen.of(rows)
-        count = min(count, len(rows))
-        norms = norms.to(framed.dtype)
-        settled = np.empty(len(open_queries), bool)
-        size = block_entries(rows.device) // max(len(rows), count * rows.shape[1])
-        for block in blocks(len(open_queries), size):
-            numbers = to_device(open_queries[block], rows.device)
-            own, own_norms = screen.of(queries[numbers])
-            screened = norms.addmm(own, framed.T, alpha=-2).masked_fill_(barred(numbers), np.inf)
-            floors, candidates = screened.topk(count, largest=False)
-            distances = (queries[numbers, None].double() - rows[candidates]).square().sum(dim=2)
-            distances, nearest = _rank(
-                distances.masked_fill_(floors.isinf(), np.inf), candidates, k
-            )
-            neighbors[open_queries[block], : nearest.shape[1]] = to_host(nearest)
-            floor = floors[:, -1] + own_norms
-            sure = (floor > distances[:, -1] * screen.factor * screen.factor) | floor.isinf()
-            settled[block] = to_host(sure) | (count == len(rows))
-        open_queries = open_queries[~settled]
-        count = 4 * count
-        screen.float32 = False
-    return neighbors
+class _Search:
+    """Queries that each have a range of the rows, from its start up to its end.
+
+    A query seeks some neighbours inside its range, but for the row of its own number, and some
+    outside. The results, and the rule for ties, go by the rows' ``numbers``.
+    """
+
+    def __init__(
+        self, queries: Any, rows: Any, starts: Indices, ends: Indices, numbers: Indices
+    ) -> None:
+        self._queries = queries
+        self._rows = rows
+        self._frame = _Frame(rows, queries)
+        self._ranges = np.column_stack([starts, ends])
+        self._numbers = to_device(numbers, rows.device)
+
+    def run(self, n_inside: int, n_outside: int) -> Indices:
+        """Return both of each query's lists side by side, with -1 for too few."""
+        shape = (len(self._queries), n_inside + n_outside)
+        require_memory(
+            8 * np.prod(shape), f"Listing {np.prod(shape):,} neighbours", "Ask for fewer."
+        )
+        self._found = self._numbers.new_full(shape, -1)
+        self._sizes = n_inside, n_outside
+        waiting = np.arange(shape[0] if shape[1] else 0)
+        count = max(self._sizes) + _SPARE_CANDIDATES
+        types = _types(self._rows.device)
+        with _sums_in_float32():
+            while len(waiting):
+                waiting = waiting[~self._settle(waiting, types[0], count)]
+                count *= 4 if len(types) < 3 else 1
+                types = types[1:] or types
+        return from_tensor(self._found)
+
+    def _settle(self, waiting: Indices, dtype: Any, count: int) -> Any:
+        """List these queries' neighbours from so many candidates. Say which lists are sure."""
+        rows, halves = self._frame.screen(self._rows, dtype)
+        rows = _padded(rows.T, 0.0)
+        halves = _padded(-halves.to(dtype), -np.inf)
+        asked = to_device(waiting, rows.device)
+        queries, own_halves = self._frame.screen(self._queries[asked], dtype)
+        ranges = self._ranges[waiting]
+        starts, ends = to_device(ranges.T, rows.device)
+        places = namespace(rows).arange(len(halves), device=rows.device)
+        sure = asked.new_zeros(len(asked), dtype=bool)
+        widest = max(
+            len(halves) * rows.element_size() // _PRODUCT_BYTES, min(count, len(halves)) * len(rows)
+        )
+        for block in blocks(len(asked), block_entries(rows.device) // widest):
+            products = halves.addmm(queries[block], rows)
+            # Where the rows are sorted by class, the ranges of a block lie in one narrow slab.
+            slab = slice(ranges[block, 0].min(), ranges[block, 1].max())
+            inside = (places[slab] >= starts[block, None]) & (places[slab] < ends[block, None])
+            listed = asked[block], own_halves[block], count
+            sure[block] = True
+            if self._sizes[0]:
+                mates = products[:, slab].masked_fill(
+                    ~inside | (places[slab] == asked[block, None]), -np.inf
+                )
+                sure[block] &= self._list(0, _padded(mates, -np.inf), int(slab.start), *listed)
+            if self._sizes[1]:
+                products[:, slab].masked_fill_(inside, -np.inf)
+                sure[block] &= self._list(1, products, 0, *listed)
+            # Heavy tails, or rows that lie close together, leave most lists in doubt in float16.
+            if rows.element_size() == 2 and not block.start and sure[block].double().mean() < 0.5:
+                break
+        return from_tensor(sure)
+
+    def _list(
+        self, kind: int, products: Any, offset: int, asked: Any, own_halves: Any, count: int
+    ) -> Any:
+        """Fill one kind of list from the rows of largest product. Say which lists are sure."""
+        values, places = _largest(products, count)
+        places = (places + offset).clip(max=len(self._rows) - 1)
+        distances = (self._queries[asked, None].double() - self._rows[places]).square().sum(dim=2)
+        # As on the CPU, distances lose their last bits, and ties go to the lower number.
+        bits = distances.masked_fill_(values.isinf(), np.inf).view(places.dtype) + (
+            1 << (DROPPED_BITS - 1)
+        )
+        distances = (bits >> DROPPED_BITS << DROPPED_BITS).view(distances.dtype)
+        numbers, by_number = self._numbers[places].sort(dim=1)
+        distances, by_distance = distances.gather(1, by_number).sort(dim=1, stable=True)
+        k = self._sizes[kind]
+        nearest = numbers.gather(1, by_distance).masked_fill_(distances.isinf(), -1)[:, :k]
+        first = kind * self._sizes[0]
+        self._found[asked, first : first + nearest.shape[1]] = nearest
+        # No row that is not a candidate lies nearer than this.
+        floors = 2 * (own_halves - values[:, -1])
+        last = distances[:, :k][:, -1] * self._frame.factor * self._frame.factor
+        return (floors > last) | floors.isinf() | (count >= products.shape[1])
 
 
-def _rank(distances: Any, candidates: Any, k: int) -> tuple[Any, Any]:
-    """Keep the best ``k``, under the CPU search's rule for ties."""
-    bits = distances.view(candidates.dtype) + (1 << (DROPPED_BITS - 1))
-    distances = (bits >> DROPPED_BITS << DROPPED_BITS).view(distances.dtype)
-    candidates, by_row = candidates.sort(dim=1)
-    distances, by_distance = distances.gather(1, by_row).sort(dim=1, stable=True)
-    candidates = candidates.gather(1, by_distance).masked_fill_(distances.isinf(), -1)
-    return distances[:, :k], candidates[:, :k]
+def _padded(table: Any, value: float) -> Any:
+    """Fill the last axis up to whole groups."""
+    import torch
+
+    return torch.nn.functional.pad(table, (0, -table.shape[-1] % _GROUP), value=value)
+
+
+def _largest(values: Any, count: int) -> tuple[Any, Any]:
+    """Return each row's largest values, falling, and their places."""
+    import torch
+
+    # The members of a group lie ``n_groups`` apart, so that their maximum is read in long runs.
+    n_groups = values.shape[1] // _GROUP
+    maxima = values.view(len(values), _GROUP, n_groups).amax(dim=1)
+    groups = maxima.topk(min(count, n_groups), sorted=False).indices
+    places = (groups[:, :, None] + n_groups * torch.arange(_GROUP, device=values.device)).flatten(1)
+    values, chosen = values.gather(1, places).topk(min(count, places.shape[1]))
+    return values, places.gather(1, chosen)

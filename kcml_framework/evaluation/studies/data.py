@@ -23,7 +23,7 @@ from kcml_framework.supervision.reading import (
     weighted,
 )
 from kcml_framework.supervision.search import stack_search
-from kcml_framework.support.arrays import from_tensor
+from kcml_framework.support.array_api import from_tensor
 from kcml_framework.support.checks import check_choice, check_count
 from kcml_framework.support.files import files_among, is_path
 from kcml_framework.support.types import CV, Labels

@@ -13,6 +13,7 @@ from kcml_framework.extend import (
     Space,
     Vector,
     parameters,
+    portable,
 )
 
 
@@ -40,9 +41,11 @@ class PairsOnFactor(Restricted):
     geometry: Geometry
     weights: Vector
 
+    @portable
     def value(self, M: Matrix) -> float:
         return float(self.weights @ self.geometry.factor_distances(M))
 
+    @portable
     def gradient(self, M: Matrix) -> Matrix:
         return 2 * self.geometry.factor_scatter(M, self.weights)
 
@@ -54,11 +57,13 @@ class _IsotropicOnFactor(Restricted):
     slope: float
     constant: float
 
+    @portable
     def value(self, M: Matrix) -> float:
         gram = M @ M.T
         return float(
-            self.curvature / 2 * np.vdot(gram, gram) + self.slope * np.trace(gram) + self.constant
+            self.curvature / 2 * (gram**2).sum() + self.slope * gram.trace() + self.constant
         )
 
+    @portable
     def gradient(self, M: Matrix) -> Matrix:
         return 2 * (self.curvature * (M @ M.T) @ M + self.slope * M)

@@ -12,6 +12,7 @@ from kcml_framework.extend import (
     Restricted,
     Space,
     parameters,
+    portable,
 )
 from kcml_plugins.regularizers._forms import isotropic
 from kcml_plugins.regularizers._prior import WithPrior, check_prior, is_isotropic
@@ -51,8 +52,10 @@ class _NearStart(Restricted):
     source: Frobenius
     start: Matrix
 
+    @portable
     def value(self, M: Matrix) -> float:
-        return self.source.weight * float(np.sum((M - self.start) ** 2) / 2)
+        return self.source.weight * float(((M - self.start) ** 2).sum() / 2)
 
+    @portable
     def gradient(self, M: Matrix) -> Matrix:
         return self.source.weight * (M - self.start)

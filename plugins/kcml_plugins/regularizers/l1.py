@@ -12,6 +12,8 @@ from kcml_framework.extend import (
     Restricted,
     Space,
     Vector,
+    namespace,
+    portable,
 )
 from kcml_plugins.regularizers._weighted import Weighted
 
@@ -21,18 +23,19 @@ class L1(Weighted):
 
     remedy = "Add Frobenius() to the regularizer."
 
+    @portable
     def value(self, M: Matrix) -> float:
-        return float(self.weight * np.abs(M * _off_diagonal(len(M))).sum())
+        return float(self.weight * abs(_off_diagonal(M)).sum())
 
+    @portable
     def prox(self, M: Matrix, step: float) -> Matrix:
-        limits = step * self.weight * _off_diagonal(len(M))
-        return M - np.clip(M, -limits, limits)
+        return M - _off_diagonal(M).clip(-step * self.weight, step * self.weight)
 
     def dual_bound(self, H: Matrix, psd: str) -> tuple[float, float]:
         diagonal = np.diag(H)
         if diagonal.max() > 0 or (diagonal.any() and psd == "project"):
             return 0.0, 0.0
-        largest = float(np.abs(H * _off_diagonal(len(H))).max())
+        largest = float(np.abs(_off_diagonal(H)).max())
         return 1.0 if largest <= self.weight else self.weight / largest, 0.0
 
     def ignores_diagonal(self) -> bool:
@@ -41,7 +44,7 @@ class L1(Weighted):
     def expression(self, M: Any) -> Any:
         import cvxpy as cp
 
-        return self.weight * cp.sum(cp.abs(cp.multiply(M, _off_diagonal(M.shape[0]))))
+        return self.weight * cp.sum(cp.abs(cp.multiply(M, 1 - np.eye(M.shape[0]))))
 
     def restricted(self, space: Space, data: Binding) -> Regularizer | None:
         return _OnDiagonal(self) if isinstance(space, DiagonalSpace) else None
@@ -50,9 +53,11 @@ class L1(Weighted):
 class _OnDiagonal(Restricted):
     """A diagonal M has nothing to penalise."""
 
+    @portable
     def value(self, M: Vector) -> float:
         return 0.0
 
+    @portable
     def prox(self, M: Vector, step: float) -> Vector:
         return M
 
@@ -63,5 +68,5 @@ class _OnDiagonal(Restricted):
         return 0.0
 
 
-def _off_diagonal(size: int) -> Matrix:
-    return 1.0 - np.eye(size)
+def _off_diagonal(M: Matrix) -> Matrix:
+    return M - namespace(M).diag(M.diagonal())

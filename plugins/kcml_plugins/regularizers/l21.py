@@ -12,6 +12,8 @@ from kcml_framework.extend import (
     Restricted,
     Space,
     Vector,
+    namespace,
+    portable,
     positive_part,
 )
 from kcml_plugins.regularizers._weighted import Weighted
@@ -22,13 +24,16 @@ class L21(Weighted):
 
     remedy = "Add Frobenius() to the regularizer."
 
+    @portable
     def value(self, M: Matrix) -> float:
-        return float(self.weight * np.linalg.norm(M, axis=1).sum())
+        return float(self.weight * namespace(M).linalg.norm(M, axis=1).sum())
 
+    @portable
     def prox(self, M: Matrix, step: float) -> Matrix:
-        lengths = np.linalg.norm(M, axis=1, keepdims=True)
-        kept = np.maximum(lengths - step * self.weight, 0.0)
-        return M * (kept / np.where(lengths > 0, lengths, 1.0))
+        xp = namespace(M)
+        lengths = xp.linalg.norm(M, axis=1)[:, None]
+        kept = (lengths - step * self.weight).clip(min=0.0)
+        return M * (kept / xp.where(lengths > 0, lengths, 1.0))
 
     def dual_bound(self, H: Matrix, psd: str) -> tuple[float, float] | None:
         longest = float(np.linalg.norm(H, axis=1).max())
@@ -50,9 +55,11 @@ class _OnDiagonal(Restricted):
 
     source: L21
 
+    @portable
     def value(self, M: Vector) -> float:
         return self.source.value(M[:, None])
 
+    @portable
     def prox(self, M: Vector, step: float) -> Vector:
         return self.source.prox(M[:, None], step)[:, 0]
 
@@ -70,14 +77,16 @@ class _OnFactor(Restricted):
 
     source: L21
 
+    @portable
     def value(self, M: Matrix) -> float:
         return float(self.source.weight * _row_lengths(M).sum())
 
+    @portable
     def gradient(self, M: Matrix) -> Matrix:
         lengths = _row_lengths(M)
-        shrunk = M / np.where(lengths > 0, lengths, np.inf)
+        shrunk = M / namespace(M).where(lengths > 0, lengths, np.inf)
         return self.source.weight * (M @ M.T @ shrunk + shrunk @ M.T @ M)
 
 
 def _row_lengths(L: Matrix) -> Vector:
-    return np.sqrt(np.maximum((L @ L.T @ L * L).sum(axis=0), 0.0))
+    return (L @ L.T @ L * L).sum(axis=0).clip(min=0.0) ** 0.5

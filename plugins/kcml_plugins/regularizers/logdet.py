@@ -1,10 +1,9 @@
 """ITML's regularizer."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import cho_solve, solve_triangular
 
 from kcml_framework.extend import (
     Binding,
@@ -15,7 +14,9 @@ from kcml_framework.extend import (
     Space,
     Vector,
     check_number,
+    namespace,
     parameters,
+    portable,
     symmetric_part,
 )
 from kcml_plugins.regularizers._prior import WithPrior, check_prior, is_isotropic, prior_matrix
@@ -39,26 +40,31 @@ class LogDet(WithPrior):
         check_number("weight", self.weight)
         check_prior(self.prior, definite=True)
 
+    def bind(self, data: Binding) -> Self:
+        bound = super().bind(data)
+        bound.inverse_root_ = _inverse_root(bound.prior_)
+        return bound
+
+    @portable
     def value(self, M: Matrix) -> float:
+        xp = namespace(M)
         try:
-            ratio = solve_triangular(self._root(len(M)), np.linalg.cholesky(M), lower=True)
-        except np.linalg.LinAlgError:
+            ratio = self._divisor(M) @ xp.linalg.cholesky(M)
+        except xp.linalg.LinAlgError:
             return np.inf
         # Term by term, nothing cancels where M is near the prior.
-        squares = np.diag(ratio) ** 2
-        total = np.sum(np.tril(ratio, -1) ** 2) + np.sum(squares - 1 - np.log(squares))
+        squares = ratio.diagonal() ** 2
+        total = (xp.tril(ratio, k=-1) ** 2).sum() + (squares - 1 - xp.log(squares)).sum()
         return float(self.weight * total)
 
+    @portable
     def gradient(self, M: Matrix) -> Matrix:
         # Inverting through the factor succeeds on exactly the matrices whose value is finite.
-        prior_inverse, inverse = (
-            cho_solve((root, True), np.eye(len(M)))
-            for root in (self._root(len(M)), np.linalg.cholesky(M))
-        )
-        return self.weight * symmetric_part(prior_inverse - inverse)
+        prior, own = self._divisor(M), _inverse_root(M)
+        return self.weight * symmetric_part(prior.T @ prior - own.T @ own)
 
     def dual_bound(self, H: Matrix, psd: str) -> tuple[float, float]:
-        root = self._root(len(H))
+        root = np.linalg.cholesky(self.centre(len(H)))
         factor, conjugate = _bound(np.linalg.eigvalsh(root.T @ H @ root) / self.weight)
         return factor, self.weight * conjugate
 
@@ -88,8 +94,15 @@ class LogDet(WithPrior):
             )
         return None if space.linear else _OnFactor(self, inverse)
 
-    def _root(self, n_features: int) -> Matrix:
-        return np.linalg.cholesky(self.centre(n_features))
+    def _divisor(self, M: Matrix) -> Matrix:
+        """Return the inverse of the prior's Cholesky factor."""
+        if hasattr(self, "inverse_root_"):
+            return self.inverse_root_
+        return (
+            namespace(M).diag(0 * M[0] + 1)
+            if is_isotropic(self.prior)
+            else _inverse_root(self.centre(len(M)))
+        )
 
 
 @parameters
@@ -98,13 +111,16 @@ class _OnDiagonal(Restricted):
     slopes: Vector
     log_det: float
 
+    @portable
     def value(self, M: Vector) -> float:
         if M.min() <= 0:
             return np.inf
         return float(
-            self.source.weight * (self.slopes @ M - np.log(M).sum() + self.log_det - len(M))
+            self.source.weight
+            * (self.slopes @ M - namespace(M).log(M).sum() + self.log_det - len(M))
         )
 
+    @portable
     def gradient(self, M: Vector) -> Vector:
         return self.source.weight * (self.slopes - 1 / M)
 
@@ -124,9 +140,11 @@ class _OnFactor(Restricted):
     source: LogDet
     inverse: Matrix | None
 
+    @portable
     def value(self, M: Matrix) -> float:
         return LogDet(self.source.weight).value(self._divided(M) @ M.T)
 
+    @portable
     def gradient(self, M: Matrix) -> Matrix:
         divided = self._divided(M)
         return 2 * LogDet(self.source.weight).gradient(divided @ M.T) @ divided
@@ -139,3 +157,9 @@ def _bound(values: Vector) -> tuple[float, float]:
     """Return the factor and the conjugate at unit weight, from the eigenvalues of H M₀."""
     factor = 1.0 if values.max() < 1 else _WELL_INSIDE / float(values.max())
     return factor, -float(np.log1p(-factor * values).sum())
+
+
+def _inverse_root(M: Matrix) -> Matrix:
+    """Invert M's Cholesky factor. An upper triangle needs no pivoting, so any scaling is safe."""
+    linalg = namespace(M).linalg
+    return linalg.inv(linalg.cholesky(M).T).T

@@ -17,6 +17,7 @@ from kcml_framework.extend import (
     eigenvalues_of,
     map_eigenvalues,
     parameters,
+    portable,
 )
 
 
@@ -29,6 +30,14 @@ class SpectralSet(FeasibleSet):
 
     def project(self, M: Matrix) -> Matrix:
         return map_eigenvalues(self.nearest, M)
+
+    @portable
+    def value(self, M: Matrix) -> float:
+        return super().value(M)
+
+    @portable
+    def prox(self, M: Matrix, step: float) -> Matrix:
+        return self.project(M)
 
 
 @parameters

@@ -18,6 +18,7 @@ from kcml_framework.extend import (
     eigenvalues_of,
     map_eigenvalues,
     parameters,
+    portable,
 )
 from kcml_plugins.regularizers._prior import check_prior, is_isotropic, prior_matrix
 
@@ -100,9 +101,11 @@ class _FromPrior(Restricted):
         self.constant = constant
         self._plain = VonNeumann(source.weight)
 
+    @portable
     def value(self, M: Matrix) -> float:
-        return self._plain.value(M) + float(np.vdot(self.slope, M)) + self.constant
+        return self._plain.value(M) + float((self.slope * M).sum()) + self.constant
 
+    @portable
     def gradient(self, M: Matrix) -> Matrix:
         return self._plain.gradient(M) + self.slope
 

@@ -11,9 +11,20 @@ from functools import cached_property
 
 import numpy as np
 
-from kcml_framework.extend import Problem
+from kcml_framework.extend import Problem, namespace
+from kcml_framework.model.moving import moved
+from kcml_framework.model.operator import ConstraintOperator
+from kcml_framework.support.array_api import (
+    from_tensor,
+    identity_like,
+    inner,
+    is_tensor,
+    like,
+    norm,
+)
 from kcml_framework.support.arrays import (
     blocks,
+    pair_differences,
     positive_or,
     positive_part,
     psd_factor,
@@ -50,24 +61,32 @@ _BLOCK_PAIRS = 4096
 _LEAST_KURTOSIS = 0.1
 
 
-def curvature_of(problem: Problem, penalty: SmoothPenalty) -> "CurvatureModel":
+def curvature_of(
+    problem: Problem, operator: ConstraintOperator, penalty: SmoothPenalty
+) -> "CurvatureModel":
     """Return the model that the problem's space can afford."""
+    kind: type[CurvatureModel] = (
+        WeightCurvature if len(problem.space.shape) == 1 else MatrixCurvature
+    )
     if hasattr(problem.space, "scatters"):
-        return CosineCurvature(problem, penalty)
-    if problem.nonconvex and problem.constrained:
-        return ScalarCurvature(problem, penalty)
-    if not problem.space.linear:
-        return LowRankCurvature(problem, penalty)
-    return (WeightCurvature if len(problem.space.shape) == 1 else MatrixCurvature)(problem, penalty)
+        kind = CosineCurvature
+    elif problem.nonconvex and problem.constrained:
+        kind = ScalarCurvature
+    elif not problem.space.linear:
+        kind = LowRankCurvature
+    return kind(problem, operator, penalty)
 
 
 class CurvatureModel(ABC):
     """An estimate of the Hessian about one point. :meth:`measure` makes it anew."""
 
-    def __init__(self, problem: Problem, penalty: SmoothPenalty) -> None:
+    def __init__(
+        self, problem: Problem, operator: ConstraintOperator, penalty: SmoothPenalty
+    ) -> None:
         self._problem = problem
         self._space = problem.space
-        self._geometry = problem.operator.geometry
+        self._operator = operator
+        self._geometry = operator.geometry
         self._penalty = penalty
 
     @property
@@ -99,14 +118,14 @@ class CurvatureModel(ABC):
 
     def initial_shapes(self) -> list[Matrix]:
         """Return candidates for the initial M. The solver chooses one, and its scale."""
-        return [self._space.identity()]
+        return [moved(self._space.identity(), self._operator.send)]
 
     def into_cone(self, M: Matrix) -> Matrix:
         """Return a PSD matrix near M that has the same rows of zeros."""
         return self._space.projected(M)
 
     def _set_smoothing(self, diagonal: Vector, softness: float) -> None:
-        self._penalty.step = softness / (float(np.mean(diagonal)) ** 2 or 1.0)
+        self._penalty.step = softness / (float(diagonal.mean()) ** 2 or 1.0)
 
 
 class _LinearCurvature(CurvatureModel):
@@ -126,14 +145,19 @@ class _LinearCurvature(CurvatureModel):
             return None
         point, slope, back = self._whitened(self._K + self._S, M, gradient)
         change = positive_part(symmetric_part(point - slope)) - point
-        return back(change), float(-np.vdot(slope, change) - np.vdot(change, change) / 2)
+        return back(change), -inner(slope, change) - inner(change, change) / 2
 
     def linear_gain(self, M: Matrix, gradient: Matrix) -> float:
         point, slope, _ = self._whitened(self._S, M, gradient)
         if not self._problem.constrained:
-            return float(np.linalg.norm(slope) * np.linalg.norm(point))
+            return norm(slope) * norm(point)
         downhill = positive_part(-symmetric_part(slope))
-        return float(np.linalg.norm(downhill) * np.linalg.norm(point) + abs(np.vdot(slope, point)))
+        return norm(downhill) * norm(point) + abs(inner(slope, point))
+
+    def _spreads(self) -> Matrix:
+        """Return S, were all pairs to weigh 1."""
+        ones = moved(np.ones(self._operator.n_pairs), self._operator.send)
+        return self._operator.space.pull_back(self._geometry, ones, None)
 
 
 class MatrixCurvature(_LinearCurvature):
@@ -142,18 +166,18 @@ class MatrixCurvature(_LinearCurvature):
     def measure(self, M: Matrix, weights: Vector, softness: float) -> None:
         self._S = self._geometry.scatter(weights)
         self._weights = weights
-        identity = np.eye(len(M))
+        identity = identity_like(M)
         if quadratic := self._problem.quadratic:
             self._K = identity * float(np.sqrt(quadratic.curvature))
             return
         # The Hessian applied to the identity is K².
-        sizes = np.abs(np.linalg.eigvalsh(M))
-        nudge = FINITE_STEP * max(sizes.min(), 1e-12 * sizes.max()) or FINITE_STEP**2
-        if self._problem.constrained and np.isfinite(self._problem.penalty(0 * M)):
+        sizes = np.abs(from_tensor(namespace(M).linalg.eigvalsh(M)))
+        nudge = FINITE_STEP * float(max(sizes.min(), 1e-12 * sizes.max())) or FINITE_STEP**2
+        if self._problem.constrained and np.isfinite(self._problem.penalty(np.zeros(M.shape))):
             # Such a penalty lets eigenvalues vanish, and its curvature at a tiny one misleads.
             nudge = max(nudge, _SECANT_STEP * float(sizes.mean()))
-        smooth = np.diag(self._penalty.smooth_change(M, nudge * identity)) / nudge
-        self._set_smoothing(np.diag(self._S) + np.sqrt(np.maximum(smooth, 0.0)), softness)
+        smooth = self._penalty.smooth_change(M, nudge * identity).diagonal() / nudge
+        self._set_smoothing(self._S.diagonal() + smooth.clip(min=0.0) ** 0.5, softness)
         square = self._penalty.gradient_change(M, nudge * identity) / nudge
         _, roots, directions = svd(psd_factor(square))
         self._K = directions.T * roots @ directions
@@ -177,17 +201,24 @@ class MatrixCurvature(_LinearCurvature):
         basis = whiten @ eigh(whiten.T @ self._geometry.scatter(weights * lengths) @ whiten)[1]
 
         def share(block: slice) -> Matrix:
-            differences = self._problem.operator.differences(block)
-            squares = (differences @ basis) ** 2 * np.sqrt(weights[block, None])
+            differences = pair_differences(self._rows, self._operator.pairs[block])
+            squares = (differences @ basis) ** 2 * weights[block, None] ** 0.5
             return squares.T @ squares
 
-        moments = sum(parallel_map(share, blocks(len(weights), _BLOCK_PAIRS)), 0 * self._S)
-        kurtosis = moments * weights.sum() / (1 + np.eye(len(moments)))
-        return basis, np.maximum(kurtosis, _LEAST_KURTOSIS)
+        mapping = map if is_tensor(weights) else parallel_map
+        moments = sum(mapping(share, blocks(len(weights), _BLOCK_PAIRS)), 0 * self._S)
+        kurtosis = moments * weights.sum() / (1 + identity_like(moments))
+        return basis, kurtosis.clip(min=_LEAST_KURTOSIS)
+
+    @cached_property
+    def _rows(self) -> Matrix:
+        return (
+            self._problem.backend.rows(self._problem.X) if self._operator.send else self._problem.X
+        )
 
     def initial_shapes(self) -> list[Matrix]:
-        whiten, _ = whitening(self._geometry.scatter(np.ones(self._problem.operator.n_pairs)))
-        return [np.eye(len(whiten)), whiten @ whiten.T]
+        whiten, _ = whitening(self._spreads())
+        return [identity_like(whiten), whiten @ whiten.T]
 
     def into_cone(self, M: Matrix) -> Matrix:
         return M - min(np.linalg.eigvalsh(M)[0], 0.0) * np.diag(M.any(axis=0))
@@ -207,10 +238,10 @@ class WeightCurvature(_LinearCurvature):
     """S and K as one number for each weight."""
 
     def measure(self, M: Vector, weights: Vector, softness: float) -> None:
-        self._S = self._space.pull_back(self._geometry, weights, M)
+        self._S = self._operator.space.pull_back(self._geometry, weights, M)
         self._set_smoothing(self._S, softness)
-        nudges = FINITE_STEP * _positive(np.abs(M))
-        self._K = np.sqrt(np.maximum(self._penalty.gradient_change(M, nudges) / nudges, 0.0))
+        nudges = FINITE_STEP * _positive(abs(M))
+        self._K = (self._penalty.gradient_change(M, nudges) / nudges).clip(min=0.0) ** 0.5
 
     def preconditioner(self, M: Vector, gradient: Vector) -> Preconditioner:
         sizes = _positive(self._K + self._S)
@@ -219,9 +250,8 @@ class WeightCurvature(_LinearCurvature):
         return WeightPreconditioner(M, sizes)
 
     def initial_shapes(self) -> list[Vector]:
-        ones = np.ones(self._problem.operator.n_pairs)
-        spreads = self._space.pull_back(self._geometry, ones, None)
-        return [np.ones(len(spreads)), 1 / _positive(spreads)]
+        spreads = self._spreads()
+        return [namespace(spreads).ones_like(spreads), 1 / _positive(spreads)]
 
     def _whitened(
         self, by: Vector, M: Vector, gradient: Vector
@@ -236,26 +266,26 @@ class LowRankCurvature(CurvatureModel):
     _whiten: PartialWhitening | None = None
 
     def measure(self, M: Matrix, weights: Vector, softness: float) -> None:
-        K = self._penalty_root(M)
+        K = self._penalty_root(from_tensor(M))
         rank, size = M.shape
-        sizes = np.sqrt(_positive(self._geometry.diagonal_scatter(weights) + K))
+        sizes = _positive(self._geometry.diagonal_scatter(weights) + K) ** 0.5
         # Nyström's approximation. Probing along the last round's directions sharpens them.
         if self._whiten is None:
             count = min(max(rank, _SKETCH_ROWS), size)
-            probes = np.linalg.qr(np.random.default_rng(0).normal(size=(size, count)))[0].T
+            probes = like(np.linalg.qr(np.random.default_rng(0).normal(size=(size, count)))[0].T, M)
         else:
             probes = self._whiten.directions
         images = (
             self._geometry.factor_scatter(probes / sizes, weights) + K * probes / sizes
         ) / sizes
         values, vectors = eigh(symmetric_part(images @ probes.T))
-        _, roots, directions = svd((vectors / np.sqrt(np.maximum(values, FLAT))).T @ images)
-        roots = np.where(roots**2 > FLAT, roots, max(roots[0], 1.0))
+        _, roots, directions = svd((vectors / values.clip(min=FLAT) ** 0.5).T @ images)
+        roots = namespace(M).where(roots**2 > FLAT, roots, max(roots[0], 1.0))
         self._whiten = PartialWhitening(sizes, directions, roots, float(roots.min()))
 
     def preconditioner(self, M: Matrix, gradient: Matrix) -> Preconditioner:
         assert self._whiten is not None
-        return LowRankPreconditioner(M, self._whiten, gradient, self._varying)
+        return LowRankPreconditioner(M, self._whiten, gradient, like(self._varying * 1.0, M))
 
     @cached_property
     def _varying(self) -> Mask:
@@ -288,7 +318,7 @@ class ScalarCurvature(CurvatureModel):
 
     def preconditioner(self, M: Matrix, gradient: Matrix) -> Preconditioner:
         space = self._space
-        root = np.sqrt(space.projected(M)) if M.ndim == 1 else space.factor(M)
+        root = positive_part(M) ** 0.5 if M.ndim == 1 else space.factor(M)
         return ScalarPreconditioner(root, space.linear, gradient)
 
 
@@ -301,10 +331,13 @@ class CosineCurvature(ScalarCurvature):
         """Measure nothing: every penalty on a factor has a gradient."""
 
     def preconditioner(self, M: Matrix, gradient: Matrix) -> Preconditioner:
-        A, B = self._space.scatters(self._problem.X, M)
+        L = from_tensor(M)
+        A, B = self._space.scatters(self._problem.X, L)
         change = self._penalty.gradient_change(M, FINITE_STEP * M)
-        stiffness = np.vdot(change, M) / np.vdot(M, M) / FINITE_STEP
-        return KroneckerPreconditioner(M, self._loss_trace(M) * A, B, max(float(stiffness), FLAT))
+        stiffness = inner(change, M) / inner(M, M) / FINITE_STEP
+        return KroneckerPreconditioner(
+            M, like(self._loss_trace(L) * A, M), like(B, M), max(stiffness, FLAT)
+        )
 
     def _loss_trace(self, M: Matrix) -> float:
         """Estimate the trace of the summed loss's Hessian in the cosines."""

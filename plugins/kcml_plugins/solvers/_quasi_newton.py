@@ -2,8 +2,8 @@
 
 Each round smooths the problem's kinks, chooses coordinates that suit its curvature, runs L-BFGS,
 and moves the multipliers. If most of the remaining error comes from smoothing, the smoothing
-narrows; otherwise the rounds lengthen. The backend computes a round's steps, perhaps on a device.
-The round's last point is scored on the host, in float64.
+narrows; otherwise the rounds lengthen. On a device a whole round stays there, and only
+its last point comes to the host, to be scored in float64.
 
 It stops when the proven gap is within ``tol``. Where the parts give no gap, it stops when, for two
 rounds running, the smoothing error, the round's progress and the gain predicted for a further
@@ -14,15 +14,18 @@ convex has no optimum to be near, and stops after one round that gains less than
 every ten steps or, if its loss is not convex, at the first step that does.
 """
 
-from collections.abc import Callable
+import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kcml_framework.compute.steps import HUGE, LossGradient, StepEvaluator, loss_gradient
 from kcml_framework.extend import Answer, Matrix, Monitor, Problem, Vector, namespace, tolerances
 from kcml_framework.model.certificate import is_separable, lower_bound, stationary_divisor
 from kcml_framework.model.monitor import UnboundedError
+from kcml_framework.model.moving import moved
+from kcml_framework.model.operator import ConstraintOperator
+from kcml_framework.support.array_api import from_tensor
 from kcml_framework.support.arrays import positive_or
 from kcml_plugins.solvers import _handover
 from kcml_plugins.solvers._curvature import CurvatureModel, curvature_of
@@ -68,28 +71,25 @@ _SIGNS = 10_007
 _FLOAT32_SHARE = 1e-3
 
 
+# A loss, or an entry of M, of this size means that the point lies outside the domain.
+_HUGE = 1e100
+
+
 class _Iterate(NamedTuple):
     M: Matrix
     L: Matrix | None
     bias: Vector
-    #: The smoothed penalty and loss, and their gradient in M.
+    scores: Vector
+    #: The smoothed penalty and loss, the multipliers α, ``Σ α A``, and the gradient in M.
     penalty: float
-    forces: LossGradient
+    loss: float
+    dual: Vector
+    H: Matrix
     gradient: Matrix
 
     @property
     def value(self) -> float:
-        return self.forces.loss + self.penalty
-
-    @property
-    def scores(self) -> Vector:
-        assert self.forces.scores is not None
-        return self.forces.scores
-
-    @property
-    def dual(self) -> Vector:
-        assert self.forces.dual is not None
-        return self.forces.dual
+        return self.loss + self.penalty
 
 
 def name_for(problem: Problem) -> str:
@@ -122,7 +122,8 @@ class _Rounds:
         self._monitor = monitor
         self._problem = monitor.problem
         problem = monitor.problem
-        self._operator = monitor.problem.operator
+        self._operator = problem.operator.placed()
+        self._send = partial(moved, send=self._operator.send)
         # A list's targets are no distances; its scores are exponents, whose unit is 1.
         self._unit = 1.0 if problem.over_lists else float(np.median(np.abs(problem.targets))) or 1.0
         warm = start is not None and start.dual is not None
@@ -130,16 +131,15 @@ class _Rounds:
         width = min(widest, 8 * np.sqrt(monitor.tol)) if warm else widest
         smoothed = SmoothReducedLoss if problem.reducer else SmoothLoss
         self._loss = smoothed(problem, start, width * self._unit)
-        self._penalty = SmoothPenalty(problem)
+        self._penalty = SmoothPenalty(problem, self._operator.send)
         self._softness = 1.0
         self._steps = float(_FIRST_STEPS)
         self._stationary_rounds = 0
-        self._curvature = curvature_of(problem, self._penalty)
-        self._M, self._bias, self._scores = _first_point(
-            problem, self._curvature, start, self._unit
-        )
+        self._curvature = curvature_of(problem, self._operator, self._penalty)
+        M, bias, scores = _first_point(problem, self._operator, self._curvature, start, self._unit)
         if problem.nonconvex_parts and start is not None:
-            monitor.offer(self._M, self._bias, problem.multipliers(self._scores), self._scores)
+            monitor.offer(M, bias, problem.multipliers(scores), scores)
+        self._M, self._bias, self._scores = map(self._send, (M, bias, scores))
         self._is_strict = problem.space.linear and not problem.nonconvex
         self.work = 0.0
         self.separated = False
@@ -148,20 +148,19 @@ class _Rounds:
             _handover.product_work(problem) > _handover.FLOAT32_WORK
             and monitor.tol >= tolerances.FLOAT32_TOL
         )
-        self._evaluator = problem.backend.evaluator(
-            problem, float32=heavy or self._operator.on_device
-        )
+        self._stepper = self._operator.rough() if heavy or self._operator.send else self._operator
         if not (self._curvature.needs_measuring or self._loss.kinked):
             # A new round would only lose what L-BFGS has learned of the curvature.
             self._steps = float(_MOST_STEPS)
 
     def run(self) -> None:
         """Run one round."""
-        bias_scales: Vector = np.zeros(0)
+        self._placed_loss = self._loss.placed(self._operator.send)
+        bias_scales = self._bias
         if self._curvature.needs_measuring or self._operator.n_biases:
-            weights, bias_scales = self._loss_curvature()
+            weights, bias_scales = map(self._send, self._loss_curvature())
             self._curvature.measure(self._M, weights, self._softness)
-        first = self._evaluate(self._M, None, self._bias, self._scores)
+        first = self._evaluate(self._stepper, self._M, None, self._bias, self._scores)
         if first is None:
             self._monitor.n_iter += 1
             return
@@ -196,44 +195,43 @@ class _Rounds:
         return step is not None and step[1] <= tolerances.NEGLIGIBLE * abs(point.value)
 
     def _evaluate(
-        self, M: Matrix, L: Matrix | None, bias: Vector, scores: Vector | None = None
+        self,
+        operator: ConstraintOperator,
+        M: Matrix,
+        L: Matrix | None,
+        bias: Vector,
+        scores: Vector | None = None,
     ) -> _Iterate | None:
-        """Evaluate a point here if its scores are known, and otherwise on the backend."""
-        evaluator = self._evaluator
+        """Evaluate M, whose factor or scores may be known; None if it is outside the domain."""
+        size = math.prod(M.shape)
+        self.work += _handover.product_work(self._problem) + 12 * size * math.isqrt(size)
+        penalty, slope = self._penalty(M) if abs(M).max() < _HUGE else (np.inf, M)
+        if not math.isfinite(penalty):
+            return None
         if scores is None:
-            return self._point(M, L, bias, lambda: evaluator.loss_and_gradient(M, L, bias))
-        return self._point(
-            M, L, bias, lambda: loss_gradient(evaluator.operator, self._loss, M, scores)
-        )
-
-    def _point(
-        self, M: Matrix, L: Matrix | None, bias: Vector, find: Callable[[], LossGradient | None]
-    ) -> _Iterate | None:
-        self.work += _handover.product_work(self._problem) + 12 * M.size * int(np.sqrt(M.size))
-        penalty, slope = self._penalty(M) if np.abs(M).max() < HUGE else (np.inf, M)
-        forces = find() if np.isfinite(penalty) else None
-        return forces and _Iterate(M, L, bias, penalty, forces, slope - forces.H)
+            scores = operator.scores(M, bias) if L is None else operator.factor_scores(L, bias)
+        overflowed = operator is not self._operator and not math.isfinite(scores.sum())
+        loss, dual = (np.inf, scores) if overflowed else self._placed_loss(scores)
+        if not loss < _HUGE:
+            return None
+        H = operator.adjoint(dual, M)
+        return _Iterate(M, L, bias, scores, penalty, loss, dual, H, slope - H)
 
     def _exactly(self, end: _Iterate, start: _Iterate, before: float) -> tuple[_Iterate, bool]:
-        """Score a descent's end here, in float64, and give up float32 once its rounding shows."""
-        if not self._evaluator.rough and end.forces.scores is not None:
+        """Score a descent's end in float64, and give up float32 once its rounding shows."""
+        if self._stepper is self._operator:
             return end, True
-        problem = self._problem
-        exact = StepEvaluator(self._operator)
-        M, L, bias = end[:3]
-        exact.load(self._loss)
-        point = self._point(M, L, bias, lambda: exact.loss_and_gradient(M, L, bias)) or start
+        point = self._evaluate(self._operator, end.M, end.L, end.bias) or start
         trusted = abs(point.value - end.value) < _FLOAT32_SHARE * (before - point.value)
-        if trusted or not self._evaluator.rough:
-            return point, True
-        self._evaluator = problem.backend.evaluator(problem, float32=False)
-        return point, False
+        if not trusted:
+            self._stepper = self._operator
+        return point, trusted
 
     def _loss_curvature(self) -> tuple[Vector, Vector]:
         """Return the weights of the pairs whose scatter is S, and the scale of each bias."""
         problem = self._problem
-        operator = self._operator
-        scores = self._scores
+        operator = problem.operator
+        scores = from_tensor(self._scores)
         reach: Any = max(self._loss.width, _CURVATURE_REACH * self._unit)
         nudges = reach
         away = np.abs(problem.targets.ravel() - scores) + self._unit
@@ -263,50 +261,37 @@ class _Rounds:
         change, gain = step
         if gain < self._least_gain(point):
             return point, gain
-        slope = self._evaluator.operator.scores(change)
+        slope = self._stepper.scores(change)
         longest = _INSIDE_CONE if self._problem.loss.takes_roots else 1.0
-        for length in longest * 0.25 ** np.arange(8):
+        for length in (longest * 0.25**power for power in range(8)):
             M = point.M + length * change
             scores = point.scores + length * slope
-            if self._penalty(M)[0] + self._loss(scores)[0] < point.value:
-                return self._evaluate(M, None, point.bias, scores) or point, gain
+            if self._penalty(M)[0] + self._placed_loss(scores)[0] < point.value:
+                return self._evaluate(self._stepper, M, None, point.bias, scores) or point, gain
         return point, gain
 
     def _descend(
         self, preconditioner: Preconditioner, first: _Iterate, bias_scales: Vector
     ) -> Descent[_Iterate]:
-        """Run L-BFGS with its vectors on the backend. Its last M is computed again on the host."""
+        """Run L-BFGS on the preconditioner's coordinates and the scaled biases."""
         monitor = self._monitor
-        evaluator = self._evaluator
         size = len(preconditioner.origin)
-        moved = preconditioner.moved(evaluator.send)
-        xp = namespace(moved.origin)
-        evaluator.load(self._loss)
+        xp = namespace(first.M)
 
-        def sample(position: Vector, L: Matrix | None, point: _Iterate) -> Sample[_Iterate]:
-            slopes = moved.pull_back(evaluator.send(point.gradient), position[:size], L)
-            gradient = xp.hstack([slopes, evaluator.send(-point.forces.on_biases * bias_scales)])
+        def sample(position: Vector, point: _Iterate) -> Sample[_Iterate]:
+            slopes = preconditioner.pull_back(point.gradient, position[:size], point.L)
+            gradient = xp.hstack([slopes, -self._operator.bias_adjoint(point.dual) * bias_scales])
             return Sample(position, point.value, gradient, point)
 
         def function(position: Vector) -> Sample[_Iterate] | None:
-            M, L = moved.point(position[:size])
-            bias = first.bias + evaluator.fetch(position[size:]) * bias_scales
-            point = self._evaluate(
-                evaluator.fetch(M), None if L is None else evaluator.fetch(L), bias
-            )
-            return point and sample(position, L, point)
+            bias = first.bias + position[size:] * bias_scales
+            point = self._evaluate(self._stepper, *preconditioner.point(position[:size]), bias)
+            return point and sample(position, point)
 
-        origin = evaluator.send(np.concatenate([preconditioner.origin, 0 * bias_scales]))
-        start = sample(origin, None if first.L is None else evaluator.send(first.L), first)
+        start = sample(xp.hstack([preconditioner.origin, 0 * bias_scales]), first)
         allowed = min(int(self._steps), monitor.max_iter - monitor.n_iter)
-        least_gain = self._least_gain(first)
-        descent = descend(function, start, allowed, 2 * monitor.floor, least_gain, evaluator.rough)
-        if xp is np or descent.end is start:
-            return descent
-        # A device's rounding must leave M neither unsymmetric nor apart from its factor.
-        M, L = preconditioner.point(evaluator.fetch(descent.end.position[:size]))
-        end = descent.end._replace(details=descent.end.details._replace(M=M, L=L))
-        return descent._replace(end=end)
+        rough = self._stepper is not self._operator
+        return descend(function, start, allowed, 2 * monitor.floor, self._least_gain(first), rough)
 
     def _least_gain(self, point: _Iterate) -> float:
         """Return the gain below which a step is not worth its cost. A proof needs every step."""
@@ -317,7 +302,11 @@ class _Rounds:
             # Such a loss can go on gaining in bursts long after the gains mean anything.
             return enough
         smooth = problem.over_lists and problem.convex and not self._penalty.kinked
-        if not smooth or monitor.bound or lower_bound(problem, point.dual, H=point.forces.H):
+        if (
+            not smooth
+            or monitor.bound
+            or lower_bound(problem, from_tensor(point.dual), H=from_tensor(point.H))
+        ):
             return -np.inf
         return self._gain_share * _STATIONARY_SHARE * enough / _FIRST_STEPS
 
@@ -328,23 +317,23 @@ class _Rounds:
         penalty = self._penalty
         sparse_versions = list(penalty.sparse_versions(point.M))
         penalty.recentre(point.M)
-        self._loss.recentre(point.scores, point.dual)
-        subgradient = np.array(penalty.centres) if penalty.kinked else None
-        proof: dict[str, Any] = {
-            "H": point.forces.H,
-            "subgradient": subgradient,
-            "tangent": self._loss.tangent,
-        }
-        objective, bound = monitor.observe(point.M, point.bias, point.dual, point.scores, **proof)
+        M, bias, dual, scores, H = map(
+            from_tensor, (point.M, point.bias, point.dual, point.scores, point.H)
+        )
+        self._loss.recentre(scores, dual)
+        subgradient = np.array(from_tensor(penalty.centres)) if penalty.kinked else None
+        objective, bound = monitor.observe(
+            M, bias, dual, scores, H=H, subgradient=subgradient, tangent=self._loss.tangent
+        )
         for sparse in sparse_versions:
             sparse = self._curvature.into_cone(sparse) if problem.constrained else sparse
-            monitor.offer(sparse, point.bias, point.dual)
+            monitor.offer(sparse, bias, dual)
         # The objective is that of a point inside any set, so its error includes the move there.
-        loss = problem.total_loss(point.scores)
+        loss = problem.total_loss(scores)
         penalty_error = abs(objective - problem.offset - loss - point.penalty) * bool(
             penalty.kinked
         )
-        loss_error = abs(loss - point.forces.loss)
+        loss_error = abs(loss - point.loss)
         share = _STATIONARY_SHARE if self._is_strict else 1.0
         enough = share * monitor.tol * stationary_divisor(problem, objective)
         slope = 0.0
@@ -361,10 +350,10 @@ class _Rounds:
         if problem.reducer and bound is None and problem.space.quadratic:
             # A reducer flattens the slope so much that the steps alone would take long to show
             # this.
-            far = problem.space.scaled(point.M, _FAR_ALONG_RAY)
-            if problem.objective(far, scores=_FAR_ALONG_RAY * point.scores) < monitor.floor:
+            far = problem.space.scaled(M, _FAR_ALONG_RAY)
+            if problem.objective(far, scores=_FAR_ALONG_RAY * scores) < monitor.floor:
                 raise UnboundedError.of(problem)
-        self.separated = (bound or 0.0) <= 0 and is_separable(problem, point.M, point.scores)
+        self.separated = (bound or 0.0) <= 0 and is_separable(problem, M, scores)
         if bound is not None:
             # A descent that has nothing left to gain leaves the gap to the multipliers.
             behind = point.value + problem.offset - bound
@@ -381,7 +370,11 @@ class _Rounds:
 
 
 def _first_point(
-    problem: Problem, curvature: CurvatureModel, start: Answer | None, unit: float
+    problem: Problem,
+    placed: ConstraintOperator,
+    curvature: CurvatureModel,
+    start: Answer | None,
+    unit: float,
 ) -> tuple[Matrix, Vector, Vector]:
     """Return the given start if it is usable, else the best multiple of a likely shape."""
     operator = problem.operator
@@ -391,11 +384,12 @@ def _first_point(
         M = problem.feasible(M)
         bias = np.resize(start.bias, operator.n_biases)
         scores = operator.scores(M, bias)
-        if problem.objective(M, scores=scores) < HUGE:
+        if problem.objective(M, scores=scores) < _HUGE:
             return M, bias, scores
     best = None
-    for shape in curvature.initial_shapes():
-        distances = np.maximum(space.distances(operator.geometry, shape), 0.0)
+    for candidate in curvature.initial_shapes():
+        distances = from_tensor(placed.space.distances(placed.geometry, candidate)).clip(min=0.0)
+        shape = from_tensor(candidate)
         typical = float(np.median(distances[distances > 0])) if distances.any() else unit
         bias = np.full(operator.n_biases, -typical)
         scores = operator.combine(distances, bias)

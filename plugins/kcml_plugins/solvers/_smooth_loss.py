@@ -4,18 +4,18 @@ A kinked part is replaced by its Moreau envelope, centred on the current multipl
 centre after each inner solve removes the envelope's error without making it ever narrower.
 """
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from kcml_framework.compute.jit import uncompiled
-from kcml_framework.extend import Answer, Problem, Vector, kernel, namespace
+from kcml_framework.extend import Answer, Problem, Vector, kernel
 from kcml_framework.model.loss import has_kink
+from kcml_framework.model.moving import Send, moved, through_host
 from kcml_framework.model.part import checked
 from kcml_framework.model.reducer import ReducedLoss, Tangent
-from kcml_framework.model.summed import weighted_sum
+from kcml_framework.support.array_api import is_tensor
 from kcml_framework.support.arrays import blocks, positive_or
 from kcml_framework.support.threads import parallel_map
 
@@ -45,12 +45,9 @@ class SmoothLoss:
         """Whether it works on a device's arrays. Any loss that gives a box does."""
         return bool(self._box) or (self._summed.portable and not self.kinked)
 
-    def moved(self, move: Callable[[Any], Any]) -> "SmoothLoss":
-        """Return the loss with each of its arrays cut, or sent, by ``move``."""
-        other = copy.copy(self)
-        other._summed = self._summed.moved(move)
-        other._centre = move(self._centre)
-        return other
+    def placed(self, send: Send) -> Callable[[Vector], tuple[float, Vector]]:
+        """Return the loss as it is now, for scores on this device."""
+        return moved(self, send) if self.portable or not send else through_host(self, send)
 
     def __call__(self, scores: Vector) -> tuple[float, Vector]:
         """Return the value and the multipliers; the latter mean nothing if it is infinite."""
@@ -76,9 +73,9 @@ class SmoothLoss:
 
     def _of_box(self, scores: Vector, shape: tuple[float, ...]) -> tuple[float, Vector]:
         summed = self._summed
-        if namespace(scores) is not np:
+        if is_tensor(scores):
             gains, forces = _box_losses(shape, summed.targets - scores, self._centre)
-            return weighted_sum(summed.costs, gains), summed.costs * forces
+            return float(summed.costs @ gains), summed.costs * forces
         dual = np.empty(len(scores))
         arrays = (scores, summed.targets, summed.costs, self._centre, dual)
         parts = parallel_map(

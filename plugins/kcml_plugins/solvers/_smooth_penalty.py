@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kcml_framework.extend import Matrix, Problem, Regularizer
+from kcml_framework.extend import Matrix, Problem, Regularizer, namespace
 from kcml_framework.model.feasible import drawn_inwards, inner_point
+from kcml_framework.model.moving import Send, moved
 from kcml_framework.model.part import checked
+from kcml_framework.support.array_api import from_tensor, inner
 
 # A multiplier that is not unique tends to settle on the very edge of the region where the prox
 # gives zero, so zeros are also looked for a little inside it.
@@ -16,13 +18,16 @@ _CENTRE_SHARES = (1.0, 0.99)
 class SmoothPenalty:
     """The regularizer. Its terms that have only a prox are rounded with the given ``step``."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._quadratic = problem.quadratic
+    def __init__(self, problem: Problem, send: Send) -> None:
+        self._quadratic = problem.quadratic and moved(problem.quadratic, send)
         self._space = problem.space
         terms = [] if problem.quadratic else problem.regularizer.terms()
-        self._smooth = [term for term in terms if term.offers("gradient")]
-        self.kinked = [term for term in terms if not term.offers("gradient")]
-        self.centres: list[Matrix] = [np.zeros(problem.space.shape) for _ in self.kinked]
+        self._smooth = [moved(term, send) for term in terms if term.offers("gradient")]
+        self._originals = [term for term in terms if not term.offers("gradient")]
+        self.kinked = [moved(term, send) for term in self._originals]
+        self.centres: list[Matrix] = [
+            moved(np.zeros(problem.space.shape), send) for _ in self.kinked
+        ]
         self.step = 1.0
         self.has_kinks = bool(self.kinked)
 
@@ -34,9 +39,9 @@ class SmoothPenalty:
         if not np.isfinite(value):
             return np.inf, M
         gradient = self._gradient(M)
-        for term, centre, nearest in zip(self.kinked, self.centres, self._nearest(M), strict=True):
+        for place, (centre, nearest) in enumerate(zip(self.centres, self._nearest(M), strict=True)):
             slope = centre + (M - nearest) / self.step
-            value += self._at_prox(term, nearest) + float(np.vdot(centre + slope, M - nearest)) / 2
+            value += self._at_prox(place, nearest) + inner(centre + slope, M - nearest) / 2
             gradient += self._space.tidied(slope)
         return value, gradient
 
@@ -48,9 +53,11 @@ class SmoothPenalty:
     def sparse_versions(self, M: Matrix) -> Iterator[Matrix]:
         """Yield M with the zeros that the proxes make, which M itself only approaches."""
         for share in _CENTRE_SHARES if self.kinked else ():
-            zeros = np.any([nearest == 0 for nearest in self._nearest(M, share)], axis=0)
+            zeros = np.any(
+                [from_tensor(nearest == 0) for nearest in self._nearest(M, share)], axis=0
+            )
             if zeros.any():
-                yield M * ~(zeros | zeros.T)
+                yield from_tensor(M) * ~(zeros | zeros.T)
 
     def gradient_change(self, M: Matrix, move: Matrix) -> Matrix:
         """Return how the gradient changes over a short move, taking every kink to be near."""
@@ -62,16 +69,17 @@ class SmoothPenalty:
         """Return how the gradient of the terms without a kink changes over a short move."""
         return self._gradient(M + move) - self._gradient(M)
 
-    def _at_prox(self, term: Regularizer, nearest: Matrix) -> float:
+    def _at_prox(self, place: int, nearest: Matrix) -> float:
         """Return the value at a result of the prox, which can round to just outside the domain."""
-        value = 0.0 if term.is_set() else _value(term, nearest)
+        term = self._originals[place]
+        value = 0.0 if term.is_set() else _value(self.kinked[place], nearest)
         if np.isfinite(value):
             return value
-        return _value(term, drawn_inwards(nearest, inner_point([term], self._space)))
+        return _value(term, drawn_inwards(from_tensor(nearest), inner_point([term], self._space)))
 
     def _gradient(self, M: Matrix) -> Matrix:
         gradients = (checked(term, "gradient", term.gradient(M), M.shape) for term in self._smooth)
-        return self._space.tidied(sum(gradients, np.zeros_like(M)))
+        return self._space.tidied(sum(gradients, namespace(M).zeros_like(M)))
 
     def _nearest(self, M: Matrix, share: float = 1.0) -> list[Matrix]:
         return [

@@ -9,19 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.compute.device import OnDevice
+from kcml_framework.compute.device import OnDevice, delivered
 from kcml_framework.compute.geometry import Geometry, ListGeometry
 from kcml_framework.compute.jit import kernel
 from kcml_framework.compute.native_geometry import LastResult, add_pulls, adjacency
-from kcml_framework.compute.tensors import to_host
+from kcml_framework.extend import namespace, portable
 from kcml_framework.model.space import LowRankSpace
-from kcml_framework.support.arrays import (
-    blocks,
-    evenly_spaced,
-    namespace,
-    positive_or,
-    unit_rows,
-)
+from kcml_framework.support.arrays import blocks, evenly_spaced, positive_or, unit_rows
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.threads import parallel_map, parallel_run
 from kcml_framework.support.types import Indices, Matrix, Vector
@@ -84,9 +78,11 @@ class CosineSpace(LowRankSpace):
     def device_geometry(self, X: Matrix, lists: Indices, device: str) -> ListGeometry:
         return _DeviceCosines(self, X, lists, device)
 
+    @portable
     def distances(self, geometry: Geometry, M: Matrix) -> Vector:
         return geometry.distances(M)
 
+    @portable
     def pull_back(self, geometry: Any, weights: Vector, M: Matrix | None) -> Matrix:
         return geometry.gradient(M, weights)
 
@@ -249,30 +245,27 @@ class _DeviceCosines(OnDevice):
         X, lists, self._n_mapped = _listed_only(X, lists, space.n_mapped)
         super().__init__(X, _pairs_of(lists), device, np.float32)
         self._space = space
-        self._centre = self._sent(space.centre)
+        self._centre = self._taken(space.centre)
 
     def distances(self, L: Matrix) -> Vector:
         units = self._units(L)[0]
-        cosines = self._X.new_empty(len(self._first))
-        for block, first, second in self._ends():
-            cosines[block] = (units[first] * units[second]).sum(dim=1)
-        return self._delivered((1 - cosines) / self._space.temperature)
+        return delivered((1 - self._inner_products(units, units)) / self._space.temperature, L)
 
     def gradient(self, L: Matrix, weights: Vector) -> Matrix:
         units, inverse_lengths = self._units(L)
         pulls = _across(self._pulls(units, weights), units, inverse_lengths)[: self._n_mapped]
         total = pulls.T @ self._X[: self._n_mapped] - pulls.sum(dim=0)[:, None] * self._centre
-        return to_host(total / self._space.temperature, np.float64)
+        return delivered(total / self._space.temperature, L)
 
     def _units(self, L: Matrix) -> tuple[Any, Any]:
         """Return the mapped rows at unit length, and 1 / the length that each had, or 0."""
         import torch
 
         count = self._n_mapped
-        factor = self._sent(L)
+        factor = self._taken(L)
         rows = self._X[:count] @ factor.T - factor @ self._centre
         rows = rows if count == len(self._X) else torch.cat([rows, self._X[count:, : len(L)]])
         # The squares of a float32 row can leave its range.
         lengths = torch.linalg.vector_norm(rows, dim=1, dtype=torch.float64)
-        inverse_lengths = self._sent(torch.where(lengths > 0, 1 / lengths, 0.0))
+        inverse_lengths = self._taken(torch.where(lengths > 0, 1 / lengths, 0.0))
         return rows * inverse_lengths[:, None], inverse_lengths

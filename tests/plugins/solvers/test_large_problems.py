@@ -7,8 +7,8 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from cases import all_distances, small_wine
-from kcml_framework.compute.steps import StepEvaluator
 from kcml_framework.extend import Problem
+from kcml_framework.model.operator import ConstraintOperator
 from kcml_framework.solving.solve import solve
 from kcml_plugins.losses import Hinge, Logistic
 from kcml_plugins.methods import KLR, LDML, LMNN, PCML, DoubletSVM, FrobMetric, TripletSVM
@@ -137,12 +137,14 @@ def test_a_solver_that_makes_no_progress_stops_and_says_why(solver):
 
 def test_float32_steps_reach_the_optimum_of_float64_ones(monkeypatch):
     X, y = clusters(3000, 12)
-    exact, in_float32, evaluate = LDML().fit(X, y).solution_, [], StepEvaluator.loss_and_gradient
+    exact, in_float32, evaluate = LDML().fit(X, y).solution_, [], ConstraintOperator.adjoint
     monkeypatch.setattr("kcml_plugins.solvers._handover.FLOAT32_WORK", 0)
     monkeypatch.setattr(
-        StepEvaluator,
-        "loss_and_gradient",
-        lambda site, *point: in_float32.append(site.rough) or evaluate(site, *point),
+        ConstraintOperator,
+        "adjoint",
+        lambda site, *point: (
+            in_float32.append(site.X.dtype == np.float32) or evaluate(site, *point)
+        ),
     )
     rough = LDML(solver="lbfgs", tol=1e-4).fit(X, y).solution_
     assert rough.converged
