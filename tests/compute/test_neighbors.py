@@ -13,6 +13,11 @@ from kcml_framework.support.threads import threads
 DEVICES = [None, pytest.param(DEVICE, marks=pytest.mark.extras)]
 
 
+@pytest.fixture(autouse=True)
+def float16_everywhere(monkeypatch):
+    monkeypatch.setattr("kcml_framework.compute.neighbors.device._SLOW_IN_FLOAT16", ())
+
+
 def brute_force(distances, allowed, k):
     masked = np.where(allowed, distances, np.inf)
     order = np.argsort(masked, axis=1, kind="stable")[:, :k]

@@ -23,6 +23,8 @@ from kcml_framework.support.tolerances import FACTOR_ROUNDING
 from kcml_framework.support.types import Indices, Matrix, Vector
 
 _SPARE_CANDIDATES = 20
+# Most CPUs multiply float16 several times as slowly as float32.
+_SLOW_IN_FLOAT16 = ("cpu",)
 # The largest products are sought in groups of this many, which is far quicker than ``topk`` alone.
 _GROUP = 64
 # Tensor cores want a width that this divides.
@@ -95,7 +97,8 @@ def _types(device: Any) -> list[Any]:
 
     probe = torch.full((64, 64), 1 + 2.0**-20, dtype=torch.float32, device=device)
     exact = bool((probe @ identity_like(probe) == probe).all())
-    return [torch.float16, torch.float32 if exact else torch.float64, torch.float64]
+    types = [torch.float16, torch.float32 if exact else torch.float64, torch.float64]
+    return types[torch.device(device).type in _SLOW_IN_FLOAT16 :]
 
 
 @contextmanager
