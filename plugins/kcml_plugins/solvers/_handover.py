@@ -19,6 +19,9 @@ _CALLS = 4
 _FIRST_PASSES = 4
 # After this many passes a solver counts as slow, whatever they cost.
 _PATIENCE = 1000
+# Under the PSD constraint a whole solve on a factor costs about as much as this many passes,
+# whatever the tails. Where dual_cd is fast, a fifth of them show it.
+_FACTORED_PASSES = 60
 # A slow solver still does not hand over to one that would take hours.
 _MOST_WORK = 2e13
 
@@ -37,20 +40,26 @@ def product_work(problem: Problem) -> float:
 
 
 def is_slow(monitor: Monitor) -> bool:
-    """Say whether the solver has had far more passes than a well-conditioned problem needs."""
-    return monitor.n_iter >= _PATIENCE
+    """Say whether L-BFGS is likely to finish sooner than further passes of ``dual_cd``."""
+    passes = monitor.n_iter
+    judged = _FACTORED_PASSES / 5 <= passes <= monitor.max_iter - 2 * _FACTORED_PASSES
+    if judged and monitor.problem.constrained and passes * _growth(monitor) > _FACTORED_PASSES:
+        return True
+    return passes >= _PATIENCE
+
+
+def _growth(monitor: Monitor) -> float:
+    """Return the whole work over that so far, at the gap's mean rate; this tends to be low."""
+    return np.log(monitor.tol) / np.log(np.clip(monitor.gap or monitor.tol, 1e-300, 0.9))
 
 
 def to_interior_point(monitor: Monitor, caller: str, work: float, stuck: bool = False) -> bool:
     """Run the interior-point method if it is now the cheaper way; say if that was the end."""
     problem = monitor.problem
     cost = interior_point.estimated_work(problem)
-    # The gap tends to fall ever more slowly, so its mean rate understates the work to come.
-    fallen = -np.log(np.clip(monitor.gap or monitor.tol, 1e-300, 0.9))
-    to_come = work * (-np.log(monitor.tol) / fallen - 1)
     # Once the work so far equals the other method's cost, switching at most doubles the total.
     judged = work >= cost / 10 and monitor.n_iter >= _FIRST_PASSES
-    due = work >= cost or (judged and work + to_come >= 1.5 * cost)
+    due = work >= cost or (judged and work * _growth(monitor) >= 1.5 * cost)
     # On a device the estimates do not hold, and the method would fetch all the rows to the host.
     due = (due and not problem.operator.on_device) or (stuck and cost <= _MOST_WORK)
     room = monitor.max_iter - monitor.n_iter >= interior_point.USUAL_ITERATIONS

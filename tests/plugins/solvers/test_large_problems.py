@@ -166,3 +166,13 @@ def test_a_float32_descent_ends_at_its_first_line_search_that_fails(float32, n_s
     start = _descent.Sample(np.zeros(1), 0.0, -np.ones(1), None)
     assert _descent.descend(cliff, start, 5, float32=float32).n_steps == n_searches
     assert len(calls) == n_searches * _descent._MOST_TRIALS
+
+
+@pytest.mark.filterwarnings("ignore:.*deviations")
+def test_heavy_tails_under_the_psd_constraint_go_to_a_factor_early():
+    X, y = clusters(2000, 110)
+    X += np.random.RandomState(1).standard_cauchy(X.shape)
+    solution = PCML(max_iter=2000).fit(X, y).solution_
+    assert solution.converged
+    assert solution.solvers == ("dual_cd", "factored")
+    assert solution.stages[0].n_iter < 60
