@@ -7,11 +7,21 @@ from typing import Any, ClassVar
 import numpy as np
 
 from kcml_framework.compute.geometry import Geometry
-from kcml_framework.compute.neighbors.cosine import nearest_by_cosine
+from kcml_framework.compute.native_geometry import squared_distances
 from kcml_framework.compute.neighbors.radius import close_pairs
-from kcml_framework.compute.neighbors.search import class_neighbors, nearest_neighbors
-from kcml_framework.support.arrays import contiguous_rows, other_rows
+from kcml_framework.compute.neighbors.search import Found, class_neighbors, nearest_neighbors
+from kcml_framework.compute.small import rounded
+from kcml_framework.support.arrays import (
+    blocks,
+    by_blocks,
+    contiguous_rows,
+    neighbor_pairs,
+    on_sphere,
+)
 from kcml_framework.support.types import Indices, Matrix, Vector
+
+# Documents are scaled to unit length this many at a time, so that a large corpus is never copied.
+_CHUNK = 2**16
 
 
 class Backend(ABC):
@@ -28,11 +38,6 @@ class Backend(ABC):
     @abstractmethod
     def geometry(self, X: Matrix, pairs: Indices) -> Geometry:
         """Return the geometry of these pairs of rows. X may be in float32."""
-
-    def geometry_of_all_pairs(self, X: Matrix) -> Geometry:
-        """Return the geometry of each row with each other row, in order."""
-        others = other_rows(len(X))
-        return self.geometry(X, np.column_stack([np.indices(others.shape)[0].flat, others.flat]))
 
     def holding(self, X: Matrix) -> "Backend":
         """Return the backend for one fit of these rows, which a device then holds throughout."""
@@ -59,8 +64,23 @@ class Backend(ABC):
         return nearest_neighbors(queries, X, k, excluded)
 
     def nearest_by_cosine(self, queries: Matrix, documents: Matrix, k: int) -> Indices:
-        """Return each query's k documents of greatest cosine, best first."""
-        return nearest_by_cosine(queries, documents, k)
+        """Return each query's k documents of greatest cosine, best first.
+
+        Ties go to the lower number, and a row of zeros has a cosine of 0 with every other.
+        """
+        asked = by_blocks(on_sphere, queries, np.float32)
+        asked[:, -1] = 0
+        best = Found(np.zeros((len(asked), 0)), np.zeros((len(asked), 0), np.int64))
+        for chunk in blocks(len(documents), _CHUNK):
+            rows = by_blocks(on_sphere, documents[chunk], np.float32)
+            near = self.nearest_neighbors(asked, rows, min(k, len(rows)))
+            pairs = neighbor_pairs(near) + np.array([0, len(asked)])
+            distances = rounded(squared_distances(np.vstack([asked, rows]), pairs)).reshape(
+                near.shape
+            )
+            best = Found.merged([best, Found(distances, near + chunk.start)], k)
+        best.rows[~asked.any(axis=1)] = np.arange(best.rows.shape[1])
+        return best.rows
 
     def close_pairs(
         self, X: Matrix, labels: Indices, radii: Vector, limit: float, signs: Vector | None = None

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.compute.native import NativeBackend
-from kcml_framework.compute.neighbors.cosine import nearest_by_cosine
 from kcml_framework.compute.neighbors.radius import close_pairs, joined_up_to
 from kcml_framework.compute.neighbors.screen import Share
 from kcml_framework.compute.neighbors.search import Found, nearest_neighbors, search_classes
@@ -48,8 +47,8 @@ class ClusterBackend(NativeBackend):
             return super().class_neighbors(X, labels, n_similar, n_dissimilar)
         labels = np.ascontiguousarray(labels, np.int64)
         found = self._in_shares(search_classes, X, labels, (n_similar, n_dissimilar))
-        similar, dissimilar = (Found.merged(kind).rows for kind in zip(*found, strict=True))
-        return similar, dissimilar
+        similar, dissimilar = zip(*found, strict=True)
+        return Found.merged(similar, n_similar).rows, Found.merged(dissimilar, n_dissimilar).rows
 
     def close_pairs(
         self, X: Matrix, labels: Indices, radii: Vector, limit: float, signs: Vector | None = None
@@ -65,11 +64,6 @@ class ClusterBackend(NativeBackend):
             return super().nearest_neighbors(queries, X, k, excluded)
         skipped = np.full(len(queries), -1) if excluded is None else excluded
         return np.concatenate(self._in_shares(_nearest, X, queries, k, skipped))
-
-    def nearest_by_cosine(self, queries: Matrix, documents: Matrix, k: int) -> Indices:
-        if len(queries) <= _FEW_ROWS:
-            return super().nearest_by_cosine(queries, documents, k)
-        return np.concatenate(self._in_shares(_nearest_by_cosine, documents, queries, k))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Leave the connection behind: an unpickled learner uses the current client."""
@@ -133,7 +127,3 @@ def _on_worker(search: Callable[..., Any], arguments: Any, number: int, among: i
 
 def _nearest(X: Matrix, queries: Matrix, k: int, skipped: Indices, share: Share) -> Indices:
     return nearest_neighbors(share.of(queries), X, k, share.of(skipped))
-
-
-def _nearest_by_cosine(documents: Matrix, queries: Matrix, k: int, share: Share) -> Indices:
-    return nearest_by_cosine(share.of(queries), documents, k)

@@ -3,6 +3,9 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
+from kcml_framework.support.arrays import symmetric_part
 from kcml_framework.support.types import Indices, Matrix, Vector
 
 
@@ -47,6 +50,39 @@ class Geometry(ABC):
     def rough(self, X: Matrix) -> "Geometry":
         """Return this geometry on these float32 rows, or itself if that would be no faster."""
         return self
+
+
+class PlainGeometry(Geometry):
+    """A geometry that needs only two products, on rows that are already mapped."""
+
+    _X: Matrix
+
+    @abstractmethod
+    def _products(self, left: Matrix, right: Matrix) -> Vector:
+        """Return the inner product of each pair's difference in ``left`` and in ``right``."""
+
+    @abstractmethod
+    def _pulls(self, mapped: Matrix, weights: Vector) -> Matrix:
+        """Return (the weighted graph's Laplacian) @ mapped."""
+
+    def distances(self, M: Matrix) -> Vector:
+        return self._products(self._X, self._X @ M)
+
+    def factor_distances(self, L: Matrix) -> Vector:
+        mapped = self._X @ L.T
+        return self._products(mapped, mapped)
+
+    def diagonal_distances(self, diagonal: Vector) -> Vector:
+        return self._products(self._X, self._X * diagonal)
+
+    def scatter(self, weights: Vector) -> Matrix:
+        return symmetric_part(self._X.T @ self._pulls(self._X, weights))
+
+    def factor_scatter(self, L: Matrix, weights: Vector) -> Matrix:
+        return self._pulls(self._X @ L.T, weights).T @ self._X
+
+    def diagonal_scatter(self, weights: Vector) -> Vector:
+        return np.einsum("ij,ij->j", self._X, self._pulls(self._X, weights))
 
 
 class ListGeometry(Protocol):

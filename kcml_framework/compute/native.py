@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from kcml_framework.compute.all_pairs import AllPairsGeometry
 from kcml_framework.compute.backends import Backend
 from kcml_framework.compute.geometry import Geometry
 from kcml_framework.compute.native_geometry import NativeGeometry
@@ -22,9 +21,6 @@ class NativeBackend(Backend):
         if is_small(len(pairs) * X.shape[1]):
             return DenseGeometry(X, pairs)
         return (SparseGeometry if differ_sparsely(X, pairs) else NativeGeometry)(X, pairs)
-
-    def geometry_of_all_pairs(self, X: Matrix) -> Geometry:
-        return AllPairsGeometry(contiguous_rows(X))
 
 
 class SharedSearches(NativeBackend):

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from kcml_framework.compute.geometry import Geometry
 from kcml_framework.compute.jit import kernel
@@ -30,18 +31,18 @@ _STRIP = 128
 
 def squared_distances(X: Matrix, pairs: Indices) -> Vector:
     """Return the squared Euclidean distance of each pair of rows."""
-    if is_small(len(pairs) * X.shape[1]):
-        return inner_products(X, pairs, pairs)
+    return inner_products(X, pairs)
+
+
+def inner_products(X: Matrix, ends: Indices) -> Vector:
+    """Return the inner product of two differences: of the first two ends, and of the last two."""
+    if is_small(len(ends) * X.shape[1]):
+        first = pair_differences(X, ends)
+        second = first if ends.shape[1] == 2 else pair_differences(X, ends[:, 2:])
+        return np.einsum("ij,ij->i", first, second)
     X = contiguous_rows(X)
-    pairs = np.ascontiguousarray(pairs, np.int64)
-    return _added(np.zeros(len(pairs)), pairs, _lengths_kernel, X, np.float64(0))
-
-
-def inner_products(X: Matrix, pairs: Indices, others: Indices) -> Vector:
-    """Return the inner product of each pair's difference with another's, for a few pairs."""
-    first = pair_differences(X, pairs)
-    second = first if others is pairs else pair_differences(X, others)
-    return np.einsum("ij,ij->i", first, second)
+    ends = np.ascontiguousarray(ends, np.int64)
+    return _added(np.zeros(len(ends)), ends, _products_kernel, X, X, 0, np.float64(0))
 
 
 def _added(
@@ -118,7 +119,7 @@ class NativeGeometry(Geometry):
         distances = np.zeros(len(self._pairs))
         for strip in blocks(len(L), self._widest):
             mapped = self._times(L[strip].T)
-            _added(distances, self._pairs, _lengths_kernel, mapped, self._zero)
+            _added(distances, self._pairs, _products_kernel, mapped, mapped, 0, self._zero)
             if mapped.shape[1] == len(L) < L.shape[1]:
                 self._last_mapped = (L.copy(), mapped)
             del mapped
@@ -187,32 +188,22 @@ class NativeGeometry(Geometry):
 
 
 @kernel
-def _lengths_kernel(squares: Vector, pairs: Indices, X: Matrix, zero: float) -> None:
-    """Add the squared lengths of the pairs' differences, computed in the type of ``zero``."""
-    for pair in range(len(pairs)):
-        first = X[pairs[pair, 0]]
-        second = X[pairs[pair, 1]]
-        total = zero
-        for feature in range(len(first)):
-            total += (type(zero)(first[feature]) - second[feature]) ** 2
-        squares[pair] += total
-
-
-@kernel
 def _products_kernel(
-    products: Vector, pairs: Indices, right: Matrix, left: Matrix, start: int, zero: float
+    products: Vector, ends: Indices, right: Matrix, left: Matrix, start: int, zero: float
 ) -> None:
-    """Add the inner products of the pairs' differences, with ``left`` from its column ``start``."""
-    for pair in range(len(pairs)):
-        first = pairs[pair, 0]
-        second = pairs[pair, 1]
-        one = left[first, start:]
-        two = left[second, start:]
+    """Add the inner products of differences in ``left``, from column ``start``, and in ``right``.
+
+    The first two ends are rows of ``left``, and the last two of ``right``. Sums have the type of
+    ``zero``.
+    """
+    for pair in range(len(ends)):
+        one = left[ends[pair, 0], start:]
+        two = left[ends[pair, 1], start:]
+        three = right[ends[pair, -2]]
+        four = right[ends[pair, -1]]
         total = zero
-        for feature in range(right.shape[1]):
-            total += (type(zero)(one[feature]) - two[feature]) * (
-                type(zero)(right[first, feature]) - right[second, feature]
-            )
+        for at in range(len(three)):
+            total += (type(zero)(one[at]) - two[at]) * (type(zero)(three[at]) - four[at])
         products[pair] += total
 
 
@@ -240,24 +231,15 @@ def _squares_kernel(X: Matrix, pairs: Indices, weights: Vector) -> Vector:
     return totals
 
 
-@kernel
 def adjacency(pairs: Indices, n_rows: int) -> tuple[Indices, Indices, Indices]:
     """List, row by row, the other row and the number of each pair that the row is in."""
-    starts = np.zeros(n_rows + 1, np.int64)
-    for end in pairs.ravel():
-        starts[end + 1] += 1
-    for row in range(n_rows):
-        starts[row + 1] += starts[row]
-    places = starts.copy()
-    partners = np.empty(pairs.size, np.int64)
-    numbers = np.empty(pairs.size, np.int64)
-    for pair in range(len(pairs)):
-        for side in range(2):
-            row = pairs[pair, side]
-            partners[places[row]] = pairs[pair, 1 - side]
-            numbers[places[row]] = pair
-            places[row] += 1
-    return starts, partners, numbers
+    narrow = np.int32 if max(pairs.size, n_rows) < 2**31 else np.int64
+    parts = (pairs[:, ::-1], pairs, np.arange(0, pairs.size + 1, 2))
+    table = sparse.csr_array(
+        tuple(part.astype(narrow).ravel() for part in parts), (len(pairs), n_rows)
+    )
+    by_row = table.tocsc()
+    return by_row.indptr, by_row.data, by_row.indices
 
 
 @kernel

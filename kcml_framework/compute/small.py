@@ -6,11 +6,9 @@ Which way is taken depends on sizes alone, so a fit is the same whatever has bee
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from kcml_framework.compute.geometry import Geometry
+from kcml_framework.compute.geometry import PlainGeometry
 from kcml_framework.support.arrays import (
     pair_differences,
-    squared_lengths,
-    symmetric_part,
 )
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
@@ -47,27 +45,14 @@ def nearest_allowed(queries: Matrix, X: Matrix, wanted: list[tuple[Mask, int]]) 
     return found
 
 
-class DenseGeometry(Geometry):
-    """The products from the pairs' differences, which it holds."""
+class DenseGeometry(PlainGeometry):
+    """The products from the pairs' differences, which it holds in place of the rows."""
 
     def __init__(self, X: Matrix, pairs: Indices) -> None:
-        self._Z = pair_differences(X, pairs)
+        self._X = pair_differences(X, pairs)
 
-    def distances(self, M: Matrix) -> Vector:
-        return np.einsum("pf,pf->p", self._Z @ M, self._Z)
+    def _products(self, left: Matrix, right: Matrix) -> Vector:
+        return np.einsum("pf,pf->p", left, right)
 
-    def factor_distances(self, L: Matrix) -> Vector:
-        mapped = self._Z @ L.T
-        return squared_lengths(mapped)
-
-    def scatter(self, weights: Vector) -> Matrix:
-        return symmetric_part(self._Z.T * weights @ self._Z)
-
-    def factor_scatter(self, L: Matrix, weights: Vector) -> Matrix:
-        return L @ self._Z.T * weights @ self._Z
-
-    def diagonal_distances(self, diagonal: Vector) -> Vector:
-        return self._Z**2 @ diagonal
-
-    def diagonal_scatter(self, weights: Vector) -> Vector:
-        return weights @ self._Z**2
+    def _pulls(self, mapped: Matrix, weights: Vector) -> Matrix:
+        return mapped * weights[:, None]

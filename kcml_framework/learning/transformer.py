@@ -20,7 +20,7 @@ from kcml_framework.registry import name_of
 from kcml_framework.support.array_api import from_tensor
 from kcml_framework.support.files import as_json
 from kcml_framework.support.types import Matrix, Vector
-from kcml_framework.support.validation import LENIENT, check_rows, dense_finite
+from kcml_framework.support.validation import check_rows
 
 #: What only the author of an estimator calls or overrides. ``dir`` of an instance leaves it out.
 AUTHOR_HOOKS = frozenset({
@@ -187,8 +187,11 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             del self.metric_
         if not reset and self._steps is not None:
             return check_rows(self._features(X))
-        rows = validate_data(self, from_tensor(X), reset=reset, **LENIENT)
-        return dense_finite(rows, getattr(self, "feature_names_in_", None))
+        rows = check_rows(X)
+        validate_data(
+            self, X if hasattr(X, "columns") else rows, reset=reset, skip_check_array=True
+        )
+        return rows
 
     def _set_metric(self, metric: Metric, **facts: Any) -> None:
         """Keep the metric, with the feature names and a record of how it was made."""
@@ -223,7 +226,8 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     def _as_set(self) -> Metric:
         """Return the metric under ``normalize`` as it is now, which may be set after the fit."""
         metric = self._fitted_metric()
-        return replace(metric, normalize=self._normalizes(metric))
+        normalize = self._normalizes(metric)
+        return metric if normalize == metric.normalize else replace(metric, normalize=normalize)
 
     @property
     def _n_features_out(self) -> int:
@@ -231,7 +235,8 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
 
     def _fitted_metric(self) -> Metric:
         """Return ``metric_``, or raise scikit-learn's ``NotFittedError``."""
-        check_is_fitted(self)
+        if "metric_" not in vars(self):
+            check_is_fitted(self)
         return self.metric_
 
     def __setstate__(self, state: dict[str, Any]) -> None:

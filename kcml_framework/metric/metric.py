@@ -14,7 +14,14 @@ from kcml_framework.metric.file import read_fields, write_fields
 from kcml_framework.migrations import Upgraded
 from kcml_framework.model.space import dense
 from kcml_framework.support.array_api import from_tensor
-from kcml_framework.support.arrays import by_blocks, fix_signs, is_symmetric, psd_factor, unit_rows
+from kcml_framework.support.arrays import (
+    by_blocks,
+    fix_signs,
+    is_symmetric,
+    on_sphere,
+    psd_factor,
+    unit_rows,
+)
 from kcml_framework.support.linalg import svd
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.types import Indices, Matrix, PathLike, Vector
@@ -564,12 +571,3 @@ def ordered(factor: Matrix) -> Matrix:
     # Rotating the rows leaves the small columns of a badly scaled factor as accurate as they were.
     rows = svd(rows)[0].T @ rows
     return np.pad(rows, ((0, min(factor.shape) - len(rows)), (0, 0)))
-
-
-def on_sphere(documents: Matrix) -> Matrix:
-    """Scale documents to unit length, with one more column, which is 1 for a row of zeros.
-
-    Such a row is then at a right angle to every query, as its cosine of 0 says.
-    """
-    units = unit_rows(documents)
-    return np.column_stack([units, ~units.any(axis=1)])

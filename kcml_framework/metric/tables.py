@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from kcml_framework.metric.metric import Metric, on_sphere
+from kcml_framework.metric.metric import Metric
 from kcml_framework.metric.seen import has_seen
 from kcml_framework.supervision.measurements import TAKEN_AS_TARGET, MeasurementsError
 from kcml_framework.supervision.reading import supervision_of
-from kcml_framework.support.arrays import LARGE_BLOCK, blocks
+from kcml_framework.support.arrays import LARGE_BLOCK, blocks, on_sphere
 from kcml_framework.support.files import files_among, is_path
 from kcml_framework.support.messages import announce, counted
 from kcml_framework.support.types import Matrix, PathLike

@@ -1,17 +1,20 @@
 """A constraint set as a linear operator: ``scores = G @ distances(pairs) + h * bias``."""
 
 import copy
+import itertools
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from kcml_framework.compute.all_pairs import AllPairsGeometry
 from kcml_framework.compute.backends import Backend
 from kcml_framework.compute.choice import backend_for
 from kcml_framework.compute.device import OnDevice
 from kcml_framework.compute.geometry import Geometry
-from kcml_framework.compute.operator_kernels import distinct_pairs, squared_norms, triangle_features
+from kcml_framework.compute.native_geometry import inner_products
+from kcml_framework.compute.operator_kernels import distinct_pairs, triangle_features
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.model.moving import Send, moved
 from kcml_framework.model.space import FullSpace, Space
@@ -150,7 +153,11 @@ class ConstraintOperator:
     @cached_property
     def squared_norms(self) -> Vector:
         """``‖A_k‖²``. It is 0 for a constraint that no M can affect."""
-        return squared_norms(self.X, self.pairs, self.terms, self.coefficients)
+        norms = np.zeros(self.n_scores)
+        for both in itertools.combinations_with_replacement(range(self.terms.shape[1]), 2):
+            products = inner_products(self.X, self.pairs[self.terms[:, both]].reshape(-1, 4))
+            norms += len(set(both)) * self.coefficients[:, both].prod(axis=1) * products**2
+        return norms.clip(min=0.0)
 
     def differences(self, pairs: Indices | slice = slice(None)) -> Matrix:
         """Return ``x_i - x_j`` for the chosen pairs."""
@@ -186,8 +193,8 @@ class ListOperator(ConstraintOperator):
             indices, np.column_stack([np.arange(n_rows), other_rows(n_rows)])
         )
         self.geometry = self._own_geometry(indices, backend) or (
-            backend.geometry_of_all_pairs(self.X)
-            if everything
+            AllPairsGeometry(self.X)
+            if everything and not self.on_device
             else backend.pair_geometry(self.X, self.pairs)
         )
 

@@ -138,6 +138,15 @@ def unit_rows(X: Matrix) -> Matrix:
     return X / divisors
 
 
+def on_sphere(documents: Matrix) -> Matrix:
+    """Scale documents to unit length, with one more column, which is 1 for a row of zeros.
+
+    Such a row is then at a right angle to every query, as its cosine of 0 says.
+    """
+    units = unit_rows(documents)
+    return np.column_stack([units, ~units.any(axis=1)])
+
+
 def class_means(X: Matrix, y: Indices) -> Matrix:
     """Return the mean row of each class."""
     sizes = np.bincount(y)

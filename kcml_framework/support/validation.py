@@ -13,39 +13,32 @@ from kcml_framework.support.arrays import LARGE_BLOCK, blocks, first_copies
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.types import Indices, Matrix
 
-#: What scikit-learn's validation should let through, for :func:`dense_finite` to finish.
-LENIENT: dict[str, Any] = {
-    "accept_sparse": "csr",
-    "dtype": [np.float64, np.float32],
-    "ensure_all_finite": False,
-}
+_FLOATS = [np.float64, np.float32]
 
 
 def check_rows(X: ArrayLike) -> Matrix:
     """Return X as a dense, finite array of float32 or float64."""
-    rows = check_array(from_tensor(X), **LENIENT)
-    return dense_finite(rows, getattr(X, "columns", None))
-
-
-def dense_finite(X: Any, names: Any = None) -> Matrix:
-    """Make a sparse X dense, and refuse NaN or infinity, saying where it is."""
-    if sparse.issparse(X):
+    rows = from_tensor(X)
+    # For one row, scikit-learn's check would take longer than the map.
+    if not (type(rows) is np.ndarray and rows.ndim == 2 and rows.size and rows.dtype in _FLOATS):
+        rows = check_array(rows, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False)
+    if sparse.issparse(rows):
         require_memory(
-            24 * X.shape[0] * X.shape[1],
-            f"Making a sparse {X.shape[0]:,} × {X.shape[1]:,} matrix dense",
+            24 * rows.shape[0] * rows.shape[1],
+            f"Making a sparse {rows.shape[0]:,} × {rows.shape[1]:,} matrix dense",
             "Use fewer dimensions, for example with TruncatedSVD.",
         )
-        X = X.toarray()
-    finite = np.isfinite(X)
+        rows = rows.toarray()
+    finite = np.isfinite(rows)
     if not finite.all():
         row, column = np.argwhere(~finite)[0]
-        what = "NaN" if np.isnan(X[row, column]) else "infinity"
-        name = "" if names is None else f" ({names[column]!r})"
+        what = "NaN" if np.isnan(rows[row, column]) else "infinity"
+        name = f" ({X.columns[column]!r})" if hasattr(X, "columns") else ""
         raise ValueError(
-            f"X contains {what} at row {row}, column {column}{name}; {(~finite).sum():,} values "
-            "in all are not finite. Drop those rows or fill them, for example with SimpleImputer."
+            f"X contains {what} at row {row}, column {column}{name}; {(~finite).sum():,} values in "
+            "all are not finite. Drop those rows or fill them, for example with SimpleImputer."
         )
-    return np.asarray(X)
+    return np.asarray(rows)
 
 
 def check_tuples(tuples: ArrayLike, width: int, n_features: int | None = None) -> Matrix:

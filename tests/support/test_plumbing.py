@@ -67,6 +67,6 @@ from kcml_framework.compute import native_geometry as geometry
 from kcml_framework.compute import small
 caching.CacheImpl._locator_classes, small.MOST_ENTRIES = [], 0
 print(geometry.squared_distances(np.array([[0.0], [3.0]]), np.array([[0, 1]])))
-print(type(geometry._lengths_kernel._compiled._cache).__name__)
+print(type(geometry._products_kernel._compiled._cache).__name__)
 """
     assert run_python(code).split() == ["[9.]", "NullCache"]

@@ -17,7 +17,7 @@ from kcml_framework.compute.neighbors.screen import CENTRE_SAMPLE, sort_by_class
 from kcml_framework.compute.small import DROPPED_BITS
 from kcml_framework.compute.tensors import block_entries, to_device
 from kcml_framework.support.array_api import from_tensor, identity_like, like, namespace
-from kcml_framework.support.arrays import blocks, evenly_spaced, positive_or
+from kcml_framework.support.arrays import blocks, evenly_spaced
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.tolerances import FACTOR_ROUNDING
 from kcml_framework.support.types import Indices, Matrix, Vector
@@ -60,11 +60,6 @@ class DeviceSearches:
         )
         return search.run(0, k)
 
-    def nearest_by_cosine(self, queries: Matrix, documents: Matrix, k: int) -> Indices:
-        asked, rows = (_on_sphere(self.rows(X)) for X in (queries, documents))
-        asked[:, -1] = 0
-        return self.nearest_neighbors(asked, rows, min(k, len(rows)))
-
     def close_pairs(
         self, X: Matrix, labels: Indices, radii: Vector, limit: float, signs: Vector | None = None
     ) -> Indices | None:
@@ -83,12 +78,6 @@ class DeviceSearches:
                 yield from_tensor(close.nonzero()) + np.array([block.start, 0])
 
         return joined_up_to(limit, pieces())
-
-
-def _on_sphere(X: Any) -> Any:
-    """Scale rows to unit length, with one more column, which is 1 for a row of zeros."""
-    lengths = X.double().norm(dim=1, keepdim=True)
-    return namespace(X).hstack([X / positive_or(lengths, 1), lengths == 0])
 
 
 def _types(device: Any) -> list[Any]:

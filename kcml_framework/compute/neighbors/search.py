@@ -41,10 +41,10 @@ class Found(NamedTuple):
     rows: Indices
 
     @classmethod
-    def merged(cls, shares: Sequence["Found"]) -> "Found":
+    def merged(cls, shares: Sequence["Found"], count: int) -> "Found":
         """Return the nearest of those that several shares of a search found."""
         distances, rows = (np.hstack(arrays) for arrays in zip(*shares, strict=True))
-        return cls.ordered(distances, rows, shares[0].rows.shape[1])
+        return cls.ordered(distances, rows, count)
 
     @classmethod
     def ordered(cls, distances: Matrix, rows: Indices, count: int | None = None) -> "Found":

@@ -156,9 +156,7 @@ class _HostCosines:
         self._space = space
         self._X = X
         self._lists = lists
-        starts, partners, numbers = adjacency(_pairs_of(lists), len(X))
-        narrow: Any = np.int32 if lists.size < 2**31 and len(X) < 2**31 else np.int64
-        self._adjacency = starts, partners.astype(narrow), numbers.astype(narrow)
+        self._adjacency = adjacency(_pairs_of(lists), len(X))
         self._last = LastResult()
 
     def distances(self, L: Matrix) -> Vector:
