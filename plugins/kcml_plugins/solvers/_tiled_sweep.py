@@ -28,8 +28,6 @@ _REPEATS = 4
 _BATCHES_AHEAD = 16
 # M is added to its running mean about this many times in a sweep.
 _SAMPLES = 16
-# The Gram matrix is formed in bands of this many rows.
-_BAND = 32
 
 
 class _Batch(NamedTuple):
@@ -84,7 +82,9 @@ class TiledSweeper(Sweeper):
         def gathered(number: int) -> _Batch:
             pairs = self._pairs[numbers[firsts[number] : firsts[number + 1]]]
             rows, strips = _differences(self._X, pairs, nothing)
-            return _Batch(slice(starts[number], starts[number + 1]), strips, _couplings(rows))
+            return _Batch(
+                slice(starts[number], starts[number + 1]), strips, np.square(rows @ rows.T)
+            )
 
         def advance(moved: tuple[Matrix, Vector], summed: bool, strips: Matrix) -> Vector:
             parts = np.empty((len(tiles), strips.shape[1]))
@@ -180,23 +180,6 @@ def _differences(X: Matrix, pairs: Indices, like: Matrix) -> tuple[Matrix, Matri
             for feature in range(width):
                 out[feature] = part[feature]
     return rows, strips
-
-
-@kernel
-def _couplings(rows: Matrix) -> Matrix:
-    """Return ``(rows @ rows.T) ** 2``. By bands, it is faster than BLAS's symmetric product."""
-    squares = np.empty((len(rows), len(rows)), rows.dtype)
-    for top in range(0, len(rows), _BAND):
-        products = np.dot(rows[top : top + _BAND], rows[top:].T)
-        for row in range(len(products)):
-            own = products[row]
-            out = squares[top + row, top:]
-            for column in range(len(own)):
-                out[column] = own[column] * own[column]
-        for column in range(top + len(products), len(rows)):
-            for row in range(top, top + len(products)):
-                squares[column, row] = squares[row, column]
-    return squares
 
 
 @kernel
