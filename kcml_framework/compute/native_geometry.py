@@ -56,18 +56,6 @@ def _added(
     return totals
 
 
-class LastResult:
-    """The last result of a product. The proof of an answer often asks for it a second time."""
-
-    _known: tuple[Matrix, Matrix] | None = None
-
-    def __call__(self, function: Callable[[Matrix], Matrix], argument: Matrix) -> Matrix:
-        known = self._known
-        if known is None or not np.array_equal(known[0], argument):
-            known = self._known = (argument.copy(), function(argument))
-        return known[1].copy()
-
-
 class NativeGeometry(Geometry):
     """The products in compiled loops and BLAS, on the fit's threads.
 
@@ -82,8 +70,6 @@ class NativeGeometry(Geometry):
         self._row_blocks = blocks(len(X), max(_TASK_ROWS, _TASK_PRODUCTS // row_cost))
         self._pair_blocks = blocks(len(pairs), _TASK_ENTRIES // size)
         self._last_mapped: tuple[Matrix, Matrix] | None = None
-        self._last_distances = LastResult()
-        self._last_scatter = LastResult()
         self._zero: Any = np.float64(0)
         self._widest = -(-size * X.itemsize // 8)
         self._strips = blocks(size, min(-(-size // max(size // _STRIP, 1)), self._widest))
@@ -92,20 +78,12 @@ class NativeGeometry(Geometry):
         other = copy.copy(self)
         other._X = X if X.shape == self._X.shape else self._X.astype(np.float32)
         other._zero = np.float32(0)
-        other._last_distances = LastResult()
-        other._last_scatter = LastResult()
         other._adjacency = self._adjacency
         other._last_mapped = None
         other._widest = self._X.shape[1]
         return other
 
     def distances(self, M: Matrix) -> Vector:
-        return self._last_distances(self._distances, M)
-
-    def scatter(self, weights: Vector) -> Matrix:
-        return self._last_scatter(self._scatter, weights)
-
-    def _distances(self, M: Matrix) -> Vector:
         distances = np.zeros(len(self._pairs))
         for strip in self._strips:
             below = M[strip.stop :, strip] + M[strip, strip.stop :].T
@@ -125,7 +103,7 @@ class NativeGeometry(Geometry):
             del mapped
         return distances
 
-    def _scatter(self, weights: Vector) -> Matrix:
+    def scatter(self, weights: Vector) -> Matrix:
         lower = self._pulled(self._X, weights, self._strips)
         for strip in self._strips:
             lower[strip.stop :, strip] *= 2

@@ -50,9 +50,9 @@ class SparseGeometry(NativeGeometry):
     def factor_distances(self, L: Matrix) -> Vector:
         if L.shape[1] > _THIN * len(L):
             return super().factor_distances(L)
-        return np.maximum(self._distances(L.T @ L), 0.0)
+        return np.maximum(self.distances(L.T @ L), 0.0)
 
-    def _distances(self, M: Matrix) -> Vector:
+    def distances(self, M: Matrix) -> Vector:
         distances = np.empty(len(self._pairs))
         differences = self.sparse_differences
         M = np.ascontiguousarray(symmetric_part(M), np.float64)
@@ -62,7 +62,7 @@ class SparseGeometry(NativeGeometry):
         )
         return distances
 
-    def _scatter(self, weights: Vector) -> Matrix:
+    def scatter(self, weights: Vector) -> Matrix:
         amounts = np.ascontiguousarray(weights, np.float64)
         size = self._X.shape[1]
         differences = self.sparse_differences

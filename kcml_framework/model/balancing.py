@@ -15,9 +15,6 @@ from kcml_framework.support.types import Matrix, Vector
 
 _MOST_STEPS = 40
 _MOST_HALVINGS = 40
-# Correcting one weight's excess can cause another's, so each correction overshoots and is repeated.
-_OVERSHOOT = 3.0
-_MOST_CORRECTIONS = 8
 _RIDGE = 1e-10
 
 
@@ -29,39 +26,6 @@ def balance_biases(problem: Problem, dual: Vector) -> Vector:
     totals = np.bincount(sides, np.abs(forces), 2 * operator.n_biases).reshape(-1, 2)
     factors = totals.min(axis=1, keepdims=True) / positive_or(totals, 1.0)
     return dual * factors.ravel()[sides]
-
-
-def shrink_towards_slopes(problem: Problem, dual: Vector, H: Vector) -> tuple[Vector, Vector]:
-    """Shrink some multipliers until ``H = Σ α A`` is nowhere above the linear penalty's slope.
-
-    H is a small difference of large sums, so its error can dwarf a small slope. One factor for all
-    multipliers would then lose most of the bound. Only the constraints that cause the excess
-    shrink.
-    """
-    assert problem.quadratic is not None
-    operator = problem.operator
-    slopes = problem.quadratic.linear
-    if (slopes >= H).all() or not slopes.all():
-        return dual, H
-    spreads = problem.space.pull_back(operator.geometry, operator.pair_weights(np.abs(dual)), None)
-    best = dual, H
-
-    def kept(dual: Vector, H: Vector) -> float:
-        return float(np.abs(dual).sum() / max((H / slopes).max(), 1.0))
-
-    for _ in range(_MOST_CORRECTIONS):
-        excess = np.divide(np.maximum(H - slopes, 0.0), spreads, out=0 * H, where=spreads > 0)
-        scores = operator.scores(np.divide(excess, spreads, out=0 * H, where=spreads > 0))
-        pushing = dual * (dual * scores > 0)
-        push = operator.adjoint(pushing)
-        share = (excess @ excess) / (excess @ (push / np.where(excess > 0, spreads, 1.0)) or np.inf)
-        share = min(_OVERSHOOT * share, 1.0)
-        dual = dual - share * pushing
-        H = H - share * push
-        best = (dual, H) if kept(dual, H) > kept(*best) else best
-        if (slopes >= H).all() or np.abs(dual).sum() < kept(*best):
-            break
-    return best
 
 
 def balance_diagonal(problem: Problem, dual: Vector, goal: Vector) -> Vector | None:

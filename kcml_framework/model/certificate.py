@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcml_framework.model.balancing import balance_biases, balance_diagonal, shrink_towards_slopes
+from kcml_framework.model.balancing import balance_biases, balance_diagonal
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.reducer import ReducedLoss, Relaxation, Tangent
 from kcml_framework.model.regularizer import PSDMode
@@ -93,9 +93,6 @@ def _regularizer_bounds(
         dual = balance_biases(problem, dual)
         H = None
     H = problem.operator.adjoint(dual) if H is None else H
-    linear = problem.quadratic is not None and not problem.quadratic.curvature
-    if linear and H.ndim == 1 and not (problem.operator.n_biases or problem.over_lists):
-        dual, H = shrink_towards_slopes(problem, dual, H)
     if problem.splitting:
         assert subgradient is not None
         for factor, conjugate, shares in problem.splitting.bounds(H, subgradient):

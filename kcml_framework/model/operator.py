@@ -14,7 +14,6 @@ from kcml_framework.compute.choice import backend_for
 from kcml_framework.compute.device import OnDevice
 from kcml_framework.compute.geometry import Geometry
 from kcml_framework.compute.native_geometry import inner_products
-from kcml_framework.compute.operator_kernels import distinct_pairs, triangle_features
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.model.moving import Send, moved
 from kcml_framework.model.space import FullSpace, Space
@@ -63,7 +62,9 @@ class ConstraintOperator:
     def _lay_out(self, constraints: Constraints, backend: Backend) -> None:
         X = self.X
         ends, coefficients = constraints.terms()
-        self.pairs, terms = distinct_pairs(np.asarray(ends, np.int64).reshape(-1, 2), len(X))
+        both = np.asarray(ends, np.int64).reshape(-1, 2).T
+        keys, terms = np.unique(np.minimum(*both) * len(X) + np.maximum(*both), return_inverse=True)
+        self.pairs = np.column_stack(np.divmod(keys, len(X)))
         self.terms = terms.reshape(ends.shape[:2])
         self.coefficients = np.array(coefficients, np.float64, order="C")
         self.G = sparse.csr_array(
@@ -171,7 +172,11 @@ class ConstraintOperator:
         """
         if len(self.space.shape) == 1:
             return self.diagonal_features(block)
-        return triangle_features(self.X, self.pairs, self.terms[block], self.coefficients[block])
+        rows, columns = np.triu_indices(self.X.shape[1])
+        terms = self.terms[block]
+        Z = self.differences(terms.ravel()).reshape(*terms.shape, self.X.shape[1])
+        matrices = (Z * self.coefficients[block, :, None]).swapaxes(1, 2) @ Z
+        return matrices[:, rows, columns] * np.where(rows == columns, 1.0, 2.0)
 
     def diagonal_features(self, block: Indices | slice = slice(None)) -> Matrix:
         """Return the part of :meth:`features` that meets M's diagonal, or the space's weights."""

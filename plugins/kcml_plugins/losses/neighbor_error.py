@@ -1,13 +1,9 @@
 """NCA's loss."""
 
-import numpy as np
-
 from kcml_framework.extend import (
-    Mask,
     Matrix,
     Vector,
     check_number,
-    kernel,
     namespace,
     parameters,
     portable,
@@ -38,28 +34,9 @@ class NeighborError(ChoiceLoss):
         xp = namespace(scores)
         relevant = targets > 0
         slopes = choices(scores, NEGLIGIBLE_EXPONENT)[0]
-        if xp is np:
-            hits = _hits(slopes, relevant)
-        else:
-            hits = xp.sum(slopes * relevant, axis=1)
-            slopes *= xp.where(relevant, hits[:, None] - 1, hits[:, None])
+        hits = xp.sum(slopes * relevant, axis=1)
+        slopes *= xp.where(relevant, hits[:, None] - 1, hits[:, None])
         if self.floor is None:
             return 1 - hits, slopes
         raised = self.floor + (1 - self.floor) * hits
         return -xp.log(raised), slopes * ((1 - self.floor) / raised[:, None])
-
-
-@kernel
-def _hits(chances: Matrix, relevant: Mask) -> Vector:
-    """Return each list's q, and turn its chances into the slopes of ``1 - q``."""
-    hits = np.empty(len(chances))
-    for row in range(len(chances)):
-        own = chances[row]
-        wanted = relevant[row]
-        total = 0.0
-        for slot in range(len(own)):
-            total += own[slot] * wanted[slot]
-        for slot in range(len(own)):
-            own[slot] *= total - wanted[slot]
-        hits[row] = total
-    return hits

@@ -1,8 +1,7 @@
 """Models of the objective's curvature, from which L-BFGS gets its preconditioner.
 
 S and K are as ``_preconditioners`` defines them. Each space gets the model that it can afford:
-matrices in the full space, their diagonals for weights, and at a low rank a sketch of S with one
-number for K.
+matrices in the full space, their diagonals for weights, and at a low rank the diagonal of S.
 """
 
 from abc import ABC, abstractmethod
@@ -32,13 +31,11 @@ from kcml_framework.support.arrays import (
 )
 from kcml_framework.support.linalg import eigh, svd
 from kcml_framework.support.threads import parallel_map
-from kcml_framework.support.types import Mask, Matrix, Vector
+from kcml_framework.support.types import Matrix, Vector
 from kcml_plugins.solvers._preconditioners import (
     FLAT,
     FactorPreconditioner,
     KroneckerPreconditioner,
-    LowRankPreconditioner,
-    PartialWhitening,
     Preconditioner,
     RootPreconditioner,
     ScalarPreconditioner,
@@ -53,8 +50,6 @@ from kcml_plugins.spaces.cosine import CosineSpace
 FINITE_STEP = 1e-3
 # A penalty that allows a singular M is measured over this share of the mean eigenvalue instead.
 _SECANT_STEP = 0.3
-# The sketch of S has as many rows as the factor, and at least this many.
-_SKETCH_ROWS = 64
 # Fourth moments are summed over this many pairs at a time. Along two directions in which no pair
 # differs at once, they are taken to be this share of a Gaussian's.
 _BLOCK_PAIRS = 4096
@@ -261,45 +256,13 @@ class WeightCurvature(_LinearCurvature):
 
 
 class LowRankCurvature(CurvatureModel):
-    """A sketch of S in its leading directions, and one number for K."""
-
-    _whiten: PartialWhitening | None = None
+    """Each feature in the unit of its own spread. To whiten as well saves few steps."""
 
     def measure(self, M: Matrix, weights: Vector, softness: float) -> None:
-        K = self._penalty_root(from_tensor(M))
-        rank, size = M.shape
-        sizes = _positive(self._geometry.diagonal_scatter(weights) + K) ** 0.5
-        # Nyström's approximation. Probing along the last round's directions sharpens them.
-        if self._whiten is None:
-            count = min(max(rank, _SKETCH_ROWS), size)
-            probes = like(np.linalg.qr(np.random.default_rng(0).normal(size=(size, count)))[0].T, M)
-        else:
-            probes = self._whiten.directions
-        images = (
-            self._geometry.factor_scatter(probes / sizes, weights) + K * probes / sizes
-        ) / sizes
-        values, vectors = eigh(symmetric_part(images @ probes.T))
-        _, roots, directions = svd((vectors / values.clip(min=FLAT) ** 0.5).T @ images)
-        roots = namespace(M).where(roots**2 > FLAT, roots, max(roots[0], 1.0))
-        self._whiten = PartialWhitening(sizes, directions, roots, float(roots.min()))
+        self._units = _positive(self._geometry.diagonal_scatter(weights)) ** -0.5
 
     def preconditioner(self, M: Matrix, gradient: Matrix) -> Preconditioner:
-        assert self._whiten is not None
-        return LowRankPreconditioner(M, self._whiten, gradient, like(self._varying * 1.0, M))
-
-    @cached_property
-    def _varying(self) -> Mask:
-        return self._problem.X.max(axis=0) > self._problem.X.min(axis=0)
-
-    def _penalty_root(self, L: Matrix) -> float:
-        """Return K, from the penalty's second difference along M itself."""
-        step = np.sqrt(FINITE_STEP)
-        space = self._space
-        less, same, more = (
-            self._problem.penalty(space.scaled(L, 1 + k * step)) for k in (-1, 0, 1)
-        )
-        square = (less - 2 * same + more) / step**2 / (np.sum((L @ L.T) ** 2) or 1.0)
-        return float(np.sqrt(square)) if 0 < square < np.inf else 0.0
+        return ScalarPreconditioner(M, False, gradient, self._units)
 
 
 class ScalarCurvature(CurvatureModel):

@@ -6,7 +6,7 @@ loss's curvature; that of the regularizer is about ``D ↦ K D K``. Most of thes
 
 import math
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Self
+from typing import Any, Self
 
 from kcml_framework.extend import namespace
 from kcml_framework.support.array_api import is_tensor, norm
@@ -17,8 +17,6 @@ from kcml_framework.support.types import Matrix, Vector
 
 # Directions this flat, relative to the features' own spreads, are ones in which no pair differs.
 FLAT = 1e-11
-# This share of the mean curvature is added to that of each row of a factor, for the short ones.
-_SHORT_ROW = 0.1
 # With no curvature to go by, the first step tried changes the factor by this share.
 _FIRST_MOVE = 0.1
 
@@ -125,17 +123,17 @@ class RootPreconditioner(Preconditioner):
 class ScalarPreconditioner(Preconditioner):
     """A factor of M, or the roots of its diagonal, scaled so that a first step is a short one."""
 
-    def __init__(self, root: Matrix, linear: bool, gradient: Matrix) -> None:
+    def __init__(self, root: Matrix, linear: bool, gradient: Matrix, units: Any = 1.0) -> None:
         self._shape = root.shape
         self._linear = linear
-        self._scale = 1.0
-        slopes = self.pull_back(gradient, root.ravel(), root).reshape(-1, root.shape[-1])
+        self._scale = units
+        start = root / units
+        slopes = self.pull_back(gradient, start.ravel(), root).reshape(-1, root.shape[-1])
         # A feature on which nothing acts, such as a constant one, must not lengthen the step.
         acted_on = (abs(slopes) > FLAT * abs(slopes).max()).any(axis=0)
-        self._scale = (
-            math.sqrt(_FIRST_MOVE * norm(root[..., acted_on]) / (norm(slopes) or 1.0)) or 1.0
-        )
-        self.origin = root.ravel() / self._scale
+        step = math.sqrt(_FIRST_MOVE * norm(start[..., acted_on]) / (norm(slopes) or 1.0)) or 1.0
+        self._scale = step * units
+        self.origin = start.ravel() / step
 
     def point(self, position: Vector) -> tuple[Matrix, Matrix | None]:
         root = self._scale * position.reshape(self._shape)
@@ -173,55 +171,3 @@ class KroneckerPreconditioner(Preconditioner):
 def _narrowed(array: Matrix) -> Matrix:
     xp = namespace(array)
     return xp.asarray(array, dtype=xp.float32)
-
-
-class LowRankPreconditioner(Preconditioner):
-    """Changes of a factor with few rows. The whitening is exact only in its leading directions.
-
-    Only the ``varying`` features move: weight on a constant one would use up a row of the factor.
-    """
-
-    def __init__(
-        self, L: Matrix, whiten: "PartialWhitening", gradient: Matrix, varying: Vector
-    ) -> None:
-        rotation, roots, _ = svd(whiten.inverse(L))
-        slope = norm(whiten.forward(gradient)) / (norm(roots) or 1.0)
-        curvatures = 2 * (roots**2 + _SHORT_ROW * (roots**2).mean()) + slope
-        self._L = L
-        self._whiten = whiten
-        self._varying = varying
-        self._mixing = rotation / positive_or(curvatures, 1.0) ** 0.5
-        self.origin = 0 * L.ravel()
-
-    def point(self, position: Vector) -> tuple[Matrix, None]:
-        change = self._whiten.transposed(position.reshape(self._L.shape))
-        return self._L + self._mixing @ change * self._varying, None
-
-    def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
-        return (self._mixing.T @ self._whiten.forward(gradient * self._varying)).ravel()
-
-
-class PartialWhitening(NamedTuple):
-    """A whitening B that scales the features, and then the leading orthonormal ``directions``."""
-
-    sizes: Vector
-    directions: Matrix
-    #: The spread along each direction, and the one taken for all other directions.
-    roots: Vector
-    rest: float
-
-    def forward(self, rows: Matrix) -> Matrix:
-        """Return ``rows @ B``."""
-        return self._power(rows / self.sizes, -1)
-
-    def transposed(self, rows: Matrix) -> Matrix:
-        """Return ``rows @ B.T``."""
-        return self._power(rows, -1) / self.sizes
-
-    def inverse(self, rows: Matrix) -> Matrix:
-        """Undo :meth:`transposed`."""
-        return self._power(rows * self.sizes, 1)
-
-    def _power(self, rows: Matrix, power: int) -> Matrix:
-        along = rows @ self.directions.T * (self.roots**power - self.rest**power)
-        return rows * self.rest**power + along @ self.directions

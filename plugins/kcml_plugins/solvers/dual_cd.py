@@ -11,7 +11,7 @@ It stops when the proven gap is within ``tol``. Where it is slow, on badly scale
 C, and ``"auto"`` chose it, it hands over to a solver that does not mind those.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -63,8 +63,6 @@ _HARDEST_SHARE = 0.25
 _FLOAT32_SPREAD = 300.0
 # A round that begins within this multiple of tol is taken to be the last.
 _NEARLY_DONE = 3.0
-# Shares of a new point that are tried in a mix with the best one.
-_BLENDS = (0.5, 0.25, 0.1)
 # With this many terms for each row, L-BFGS, whose products share the rows among constraints, is
 # faster if the loss is smooth or if there are this many features.
 _MANY_FEATURES = 64
@@ -99,13 +97,6 @@ class DualCD(Solver):
         return monitor.answer()
 
 
-class _Iterate(NamedTuple):
-    objective: float
-    M: Matrix
-    bias: Vector
-    scores: Vector
-
-
 class _Descent:
     def __init__(self, monitor: Monitor, start: Answer | None) -> None:
         problem = monitor.problem
@@ -137,7 +128,6 @@ class _Descent:
         )
         self._last_gap = np.inf
         self._last_bound = -np.inf
-        self._best: _Iterate | None = None
         self._dual = np.zeros(len(norms))
         self._bias = np.zeros(max(operator.n_biases, 1))
         self._H: Matrix = np.zeros((size, size))
@@ -215,8 +205,6 @@ class _Descent:
             scores = operator.scores(mean, bias)
         objective, bound = monitor.observe(mean, bias, self._dual, scores, H=self._H)
         assert bound is not None
-        if not monitor.done:
-            self._blend(_Iterate(objective, mean, bias, scores))
         if self._uneven and bound <= self._last_bound and self._precision is np.float32:
             self._set_precision(False)
         self._last_bound = bound
@@ -247,23 +235,6 @@ class _Descent:
         if self._cone.binding or not self._settled:
             return 0.0
         return max(_SWEEPS_SAVED * self._sweep_work(), self.work)
-
-    def _blend(self, new: _Iterate) -> None:
-        """Offer the best mix of this point and the best one so far.
-
-        Constraints of large norm make each round's point noisy, and a mix averages that out.
-        """
-        last = self._best
-        self._best = new
-        if last is None or new.objective < (last.objective + self._last_bound) / 2:
-            return
-
-        def mixed(share: float) -> _Iterate:
-            M, bias, scores = (a + share * (b - a) for a, b in zip(last[1:], new[1:], strict=True))
-            return _Iterate(self._problem.objective(M, bias, scores), M, bias, scores)
-
-        best = self._best = min(new, *map(mixed, _BLENDS), last, key=lambda point: point.objective)
-        self._monitor.offer(best.M, best.bias, self._dual, best.scores)
 
     def _planned_in_float32(
         self, operator32: ConstraintOperator, M: Matrix, mean: Matrix, bias: Vector

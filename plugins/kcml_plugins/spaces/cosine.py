@@ -12,7 +12,7 @@ import numpy as np
 from kcml_framework.compute.device import OnDevice, delivered
 from kcml_framework.compute.geometry import Geometry, ListGeometry
 from kcml_framework.compute.jit import kernel
-from kcml_framework.compute.native_geometry import LastResult, add_pulls, adjacency
+from kcml_framework.compute.native_geometry import add_pulls, adjacency
 from kcml_framework.extend import namespace, portable
 from kcml_framework.model.space import LowRankSpace
 from kcml_framework.support.arrays import blocks, evenly_spaced, positive_or, unit_rows
@@ -157,12 +157,8 @@ class _HostCosines:
         self._X = X
         self._lists = lists
         self._adjacency = adjacency(_pairs_of(lists), len(X))
-        self._last = LastResult()
 
     def distances(self, L: Matrix) -> Vector:
-        return self._last(self._distances, L)
-
-    def _distances(self, L: Matrix) -> Vector:
         rows = self._space.units(self._X, L, self._n_mapped).rows
         lists = self._lists
         cosines = np.empty((len(lists), lists.shape[1] - 1))
