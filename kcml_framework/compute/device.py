@@ -4,7 +4,6 @@ A product that is given a NumPy array returns one. Given a tensor it returns a t
 solver's steps need not leave the device.
 """
 
-import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +21,7 @@ from kcml_framework.compute.tensors import (
 )
 from kcml_framework.support.array_api import from_tensor, is_tensor
 from kcml_framework.support.arrays import blocks, precision_of, symmetric_part
+from kcml_framework.support.copying import copied
 from kcml_framework.support.types import Indices, Matrix, Vector
 
 # A solve holds the rows in two types, their map and its gradient; a search, the rows in two orders
@@ -94,9 +94,7 @@ class DeviceGeometry(OnDevice, Geometry):
     """Squared distances, and their scatter."""
 
     def rough(self, X: Matrix) -> Geometry:
-        other = copy.copy(self)
-        other._X = (self._X - self._X.mean(dim=0)).float()
-        return other
+        return copied(self, _X=(self._X - self._X.mean(dim=0)).float())
 
     def distances(self, M: Matrix) -> Vector:
         return delivered(self._products(self._X, self._X @ symmetric_part(self._taken(M))), M)
@@ -150,9 +148,7 @@ class TorchBackend(DeviceSearches, Backend):
         self._held: dict[tuple[Any, ...], tuple[Matrix, Any]] = {}
 
     def holding(self, X: Matrix) -> Backend:
-        other = copy.copy(self)
-        other._held = {_place(X): (X, self.rows(X))}
-        return other
+        return copied(self, _held={_place(X): (X, self.rows(X))})
 
     def rows(self, X: Matrix) -> Any:
         if is_tensor(X):

@@ -4,7 +4,6 @@ Neither forms the pairs' differences as one array. Each costs one product of X w
 and O(d) for each pair; with a diagonal M, only the latter.
 """
 
-import copy
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -16,6 +15,7 @@ from kcml_framework.compute.geometry import Geometry
 from kcml_framework.compute.jit import kernel
 from kcml_framework.compute.small import is_small
 from kcml_framework.support.arrays import blocks, contiguous_rows, pair_differences, symmetric_part
+from kcml_framework.support.copying import copied
 from kcml_framework.support.threads import parallel_map, parallel_run
 from kcml_framework.support.types import Indices, Matrix, Vector
 
@@ -75,13 +75,14 @@ class NativeGeometry(Geometry):
         self._strips = blocks(size, min(-(-size // max(size // _STRIP, 1)), self._widest))
 
     def rough(self, X: Matrix) -> Geometry:
-        other = copy.copy(self)
-        other._X = X if X.shape == self._X.shape else self._X.astype(np.float32)
-        other._zero = np.float32(0)
-        other._adjacency = self._adjacency
-        other._last_mapped = None
-        other._widest = self._X.shape[1]
-        return other
+        return copied(
+            self,
+            _X=X if X.shape == self._X.shape else self._X.astype(np.float32),
+            _zero=np.float32(0),
+            _adjacency=self._adjacency,
+            _last_mapped=None,
+            _widest=self._X.shape[1],
+        )
 
     def distances(self, M: Matrix) -> Vector:
         distances = np.zeros(len(self._pairs))

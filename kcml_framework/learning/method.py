@@ -33,6 +33,7 @@ from kcml_framework.registry import advised, name_of, preset, resolve
 from kcml_framework.solving.solve import solve
 from kcml_framework.support.arrays import fingerprint
 from kcml_framework.support.checks import check_number
+from kcml_framework.support.copying import copied
 from kcml_framework.support.domains import Flag, OptionalPositive, one_of
 from kcml_framework.support.progress import log
 from kcml_framework.support.types import Matrix, Vector
@@ -185,8 +186,7 @@ class Method(Learner):
             if self.scale is None or self.first_guess(task):
                 return solution.point
             return better_start(task, None, solution.point, mined=False) or solution.point
-        low = copy.copy(self).set_params(structure="low_rank", solver="auto", warm_start=False)
-        low._resolved = []
+        low = copied(self, structure="low_rank", solver="auto", warm_start=False, _resolved=[])
         try:
             kept = low.optimise(task, solution)
         except UnsupportedError as error:

@@ -15,6 +15,7 @@ from kcml_framework.model.constraint_checks import (
     check_row_numbers,
 )
 from kcml_framework.model.space import DiagonalSpace, Point
+from kcml_framework.support.copying import copied
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
@@ -83,9 +84,7 @@ class Constraints(ABC):
 
     def renumbered(self, numbers: Indices) -> Self:
         """Return the same constraints, with row i called ``numbers[i]``."""
-        moved = copy.copy(self)
-        moved.indices = numbers[self.indices]
-        return moved
+        return copied(self, indices=numbers[self.indices])
 
     def joined(self, other: "Constraints") -> Self:
         """Return these constraints followed by others of the same kind."""

@@ -1,6 +1,5 @@
 """The interface of a miner."""
 
-import copy
 from abc import ABC, abstractmethod
 from typing import ClassVar, Self
 
@@ -10,6 +9,7 @@ from kcml_framework.compute.backends import Backend
 from kcml_framework.compute.choice import backend_for
 from kcml_framework.model.constraints import Constraints, Unlisted
 from kcml_framework.model.part import Part
+from kcml_framework.support.copying import copied
 from kcml_framework.support.types import Indices, Matrix
 
 
@@ -30,16 +30,12 @@ class Miner(Part, ABC):
 
     def on(self, backend: Backend) -> Self:
         """Return a copy that searches on this backend."""
-        miner = copy.copy(self)
-        miner._backend = backend
-        return miner
+        return copied(self, _backend=backend)
 
     def without(self, rows: Indices) -> Self:
         """Return the miner for the data less these rows."""
-        miner = copy.copy(self)
-        if self.row_groups is not None:
-            miner.row_groups = np.delete(self.row_groups, rows)
-        return miner
+        groups = self.row_groups
+        return self if groups is None else copied(self, row_groups=np.delete(groups, rows))
 
     @abstractmethod
     def mine(self, X: Matrix, y: Indices, random: np.random.RandomState) -> Constraints | Unlisted:

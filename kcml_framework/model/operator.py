@@ -19,6 +19,7 @@ from kcml_framework.model.moving import Send, moved
 from kcml_framework.model.space import FullSpace, Space
 from kcml_framework.support.array_api import is_portable
 from kcml_framework.support.arrays import other_rows, pair_differences
+from kcml_framework.support.copying import copied
 from kcml_framework.support.types import Indices, Matrix, Vector
 
 # Rows of this size leave their products far inside the range of float32.
@@ -113,10 +114,8 @@ class ConstraintOperator:
         """Return the operator in float32, for speed; or this one, if that is out of range."""
         if not (self.space.quadratic and self.fits_float32):
             return self
-        other = copy.copy(self)
-        other.X = self.X.astype(np.float32, copy=False)
-        other.geometry = self.geometry.rough(other.X)
-        return other
+        X = self.X.astype(np.float32, copy=False)
+        return copied(self, X=X, geometry=self.geometry.rough(X))
 
     def scores(self, M: Matrix, bias: Vector | None = None) -> Vector:
         """Return every constraint's score under M."""

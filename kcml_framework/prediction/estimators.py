@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, replace
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,6 +27,7 @@ from kcml_framework.supervision.reading import is_regression
 from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import positive_or
 from kcml_framework.support.checks import check_choice
+from kcml_framework.support.domains import AutoFlag, check_parameters, one_of
 from kcml_framework.support.messages import warn
 from kcml_framework.support.progress import verbosity
 from kcml_framework.support.threads import threads
@@ -92,7 +93,7 @@ class MetricPredictor(BaseEstimator, ABC):
 
     learner: Any = "auto"
     _: KW_ONLY
-    vote: str | None = None
+    vote: Annotated[str | None, one_of(None, *VOTES)] = None
     encoder: TableEncoder | None = None
     random_state: int | np.random.RandomState | None = 0
     n_jobs: int | None = None
@@ -130,7 +131,7 @@ class MetricPredictor(BaseEstimator, ABC):
             The fitted estimator.
         """
         self.__dict__.pop("metric_", None)
-        check_choice("vote", self.vote, (None, *VOTES))
+        check_parameters(self)
         with threads(self.n_jobs), verbosity(self.verbose):
             table = self._training_table(X, getattr(y, "name", None), sample_weight, groups)
             weights = check_weights(table.weights, len(table))
@@ -405,7 +406,7 @@ class MetricRegressor(RegressorMixin, MetricPredictor):
     """
 
     _: KW_ONLY
-    log_target: bool | str = "auto"
+    log_target: AutoFlag = "auto"
 
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> Matrix:
         """Return intervals that hold this share of the true values, on average over the rows.
@@ -427,7 +428,7 @@ class MetricRegressor(RegressorMixin, MetricPredictor):
             return self._predictor.outcome(asked, coverage).results[:, 1:]
 
     def _known(self, X: Matrix, y: ArrayLike, weights: Vector, groups: Indices | None) -> KnownRows:
-        check_choice("log_target", log := self.log_target, ("auto", True, False))
+        log = self.log_target
         known = KnownRows.of(X, Target.of(y, len(X)).clipped().as_given(), weights, None, groups)
         least = Target.of(known.y, len(known)).values.min()
         if log == "auto":

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from kcml_framework.support.checks import check_choice
+from kcml_framework.support.domains import Flag, check_parameters
 from kcml_framework.support.types import Labels, Matrix
 from kcml_framework.support.validation import check_rows
 from kcml_framework.tables.dataset import Dataset
@@ -81,8 +81,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     ['age', 'plan=a', 'plan=b', 'plan=c']
     """
 
-    bend: bool = False
-    mark_gaps: bool = False
+    bend: Flag = False
+    mark_gaps: Flag = False
     text: Sequence[str] = ()
     categorical: Sequence[str] = ()
     drop: Sequence[str] = ()
@@ -107,8 +107,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self
             The fitted encoder.
         """
-        for name in ("bend", "mark_gaps"):
-            check_choice(name, getattr(self, name), (False, True))
+        check_parameters(self)
         dataset = read_rows(self, X, options_of(self))
         rows = slice(None) if self.bend else None
         self.encoding_ = with_derived(dataset.encoding, dataset.cells, rows, self.mark_gaps)

@@ -1,6 +1,7 @@
 """The multi-similarity loss."""
 
-from kcml_framework.extend import Matrix, Vector, check_number, namespace, parameters, portable
+from kcml_framework.extend import Matrix, Vector, namespace, parameters, portable
+from kcml_framework.support.domains import NonNegative, Positive
 from kcml_plugins.losses._choice import ChoiceLoss
 
 
@@ -14,14 +15,12 @@ class MultiSimilarity(ChoiceLoss):
 
     takes_cosines = True
 
-    alpha: float = 2.0
-    beta: float = 40.0
-    base: float = 0.5
+    alpha: Positive = 2.0
+    beta: Positive = 40.0
+    base: NonNegative = 0.5
 
     def validate(self) -> None:
-        check_number("alpha", self.alpha)
-        check_number("beta", self.beta)
-        check_number("base", self.base, zero=True)
+        super().validate()
         if self.base >= 1:
             raise ValueError(f"`base` is a cosine, so it must be below 1; got {self.base!r}.")
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from kcml_framework.extend import Loss, Vector, check_number, parameters
+from kcml_framework.extend import Loss, Vector, parameters
+from kcml_framework.support.domains import Positive
 from kcml_plugins.losses.hinge import Hinge
 
 
@@ -18,10 +19,7 @@ class Ramp(Loss):
 
     convex = False
 
-    cap: float = 2.0
-
-    def validate(self) -> None:
-        check_number("cap", self.cap)
+    cap: Positive = 2.0
 
     def value(self, scores: Vector, targets: Vector) -> Vector:
         return np.clip(targets - scores, 0.0, self.cap)

@@ -8,6 +8,7 @@ from sklearn.base import TransformerMixin
 
 from kcml_framework.extend import Learner, Matrix
 from kcml_framework.migrations import upgraded
+from kcml_framework.support.domains import check_parameters
 from kcml_framework.support.types import Mask, Seed
 from kcml_plugins.metric_learn._arguments import DEPRECATED, init_of, is_given, renamed
 from kcml_plugins.metric_learn.base_metric import MahalanobisMixin
@@ -79,6 +80,10 @@ class Adapter(MahalanobisMixin):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(upgraded(self, state))
+
+    def _begin(self) -> None:
+        super()._begin()
+        check_parameters(self)
 
     def _common(self) -> dict[str, Any]:
         """Return the settings that every method is given."""

@@ -1,10 +1,11 @@
 """Local Fisher discriminant analysis."""
 
-from typing import Self
+from typing import Annotated, Self
 
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import check_choice, check_count, parameters
+from kcml_framework.extend import parameters
+from kcml_framework.support.domains import OptionalCount, one_of
 from kcml_framework.support.types import Preprocessor
 from kcml_plugins import methods
 from kcml_plugins.metric_learn._base import OnRows
@@ -23,8 +24,8 @@ class LFDA(OnRows):
     """
 
     n_components: int | None = None
-    k: int | None = None
-    embedding_type: str = "weighted"
+    k: OptionalCount = None
+    embedding_type: Annotated[str, one_of("weighted", "orthonormalized", "plain")] = "weighted"
     preprocessor: Preprocessor = None
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -42,12 +43,9 @@ class LFDA(OnRows):
         self
             The fitted estimator.
         """
-        check_count("k", self.k, optional=True)
-        check_choice(
-            "embedding_type", self.embedding_type, ("weighted", "orthonormalized", "plain")
-        )
+        rows = self._fit_rows(X)
         learner = methods.LFDA(
             embedding=self.embedding_type, n_components=self.n_components, **self._common()
         )
         learner.set_params(n_neighbors=self.k or learner.n_neighbors)
-        return self._keep(learner.fit(self._fit_rows(X), y))
+        return self._keep(learner.fit(rows, y))

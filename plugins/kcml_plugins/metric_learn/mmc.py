@@ -4,7 +4,8 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Doublets, Matrix, check_number, parameters
+from kcml_framework.extend import Doublets, Matrix, parameters
+from kcml_framework.support.domains import Positive
 from kcml_framework.support.types import Mask, Preprocessor, Seed
 from kcml_framework.support.validation import distinct_rows
 from kcml_plugins import methods
@@ -26,10 +27,10 @@ class _MMC(Adapter):
 
     init: str | ArrayLike
     diagonal: bool
-    diagonal_c: float
+    diagonal_c: Positive
 
     def _learn(self, points: Matrix, similar: Mask) -> Self:
-        check_number("diagonal_c", self.diagonal_c)
+
         X, indices = distinct_rows(points)
         prior_of("init", self.init, X, 0, definite=False)
         learner = methods.MMC(tol=TOL, **self._common())

@@ -1,11 +1,12 @@
 """Relevant components analysis, from chunks or labels."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Matrix, check_count, parameters, warn
+from kcml_framework.extend import Matrix, parameters, warn
+from kcml_framework.support.domains import Count, at_least
 from kcml_framework.support.types import Preprocessor, Seed
 from kcml_plugins import methods
 from kcml_plugins.metric_learn._arguments import DEPRECATED
@@ -66,8 +67,8 @@ class RCA_Supervised(_RCA):
     """
 
     n_components: int | None = None
-    n_chunks: int = 100
-    chunk_size: int = 2
+    n_chunks: Count = 100
+    chunk_size: Annotated[int, at_least(2)] = 2
     preprocessor: Preprocessor = None
     random_state: Seed = None
     num_chunks: int | str = DEPRECATED
@@ -89,8 +90,7 @@ class RCA_Supervised(_RCA):
         """
         rows = self._fit_rows(X)
         wanted = self.n_chunks
-        check_count("n_chunks", wanted)
-        check_count("chunk_size", self.chunk_size, least=2)
+
         most = int(np.sum(np.bincount(labelled(y, len(rows))[1]) // self.chunk_size))
         if 0 < most < wanted:
             warn(f"The labels give only {most:,} of the {wanted:,} chunks that n_chunks asks for.")

@@ -4,7 +4,8 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Triplets, check_choice, check_count, check_number, parameters
+from kcml_framework.extend import Triplets, check_choice, parameters
+from kcml_framework.support.domains import Count, Positive
 from kcml_framework.support.types import Preprocessor, Seed
 from kcml_framework.support.validation import distinct_rows
 from kcml_plugins import methods
@@ -32,13 +33,13 @@ class _SCML(Adapter):
         No effect: KCML's solver runs until it converges.
     """
 
-    beta: float
+    beta: Positive
     basis: str | ArrayLike
     n_basis: int | None
     random_state: Seed
 
     def _learner(self, names: dict[str, str], *neighbors: int) -> methods.SCML:
-        check_number("beta", self.beta)
+
         basis = self.basis
         if isinstance(basis, str):
             check_choice("basis", basis, names)
@@ -95,8 +96,8 @@ class SCML_Supervised(_SCML, OnRows):
         How many nearest rows of other classes.
     """
 
-    k_genuine: int = 3
-    k_impostor: int = 10
+    k_genuine: Count = 3
+    k_impostor: Count = 10
     beta: float = 1e-5
     basis: str | ArrayLike = "lda"
     n_basis: int | None = None
@@ -123,8 +124,7 @@ class SCML_Supervised(_SCML, OnRows):
         self
             The fitted estimator.
         """
-        check_count("k_genuine", self.k_genuine)
-        check_count("k_impostor", self.k_impostor)
+
         points = self._fit_rows(X)
         rows, classes = labelled(y, len(points))
         names = {"lda": "lda", "triplet_diffs": "triplets"}

@@ -4,8 +4,9 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from kcml_framework.extend import Doublets, Matrix, check_number, parameters
+from kcml_framework.extend import Doublets, Matrix, parameters
 from kcml_framework.model.monitor import UnboundedError
+from kcml_framework.support.domains import NonNegative, Positive
 from kcml_framework.support.types import Mask, Preprocessor, Seed
 from kcml_framework.support.validation import distinct_rows
 from kcml_plugins import methods
@@ -26,14 +27,13 @@ class _SDML(Adapter):
         Larger leaves more of M's entries at zero.
     """
 
-    balance_param: float
-    sparsity_param: float
+    balance_param: Positive
+    sparsity_param: NonNegative
     prior: str | ArrayLike | None
     random_state: Seed
 
     def _learn(self, points: Matrix, similar: Mask) -> Self:
-        check_number("balance_param", self.balance_param)
-        check_number("sparsity_param", self.sparsity_param, zero=True)
+
         X, indices = distinct_rows(points)
         prior = prior_of("prior", self.prior, X, self.random_state)
         pairs = Doublets(indices, similar)

@@ -1,6 +1,5 @@
 """LMNN's triplets, which are never all listed."""
 
-import copy
 import itertools
 from collections.abc import Iterator, Sequence
 
@@ -25,6 +24,7 @@ from kcml_framework.extend import (
 from kcml_framework.model.constraints import Census, CountedTriplets
 from kcml_framework.model.space import FullSpace
 from kcml_framework.support.arrays import first_copies, mapped_rows, neighbor_pairs
+from kcml_framework.support.copying import copied
 from kcml_framework.support.domains import Count
 from kcml_plugins.miners._census import Anchors, take_census
 
@@ -72,10 +72,8 @@ class ImpostorTriplets(LazyConstraints):
         # Copies of a row have copies of its targets, though not the same ones.
         places = first_copies(X[: len(self.labels)])
         targets = np.sort(np.where(self.targets < 0, -1, places[self.targets]), axis=1)
-        other = copy.copy(self)
         firsts = first_copies(np.column_stack([places, self.labels, targets]))
-        other._copies = np.bincount(firsts, minlength=len(firsts)).astype(np.float64)
-        return other
+        return copied(self, _copies=np.bincount(firsts, minlength=len(firsts)).astype(np.float64))
 
     @property
     def fixed(self) -> Doublets:

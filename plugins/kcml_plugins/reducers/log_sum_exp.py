@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import Reducer, Vector, check_number, parameters
+from kcml_framework.extend import Reducer, Vector, parameters
+from kcml_framework.support.domains import Positive
 
 
 @parameters
@@ -17,10 +18,7 @@ class LogSumExp(Reducer):
         τ. Near zero this is the largest loss, and a large one weighs all losses about alike.
     """
 
-    temperature: float = 1.0
-
-    def validate(self) -> None:
-        check_number("temperature", self.temperature)
+    temperature: Positive = 1.0
 
     def value(self, losses: Vector, weights: Vector) -> float:
         return float(losses.max() + self.temperature * np.log(self._terms(losses, weights).sum()))

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import Reducer, Vector, check_number, kernel, parameters
+from kcml_framework.extend import Reducer, Vector, kernel, parameters
+from kcml_framework.support.domains import OptionalPositive
 
 _MOST_STEPS = 200
 
@@ -44,13 +45,12 @@ class TopShare(Reducer):
         M = 0 does, whatever C is.
     """
 
-    share: float | None = None
+    share: OptionalPositive = None
 
     def validate(self) -> None:
-        if self.share is not None:
-            check_number("share", self.share)
-            if self.share > 1:
-                raise ValueError(f"share must be above 0 and at most 1, got {self.share!r}.")
+        super().validate()
+        if self.share and self.share > 1:
+            raise ValueError(f"share must be above 0 and at most 1, got {self.share!r}.")
 
     def automatic(self) -> "TopShare":
         return TopShare(self.share or 0.5)

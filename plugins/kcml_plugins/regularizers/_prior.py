@@ -1,6 +1,5 @@
 """Priors: the matrix M₀ that a regularizer draws M towards."""
 
-import copy
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +16,7 @@ from kcml_framework.extend import (
     symmetric_part,
     tolerances,
 )
+from kcml_framework.support.copying import copied
 from kcml_plugins.regularizers._weighted import Weighted
 
 # Keeps the inverse covariance finite when columns nearly depend on each other.
@@ -86,9 +86,7 @@ class WithPrior(Weighted):
     prior_: Matrix
 
     def bind(self, data: Binding) -> Self:
-        bound = copy.copy(self)
-        bound.prior_ = prior_matrix(self.prior, data)
-        return bound
+        return copied(self, prior_=prior_matrix(self.prior, data))
 
     def centre(self, n_features: int) -> Matrix:
         """Return M₀."""

@@ -1,6 +1,5 @@
 """What the built-in regularizers share: a weight, and for some a fixed matrix."""
 
-import copy
 from abc import abstractmethod
 from typing import Self
 
@@ -17,9 +16,10 @@ from kcml_framework.extend import (
     Regularizer,
     Space,
     Vector,
-    check_number,
     parameters,
 )
+from kcml_framework.support.copying import copied
+from kcml_framework.support.domains import NonNegative
 from kcml_plugins.regularizers._forms import PairsOnFactor
 
 
@@ -27,10 +27,7 @@ from kcml_plugins.regularizers._forms import PairsOnFactor
 class Weighted(Regularizer):
     """A regularizer that is multiplied by ``weight``."""
 
-    weight: float = 1.0
-
-    def validate(self) -> None:
-        check_number("weight", self.weight, zero=True)
+    weight: NonNegative = 1.0
 
 
 class Linear(Weighted, QuadraticRegularizer):
@@ -57,9 +54,7 @@ class Scatter(Linear):
 
     def bind(self, data: Binding) -> Self:
         pairs, weights = self.pairs(data)
-        bound = copy.copy(self)
-        bound.scatter_ = data.geometry(pairs).scatter(weights)
-        return bound
+        return copied(self, scatter_=data.geometry(pairs).scatter(weights))
 
     def matrix(self, n_features: int) -> Matrix:
         if not hasattr(self, "scatter_"):

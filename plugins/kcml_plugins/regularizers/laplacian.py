@@ -6,10 +6,9 @@ from kcml_framework.extend import (
     Binding,
     Indices,
     Vector,
-    check_choice,
-    check_count,
     parameters,
 )
+from kcml_framework.support.domains import Count, Flag
 from kcml_plugins.regularizers._weighted import Scatter
 
 
@@ -28,13 +27,8 @@ class Laplacian(Scatter):
         constraints, so that ``weight`` means the same for any number of unlabelled rows.
     """
 
-    n_neighbors: int = 5
-    relative: bool = False
-
-    def validate(self) -> None:
-        super().validate()
-        check_count("n_neighbors", self.n_neighbors)
-        check_choice("relative", self.relative, (False, True))
+    n_neighbors: Count = 5
+    relative: Flag = False
 
     def pairs(self, data: Binding) -> tuple[Indices, Vector]:
         rows = np.arange(len(data.X))
