@@ -59,6 +59,13 @@ class Upgraded:
         vars(self).update(upgraded(self, state))
 
 
+class UpgradedEstimator:
+    """Put before scikit-learn's base class, it upgrades the pickles of earlier releases."""
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(upgraded(self, state))  # type: ignore[misc]
+
+
 def upgraded_header(header: State, members: list[str]) -> State:
     """Return the header of a model file that has these members, with all of today's fields."""
     arrays = [member.removesuffix(".npy") for member in members]

@@ -92,7 +92,7 @@ def adapt_command(*, output: Path, **given: Any) -> None:
     show(f"On {np.size(ratings['ndcg'][0].cases):,} {kind} queries:")
     rows = []
     for name, (before, after) in ratings.items():
-        gain = "{:+.1f} ± {:.1f}".format(*(100 * each for each in after.over(before)))
+        gain = after.points_over(before)
         rows.append([f"{_NAMES[name]}@{DEPTH}", f"{before.value:.1%}", f"{after.value:.1%}", gain])
     show_table(("score", "before", "after", "gain"), rows, right={1, 2, 3})
     show(*summary, f"Wrote {output}, which maps to {counted(metric.n_outputs, 'dimension')}.")

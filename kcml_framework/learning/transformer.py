@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kcml_framework.compute.tensors import stays
 from kcml_framework.metric.metric import Metric, map_rows
-from kcml_framework.migrations import upgraded
+from kcml_framework.migrations import UpgradedEstimator
 from kcml_framework.registry import name_of
 from kcml_framework.support.array_api import from_tensor
 from kcml_framework.support.files import as_json
@@ -32,7 +32,9 @@ AUTHOR_HOOKS = frozenset({
 RELEASE = version("kcml")
 
 
-class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class MetricTransformer(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, UpgradedEstimator, BaseEstimator
+):
     """A transformer whose ``fit`` ends by calling :meth:`set_metric`.
 
     Attributes
@@ -238,9 +240,6 @@ class MetricTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         if "metric_" not in vars(self):
             check_is_fitted(self)
         return self.metric_
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(upgraded(self, state))
 
     def __dir__(self) -> list[str]:
         return [name for name in super().__dir__() if name not in AUTHOR_HOOKS]

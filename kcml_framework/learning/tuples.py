@@ -28,6 +28,7 @@ from kcml_framework.support.types import Indices, Labels, Mask, Matrix, Preproce
 from kcml_framework.support.validation import check_rows, check_tuples, distinct_rows
 
 
+@parameters
 class _TupleLearner(MetricTransformer):
     """A learner that takes tuples of points.
 
@@ -46,8 +47,9 @@ class _TupleLearner(MetricTransformer):
         The fitted method.
     """
 
-    learner: Any
-    preprocessor: Preprocessor
+    learner: str | Learner | None = None
+    preprocessor: Preprocessor = None
+
     #: The preset that names the default learner.
     _purpose: ClassVar[str]
 
@@ -141,8 +143,6 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
     array([ True, False])
     """
 
-    learner: str | Learner | None = None
-    preprocessor: Preprocessor = None
     _: KW_ONLY
     decision: str = "projected"
 
@@ -410,9 +410,6 @@ class TripletClassifier(_OrderClassifier):
     1.0
     """
 
-    learner: str | Learner | None = None
-    preprocessor: Preprocessor = None
-
     _kind = Triplets
     _width = 3
     _purpose = "triplets"
@@ -501,9 +498,6 @@ class QuadrupletClassifier(_OrderClassifier):
     >>> QuadrupletClassifier().fit(quadruplets).score(quadruplets)
     1.0
     """
-
-    learner: str | Learner | None = None
-    preprocessor: Preprocessor = None
 
     _kind = Quadruplets
     _width = 4

@@ -234,7 +234,7 @@ def score_pairs(
     tables = ModelTables(model, options)
     dataset = tables.read(data)
     metric = tables.metric
-    decision = tables.metric.decision
+    decision = metric.decision
     told = len(dataset.notes)
     ends, similar = read_pairs(pairs, dataset, constraints_header, rows_by, need_verdicts=False)
     announce(*dataset.notes[told:])

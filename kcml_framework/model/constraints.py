@@ -15,6 +15,7 @@ from kcml_framework.model.constraint_checks import (
     check_row_numbers,
 )
 from kcml_framework.model.space import DiagonalSpace, Point
+from kcml_framework.support.arrays import numbered
 from kcml_framework.support.copying import copied
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
@@ -150,7 +151,7 @@ class Doublets(Constraints):
         if self.similar.all() or not self.similar.any():
             return 0.5
         # The area under the ROC curve. scikit-learn's checks would take a third of a quick fit.
-        places = np.unique(distances[:, 0], return_inverse=True)[1]
+        places = numbered(distances[:, 0])
         near, far = (
             np.bincount(places, self.weights * kind) for kind in (self.similar, ~self.similar)
         )

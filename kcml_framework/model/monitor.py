@@ -79,7 +79,7 @@ class Monitor:
     def floor(self) -> float:
         """An objective below this is taken as proof that the problem is unbounded."""
         problem = self.problem
-        identity = self.problem.space.identity()
+        identity = problem.space.identity()
         # A pull towards the identity is zero there, so its size shows only at another multiple.
         penalties = (problem.penalty(problem.space.scaled(identity, k)) for k in (1, 2))
         return -_UNBOUNDED * (

@@ -23,7 +23,7 @@ from kcml_framework.model.restriction import bound_in
 from kcml_framework.model.space import FullSpace, Point, Space
 from kcml_framework.model.splitting import Splitting
 from kcml_framework.model.summed import SummedLoss
-from kcml_framework.support.arrays import evenly_spaced
+from kcml_framework.support.arrays import evenly_spaced, typical_size
 from kcml_framework.support.checks import check_choice, check_number
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.types import Matrix, Vector
@@ -172,7 +172,7 @@ class Problem:
         """Return the multiple of M that gives the typical fixed pair this squared distance."""
         pairs = (self.lazy.fixed if self.lazy else self.constraints).terms()[0].reshape(-1, 2)
         distances = squared_distances(Point(self.space, M).map(self.X), pairs)
-        typical = float(np.median(distances[distances > 0])) if distances.any() else 1.0
+        typical = typical_size(distances)
         return Point(self.space, self.space.scaled(M, distance / typical))
 
     @property

@@ -163,12 +163,12 @@ class QuadraticRegularizer(Regularizer):
         return self.quadratic(M.shape[0]).expression(M)
 
 
+@dataclass(eq=False, repr=False)
 class Sum(Regularizer):
     """``left + right``. Frobenius and linear terms merge into one."""
 
-    def __init__(self, left: Regularizer, right: Regularizer) -> None:
-        self.left = left
-        self.right = right
+    left: Regularizer
+    right: Regularizer
 
     @property
     def remedy(self) -> str:  # type: ignore[override]
@@ -255,12 +255,12 @@ class Derived(Regularizer):
         return self.source.ignores_diagonal()
 
 
+@dataclass(eq=False, repr=False)
 class Scaled(Derived):
     """``factor * regularizer``, for a factor above zero."""
 
-    def __init__(self, factor: float, regularizer: Regularizer) -> None:
-        self.factor = factor
-        self.regularizer = regularizer
+    factor: float
+    regularizer: Regularizer
 
     @property
     def source(self) -> Regularizer:  # type: ignore[override]

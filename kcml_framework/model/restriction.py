@@ -1,5 +1,6 @@
 """Bringing a regularizer, which is written for a dense M, into any space."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -83,12 +84,12 @@ class Restricted(Derived):
         return repr(self.source)
 
 
+@dataclass(eq=False, repr=False)
 class DiagonalQuadratic(Restricted, QuadraticRegularizer):
     """Frobenius and linear terms in the entries of a diagonal M."""
 
-    def __init__(self, source: Regularizer, form: Quadratic) -> None:
-        self.source = source
-        self.form = form
+    source: Regularizer
+    form: Quadratic
 
     def quadratic(self, n_features: int) -> Quadratic:
         return self.form

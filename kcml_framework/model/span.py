@@ -5,7 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.support.arrays import blocks, fix_signs, mapped_rows, symmetric_part
+from kcml_framework.support.arrays import (
+    blocks,
+    first_copies,
+    fix_signs,
+    mapped_rows,
+    scatter_of,
+    symmetric_part,
+)
 from kcml_framework.support.linalg import eigh, svd
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.tolerances import SUM_ROUNDING
@@ -37,8 +44,7 @@ class Span:
     def coordinates(self, X: Matrix) -> Matrix:
         """Return the rows along the basis. Equal rows stay exactly equal."""
         # A matrix product alone does not promise that.
-        keys = np.ascontiguousarray(X).view(f"V{X[0].nbytes}").ravel()
-        _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
+        first, copies = np.unique(first_copies(X), return_inverse=True)
         return mapped_rows(X[first], self.basis)[copies]
 
     def matrix(self, inside: Matrix) -> Matrix:
@@ -74,10 +80,7 @@ def _independent(X: Matrix) -> bool:
     step = max(len(X) // (_SAMPLE_PER_COLUMN * X.shape[1] + _SAMPLE_AT_LEAST), 1)
     varying = X.max(axis=0) > X.min(axis=0)
     for rows in (X[::step], X) if step > 1 else (X,):
-        gram = np.zeros((varying.sum(),) * 2)
-        for block in blocks(len(rows), _BLOCK_ENTRIES // X.shape[1]):
-            differences = (rows[block] - X[0].astype(np.float64))[:, varying]
-            gram += differences.T @ differences
+        gram = scatter_of(rows, X[0])[np.ix_(varying, varying)]
         sizes = np.sqrt(np.diag(gram))
         if not varying.any() or (
             sizes.all() and eigh(gram / sizes / sizes[:, None])[0][0] > _NEARLY_DEPENDENT**2

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.metric import Metric
-from kcml_framework.migrations import upgraded
+from kcml_framework.migrations import UpgradedEstimator
 from kcml_framework.model.constraint_checks import check_weights
 from kcml_framework.prediction.building import learned_predictor, reused_predictor
 from kcml_framework.prediction.cases import cases_frame
@@ -49,7 +49,7 @@ _SKEWED = 1.0
 
 
 @parameters
-class MetricPredictor(BaseEstimator, ABC):
+class MetricPredictor(UpgradedEstimator, BaseEstimator, ABC):
     """The base of the estimators that are a metric, the training rows and a vote.
 
     Parameters
@@ -277,9 +277,6 @@ class MetricPredictor(BaseEstimator, ABC):
         check_is_fitted(self)
         with threads(self.n_jobs), verbosity(self.verbose):
             yield read_rows_as(self, X, self._predictor.table.encoding)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(upgraded(self, state))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "metric_" in vars(self)

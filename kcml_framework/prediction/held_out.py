@@ -50,11 +50,10 @@ class HeldOutRows:
         guess, before, after = (
             each.rating(self.units) for each in (self.guess, self.before, self.after)
         )
-        gain, error = after.over(before)
         name = next(iter(self.after.scores()))
         lines = [
             f"On {self.count:,} {rows}, the {name} is {after.value:.2%}. With no learned metric it "
-            f"is {before.value:.2%}: {100 * gain:+.1f} ± {100 * error:.1f} points for learning."
+            f"is {before.value:.2%}: {after.points_over(before)} points for learning."
         ]
         if self.later:
             lines.append(
@@ -67,7 +66,11 @@ class HeldOutRows:
             )
         elif not after.beats(before):
             cause = "the columns, once scaled alike, already count about as they should"
-            cause = "too few rows were held out to show so small a gain" if gain > 0 else cause
+            cause = (
+                "too few rows were held out to show so small a gain"
+                if after.value > before.value
+                else cause
+            )
             lines.append(f"Learning did not clearly help: {cause}.")
         return lines + self.after.lines(self.guess, new_rows=False)
 

@@ -99,7 +99,6 @@ class MetricFit:
         """Return the k that served best."""
         before, after, k, count, *_ = held_out
         supervision = self._supervision
-        gain, error = after.over(before)
         with_k = f", with k={k}" * supervision.predicts
         cases = f"{count:,} held-out constraints"
         measure = supervision.measure
@@ -108,7 +107,7 @@ class MetricFit:
             measure = f"k-NN {supervision.score_name}"
         self.lines.append(
             f"On {cases}, the {measure} went from {before.value:.2%} to {after.value:.2%} "
-            f"({100 * gain:+.1f} ± {100 * error:.1f} points){with_k}."
+            f"({after.points_over(before)} points){with_k}."
         )
         if not after.beats(before):
             verdict = "That is a loss" if before.beats(after) else "That is within the noise"

@@ -304,9 +304,8 @@ def _overlap(data: SearchData, tests: Judgements) -> list[str]:
 
 
 def _change(opening: str, before: Rating, after: Rating) -> str:
-    gain, error = (100 * each for each in after.over(before))
     both = f"from {before.value:.1%} to {after.value:.1%}"
-    return f"{opening} {both} ({gain:+.1f} ± {error:.1f} points)."
+    return f"{opening} {both} ({after.points_over(before)} points)."
 
 
 def _values(ratings: Mapping[Any, tuple[Rating, Rating]]) -> dict[str, list[float]]:

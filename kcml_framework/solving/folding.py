@@ -9,7 +9,7 @@ takes a census of that term, folds it into the regularizer, and lists only tripl
   below the objective everywhere, so its dual bound holds for the whole problem.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
@@ -152,6 +152,7 @@ def _model(
     return part.with_regularizer(folded).with_offset(-lift), dual
 
 
+@dataclass(eq=False, repr=False)
 class _Folded(Restricted):
     """A regularizer plus ``max(at_zero - <H, M>, 0)``: the hinge of a sum of triplets.
 
@@ -159,10 +160,9 @@ class _Folded(Restricted):
     hinge keeps the model bounded, and lets the proof shrink the sum's multiplier with the others.
     """
 
-    def __init__(self, source: Regularizer, H: Matrix, at_zero: float) -> None:
-        self.source = source
-        self.H = H
-        self.at_zero = at_zero
+    source: Regularizer
+    H: Matrix
+    at_zero: float
 
     def value(self, M: Matrix) -> float:
         return self.source.value(M) + max(self.at_zero - float(np.vdot(self.H, M)), 0.0)

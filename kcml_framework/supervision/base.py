@@ -72,6 +72,11 @@ class Rating(NamedTuple):
         share = abs(gain) if least_error else max(1 - min(self.value, other.value), 0.0)
         return gain, float(np.sqrt(share / self.cases))
 
+    def points_over(self, other: "Rating") -> str:
+        """Return the gain over another rating and its standard error, in points, as text."""
+        gain, error = self.over(other)
+        return f"{100 * gain:+.1f} ± {100 * error:.1f}"
+
     def beats(self, other: "Rating") -> bool:
         """Say whether this is better than the other by more than the noise."""
         gain, error = self.over(other)

@@ -46,7 +46,7 @@ class Matches(Retrieved):
     ) -> None:
         #: Every pair that is judged, and those of them that match.
         self.judged = judged
-        self.relevant = self.judged[self.judged.grades > 0]
+        self.relevant = judged[judged.grades > 0]
         self.matches = self.relevant.pairs
         self.relevance = self.relevant.grades
         self.n_queries = n_queries

@@ -242,6 +242,11 @@ def positive_or(sizes: Any, otherwise: Any) -> Vector:
     return namespace(sizes).where(sizes > 0, sizes, otherwise)
 
 
+def typical_size(sizes: Vector, otherwise: float = 1.0) -> float:
+    """Return the median of the sizes that are above zero, if any is."""
+    return float(np.median(sizes[sizes > 0])) if sizes.any() else otherwise
+
+
 def mean_row(X: Matrix) -> Vector:
     """Return the mean of the rows, added up in float64."""
     return X.mean(axis=0, dtype=np.float64)

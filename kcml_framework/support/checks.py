@@ -3,7 +3,7 @@
 import difflib
 import importlib
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -30,10 +30,14 @@ def check_choice(name: str, value: object, choices: Collection[Any]) -> None:
     if getattr(value, "ndim", 0) == 0 and value in list(choices):
         return
     words = [choice for choice in choices if isinstance(choice, str)]
-    nearest = difflib.get_close_matches(str(value).lower(), words, n=1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    hint = did_you_mean(str(value).lower(), words)
     listed = ", ".join(map(repr, choices))
     raise ValueError(f"Unknown {name} {value!r}.{hint} Choose from: {listed}.")
+
+
+def did_you_mean(word: str, known: Sequence[str]) -> str:
+    """Return a sentence that names the known word most like this one, if one is alike."""
+    return "".join(f" Did you mean {each!r}?" for each in difflib.get_close_matches(word, known, 1))
 
 
 def import_extra(module: str, extra: str, purpose: str) -> Any:

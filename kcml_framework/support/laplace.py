@@ -5,6 +5,7 @@ import numpy as np
 from kcml_framework.support.arrays import (
     evenly_spaced,
     squared_lengths,
+    typical_size,
 )
 from kcml_framework.support.tolerances import SUM_ROUNDING
 from kcml_framework.support.types import Matrix
@@ -35,7 +36,7 @@ def typical_distance(X: Matrix) -> float:
     sample = evenly_spaced(X, SAMPLE_ROWS).astype(np.float64)
     sample -= np.median(evenly_spaced(sample, _CENTRE_ROWS), axis=0)
     distances = distances_between(sample, sample)
-    return float(np.median(distances[distances > 0])) if distances.any() else 1.0
+    return typical_size(distances)
 
 
 def laplace_kernel(distances: Matrix, dtype: type = np.float64) -> Matrix:

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
+from kcml_framework.support.checks import did_you_mean
 from kcml_framework.support.types import Labels
 from kcml_framework.tables.errors import CellError, NoSuchColumnError, TableError, listed, quoted
 from kcml_framework.tables.frames import cells_of
@@ -158,8 +158,7 @@ class Table:
             return number - 1 if column is None else column
         known = "It has no header (`header=True` says that it has one)."
         if self.has_header:
-            nearest = (f" Did you mean {n!r}?" for n in get_close_matches(reference, self.names, 1))
-            known = f"Its columns are {listed(self.names)}.{''.join(nearest)}"
+            known = f"Its columns are {listed(self.names)}.{did_you_mean(reference, self.names)}"
         raise NoSuchColumnError(
             f"{self.source} has no column {quoted(reference)} for `{option}`. {known} "
             f"Give a name, a number from 1 to {width} (counted from 1), first or last."

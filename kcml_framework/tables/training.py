@@ -8,7 +8,7 @@ import numpy as np
 
 from kcml_framework.supervision.measurements import mostly_distinct
 from kcml_framework.support.messages import counted
-from kcml_framework.support.types import Labels, Mask, Vector
+from kcml_framework.support.types import Labels, Mask
 from kcml_framework.tables import kinds
 from kcml_framework.tables.dataset import Dataset
 from kcml_framework.tables.derived import category_codes, text_column
@@ -108,12 +108,6 @@ def _time_column(
     return column.name
 
 
-def _median(values: Vector) -> float:
-    given = values[~np.isnan(values)]  # np.nanmedian's overhead would slow a wide table.
-    given.partition(half := len(given) // 2)
-    return float((given[: len(given) - half].max() + given[half]) / 2)
-
-
 class _ColumnRoles:
     """Decides each column's role, and gathers the cells of those that give features."""
 
@@ -176,7 +170,7 @@ class _ColumnRoles:
 
     def decide(self, column: int) -> Column:
         table = self.table
-        name = self.table.names[column]
+        name = table.names[column]
         if column == self.label:
             return Column(name, "label", exact=self.exact)
         if column == self.group:
@@ -226,7 +220,7 @@ class _ColumnRoles:
         if np.isnan(values).all():
             return self._ignore(column, "because it is empty")
         self.cells[name] = values
-        return replace(found, fill=(_median(values),))
+        return replace(found, fill=(float(np.median(values[~np.isnan(values)])),))
 
     def _ignore(self, column: int, reason: str, matters: bool = False) -> Column:
         note = f"Dropped {self.table.title(column)} {reason}."
@@ -252,7 +246,7 @@ class _ColumnRoles:
 
     def _encode(self, column: int) -> Column:
         table = self.table
-        text = self.table.text(column)[self.kept]
+        text = table.text(column)[self.kept]
         usual, exact = spellings(table, text, self.missing, column in self.categorical)
         categories = tuple(sorted(sorted(set(usual.values())), key=str.casefold))
         if not categories:

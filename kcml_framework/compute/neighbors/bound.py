@@ -13,9 +13,9 @@ from kcml_framework.compute.neighbors.screen import UNDERFLOW, Screen
 from kcml_framework.support.arrays import (
     by_blocks,
     evenly_spaced,
-    positive_or,
     row_blocks,
     squared_lengths,
+    unit_rows,
 )
 from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
@@ -60,7 +60,7 @@ def principal_axes(queries: Screen, screen: Screen, n_pairs: float, reach: Reach
     axes = _leading_axes(right, widths[-1])
     halves = queries.halves[asked, None] + screen.halves[among]
     searched, bars = reach(asked, among, halves - left @ right.T)
-    sides = [(rows @ axes, _squares(rows)) for rows in (left, right)]
+    sides = [(rows @ axes, squared_lengths(rows)) for rows in (left, right)]
 
     def cost(width: int) -> float:
         first, second = (_heads(along[:, : width - 1], whole, size) for along, whole in sides)
@@ -78,7 +78,7 @@ def bounded(screen: Screen, axes: Matrix | None) -> Screen:
     if axes is None:
         return screen
     heads = by_blocks(
-        lambda rows: _heads(rows @ axes, _squares(rows), len(axes)), screen.rows, np.float32
+        lambda rows: _heads(rows @ axes, squared_lengths(rows), len(axes)), screen.rows, np.float32
     )
     return screen._replace(heads=heads)
 
@@ -86,8 +86,7 @@ def bounded(screen: Screen, axes: Matrix | None) -> Screen:
 def _leading_axes(rows: Matrix, count: int) -> Matrix:
     """Return axes near the principal ones. Any orthonormal columns give a true bound."""
     # Unit rows keep a few outliers from taking all the axes, and the powers within range.
-    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-    rows = rows / positive_or(lengths, np.float32(1))
+    rows = unit_rows(rows)
     axes = np.random.default_rng(0).standard_normal((rows.shape[1], count), np.float32)
 
     def powered(axes: Matrix) -> Matrix:
@@ -100,14 +99,10 @@ def _leading_axes(rows: Matrix, count: int) -> Matrix:
     return np.asarray(axes @ rotation, np.float32)
 
 
-def _squares(rows: Matrix) -> Vector:
-    return squared_lengths(rows)
-
-
 def _heads(along: Matrix, squares: Vector, n_features: int) -> Matrix:
     """Return the coordinates of rows of these squared lengths, and their remainders' lengths."""
     # Rounding moves the coordinates by at most this share of a row's length. The remainder is
     # lengthened by enough to cover that, both in itself and in the product.
     error = float(np.sqrt(along.shape[1]) * (n_features + 2) * np.finfo(np.float32).eps)
-    rest = np.maximum((1 + 4 * error) * squares - _squares(along), 0) + np.float32(UNDERFLOW)
+    rest = np.maximum((1 + 4 * error) * squares - squared_lengths(along), 0) + np.float32(UNDERFLOW)
     return np.column_stack([along, np.sqrt(rest)])

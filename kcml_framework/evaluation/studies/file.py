@@ -3,14 +3,13 @@
 import pkgutil
 import tomllib
 from dataclasses import fields
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from kcml_framework.evaluation.studies.data import StudyData
 from kcml_framework.evaluation.studies.methods import steps_of, under
 from kcml_framework.evaluation.studies.study import Study
-from kcml_framework.support.checks import check_choice
+from kcml_framework.support.checks import check_choice, did_you_mean
 from kcml_framework.support.types import PathLike
 from kcml_framework.tables.constraints import TupleFile
 from kcml_framework.tables.options import ReadOptions
@@ -120,10 +119,7 @@ def _dataset(name: str, table: Any, home: Path) -> StudyData:
 def _existing(path: Path) -> Path:
     if path.parent.is_dir() and not path.exists():
         names = [each.name for each in path.parent.iterdir()]
-        hints = "".join(
-            f" Did you mean {each!r}?" for each in get_close_matches(path.name, names, n=1)
-        )
-        raise ValueError(f"There is no file {path}.{hints}")
+        raise ValueError(f"There is no file {path}.{did_you_mean(path.name, names)}")
     if not path.exists():
         raise ValueError(f"There is no folder {path.parent}.")
     return path

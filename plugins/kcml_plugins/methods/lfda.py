@@ -22,6 +22,7 @@ from kcml_framework.support.arrays import (
     fix_signs,
     mean_row,
     members_of,
+    positive_or,
     squared_lengths,
 )
 from kcml_framework.support.domains import Count, one_of
@@ -153,7 +154,7 @@ def _local_scatter(X: Matrix, reaches: Vector) -> Matrix:
 def _directions(between: Matrix, within: Matrix) -> tuple[Vector, Matrix]:
     """Return each λ, largest first, and rows v with ``v @ within @ v = 1``; zeros fill them up."""
     total = between + within
-    sizes = np.sqrt(np.where(np.diag(total) > 0, np.diag(total), np.inf))
+    sizes = np.sqrt(positive_or(np.diag(total), np.inf))
     values, vectors = eigh(total / sizes / sizes[:, None])
     varying = values > tolerances.ZERO_EIGENVALUE
     whiten = vectors[:, varying] / np.sqrt(values[varying]) / sizes[:, None]

@@ -17,7 +17,6 @@ from kcml_framework.extend import (
     Solution,
     Space,
     Task,
-    Vector,
     check_choice,
     parameters,
 )
@@ -187,7 +186,6 @@ class _QueryCosine(Cosine):
     def make(self, X: Matrix, supervision: Any, loss: Loss, n_components: int | None) -> Space:
         size = X.shape[1]
         other_width, rank = supervision.widths
-        centre: Vector
         rank = rank or size
         centre = np.zeros(size)
         first = None

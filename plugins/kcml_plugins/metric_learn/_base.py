@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 
 from kcml_framework.extend import Learner, Matrix
-from kcml_framework.migrations import upgraded
+from kcml_framework.migrations import UpgradedEstimator
 from kcml_framework.support.domains import check_parameters
 from kcml_framework.support.types import Mask, Seed
 from kcml_plugins.metric_learn._arguments import DEPRECATED, init_of, is_given, renamed
@@ -28,7 +28,7 @@ _LOCAL_TOL = 1e-7
 _CANDIDATES = 120
 
 
-class Adapter(MahalanobisMixin):
+class Adapter(UpgradedEstimator, MahalanobisMixin):
     """An estimator of metric-learn's, whose work is done by one of KCML's methods.
 
     Parameters
@@ -77,9 +77,6 @@ class Adapter(MahalanobisMixin):
             setattr(self, new, renamed(name, value, new, None))
             value = DEPRECATED
         super().__setattr__(name, value)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(upgraded(self, state))
 
     def _begin(self) -> None:
         super()._begin()

@@ -113,7 +113,7 @@ class MatchCandidates(LazyLists):
 
     def _lists(self, documents: Indices, counts: Matrix | None) -> Lists:
         matches = self._matches
-        relevant = self._matches.relevant
+        relevant = matches.relevant
         asked = matches.asked
         judged = matches.judged
         amounts = relevant.grades * relevant.weights

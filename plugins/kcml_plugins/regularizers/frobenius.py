@@ -36,9 +36,6 @@ class Frobenius(WithPrior, QuadraticRegularizer):
     def quadratic(self, n_features: int) -> Quadratic:
         return Quadratic(self.weight, self.centre(n_features), np.zeros((n_features,) * 2))
 
-    def outside_span(self, multiple: float) -> float | None:
-        return self.value(np.array([[multiple]])) if is_isotropic(self.prior) else None
-
     def restricted(self, space: Space, data: Binding) -> Regularizer | None:
         if self.prior is None and (start := space.start()) is not None:
             return _NearStart(self, start)

@@ -8,6 +8,7 @@ from kcml_framework.extend import (
     Vector,
     parameters,
 )
+from kcml_framework.support.arrays import neighbor_pairs
 from kcml_framework.support.domains import Count, Flag
 from kcml_plugins.regularizers._weighted import Scatter
 
@@ -34,7 +35,7 @@ class Laplacian(Scatter):
         rows = np.arange(len(data.X))
         total = data.constraints.fixed.weights.sum()
         neighbors = data.backend.nearest_neighbors(data.X, data.X, self.n_neighbors, excluded=rows)
-        edges = np.column_stack([np.nonzero(neighbors >= 0)[0], neighbors[neighbors >= 0]])
+        edges = neighbor_pairs(neighbors)
         return edges, np.full(len(edges), total / len(edges) if self.relative else 1.0)
 
     # A form is never inherited, since a subclass may change the penalty.

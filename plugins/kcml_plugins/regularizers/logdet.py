@@ -19,6 +19,7 @@ from kcml_framework.extend import (
     portable,
     symmetric_part,
 )
+from kcml_framework.support.array_api import identity_like
 from kcml_plugins.regularizers._prior import WithPrior, check_prior, is_isotropic, prior_matrix
 
 # The conjugate is infinite on the edge of its domain, so an infeasible H is shrunk well inside.
@@ -75,9 +76,6 @@ class LogDet(WithPrior):
         constant = np.linalg.slogdet(prior)[1] - len(prior)
         return self.weight * (cp.trace(np.linalg.inv(prior) @ M) - cp.log_det(M) + constant)
 
-    def outside_span(self, multiple: float) -> float | None:
-        return self.value(np.array([[multiple]])) if is_isotropic(self.prior) else None
-
     def needs_positive_definite(self) -> bool:
         return True
 
@@ -98,11 +96,7 @@ class LogDet(WithPrior):
         """Return the inverse of the prior's Cholesky factor."""
         if hasattr(self, "inverse_root_"):
             return self.inverse_root_
-        return (
-            namespace(M).diag(0 * M[0] + 1)
-            if is_isotropic(self.prior)
-            else _inverse_root(self.centre(len(M)))
-        )
+        return identity_like(M) if is_isotropic(self.prior) else _inverse_root(self.centre(len(M)))
 
 
 @parameters

@@ -39,6 +39,9 @@ class SpectralSet(FeasibleSet):
     def prox(self, M: Matrix, step: float) -> Matrix:
         return self.project(M)
 
+    def restricted(self, space: Space, data: Binding) -> Regularizer | None:
+        return self if isinstance(space, DiagonalSpace) else None
+
 
 @parameters
 class TraceBall(SpectralSet):
@@ -70,8 +73,7 @@ class TraceBall(SpectralSet):
             return 0.0, [M >= 0, cp.sum(M) <= self.radius]
         return 0.0, [M >> 0, cp.trace(M) <= self.radius]
 
-    def restricted(self, space: Space, data: Binding) -> Regularizer | None:
-        return self if isinstance(space, DiagonalSpace) else None
+    restricted = SpectralSet.restricted
 
 
 @parameters
@@ -107,5 +109,4 @@ class EigenvalueBox(SpectralSet):
         identity = np.eye(M.shape[0])
         return 0.0, [M >> self.lower * identity, M << self.upper * identity]
 
-    def restricted(self, space: Space, data: Binding) -> Regularizer | None:
-        return self if isinstance(space, DiagonalSpace) else None
+    restricted = SpectralSet.restricted

@@ -92,14 +92,16 @@ class VonNeumann(SpectralRegularizer):
         return _FromPrior(self, np.diag(slope) if diagonal else slope, constant)
 
 
+@parameters
 class _FromPrior(Restricted):
     """The divergence from another prior is that from the identity, plus a linear term."""
 
-    def __init__(self, source: VonNeumann, slope: Matrix, constant: float) -> None:
-        self.source = source
-        self.slope = slope
-        self.constant = constant
-        self._plain = VonNeumann(source.weight)
+    source: VonNeumann
+    slope: Matrix
+    constant: float
+
+    def __post_init__(self) -> None:
+        self._plain = VonNeumann(self.source.weight)
 
     @portable
     def value(self, M: Matrix) -> float:

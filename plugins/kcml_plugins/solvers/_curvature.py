@@ -37,10 +37,8 @@ from kcml_plugins.solvers._preconditioners import (
     FactorPreconditioner,
     KroneckerPreconditioner,
     Preconditioner,
-    RootPreconditioner,
-    ScalarPreconditioner,
+    ScaledPreconditioner,
     SymmetricPreconditioner,
-    WeightPreconditioner,
     whitening,
 )
 from kcml_plugins.solvers._smooth_penalty import SmoothPenalty
@@ -240,9 +238,11 @@ class WeightCurvature(_LinearCurvature):
 
     def preconditioner(self, M: Vector, gradient: Vector) -> Preconditioner:
         sizes = _positive(self._K + self._S)
-        if self._problem.constrained:
-            return RootPreconditioner(M, sizes, gradient)
-        return WeightPreconditioner(M, sizes)
+        if not self._problem.constrained:
+            return ScaledPreconditioner(M, False, 1 / sizes)
+        curvatures = 4 * M * sizes + 2 * abs(gradient) / sizes
+        squares = sizes * (curvatures + (1e-12 * curvatures.max() or 1.0))
+        return ScaledPreconditioner(M.clip(min=0.0) ** 0.5, True, squares**-0.5)
 
     def initial_shapes(self) -> list[Vector]:
         spreads = self._spreads()
@@ -262,7 +262,7 @@ class LowRankCurvature(CurvatureModel):
         self._units = _positive(self._geometry.diagonal_scatter(weights)) ** -0.5
 
     def preconditioner(self, M: Matrix, gradient: Matrix) -> Preconditioner:
-        return ScalarPreconditioner(M, False, gradient, self._units)
+        return ScaledPreconditioner.cautious(M, False, gradient, self._units)
 
 
 class ScalarCurvature(CurvatureModel):
@@ -274,7 +274,7 @@ class ScalarCurvature(CurvatureModel):
 
     @property
     def needs_measuring(self) -> bool:
-        return self._penalty.has_kinks
+        return bool(self._penalty.kinked)
 
     def measure(self, M: Matrix, weights: Vector, softness: float) -> None:
         self._set_smoothing(self._geometry.diagonal_scatter(weights), softness)
@@ -282,7 +282,7 @@ class ScalarCurvature(CurvatureModel):
     def preconditioner(self, M: Matrix, gradient: Matrix) -> Preconditioner:
         space = self._space
         root = positive_part(M) ** 0.5 if M.ndim == 1 else space.factor(M)
-        return ScalarPreconditioner(root, space.linear, gradient)
+        return ScaledPreconditioner.cautious(root, space.linear, gradient)
 
 
 class CosineCurvature(ScalarCurvature):

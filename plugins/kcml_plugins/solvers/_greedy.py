@@ -91,7 +91,7 @@ class Greedy:
 
     def _pays(self, active: Indices, budget: float) -> bool:
         entries = len(active) ** 2
-        n_bytes = len(active) ** 2 * self._dtype.itemsize
+        n_bytes = entries * self._dtype.itemsize
         return (
             n_bytes <= _MOST_BYTES
             and self._forming_work(active) + _USUAL_PASSES * _STEP_WORK * entries <= budget

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from kcml_framework.extend import Indices, Matrix, Problem, Vector
-from kcml_framework.support.arrays import blocks
+from kcml_framework.support.arrays import blocks, positive_or
 from kcml_framework.support.threads import parallel_map, thread_count
 
 _BLOCK_ENTRIES = 2**17
@@ -164,7 +164,7 @@ class NewtonSystem:
             cone += first[:, self._columns] * second[:, self._rows]
             own += cone * self._counts * (self._counts[:, None] / 2)
         # An entry that nothing depends on stays where it is.
-        diagonal = np.where(np.diag(matrix) > 0, np.diag(matrix), 1.0)
+        diagonal = positive_or(np.diag(matrix), 1.0)
         for ridge in _RIDGES:
             np.fill_diagonal(matrix, diagonal * (1 + ridge))
             with suppress(np.linalg.LinAlgError):

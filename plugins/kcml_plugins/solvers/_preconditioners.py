@@ -91,61 +91,39 @@ class FactorPreconditioner(Preconditioner):
         return (2 * (L @ gradient @ self._basis) * self._scales).ravel()
 
 
-class WeightPreconditioner(Preconditioner):
-    """The entries of a diagonal M, each scaled by its curvature."""
+class ScaledPreconditioner(Preconditioner):
+    """The entries of ``root``, each in a unit of its own.
 
-    def __init__(self, M: Vector, sizes: Vector) -> None:
-        self._sizes = sizes
-        self.origin = M * sizes
+    If ``squared``, that is a factor of M, or the roots of its diagonal; otherwise it is M itself.
+    """
 
-    def point(self, position: Vector) -> tuple[Vector, None]:
-        return position / self._sizes, None
-
-    def pull_back(self, gradient: Vector, position: Vector, L: Matrix | None) -> Vector:
-        return gradient / self._sizes
-
-
-class RootPreconditioner(Preconditioner):
-    """The entries of a diagonal M as squares, so that none is negative."""
-
-    def __init__(self, M: Vector, sizes: Vector, gradient: Vector) -> None:
-        curvatures = 4 * M * sizes + 2 * abs(gradient) / sizes
-        self._squares = 1 / (sizes * (curvatures + (1e-12 * curvatures.max() or 1.0)))
-        self.origin = (M.clip(min=0.0) / self._squares) ** 0.5
-
-    def point(self, position: Vector) -> tuple[Vector, None]:
-        return self._squares * position**2, None
-
-    def pull_back(self, gradient: Vector, position: Vector, L: Matrix | None) -> Vector:
-        return (2 * self._squares * position * gradient).ravel()
-
-
-class ScalarPreconditioner(Preconditioner):
-    """A factor of M, or the roots of its diagonal, scaled so that a first step is a short one."""
-
-    def __init__(self, root: Matrix, linear: bool, gradient: Matrix, units: Any = 1.0) -> None:
+    def __init__(self, root: Matrix, squared: bool, units: Any) -> None:
         self._shape = root.shape
-        self._linear = linear
-        self._scale = units
-        start = root / units
-        slopes = self.pull_back(gradient, start.ravel(), root).reshape(-1, root.shape[-1])
+        self._squared = squared
+        self._units = units
+        self.origin = (root / units).ravel()
+
+    @classmethod
+    def cautious(cls, root: Matrix, squared: bool, gradient: Matrix, units: Any = 1.0) -> Self:
+        """Return the coordinates in that multiple of ``units`` at which a first step is short."""
+        plain = cls(root, squared, units)
+        slopes = plain.pull_back(gradient, plain.origin, root).reshape(-1, root.shape[-1])
         # A feature on which nothing acts, such as a constant one, must not lengthen the step.
         acted_on = (abs(slopes) > FLAT * abs(slopes).max()).any(axis=0)
-        step = math.sqrt(_FIRST_MOVE * norm(start[..., acted_on]) / (norm(slopes) or 1.0)) or 1.0
-        self._scale = step * units
-        self.origin = start.ravel() / step
+        step = math.sqrt(_FIRST_MOVE * norm((root / units)[..., acted_on]) / (norm(slopes) or 1.0))
+        return cls(root, squared, (step or 1.0) * units)
 
     def point(self, position: Vector) -> tuple[Matrix, Matrix | None]:
-        root = self._scale * position.reshape(self._shape)
-        if root.ndim == 1:
-            return root**2, None
-        return (root.T @ root, root) if self._linear else (root, None)
+        root = self._units * position.reshape(self._shape)
+        if not self._squared:
+            return root, None
+        return (root**2, None) if root.ndim == 1 else (root.T @ root, root)
 
     def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
-        root = self._scale * position.reshape(self._shape)
-        if self._linear:
+        if self._squared:
+            root = self._units * position.reshape(self._shape)
             gradient = 2 * (root * gradient if root.ndim == 1 else root @ gradient)
-        return (self._scale * gradient).ravel()
+        return (self._units * gradient).ravel()
 
 
 class KroneckerPreconditioner(Preconditioner):

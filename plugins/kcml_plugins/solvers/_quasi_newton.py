@@ -26,7 +26,7 @@ from kcml_framework.model.monitor import UnboundedError
 from kcml_framework.model.moving import moved
 from kcml_framework.model.operator import ConstraintOperator
 from kcml_framework.support.array_api import from_tensor
-from kcml_framework.support.arrays import positive_or
+from kcml_framework.support.arrays import positive_or, typical_size
 from kcml_plugins.solvers import _handover
 from kcml_plugins.solvers._curvature import CurvatureModel, curvature_of
 from kcml_plugins.solvers._descent import Descent, Sample, descend
@@ -390,7 +390,7 @@ def _first_point(
     for candidate in curvature.initial_shapes():
         distances = from_tensor(placed.space.distances(placed.geometry, candidate)).clip(min=0.0)
         shape = from_tensor(candidate)
-        typical = float(np.median(distances[distances > 0])) if distances.any() else unit
+        typical = typical_size(distances, unit)
         bias = np.full(operator.n_biases, -typical)
         scores = operator.combine(distances, bias)
         # The last size is so small that no loss, however steep, overflows.

@@ -52,14 +52,12 @@ class SmoothLoss:
     def __call__(self, scores: Vector) -> tuple[float, Vector]:
         """Return the value and the multipliers; the latter mean nothing if it is infinite."""
         summed = self._summed
-        if self._box:
-            return self._of_box(scores, (*map(float, self._box), float(self.width)))
-        if not self.kinked:
+        if self._box and not is_tensor(scores):
+            return self._compiled(scores, (*map(float, self._box), float(self.width)))
+        if not (self._box or self.kinked):
             return summed(scores)
-        shifted = scores - self.width * self._centre
-        nearest, forces = self._prox(shifted)
-        proximal = self.width / 2 * summed.costs @ (forces**2 - self._centre**2)
-        return summed.value(nearest) + float(proximal), summed.costs * forces
+        losses, forces = self._each(scores)
+        return float(summed.costs @ losses), summed.costs * forces
 
     def recentre(self, scores: Vector, dual: Vector) -> None:
         """Centre the envelope on the multipliers that it has at these scores."""
@@ -71,11 +69,20 @@ class SmoothLoss:
             if self._box:
                 np.clip(self._centre, 0.0, self._box.upper, out=self._centre)
 
-    def _of_box(self, scores: Vector, shape: tuple[float, ...]) -> tuple[float, Vector]:
+    def _each(self, scores: Vector) -> tuple[Vector, Vector]:
+        """Return each constraint's rounded loss, and minus its derivative."""
+        centre = self._centre
+        width = self.width
+        if self._box:
+            upper, curvature = self._box
+            shortfalls = self._summed.targets - scores
+            forces = ((shortfalls + width * centre) / (width + curvature)).clip(0.0, upper)
+            return uncompiled(_gain)((upper, curvature, width), shortfalls, centre, forces), forces
+        nearest, forces = self._prox(scores - width * centre)
+        return self._summed.losses(nearest) + width / 2 * (forces**2 - centre**2), forces
+
+    def _compiled(self, scores: Vector, shape: tuple[float, ...]) -> tuple[float, Vector]:
         summed = self._summed
-        if is_tensor(scores):
-            gains, forces = _box_losses(shape, summed.targets - scores, self._centre)
-            return float(summed.costs @ gains), summed.costs * forces
         dual = np.empty(len(scores))
         arrays = (scores, summed.targets, summed.costs, self._centre, dual)
         parts = parallel_map(
@@ -87,7 +94,7 @@ class SmoothLoss:
     def _prox(self, scores: Vector) -> tuple[Vector, Vector]:
         """Return the prox, and minus the loss's slope there."""
         summed = self._summed
-        loss = self._summed.loss
+        loss = summed.loss
         if loss.offers("prox"):
             steps = np.full(len(scores), self.width)
             nearest = checked(loss, "prox", loss.prox(scores, summed.targets, steps), scores.shape)
@@ -134,7 +141,7 @@ class SmoothReducedLoss(SmoothLoss):
         if not np.isfinite(losses).all():
             return np.inf, scores
         summed = self._summed
-        count = len(self._summed.weights)
+        count = len(summed.weights)
         step = self.width * self._step_unit
         tangent = summed.tangent(losses, self.tangent.slopes, step)
         value = summed.reduced(tangent.losses)
@@ -159,30 +166,17 @@ class SmoothReducedLoss(SmoothLoss):
         self._step_unit = force / slope if force > 0 else float(self._summed.weights.sum())
 
     def _each(self, scores: Vector) -> tuple[Vector, Vector]:
-        """Return each constraint's rounded loss, and minus its derivative."""
+        if self._rounds_each:
+            return super()._each(scores)
         summed = self._summed
-        centre = self._centre
-        width = self.width
-        if not self._rounds_each:
-            losses = summed.losses(scores)
-            return losses, summed.minus_derivatives(scores) if np.isfinite(losses).all() else scores
-        if self._box:
-            return _box_losses((*self._box, width), summed.targets - scores, centre)
-        nearest, forces = self._prox(scores - width * centre)
-        return summed.losses(nearest) + width / 2 * (forces**2 - centre**2), forces
+        losses = summed.losses(scores)
+        return losses, summed.minus_derivatives(scores) if np.isfinite(losses).all() else scores
 
 
 @kernel
 def _gain(shape: tuple[float, ...], shortfall: Any, centre: Any, force: Any) -> Any:
     _, curvature, width = shape
     return force * (shortfall - curvature / 2 * force) - width / 2 * (force - centre) ** 2
-
-
-def _box_losses(shape: tuple[float, ...], shortfalls: Any, centres: Any) -> tuple[Vector, Vector]:
-    """Return each rounded loss and minus its slope, on any device."""
-    upper, curvature, width = shape
-    forces = ((shortfalls + width * centres) / (width + curvature)).clip(0.0, upper)
-    return uncompiled(_gain)(shape, shortfalls, centres, forces), forces
 
 
 @kernel

@@ -29,7 +29,6 @@ class SmoothPenalty:
             moved(np.zeros(problem.space.shape), send) for _ in self.kinked
         ]
         self.step = 1.0
-        self.has_kinks = bool(self.kinked)
 
     def __call__(self, M: Matrix) -> tuple[float, Matrix]:
         """Return the value and the gradient; the latter means nothing if the former is infinite."""

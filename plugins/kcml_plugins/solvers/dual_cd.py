@@ -30,7 +30,7 @@ from kcml_framework.extend import (
 )
 from kcml_framework.model.certificate import gap_divisor, lower_bound
 from kcml_framework.model.operator import ConstraintOperator
-from kcml_framework.support.arrays import psd_factor
+from kcml_framework.support.arrays import psd_factor, typical_size
 from kcml_plugins.solvers import _handover, _needs, _quasi_newton
 from kcml_plugins.solvers._greedy import Greedy
 from kcml_plugins.solvers._sparse_sweep import SparseSweeper
@@ -109,7 +109,7 @@ class _Descent:
         self._random = np.random.default_rng(0)
         upper, curvature = problem.loss.box()
         norms = operator.squared_norms / self._quadratic.curvature
-        typical = float(np.median(norms[norms > 0])) if norms.any() else 1.0
+        typical = typical_size(norms)
         self._penalty = _BIAS_PENALTY * typical if operator.n_biases else 0.0
         self._floor = _NORM_FLOOR * typical
         self._lengths = np.sqrt(norms + self._floor)
@@ -183,7 +183,7 @@ class _Descent:
         """Step on the active constraints for a while, then check all of them."""
         problem = self._problem
         monitor = self._monitor
-        operator = self._problem.operator
+        operator = problem.operator
         M = (self._quadratic.maximiser(self._H) + self._cone.shift).astype(self._precision)
         mean, bias = self._descend(M)
         monitor.n_iter = max(-(-self._visits // len(self._dual)), monitor.n_iter + 1)

@@ -93,7 +93,7 @@ def estimated_work(problem: Problem) -> float:
 def minimise(monitor: Monitor) -> None:
     """Follow the central path until the monitor is satisfied or rounding stops the steps."""
     problem = monitor.problem
-    path = _Path(monitor.problem)
+    path = _Path(problem)
     idle = 0
     best = np.full(2, np.inf)
     for _ in range(_MOST_ITERATIONS):
@@ -164,7 +164,7 @@ class _Path:
         gain = float(force @ step)
         self.loss.moved(changes)
         rates, constant = cone.follow(change, weight) if cone else (np.zeros(1), 0.0)
-        constant += float(np.vdot(slope, self.system.held(change)))
+        constant += float(np.vdot(slope, system.held(change)))
         stiffness = self._quadratic.curvature * float(np.vdot(change, change))
 
         def slope_at(length: float) -> float:
@@ -175,7 +175,7 @@ class _Path:
         length = _level_length(slope_at, gain, -1 / rates.min() if rates.min() < 0 else np.inf)
         self.M = self.M + length * change
         self.bias = self.bias + length * bias
-        self.scores = operator.scores(self.system.held(self.M), self.bias)
+        self.scores = operator.scores(system.held(self.M), self.bias)
         return self.loss.feasible(dual - curvatures * changes), gain
 
     def _cone_weight(self) -> float:
