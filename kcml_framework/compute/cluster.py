@@ -80,7 +80,11 @@ class ClusterBackend(NativeBackend):
             given = client.submit(_arguments, X, *arguments, pure=False)
         shares = [
             client.submit(
-                *(_on_worker, search, given, number, len(workers)),
+                _on_worker,
+                search,
+                given,
+                number,
+                len(workers),
                 workers=[address],
                 allow_other_workers=True,
             )

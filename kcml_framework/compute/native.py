@@ -29,7 +29,6 @@ class SharedSearches(NativeBackend):
     def __init__(self, n_similar: int, n_dissimilar: int) -> None:
         self._least = (int(n_similar), int(n_dissimilar))
         self._searches: dict[bytes, tuple[Indices, Indices]] = {}
-        self._nearest: dict[bytes, Indices] = {}
 
     def class_neighbors(
         self, X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int
@@ -40,11 +39,3 @@ class SharedSearches(NativeBackend):
             sizes = np.maximum((n_similar, n_dissimilar), np.minimum(self._least, len(X))).tolist()
             known = self._searches[key] = super().class_neighbors(X, labels, *sizes)
         return known[0][:, :n_similar], known[1][:, :n_dissimilar]
-
-    def nearest_neighbors(
-        self, queries: Matrix, X: Matrix, k: int, excluded: Indices | None = None
-    ) -> Indices:
-        key = fingerprint(queries, X, np.array([k]), *([] if excluded is None else [excluded]))
-        if key not in self._nearest:
-            self._nearest[key] = super().nearest_neighbors(queries, X, k, excluded)
-        return self._nearest[key]

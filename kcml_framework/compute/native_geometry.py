@@ -4,7 +4,6 @@ Neither forms the pairs' differences as one array. Each costs one product of X w
 and O(d) for each pair; with a diagonal M, only the latter.
 """
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -42,15 +41,13 @@ def inner_products(X: Matrix, ends: Indices) -> Vector:
         return np.einsum("ij,ij->i", first, second)
     X = contiguous_rows(X)
     ends = np.ascontiguousarray(ends, np.int64)
-    return _added(np.zeros(len(ends)), ends, _products_kernel, X, X, 0, np.float64(0))
+    return _add_products(np.zeros(len(ends)), ends, X, X, 0, np.float64(0))
 
 
-def _added(
-    totals: Vector, pairs: Indices, add: Callable[..., None], rows: Matrix, *others: Any
-) -> Vector:
-    """Let a kernel add to each pair's total, on all threads."""
+def _add_products(totals: Vector, pairs: Indices, rows: Matrix, *others: Any) -> Vector:
+    """Run ``_products_kernel`` on the fit's threads."""
     parallel_run(
-        lambda block: add(totals[block], pairs[block], rows, *others),
+        lambda block: _products_kernel(totals[block], pairs[block], rows, *others),
         blocks(len(pairs), _TASK_ENTRIES // max(rows.shape[1], 1)),
     )
     return totals
@@ -89,16 +86,14 @@ class NativeGeometry(Geometry):
         for strip in self._strips:
             below = M[strip.stop :, strip] + M[strip, strip.stop :].T
             product = self._times(np.vstack([M[strip, strip], below]))
-            _added(
-                distances, self._pairs, _products_kernel, product, self._X, strip.start, self._zero
-            )
+            _add_products(distances, self._pairs, product, self._X, strip.start, self._zero)
         return distances
 
     def factor_distances(self, L: Matrix) -> Vector:
         distances = np.zeros(len(self._pairs))
         for strip in blocks(len(L), self._widest):
             mapped = self._times(L[strip].T)
-            _added(distances, self._pairs, _products_kernel, mapped, mapped, 0, self._zero)
+            _add_products(distances, self._pairs, mapped, mapped, 0, self._zero)
             if mapped.shape[1] == len(L) < L.shape[1]:
                 self._last_mapped = (L.copy(), mapped)
             del mapped
@@ -118,8 +113,10 @@ class NativeGeometry(Geometry):
 
     def diagonal_distances(self, diagonal: Vector) -> Vector:
         distances = np.zeros(len(self._pairs))
-        diagonal = np.ascontiguousarray(diagonal)
-        return _added(distances, self._pairs, _weighted_kernel, self._X, diagonal)
+        for strip in self._strips:
+            weighted = self._X[:, strip] * diagonal[strip]
+            _add_products(distances, self._pairs, weighted, self._X, strip.start, np.float64(0))
+        return distances
 
     def diagonal_scatter(self, weights: Vector) -> Vector:
         amounts = np.ascontiguousarray(weights, np.float64)
@@ -184,17 +181,6 @@ def _products_kernel(
         for at in range(len(three)):
             total += (type(zero)(one[at]) - two[at]) * (type(zero)(three[at]) - four[at])
         products[pair] += total
-
-
-@kernel
-def _weighted_kernel(distances: Vector, pairs: Indices, X: Matrix, diagonal: Vector) -> None:
-    for pair in range(len(pairs)):
-        first = X[pairs[pair, 0]]
-        second = X[pairs[pair, 1]]
-        total = 0.0
-        for feature in range(len(diagonal)):
-            total += diagonal[feature] * (np.float64(first[feature]) - second[feature]) ** 2
-        distances[pair] += total
 
 
 @kernel

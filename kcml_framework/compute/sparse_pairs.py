@@ -6,11 +6,12 @@ A pair that differs in k features costs k², whatever the width of the table.
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from kcml_framework.compute.geometry import Geometry, SparseDifferences
 from kcml_framework.compute.jit import kernel
 from kcml_framework.compute.native_geometry import NativeGeometry
-from kcml_framework.support.arrays import blocks, evenly_spaced, symmetric_part
+from kcml_framework.support.arrays import blocks, evenly_spaced, pair_differences, symmetric_part
 from kcml_framework.support.threads import parallel_map, parallel_run
 from kcml_framework.support.types import Indices, Matrix, Vector
 
@@ -32,7 +33,7 @@ def differ_sparsely(X: Matrix, pairs: Indices) -> bool:
     allowance = size**2 * rows_a_pair / _SLOWNESS + size - _HANDLING
     if allowance <= 0 or not len(pairs):
         return False
-    counts = _counts(X, np.ascontiguousarray(evenly_spaced(pairs, _SAMPLE)))
+    counts = np.count_nonzero(pair_differences(X, evenly_spaced(pairs, _SAMPLE)), axis=1)
     return bool(np.mean(counts**2) <= allowance)
 
 
@@ -41,8 +42,10 @@ class SparseGeometry(NativeGeometry):
 
     @cached_property
     def sparse_differences(self) -> SparseDifferences:  # type: ignore[override]
-        starts = np.append(0, np.cumsum(_counts(self._X, self._pairs)))
-        return SparseDifferences(starts, *_differences(self._X, self._pairs, starts))
+        rows = sparse.csr_array(self._X, dtype=np.float64)
+        parts = (self._pairs[block] for block in self._pair_blocks)
+        table = sparse.vstack([rows[each[:, 0]] - rows[each[:, 1]] for each in parts])
+        return SparseDifferences(table.indptr, table.indices.astype(np.uint32), table.data)
 
     def rough(self, X: Matrix) -> Geometry:
         return self
@@ -95,35 +98,6 @@ def add_sparse_outer(M: Matrix, features: Indices, values: Vector, weight: float
         amount = weight * values[one]
         for other in range(one + 1):
             row[features[other]] += amount * values[other]
-
-
-@kernel
-def _counts(X: Matrix, pairs: Indices) -> Indices:
-    counts = np.zeros(len(pairs), np.int64)
-    for pair in range(len(pairs)):
-        first = X[pairs[pair, 0]]
-        second = X[pairs[pair, 1]]
-        count = 0
-        for feature in range(len(first)):
-            count += int(first[feature] != second[feature])
-        counts[pair] = count
-    return counts
-
-
-@kernel
-def _differences(X: Matrix, pairs: Indices, starts: Indices) -> tuple[Indices, Vector]:
-    features = np.empty(starts[-1], np.uint32)
-    values = np.empty(starts[-1])
-    place = 0
-    for pair in range(len(pairs)):
-        first = X[pairs[pair, 0]]
-        second = X[pairs[pair, 1]]
-        for feature in range(len(first)):
-            if first[feature] != second[feature]:
-                features[place] = feature
-                values[place] = np.float64(first[feature]) - second[feature]
-                place += 1
-    return features, values
 
 
 @kernel

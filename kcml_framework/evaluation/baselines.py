@@ -13,7 +13,6 @@ from kcml_framework.support.arrays import (
     class_means,
     mean_row,
     positive_or,
-    row_blocks,
     scatter_of,
 )
 from kcml_framework.support.checks import check_choice
@@ -65,11 +64,9 @@ class LinearDiscriminant(ClosedForm):
         y = task.labels(self)
         X = task.X[: len(y)]
         sizes = np.bincount(y)
-        means = class_means(X, y)
-        offsets = means - mean_row(X)
+        offsets = class_means(X, y) - mean_row(X)
         between = (offsets.T * sizes) @ offsets
-        shares = (scatter_of(X[block] - means[y[block]]) for block in row_blocks(X))
-        within = sum(shares, np.zeros_like(between))
+        within = scatter_of(task.supervision.residuals(task.X))
         floors = np.diag(within) + _RIDGE * np.diag(between)
         within += _RIDGE * np.diag(positive_or(floors, 1.0))
         directions = eigh(between / len(X), within / len(X))[1][:, ::-1].T

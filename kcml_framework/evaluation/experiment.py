@@ -76,7 +76,11 @@ class ComparedTable:
                     fitted[name] = learner.fit(X[train], y[train])
         components = [f"PC {number + 1}" for number in range(self.facts["pca"] or 0)]
         write_report(
-            *(path, self.table, fitted, X[test], y[test]),
+            path,
+            self.table,
+            fitted,
+            X[test],
+            y[test],
             feature_names=components or self.dataset.encoding.feature_names,
             title=f"Metric learning on {self.facts['data']}",
             summary=self.summary,

@@ -15,6 +15,7 @@ from kcml_framework.metric.metric import Metric
 from kcml_framework.model.constraint_checks import check_pair_labels
 from kcml_framework.model.solution import Solution
 from kcml_framework.supervision.labels import check_labels
+from kcml_framework.support.arrays import centred, principal_directions
 from kcml_framework.support.types import Matrix, Vector
 from kcml_framework.support.validation import check_rows
 
@@ -350,8 +351,7 @@ def _reach(sizes: Vector) -> float:
 
 
 def _principal_plane(rows: Matrix) -> Matrix:
-    directions, sizes, _ = np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)
-    points = directions[:, :2] * sizes[:2]
+    points = centred(rows) @ principal_directions(rows, 2).T
     return np.pad(points, ((0, 0), (0, 2 - points.shape[1])))
 
 

@@ -449,8 +449,10 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         if not any(config.trials and not config.failure for config in rivals):
             raise ValueError(f"No candidate could be fitted. {next(iter(failures), 'None suits.')}")
         if failures:
-            message = f"{len(failures)} fits failed and were passed over. The first: {failures[0]}"
-            warn(message, FitFailedWarning)
+            warn(
+                f"{len(failures)} fits failed and were passed over. The first: {failures[0]}",
+                FitFailedWarning,
+            )
         lines, columns, self.best_index_ = search.results(rivals)
         own = {config: config.settings() for config in search.configs}
         voting = search.data.supervision.predicts

@@ -79,13 +79,13 @@ def lacks_directions(task: Task, metric: Metric, gained: bool) -> bool:
 
 def warn_of_lost_directions(task: Task) -> None:
     """Say what :func:`lacks_directions` found, and which method would keep them."""
-    message = (
+    warn(
         f"So few constraints ({task.supervision.describe()}) leave M without most directions of "
         f"the {len(task.mean):,} features, and new rows that differ only in those become "
         f"neighbours. Use {advised('pairs')}, which keeps the given distance wherever the "
-        "constraints are silent."
+        "constraints are silent.",
+        NoGainWarning,
     )
-    warn(message, NoGainWarning)
 
 
 def warn_of_loss(task: Task, start: Rating, learned: Rating, remedy: str) -> None:
@@ -95,10 +95,10 @@ def warn_of_loss(task: Task, start: Rating, learned: Rating, remedy: str) -> Non
     if task.y is not None and not len(task.doubtful):
         scale = ' with `scale="auto"`' if task.scaling.kind is None else ""
         cleaning = f" If some labels may be wrong, try `clean=True`{scale}."
-    message = (
+    warn(
         f"The learned metric is worse than none: its {supervision.measure} on the training data is "
         f"{learned.value:.3f}, against {start.value:.3f} under the starting distance.{remedy} "
         f"`{supervision.tuner}` chooses among methods and settings on held-out rows, and keeps "
-        f"the starting metric if none beats it.{cleaning}"
+        f"the starting metric if none beats it.{cleaning}",
+        NoGainWarning,
     )
-    warn(message, NoGainWarning)

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, replace
-from functools import partial
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -37,8 +36,7 @@ from kcml_framework.model.solution import Solution
 from kcml_framework.model.space import FullSpace, Point, Space
 from kcml_framework.solving.solve import warn_of_zero
 from kcml_framework.supervision.base import Aim, Rating, Supervision
-from kcml_framework.supervision.classes import Classes
-from kcml_framework.supervision.doubts import NoiseCheck, doubtful_rows, rate_and_check
+from kcml_framework.supervision.doubts import doubtful_rows
 from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.reading import not_taken, supervision_of
 from kcml_framework.supervision.search import stack_search
@@ -284,11 +282,8 @@ class Learner(MetricTransformer, ABC):
         given = given if self.scale is None else given.clipped()
         wanted = miner.neighbors_wanted() if miner else (1, 1)
         task = self._scaled(*given.arranged(X, wanted))
-        check = task.scaling.rating
-        grouped = miner is not None and miner.row_groups is not None
-        cleared = isinstance(check, NoiseCheck) and not (check.shows_wrong_labels or grouped)
         classes = task.supervision.class_numbers()
-        if classes is not None and not cleared:
+        if classes is not None:
             doubtful = self._find_mislabelled(task.X[: len(classes)], classes, task.backend, miner)
             _tell_of_doubts(len(doubtful), len(classes), asked=self.clean != "auto")
             task = task.without(doubtful, given.rows_given(())[doubtful])
@@ -431,15 +426,12 @@ class Learner(MetricTransformer, ABC):
             )
             backend = backend.holding(X)
             rated = supervision.placed(X, backend)
-            rate = supervision.rate
-            if self.clean == "auto" and type(supervision) is Classes:
-                rate = partial(rate_and_check, supervision)
             scale = self.scale
             if scale == "auto" and not self._space_type().quadratic and scales.are_embeddings(X):
                 scale = "global"  # An encoder's columns share a unit, and its cosine is the start.
             with set_within(COLUMN_NAMES, getattr(self, "feature_names_in_", COLUMN_NAMES.get())):
                 scaling = scales.feature_scaling(
-                    X, scale, lambda each: rate(each.apply(rated), backend)
+                    X, scale, lambda each: supervision.rate(each.apply(rated), backend)
                 )
             rows = backend.derived(scaling.apply, X)
             mean = scaling.mean(X)

@@ -133,8 +133,13 @@ class Method(Learner):
             )
         reducer = recipe.reducer.automatic() if self.C == "auto" else recipe.reducer
         return Problem(
-            *(task.X, constraints, recipe.regularizer, recipe.loss),
-            *(self._loss_weight(task), recipe.margin, recipe.psd),
+            task.X,
+            constraints,
+            recipe.regularizer,
+            recipe.loss,
+            self._loss_weight(task),
+            recipe.margin,
+            recipe.psd,
             convert=task.scaling.convert,
             offset=task.outside_penalty,
             space=self.space_of(task),

@@ -97,12 +97,11 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
     standard = replace(_standard(centre, spreads), clipped=clipped)
     near_constant = _near_constant_columns(centre, spreads)
     if scale in ("standard", "mixed") and near_constant.any():
-        message = (
+        warn(
             f"Columns {_named(near_constant)} are nearly constant, and "
             "standardising blows their variation up to that of the others. If it is only noise, "
             'drop them or use `scale="auto"`.'
         )
-        warn(message)
     if scale != "auto":
         return {"standard": standard, "global": as_given}.get(scale) or _mixed(standard, X)
     standard, useless = _without_useless(standard, near_constant, rate)
@@ -119,11 +118,10 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
     if gain < -error or (gain <= error and alike):
         return replace(as_given, rating=ratings[1])
     if useless.any():
-        message = (
+        warn(
             f"Columns {_named(useless)} are nearly constant and do not help, so "
             'they get no weight. To have them standardised like the others, use `scale="standard"`.'
         )
-        warn(message)
     return replace(standard, rating=ratings[0])
 
 

@@ -71,10 +71,6 @@ class Monitor:
         """The iterations allowed. Once the fit's time is up, no more than are done, or one."""
         return min(self._max_iter, max(self.n_iter, 1)) if out_of_time() else self._max_iter
 
-    @max_iter.setter
-    def max_iter(self, count: int) -> None:
-        self._max_iter = count
-
     @cached_property
     def floor(self) -> float:
         """An objective below this is taken as proof that the problem is unbounded."""
@@ -135,21 +131,15 @@ class Monitor:
         bound = lower_bound(self.problem, dual, subgradient, H, M=M, tangent=tangent)
         if bound is not None and (self.bound is None or bound.value > self.bound.value):
             self.bound = bound
-        self._record(self.objective, self.gap, self.gap)
-        return objective, None if bound is None else bound.value
-
-    def estimate(self, objective: float, gap: float) -> None:
-        """Record an objective and a gap that were computed in float32, and so prove nothing."""
-        self._record(objective, None, gap)
-
-    def _record(self, objective: float, proven: float | None, gap: float | None) -> None:
+        gap = self.gap
         seconds = time.perf_counter() - self._started
-        self._history.append(Step(self.n_iter, seconds, objective, proven))
+        self._history.append(Step(self.n_iter, seconds, self.objective, gap))
         if gap is not None and self.tol < gap < 1:
             advance(np.log(gap) / np.log(self.tol))
         warn_if_long(QUICKER)
-        proof = "" if gap is None else f", gap {'about ' if proven is None else ''}{gap:.2g}"
-        log(f"iteration {self.n_iter}: objective {objective:.8g}{proof}", detail=2)
+        proof = "" if gap is None else f", gap {gap:.2g}"
+        log(f"iteration {self.n_iter}: objective {self.objective:.8g}{proof}", detail=2)
+        return objective, None if bound is None else bound.value
 
     def offer(
         self,

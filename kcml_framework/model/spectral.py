@@ -97,7 +97,9 @@ class SpectralRegularizer(Regularizer):
         bounds = conjugate_bound(
             each,
             lambda points: self._slopes(self._in_domain(points)),
-            *(factor * slopes, np.ones(len(slopes)), _HALVINGS),
+            factor * slopes,
+            np.ones(len(slopes)),
+            _HALVINGS,
         )
         return (factor, float(bounds.sum())) if np.isfinite(bounds).all() else None
 

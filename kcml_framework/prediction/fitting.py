@@ -165,7 +165,9 @@ def fit_table(
             raise ValueError("`precision` sets a threshold for `pairs`. Give those.")
     guessing = (learner in (None, "auto") if guess_target is None else guess_target) and not numeric
     dataset = read_training(
-        *(data, label or target, options),
+        data,
+        label or target,
+        options,
         need_label=not tuples.path,
         numeric=None if guessing and not tuples.path else numeric,
     )

@@ -24,7 +24,7 @@ from kcml_framework.tables.values import as_text, category_key, each
 from kcml_framework.tables.writing import TableResult
 
 # The search and the vote hold this many numbers for each neighbour.
-_LISTS_HELD = 6
+_LISTS_HELD = 8
 
 
 class TableVote:

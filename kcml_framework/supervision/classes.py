@@ -322,8 +322,8 @@ def warn_of_small_classes(known: Classes, n_similar: int, n_dissimilar: int) -> 
         advice = ""
         if np.median(sizes) <= _TINY_CLASS:
             advice = f" With such classes, {advised('pairs')} and `{known.tuner}` are the safest."
-        message = (
+        warn(
             f"Classes {small[:_CLASSES_NAMED]}{more} have too few rows for {n_similar} neighbours "
-            f"inside the class and {n_dissimilar} outside it; those there are will be used.{advice}"
+            f"inside the class and {n_dissimilar} outside it; those there are will be used.{advice}",
+            SmallClassWarning,
         )
-        warn(message, SmallClassWarning)

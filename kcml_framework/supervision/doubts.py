@@ -6,14 +6,11 @@ the dissent lies: overlap is at the borders, while wrong labels also turn up whe
 rows agree. So the evidence is the rate of dissent in the purest neighbourhoods.
 """
 
-from typing import cast
-
 import numpy as np
 from scipy.special import betaincinv
 
 from kcml_framework.compute.backends import Backend
-from kcml_framework.supervision.base import Rating, rated_rows, shuffled
-from kcml_framework.supervision.classes import Classes
+from kcml_framework.supervision.base import rated_rows, shuffled
 from kcml_framework.supervision.vote import majority
 from kcml_framework.support.types import Indices, Mask, Matrix
 
@@ -58,28 +55,6 @@ def doubtful_rows(
     own, most, _ = _votes(y, voting.labels_near(np.arange(len(y))))
     doubtful = voting.judged & (_OUTVOTED * own < most)
     return np.flatnonzero(doubtful & (np.bincount(y, ~doubtful) >= 2)[y])
-
-
-class NoiseCheck(Rating):
-    """A rating of class labels, whose search also showed whether some of them look wrong."""
-
-    shows_wrong_labels: bool
-
-
-def rate_and_check(classes: Classes, X: Matrix, backend: Backend) -> Rating:
-    """Rate the rows as :meth:`Classes.rate` does, and check their labels in the same search."""
-    y = classes.labels
-    if (
-        not _NEIGHBORS < len(y) <= _MOST_VOTERS
-        or y.min() < 0
-        or np.bincount(y).min() < _FEWEST_ROWS
-    ):
-        return classes.rate(X, backend)
-    rows = rated_rows(len(y))
-    labels = _Voters(X, y, backend).labels_near(rows)
-    check = cast(NoiseCheck, NoiseCheck.of(labels[:, 0] == y[rows]))
-    check.shows_wrong_labels = _shows_wrong_labels(y[rows], labels)
-    return check
 
 
 class _Voters:

@@ -212,8 +212,6 @@ def principal_directions(X: Matrix, count: int) -> Matrix:
     X = centred(evenly_spaced(X, _PRINCIPAL_ROWS))
     if min(X.shape) > max(count, _EXACT_SIZE):
         return np.asarray(randomized_svd(X, count, n_iter=2, random_state=0)[2], np.float64)
-    if X.dtype == np.float32 and len(X) > X.shape[1]:
-        return eigh(scatter_of(X))[1].T[::-1][:count]
     return svd(X.astype(np.float64, copy=False))[2][:count]
 
 

@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_digits, load_iris, load_wine, make_blobs
+from sklearn.datasets import load_digits, load_iris, load_wine
 
 from cases import all_distances
 from kcml_framework import DoubtfulLabelWarning, MetricLearnerCV, knn_error
 from kcml_framework.compute.choice import backend_for
-from kcml_framework.compute.native import NativeBackend
 from kcml_framework.supervision import doubts
 from kcml_plugins.methods import MultiTaskMetric, SemiSupervisedMetric, TripletSVM
 
@@ -137,17 +136,3 @@ def test_the_rows_that_a_common_seed_picks_are_not_the_sample():
     redrawn = random.permutation(10_000)[:2000]
     labels[redrawn] = random.randint(8, size=2000)
     assert len(doubts.doubtful_rows(rows, labels, "auto", backend_for())) > 1500
-
-
-def test_one_search_serves_a_scaling_s_rating_and_the_evidence_of_wrong_labels():
-    class Counting(NativeBackend):
-        searches = 0
-
-        def nearest_neighbors(self, *arguments, **named):
-            self.searches += 1
-            return super().nearest_neighbors(*arguments, **named)
-
-    X, y = make_blobs(2500, 5, centers=4, random_state=0)
-    careful, careless = (TripletSVM(clean=each, device=Counting()) for each in ("auto", False))
-    np.testing.assert_array_equal(careful.fit(X, y).components_, careless.fit(X, y).components_)
-    assert careful.device.searches == careless.device.searches == 3

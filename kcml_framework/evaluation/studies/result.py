@@ -38,8 +38,13 @@ _COLUMNS = (
 )
 _VERSUS_ROWS = {"W/T/L": "{wins}/{ties}/{losses}", "p": "{p:.2g}", "Holm's p": "{holm_p:.2g}"}
 _OUTPUTS = (
-    *("errors.md", "errors.tex", "errors.csv", "folds.csv", "pairwise.csv"),
-    *("ranks.pdf", "index.html"),
+    "errors.md",
+    "errors.tex",
+    "errors.csv",
+    "folds.csv",
+    "pairwise.csv",
+    "ranks.pdf",
+    "index.html",
 )
 
 

@@ -59,7 +59,9 @@ class RoundedLoss:
         shape = self._shape(softness)
         self._now = now = _forces(shape, scores, problem.targets)
         self._estimates = now if self._estimates is None else self._estimates
-        self._own = _curvatures(shape, now, self._estimates)
+        upper, curvature, weight = shape
+        nearer = np.minimum(now * self._estimates, (upper - now) * (upper - self._estimates))
+        self._own = nearer / (curvature * nearer + weight)
         if self._boxed:
             return problem.costs * self._own
         step = _NUDGE * self.unit
@@ -136,15 +138,3 @@ def _forces(shape: tuple[float, float, float], scores: Vector, targets: Vector) 
         room = 2 * weight / (slack + root) if slack > 0 else (root - slack) / (2 * curvature)
         forces[index] = upper - max(room, 1e-15 * upper) if high else room
     return forces
-
-
-@kernel
-def _curvatures(shape: tuple[float, float, float], forces: Vector, estimates: Vector) -> Vector:
-    upper, curvature, weight = shape
-    curvatures = np.empty(len(forces))
-    for index in range(len(forces)):
-        force = forces[index]
-        estimate = estimates[index]
-        nearer = min(force * estimate, (upper - force) * (upper - estimate))
-        curvatures[index] = 1 / (curvature + weight / nearer)
-    return curvatures

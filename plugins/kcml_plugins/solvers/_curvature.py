@@ -259,10 +259,17 @@ class LowRankCurvature(CurvatureModel):
     """Each feature in the unit of its own spread. To whiten as well saves few steps."""
 
     def measure(self, M: Matrix, weights: Vector, softness: float) -> None:
-        self._units = _positive(self._geometry.diagonal_scatter(weights)) ** -0.5
+        self._units = (
+            like(self._freedom, M) / _positive(self._geometry.diagonal_scatter(weights)) ** 0.5
+        )
 
     def preconditioner(self, M: Matrix, gradient: Matrix) -> Preconditioner:
         return ScaledPreconditioner.cautious(M, False, gradient, self._units)
+
+    @cached_property
+    def _freedom(self) -> Vector:
+        """Next to nothing for a constant feature, in which a row could grow without costing loss."""
+        return np.where(np.ptp(self._problem.X, axis=0), 1.0, FLAT**2)
 
 
 class ScalarCurvature(CurvatureModel):

@@ -17,8 +17,6 @@ _SAMPLES = 32
 # An entry of M costs this many floating-point operations to meet, and a pair this many to fetch.
 _ENTRY_WORK = 64
 _PAIR_WORK = 4000
-# Constraints are fetched this many at a time, so that their waits for memory overlap.
-_BATCH = 32
 
 
 class SparseSweeper(Sweeper):
@@ -62,47 +60,26 @@ def _sweep(
     kept: Mask,
 ) -> None:
     """Keep only M's lower triangle up to date."""
-    all_features, all_values, all_spans, coefficients, table = data
+    features, values, spans, coefficients, table = data
     dual, bias, imbalance, totals = state
-    n_terms = all_spans.shape[1]
-    facts = np.empty((_BATCH, table.shape[1] + 1))
-    signs = np.empty(_BATCH * n_terms)
-    spans = np.empty((len(signs), 2), np.int64)
-    features = np.empty((len(signs), len(M)), all_features.dtype)
-    values = np.empty(features.shape)
-    for top in range(0, len(order), _BATCH):
-        batch = order[top : top + _BATCH]
-        for place, constraint in enumerate(batch):
-            for column in range(table.shape[1]):
-                facts[place, column] = table[constraint, column]
-            facts[place, -1] = dual[constraint]
-            for term in range(n_terms):
-                pair = place * n_terms + term
-                signs[pair] = coefficients[constraint, term]
-                spans[pair, 0] = all_spans[constraint, term, 0]
-                spans[pair, 1] = all_spans[constraint, term, 1] - spans[pair, 0]
-        for pair in range(len(batch) * n_terms):
-            for entry in range(spans[pair, 1]):
-                features[pair, entry] = all_features[spans[pair, 0] + entry]
-                values[pair, entry] = all_values[spans[pair, 0] + entry]
-        for place, constraint in enumerate(batch):
-            own = (facts[place, 0], facts[place, 1], facts[place, 2])
-            sign = facts[place, 3]
-            group = int(facts[place, 4])
-            old = facts[place, 5]
-            score = sign * (bias[group] + settings.penalty * imbalance[group])
-            for pair in range(place * n_terms, (place + 1) * n_terms):
-                z = features[pair, : spans[pair, 1]], values[pair]
-                score += signs[pair] * sparse_distance(M, *z)
-            new, kept[top + place], share, violation = step(settings, own, old, score)
-            if violation == 0:
-                continue
-            totals[0] += share
-            totals[1] += violation**2
-            totals[2] += 1
-            dual[constraint] = new
-            imbalance[group] += sign * (new - old)
-            amount = settings.reach * (new - old) if own[2] > 0 else 0.0
-            for pair in range(place * n_terms, (place + 1) * n_terms):
-                z = features[pair, : spans[pair, 1]], values[pair]
-                add_sparse_outer(M, *z, amount * signs[pair])
+    for place, constraint in enumerate(order):
+        own = (table[constraint, 0], table[constraint, 1], table[constraint, 2])
+        sign = table[constraint, 3]
+        group = int(table[constraint, 4])
+        old = dual[constraint]
+        score = sign * (bias[group] + settings.penalty * imbalance[group])
+        for term in range(spans.shape[1]):
+            at = slice(spans[constraint, term, 0], spans[constraint, term, 1])
+            score += coefficients[constraint, term] * sparse_distance(M, features[at], values[at])
+        new, kept[place], share, violation = step(settings, own, old, score)
+        if violation == 0:
+            continue
+        totals[0] += share
+        totals[1] += violation**2
+        totals[2] += 1
+        dual[constraint] = new
+        imbalance[group] += sign * (new - old)
+        amount = settings.reach * (new - old) if own[2] > 0 else 0.0
+        for term in range(spans.shape[1]):
+            at = slice(spans[constraint, term, 0], spans[constraint, term, 1])
+            add_sparse_outer(M, features[at], values[at], amount * coefficients[constraint, term])

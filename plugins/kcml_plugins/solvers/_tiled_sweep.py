@@ -80,8 +80,10 @@ class TiledSweeper(Sweeper):
         nothing = np.empty((self._n_strips, 0, self._width), M.dtype)
 
         def gathered(number: int) -> _Batch:
-            pairs = self._pairs[numbers[firsts[number] : firsts[number + 1]]]
-            rows, strips = _differences(self._X, pairs, nothing)
+            first, second = self._pairs[numbers[firsts[number] : firsts[number + 1]]].T
+            rows = np.zeros((len(first), self._n_strips * self._width), M.dtype)
+            np.subtract(self._X[first], self._X[second], out=rows[:, : len(M)], dtype=M.dtype)
+            strips = rows.reshape(-1, self._n_strips, self._width).swapaxes(0, 1).copy()
             return _Batch(
                 slice(starts[number], starts[number + 1]), strips, np.square(rows @ rows.T)
             )
@@ -159,27 +161,6 @@ def _batched(terms: Indices, n_pairs: int, size: int) -> tuple[Indices, Indices,
     starts[batch + 1] = len(terms)
     firsts[batch + 1] = count
     return starts[: batch + 2], firsts[: batch + 2], numbers, slots
-
-
-@kernel
-def _differences(X: Matrix, pairs: Indices, like: Matrix) -> tuple[Matrix, Matrix]:
-    n_strips, _, width = like.shape
-    number = like.dtype.type
-    rows = np.empty((len(pairs), n_strips * width), like.dtype)
-    strips = np.empty((n_strips, len(pairs), width), like.dtype)
-    for pair in range(len(pairs)):
-        first = X[pairs[pair, 0]]
-        second = X[pairs[pair, 1]]
-        row = rows[pair]
-        for feature in range(len(first)):
-            row[feature] = number(first[feature]) - number(second[feature])
-        row[len(first) :] = 0
-        for strip in range(n_strips):
-            part = row[strip * width :]
-            out = strips[strip, pair]
-            for feature in range(width):
-                out[feature] = part[feature]
-    return rows, strips
 
 
 @kernel

@@ -24,12 +24,10 @@ from kcml_framework.extend import (
     Solver,
     Vector,
     positive_part,
-    squared_distances,
     symmetric_part,
     tolerances,
 )
-from kcml_framework.model.certificate import gap_divisor, lower_bound
-from kcml_framework.model.operator import ConstraintOperator
+from kcml_framework.model.certificate import gap_divisor
 from kcml_framework.support.arrays import psd_factor, typical_size
 from kcml_plugins.solvers import _handover, _needs, _quasi_newton
 from kcml_plugins.solvers._greedy import Greedy
@@ -57,12 +55,8 @@ _CONSTRAINED_SWEEPS = 4
 _SETTLED_SHARE = 0.8
 _SWEEPS_SAVED = 25
 _FEW_CONSTRAINTS = 1024
-# Where products are heavy, the first sweep is over this share of the constraints.
-_HARDEST_SHARE = 0.25
 # float32 doubles the speed, and its rounding is harmless within this spread of sizes.
 _FLOAT32_SPREAD = 300.0
-# A round that begins within this multiple of tol is taken to be the last.
-_NEARLY_DONE = 3.0
 # With this many terms for each row, L-BFGS, whose products share the rows among constraints, is
 # faster if the loss is smooth or if there are this many features.
 _MANY_FEATURES = 64
@@ -126,7 +120,6 @@ class _Descent:
             and _FLOAT32_SPREAD**-2 < typical < _FLOAT32_SPREAD**2
             and sizes.mean() < _FLOAT32_SPREAD
         )
-        self._last_gap = np.inf
         self._last_bound = -np.inf
         self._dual = np.zeros(len(norms))
         self._bias = np.zeros(max(operator.n_biases, 1))
@@ -139,8 +132,6 @@ class _Descent:
         self._active: Indices = np.arange(len(norms))
         if start is not None and start.dual is None:
             self._begin_near(start)
-        if start is None and self._float32_operator and not operator.n_biases:
-            self._begin_with_hardest(self._float32_operator)
         self._violation = np.inf
         self._goal = 0.1 * problem.reference
         self._enough = np.inf
@@ -159,25 +150,13 @@ class _Descent:
         given = problem, operator.X, self._table
         self._sweeper = sweeper(*given)
         self._greedy = Greedy(*given, self._settings(np.inf), self._precision)
-        heavy = sweeper is TiledSweeper or _handover.product_work(problem) > _handover.FLOAT32_WORK
-        steers = float32 and heavy and not problem.constrained
-        self._float32_operator = operator if steers else None
 
     def _begin_near(self, start: Answer) -> None:
-        """Use an M that brings no multipliers: as a point to beat, and to pick the constraints."""
+        """Use an M that brings no multipliers: as a point to beat."""
         problem = self._problem
         M = problem.space.projected(start.M) if problem.constrained else start.M
         self._bias[: problem.operator.n_biases] = start.bias
-        scores = problem.operator.scores(M, start.bias)
-        self._monitor.offer(M, start.bias, self._dual, scores)
-        near = scores < problem.targets + np.abs(problem.targets)
-        if near.any() and not self._few:
-            self._active = np.flatnonzero(near)
-
-    def _begin_with_hardest(self, operator32: ConstraintOperator) -> None:
-        """Begin with the constraints that Euclidean distance serves worst. Few others will bind."""
-        scores = operator32.combine(squared_distances(operator32.X, operator32.pairs))
-        self._active = np.flatnonzero(scores <= np.quantile(scores, _HARDEST_SHARE))
+        self._monitor.offer(M, start.bias, self._dual)
 
     def run_round(self) -> None:
         """Step on the active constraints for a while, then check all of them."""
@@ -189,14 +168,7 @@ class _Descent:
         monitor.n_iter = max(-(-self._visits // len(self._dual)), monitor.n_iter + 1)
         mean = symmetric_part(mean)
         bias = bias[: operator.n_biases]
-        if (
-            self._float32_operator
-            and not monitor.done
-            and self._planned_in_float32(self._float32_operator, M, mean, bias)
-        ):
-            return
         self._H = operator.adjoint(self._dual)
-        self._float32_operator = None
         if problem.constrained:
             L = psd_factor(mean - self._cone.shift)
             mean = L.T @ L
@@ -210,7 +182,11 @@ class _Descent:
         self._last_bound = bound
         if not monitor.done:
             self._cone.update(self._quadratic.maximiser(self._H), bound)
-            self._set_goal(objective, bound, scores)
+            self._enough = 0.5 * monitor.tol * gap_divisor(problem, objective)
+            least = min(self._enough, self._goal / 2)
+            self._goal = max(_ROUND_REDUCTION * (objective - bound), least)
+            self._active = self._unsettled(scores)
+            self.work += _handover.product_work(problem)
 
     def _descend(self, M: Matrix) -> tuple[Matrix, Vector]:
         """Move the multipliers, and M with them. Return the M and the bias to check."""
@@ -219,8 +195,7 @@ class _Descent:
         last = min(self._visits + _ROUND_PASSES * count, self._monitor.max_iter * count)
         if self._greedy.admit(self._active, self._greedy_budget()):
             return self._step_greedily(M, min(last - self._visits, n_sweeps * len(self._active)))
-        # A first sweep drops nothing, and a check in float32 does so for less than a second one.
-        for _ in range(1 if self._float32_operator and not self._visits else n_sweeps):
+        for _ in range(n_sweeps):
             estimate, mean, bias = self._sweep(M)
             if estimate <= self._goal or self._visits >= last or not len(self._active):
                 break
@@ -235,34 +210,6 @@ class _Descent:
         if self._cone.binding or not self._settled:
             return 0.0
         return max(_SWEEPS_SAVED * self._sweep_work(), self.work)
-
-    def _planned_in_float32(
-        self, operator32: ConstraintOperator, M: Matrix, mean: Matrix, bias: Vector
-    ) -> bool:
-        """Plan the next round in float32, if the gap is falling fast and is still far from tol."""
-        if self._last_gap < _NEARLY_DONE * self._monitor.tol:
-            return False
-        problem = self._problem
-        scores = operator32.scores(mean, bias)
-        H = self._quadratic.gradient(symmetric_part(M.astype(np.float64)))
-        objective = problem.objective(mean, scores=scores)
-        bound = lower_bound(problem, self._dual, H=H)
-        assert bound is not None
-        gap = (objective - bound.value) / gap_divisor(problem, objective)
-        if not self._monitor.tol < gap < self._last_gap / 2:
-            return False
-        self._H = H
-        self._last_gap = gap
-        self._monitor.estimate(objective, gap)
-        self._set_goal(objective, bound.value, scores)
-        return True
-
-    def _set_goal(self, objective: float, bound: float, scores: Vector) -> None:
-        self._enough = 0.5 * self._monitor.tol * gap_divisor(self._problem, objective)
-        least = min(self._enough, self._goal / 2)
-        self._goal = max(_ROUND_REDUCTION * (objective - bound), least)
-        self._active = self._unsettled(scores)
-        self.work += _handover.product_work(self._problem)
 
     def _sweep(self, M: Matrix) -> tuple[float, Matrix, Vector]:
         """Visit each active constraint once; return the gap seen, and the mean M and bias."""

@@ -187,41 +187,23 @@ class _HostCosines:
         return total / self._space.temperature
 
 
-@kernel
 def _to_unit_length(rows: Matrix, shift: Vector, inverse_lengths: Vector) -> None:
-    for number in range(len(rows)):
-        row = rows[number]
-        total = 0.0
-        for feature in range(len(row)):
-            row[feature] -= shift[feature]
-            total += np.float64(row[feature]) ** 2
-        inverse = inverse_lengths[number] = np.float32(1 / np.sqrt(total) if total > 0 else 0.0)
-        for feature in range(len(row)):
-            row[feature] *= inverse
+    rows -= shift
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
+    inverse_lengths[:] = 1 / positive_or(lengths, np.inf)
+    rows *= inverse_lengths[:, None]
 
 
 @kernel
 def _cosines(rows: Matrix, lists: Indices, cosines: Matrix) -> None:
-    last = cosines.shape[1] - 1
     for number in range(len(lists)):
         own = rows[lists[number, 0]]
-        others = lists[number, 1:]
-        out = cosines[number]
-        # Four candidates at a time wait for memory together. The last may be done again.
-        for at in range(0, last + 1, 4):
-            slots = (at, min(at + 1, last), min(at + 2, last), min(at + 3, last))
-            first = rows[others[slots[0]]]
-            second = rows[others[slots[1]]]
-            third = rows[others[slots[2]]]
-            fourth = rows[others[slots[3]]]
-            one = two = three = four = np.float32(0)
+        for slot in range(cosines.shape[1]):
+            other = rows[lists[number, slot + 1]]
+            total = np.float32(0)
             for feature in range(len(own)):
-                value = own[feature]
-                one += value * first[feature]
-                two += value * second[feature]
-                three += value * third[feature]
-                four += value * fourth[feature]
-            out[slots[0]], out[slots[1]], out[slots[2]], out[slots[3]] = one, two, three, four
+                total += own[feature] * other[feature]
+            cosines[number, slot] = total
 
 
 def _across(pulls: Any, units: Any, inverse_lengths: Any) -> Any:
