@@ -90,7 +90,7 @@ class ClusterBackend(NativeBackend):
             )
             for number, address in enumerate(workers)
         ]
-        return list(client.gather(shares))
+        return client.gather(shares)
 
     def _workers(self, X: Matrix) -> list[str]:
         """Return the workers' addresses, once there is one and each has room for the rows."""

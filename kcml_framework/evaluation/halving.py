@@ -51,7 +51,7 @@ def tuning_folds(data: TuningData, cv: CV, groups: ArrayLike | None, random: See
     if cv is not None:
         return supervision.folds(cv, X, groups, random, scoring)
     size = supervision.size
-    single = supervision.size > _VERY_MANY_CASES
+    single = size > _VERY_MANY_CASES
     count = round(size / _HELD_OUT_CASES) if single else 3 if size > MANY_CASES else USUAL_FOLDS
     draws = range(2 if size < _FEW_CASES else 1)
     folds = [
@@ -149,8 +149,8 @@ class SuccessiveHalving:
             for key in set(_keys(line.config)) - {_SUBSAMPLE}:
                 splits[row, key] = line.mean([key])
         trials = [list(line.config.trials.values()) for line in lines]
-        splits = as_reported(splits, self.data.scoring)
         scoring = self.data.scoring
+        splits = as_reported(splits, scoring)
         columns = {
             **{f"split{key}_test_score": splits[:, key] for key in every},
             "mean_test_score": as_reported(means, scoring),

@@ -131,7 +131,7 @@ class Calibration:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the fields as plain JSON values."""
-        return dict(as_json(asdict(self)))
+        return as_json(asdict(self))
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:

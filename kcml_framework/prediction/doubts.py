@@ -57,7 +57,7 @@ class Doubts:
     def of(self, asked: Dataset) -> tuple[Matrix, Matrix]:
         """Return the features with far numbers drawn in, and each cell's doubt from 0 to 1."""
         X = asked.X
-        values = asked.X[:, self._places]
+        values = X[:, self._places]
         inside = values.clip(*self._limits)
         beyond = np.minimum(np.abs(values - inside) / self._ranges, 1.0)
         if beyond.any():

@@ -43,7 +43,7 @@ class HeldOutRows:
     def record(self) -> dict[str, float]:
         """Return the scores that a model file keeps."""
         scores = {"before": self.before.score, "after": self.after.score}
-        return dict(as_json(scores | ({"later": self.later.score} if self.later else {})))
+        return as_json(scores | ({"later": self.later.score} if self.later else {}))
 
     def lines(self, rows: str, later: str) -> list[str]:
         """Return the scores in sentences, and say why if they show no gain."""

@@ -122,7 +122,7 @@ class KnownRows(Upgraded):
     def outputs(self) -> Matrix:
         """What a vote predicts: a 0/1 column for each class, or the modelled target."""
         if self.names is None:
-            return np.asarray(self.supervision.as_given())[:, None]
+            return self.supervision.as_given()[:, None]
         size = 32 * len(self) * len(self.names)
         require_memory(size, "A score for each row and class", "Give fewer rows or classes.")
         return np.asarray(self.y[:, None] == np.arange(len(self.names)), np.float64)

@@ -124,7 +124,7 @@ class TableVote:
         """Return the labelled rows' targets, or their places among the classes, or -1."""
         truth = np.asarray(self.data.y)[self.data.labelled]
         if self.names is None:
-            return np.asarray(truth)
+            return truth
         # A label is matched as it is spelled, if it can be.
         names = list(enumerate(as_text(self.names)))
         known = {category_key(name): n for n, name in names} | {name: n for n, name in names}

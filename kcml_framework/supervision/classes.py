@@ -145,16 +145,16 @@ class Classes(Supervision):
     @portable
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
         X, y = self._labelled(X)
-        rows = rated_rows(len(self.labelled))
+        rows = rated_rows(len(y))
         nearest = backend_for(backend).nearest_neighbors(X[rows], X, 1, excluded=rows)[:, 0]
         return Rating.of(y[nearest] == y[rows])
 
     def residuals(self, X: Matrix) -> Matrix:
         X, y = self._labelled(X)
-        return np.asarray(X - class_means(X, y).astype(X.dtype)[y])[np.bincount(y)[y] > 1]
+        return (X - class_means(X, y).astype(X.dtype)[y])[np.bincount(y)[y] > 1]
 
     def pairs(self, random: np.random.RandomState) -> Doublets:
-        return draw_pairs(self.labels[self.labelled], None, random).renumbered(self.labelled)
+        return draw_pairs(self.for_miner(), None, random).renumbered(self.labelled)
 
     def folds(self, cv: Any, X: Any, groups: Any, random: Any, scoring: str = "") -> list[Fold]:
         """Split the rows. Classes too small to be both learned and scored are held out whole."""
@@ -208,7 +208,7 @@ class Classes(Supervision):
         own = None
         if fold.searches_all:
             rows = self.labelled
-            own = np.searchsorted(self.labelled, fold.test)
+            own = np.searchsorted(rows, fold.test)
         elif not np.isin(y[fold.test], y[rows]).any():
             rows = fold.test
             own = np.arange(len(fold.test))
@@ -324,6 +324,7 @@ def warn_of_small_classes(known: Classes, n_similar: int, n_dissimilar: int) -> 
             advice = f" With such classes, {advised('pairs')} and `{known.tuner}` are the safest."
         warn(
             f"Classes {small[:_CLASSES_NAMED]}{more} have too few rows for {n_similar} neighbours "
-            f"inside the class and {n_dissimilar} outside it; those there are will be used.{advice}",
+            f"inside the class and {n_dissimilar} outside it; those there are will be used."
+            f"{advice}",
             SmallClassWarning,
         )

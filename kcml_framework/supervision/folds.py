@@ -98,7 +98,7 @@ def _shuffled(
     n_folds: int, classes: Labels | None, n_rows: int, random_state: Seed
 ) -> Iterable[tuple[Indices, Indices]]:
     if classes is None:
-        return list(KFold(n_folds, shuffle=True, random_state=random_state).split(range(n_rows)))
+        return KFold(n_folds, shuffle=True, random_state=random_state).split(range(n_rows))
     # Padding the small classes keeps scikit-learn from warning of them.
     names, sizes = np.unique(classes, return_counts=True)
     lacking = np.maximum(min(n_folds, int(sizes.max())) - sizes, 0)

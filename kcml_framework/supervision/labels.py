@@ -88,7 +88,7 @@ def _column(y: ArrayLike, n_rows: int) -> Labels:
         raise ValueError(
             f"X has {n_rows} rows but y has {len(labels)} labels. The lengths must be the same."
         )
-    return np.asarray(labels)
+    return labels
 
 
 def _is_collection(label: object) -> bool:

@@ -5,7 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import roc_curve
 
-from kcml_framework.support.arrays import LARGE_BLOCK, blocks, by_blocks, row_blocks
+from kcml_framework.support.arrays import (
+    LARGE_BLOCK,
+    blocks,
+    squared_lengths,
+)
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
 #: Each scoring, and the name of 1 less its score.
@@ -56,12 +60,12 @@ class Retrieval(NamedTuple):
         queries, truth, rows, labels, own, counts = self
         # R can be thousands, where one partition of each row beats keeping a sorted list.
         centre = np.median(rows, axis=0).astype(np.float64)
-        halves = by_blocks(lambda part: np.square(part - centre).sum(axis=1) / 2, rows, np.float64)
+        rows = rows - centre
+        halves = squared_lengths(rows) / 2
         precisions = np.empty(len(queries))
         ranks = np.arange(1, counts.max() + 1)
         for block in blocks(len(queries), LARGE_BLOCK // len(rows)):
-            asked = queries[block] - centre
-            distances = halves - np.hstack([asked @ (rows[b] - centre).T for b in row_blocks(rows)])
+            distances = halves - (queries[block] - centre) @ rows.T
             if own is not None:
                 distances[np.arange(len(distances)), own[block]] = np.inf
             nearest = _smallest(distances, len(ranks))

@@ -71,7 +71,7 @@ class Target(Supervision):
 
     @property
     def size(self) -> int:
-        return len(self.values)
+        return self.n_rows
 
     def for_miner(self) -> Any:
         """Return the values with a mean of 0 and a variance of 1."""

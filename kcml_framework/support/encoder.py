@@ -110,7 +110,7 @@ class Encoder:
         path = folder / f"{hashlib.sha256(key).hexdigest()}.npz"
         with suppress(OSError, EOFError, ValueError, zipfile.BadZipFile), np.load(path) as kept:
             if self._gives(kept["probe"]):
-                return np.asarray(kept["X"])
+                return kept["X"]
         X = self._embedded(texts)
         with replacing(path) as stream:
             np.savez(stream, X=X, probe=self._probe)

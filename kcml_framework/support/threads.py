@@ -103,7 +103,10 @@ def threads(n_jobs: int | None = None) -> Iterator[None]:
     # OpenBLAS usually has one limit for the process, and MKL one for each thread. Limiting every
     # thread, inside the keeper's hold, serves both. A worker's own limit ends with the worker.
     with _BLAS_KEEPER, limit_blas():
-        pool = ThreadPoolExecutor(count, thread_name_prefix="kcml", initializer=limit_blas)
+        # The calling thread works too. One thread more would share a core with it.
+        pool = ThreadPoolExecutor(
+            max(count - 1, 1), thread_name_prefix="kcml", initializer=limit_blas
+        )
         token = _CURRENT.set(_Threads(count, pool))
         try:
             yield
@@ -135,13 +138,33 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> I
     context = copy_context()
     context.run(_CURRENT.set, _Threads(current.n_threads, None))
     # Only one thread at a time can be inside a context, so each item gets a copy.
-    return current.pool.map(lambda item: context.copy().run(function, item), items)
+    return _shared(lambda item: context.copy().run(function, item), items, current.pool)
 
 
 def parallel_run(function: Callable[[Item], object], items: Sequence[Item]) -> None:
     """Like :func:`parallel_map`, for a function that writes its result in place."""
     for _ in parallel_map(function, items):
         pass
+
+
+def _shared(
+    work: Callable[[Item], Result], items: Sequence[Item], pool: ThreadPoolExecutor
+) -> Iterator[Result]:
+    """Yield results in order. While one is not ready, do an item that no thread has begun."""
+    futures = {number: pool.submit(work, items[number]) for number in range(1, len(items))}
+    spare = iter(range(1, len(items)))
+    try:
+        yield work(items[0])
+        own = {}
+        for number in range(1, len(items)):
+            while not futures[number].done() and (other := next(spare, None)):
+                if other >= number and futures[other].cancel():
+                    own[other] = work(items[other])
+            future = futures.pop(number)
+            yield own.pop(number) if number in own else future.result()
+    finally:
+        for future in futures.values():
+            future.cancel()
 
 
 def _count_threads(n_jobs: int | None) -> int:

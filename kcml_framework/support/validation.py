@@ -38,7 +38,7 @@ def check_rows(X: ArrayLike) -> Matrix:
             f"X contains {what} at row {row}, column {column}{name}; {(~finite).sum():,} values in "
             "all are not finite. Drop those rows or fill them, for example with SimpleImputer."
         )
-    return np.asarray(rows)
+    return rows
 
 
 def check_tuples(tuples: ArrayLike, width: int, n_features: int | None = None) -> Matrix:

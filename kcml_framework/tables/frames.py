@@ -57,16 +57,16 @@ def cells_of(series: Any) -> Labels:
     if str(series.dtype).startswith("period"):
         series = series.dt.start_time
     if str(series.dtype).startswith("datetime64"):
-        return np.asarray(series.to_numpy("datetime64[us]"))
+        return series.to_numpy("datetime64[us]")
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
-        return np.asarray(series.to_numpy())
+        return series.to_numpy()
     if series.dtype.kind not in "iuf":
         return _text(series)
     if not series.hasnans:
-        return np.asarray(series.to_numpy(series.dtype.numpy_dtype))
+        return series.to_numpy(series.dtype.numpy_dtype)
     values = series.to_numpy(float, na_value=np.nan)
     rounded = series.dtype.kind != "f" and (np.abs(values) >= EXACT_BELOW).any()
-    return as_text(series) if rounded else np.asarray(values)
+    return as_text(series) if rounded else values
 
 
 def _text(series: Any) -> Labels:

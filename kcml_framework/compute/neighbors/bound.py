@@ -36,18 +36,13 @@ _WORTHWHILE = 0.8
 # During a search, a row's bar is on average that of a neighbour this many times as far down.
 _SETTLING = 3
 
-#: Given some queries, some rows and their squared distances in the screen's units, says which of
-#: those pairs are searched and within what distance each query will accept a row.
-Reach = Callable[[Indices, Indices, Matrix], tuple[Mask, Vector]]
+#: Given some queries and some rows, says which of those pairs are searched.
+Searched = Callable[[Indices, Indices], Mask]
 
 
-def kth_nearest(distances: Matrix, searched: Mask, k: int, n_rows: int) -> Vector:
-    """Estimate each query's usual bar in a search of all rows, from its distances to a sample."""
-    place = min(_SETTLING * k * distances.shape[1] // n_rows, distances.shape[1] - 1)
-    return np.partition(np.where(searched, distances, np.inf), place, axis=1)[:, place]
-
-
-def principal_axes(queries: Screen, screen: Screen, n_pairs: float, reach: Reach) -> Matrix | None:
+def principal_axes(
+    queries: Screen, screen: Screen, n_pairs: float, k: int, wanted: Searched
+) -> Matrix | None:
     """Return the orthonormal columns that make the search cheapest, or None if none pay."""
     size = screen.rows.shape[1]
     widths = range(_WIDTH_STEP, min(int(_WIDEST_SHARE * size), _WIDEST) + 1, _WIDTH_STEP)
@@ -59,12 +54,15 @@ def principal_axes(queries: Screen, screen: Screen, n_pairs: float, reach: Reach
     right = screen.rows[among]
     axes = _leading_axes(right, widths[-1])
     halves = queries.halves[asked, None] + screen.halves[among]
-    searched, bars = reach(asked, among, halves - left @ right.T)
+    searched = wanted(asked, among)
+    # Each query's usual bar in a search of all rows, judged from its distances to these.
+    place = min(_SETTLING * k * len(among) // len(screen.rows), len(among) - 1)
+    bars = np.partition(np.where(searched, halves - left @ right.T, np.inf), place)[:, [place]]
     sides = [(rows @ axes, squared_lengths(rows)) for rows in (left, right)]
 
     def cost(width: int) -> float:
         first, second = (_heads(along[:, : width - 1], whole, size) for along, whole in sides)
-        passed = np.sum(searched & (halves - first @ second.T <= bars[:, None]))
+        passed = np.sum(searched & (halves - first @ second.T <= bars))
         # A pair of a search among the rows themselves may pass for either of the two.
         share = (1 + (queries is screen)) * passed / max(searched.sum(), 1)
         return float(width + share * (_RECHECK + _RECHECK_PER_FEATURE * size))

@@ -243,7 +243,7 @@ def search_queries(
 @kernel
 def search_radii(
     screen: Screen,
-    signed_heads: Matrix,
+    signed: Matrix,
     class_ends: Indices,
     bars: Vector,
     left: int,
@@ -254,18 +254,17 @@ def search_radii(
 
     Returns how many there are, which may be more than ``pairs`` holds.
     """
-    rows, halves, _, heads = screen
+    rows, halves, _, _ = screen
     height, _, products, _, _, found = tile
     width = products.shape[1]
-    short = heads.shape[1] < rows.shape[1]
     total = 0
     right = left + width
-    _load(tile, signed_heads[left:right])
+    _load(tile, signed[left:right])
     for top in range(class_ends[left], len(rows), height):
         bottom = top + height
         count = _candidates(
             tile,
-            heads[top:bottom],
+            rows[top:bottom],
             halves[top:bottom],
             bars[top:bottom],
             halves[left:right],
@@ -278,9 +277,8 @@ def search_radii(
             column = left + across
             if row < class_ends[column]:
                 continue
-            product = _product(rows[row], rows[column]) if short else products[down, across]
             for owner, other in ((row, column), (column, row)):
-                if product >= bars[owner] + halves[other]:
+                if products[down, across] >= bars[owner] + halves[other]:
                     if total < len(pairs):
                         pairs[total, 0], pairs[total, 1] = owner, other
                     total += 1

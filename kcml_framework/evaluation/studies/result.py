@@ -218,7 +218,7 @@ class StudyResult:
     def cells(self) -> tuple[list[list[str]], Mask]:
         """Return the table that ``heading`` names as rows of text, and each row's best cells."""
         errors = self.errors
-        means = self.errors.mean(skipna=False)
+        means = errors.mean(skipna=False)
 
         def cell(error: float, spread: float = np.nan) -> str:
             if np.isnan(error):

@@ -35,10 +35,9 @@ from kcml_framework.support.types import Matrix, Vector
 from kcml_plugins.solvers._preconditioners import (
     FLAT,
     FactorPreconditioner,
-    KroneckerPreconditioner,
     Preconditioner,
     ScaledPreconditioner,
-    SymmetricPreconditioner,
+    TwoSidedPreconditioner,
     whitening,
 )
 from kcml_plugins.solvers._smooth_penalty import SmoothPenalty
@@ -178,9 +177,15 @@ class MatrixCurvature(_LinearCurvature):
     def preconditioner(self, M: Matrix, gradient: Matrix) -> Preconditioner:
         if self._problem.constrained:
             return FactorPreconditioner(M, self._K, self._S, gradient)
-        if self._K.any():
-            return SymmetricPreconditioner.of_model(M, self._K, self._S)
-        return SymmetricPreconditioner(M, *self._fourth_moments())
+        basis, curvatures = self._diagonalised() if self._K.any() else self._fourth_moments()
+        return TwoSidedPreconditioner(M, basis, basis, curvatures)
+
+    def _diagonalised(self) -> tuple[Matrix, Matrix]:
+        """Return the basis in which both K and S are diagonal, and each entry's curvature there."""
+        whiten, _ = whitening(self._K + self._S)
+        shares, rotation = eigh(whiten.T @ self._K @ whiten)
+        shares = shares.clip(0.0, 1.0)[:, None]
+        return whiten @ rotation, shares * shares.T + (1 - shares) * (1 - shares.T)
 
     def _fourth_moments(self) -> tuple[Matrix, Matrix]:
         """Return a whitening basis, and the loss's true curvature along each entry of M there.
@@ -268,7 +273,7 @@ class LowRankCurvature(CurvatureModel):
 
     @cached_property
     def _freedom(self) -> Vector:
-        """Next to nothing for a constant feature, in which a row could grow without costing loss."""
+        """Next to nothing for a constant feature, in which a row could grow at no loss."""
         return np.where(np.ptp(self._problem.X, axis=0), 1.0, FLAT**2)
 
 
@@ -305,8 +310,13 @@ class CosineCurvature(ScalarCurvature):
         A, B = self._space.scatters(self._problem.X, L)
         change = self._penalty.gradient_change(M, FINITE_STEP * M)
         stiffness = inner(change, M) / inner(M, M) / FINITE_STEP
-        return KroneckerPreconditioner(
-            M, like(self._loss_trace(L) * A, M), like(B, M), max(stiffness, FLAT)
+        sides = [like(self._loss_trace(L) * A, M), like(B, M)]
+        (left, outputs), (right, inputs) = (map if is_tensor(M) else parallel_map)(eigh, sides)
+        # The Hessian is about D ↦ A D B + stiffness D, and its products are in float32 anyway.
+        xp = namespace(M)
+        curvatures = (left[:, None] * right).clip(min=0.0) + max(stiffness, FLAT)
+        return TwoSidedPreconditioner(
+            M, xp.astype(outputs, xp.float32), xp.astype(inputs, xp.float32), curvatures
         )
 
     def _loss_trace(self, M: Matrix) -> float:

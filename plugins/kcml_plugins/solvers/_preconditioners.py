@@ -6,13 +6,13 @@ loss's curvature; that of the regularizer is about ``D ↦ K D K``. Most of thes
 
 import math
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any, Self
 
 from kcml_framework.extend import namespace
-from kcml_framework.support.array_api import is_tensor, norm
+from kcml_framework.support.array_api import norm
 from kcml_framework.support.arrays import positive_or, psd_factor, symmetric_part
 from kcml_framework.support.linalg import eigh, svd
-from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.types import Matrix, Vector
 
 # Directions this flat, relative to the features' own spreads, are ones in which no pair differs.
@@ -44,30 +44,27 @@ class Preconditioner(ABC):
         """Turn a gradient in M into one in these coordinates."""
 
 
-class SymmetricPreconditioner(Preconditioner):
-    """All symmetric matrices, in a basis where each entry is scaled by its own curvature."""
+class TwoSidedPreconditioner(Preconditioner):
+    """Changes ``left @ D @ right.T``, with each entry of D scaled by its own curvature.
 
-    def __init__(self, M: Matrix, basis: Matrix, curvatures: Matrix) -> None:
+    They are symmetric if both bases are the same, and in the bases' precision.
+    """
+
+    def __init__(self, M: Matrix, left: Matrix, right: Matrix, curvatures: Matrix) -> None:
         self._M = M
-        self._basis = basis
+        self._left = left
+        self._right = right
         self._scales = 1 / (curvatures + 1e-12) ** 0.5
+        self._rounded = partial(namespace(M).asarray, dtype=left.dtype)
         self.origin = 0 * M.ravel()
 
-    @classmethod
-    def of_model(cls, M: Matrix, K: Matrix, S: Matrix) -> Self:
-        """Return the coordinates in which both K and S are diagonal."""
-        whiten, _ = whitening(K + S)
-        shares, rotation = eigh(whiten.T @ K @ whiten)
-        shares = shares.clip(0.0, 1.0)
-        outer = namespace(M).outer
-        return cls(M, whiten @ rotation, outer(shares, shares) + outer(1 - shares, 1 - shares))
-
     def point(self, position: Vector) -> tuple[Matrix, None]:
-        change = self._basis @ (position.reshape(self._M.shape) * self._scales) @ self._basis.T
-        return self._M + symmetric_part(change), None
+        change = self._rounded(position.reshape(self._M.shape) * self._scales)
+        change = self._left @ change @ self._right.T
+        return self._M + (symmetric_part(change) if self._left is self._right else change), None
 
     def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
-        return (self._basis.T @ gradient @ self._basis * self._scales).ravel()
+        return (self._left.T @ self._rounded(gradient) @ self._right * self._scales).ravel()
 
 
 class FactorPreconditioner(Preconditioner):
@@ -124,28 +121,3 @@ class ScaledPreconditioner(Preconditioner):
             root = self._units * position.reshape(self._shape)
             gradient = 2 * (root * gradient if root.ndim == 1 else root @ gradient)
         return (self._units * gradient).ravel()
-
-
-class KroneckerPreconditioner(Preconditioner):
-    """Changes of a factor whose Hessian is about ``D ↦ A D B + stiffness D``."""
-
-    def __init__(self, L: Matrix, A: Matrix, B: Matrix, stiffness: float) -> None:
-        (left, outputs), (right, inputs) = (map if is_tensor(L) else parallel_map)(eigh, [A, B])
-        # The products that these coordinates serve are in float32 too.
-        self._left = _narrowed(outputs)
-        self._right = _narrowed(inputs)
-        self._scales = 1 / ((left[:, None] * right).clip(min=0.0) + stiffness) ** 0.5
-        self._L = L
-        self.origin = 0 * L.ravel()
-
-    def point(self, position: Vector) -> tuple[Matrix, None]:
-        change = _narrowed(position.reshape(self._L.shape) * self._scales)
-        return self._L + self._left @ change @ self._right.T, None
-
-    def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
-        return (self._left.T @ _narrowed(gradient) @ self._right * self._scales).ravel()
-
-
-def _narrowed(array: Matrix) -> Matrix:
-    xp = namespace(array)
-    return xp.asarray(array, dtype=xp.float32)

@@ -48,7 +48,7 @@ class Cosine(SpaceFactory):
 
     def make(self, X: Matrix, supervision: Any, loss: Loss, n_components: int | None) -> Space:
         size = X.shape[1]
-        rank = n_components or X.shape[1]
+        rank = n_components or size
         temperature = 1.0 if loss.takes_cosines else self.temperature or _USUAL_TEMPERATURE
         first = _principal_map(X, rank) if rank < size else None
         centre = _shrunk_mean(X)
