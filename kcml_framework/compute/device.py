@@ -153,7 +153,7 @@ class TorchBackend(DeviceSearches, Backend):
     def rows(self, X: Matrix) -> Any:
         if is_tensor(X):
             return X
-        known, tensor = self._held.get(_place(X), ((), None))
+        known, tensor = self._held.get(_place(X), ((), X))
         if len(known) >= len(X) > 0:
             return tensor[: len(X)]
         size = _SEARCHING_COPIES * X.size * np.dtype(precision_of(X)).itemsize

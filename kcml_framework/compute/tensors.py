@@ -45,7 +45,7 @@ def to_device(array: Any, device: Any, dtype: Any = None) -> Any:
         table = sparse.csr_array(array, dtype=dtype, copy=True)
         table.sum_duplicates()
         parts = (to_device(each, device) for each in (table.indptr, table.indices, table.data))
-        return csr_tensor(*parts, table.shape)
+        return csr_tensor(*parts, shape=table.shape)  # type: ignore[misc]
     if not is_tensor(array):
         array = torch.tensor(np.asarray(array, order="C"), device=device)
     return array.to(device, dtype and getattr(torch, np.dtype(dtype).name))

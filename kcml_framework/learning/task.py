@@ -4,7 +4,6 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from operator import imul
 
 import numpy as np
 
@@ -84,7 +83,7 @@ class Task:
         """Give the task its constraints, and rescale X by the global factor that they set."""
         factor = global_factor(self.X, constraints.fixed) if self.scaling.kind else 1.0
         if factor != 1:
-            self.backend.derived(lambda rows: imul(rows, factor), self.X)
+            self.backend.derived(lambda rows: rows.__imul__(factor), self.X)
         scaling = replace(self.scaling, factors=self.scaling.factors * factor)
         return replace(self, constraints=constraints, y=y, scaling=scaling)
 

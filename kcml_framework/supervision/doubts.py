@@ -46,36 +46,28 @@ def doubtful_rows(
         return np.sort(np.concatenate(found))
     if not clean or len(y) <= _NEIGHBORS:
         return np.zeros(0, np.int64)
-    voting = _Voters(X, y, backend)
-    if clean == "auto":
-        rows = np.flatnonzero(voting.judged)
-        rows = rows[rated_rows(len(rows))]
-        if not (len(rows) and _shows_wrong_labels(y[rows], voting.labels_near(rows))):
-            return np.zeros(0, np.int64)
-    own, most, _ = _votes(y, voting.labels_near(np.arange(len(y))))
-    doubtful = voting.judged & (_OUTVOTED * own < most)
-    return np.flatnonzero(doubtful & (np.bincount(y, ~doubtful) >= 2)[y])
+    voters = np.sort(shuffled(len(y))[:_MOST_VOTERS])
+    # The rows of a class with too few voters would all be outvoted.
+    judged = np.bincount(y[voters], minlength=y.max() + 1)[y] >= _FEWEST_ROWS
 
-
-class _Voters:
-    def __init__(self, X: Matrix, y: Indices, backend: Backend) -> None:
-        self._X = X
-        self._y = y
-        self._backend = backend
-        self._voters = np.sort(shuffled(len(y))[:_MOST_VOTERS])
-        self.judged: Mask = np.bincount(y[self._voters], minlength=y.max() + 1)[y] >= _FEWEST_ROWS
-
-    def labels_near(self, rows: Indices) -> Indices:
-        """Return the classes of each of these rows' nearest voters."""
-        X = self._X
-        y = self._y
-        voters = self._voters
+    def labels_near(rows: Indices) -> Indices:
+        """Return the labels of each row's nearest voters, itself apart."""
         if len(rows) == len(voters) == len(y):
-            return y[self._backend.class_neighbors(X, 0 * y, _NEIGHBORS, 0)[0][rows]]
+            # One search of all pairs looks at each only once.
+            return y[backend.class_neighbors(X, 0 * y, _NEIGHBORS, 0)[0][rows]]
         places = np.full(len(y), -1)
         places[voters] = np.arange(len(voters))
         pool = X if len(voters) == len(y) else X[voters]
-        return y[voters[self._backend.nearest_neighbors(X[rows], pool, _NEIGHBORS, places[rows])]]
+        return y[voters[backend.nearest_neighbors(X[rows], pool, _NEIGHBORS, places[rows])]]
+
+    if clean == "auto":
+        rows = np.flatnonzero(judged)
+        rows = rows[rated_rows(len(rows))]
+        if not (len(rows) and _shows_wrong_labels(y[rows], labels_near(rows))):
+            return np.zeros(0, np.int64)
+    own, most, _ = _votes(y, labels_near(np.arange(len(y))))
+    doubtful = judged & (_OUTVOTED * own < most)
+    return np.flatnonzero(doubtful & (np.bincount(y, ~doubtful) >= 2)[y])
 
 
 def _votes(own: Indices, labels: Indices) -> tuple[Indices, Indices, Mask]:

@@ -1,10 +1,9 @@
 """What lets one function take NumPy's arrays and PyTorch's tensors alike."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from kcml_framework.support.checks import import_extra
 from kcml_framework.support.types import Matrix
@@ -38,10 +37,10 @@ def like(array: Any, other: Any) -> Any:
     return other.new_tensor(np.ascontiguousarray(array)) if is_tensor(other) else array
 
 
-def from_tensor(values: ArrayLike) -> Any:
+def from_tensor(values: Any) -> Any:
     """Return PyTorch's tensors as arrays, a lazy polars table whole, and anything else as it is."""
     if hasattr(type(values), "collect"):
-        return cast(Any, values).collect()
+        return values.collect()
     if isinstance(values, list | tuple) and len(values) and is_tensor(values[0]):
         return [from_tensor(value) for value in values]
     if not is_tensor(values):

@@ -136,13 +136,13 @@ def test_the_principal_bound_changes_no_neighbour(kind, widths, monkeypatch):
     similar, dissimilar = class_neighbors(X, y, 3, 4)
     np.testing.assert_array_equal(similar[rows], brute_force(distances, same & others, 3)[rows])
     np.testing.assert_array_equal(dissimilar[rows], brute_force(distances, ~same, 4)[rows])
+    assert max(widths) < 200
     found = nearest_neighbors(X[rows], X, 5, excluded=rows)
     np.testing.assert_array_equal(found, brute_force(distances, others, 5)[rows])
     radii = np.sort(distances)[:, 9]
     close = np.zeros(distances.shape, bool)
     close[tuple(close_pairs(X, y, radii, np.inf).T)] = True
     assert (close >= (~same & (distances <= radii[:, None]))).all()
-    assert max(widths) < 200
 
 
 def test_the_principal_bound_is_used_only_where_it_is_tight(widths):

@@ -6,6 +6,7 @@ doubt, through ties or rounding, is screened again in float32, and then in float
 candidates.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -112,8 +113,8 @@ class _Frame:
 
     def __init__(self, *tables: Any) -> None:
         # CUDA has no deterministic median.
-        sample = evenly_spaced(tables[0], CENTRE_SAMPLE).sort(dim=0).values
-        self._centre = sample[len(sample) // 2].double()
+        sample: Any = evenly_spaced(tables[0], CENTRE_SAMPLE)
+        self._centre = sample.sort(dim=0).values[len(sample) // 2].double()
         ends = (end for X in tables if len(X) for end in X.aminmax(dim=0))
         reach = max(float((end - self._centre).abs().max()) for end in ends)
         self.factor = float(np.ldexp(_LONGEST, -np.frexp(reach * len(self._centre) ** 0.5)[1]))
@@ -161,7 +162,7 @@ class _Search:
         """Return both of each query's lists side by side, with -1 for too few."""
         shape = (len(self._queries), n_inside + n_outside)
         require_memory(
-            8 * np.prod(shape), f"Listing {np.prod(shape):,} neighbours", "Ask for fewer."
+            8 * math.prod(shape), f"Listing {math.prod(shape):,} neighbours", "Ask for fewer."
         )
         self._found = self._numbers.new_full(shape, -1)
         self._sizes = n_inside, n_outside

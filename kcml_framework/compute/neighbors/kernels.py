@@ -217,24 +217,20 @@ def search_queries(
 
     ``never`` is a tile's height of infinite bars, since the rows of X want no neighbours.
     """
-    query_rows, query_halves, unit, query_heads = query_screen
-    rows, halves, _, heads = screen
+    query_rows, query_halves, unit, _ = query_screen
+    rows, halves, _, _ = screen
     height, _, products, _, _, found = tile
     distances, neighbors = lists
     width = products.shape[1]
-    short = heads.shape[1] < rows.shape[1]
-    _load(tile, query_heads)
+    _load(tile, query_rows)
     for top in range(0, len(X), height):
         bottom = top + height
-        count = _candidates(tile, heads[top:bottom], halves[top:bottom], never, query_halves, bars)
+        count = _candidates(tile, rows[top:bottom], halves[top:bottom], never, query_halves, bars)
         for index in range(count):
             down = found[index] // width
             query = found[index] % width
             row = top + down
-            least = bars[query] + halves[row]
-            if row == excluded[query] or products[down, query] < least:
-                continue
-            if short and _product(query_rows[query], rows[row]) < least:
+            if row == excluded[query] or products[down, query] < bars[query] + halves[row]:
                 continue
             last = _insert(distances, neighbors, query, _distance(queries[query], X[row]), row)
             bars[query] = query_halves[query] - unit * last

@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import Box, BoxLoss, Vector, parameters
-from kcml_framework.support.domains import Positive
+from kcml_framework.extend import Box, BoxLoss, Vector, check_number, parameters
 
 
 @parameters
 class HuberHinge(BoxLoss):
     """Penalise a shortfall u: ``u² / (2 delta)`` up to ``delta``, ``u - delta / 2`` beyond."""
 
-    delta: Positive = 0.5
+    delta: float = 0.5
+
+    def validate(self) -> None:
+        check_number("delta", self.delta)
 
     def value(self, scores: Vector, targets: Vector) -> Vector:
         shortfalls = np.maximum(targets - scores, 0.0)

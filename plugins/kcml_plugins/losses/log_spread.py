@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.extend import Constraints, Matrix, PairLists, Vector, namespace, portable
-from kcml_framework.support.arrays import positive_or
 from kcml_plugins.losses._roots import SHORTEST, RootLoss, roots
 
 
@@ -36,7 +35,7 @@ class LogSpread(RootLoss):
         totals = xp.sum(weights * distances, axis=1, keepdims=True)
         least = SHORTEST * xp.mean(distances, axis=1, keepdims=True)
         divisors = 2 * totals * xp.maximum(distances, least)
-        return weights / positive_or(divisors, np.inf)
+        return weights / xp.where(divisors > 0, divisors, np.inf)
 
     def conjugate(self, slopes: Matrix, targets: Matrix) -> Vector:
         shares = np.divide(targets**2, slopes, out=np.full(slopes.shape, np.inf), where=slopes > 0)

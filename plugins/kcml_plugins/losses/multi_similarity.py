@@ -1,7 +1,6 @@
 """The multi-similarity loss."""
 
-from kcml_framework.extend import Matrix, Vector, namespace, parameters, portable
-from kcml_framework.support.domains import NonNegative, Positive
+from kcml_framework.extend import Matrix, Vector, check_number, namespace, parameters, portable
 from kcml_plugins.losses._choice import ChoiceLoss
 
 
@@ -15,12 +14,14 @@ class MultiSimilarity(ChoiceLoss):
 
     takes_cosines = True
 
-    alpha: Positive = 2.0
-    beta: Positive = 40.0
-    base: NonNegative = 0.5
+    alpha: float = 2.0
+    beta: float = 40.0
+    base: float = 0.5
 
     def validate(self) -> None:
-        super().validate()
+        check_number("alpha", self.alpha)
+        check_number("beta", self.beta)
+        check_number("base", self.base, zero=True)
         if self.base >= 1:
             raise ValueError(f"`base` is a cosine, so it must be below 1; got {self.base!r}.")
 

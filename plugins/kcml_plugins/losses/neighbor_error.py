@@ -3,11 +3,11 @@
 from kcml_framework.extend import (
     Matrix,
     Vector,
+    check_number,
     namespace,
     parameters,
     portable,
 )
-from kcml_framework.support.domains import OptionalPositive
 from kcml_plugins.losses._choice import NEGLIGIBLE_EXPONENT, ChoiceLoss, choices
 
 
@@ -21,12 +21,13 @@ class NeighborError(ChoiceLoss):
 
     convex = False
 
-    floor: OptionalPositive = None
+    floor: float | None = None
 
     def validate(self) -> None:
-        super().validate()
-        if self.floor and self.floor >= 1:
-            raise ValueError(f"floor must be between 0 and 1, or None, got {self.floor!r}.")
+        if self.floor is not None:
+            check_number("floor", self.floor)
+            if self.floor >= 1:
+                raise ValueError(f"floor must be between 0 and 1, or None, got {self.floor!r}.")
 
     @portable
     def evaluate(self, scores: Matrix, targets: Matrix) -> tuple[Vector, Matrix]:

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from kcml_framework.extend import Loss, Vector, parameters
-from kcml_framework.support.domains import Positive
+from kcml_framework.extend import Loss, Vector, check_number, parameters
 from kcml_plugins.losses.hinge import Hinge
 
 
@@ -19,7 +18,10 @@ class Ramp(Loss):
 
     convex = False
 
-    cap: Positive = 2.0
+    cap: float = 2.0
+
+    def validate(self) -> None:
+        check_number("cap", self.cap)
 
     def value(self, scores: Vector, targets: Vector) -> Vector:
         return np.clip(targets - scores, 0.0, self.cap)

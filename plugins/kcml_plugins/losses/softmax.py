@@ -9,12 +9,12 @@ from kcml_framework.extend import (
     Constraints,
     Matrix,
     Vector,
+    check_choice,
     namespace,
     parameters,
     portable,
     tolerances,
 )
-from kcml_framework.support.domains import Flag
 from kcml_plugins.losses._choice import ChoiceLoss, choices
 
 
@@ -26,7 +26,10 @@ class Softmax(ChoiceLoss):
     KL divergence and does not move the optimum.
     """
 
-    divergence: Flag = False
+    divergence: bool = False
+
+    def validate(self) -> None:
+        check_choice("divergence", self.divergence, (False, True))
 
     @portable
     def evaluate(self, scores: Matrix, targets: Matrix) -> tuple[Vector, Matrix]:

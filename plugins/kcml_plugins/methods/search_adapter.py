@@ -17,6 +17,7 @@ from kcml_framework.extend import (
     Solution,
     Space,
     Task,
+    Vector,
     check_choice,
     parameters,
 )
@@ -187,7 +188,7 @@ class _QueryCosine(Cosine):
         size = X.shape[1]
         other_width, rank = supervision.widths
         rank = rank or size
-        centre = np.zeros(size)
+        centre: Vector = np.zeros(size)
         first = None
         if n_components not in (None, rank):
             raise ValueError(

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import Reducer, Vector, parameters
-from kcml_framework.support.domains import Positive
+from kcml_framework.extend import Reducer, Vector, check_number, parameters
 
 
 @parameters
@@ -18,7 +17,10 @@ class LogSumExp(Reducer):
         τ. Near zero this is the largest loss, and a large one weighs all losses about alike.
     """
 
-    temperature: Positive = 1.0
+    temperature: float = 1.0
+
+    def validate(self) -> None:
+        check_number("temperature", self.temperature)
 
     def value(self, losses: Vector, weights: Vector) -> float:
         return float(losses.max() + self.temperature * np.log(self._terms(losses, weights).sum()))

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import Reducer, Vector, kernel, parameters
-from kcml_framework.support.domains import OptionalPositive
+from kcml_framework.extend import Reducer, Vector, check_number, kernel, parameters
 
 _MOST_STEPS = 200
 
@@ -45,12 +44,13 @@ class TopShare(Reducer):
         M = 0 does, whatever C is.
     """
 
-    share: OptionalPositive = None
+    share: float | None = None
 
     def validate(self) -> None:
-        super().validate()
-        if self.share and self.share > 1:
-            raise ValueError(f"share must be above 0 and at most 1, got {self.share!r}.")
+        if self.share is not None:
+            check_number("share", self.share)
+            if self.share > 1:
+                raise ValueError(f"share must be above 0 and at most 1, got {self.share!r}.")
 
     def automatic(self) -> "TopShare":
         return TopShare(self.share or 0.5)

@@ -1,5 +1,6 @@
 """Priors: the matrix M₀ that a regularizer draws M towards."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
@@ -16,8 +17,6 @@ from kcml_framework.extend import (
     symmetric_part,
     tolerances,
 )
-from kcml_framework.support.arrays import mean_row, positive_or
-from kcml_framework.support.copying import copied
 from kcml_plugins.regularizers._weighted import Weighted
 
 # Keeps the inverse covariance finite when columns nearly depend on each other.
@@ -64,8 +63,9 @@ def prior_matrix(prior: str | ArrayLike | None, data: Binding) -> Matrix:
     if prior is None or is_isotropic(prior):
         return np.eye(size) * (prior is not None)
     if isinstance(prior, str):
-        covariance = scatter_of(data.X, mean_row(data.X)) / len(data.X)
-        deviations = positive_or(np.sqrt(np.diag(covariance)), 1.0)
+        covariance = scatter_of(data.X, data.X.mean(axis=0, dtype=np.float64)) / len(data.X)
+        deviations = np.sqrt(np.diag(covariance))
+        deviations[deviations == 0] = 1.0
         inverse = map_eigenvalues(_inverted, covariance / deviations / deviations[:, None])
         return symmetric_part(inverse / deviations / deviations[:, None])
     M = np.asarray(prior, np.float64)
@@ -86,7 +86,9 @@ class WithPrior(Weighted):
     prior_: Matrix
 
     def bind(self, data: Binding) -> Self:
-        return copied(self, prior_=prior_matrix(self.prior, data))
+        bound = copy.copy(self)
+        bound.prior_ = prior_matrix(self.prior, data)
+        return bound
 
     def outside_span(self, multiple: float) -> float | None:
         return self.value(np.array([[multiple]])) if is_isotropic(self.prior) else None

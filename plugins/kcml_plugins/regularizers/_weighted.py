@@ -1,5 +1,6 @@
 """What the built-in regularizers share: a weight, and for some a fixed matrix."""
 
+import copy
 from abc import abstractmethod
 from typing import Self
 
@@ -16,10 +17,9 @@ from kcml_framework.extend import (
     Regularizer,
     Space,
     Vector,
+    check_number,
     parameters,
 )
-from kcml_framework.support.copying import copied
-from kcml_framework.support.domains import NonNegative
 from kcml_plugins.regularizers._forms import PairsOnFactor
 
 
@@ -27,7 +27,10 @@ from kcml_plugins.regularizers._forms import PairsOnFactor
 class Weighted(Regularizer):
     """A regularizer that is multiplied by ``weight``."""
 
-    weight: NonNegative = 1.0
+    weight: float = 1.0
+
+    def validate(self) -> None:
+        check_number("weight", self.weight, zero=True)
 
 
 class Linear(Weighted, QuadraticRegularizer):
@@ -54,7 +57,9 @@ class Scatter(Linear):
 
     def bind(self, data: Binding) -> Self:
         pairs, weights = self.pairs(data)
-        return copied(self, scatter_=data.geometry(pairs).scatter(weights))
+        bound = copy.copy(self)
+        bound.scatter_ = data.geometry(pairs).scatter(weights)
+        return bound
 
     def matrix(self, n_features: int) -> Matrix:
         if not hasattr(self, "scatter_"):

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from kcml_framework.extend import Regularizer, SpectralRegularizer, Vector, parameters
-from kcml_framework.support.domains import NonNegative, Positive
+from kcml_framework.extend import Regularizer, SpectralRegularizer, Vector, check_number, parameters
 from kcml_plugins.regularizers.trace import Trace
 
 
@@ -22,8 +21,12 @@ class CappedTrace(SpectralRegularizer):
     convex = False
     remedy = "Add Frobenius() to the regularizer."
 
-    cap: Positive = 1.0
-    weight: NonNegative = 1.0
+    cap: float = 1.0
+    weight: float = 1.0
+
+    def validate(self) -> None:
+        check_number("cap", self.cap)
+        check_number("weight", self.weight, zero=True)
 
     def function(self, eigenvalues: Vector) -> Vector:
         return self.weight * np.minimum(eigenvalues, self.cap)

@@ -16,7 +16,6 @@ from kcml_framework.extend import (
     portable,
     positive_part,
 )
-from kcml_framework.support.arrays import positive_or
 from kcml_plugins.regularizers._weighted import Weighted
 
 
@@ -31,9 +30,10 @@ class L21(Weighted):
 
     @portable
     def prox(self, M: Matrix, step: float) -> Matrix:
-        lengths = namespace(M).linalg.norm(M, axis=1)[:, None]
+        xp = namespace(M)
+        lengths = xp.linalg.norm(M, axis=1)[:, None]
         kept = (lengths - step * self.weight).clip(min=0.0)
-        return M * (kept / positive_or(lengths, 1.0))
+        return M * (kept / xp.where(lengths > 0, lengths, 1.0))
 
     def dual_bound(self, H: Matrix, psd: str) -> tuple[float, float] | None:
         longest = float(np.linalg.norm(H, axis=1).max())
@@ -84,7 +84,7 @@ class _OnFactor(Restricted):
     @portable
     def gradient(self, M: Matrix) -> Matrix:
         lengths = _row_lengths(M)
-        shrunk = M / positive_or(lengths, np.inf)
+        shrunk = M / namespace(M).where(lengths > 0, lengths, np.inf)
         return self.source.weight * (M @ M.T @ shrunk + shrunk @ M.T @ M)
 
 

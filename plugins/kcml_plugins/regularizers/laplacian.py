@@ -6,10 +6,10 @@ from kcml_framework.extend import (
     Binding,
     Indices,
     Vector,
+    check_choice,
+    check_count,
     parameters,
 )
-from kcml_framework.support.arrays import neighbor_pairs
-from kcml_framework.support.domains import Count, Flag
 from kcml_plugins.regularizers._weighted import Scatter
 
 
@@ -28,14 +28,19 @@ class Laplacian(Scatter):
         constraints, so that ``weight`` means the same for any number of unlabelled rows.
     """
 
-    n_neighbors: Count = 5
-    relative: Flag = False
+    n_neighbors: int = 5
+    relative: bool = False
+
+    def validate(self) -> None:
+        super().validate()
+        check_count("n_neighbors", self.n_neighbors)
+        check_choice("relative", self.relative, (False, True))
 
     def pairs(self, data: Binding) -> tuple[Indices, Vector]:
         rows = np.arange(len(data.X))
         total = data.constraints.fixed.weights.sum()
         neighbors = data.backend.nearest_neighbors(data.X, data.X, self.n_neighbors, excluded=rows)
-        edges = neighbor_pairs(neighbors)
+        edges = np.column_stack([np.nonzero(neighbors >= 0)[0], neighbors[neighbors >= 0]])
         return edges, np.full(len(edges), total / len(edges) if self.relative else 1.0)
 
     # A form is never inherited, since a subclass may change the penalty.

@@ -19,7 +19,6 @@ from kcml_framework.extend import (
     portable,
     symmetric_part,
 )
-from kcml_framework.support.array_api import identity_like
 from kcml_plugins.regularizers._prior import WithPrior, check_prior, is_isotropic, prior_matrix
 
 # The conjugate is infinite on the edge of its domain, so an infeasible H is shrunk well inside.
@@ -96,7 +95,11 @@ class LogDet(WithPrior):
         """Return the inverse of the prior's Cholesky factor."""
         if hasattr(self, "inverse_root_"):
             return self.inverse_root_
-        return identity_like(M) if is_isotropic(self.prior) else _inverse_root(self.centre(len(M)))
+        return (
+            namespace(M).diag(0 * M[0] + 1)
+            if is_isotropic(self.prior)
+            else _inverse_root(self.centre(len(M)))
+        )
 
 
 @parameters

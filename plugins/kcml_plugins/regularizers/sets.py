@@ -13,12 +13,12 @@ from kcml_framework.extend import (
     Regularizer,
     Space,
     Vector,
+    check_number,
     eigenvalues_of,
     map_eigenvalues,
     parameters,
     portable,
 )
-from kcml_framework.support.domains import NonNegative, Positive
 
 
 class SpectralSet(FeasibleSet):
@@ -54,7 +54,10 @@ class TraceBall(SpectralSet):
         the number of features.
     """
 
-    radius: Positive = 1.0
+    radius: float = 1.0
+
+    def validate(self) -> None:
+        check_number("radius", self.radius)
 
     def nearest(self, eigenvalues: Vector) -> Vector:
         # Lower all by the least amount that brings their positive parts within the radius.
@@ -88,11 +91,12 @@ class EigenvalueBox(SpectralSet):
         No direction grows to more than this. The starting metric has 1 in every direction.
     """
 
-    lower: NonNegative = 0.0
-    upper: Positive = 1.0
+    lower: float = 0.0
+    upper: float = 1.0
 
     def validate(self) -> None:
-        super().validate()
+        check_number("lower", self.lower, zero=True)
+        check_number("upper", self.upper)
         if self.lower > self.upper:
             raise ValueError(f"{self!r} is empty: lower must be at most upper.")
 

@@ -11,6 +11,7 @@ It stops when the proven gap is within ``tol``. Where it is slow, on badly scale
 C, and ``"auto"`` chose it, it hands over to a solver that does not mind those.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -215,7 +216,9 @@ class _Descent:
         """Visit each active constraint once; return the gap seen, and the mean M and bias."""
         order = self._sweeper.order(self._active, self._random)
         state = self._state()
-        kept, mean, bias = self._sweeper.sweep(M, order, self._settings(self._margin()), state)
+        kept, mean, bias = self._sweeper.sweep(
+            M, order, self._settings(_SHRINK_MARGIN * self._violation), state
+        )
         self._bias += self._penalty * state.imbalance
         self._settled = bool(np.isfinite(self._violation) and kept.mean() >= _SETTLED_SHARE)
         self._count(len(order), self._sweep_work(), state)
@@ -234,7 +237,7 @@ class _Descent:
 
     def _count(self, n_steps: int, work: float, state: SweepState) -> None:
         _, squares, n_violations = state.totals
-        self._violation = np.sqrt(squares / max(n_violations, 1))
+        self._violation = math.sqrt(squares / max(n_violations, 1))
         self._visits, self.work = self._visits + n_steps, self.work + work
 
     def _sweep_work(self) -> float:
@@ -248,15 +251,12 @@ class _Descent:
         imbalance = np.resize(self._problem.operator.bias_adjoint(self._dual), len(self._bias))
         return SweepState(self._dual, self._bias, imbalance, np.zeros(3))
 
-    def _margin(self) -> float:
-        return float(_SHRINK_MARGIN * self._violation)
-
     def _unsettled(self, scores: Vector) -> Indices:
         upper, curvature = self._box
         costs = self._problem.costs
         forces = self._problem.targets - scores - curvature * self._dual / costs
         at_bound = np.where(forces < 0, self._dual == 0, self._dual == upper * costs)
-        settled = at_bound & (np.abs(forces) > self._margin() * self._lengths)
+        settled = at_bound & (np.abs(forces) > _SHRINK_MARGIN * self._violation * self._lengths)
         return np.flatnonzero(~settled) if not settled.all() else np.arange(len(scores))
 
 
