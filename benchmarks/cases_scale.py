@@ -74,14 +74,14 @@ def whole_fit(
 def safeguards(X: Matrix, y: Indices, *test: Any) -> Cells:
     """Time the final check beside the rest of the same fit."""
     learner, spent = TripletSVM(), []
-    ratings = learner.ratings
+    ratings = learner._ratings
 
     def clocked(*arguments: Any) -> Any:
         seconds, result = timed(lambda: ratings(*arguments))
         spent.append(seconds)
         return result
 
-    learner.ratings = clocked
+    learner._ratings = clocked
     warm_fit(learner, X, y)
     seconds = timed(lambda: learner.fit(X, y))[0]
     return against(spent[-1], seconds - spent[-1], "the rest of the fit")
