@@ -100,11 +100,7 @@ class Classes(Supervision):
         """Return the classes of the rows that have one."""
         return self.labels[self.labelled]
 
-    def as_given(self) -> Labels:
-        return self.row_groups()
-
-    def class_numbers(self) -> Indices:
-        return self.for_miner()
+    class_numbers = for_miner
 
     def arranged(self, X: Matrix, neighbors: tuple[int, int]) -> tuple[Matrix, "Classes"]:
         """Put the labelled rows first, and then the others."""
@@ -127,6 +123,8 @@ class Classes(Supervision):
 
     def row_groups(self) -> Labels:
         return self.names[self.labels]
+
+    as_given = row_groups
 
     def describe(self) -> str:
         return f"{len(self.names):,} classes"

@@ -11,7 +11,7 @@ from kcml_framework.compute.neighbors.screen import UNDERFLOW, Screen
 from kcml_framework.support.arrays import (
     by_blocks,
     evenly_spaced,
-    row_blocks,
+    principal_directions,
     squared_lengths,
     unit_rows,
 )
@@ -48,7 +48,8 @@ def bounded(screen: Screen, class_ends: Indices, sizes: tuple[int, int]) -> Scre
     among = evenly_spaced(places, _TRIAL_ROWS)
     left = rows[asked]
     right = rows[among]
-    axes = _leading_axes(right, widths[-1])
+    # Rows count by their direction alone, or a few far ones would choose the axes.
+    axes = principal_directions(unit_rows(right), widths[-1]).T.astype(np.float32)
     sums = halves[asked, None] + halves[among]
     # The other classes have most of the pairs, if they are searched at all.
     searched = (class_ends[asked, None] != class_ends[among]) == bool(sizes[1])
@@ -73,22 +74,6 @@ def bounded(screen: Screen, class_ends: Indices, sizes: tuple[int, int]) -> Scre
         lambda part: _heads(part @ kept, squared_lengths(part), size), rows, np.float32
     )
     return screen._replace(heads=heads)
-
-
-def _leading_axes(rows: Matrix, count: int) -> Matrix:
-    """Return axes near the principal ones. Any orthonormal columns give a true bound."""
-    # Unit rows keep a few outliers from taking all the axes, and the powers within range.
-    rows = unit_rows(rows)
-    axes = np.random.default_rng(0).standard_normal((rows.shape[1], count), np.float32)
-
-    def powered(axes: Matrix) -> Matrix:
-        parts = parallel_map(lambda at: rows[at].T @ (rows[at] @ axes), row_blocks(rows))
-        return sum(parts, 0 * axes)
-
-    axes = np.linalg.qr(powered(powered(axes)).astype(np.float64))[0]
-    along = by_blocks(lambda part: part @ axes.astype(np.float32), rows, np.float32)
-    rotation = np.linalg.eigh((along.T @ along).astype(np.float64))[1][:, ::-1]
-    return np.asarray(axes @ rotation, np.float32)
 
 
 def _heads(along: Matrix, squares: Vector, n_features: int) -> Matrix:

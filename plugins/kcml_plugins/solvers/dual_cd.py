@@ -25,10 +25,12 @@ from kcml_framework.extend import (
     Solver,
     Vector,
     positive_part,
+    squared_distances,
     symmetric_part,
     tolerances,
 )
 from kcml_framework.model.certificate import gap_divisor
+from kcml_framework.model.operator import ConstraintOperator
 from kcml_framework.support.arrays import psd_factor, typical_size
 from kcml_plugins.solvers import _handover, _needs, _quasi_newton
 from kcml_plugins.solvers._greedy import Greedy
@@ -56,6 +58,8 @@ _CONSTRAINED_SWEEPS = 4
 _SETTLED_SHARE = 0.8
 _SWEEPS_SAVED = 25
 _FEW_CONSTRAINTS = 1024
+# Where products are heavy, the first sweep is over this share of the constraints.
+_HARDEST_SHARE = 0.25
 # float32 doubles the speed, and its rounding is harmless within this spread of sizes.
 _FLOAT32_SPREAD = 300.0
 # With this many terms for each row, L-BFGS, whose products share the rows among constraints, is
@@ -140,6 +144,9 @@ class _Descent:
         self._settled = False
         #: Arithmetic done so far, in floating-point operations.
         self.work = 0.0
+        heavy = _handover.product_work(problem) > _handover.FLOAT32_WORK
+        if start is None and heavy and self._precision is np.float32 and not problem.constrained:
+            self._begin_roughly(operator.rough())
 
     def _set_precision(self, float32: bool) -> None:
         problem = self._problem
@@ -158,6 +165,17 @@ class _Descent:
         M = problem.space.projected(start.M) if problem.constrained else start.M
         self._bias[: problem.operator.n_biases] = start.bias
         self._monitor.offer(M, start.bias, self._dual)
+
+    def _begin_roughly(self, rough: ConstraintOperator) -> None:
+        """Sweep once, and choose the active constraints in float32: a first sweep drops none."""
+        if not rough.n_biases:
+            # Few will bind but those that Euclidean distance serves worst.
+            scores = rough.combine(squared_distances(rough.X, rough.pairs))
+            self._active = np.flatnonzero(scores <= np.quantile(scores, _HARDEST_SHARE))
+        M = self._quadratic.maximiser(self._H).astype(np.float32)
+        _, mean, bias = self._sweep(M)
+        self._H = self._quadratic.gradient(symmetric_part(M.astype(np.float64)))
+        self._active = self._unsettled(rough.scores(mean, bias))
 
     def run_round(self) -> None:
         """Step on the active constraints for a while, then check all of them."""
