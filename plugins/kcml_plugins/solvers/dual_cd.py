@@ -146,11 +146,11 @@ class _Descent:
         self.work = 0.0
         heavy = _handover.product_work(problem) > _handover.FLOAT32_WORK
         if start is None and heavy and self._precision is np.float32 and not problem.constrained:
-            self._begin_roughly(operator.rough())
+            self._begin_roughly(self._stepper)
 
     def _set_precision(self, float32: bool) -> None:
         problem = self._problem
-        operator = problem.operator.rough() if float32 else problem.operator
+        self._stepper = operator = problem.operator.rough() if float32 else problem.operator
         self._precision: type[np.floating[Any]] = np.float32 if float32 else np.float64
         sweeper = TiledSweeper if problem.n_features >= FEWEST_FEATURES else Sweeper
         if operator.geometry.sparse_differences:
