@@ -46,6 +46,7 @@ def doubtful_rows(
         return np.sort(np.concatenate(found))
     if not clean or len(y) <= _NEIGHBORS:
         return np.zeros(0, np.int64)
+    X = backend.rows(X)
     voters = np.sort(shuffled(len(y))[:_MOST_VOTERS])
     # The rows of a class with too few voters would all be outvoted.
     judged = np.bincount(y[voters], minlength=y.max() + 1)[y] >= _FEWEST_ROWS

@@ -316,7 +316,10 @@ class CosineCurvature(ScalarCurvature):
         xp = namespace(M)
         curvatures = (left[:, None] * right).clip(min=0.0) + max(stiffness, FLAT)
         return TwoSidedPreconditioner(
-            M, xp.astype(outputs, xp.float32), xp.astype(inputs, xp.float32), curvatures
+            M,
+            xp.asarray(outputs, dtype=xp.float32),
+            xp.asarray(inputs, dtype=xp.float32),
+            curvatures,
         )
 
     def _loss_trace(self, M: Matrix) -> float:
