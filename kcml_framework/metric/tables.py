@@ -7,8 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 from kcml_framework.metric.metric import Metric
 from kcml_framework.metric.seen import has_seen
-from kcml_framework.supervision.measurements import TAKEN_AS_TARGET, MeasurementsError
-from kcml_framework.supervision.reading import supervision_of
+from kcml_framework.supervision.measurements import TAKEN_AS_TARGET
 from kcml_framework.support.arrays import LARGE_BLOCK, blocks, on_sphere
 from kcml_framework.support.files import files_among, is_path
 from kcml_framework.support.messages import announce, counted
@@ -20,7 +19,7 @@ from kcml_framework.tables.errors import NoSuchColumnError
 from kcml_framework.tables.formats import TableLike, table_name
 from kcml_framework.tables.matching import read_for_model
 from kcml_framework.tables.options import ReadOptions
-from kcml_framework.tables.values import as_text, is_number, to_number
+from kcml_framework.tables.training import holds_measurements
 from kcml_framework.tables.writing import TableResult, write_table
 
 #: For a metric that records no k of its own.
@@ -64,7 +63,15 @@ class ModelTables:
         alone = reference is None or reference is data or (files and Path(data).samefile(reference))
         source = data if alone else reference
         searched = self._read(source, not alone, labelled)
-        if labelled and self._for_target and not self.numeric and _are_measurements(searched):
+        # The column that a fit took as classes holds classes, whatever they look like.
+        in_doubt = self._for_target or searched.label_name != self.encoding.name_of("label")
+        in_doubt = in_doubt and labelled and not self.numeric
+        if in_doubt and holds_measurements(searched, self._for_target):
+            if not self._for_target:
+                raise ValueError(
+                    "The reference's labels look like measurements. To predict numbers, name their "
+                    "column with `target`."
+                )
             self.numeric = True
             searched = self._read(source, not alone, labelled)
             searched.notes.append(TAKEN_AS_TARGET)
@@ -137,20 +144,6 @@ def no_labels(data: TableLike, purpose: str) -> ValueError:
     """Return the error for a table that needs labels for this purpose."""
     remedy = "Name their column with `label` or `target`."
     return ValueError(f"{table_name(data)} has no labels to {purpose}. {remedy}")
-
-
-def _are_measurements(dataset: Dataset) -> bool:
-    """Say whether a fit would take these labels for a numeric target."""
-    assert dataset.y is not None
-    X = dataset.X[dataset.labelled]
-    y = as_text(dataset.y[dataset.labelled])
-    if not all(map(is_number, set(y))):
-        return False
-    try:
-        supervision_of(X, [to_number(each, ".") or to_number(each, ",") for each in y], ())
-    except ValueError as error:
-        return isinstance(error, MeasurementsError)
-    return False
 
 
 def transform_table(

@@ -19,7 +19,6 @@ from kcml_framework.support.threads import threads
 from kcml_framework.support.types import Indices, Labels, Matrix, PathLike, Vector
 from kcml_framework.tables.formats import TableLike
 from kcml_framework.tables.options import ReadOptions
-from kcml_framework.tables.training import are_measurements
 from kcml_framework.tables.values import as_text, category_key, each
 from kcml_framework.tables.writing import TableResult
 
@@ -55,13 +54,6 @@ class TableVote:
         self.y = np.asarray(self.voters.y)
         if tables.numeric:
             self.y = self.y.astype(np.float64)
-        elif not all(
-            name.lstrip("+-").isdecimal() for name in set(as_text(self.y))
-        ) and are_measurements(as_text(self.y)):
-            raise ValueError(
-                "The reference's labels look like measurements, since most of them differ. To "
-                "predict numbers, name their column with `target`."
-            )
         else:
             self.names, self.y = np.unique(self.y, return_inverse=True)
         recorded = (tables.metric.vote or {}).get("kind")

@@ -22,7 +22,7 @@ from kcml_framework.supervision.labels import (
     check_labels,
     unlabelled_marks,
 )
-from kcml_framework.supervision.measurements import refuse_ordered
+from kcml_framework.supervision.measurements import are_measurements, continuous_error
 from kcml_framework.supervision.scoring import Retrieval
 from kcml_framework.supervision.vote import NearestVote
 from kcml_framework.support.array_api import portable
@@ -130,7 +130,12 @@ class Classes(Supervision):
         return f"{len(self.names):,} classes"
 
     def refuse_measurements(self, X: Matrix) -> None:
-        refuse_ordered(self.names, self.labels, X, self.labelled[rated_rows(self.size)])
+        values = self.names[self.for_miner()]
+        if values.dtype.kind in "iuf" and are_measurements(values, X, self.labelled):
+            raise continuous_error(
+                f"it has {len(self.names):,} values in {self.size:,} rows, and rows that are near "
+                "each other have values that are near"
+            )
 
     def check_folds(self, n_folds: int) -> None:
         if n_folds > self.most_folds(None):

@@ -5,18 +5,19 @@ from scipy.stats import rankdata
 
 from kcml_framework.compute.neighbors.search import class_neighbors
 from kcml_framework.registry import advised
+from kcml_framework.supervision.base import rated_rows
 from kcml_framework.support.types import Indices, Labels, Matrix
 
 TAKEN_AS_TARGET = "The labels look like measurements, so they are a numeric target."
 
-# With more rows than this, labels that mostly differ are no accident.
+# With more rows than this, fractions that mostly differ are no accident.
 _FEW_ROWS = 10
-# Whole numbers may be a measurement if there are this many distinct ones, they leave this share of
-# their range unused, and this share of them occur once...
+# Other numbers may be a measurement if there are this many distinct ones. Whole ones must also
+# leave this share of their range unused, and this share of them must occur once.
 _MANY_VALUES = 20
 _UNUSED_SHARE = 0.1
 _SINGLE_SHARE = 0.1
-# ...and are taken for one if neighbouring rows' values agree by this many standard errors.
+# They are taken for one if neighbouring rows' values agree by this many standard errors.
 _ORDER_EVIDENCE = 4.0
 
 
@@ -24,16 +25,34 @@ class MeasurementsError(ValueError):
     """Labels that should be classes look like a numeric target."""
 
 
-def mostly_distinct(labels: Labels) -> bool:
-    """Say whether labels that spell numbers have too many different values to be classes."""
-    return 2 * len(np.unique(labels)) > len(labels) > _FEW_ROWS
+def are_measurements(values: Labels, X: Matrix, rows: Indices) -> bool:
+    """Say whether the numbers that label these rows of X are measurements, and not names.
+
+    They are if they are fractions that mostly differ; or if they are many, unlike a numbering of
+    classes, and rows that are near have values that are near.
+    """
+    names, labels, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    if (names % 1).any():
+        if 2 * len(names) > len(rows) > _FEW_ROWS:
+            return True
+    elif (
+        len(names) > (1 - _UNUSED_SHARE) * (float(names[-1]) - float(names[0]) + 1)
+        or np.mean(sizes == 1) < _SINGLE_SHARE
+    ):
+        return False
+    if len(names) < _MANY_VALUES:
+        return False
+    sample = rated_rows(len(rows))
+    nearest = class_neighbors(rankdata(X[rows[sample]], axis=0), labels[sample], 0, 1)[1][:, 0]
+    ranks = rankdata(labels[sample]) - (len(sample) + 1) / 2
+    return ranks @ ranks[nearest] * np.sqrt(len(sample)) > _ORDER_EVIDENCE * (ranks @ ranks)
 
 
 def refuse_fractions(labels: Labels) -> None:
     """Refuse numbers that are not all whole."""
     fractional = labels != np.round(labels)
     if fractional.any():
-        raise _continuous(f"it holds {labels[fractional][0]}")
+        raise continuous_error(f"it holds {labels[fractional][0]}")
 
 
 def refuse_all_distinct(names: Labels, n_rows: int) -> None:
@@ -46,29 +65,7 @@ def refuse_all_distinct(names: Labels, n_rows: int) -> None:
         )
 
 
-def refuse_ordered(names: Labels, labels: Indices, X: Matrix, sample: Indices) -> None:
-    """Refuse many uneven whole numbers, if rows that are near have values that are near.
-
-    ``labels`` gives each row's place in ``names``. Nearness is judged on the ``sample`` of rows.
-    """
-    sizes = np.bincount(labels[labels >= 0])
-    if (
-        names.dtype.kind not in "iuf"
-        or len(names) < _MANY_VALUES
-        or len(names) > (1 - _UNUSED_SHARE) * (float(names[-1]) - float(names[0]) + 1)
-        or np.mean(sizes == 1) < _SINGLE_SHARE
-    ):
-        return
-    nearest = class_neighbors(rankdata(X[sample], axis=0), labels[sample], 0, 1)[1][:, 0]
-    ranks = rankdata(labels[sample]) - (len(sample) + 1) / 2
-    if ranks @ ranks[nearest] * np.sqrt(len(sample)) > _ORDER_EVIDENCE * (ranks @ ranks):
-        raise _continuous(
-            f"it has {len(names):,} values in {sizes.sum():,} rows, and rows that are near "
-            "each other have values that are near"
-        )
-
-
-def _continuous(evidence: str) -> ValueError:
+def continuous_error(evidence: str) -> ValueError:
     """Return the error for numbers given in place of classes."""
     return MeasurementsError(
         f"Unknown label type: `y` looks continuous ({evidence}), and class labels are needed. For "

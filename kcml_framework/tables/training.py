@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.supervision.measurements import mostly_distinct
+from kcml_framework.supervision.measurements import are_measurements
 from kcml_framework.support.messages import counted
-from kcml_framework.support.types import Labels, Mask
+from kcml_framework.support.types import Labels, Mask, Vector
 from kcml_framework.tables import kinds
 from kcml_framework.tables.dataset import Dataset
 from kcml_framework.tables.derived import category_codes, text_column
@@ -19,7 +19,7 @@ from kcml_framework.tables.labels import read_labels, spellings
 from kcml_framework.tables.numeric import read_days, read_numbers
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
-from kcml_framework.tables.values import as_text, is_number
+from kcml_framework.tables.values import as_text, each, either_number
 
 # A column with more categories than this has its rare ones pooled. M grows with the square of the
 # features, so only so many of the common ones are kept.
@@ -40,7 +40,7 @@ def read_training(
     table = data if isinstance(data, Table) else open_table(data, options)
     place = table.find_label(label)
     roles = _ColumnRoles(table, options, place)
-    y = roles.labels(numeric)
+    y = roles.labels(bool(numeric))
     if y is None and need_label:
         known = f" Its columns are {listed(table.names)}." if table.has_header else ""
         raise TableError(
@@ -85,12 +85,30 @@ def read_training(
         headings={} if named is None else {"id": table.names[named]},
         digest=table.digest,
     )
-    return replace(whole.among(roles.kept), cells=roles.cells, y=y, numeric=roles.numeric)
+    dataset = replace(whole.among(roles.kept), cells=roles.cells, y=y, numeric=bool(numeric))
+    if numeric or place in roles.categorical or not holds_measurements(dataset):
+        return dataset
+    if numeric is None:
+        return replace(dataset, y=roles.target()[roles.kept], numeric=True)
+    raise TableError(
+        f"{table.source}: the labels are measurements ({listed(sorted(set(y)))}). To predict them, "
+        'use `target`. To compare methods on them, use `scoring="r2"`. If they do name classes, '
+        "name their column with `categorical`."
+    )
 
 
-def are_measurements(labels: Labels) -> bool:
-    """Whether labels that were read as text are numbers, and mostly differ."""
-    return labels.dtype == object and mostly_distinct(labels) and all(map(is_number, set(labels)))
+def holds_measurements(dataset: Dataset, whole_too: bool = False) -> bool:
+    """Say whether labels that were read as classes are measurements.
+
+    Whole numbers count only on request: they may be codes, or name one row each in a reference.
+    """
+    rows = np.flatnonzero(dataset.labelled)
+    if dataset.y is None or not len(rows):
+        return False
+    values = each(as_text(dataset.y[rows]), either_number, float)
+    if not np.isfinite(values).all():
+        return False
+    return (whole_too or any(values % 1)) and are_measurements(values, dataset.X, rows)
 
 
 def _time_column(
@@ -129,44 +147,40 @@ class _ColumnRoles:
         self.id: int | None = None
         self.kept: Mask = np.ones(len(table.lines), np.bool_)
         self.cells: dict[str, Labels] = {}
-        self.numeric = self.exact = False
+        self.exact = False
 
-    def labels(self, numeric: bool | None) -> Any:
+    def labels(self, numeric: bool) -> Any:
         """Return the labels or the target, and keep only the rows that have one."""
         table = self.table
         column = self.label
         hint = ""
-        self.numeric = bool(numeric)
         y = table.labels
         if column is None and (y is None or y.dtype.kind in "biu"):
             return y
-        if not numeric:
+        if numeric:
+            y = self.target()
+            self.kept = ~np.isnan(y)
+            y = y[self.kept]
+        else:
             text = as_text(y) if column is None else table.text(column)
             named = column in self.categorical
             y, self.kept, self.exact = read_labels(table, text, self.missing, named)
             if words := sorted({cell.strip() for cell in text[~self.kept]} - {""}):
                 hint = f" To keep {listed(words)} as a class, name other words as `missing`."
-            self.numeric = not named and are_measurements(y)
-            if self.numeric and numeric is not None:
-                raise TableError(
-                    f"{table.source}: the labels are measurements ({listed(sorted(set(y)))}). "
-                    "Choose another `label`. To predict them, use `target`. To compare methods on "
-                    'them, use `scoring="r2"`.'
-                )
-        if self.numeric:
-            unit = "" if column is None else kinds.kind_of(table, column, self.missing)[1]
-            y = table.labels if column is None else read_numbers(table, column, self.options, unit)
-            y = np.asarray(y, np.float64)
-            self.kept = ~np.isnan(y)
-            y = y[self.kept]
-            hint = ""
-        what = "target" if self.numeric else "label"
+        what = "target" if numeric else "label"
         if not self.kept.any():
             raise TableError(f"{table.source}: every {what} is empty. Choose another `label`.")
         if lines := [table.lines[row] for row in np.flatnonzero(~self.kept).tolist()]:
             note = f"Left out {counted(len(lines), 'row')} without a {what}: line {listed(lines)}."
             (table.warn if hint else table.notes.append)(note + hint)
         return y
+
+    def target(self) -> Vector:
+        """Return every row's label as a number, or NaN."""
+        if self.label is None:
+            return np.asarray(self.table.labels, np.float64)
+        unit = kinds.kind_of(self.table, self.label, self.missing)[1]
+        return read_numbers(self.table, self.label, self.options, unit)
 
     def decide(self, column: int) -> Column:
         table = self.table

@@ -112,9 +112,15 @@ def to_amount(text: str, mark: str, unit: str = "") -> float | None:
     return _TRUTHS.get(folded(text), to_duration(text))
 
 
+def either_number(text: str) -> float | None:
+    """The value of a cell under the first decimal mark that makes it a number, if one does."""
+    number = to_number(text, ".")
+    return to_number(text, ",") if number is None else number
+
+
 def is_number(text: str) -> bool:
     """Whether a cell is a number under either decimal mark."""
-    return to_number(text, ".") is not None or to_number(text, ",") is not None
+    return either_number(text) is not None
 
 
 def is_gap(text: str, missing: Sequence[str] = ()) -> bool:
