@@ -7,14 +7,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import roc_auc_score
 
+from kcml_framework.learning.judging import (
+    PairJudge,
+    QuadrupletJudge,
+    TripletJudge,
+    plain_labels,
+    refuse_labels,
+)
 from kcml_framework.learning.learner import Learner
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.transformer import MetricTransformer
-from kcml_framework.metric.decision import Decision, best_threshold, check_calibration
+from kcml_framework.metric.decision import Decision, check_calibration
 from kcml_framework.model.constraint_checks import (
-    check_pair_labels,
     check_row_numbers,
     check_weights,
 )
@@ -22,9 +27,8 @@ from kcml_framework.model.constraints import Constraints, Doublets, Quadruplets,
 from kcml_framework.registry import advised, preset, resolve
 from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.twins import with_twins_known
-from kcml_framework.support.array_api import from_tensor
 from kcml_framework.support.checks import check_choice, check_number
-from kcml_framework.support.types import Indices, Labels, Mask, Matrix, Preprocessor, Vector
+from kcml_framework.support.types import Labels, Matrix, Preprocessor, Vector
 from kcml_framework.support.validation import check_rows, check_tuples, distinct_rows
 
 
@@ -67,18 +71,18 @@ class _TupleLearner(MetricTransformer):
         ndarray of shape (n_pairs,)
             The distances, not squared.
         """
-        return super().pair_distance(self._points(pairs, 2))
+        return super().pair_distance(self._tuples(pairs, 2))
 
     def _check_rows(self, X: ArrayLike, reset: bool = True) -> Matrix:
         if self.preprocessor is not None and np.ndim(X) == 1:
-            X = self._points(np.asarray(X)[:, None], 1)[:, 0]
+            X = self._tuples(np.asarray(X)[:, None], 1)[:, 0]
         return super()._check_rows(X, reset)
 
     def fit_transform(self, X: ArrayLike, y: ArrayLike | None = None, **settings: Any) -> Matrix:
         """Not available, because ``fit`` takes tuples and ``transform`` takes rows."""
         raise ValueError("Call fit with the tuples, and then transform with the rows.")
 
-    def _points(self, tuples: ArrayLike, width: int) -> Matrix:
+    def _tuples(self, tuples: ArrayLike, width: int) -> Matrix:
         if self.preprocessor is None or np.ndim(tuples) != 2:
             return check_tuples(tuples, width)
         if callable(self.preprocessor):
@@ -109,7 +113,7 @@ class _TupleLearner(MetricTransformer):
 
 
 @parameters
-class PairClassifier(ClassifierMixin, _TupleLearner):
+class PairClassifier(PairJudge, ClassifierMixin, _TupleLearner):
     """Learn a metric from pairs of points, and decide whether new pairs are similar.
 
     Pairs are arrays of shape (N, 2, d). Their labels are +1 and -1, 1 and 0, or True and False,
@@ -189,7 +193,7 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
                 "among enough points that others can be drawn."
             )
         self._learn(*given.arguments(X, ()))
-        self.classes_ = np.unique(_plain(y))
+        self.classes_ = np.unique(plain_labels(y))
         if len(self.classes_) == 1:
             kind = self.classes_.dtype
             self.classes_ = np.array([-1 if kind.kind in "if" else 0, 1], kind)
@@ -213,7 +217,7 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         ndarray of shape (n_pairs,)
             Minus the distances.
         """
-        return -self._fitted_metric().pair_statistic(self._points(pairs, 2))
+        return -self._fitted_metric().pair_statistic(self._tuples(pairs, 2))
 
     def predict(self, pairs: ArrayLike) -> Labels:
         """Decide whether each pair is similar.
@@ -229,7 +233,7 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         ndarray of shape (n_pairs,)
             One of ``classes_`` for each pair.
         """
-        similar = self._fitted_metric().predict_pairs(self._points(pairs, 2)) > 0
+        similar = self._fitted_metric().predict_pairs(self._tuples(pairs, 2)) > 0
         return self.classes_[similar.astype(np.int64)]
 
     def predict_proba(self, pairs: ArrayLike) -> Matrix:
@@ -251,80 +255,6 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         """
         similar = self._decision().probability(-self.decision_function(pairs))
         return np.column_stack([1 - similar, similar])
-
-    def score(
-        self, pairs: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> float:
-        """Return the area under the ROC curve, which does not depend on the threshold.
-
-        Parameters
-        ----------
-        pairs : array-like of shape (n_pairs, 2, n_features)
-            The two points of each pair. With a ``preprocessor`` they may be identifiers, in shape
-            (n_pairs, 2).
-        y : array-like of shape (n_pairs,)
-            +1, 1 or True for a similar pair, and -1, 0 or False for a dissimilar one.
-        sample_weight : array-like of shape (n_pairs,), default=None
-            A weight of 2 counts a pair twice. None weighs all alike.
-
-        Returns
-        -------
-        float
-            1 is perfect, and 0.5 is chance.
-        """
-        points, similar, weights = self._labelled(pairs, y, sample_weight)
-        return float(roc_auc_score(similar, self.decision_function(points), sample_weight=weights))
-
-    def calibrate_threshold(
-        self,
-        pairs_valid: ArrayLike,
-        y_valid: ArrayLike,
-        strategy: str = "accuracy",
-        min_rate: float | None = None,
-        beta: float = 1.0,
-        max_rate: float | None = None,
-        sample_weight: ArrayLike | None = None,
-        prevalence: float | None = None,
-    ) -> Self:
-        """Set the threshold on these pairs, which are best held out from training.
-
-        Parameters
-        ----------
-        pairs_valid : array-like of shape (n_pairs, 2, n_features)
-            The two points of each pair. With a ``preprocessor`` they may be identifiers, in shape
-            (n_pairs, 2).
-        y_valid : array-like of shape (n_pairs,)
-            +1, 1 or True for a similar pair, and -1, 0 or False for a dissimilar one.
-        strategy : str, default="accuracy"
-            What to maximise: ``"accuracy"``, ``"f_beta"``, ``"max_tpr"`` or ``"max_tnr"``. Or
-            ``"false_accept_rate"``, which accepts as many similar pairs as ``max_rate`` allows. Or
-            ``"precision"``, which accepts as many as keep the precision among all pairs at
-            ``min_rate``.
-        min_rate : float, default=None
-            For ``"max_tpr"``, the least true negative rate. For ``"max_tnr"``, the least true
-            positive rate. For ``"precision"``, the least precision.
-        beta : float, default=1.0
-            For ``"f_beta"``, the weight of recall against precision.
-        max_rate : float, default=None
-            For ``"false_accept_rate"``, the largest share of dissimilar pairs to accept.
-        sample_weight : array-like of shape (n_pairs,), default=None
-            A weight of 2 counts a pair twice. None weighs all alike.
-        prevalence : float, default=None
-            For ``"precision"``, the share of all pairs that are true matches. These pairs may hold
-            any share of them, but their dissimilar ones must be typical of all.
-
-        Returns
-        -------
-        self
-            The estimator, with a new ``threshold_``.
-        """
-        points, similar, weights = self._labelled(pairs_valid, y_valid, sample_weight)
-        statistics = -self.decision_function(points)
-        return self.set_threshold(
-            best_threshold(
-                statistics, similar, weights, strategy, min_rate, beta, max_rate, prevalence
-            )
-        )
 
     def set_threshold(self, threshold: float) -> Self:
         """Set the threshold by hand.
@@ -361,42 +291,26 @@ class PairClassifier(ClassifierMixin, _TupleLearner):
         assert decision is not None
         return decision
 
-    def _labelled(
-        self, pairs: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
-    ) -> tuple[Matrix, Mask, Vector]:
-        points = self._points(pairs, 2)
-        labels = _plain(y)
-        if labels.dtype.kind in "iuf" and np.isin(labels, (0, 1)).all():
-            labels = labels == 1
-        similar = check_pair_labels(labels, len(points))
-        weights = check_weights(sample_weight, len(points))
-        return points[weights > 0], similar[weights > 0], weights[weights > 0]
-
 
 class _OrderClassifier(_TupleLearner):
     """Tuples that each say which of two pairs is the closer, and so need no labels."""
 
     _kind: ClassVar[Callable[..., Constraints]]
-    _width: ClassVar[int]
+    _tuple_size: ClassVar[int]
 
     def _fit(self, tuples: ArrayLike, y: None, sample_weight: ArrayLike | None) -> Self:
-        points = self._points(tuples, self._width)
-        _refuse_labels(y)
+        points = self._tuples(tuples, self._tuple_size)
+        refuse_labels(y)
         weights = check_weights(sample_weight, len(points))
         X, indices = distinct_rows(points[weights > 0])
         self._learn(X, type(self)._kind(indices, weights[weights > 0]))
         return self
 
-    def _margins(self, tuples: ArrayLike) -> Vector:
-        points = self._points(tuples, self._width)
-        far, near = type(self)._kind([range(self._width)]).terms()[0][0]
-        return self.pair_distance(points[:, far]) - self.pair_distance(points[:, near])
-
     _needs_y = False
 
 
 @parameters
-class TripletClassifier(_OrderClassifier):
+class TripletClassifier(TripletJudge, _OrderClassifier):
     """Learn a metric from (anchor, near, far) points, and judge the order of new triplets.
 
     Triplets are arrays of shape (N, 3, d).
@@ -411,7 +325,6 @@ class TripletClassifier(_OrderClassifier):
     """
 
     _kind = Triplets
-    _width = 3
     _purpose = "triplets"
 
     def fit(
@@ -435,57 +348,9 @@ class TripletClassifier(_OrderClassifier):
         """
         return self._fit(triplets, y, sample_weight)
 
-    def decision_function(self, triplets: ArrayLike) -> Vector:
-        """Return the anchor's distance to the third point less its distance to the second.
-
-        Parameters
-        ----------
-        triplets : array-like of shape (n_triplets, 3, n_features)
-            Each holds an anchor, a point that should be near it, and one that should be farther.
-
-        Returns
-        -------
-        ndarray of shape (n_triplets,)
-            Above zero where the triplet is in the right order.
-        """
-        return self._margins(triplets)
-
-    def predict(self, triplets: ArrayLike) -> Indices:
-        """Return +1 where the anchor is closer to the second point than the third, else -1.
-
-        Parameters
-        ----------
-        triplets : array-like of shape (n_triplets, 3, n_features)
-            Each holds an anchor, a point that should be near it, and one that should be farther.
-
-        Returns
-        -------
-        ndarray of shape (n_triplets,)
-            +1 or -1 for each triplet.
-        """
-        return np.where(self.decision_function(triplets) > 0, 1, -1)
-
-    def score(self, triplets: ArrayLike, y: None = None) -> float:
-        """Return the share of triplets that are in the right order.
-
-        Parameters
-        ----------
-        triplets : array-like of shape (n_triplets, 3, n_features)
-            Each holds an anchor, a point that should be near it, and one that should be farther.
-        y : None, default=None
-            Not used: the order within each triplet is its label.
-
-        Returns
-        -------
-        float
-            1 is perfect, and 0.5 is chance.
-        """
-        _refuse_labels(y)
-        return float(np.mean(self.predict(triplets) == 1))
-
 
 @parameters
-class QuadrupletClassifier(_OrderClassifier):
+class QuadrupletClassifier(QuadrupletJudge, _OrderClassifier):
     """Learn a metric under which the first two of four points are closer than the last two.
 
     Quadruplets are arrays of shape (N, 4, d).
@@ -500,7 +365,6 @@ class QuadrupletClassifier(_OrderClassifier):
     """
 
     _kind = Quadruplets
-    _width = 4
     _purpose = "quadruplets"
 
     def fit(
@@ -523,64 +387,3 @@ class QuadrupletClassifier(_OrderClassifier):
             The fitted estimator.
         """
         return self._fit(quadruplets, y, sample_weight)
-
-    def decision_function(self, quadruplets: ArrayLike) -> Vector:
-        """Return the second pair's distance less the first's.
-
-        Parameters
-        ----------
-        quadruplets : array-like of shape (n_quadruplets, 4, n_features)
-            Each holds the pair that should be closer, and then the other pair.
-
-        Returns
-        -------
-        ndarray of shape (n_quadruplets,)
-            Above zero where the quadruplet is in the right order.
-        """
-        return self._margins(quadruplets)
-
-    def predict(self, quadruplets: ArrayLike) -> Indices:
-        """Return +1 where the first pair is the closer, else -1.
-
-        Parameters
-        ----------
-        quadruplets : array-like of shape (n_quadruplets, 4, n_features)
-            Each holds the pair that should be closer, and then the other pair.
-
-        Returns
-        -------
-        ndarray of shape (n_quadruplets,)
-            +1 or -1 for each quadruplet.
-        """
-        return np.where(self.decision_function(quadruplets) > 0, 1, -1)
-
-    def score(self, quadruplets: ArrayLike, y: None = None) -> float:
-        """Return the share of quadruplets that are in the right order.
-
-        Parameters
-        ----------
-        quadruplets : array-like of shape (n_quadruplets, 4, n_features)
-            Each holds the pair that should be closer, and then the other pair.
-        y : None, default=None
-            Not used: the order within each quadruplet is its label.
-
-        Returns
-        -------
-        float
-            1 is perfect, and 0.5 is chance.
-        """
-        _refuse_labels(y)
-        return float(np.mean(self.predict(quadruplets) == 1))
-
-
-def _plain(y: ArrayLike) -> Labels:
-    labels = np.asarray(from_tensor(y))
-    return np.array(labels.tolist()) if labels.dtype == object else labels
-
-
-def _refuse_labels(y: Any) -> None:
-    if y is not None and not np.all(np.asarray(y) == 1):
-        raise ValueError(
-            "Triplets take no labels, and nor do quadruplets: each must be in the order (anchor, "
-            "near, far), or have its closer pair first. Reorder the others, and leave y out."
-        )

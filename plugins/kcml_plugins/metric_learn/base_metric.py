@@ -2,17 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import roc_auc_score
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from kcml_framework.extend import Indices, Matrix, Vector, check_choice, check_number, warn
-from kcml_framework.metric.decision import best_threshold, check_calibration
+from kcml_framework.learning.judging import PairJudge, QuadrupletJudge, TripletJudge
+from kcml_framework.metric.decision import check_calibration
 from kcml_framework.metric.metric import Metric
 from kcml_framework.model.constraint_checks import check_pair_labels
 from kcml_framework.support.types import Preprocessor
@@ -215,18 +215,14 @@ class MahalanobisMixin(BaseMetricLearner, MetricTransformer):
 
 
 class _TupleClassifier(ClassifierMixin, BaseMetricLearner):
-    _tuple_size: ClassVar[int]
-
     @property
     def classes_(self) -> Indices:
         """The two predictions."""
         return np.array([-1, 1])
 
 
-class _PairsClassifierMixin(_TupleClassifier):
+class _PairsClassifierMixin(PairJudge, _TupleClassifier):
     """A learner that is fitted on pairs, with +1 for a similar one and -1 for the others."""
-
-    _tuple_size = 2
 
     def decision_function(self, pairs: ArrayLike) -> Vector:
         """Return minus the distance.
@@ -260,24 +256,6 @@ class _PairsClassifierMixin(_TupleClassifier):
         """
         return np.where(self.pair_distance(pairs) <= self.threshold_, 1, -1)
 
-    def score(self, pairs: ArrayLike, y: ArrayLike) -> float:
-        """Return the area under the ROC curve.
-
-        Parameters
-        ----------
-        pairs : array-like of shape (n_pairs, 2, n_features)
-            The two points of each pair. With a ``preprocessor`` they may be identifiers, in shape
-            (n_pairs, 2).
-        y : array-like of shape (n_pairs,)
-            +1 for a similar pair, and -1 for a dissimilar one.
-
-        Returns
-        -------
-        float
-            1 is perfect, and 0.5 is chance.
-        """
-        return float(roc_auc_score(y, self.decision_function(pairs)))
-
     def set_threshold(self, threshold: float) -> Self:
         """Set the threshold by hand.
 
@@ -296,7 +274,7 @@ class _PairsClassifierMixin(_TupleClassifier):
         self.threshold_ = float(threshold)
         return self
 
-    def calibrate_threshold(
+    def calibrate_threshold(  # type: ignore[override]
         self,
         pairs_valid: ArrayLike,
         y_valid: ArrayLike,
@@ -326,11 +304,8 @@ class _PairsClassifierMixin(_TupleClassifier):
         self
             The estimator, with a new ``threshold_``.
         """
-        distances = self.pair_distance(pairs_valid)
-        similar = check_pair_labels(y_valid, len(distances))
-        weights = np.ones(len(distances))
         rule = _calibration(strategy, min_rate, beta)
-        return self.set_threshold(best_threshold(distances, similar, weights, *rule))
+        return super().calibrate_threshold(pairs_valid, y_valid, *rule)
 
     def _fit_pairs(
         self,
@@ -349,64 +324,12 @@ class _PairsClassifierMixin(_TupleClassifier):
         return self.calibrate_threshold(points, similar, **(calibration or {}))
 
 
-class _OrderClassifier(_TupleClassifier):
-    """A learner that is fitted on triplets or quadruplets, whose first pair is the closer."""
-
-    def decision_function(self, tuples: ArrayLike) -> Vector:
-        """Return the second pair's distance less the first's.
-
-        Parameters
-        ----------
-        tuples : array-like of shape (n_tuples, 3 or 4, n_features)
-            Triplets or quadruplets of points, as in ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_tuples,)
-            Above zero where the tuple is in the right order.
-        """
-        check_is_fitted(self)
-        points = self._tuples(tuples, self._tuple_size)
-        far = points[:, 2:] if self._tuple_size == 4 else points[:, ::2]
-        return self.pair_distance(far) - self.pair_distance(points[:, :2])
-
-    def predict(self, tuples: ArrayLike) -> Indices:
-        """Return +1 where the first pair is the closer, and -1 elsewhere.
-
-        Parameters
-        ----------
-        tuples : array-like of shape (n_tuples, 3 or 4, n_features)
-            Triplets or quadruplets of points, as in ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_tuples,)
-            +1 or -1 for each tuple.
-        """
-        return np.where(self.decision_function(tuples) > 0, 1, -1)
-
-    def score(self, tuples: ArrayLike) -> float:
-        """Return the share of tuples that are in the right order.
-
-        Parameters
-        ----------
-        tuples : array-like of shape (n_tuples, 3 or 4, n_features)
-            Triplets or quadruplets of points, as in ``fit``.
-
-        Returns
-        -------
-        float
-            1 is perfect, and 0.5 is chance.
-        """
-        return float(np.mean(self.predict(tuples) == 1))
+class _TripletsClassifierMixin(TripletJudge, _TupleClassifier):
+    """A learner that is fitted on triplets, whose anchor is nearer to the second point."""
 
 
-class _TripletsClassifierMixin(_OrderClassifier):
-    _tuple_size = 3
-
-
-class _QuadrupletsClassifierMixin(_OrderClassifier):
-    _tuple_size = 4
+class _QuadrupletsClassifierMixin(QuadrupletJudge, _TupleClassifier):
+    """A learner that is fitted on quadruplets, whose first pair is the closer."""
 
 
 def _calibration(
