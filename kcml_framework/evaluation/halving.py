@@ -134,14 +134,17 @@ class SuccessiveHalving:
     def results(
         self, rivals: Collection[Configuration]
     ) -> tuple[list[ResultLine], dict[str, Any], int]:
-        """Return every line, their columns of results, and the place of the best rival."""
+        """Return every line, their columns of results, and the place of the winning rival."""
         lines = [line for config in self.configs if config.trials for line in self.lines(config)]
-        # Of equals the first wins, and the starting metric comes before all but its other scale.
         every = list(range(len(self.folds)))
         means = np.array([self.start.mean(every) + self._gain(line) for line in lines]).round(12)
         dropped = np.array([line.config in self._dropped for line in lines])
         out = dropped | [line.config not in rivals for line in lines]
         best = int(np.nanargmax(np.where(out, np.nan, means)))
+        keys = _keys(lines[best].config)
+        gained = lines[best].rating(keys).displaces(self.start.rating(keys))
+        if self.start.config in rivals and not gained:
+            best = lines.index(self.start)
         means = np.where(dropped, np.minimum(means, means[best]), means)
         order = np.nan_to_num(means - 1e-9 * dropped, nan=-np.inf)
         splits = np.full((len(lines), len(every)), np.nan)

@@ -77,7 +77,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
     It takes class labels, for all rows or for some; a numeric target, with ``scoring="r2"``; in
     :meth:`fit_constraints`, pairs, triplets or quadruplets; or, in :meth:`fit_search`, queries and
     documents. The starting metric, which is Euclidean distance at the better scale or the plain
-    cosine of a search, is kept unless a candidate beats it.
+    cosine of a search, is kept unless a candidate gains more than a standard error over it.
 
     Parameters
     ----------

@@ -113,9 +113,8 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
         if not ratings[0].beats(rating := rate(mixed)):
             standard = mixed
             ratings = (rating, ratings[1])
-    gain, error = ratings[0].over(ratings[1], least_error=True)
     alike = np.ptp(np.log(spreads[varying & ~useless])) <= np.log(_SAME_UNIT)
-    if gain < -error or (gain <= error and alike):
+    if ratings[1].displaces(ratings[0]) or (alike and not ratings[0].displaces(ratings[1])):
         return replace(as_given, rating=ratings[1])
     if useless.any():
         warn(

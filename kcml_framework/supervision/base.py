@@ -77,6 +77,11 @@ class Rating(NamedTuple):
         gain, error = self.over(other)
         return f"{100 * gain:+.1f} ± {100 * error:.1f}"
 
+    def displaces(self, usual: "Rating") -> bool:
+        """Say whether to choose this over the usual candidate: if it gains a standard error."""
+        gain, error = self.over(usual, least_error=True)
+        return gain > error
+
     def beats(self, other: "Rating") -> bool:
         """Say whether this is better than the other by more than the noise."""
         gain, error = self.over(other)

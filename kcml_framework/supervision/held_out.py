@@ -106,8 +106,7 @@ def best_of(merits: Mapping[Key, Vector], usual: Collection[Key]) -> Key:
     """Return the best of the ``usual`` candidates, unless another gains over a standard error."""
     ratings = {key: Rating.of(each) for key, each in merits.items()}
     best, default = (max(keys, key=lambda key: ratings[key].value) for keys in (ratings, usual))
-    gain, error = ratings[best].over(ratings[default])
-    return best if gain > error else default
+    return best if ratings[best].displaces(ratings[default]) else default
 
 
 def nested_cv_scores(

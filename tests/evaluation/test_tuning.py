@@ -79,6 +79,16 @@ def test_euclidean_distance_wins_when_nothing_beats_it():
     assert search.best_params_["method"] == "euclidean"
 
 
+def test_a_gain_within_a_standard_error_does_not_displace_the_start():
+    random = np.random.RandomState(2)
+    noise = random.randn(300, 4), random.randint(2, size=300)
+    search = MetricLearnerCV(["triplet_svm"], ks=[3], scales=["global"]).fit(*noise)
+    assert search.best_params_["method"] == "euclidean"
+    assert search.best_score_ == search.baseline_score_ < max(search.cv_results_["mean_test_score"])
+    search.set_params(keep_start=False).fit(*noise)
+    assert search.cv_results_["rank_test_score"][search.best_index_] == 1
+
+
 def test_scores_equal_those_of_scikit_learns_cross_validation():
     pipeline = make_pipeline(TripletSVM(scale="global", tol=0.01), KNeighborsClassifier(1))
     search = MetricLearnerCV(["triplet_svm"], **SMALL).fit(X, y)
