@@ -5,18 +5,19 @@ their remainders. So those coordinates, with that length as one more, rule out m
 share of the cost, and miss none. A trial on a sample chooses how many to use, if any.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from kcml_framework.compute.neighbors.screen import UNDERFLOW, Screen
 from kcml_framework.support.arrays import (
     by_blocks,
     evenly_spaced,
-    principal_directions,
     squared_lengths,
     unit_rows,
 )
 from kcml_framework.support.threads import parallel_map
-from kcml_framework.support.types import Indices, Matrix, Vector
+from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
 # In a search of fewer pairs than this, the trial would cost more than it saves.
 _FEWEST_PAIRS = 2e7
@@ -24,7 +25,7 @@ _FEWEST_PAIRS = 2e7
 _WIDTH_STEP = 16
 _WIDEST_SHARE = 0.65
 _WIDEST = 192
-_TRIAL_QUERIES = 96
+TRIAL_QUERIES = 96
 _TRIAL_ROWS = 3072
 # What a pair costs that the bound lets through, in multiplications of a tile.
 _RECHECK = 1200
@@ -34,46 +35,61 @@ _WORTHWHILE = 0.8
 # During a search, a row's bar is on average that of a neighbour this many times as far down.
 _SETTLING = 3
 
+#: Given some queries, some rows and their squared distances in the screen's units, says which of
+#: those pairs are searched and within what distance each query will accept a row.
+Reach = Callable[[Indices, Indices, Matrix], tuple[Mask, Vector]]
 
-def bounded(screen: Screen, class_ends: Indices, sizes: tuple[int, int]) -> Screen:
-    """Return the screen with the heads that make the search cheapest, if any pay."""
-    rows, halves, _, _ = screen
-    n_rows, size = rows.shape
-    places = np.arange(n_rows)
+
+def kth_nearest(distances: Matrix, searched: Mask, k: int, n_rows: int) -> Vector:
+    """Estimate each query's usual bar in a search of all rows, from its distances to a sample."""
+    place = min(_SETTLING * k * distances.shape[1] // n_rows, distances.shape[1] - 1)
+    return np.partition(np.where(searched, distances, np.inf), place, axis=1)[:, place]
+
+
+def principal_axes(queries: Screen, screen: Screen, n_pairs: float, reach: Reach) -> Matrix | None:
+    """Return the orthonormal columns that make the search cheapest, or None if none pay."""
+    size = screen.rows.shape[1]
     widths = range(_WIDTH_STEP, min(int(_WIDEST_SHARE * size), _WIDEST) + 1, _WIDTH_STEP)
-    n_pairs = n_rows**2 / 2 if sizes[1] else np.sum(class_ends - places)
     if n_pairs < _FEWEST_PAIRS or not widths:
-        return screen
-    asked = evenly_spaced(places, _TRIAL_QUERIES)
-    among = evenly_spaced(places, _TRIAL_ROWS)
-    left = rows[asked]
-    right = rows[among]
-    # Rows count by their direction alone, or a few far ones would choose the axes.
-    axes = principal_directions(unit_rows(right), widths[-1]).T.astype(np.float32)
-    sums = halves[asked, None] + halves[among]
-    # The other classes have most of the pairs, if they are searched at all.
-    searched = (class_ends[asked, None] != class_ends[among]) == bool(sizes[1])
-    searched &= asked[:, None] != among
-    # Each query's usual bar in a search of all rows, judged from its distances to these.
-    place = min(_SETTLING * (sizes[1] or sizes[0]) * len(among) // n_rows, len(among) - 1)
-    bars = np.partition(np.where(searched, sums - left @ right.T, np.inf), place)[:, [place]]
-    sides = [(each @ axes, squared_lengths(each)) for each in (left, right)]
+        return None
+    asked = evenly_spaced(np.arange(len(queries.rows)), TRIAL_QUERIES)
+    among = evenly_spaced(np.arange(len(screen.rows)), _TRIAL_ROWS)
+    left = queries.rows[asked]
+    right = screen.rows[among]
+    axes = _leading_axes(right, widths[-1])
+    halves = queries.halves[asked, None] + screen.halves[among]
+    searched, bars = reach(asked, among, halves - left @ right.T)
+    sides = [(rows @ axes, squared_lengths(rows)) for rows in (left, right)]
 
     def cost(width: int) -> float:
         first, second = (_heads(along[:, : width - 1], whole, size) for along, whole in sides)
-        passed = np.sum(searched & (sums - first @ second.T <= bars))
-        # A pair may pass for either of its two rows.
-        share = 2 * passed / max(searched.sum(), 1)
+        passed = np.sum(searched & (halves - first @ second.T <= bars[:, None]))
+        # A pair of a search among the rows themselves may pass for either of the two.
+        share = (1 + (queries is screen)) * passed / max(searched.sum(), 1)
         return float(width + share * (_RECHECK + _RECHECK_PER_FEATURE * size))
 
     least, width = min(zip(parallel_map(cost, widths), widths, strict=True))
-    if least > _WORTHWHILE * size:
+    return np.ascontiguousarray(axes[:, : width - 1]) if least <= _WORTHWHILE * size else None
+
+
+def bounded(screen: Screen, axes: Matrix | None) -> Screen:
+    """Return the screen with its rows' coordinates along these axes, if there are any."""
+    if axes is None:
         return screen
-    kept = np.ascontiguousarray(axes[:, : width - 1])
     heads = by_blocks(
-        lambda part: _heads(part @ kept, squared_lengths(part), size), rows, np.float32
+        lambda rows: _heads(rows @ axes, squared_lengths(rows), len(axes)), screen.rows, np.float32
     )
     return screen._replace(heads=heads)
+
+
+def _leading_axes(rows: Matrix, count: int) -> Matrix:
+    """Return axes near the principal ones. Any orthonormal columns give a true bound."""
+    # Rows count by their direction alone, or a few far ones would choose the axes.
+    rows = unit_rows(rows)
+    some = rows[np.arange(count) * len(rows) // count]
+    axes = np.linalg.qr(rows.T @ (rows @ some.T))[0]
+    along = rows @ axes
+    return axes @ np.linalg.eigh(along.T @ along)[1][:, ::-1]
 
 
 def _heads(along: Matrix, squares: Vector, n_features: int) -> Matrix:

@@ -217,20 +217,24 @@ def search_queries(
 
     ``never`` is a tile's height of infinite bars, since the rows of X want no neighbours.
     """
-    query_rows, query_halves, unit, _ = query_screen
-    rows, halves, _, _ = screen
+    query_rows, query_halves, unit, query_heads = query_screen
+    rows, halves, _, heads = screen
     height, _, products, _, _, found = tile
     distances, neighbors = lists
     width = products.shape[1]
-    _load(tile, query_rows)
+    short = heads.shape[1] < rows.shape[1]
+    _load(tile, query_heads)
     for top in range(0, len(X), height):
         bottom = top + height
-        count = _candidates(tile, rows[top:bottom], halves[top:bottom], never, query_halves, bars)
+        count = _candidates(tile, heads[top:bottom], halves[top:bottom], never, query_halves, bars)
         for index in range(count):
             down = found[index] // width
             query = found[index] % width
             row = top + down
-            if row == excluded[query] or products[down, query] < bars[query] + halves[row]:
+            least = bars[query] + halves[row]
+            if row == excluded[query] or products[down, query] < least:
+                continue
+            if short and _product(query_rows[query], rows[row]) < least:
                 continue
             last = _insert(distances, neighbors, query, _distance(queries[query], X[row]), row)
             bars[query] = query_halves[query] - unit * last
@@ -239,7 +243,7 @@ def search_queries(
 @kernel
 def search_radii(
     screen: Screen,
-    signed: Matrix,
+    signed_heads: Matrix,
     class_ends: Indices,
     bars: Vector,
     left: int,
@@ -250,17 +254,18 @@ def search_radii(
 
     Returns how many there are, which may be more than ``pairs`` holds.
     """
-    rows, halves, _, _ = screen
+    rows, halves, _, heads = screen
     height, _, products, _, _, found = tile
     width = products.shape[1]
+    short = heads.shape[1] < rows.shape[1]
     total = 0
     right = left + width
-    _load(tile, signed[left:right])
+    _load(tile, signed_heads[left:right])
     for top in range(class_ends[left], len(rows), height):
         bottom = top + height
         count = _candidates(
             tile,
-            rows[top:bottom],
+            heads[top:bottom],
             halves[top:bottom],
             bars[top:bottom],
             halves[left:right],
@@ -273,8 +278,9 @@ def search_radii(
             column = left + across
             if row < class_ends[column]:
                 continue
+            product = _product(rows[row], rows[column]) if short else products[down, across]
             for owner, other in ((row, column), (column, row)):
-                if products[down, across] >= bars[owner] + halves[other]:
+                if product >= bars[owner] + halves[other]:
                     if total < len(pairs):
                         pairs[total, 0], pairs[total, 1] = owner, other
                     total += 1

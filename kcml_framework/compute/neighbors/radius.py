@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from kcml_framework.compute.neighbors import kernels
+from kcml_framework.compute.neighbors.bound import bounded, principal_axes
 from kcml_framework.compute.neighbors.screen import WHOLE, Share, frame, make_screen, sort_by_class
 from kcml_framework.support.arrays import blocks, contiguous_rows
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.threads import parallel_map, threads
-from kcml_framework.support.types import Indices, Matrix, Vector
+from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
 # Room for this many pairs a row is nearly always enough; a tile that needs more is searched again.
 _PAIRS_PER_ROW = 128
@@ -53,8 +54,15 @@ def _close_pairs(
     order, class_ends = sort_by_class(labels)
     screen = make_screen(X, order, *frame(X), signs)
     with np.errstate(over="ignore"):
-        bars = (screen.halves - screen.unit * radii[order]).astype(np.float32)
-    signed = screen.rows if (signs > 0).all() else screen.rows * signs.astype(np.float32)
+        reaches = screen.unit * radii[order]
+        bars = (screen.halves - reaches).astype(np.float32)
+
+    def reach(asked: Indices, among: Indices, lengths: Matrix) -> tuple[Mask, Vector]:
+        return class_ends[asked, None] != class_ends[among], reaches[asked]
+
+    if (signs > 0).all():
+        screen = bounded(screen, principal_axes(screen, screen, len(X) ** 2 / 2, reach))
+    signed = screen.heads if (signs > 0).all() else screen.rows * signs.astype(np.float32)
     width = kernels.tile_columns(screen)
 
     def search(left: int, room: int = _PAIRS_PER_ROW * width) -> Indices:

@@ -7,16 +7,19 @@ import numpy as np
 
 from kcml_framework.compute.neighbors import kernels
 from kcml_framework.compute.neighbors.bound import (
+    TRIAL_QUERIES,
     bounded,
+    kth_nearest,
+    principal_axes,
 )
 from kcml_framework.compute.neighbors.screen import WHOLE, Share, frame, make_screen, sort_by_class
 from kcml_framework.compute.small import is_small, nearest_allowed
-from kcml_framework.support.arrays import blocks, contiguous_rows, first_copies
+from kcml_framework.support.arrays import blocks, contiguous_rows, evenly_spaced, first_copies
 from kcml_framework.support.clock import warn_if_long
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.threads import parallel_run, thread_count, threads
-from kcml_framework.support.types import Indices, Matrix
+from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
 _QUICKER = (
     "The exact search for neighbours grows with the square of the rows. Use fewer, or "
@@ -115,12 +118,20 @@ def nearest_neighbors(
         never = np.full(tile.height, np.inf, np.float32)
         lists = distances[block], neighbors[block]
         kernels.search_queries(
-            queries[block], own, bars, X, screen, never, skipped[block], lists, tile
+            queries[block], bounded(own, axes), bars, X, screen, never, skipped[block], lists, tile
         )
         neighbors[block] = Found.ordered(*lists).rows
 
+    def reach(asked: Indices, among: Indices, lengths: Matrix) -> tuple[Mask, Vector]:
+        searched = skipped[tried[asked], None] != among
+        return searched, kth_nearest(lengths, searched, k, len(X))
+
     with threads():
         screen = make_screen(X, np.arange(len(X)), centre, factor)
+        tried = evenly_spaced(np.arange(len(queries)), TRIAL_QUERIES).copy()
+        trial = make_screen(queries, tried, centre, factor)
+        axes = principal_axes(trial, screen, len(queries) * len(X), reach)
+        screen = bounded(screen, axes)
         parallel_run(search, blocks(len(queries), kernels.tile_columns(screen)))
     return neighbors
 
@@ -140,9 +151,17 @@ def search_classes(
         tile = kernels.Tile.of(screen)
         kernels.search_classes(X, order, class_ends, screen, bars, distances, neighbors, area, tile)
 
+    def reach(asked: Indices, among: Indices, lengths: Matrix) -> tuple[Mask, Vector]:
+        # The other classes have most of the pairs, if they are searched at all.
+        searched = (class_ends[asked, None] != class_ends[among]) == bool(sizes[1])
+        searched &= asked[:, None] != among
+        return searched, kth_nearest(lengths, searched, sizes[1] or sizes[0], n_rows)
+
     with threads():
-        screen = bounded(make_screen(X, order, *frame(X)), class_ends, sizes)
+        screen = make_screen(X, order, *frame(X))
         rounds = _rounds(n_rows, share)
+        n_pairs = n_rows**2 / 2 if sizes[1] else np.sum(class_ends - np.arange(n_rows))
+        screen = bounded(screen, principal_axes(screen, screen, n_pairs, reach))
         for areas in report_progress("Finding neighbours", rounds, len(rounds)):
             parallel_run(search, areas)
             warn_if_long(_QUICKER)

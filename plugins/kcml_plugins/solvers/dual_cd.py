@@ -29,7 +29,7 @@ from kcml_framework.extend import (
     symmetric_part,
     tolerances,
 )
-from kcml_framework.model.certificate import gap_divisor
+from kcml_framework.model.certificate import gap_divisor, lower_bound
 from kcml_framework.model.operator import ConstraintOperator
 from kcml_framework.support.arrays import psd_factor, typical_size
 from kcml_plugins.solvers import _handover, _needs, _quasi_newton
@@ -62,6 +62,8 @@ _FEW_CONSTRAINTS = 1024
 _HARDEST_SHARE = 0.25
 # float32 doubles the speed, and its rounding is harmless within this spread of sizes.
 _FLOAT32_SPREAD = 300.0
+# A round that begins within this multiple of tol is taken to be the last.
+_NEARLY_DONE = 3.0
 # With this many terms for each row, L-BFGS, whose products share the rows among constraints, is
 # faster if the loss is smooth or if there are this many features.
 _MANY_FEATURES = 64
@@ -125,6 +127,7 @@ class _Descent:
             and _FLOAT32_SPREAD**-2 < typical < _FLOAT32_SPREAD**2
             and sizes.mean() < _FLOAT32_SPREAD
         )
+        self._last_gap = np.inf
         self._last_bound = -np.inf
         self._dual = np.zeros(len(norms))
         self._bias = np.zeros(max(operator.n_biases, 1))
@@ -144,13 +147,14 @@ class _Descent:
         self._settled = False
         #: Arithmetic done so far, in floating-point operations.
         self.work = 0.0
-        heavy = _handover.product_work(problem) > _handover.FLOAT32_WORK
-        if start is None and heavy and self._precision is np.float32 and not problem.constrained:
-            self._begin_roughly(self._stepper)
+        if start is None and (rough := self._rough) and not rough.n_biases:
+            # Few will bind but those that Euclidean distance serves worst.
+            scores = rough.combine(squared_distances(rough.X, rough.pairs))
+            self._active = np.flatnonzero(scores <= np.quantile(scores, _HARDEST_SHARE))
 
     def _set_precision(self, float32: bool) -> None:
         problem = self._problem
-        self._stepper = operator = problem.operator.rough() if float32 else problem.operator
+        operator = problem.operator.rough() if float32 else problem.operator
         self._precision: type[np.floating[Any]] = np.float32 if float32 else np.float64
         sweeper = TiledSweeper if problem.n_features >= FEWEST_FEATURES else Sweeper
         if operator.geometry.sparse_differences:
@@ -158,6 +162,8 @@ class _Descent:
         given = problem, operator.X, self._table
         self._sweeper = sweeper(*given)
         self._greedy = Greedy(*given, self._settings(np.inf), self._precision)
+        heavy = _handover.product_work(problem) > _handover.FLOAT32_WORK
+        self._rough = operator if float32 and heavy and not problem.constrained else None
 
     def _begin_near(self, start: Answer) -> None:
         """Use an M that brings no multipliers: as a point to beat."""
@@ -165,17 +171,6 @@ class _Descent:
         M = problem.space.projected(start.M) if problem.constrained else start.M
         self._bias[: problem.operator.n_biases] = start.bias
         self._monitor.offer(M, start.bias, self._dual)
-
-    def _begin_roughly(self, rough: ConstraintOperator) -> None:
-        """Sweep once, and choose the active constraints in float32: a first sweep drops none."""
-        if not rough.n_biases:
-            # Few will bind but those that Euclidean distance serves worst.
-            scores = rough.combine(squared_distances(rough.X, rough.pairs))
-            self._active = np.flatnonzero(scores <= np.quantile(scores, _HARDEST_SHARE))
-        M = self._quadratic.maximiser(self._H).astype(np.float32)
-        _, mean, bias = self._sweep(M)
-        self._H = self._quadratic.gradient(symmetric_part(M.astype(np.float64)))
-        self._active = self._unsettled(rough.scores(mean, bias))
 
     def run_round(self) -> None:
         """Step on the active constraints for a while, then check all of them."""
@@ -187,6 +182,9 @@ class _Descent:
         monitor.n_iter = max(-(-self._visits // len(self._dual)), monitor.n_iter + 1)
         mean = symmetric_part(mean)
         bias = bias[: operator.n_biases]
+        if self._rough and self._planned_roughly(self._rough, M, mean, bias) and not monitor.done:
+            return
+        self._rough = None
         self._H = operator.adjoint(self._dual)
         if problem.constrained:
             L = psd_factor(mean - self._cone.shift)
@@ -201,11 +199,34 @@ class _Descent:
         self._last_bound = bound
         if not monitor.done:
             self._cone.update(self._quadratic.maximiser(self._H), bound)
-            self._enough = 0.5 * monitor.tol * gap_divisor(problem, objective)
-            least = min(self._enough, self._goal / 2)
-            self._goal = max(_ROUND_REDUCTION * (objective - bound), least)
-            self._active = self._unsettled(scores)
-            self.work += _handover.product_work(problem)
+            self._plan(objective, bound, scores)
+
+    def _planned_roughly(
+        self, rough: ConstraintOperator, M: Matrix, mean: Matrix, bias: Vector
+    ) -> bool:
+        """Plan the next round in float32, if the gap is falling fast and is still far from tol."""
+        problem = self._problem
+        if self._last_gap < _NEARLY_DONE * self._monitor.tol:
+            return False
+        scores = rough.scores(mean, bias)
+        self._H = self._quadratic.gradient(symmetric_part(M.astype(np.float64)))
+        objective = problem.objective(mean, scores=scores)
+        bound = lower_bound(problem, self._dual, H=self._H)
+        assert bound is not None
+        gap = (objective - bound.value) / gap_divisor(problem, objective)
+        if not self._monitor.tol < gap < self._last_gap / 2:
+            return False
+        self._last_gap = gap
+        self._plan(objective, bound.value, scores)
+        return True
+
+    def _plan(self, objective: float, bound: float, scores: Vector) -> None:
+        """Set the next round's goal and its active constraints."""
+        self._enough = 0.5 * self._monitor.tol * gap_divisor(self._problem, objective)
+        least = min(self._enough, self._goal / 2)
+        self._goal = max(_ROUND_REDUCTION * (objective - bound), least)
+        self._active = self._unsettled(scores)
+        self.work += _handover.product_work(self._problem)
 
     def _descend(self, M: Matrix) -> tuple[Matrix, Vector]:
         """Move the multipliers, and M with them. Return the M and the bias to check."""
@@ -214,7 +235,8 @@ class _Descent:
         last = min(self._visits + _ROUND_PASSES * count, self._monitor.max_iter * count)
         if self._greedy.admit(self._active, self._greedy_budget()):
             return self._step_greedily(M, min(last - self._visits, n_sweeps * len(self._active)))
-        for _ in range(n_sweeps):
+        # A first sweep drops nothing, and a check in float32 does so for less than a second one.
+        for _ in range(1 if self._rough and not self._visits else n_sweeps):
             estimate, mean, bias = self._sweep(M)
             if estimate <= self._goal or self._visits >= last or not len(self._active):
                 break
