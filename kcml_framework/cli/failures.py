@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from functools import cache
 
 import click
 
@@ -22,9 +22,10 @@ PIPE_CLOSED = 141
 @contextmanager
 def plainly(ctx: click.Context) -> Iterator[None]:
     """Run a command with bars on a terminal, one-line warnings, and no traceback for a mistake."""
+    once = cache(lambda text: tell(f"Warning: {' '.join(text.split())}"))
     try:
         with warnings.catch_warnings(), progress_bars(), set_within(LISTENER, tell):
-            warnings.showwarning = _WarningPrinter()
+            warnings.showwarning = lambda message, *_, **__: once(in_flags(message))
             yield
     except KeyboardInterrupt:
         tell("Interrupted.")
@@ -37,17 +38,6 @@ def plainly(ctx: click.Context) -> Iterator[None]:
     except (ValueError, OSError, MemoryError, ImportError) as error:
         lines = map(printable, _explain(error).splitlines())
         raise click.ClickException("\n".join(lines)) from error
-
-
-class _WarningPrinter:
-    def __init__(self) -> None:
-        self.shown: set[str] = set()
-
-    def __call__(self, message: Warning | str, *place: object, **named: Any) -> None:
-        text = " ".join(in_flags(message).split())
-        if text not in self.shown:
-            self.shown.add(text)
-            tell(f"Warning: {text}")
 
 
 def _explain(error: Exception) -> str:

@@ -6,6 +6,7 @@ and O(d) for each pair; with a diagonal M, only the latter.
 
 from collections.abc import Callable
 from functools import cached_property
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -70,8 +71,8 @@ class NativeGeometry(Geometry):
         self._last_mapped: tuple[Matrix, Matrix] | None = None
         self._last: dict[int, tuple[Matrix, Matrix]] = {}
         self._zero: Any = np.float64(0)
-        self._widest = -(-size * X.itemsize // 8)
-        self._strips = blocks(size, min(-(-size // max(size // _STRIP, 1)), self._widest))
+        self._widest = ceil(size * X.itemsize / 8)
+        self._strips = blocks(size, min(ceil(size / max(size // _STRIP, 1)), self._widest))
 
     def rough(self, X: Matrix) -> Geometry:
         return copied(

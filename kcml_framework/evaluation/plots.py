@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
+from math import ceil
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -123,7 +124,7 @@ def plot_matrix(
             f"feature_names has {len(names)} names, but the metric has {metric.n_features} "
             "features. Give one name for each."
         )
-    shown = np.sort(np.argsort(-feature_weights(metric), kind="stable")[:_MOST_FEATURES])
+    shown = np.sort(np.argsort(-metric.scaled_diagonal(), kind="stable")[:_MOST_FEATURES])
     M = metric.scaled_matrix(shown)
     largest = float(np.abs(M).max()) or 1.0
     typical = float(np.median(np.diag(M)))
@@ -304,7 +305,7 @@ def plot_critical_difference(
         style = bar if number < len(alike) else {"lw": 1.5, "ls": ":", "marker": "o", "ms": 4}
         depths = [1.3 + _JOIN_PITCH * number] * 2
         ax.plot(spread[list(ends)], depths, color="C0", clip_on=False, **style)
-    ticks = range(1, count + 1, -(-count // _MOST_IN_LEGEND))
+    ticks = range(1, count + 1, ceil(count / _MOST_IN_LEGEND))
     bottom = top + pitch * ((count + 1) // 2)
     ax.set(xlim=edges, ylim=(bottom, 0), yticks=[], xticks=ticks, title="Mean rank")
     ax.xaxis.tick_top()
@@ -325,11 +326,6 @@ def _rank_labels(ranks: Mapping[str, float]) -> tuple[list[str], float]:
     texts = (f"{axis_label(name, len(str(name)))} ({rank:.2f})" for name, rank in ranks.items())
     labels = [textwrap.fill(text, _LONGEST_LABEL) for text in texts]
     return labels, max(label.count("\n") for label in labels) + 1.4
-
-
-def feature_weights(metric: Metric) -> Vector:
-    """Return the diagonal of M in the scaled space: how much a step in each feature counts."""
-    return metric.scaled_diagonal()
 
 
 def _gaps(solution: Solution) -> tuple[Vector, Vector, bool]:

@@ -418,13 +418,10 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         every = list(range(len(search.folds)))
         search.start = max(starts, key=lambda line: round(line.mean(every), 12))
         if self.scales is None:
-            top = search.start.mean(every)
-            allowance = np.sqrt(max(top * (1 - top), 0.0) / supervision.size)
-            close = [line for line in starts if line.mean(every) >= top - allowance]
-            close = close if supervision.size <= MANY_CASES else [search.start]
-            close = [
-                line for line in close if sum(o.mean(every) > line.mean(every) for o in close) < 2
-            ]
+            top = search.start.rating(every)
+            close = [line for line in starts if not top.displaces(line.rating(every))]
+            close.sort(key=lambda line: -round(line.mean(every), 12))
+            del close[2 if supervision.size <= MANY_CASES else 1 :]
             scales = [line.config.family.learner.scale for line in close]
         if supervision.predicts and not methods:
             search.run_all(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import ceil
 from numbers import Real
 from typing import Literal
 
@@ -83,7 +84,7 @@ def fit_decision(
     from sklearn.linear_model import LogisticRegression
 
     threshold = best_threshold(statistics, similar, weights)
-    step = -(-len(statistics) // _PROBABILITY_PAIRS)
+    step = ceil(len(statistics) / _PROBABILITY_PAIRS)
     rows = np.concatenate([np.flatnonzero(kind)[::step] for kind in (similar, ~similar)])
     centre = np.average(statistics, weights=weights)
     spread = np.average(np.abs(statistics - centre), weights=weights) or 1.0

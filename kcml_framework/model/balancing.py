@@ -36,8 +36,7 @@ def balance_diagonal(problem: Problem, dual: Vector, goal: Vector) -> Vector | N
     scores = (live[:, None] * table.shape[1] + np.arange(table.shape[1])).ravel()
     if memory_shortfall(48 * len(scores) * len(goal), "balancing"):
         return None
-    biases = operator.groups[scores, None] == np.arange(operator.n_biases)
-    forces = np.hstack([operator.diagonal_features(scores), biases * operator.signs[scores, None]])
+    forces = np.hstack([operator.diagonal_features(scores), operator.bias_features(scores)])
     forces = (forces * dual[scores, None]).reshape(len(live), table.shape[1], forces.shape[1])
     forces = forces.sum(axis=1)
     goal = np.append(goal, np.zeros(operator.n_biases))

@@ -140,6 +140,10 @@ class ConstraintOperator:
         """Return the part of each score that comes from the bias."""
         return self._B @ bias if self.n_biases > 1 else self.signs * bias.sum()
 
+    def bias_features(self, block: Indices) -> Matrix:
+        """Return, for each of these scores, its coefficient on each bias."""
+        return (self.groups[block, None] == np.arange(self.n_biases)) * self.signs[block, None]
+
     def bias_adjoint(self, multipliers: Vector) -> Any:
         """Return ``Σ α_k h_k`` for each bias."""
         if self.n_biases > 1:

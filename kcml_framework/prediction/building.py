@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from math import ceil
 from typing import Any
 
 from sklearn.utils import check_random_state
@@ -93,7 +94,7 @@ def _chooser(rows: Dataset, known: KnownRows, kind: str, unlog: bool, seed: Seed
 
 def _predictor(metric: Metric, table: Dataset, X: Matrix, choice: Choice) -> Predictor:
     predictor = Predictor.of(metric, table, choice.known, choice.calibration, X)
-    step = -(-len(choice.scores) // _STRANGENESS_ROWS)
+    step = ceil(len(choice.scores) / _STRANGENESS_ROWS)
     strangeness = predictor.usual_strangeness(choice.held_out.fold.test, choice.scores, step)
     predictor.calibration = replace(
         choice.calibration, digest=choice.known.digest(X), strangeness=strangeness

@@ -21,7 +21,7 @@ from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import Supervision, kinds_taken
 from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.measurements import TAKEN_AS_TARGET
-from kcml_framework.supervision.reading import classes_or_target, is_regression, supervision_of
+from kcml_framework.supervision.reading import is_regression, supervision_of
 from kcml_framework.supervision.twins import with_twins_known
 from kcml_framework.support.files import files_among, refuse_inputs
 from kcml_framework.support.messages import (
@@ -171,7 +171,7 @@ def fit_table(
         need_label=not tuples.path,
         numeric=None if guessing and not tuples.path else numeric,
     )
-    supervision = _supervision(dataset, tuples, estimator, guessing)
+    supervision = _supervision(dataset, tuples, estimator)
     if not numeric and is_regression(supervision.scorings[0]):
         dataset.notes.append(TAKEN_AS_TARGET)
         estimator = made_for("target")
@@ -228,7 +228,7 @@ def _fit_predictor(estimator: Any, dataset: Dataset, n_rows: int) -> tuple[Metri
     ]
 
 
-def _supervision(dataset: Dataset, tuples: TupleFile, learner: Any, guessing: bool) -> Supervision:
+def _supervision(dataset: Dataset, tuples: TupleFile, learner: Any) -> Supervision:
     """Return what is known of the rows to learn from: all, or a file's official training part."""
     constraints = tuples.read(dataset)
     if constraints is not None:
@@ -238,5 +238,5 @@ def _supervision(dataset: Dataset, tuples: TupleFile, learner: Any, guessing: bo
     if len(X) < len(dataset):
         dataset.notes.append(f"Left out the file's {counted(len(dataset) - len(X), 'test row')}.")
     takes = {"target"} if dataset.numeric else kinds_taken(learner)
-    supervision = (classes_or_target if guessing else supervision_of)(X, y, takes)
+    supervision = supervision_of(X, y, takes)
     return supervision if getattr(learner, "scale", "auto") is None else supervision.clipped()

@@ -14,6 +14,7 @@ from kcml_framework.support.arrays import (
     fingerprint,
     first_copies,
     numbered,
+    places_among,
 )
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.types import Indices, Labels, Matrix, Vector
@@ -85,8 +86,7 @@ class KnownRows(Upgraded):
 
     def among(self, kept: Indices) -> Self:
         """Return the rows at these places."""
-        places = np.full(len(self) + 1, -1)
-        places[kept] = np.arange(len(kept))
+        places = places_among(kept, len(self) + 1)
         parts = (
             (name, getattr(self, name)) for name in ("rows", "y", "weights", "single", "groups")
         )

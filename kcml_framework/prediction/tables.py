@@ -11,7 +11,7 @@ from kcml_framework.prediction.votes import VOTES
 from kcml_framework.supervision.copies import copies_of
 from kcml_framework.supervision.folds import group_folds
 from kcml_framework.supervision.vote import NearestVote
-from kcml_framework.support.arrays import first_copies
+from kcml_framework.support.arrays import first_copies, places_among
 from kcml_framework.support.checks import check_choice
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import counted
@@ -103,10 +103,8 @@ class TableVote:
             vote = NearestVote.of(y, *search)  # type: ignore[arg-type]
             return vote.result()[:, None] if names is None else vote.shares(len(names))
 
-        places = np.full(len(X), -1)
-        places[own] = -1 if own is None else np.arange(len(own))
-        copies = None if own is None else copies_of(self.voters.X)
-        found = results(self.y, queries, rows, self.k, None if own is None else places, copies)
+        apart = () if own is None else (places_among(own, len(X)), copies_of(self.voters.X))
+        found = results(self.y, queries, rows, self.k, *apart)
         if own is not None and groups is not None:
             for train, part in group_folds(groups, np.arange(len(own))):
                 found[own[part]] = results(self.y[train], queries[own[part]], rows[train], self.k)

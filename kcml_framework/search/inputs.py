@@ -1,6 +1,5 @@
 """Reading a search: a BEIR folder, one table of pairs, or queries and documents apart."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -34,7 +33,7 @@ from kcml_framework.tables.kinds import find_group, read_groups
 from kcml_framework.tables.numeric import read_numbers
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
-from kcml_framework.tables.values import category_key, each
+from kcml_framework.tables.values import category_key, each, places_by
 
 #: Pairs of a query and a document, with their relevance and their weights; each may be None.
 Lines: TypeAlias = tuple[Any, Vector | None, Vector | None]
@@ -197,12 +196,9 @@ def _same_ids(asked: Embeddings, corpus: Embeddings) -> Indices | None:
             f"{asked.source} and {corpus.source} share only {len(shared):,} of their IDs, and in "
             "other rows, so it is not clear what matches what. Give `matches`."
         )
-    queries = asked.ids
-    rows = defaultdict(list)
-    for number, name in enumerate(corpus.ids):
-        rows[name].append(number)
+    rows = places_by(str, corpus.ids)
     asked.notes.append(f"Matched {counted(len(shared), 'row')} of {asked.source} by their IDs.")
-    return np.array([(n, row) for n, _ in shared for row in rows[queries[n]]])
+    return np.array([(n, row) for n, _ in shared for row in rows[asked.ids[n]]])
 
 
 def _graded_rows(

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from math import ceil
 from numbers import Integral
 from typing import Any
 
@@ -225,7 +226,7 @@ class Classes(Supervision):
             return super().scores(X, fold, ks, scoring)
         test = fold.distinct_test
         rows = test[self.labels[test].argsort(kind="stable")]
-        step = -(-len(rows) // _RETRIEVAL_ROWS)
+        step = ceil(len(rows) / _RETRIEVAL_ROWS)
         rows = test if step == 1 else rows[np.arange(len(rows)) // _RUN % step == 0]
         retrieval = Retrieval.of(*2 * (contiguous_rows(X[rows]), self.labels[rows]))
         weights = self.weights_of(rows[retrieval.own])
@@ -306,8 +307,8 @@ def draw_pairs(y: Indices, n_pairs: int | None, random: np.random.RandomState) -
         anchors = random.choice(len(y), count, p=odds / odds.sum())
         return anchors, random.randint(choices[anchors])
 
-    mates = np.sort(np.bincount(y) - 1)
-    typical = mates[mates > 0][(np.count_nonzero(mates > 0) - 1) // 2] if mates[-1] else 0
+    mates = np.bincount(y) - 1
+    typical = np.quantile(mates[mates > 0], 0.5, method="lower") if mates.max() > 0 else 0
     anchors, picks = draw(total // 2, sizes - 1, _LARGE_CLASS * typical)
     near = starts[anchors] + picks
     similar = np.column_stack([anchors, near + (near >= anchors)])

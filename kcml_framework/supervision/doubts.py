@@ -12,6 +12,7 @@ from scipy.special import betaincinv
 from kcml_framework.compute.backends import Backend
 from kcml_framework.supervision.base import rated_rows, shuffled
 from kcml_framework.supervision.vote import majority
+from kcml_framework.support.arrays import places_among
 from kcml_framework.support.types import Indices, Mask, Matrix
 
 _NEIGHBORS = 10
@@ -56,8 +57,7 @@ def doubtful_rows(
         if len(rows) == len(voters) == len(y):
             # One search of all pairs looks at each only once.
             return y[backend.class_neighbors(X, 0 * y, _NEIGHBORS, 0)[0][rows]]
-        places = np.full(len(y), -1)
-        places[voters] = np.arange(len(voters))
+        places = places_among(voters, len(y))
         pool = X if len(voters) == len(y) else X[voters]
         return y[voters[backend.nearest_neighbors(X[rows], pool, _NEIGHBORS, places[rows])]]
 

@@ -16,6 +16,7 @@ from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Rating, Supervision, shuffled
 from kcml_framework.supervision.copies import copies_to_hold_out
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold, make_folds
+from kcml_framework.support.arrays import places_among
 from kcml_framework.support.types import Indices, Matrix
 
 # Ratings use at most about this many pairs of rows.
@@ -157,8 +158,7 @@ class Given(Supervision):
         return len(np.unique(groups[self.constraints.indices[:, 0]]))
 
     def among(self, rows: Indices) -> Self:
-        numbers = np.full(self.n_rows, -1)
-        numbers[rows] = np.arange(len(rows))
+        numbers = places_among(rows, self.n_rows)
         inside = (numbers[self.constraints.indices] >= 0).all(axis=1)
         return type(self)(self.constraints[np.flatnonzero(inside)].renumbered(numbers), len(rows))
 

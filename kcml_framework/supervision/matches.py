@@ -15,7 +15,7 @@ from kcml_framework.supervision.base import Rating, shuffled
 from kcml_framework.supervision.folds import Fold, make_folds
 from kcml_framework.supervision.given import Retrieved
 from kcml_framework.supervision.judgements import ITSELF, Judgements
-from kcml_framework.support.arrays import first_copies
+from kcml_framework.support.arrays import first_copies, places_among
 from kcml_framework.support.types import Indices, Matrix, Vector
 
 Widths: TypeAlias = tuple[int | None, int | None]
@@ -158,9 +158,8 @@ class Matches(Retrieved):
         return self._with_matches(random.permutation(self.asked)[::count])
 
     def among(self, rows: Indices) -> "Matches":
-        numbers = np.full(self.n_rows, -1)
+        numbers = places_among(np.sort(rows), self.n_rows)
         n_queries = int(np.sum(rows < self.n_queries))
-        numbers[np.sort(rows)] = np.arange(len(rows))
         documents = np.maximum(numbers[self.n_queries :] - n_queries, -1)
         judged = self.judged.renumbered(numbers, documents)
         return Matches(judged, n_queries, len(rows) - n_queries, self.widths)

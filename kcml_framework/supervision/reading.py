@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -43,21 +44,16 @@ def supervision_of(X: Matrix, y: Any, takes: Collection[str]) -> Supervision:
             )
         return _of_length(y, len(X))
     if "target" in takes:
-        return classes_or_target(X, y, ()) if "classes" in takes else Target.of(y, len(X))
+        if "classes" in takes:
+            with suppress(MeasurementsError):
+                return supervision_of(X, y, ())
+        return Target.of(y, len(X))
     if takes and not {"classes", "partial"} & set(takes):
         taken, call = _described(min(takes, key="constraints".__eq__))
         raise ValueError(f"This learns from {taken}. Use {call} in place of fit(X, y).")
     classes = Classes.of(y, len(X), UNLABELLED if "partial" in takes else None)
     classes.refuse_measurements(X)
     return classes
-
-
-def classes_or_target(X: Matrix, y: ArrayLike, takes: Collection[str]) -> Supervision:
-    """Like :func:`supervision_of`, but labels that look like measurements become a target."""
-    try:
-        return supervision_of(X, y, takes)
-    except MeasurementsError:
-        return Target.of(y, len(X))
 
 
 def is_regression(scoring: str | None, learner: object = None) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -202,7 +203,7 @@ def pair_differences(X: Matrix, pairs: Indices) -> Matrix:
 
 def evenly_spaced(rows: NDArray[Any], most: int) -> NDArray[Any]:
     """Return a view of at most this many of the rows, at equal steps from the first."""
-    return rows[:: -(-len(rows) // most)]
+    return rows[:: ceil(len(rows) / most)]
 
 
 def principal_directions(X: Matrix, count: int) -> Matrix:
@@ -258,6 +259,13 @@ def squared_lengths(X: Matrix) -> Vector:
 def numbered(values: NDArray[Any]) -> Indices:
     """Number the distinct values from 0, in their sort order, and return each value's number."""
     return np.unique(values, return_inverse=True)[1]
+
+
+def places_among(rows: Indices, n_rows: int) -> Indices:
+    """Return each row's place among these ``rows``, or -1."""
+    places = np.full(n_rows, -1)
+    places[rows] = np.arange(len(rows))
+    return places
 
 
 def members_of(labels: Indices, count: int = 0) -> list[Indices]:

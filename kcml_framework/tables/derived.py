@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,15 @@ import numpy as np
 from kcml_framework.support.arrays import unit_rows
 from kcml_framework.support.types import Indices, Labels, Matrix, Vector
 from kcml_framework.tables.encoding import N_HASHES, Column, Encoding
-from kcml_framework.tables.values import category_key, code_key, each, exact_key, folded, is_gap
+from kcml_framework.tables.values import (
+    category_key,
+    code_key,
+    each,
+    exact_key,
+    folded,
+    is_gap,
+    places_by,
+)
 
 # Ten ramps can follow most curves, and this many rows can fit twice as many. M grows with the
 # square of the features, so many numbers get fewer each, and hundreds, such as an embedding's, get
@@ -70,24 +79,18 @@ def derived_features(column: Column, values: Vector) -> Matrix:
 
 def category_codes(column: Column, text: Labels, missing: Sequence[str]) -> Vector:
     """Return each row's place among the column's levels, or NaN if it is none of them."""
-    places = {name: float(code) for code, name in enumerate(column.categories)}
-    lookups: dict[Any, dict[str, list[float]]] = {}
+    places = cache(partial(places_by, names=column.categories))
 
     def code(cell: str) -> float:
-        if cell in places:
-            return places[cell]
+        gap = is_gap(cell, missing)
         # From the strictest form to the loosest, the first that names one category.
-        for key in (exact_key, category_key, code_key)[: 1 if is_gap(cell, missing) else 3]:
-            if key not in lookups:
-                lookups[key] = {}
-                for name, place in places.items():
-                    lookups[key].setdefault(key(name), []).append(place)
-            found = lookups[key].get(key(cell), [])
+        for key in (str, exact_key, category_key, code_key)[: 2 if gap else 4]:
+            found = places(key).get(key(cell), [])
             if len(found) == 1:
                 return found[0]
-        if is_gap(cell, missing):
-            return places.get("", np.nan)
-        return len(places) if column.pooled else np.nan
+        if gap:
+            return places(str).get("", [np.nan])[0]
+        return len(column.categories) if column.pooled else np.nan
 
     return each(text, code, np.float64)
 

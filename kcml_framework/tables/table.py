@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, partial
 from typing import Any
 
 from kcml_framework.support.checks import did_you_mean
 from kcml_framework.support.types import Labels
 from kcml_framework.tables.errors import CellError, NoSuchColumnError, TableError, listed, quoted
 from kcml_framework.tables.frames import cells_of
-from kcml_framework.tables.values import as_text, each, folded, name_key, tidy
+from kcml_framework.tables.values import as_text, each, folded, name_key, places_by, tidy
 from kcml_framework.tables.vectors import dimensions, vector_width
 
 
@@ -81,6 +81,7 @@ class Table:
             given += [f"{name}_{number + 1}" for number in range(width)] or [name]
             self._origins += [(origin, number) for number in range(width) or [...]]
         self.names = distinct_names(given)
+        self._places_by = cache(partial(places_by, names=self.names))
         for place, (own, name) in enumerate(zip(given, self.names, strict=True)):
             if own not in (name, ""):
                 self.notes.append(f"Column {place + 1} repeats a name, so it is {quoted(name)}.")
@@ -136,10 +137,8 @@ class Table:
 
     def named(self, name: str) -> int | None:
         """The column with this name, disregarding case, spaces and underscores if need be."""
-        if name in self._exact:
-            return self._exact[name]
-        for simplify, places in self._loose.items():
-            found = places.get(simplify(name), [])
+        for key in (str, folded, name_key):
+            found = self._places_by(key).get(key(name), [])
             if len(found) > 1:
                 fault = f"{quoted(name)} could be any of {listed(self.names[n] for n in found)}"
                 raise TableError(f"{self.source}: {fault}. Spell the name exactly.")
@@ -179,16 +178,3 @@ class Table:
 
     def _row(self, row: int) -> str:
         return f"{self.source}, {'row' if self.separator is None else 'line'} {self.lines[row]}"
-
-    @cached_property
-    def _exact(self) -> dict[str, int]:
-        return {name: place for place, name in enumerate(self.names)}
-
-    @cached_property
-    def _loose(self) -> dict[Callable[[str], str], dict[str, list[int]]]:
-        """The columns by each looser form of their names."""
-        forms: dict[Callable[[str], str], dict[str, list[int]]] = {folded: {}, name_key: {}}
-        for simplify, places in forms.items():
-            for place, name in enumerate(self.names):
-                places.setdefault(simplify(name), []).append(place)
-        return forms

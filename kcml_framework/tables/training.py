@@ -86,8 +86,12 @@ def read_training(
         digest=table.digest,
     )
     dataset = replace(whole.among(roles.kept), cells=roles.cells, y=y, numeric=bool(numeric))
-    if numeric or place in roles.categorical or not holds_measurements(dataset):
+    as_classes = place in roles.categorical
+    whole_too = as_classes or (numeric is None and np.asarray(y).dtype != object)
+    if numeric or not holds_measurements(dataset, whole_too):
         return dataset
+    if as_classes:
+        return replace(dataset, y=as_text(y))  # No fit takes text for a target.
     if numeric is None:
         return replace(dataset, y=roles.target()[roles.kept], numeric=True)
     raise TableError(

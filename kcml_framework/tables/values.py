@@ -171,6 +171,14 @@ def category_key(text: str, exact: bool = False) -> str:
 exact_key = partial(category_key, exact=True)
 
 
+def places_by(key: Callable[[str], str], names: Iterable[str]) -> dict[str, list[int]]:
+    """Return the places of the names, by the form that ``key`` gives them."""
+    places: dict[str, list[int]] = {}
+    for place, name in enumerate(names):
+        places.setdefault(key(name), []).append(place)
+    return places
+
+
 def code_key(text: str) -> str:
     """The loosest form of a category, where ``007`` is ``7`` and ``True`` is ``1``."""
     key = category_key(text)

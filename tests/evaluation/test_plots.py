@@ -66,7 +66,7 @@ def test_the_heat_map_of_wide_data_includes_what_lies_outside_the_span():
     metric = Euclidean().fit(np.random.RandomState(0).randn(6, 12), [0, 1] * 3).metric_
     assert metric.span is not None
     assert_allclose(plots.plot_matrix(metric).images[0].get_array(), np.eye(12), atol=1e-9)
-    assert_allclose(plots.feature_weights(metric), 1)
+    assert_allclose(metric.scaled_diagonal(), 1)
 
 
 def test_each_kind_of_pair_has_its_own_histogram(learner):

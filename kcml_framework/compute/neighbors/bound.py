@@ -5,8 +5,6 @@ their remainders. So those coordinates, with that length as one more, rule out m
 share of the cost, and miss none. A trial on a sample chooses how many to use, if any.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from kcml_framework.compute.neighbors.screen import UNDERFLOW, Screen
@@ -17,7 +15,7 @@ from kcml_framework.support.arrays import (
     unit_rows,
 )
 from kcml_framework.support.threads import parallel_map
-from kcml_framework.support.types import Indices, Mask, Matrix, Vector
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 # In a search of fewer pairs than this, the trial would cost more than it saves.
 _FEWEST_PAIRS = 2e7
@@ -35,38 +33,46 @@ _WORTHWHILE = 0.8
 # During a search, a row's bar is on average that of a neighbour this many times as far down.
 _SETTLING = 3
 
-#: Given some queries, some rows and their squared distances in the screen's units, says which of
-#: those pairs are searched and within what distance each query will accept a row.
-Reach = Callable[[Indices, Indices, Matrix], tuple[Mask, Vector]]
 
+def principal_axes(
+    queries: Screen,
+    screen: Screen,
+    n_pairs: float,
+    reach: int | Vector,
+    class_ends: Indices | None = None,
+    own_class: bool = False,
+) -> Matrix | None:
+    """Return the orthonormal columns that make the search cheapest, or None if none pay.
 
-def kth_nearest(distances: Matrix, searched: Mask, k: int, n_rows: int) -> Vector:
-    """Estimate each query's usual bar in a search of all rows, from its distances to a sample."""
-    place = min(_SETTLING * k * distances.shape[1] // n_rows, distances.shape[1] - 1)
-    return np.partition(np.where(searched, distances, np.inf), place, axis=1)[:, place]
-
-
-def principal_axes(queries: Screen, screen: Screen, n_pairs: float, reach: Reach) -> Matrix | None:
-    """Return the orthonormal columns that make the search cheapest, or None if none pay."""
-    size = screen.rows.shape[1]
+    ``reach`` is the number of neighbours wanted, or each query's radius in the screen's units. With
+    ``class_ends``, a row searches the other classes, or else its ``own_class``.
+    """
+    n_rows, size = screen.rows.shape
     widths = range(_WIDTH_STEP, min(int(_WIDEST_SHARE * size), _WIDEST) + 1, _WIDTH_STEP)
     if n_pairs < _FEWEST_PAIRS or not widths:
         return None
     asked = evenly_spaced(np.arange(len(queries.rows)), TRIAL_QUERIES)
-    among = evenly_spaced(np.arange(len(screen.rows)), _TRIAL_ROWS)
+    among = evenly_spaced(np.arange(n_rows), _TRIAL_ROWS)
     left = queries.rows[asked]
     right = screen.rows[among]
     axes = _leading_axes(right, widths[-1])
-    halves = queries.halves[asked, None] + screen.halves[among]
-    searched, bars = reach(asked, among, halves - left @ right.T)
+    sums = queries.halves[asked, None] + screen.halves[among]
+    if class_ends is not None:
+        sums[(class_ends[asked, None] == class_ends[among]) != own_class] = np.inf
+    if isinstance(reach, np.ndarray):
+        bars = reach[asked, None]
+    else:
+        # Each query's usual bar in a search of all rows, judged from its distances to these.
+        place = min(_SETTLING * reach * len(among) // n_rows, len(among) - 1)
+        bars = np.partition(sums - left @ right.T, place)[:, [place]]
     sides = [(rows @ axes, squared_lengths(rows)) for rows in (left, right)]
 
     def cost(width: int) -> float:
         first, second = (_heads(along[:, : width - 1], whole, size) for along, whole in sides)
-        passed = np.sum(searched & (halves - first @ second.T <= bars[:, None]))
+        passed = np.sum(sums - first @ second.T < bars)
         # A pair of a search among the rows themselves may pass for either of the two.
-        share = (1 + (queries is screen)) * passed / max(searched.sum(), 1)
-        return float(width + share * (_RECHECK + _RECHECK_PER_FEATURE * size))
+        share = (1 + (queries is screen)) * passed / max(np.isfinite(sums).sum(), 1)
+        return width + share * (_RECHECK + _RECHECK_PER_FEATURE * size)
 
     least, width = min(zip(parallel_map(cost, widths), widths, strict=True))
     return np.ascontiguousarray(axes[:, : width - 1]) if least <= _WORTHWHILE * size else None

@@ -94,7 +94,8 @@ def _candidates(
 
 
 @kernel
-def _product(first: Vector, second: Vector) -> np.float32:
+def dot32(first: Vector, second: Vector) -> np.float32:
+    """Return the inner product, summed in float32. For short rows it is quicker than BLAS."""
     total = np.float32(0)
     for feature in range(len(first)):
         total += first[feature] * second[feature]
@@ -188,7 +189,7 @@ def search_classes(
                 least = min(bars[kind, row] + halves[column], bars[kind, column] + halves[row])
                 if column <= row or product < least:
                     continue
-                product = _product(rows[row], rows[column]) if short else product
+                product = dot32(rows[row], rows[column]) if short else product
                 if product < least:
                     continue
                 distance = _distance(X[order[row]], X[order[column]])
@@ -234,7 +235,7 @@ def search_queries(
             least = bars[query] + halves[row]
             if row == excluded[query] or products[down, query] < least:
                 continue
-            if short and _product(query_rows[query], rows[row]) < least:
+            if short and dot32(query_rows[query], rows[row]) < least:
                 continue
             last = _insert(distances, neighbors, query, _distance(queries[query], X[row]), row)
             bars[query] = query_halves[query] - unit * last
@@ -278,7 +279,7 @@ def search_radii(
             column = left + across
             if row < class_ends[column]:
                 continue
-            product = _product(rows[row], rows[column]) if short else products[down, across]
+            product = dot32(rows[row], rows[column]) if short else products[down, across]
             for owner, other in ((row, column), (column, row)):
                 if product >= bars[owner] + halves[other]:
                     if total < len(pairs):

@@ -10,7 +10,7 @@ from kcml_framework.compute.neighbors.screen import WHOLE, Share, frame, make_sc
 from kcml_framework.support.arrays import blocks, contiguous_rows
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.threads import parallel_map, threads
-from kcml_framework.support.types import Indices, Mask, Matrix, Vector
+from kcml_framework.support.types import Indices, Matrix, Vector
 
 # Room for this many pairs a row is nearly always enough; a tile that needs more is searched again.
 _PAIRS_PER_ROW = 128
@@ -57,11 +57,9 @@ def _close_pairs(
         reaches = screen.unit * radii[order]
         bars = (screen.halves - reaches).astype(np.float32)
 
-    def reach(asked: Indices, among: Indices, lengths: Matrix) -> tuple[Mask, Vector]:
-        return class_ends[asked, None] != class_ends[among], reaches[asked]
-
     if (signs > 0).all():
-        screen = bounded(screen, principal_axes(screen, screen, len(X) ** 2 / 2, reach))
+        axes = principal_axes(screen, screen, len(X) ** 2 / 2, reaches, class_ends)
+        screen = bounded(screen, axes)
     signed = screen.heads if (signs > 0).all() else screen.rows * signs.astype(np.float32)
     width = kernels.tile_columns(screen)
 

@@ -1,6 +1,7 @@
 """The k nearest rows: of each class for every row, or of any class for given queries."""
 
 from collections.abc import Sequence
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ from kcml_framework.compute.neighbors import kernels
 from kcml_framework.compute.neighbors.bound import (
     TRIAL_QUERIES,
     bounded,
-    kth_nearest,
     principal_axes,
 )
 from kcml_framework.compute.neighbors.screen import WHOLE, Share, frame, make_screen, sort_by_class
@@ -19,7 +19,7 @@ from kcml_framework.support.clock import warn_if_long
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.threads import parallel_run, thread_count, threads
-from kcml_framework.support.types import Indices, Mask, Matrix, Vector
+from kcml_framework.support.types import Indices, Matrix
 
 _QUICKER = (
     "The exact search for neighbours grows with the square of the rows. Use fewer, or "
@@ -122,15 +122,11 @@ def nearest_neighbors(
         )
         neighbors[block] = Found.ordered(*lists).rows
 
-    def reach(asked: Indices, among: Indices, lengths: Matrix) -> tuple[Mask, Vector]:
-        searched = skipped[tried[asked], None] != among
-        return searched, kth_nearest(lengths, searched, k, len(X))
-
     with threads():
         screen = make_screen(X, np.arange(len(X)), centre, factor)
         tried = evenly_spaced(np.arange(len(queries)), TRIAL_QUERIES).copy()
         trial = make_screen(queries, tried, centre, factor)
-        axes = principal_axes(trial, screen, len(queries) * len(X), reach)
+        axes = principal_axes(trial, screen, len(queries) * len(X), k)
         screen = bounded(screen, axes)
         parallel_run(search, blocks(len(queries), kernels.tile_columns(screen)))
     return neighbors
@@ -151,17 +147,14 @@ def search_classes(
         tile = kernels.Tile.of(screen)
         kernels.search_classes(X, order, class_ends, screen, bars, distances, neighbors, area, tile)
 
-    def reach(asked: Indices, among: Indices, lengths: Matrix) -> tuple[Mask, Vector]:
-        # The other classes have most of the pairs, if they are searched at all.
-        searched = (class_ends[asked, None] != class_ends[among]) == bool(sizes[1])
-        searched &= asked[:, None] != among
-        return searched, kth_nearest(lengths, searched, sizes[1] or sizes[0], n_rows)
-
     with threads():
         screen = make_screen(X, order, *frame(X))
         rounds = _rounds(n_rows, share)
         n_pairs = n_rows**2 / 2 if sizes[1] else np.sum(class_ends - np.arange(n_rows))
-        screen = bounded(screen, principal_axes(screen, screen, n_pairs, reach))
+        # The other classes have most of the pairs, if they are searched at all.
+        wanted = sizes[1] or sizes[0]
+        axes = principal_axes(screen, screen, n_pairs, wanted, class_ends, own_class=not sizes[1])
+        screen = bounded(screen, axes)
         for areas in report_progress("Finding neighbours", rounds, len(rounds)):
             parallel_run(search, areas)
             warn_if_long(_QUICKER)
@@ -173,10 +166,10 @@ def _rounds(n_rows: int, share: Share) -> list[list[tuple[int, int, int, int]]]:
     """Pair every band of rows with every other, so that no two pairs of a round share a band."""
     # All shares must cut the rows alike, whatever threads their machines have.
     step = 2 * (thread_count() if share == WHOLE else share.among)
-    n_bands = 1 if n_rows <= _BAND_ROWS // 2 else -(-n_rows // (_BAND_ROWS * step)) * step
+    n_bands = 1 if n_rows <= _BAND_ROWS // 2 else ceil(n_rows / (_BAND_ROWS * step)) * step
     # Bands of whole tiles leave few tiles part empty.
     edges = [
-        min(-(-n_rows * band // n_bands // _BAND_STEP) * _BAND_STEP, n_rows)
+        min(ceil(n_rows * band / n_bands / _BAND_STEP) * _BAND_STEP, n_rows)
         for band in range(n_bands + 1)
     ]
     rounds = []

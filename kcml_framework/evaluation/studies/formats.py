@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from math import ceil
 
 import numpy as np
 
@@ -58,7 +59,7 @@ def latex_table(rows: Sequence[Sequence[str]], bold: Mask, caption: str, n_datas
     widest = _DIGIT * max(len(cell.replace(" ", "")) for row in rows[1:] for cell in row[1:])
     count = len(rows[0]) - 1
     room = _PAGE - first - _PADDING
-    n_blocks = -(-count // max(int(room / (widest + _PADDING)), 1))
+    n_blocks = ceil(count / max(int(room / (widest + _PADDING)), 1))
     blocks = np.array_split(np.arange(1, count + 1), n_blocks)
     most = len(blocks[0])
     width = min(room / most - _PADDING, max(widest, _DIGIT * max(map(len, rows[0][1:])) + _PADDING))

@@ -1,6 +1,7 @@
 """Directions for SCML to choose among. Each is good for some part of the data."""
 
 from collections.abc import Iterable
+from math import ceil
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def local_discriminants(X: Matrix, y: Indices, count: int, random: np.random.Ran
         return np.concatenate([_discriminants(region) for region in regions])
 
     each = len(_REGION_SIZES) * min(min(len(members), _REGION_CLASSES) - 1, X.shape[1])
-    centres = random.permutation(len(X))[: -(-count // each)].tolist()
+    centres = random.permutation(len(X))[: ceil(count / each)].tolist()
     return unit_rows(np.concatenate(list(parallel_map(about, centres)))[:count])
 
 

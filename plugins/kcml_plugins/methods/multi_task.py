@@ -267,12 +267,11 @@ class _TaskDoublets(Doublets):
         self.names = names
 
 
-class _Lifted(Doublets):
+class _Lifted(_TaskDoublets):
     """Doublets over the doubled rows: each score adds a shared distance and the task's own."""
 
     def __init__(self, pairs: _TaskDoublets, n_rows: int) -> None:
-        super().__init__(pairs.indices, pairs.similar, None, pairs.weights)
-        self.tasks = pairs.tasks
+        super().__init__(pairs, pairs.tasks, pairs.names)
         self.n_rows = n_rows
 
     def terms(self) -> tuple[Indices, Matrix]:

@@ -2,6 +2,7 @@
 
 from dataclasses import KW_ONLY
 from functools import partial
+from math import ceil
 from typing import Annotated
 
 import numpy as np
@@ -70,7 +71,7 @@ class RFM(KernelMethod):
             unit = typical_distance(mapped_by(L, evenly_spaced(X, SAMPLE_ROWS)))
             outer = np.zeros(X.shape[1:] * (1 if diagonal else 2))
             for patch, outputs in patches.of_round(partial(mapped_by, L)):
-                asked = slice(None, None, -(-outputs.size // _MOST_GRADIENTS))
+                asked = slice(None, None, ceil(outputs.size / _MOST_GRADIENTS))
                 fit = KernelFit.of((rows := mapped_by(L, patch)) / unit, outputs, self.ridge)
                 pulled = mapped_by(L.T, rows).astype(np.float32)
                 slopes = fit.slopes[asked]

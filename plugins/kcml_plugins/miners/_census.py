@@ -7,6 +7,7 @@ importance over a uniform random number, and weights them to stand for the rest.
 """
 
 import threading
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -138,7 +139,7 @@ class _Scan:
         ]
         random = np.random.default_rng([self._seed or 0, block.start])
         if self._seed is not None:
-            step = -(-len(labels) // _DISTANT_COLUMNS)
+            step = ceil(len(labels) / _DISTANT_COLUMNS)
             tiles.append((slice(int(random.integers(step)), None, step), distant))
         states = random.integers(1, 2**63, len(tiles)) * (self._seed is not None)
         most = _TILE_ROWS * _TILE_COLUMNS * self._near.shape[1]

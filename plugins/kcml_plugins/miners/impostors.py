@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from math import ceil
 
 import numpy as np
 from scipy import sparse
@@ -96,13 +97,13 @@ class ImpostorTriplets(LazyConstraints):
         rows = random.permutation(np.flatnonzero(self._copies))
         # Only pairs within one of `stride` random groups are searched. That costs 1 / stride of a
         # whole search, and finds each pair with probability 1 / stride.
-        stride = -(-len(rows) // _PILOT_ROWS)
+        stride = ceil(len(rows) / _PILOT_ROWS)
         pilot = self._search(space, radii, [rows[::stride]], np.inf)
         assert pilot is not None
         estimate = len(pilot) * stride**2
         if stride == 1 and estimate <= _COMPLETE_BONUS * size:
             return self._counted(pilot, 1)
-        stride = 1 if estimate <= _COMPLETE_BONUS * size else -(-estimate // size)
+        stride = 1 if estimate <= _COMPLETE_BONUS * size else ceil(estimate / size)
         while True:
             stride = min(stride, max(len(rows) // 8, 1))
             expected = estimate // stride

@@ -145,8 +145,7 @@ class NewtonSystem:
             numbers = chosen[block]
             rows = operator.features(numbers)
             if operator.n_biases:
-                biases = operator.groups[numbers, None] == np.arange(operator.n_biases)
-                rows = np.hstack([rows, biases * operator.signs[numbers, None]])
+                rows = np.hstack([rows, operator.bias_features(numbers)])
             rows *= np.sqrt(curvatures[block, None])
             return rows.T @ rows
 

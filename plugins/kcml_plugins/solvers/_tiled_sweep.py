@@ -6,6 +6,7 @@ that its distance and its update are computed once. And since steps within a bat
 each batch is gone through several times.
 """
 
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +52,7 @@ class TiledSweeper(Sweeper):
         self._coefficients = problem.operator.coefficients
         self._table = table
         self._n_strips, self._width = min(
-            ((-(-X.shape[1] // width), width) for width in _WIDTHS),
+            ((ceil(X.shape[1] / width), width) for width in _WIDTHS),
             key=lambda cut: cut[0] * (cut[0] + 1) * cut[1] * (cut[1] + _HANDLING),
         )
         self._places = np.column_stack(np.triu_indices(self._n_strips))
@@ -76,7 +77,7 @@ class TiledSweeper(Sweeper):
         sums = np.zeros(tiles.shape)
         bias_sum = np.zeros(len(state.bias))
         n_sums = 0
-        shares = blocks(len(tiles), -(-len(tiles) // thread_count()))
+        shares = blocks(len(tiles), ceil(len(tiles) / thread_count()))
         nothing = np.empty((self._n_strips, 0, self._width), M.dtype)
 
         def gathered(number: int) -> _Batch:

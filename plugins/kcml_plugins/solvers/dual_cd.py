@@ -12,6 +12,7 @@ C, and ``"auto"`` chose it, it hands over to a solver that does not mind those.
 """
 
 import math
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -62,8 +63,6 @@ _FEW_CONSTRAINTS = 1024
 _HARDEST_SHARE = 0.25
 # float32 doubles the speed, and its rounding is harmless within this spread of sizes.
 _FLOAT32_SPREAD = 300.0
-# A round that begins within this multiple of tol is taken to be the last.
-_NEARLY_DONE = 3.0
 # With this many terms for each row, L-BFGS, whose products share the rows among constraints, is
 # faster if the loss is smooth or if there are this many features.
 _MANY_FEATURES = 64
@@ -179,7 +178,7 @@ class _Descent:
         operator = problem.operator
         M = (self._quadratic.maximiser(self._H) + self._cone.shift).astype(self._precision)
         mean, bias = self._descend(M)
-        monitor.n_iter = max(-(-self._visits // len(self._dual)), monitor.n_iter + 1)
+        monitor.n_iter = max(ceil(self._visits / len(self._dual)), monitor.n_iter + 1)
         mean = symmetric_part(mean)
         bias = bias[: operator.n_biases]
         if self._rough and self._planned_roughly(self._rough, M, mean, bias) and not monitor.done:
@@ -206,8 +205,6 @@ class _Descent:
     ) -> bool:
         """Plan the next round in float32, if the gap is falling fast and is still far from tol."""
         problem = self._problem
-        if self._last_gap < _NEARLY_DONE * self._monitor.tol:
-            return False
         scores = rough.scores(mean, bias)
         self._H = self._quadratic.gradient(symmetric_part(M.astype(np.float64)))
         objective = problem.objective(mean, scores=scores)

@@ -5,6 +5,8 @@ each is given together with its mirror image, at half the cost, under a precompu
 own tolerance is tightened until the proven gap is within ``tol``.
 """
 
+from math import ceil
+
 import numpy as np
 
 from kcml_framework.extend import Answer, Monitor, Problem, Solver
@@ -77,7 +79,7 @@ class LibSVM(Solver):
             dual = np.bincount(classifier.support_ % count, np.abs(classifier.dual_coef_[0]), count)
             dual = np.minimum(dual * unit, problem.costs)
             M = problem.quadratic.maximiser(operator.adjoint(dual))
-            monitor.n_iter += max(-(-int(classifier.n_iter_[0]) // len(labels)), 1)
+            monitor.n_iter += max(ceil(int(classifier.n_iter_[0]) / len(labels)), 1)
             monitor.observe(M, margin * classifier.intercept_[: operator.n_biases], dual)
             if monitor.done:
                 break

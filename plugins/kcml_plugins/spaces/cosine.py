@@ -13,6 +13,7 @@ from kcml_framework.compute.device import OnDevice, delivered
 from kcml_framework.compute.geometry import Geometry, ListGeometry
 from kcml_framework.compute.jit import kernel
 from kcml_framework.compute.native_geometry import add_pulls, adjacency
+from kcml_framework.compute.neighbors.kernels import dot32
 from kcml_framework.extend import namespace, portable
 from kcml_framework.model.space import LowRankSpace
 from kcml_framework.support.arrays import blocks, evenly_spaced, positive_or, unit_rows
@@ -199,11 +200,7 @@ def _cosines(rows: Matrix, lists: Indices, cosines: Matrix) -> None:
     for number in range(len(lists)):
         own = rows[lists[number, 0]]
         for slot in range(cosines.shape[1]):
-            other = rows[lists[number, slot + 1]]
-            total = np.float32(0)
-            for feature in range(len(own)):
-                total += own[feature] * other[feature]
-            cosines[number, slot] = total
+            cosines[number, slot] = dot32(own, rows[lists[number, slot + 1]])
 
 
 def _across(pulls: Any, units: Any, inverse_lengths: Any) -> Any:
