@@ -146,7 +146,7 @@ class NativeGeometry(Geometry):
     def _pulled(self, mapped: Matrix, weights: Vector, strips: list[slice]) -> Matrix:
         """Return the lower strips of ``X.T @ (the weighted graph's Laplacian) @ mapped``."""
         weights = np.ascontiguousarray(weights, np.float64)
-        shape = self._X.shape[1:]
+        shape = (self._X.shape[1], mapped.shape[1])
         adjacency = self._adjacency
         zero = self._zero
 
@@ -154,15 +154,12 @@ class NativeGeometry(Geometry):
             pulls = np.zeros((block.stop - block.start, mapped.shape[1]), zero.dtype)
             add_pulls(mapped, *adjacency, weights, block.start, pulls)
             rows = self._X[block].astype(zero.dtype, copy=False)
-            part = np.zeros(shape + mapped.shape[1:], zero.dtype)
+            part = np.zeros(shape, zero.dtype)
             for strip in strips:
                 np.matmul(rows[:, strip.start :].T, pulls[:, strip], out=part[strip.start :, strip])
             return part
 
-        total = np.zeros(shape + mapped.shape[1:])
-        for part in parallel_map(share, self._row_blocks):
-            total += part
-        return total
+        return sum(parallel_map(share, self._row_blocks), np.zeros(shape))
 
     @cached_property
     def _adjacency(self) -> tuple[Indices, Indices, Indices]:

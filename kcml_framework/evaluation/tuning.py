@@ -416,11 +416,11 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         if not starts:
             raise ValueError(f"No candidate could be scored on every fold: {plain[0].failure}")
         every = list(range(len(search.folds)))
-        search.start = max(starts, key=lambda line: round(line.mean(every), 12))
+        starts.sort(key=lambda line: -round(line.mean(every), 12))
+        search.start = starts[0]
         if self.scales is None:
             top = search.start.rating(every)
             close = [line for line in starts if not top.displaces(line.rating(every))]
-            close.sort(key=lambda line: -round(line.mean(every), 12))
             del close[2 if supervision.size <= MANY_CASES else 1 :]
             scales = [line.config.family.learner.scale for line in close]
         if supervision.predicts and not methods:

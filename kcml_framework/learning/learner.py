@@ -473,8 +473,8 @@ class ClosedForm(Learner):
     def optimise(self, task: Task, start: Solution | None) -> Solution:
         L = np.asarray(self.factor(task))
         L = checked(self, "factor", L, (len(L), task.X.shape[1]))
-        point = Point.of_factor(L)
-        return Solution.at(point, 0.0, None, np.nan, None, True, solver="closed form", n_iter=1)
+        point: Any = Point.of_factor(L)
+        return Solution(point, 0.0, None, np.nan, None, True, solver="closed form", n_iter=1)
 
 
 def _tell_of_doubts(n_doubtful: int, n_rows: int, asked: bool) -> None:

@@ -185,8 +185,8 @@ def certify(problem: Problem, answer: Answer, solver: str, tol: float) -> Soluti
     gap = None if bound is None else relative_gap(problem, objective, bound.value)
     n_iter = max(answer.n_iter, 1)
     own = Stage(solver, n_iter - sum(stage.n_iter for stage in answer.handovers))
-    return Solution.at(
-        Point(space, M),
+    return Solution(
+        Point(space, M),  # type: ignore[arg-type]
         bias=bias if len(bias) > 1 else float(bias.sum()),
         dual=dual if bound is None else bound.dual,
         objective=objective,

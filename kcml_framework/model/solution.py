@@ -1,7 +1,7 @@
 """What a solver hands back, and what the core makes of it."""
 
 from dataclasses import dataclass, field, is_dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -95,11 +95,6 @@ class Solution:
     sampled: bool = False
     #: True if M is not zero, but is no better than zero, so that its shape means nothing.
     collapsed: bool = False
-
-    @classmethod
-    def at(cls, point: Point, *fields: Any, **named: Any) -> "Solution":
-        """Return a solution whose M is held in its own space."""
-        return cls(cast(Matrix, point), *fields, **named)
 
     @property
     def point(self) -> Point:

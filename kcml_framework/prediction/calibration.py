@@ -1,7 +1,7 @@
 """From a vote's scores to probabilities, predictions and intervals, as held-out rows bear out."""
 
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from numbers import Real
 from typing import Any, Self
 
@@ -89,8 +89,8 @@ class Calibration:
         order = np.argsort(sizes)
         quantiles = np.interp(_LEVELS, np.cumsum(weights[order]) / weights.sum(), sizes[order])
         smearing = float(np.average(np.exp(residuals), weights=weights)) if known.logged else 1.0
-        found = cls(kind, setting, len(rows), error, tuple(quantiles.tolist()), True, known.logged)
-        return replace(found, smearing=smearing, limits=_limits(known))
+        fields = (tuple(quantiles.tolist()), True, known.logged, smearing)
+        return cls(kind, setting, len(rows), error, *fields, limits=_limits(known))
 
     def results(
         self,

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.prediction.predictor import Predictor
-from kcml_framework.support.types import Labels
 from kcml_framework.tables.dataset import Dataset
 from kcml_framework.tables.writing import TableResult
 
@@ -38,8 +37,6 @@ def cases_frame(predictor: Predictor, asked: Dataset, k: int) -> Any:
     cells = zip(asked.own_columns(rows), table.own_columns(near.ravel()), strict=True)
     columns += [(name, own, others) for (name, own), (_, others) in cells]
 
-    def interleaved(own: Labels, others: Labels) -> Labels:
-        return np.column_stack([own, others.reshape(-1, k)]).ravel()
-
-    frame = TableResult([(name, interleaved(*parts)) for name, *parts in columns]).to_frame()
+    mixed = [(name, np.c_[own, others.reshape(-1, k)].ravel()) for name, own, others in columns]
+    frame = TableResult(mixed).to_frame()
     return frame.set_axis(pd.MultiIndex.from_product([rows, range(k + 1)], names=["row", "rank"]))

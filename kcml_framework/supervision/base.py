@@ -13,8 +13,9 @@ from kcml_framework.compute.native_geometry import squared_distances
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.scoring import SCORINGS, crossing_rate
+from kcml_framework.supervision.vote import NearestVote
 from kcml_framework.support.array_api import is_portable
-from kcml_framework.support.arrays import numbered
+from kcml_framework.support.arrays import numbered, places_among
 from kcml_framework.support.types import CV, Indices, Labels, Mask, Matrix, Seed, Vector
 
 #: Leave-one-out accuracy on this many rows has a standard error of at most 1.1 points.
@@ -297,6 +298,17 @@ class Supervision(ABC):
         if self.weights is not None:
             pairs.weights = pairs.weights * self.weights[pairs.indices].prod(axis=1)
         return pairs
+
+    def _voted(
+        self, y: Labels, X: Matrix, voters: Indices, fold: Fold, ks: Sequence[int], merit: Any
+    ) -> list[Rating]:
+        """Rate ``merit(said, truth)`` of each k's vote on the test rows. None votes for itself."""
+        test = fold.test
+        own = places_among(voters, len(X))[test]
+        passed_over = (own, fold.copies_among(voters)) if own.max() >= 0 else ()
+        vote = NearestVote.of(y[voters], X[test], X[voters], max(ks), *passed_over)
+        merits = (merit(vote.result(k), y[test]) for k in ks)
+        return [Rating.of(each, fold.copies_among(test), self.weights_of(test)) for each in merits]
 
     def weights_of(self, rows: Indices) -> Vector | None:
         """Return ``weights`` for these rows."""

@@ -208,18 +208,10 @@ class Classes(Supervision):
         classified by the other test rows instead.
         """
         y = self.labels
-        rows = fold.train[y[fold.train] >= 0]
-        own = None
-        if fold.searches_all:
-            rows = self.labelled
-            own = np.searchsorted(rows, fold.test)
-        elif not np.isin(y[fold.test], y[rows]).any():
-            rows = fold.test
-            own = np.arange(len(fold.test))
-        vote = NearestVote.of(y[rows], X[fold.test], X[rows], max(ks), own, fold.copies_among(rows))
-        copies = fold.copies_among(fold.test)
-        weights = self.weights_of(fold.test)
-        return [Rating.of(vote.result(k) == y[fold.test], copies, weights) for k in ks]
+        voters = self.labelled if fold.searches_all else fold.train[y[fold.train] >= 0]
+        if not np.isin(y[fold.test], y[voters]).any():
+            voters = fold.test
+        return self._voted(y, X, voters, fold, ks, np.equal)
 
     def scores(self, X: Matrix, fold: Fold, ks: Sequence[int], scoring: str) -> list[Rating]:
         if scoring != "map_at_r":

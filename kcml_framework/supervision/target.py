@@ -118,16 +118,9 @@ class Target(Supervision):
         The variance is that of all rows, so that a fold of one row has a score too.
         """
         y = self.for_miner()
-        rows = fold.train
-        own = None
-        if fold.searches_all:
-            rows = np.arange(len(y))
-            own = fold.test
-        vote = NearestVote.of(y[rows], X[fold.test], X[rows], max(ks), own, fold.copies_among(rows))
+        voters = np.arange(len(y)) if fold.searches_all else fold.train
         variance = float(np.cov(y, aweights=self.weights, ddof=0)) or 1.0
-        merits = (1 - (vote.result(k) - y[fold.test]) ** 2 / variance for k in ks)
-        copies = fold.copies_among(fold.test)
-        return [Rating.of(each, copies, self.weights_of(fold.test)) for each in merits]
+        return self._voted(y, X, voters, fold, ks, lambda a, b: 1 - (a - b) ** 2 / variance)
 
     def trivial_score(self) -> float:
         return 0.0

@@ -6,6 +6,8 @@ Each check takes a part, tries every capability that it offers on small fixed in
     check_loss(MyLoss())
 """
 
+from typing import Any
+
 from sklearn.base import BaseEstimator
 
 from kcml_framework.model.loss import Loss
@@ -29,18 +31,18 @@ __all__ = [
     "check_solver",
 ]
 
+_CHECKS: dict[type, Any] = {
+    Loss: check_loss,
+    Regularizer: check_regularizer,
+    Reducer: check_reducer,
+    Miner: check_miner,
+    Solver: check_solver,
+}
+
 
 def check_part(part: BaseEstimator) -> None:
     """Run the check for this kind of part. Any other must just clone and pickle."""
-    if isinstance(part, Loss):
-        check_loss(part)
-    elif isinstance(part, Regularizer):
-        check_regularizer(part)
-    elif isinstance(part, Reducer):
-        check_reducer(part)
-    elif isinstance(part, Miner):
-        check_miner(part)
-    elif isinstance(part, Solver):
-        check_solver(part)
-    else:
-        check_estimator(part, BaseEstimator)
+    for kind, check in _CHECKS.items():
+        if isinstance(part, kind):
+            return check(part)
+    return check_estimator(part, BaseEstimator)

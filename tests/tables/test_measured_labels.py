@@ -48,8 +48,9 @@ def test_other_numbers_name_classes(y):
     assert metric.provenance["supervision"] == "classes"
 
 
-def test_ordered_codes_are_classes_once_they_are_named_as_such():
-    codes = table(BINS / 4)
+@pytest.mark.parametrize("y", [BINS / 4, (80 * X[:, 0]).round().astype(int)])
+def test_ordered_codes_are_classes_once_they_are_named_as_such(y):
+    codes = table(y)
     options = ReadOptions(categorical=["y"])
     metric = fit_table(codes, label="y", options=options, hold_out=False).metric
     assert "accuracy" in predict_table(metric, codes).summary[0]

@@ -143,8 +143,8 @@ class KernelMethod(Learner):
         X = task.X[: len(y)]
         L = self._reweighed(X, Patches(X, y, task.y is not None, size, random))
         L = L / typical_distance(mapped_by(L, evenly_spaced(X, SAMPLE_ROWS)))
-        point = Point.of_factor(L) if L.ndim == 2 else Point(DiagonalSpace(len(L)), L**2)
-        return Solution.at(
+        point: Any = Point.of_factor(L) if L.ndim == 2 else Point(DiagonalSpace(len(L)), L**2)
+        return Solution(
             point, 0.0, None, np.nan, None, True, solver=self._steps_name, n_iter=self.n_rounds
         )
 

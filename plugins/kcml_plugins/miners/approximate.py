@@ -14,7 +14,6 @@ from kcml_framework.support.checks import import_extra
 from kcml_framework.support.domains import Count
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.threads import thread_count
-from kcml_framework.support.types import Mask
 from kcml_plugins.miners._nearest import NearestMiner
 from kcml_plugins.miners.nearest_doublets import NearestDoublets
 from kcml_plugins.miners.nearest_triplets import NearestTriplets
@@ -121,7 +120,7 @@ class _Index:
         # Faiss does not keep its selectors alive, so each needs a name until the search is done.
         members = faiss.IDSelectorRange(start, stop, inside)
         outsiders = faiss.IDSelectorNot(members)
-        useful = self._selector(own > 0 if inside else own < self._sizes)
+        useful = faiss.IDSelectorBatch(np.flatnonzero(own > 0 if inside else own < self._sizes))
         among_cells = faiss.SearchParameters(sel=useful)
         settings = faiss.SearchParametersIVF(
             sel=members if inside else outsiders,
@@ -135,6 +134,3 @@ class _Index:
             queries = self._rows[start + places[block]]
             found[places[block]] = self._index.search(queries, k, params=settings)[1]
         return np.where(found >= 0, self._order[found], -1)
-
-    def _selector(self, wanted: Mask) -> Any:
-        return self._faiss.IDSelectorBatch(np.flatnonzero(wanted))
