@@ -83,8 +83,8 @@ def scatter_of(X: Matrix, centre: Vector | float = 0.0, weights: Vector | None =
 
 
 def symmetric_part(M: Matrix) -> Matrix:
-    """Return ``(M + M.T) / 2``."""
-    return (M + M.T) / 2
+    """Return ``(M + M.T) / 2``. M may be a diagonal, whose ``.T`` PyTorch deprecates."""
+    return (M + M.swapaxes(0, -1)) / 2
 
 
 def is_symmetric(M: Matrix) -> bool:

@@ -28,6 +28,7 @@ from kcml_framework.compute import tensors
 from kcml_framework.compute.choice import backend_for
 from kcml_framework.compute.neighbors import device as searches
 from kcml_framework.registry import resolve
+from kcml_framework.support.arrays import symmetric_part
 from kcml_plugins.losses import Logistic
 from kcml_plugins.methods import (
     LMNN,
@@ -459,3 +460,12 @@ def test_the_memory_of_a_gpu_is_asked_for_by_its_number(torch, monkeypatch):
         monkeypatch.setattr(torch.cuda, name, answer.__getitem__)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 3)
     assert tensors.free_bytes("cuda") == tensors.free_bytes("cuda:3") == 13
+
+
+@pytest.mark.filterwarnings("error:The use of `x.T`")
+def test_a_diagonal_is_its_own_symmetric_part_without_a_deprecated_transpose(torch):
+    torch.set_warn_always(True)
+    try:
+        assert symmetric_part(torch.arange(3.0, device=DEVICE)).tolist() == [0, 1, 2]
+    finally:
+        torch.set_warn_always(False)
