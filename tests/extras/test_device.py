@@ -1,6 +1,7 @@
 """Fits on a PyTorch device: the one that ``KCML_TEST_DEVICE`` names, or else the CPU."""
 
 import contextlib
+import warnings
 from functools import partial
 
 import numpy as np
@@ -462,10 +463,10 @@ def test_the_memory_of_a_gpu_is_asked_for_by_its_number(torch, monkeypatch):
     assert tensors.free_bytes("cuda") == tensors.free_bytes("cuda:3") == 13
 
 
-@pytest.mark.filterwarnings("error:The use of `x.T`")
 def test_a_diagonal_is_its_own_symmetric_part_without_a_deprecated_transpose(torch):
     torch.set_warn_always(True)
     try:
-        assert symmetric_part(torch.arange(3.0, device=DEVICE)).tolist() == [0, 1, 2]
+        with warnings.catch_warnings(action="error"):
+            assert symmetric_part(torch.arange(3.0, device=DEVICE)).tolist() == [0, 1, 2]
     finally:
         torch.set_warn_always(False)
