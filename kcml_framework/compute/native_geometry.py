@@ -159,7 +159,10 @@ class NativeGeometry(Geometry):
                 np.matmul(rows[:, strip.start :].T, pulls[:, strip], out=part[strip.start :, strip])
             return part
 
-        return sum(parallel_map(share, self._row_blocks), np.zeros(shape))
+        total = np.zeros(shape)
+        for part in parallel_map(share, self._row_blocks):
+            total += part
+        return total
 
     @cached_property
     def _adjacency(self) -> tuple[Indices, Indices, Indices]:

@@ -89,8 +89,18 @@ class Calibration:
         order = np.argsort(sizes)
         quantiles = np.interp(_LEVELS, np.cumsum(weights[order]) / weights.sum(), sizes[order])
         smearing = float(np.average(np.exp(residuals), weights=weights)) if known.logged else 1.0
-        fields = (tuple(quantiles.tolist()), True, known.logged, smearing)
-        return cls(kind, setting, len(rows), error, *fields, limits=_limits(known))
+        values = tuple(quantiles.tolist())
+        return cls(
+            kind,
+            setting,
+            len(rows),
+            error,
+            values,
+            True,
+            known.logged,
+            smearing,
+            limits=_limits(known),
+        )
 
     def results(
         self,

@@ -302,13 +302,14 @@ class Supervision(ABC):
     def _voted(
         self, y: Labels, X: Matrix, voters: Indices, fold: Fold, ks: Sequence[int], merit: Any
     ) -> list[Rating]:
-        """Rate ``merit(said, truth)`` of each k's vote on the test rows. None votes for itself."""
+        """Rate ``merit(said, truth)`` of each k's vote on test rows. No row is its own voter."""
         test = fold.test
         own = places_among(voters, len(X))[test]
         passed_over = (own, fold.copies_among(voters)) if own.max() >= 0 else ()
         vote = NearestVote.of(y[voters], X[test], X[voters], max(ks), *passed_over)
-        merits = (merit(vote.result(k), y[test]) for k in ks)
-        return [Rating.of(each, fold.copies_among(test), self.weights_of(test)) for each in merits]
+        copies = fold.copies_among(test)
+        weights = self.weights_of(test)
+        return [Rating.of(merit(vote.result(k), y[test]), copies, weights) for k in ks]
 
     def weights_of(self, rows: Indices) -> Vector | None:
         """Return ``weights`` for these rows."""

@@ -65,13 +65,14 @@ def principal_axes(
         # Each query's usual bar in a search of all rows, judged from its distances to these.
         place = min(_SETTLING * reach * len(among) // n_rows, len(among) - 1)
         bars = np.partition(sums - left @ right.T, place)[:, [place]]
+    n_searched = max(np.isfinite(sums).sum(), 1)
     sides = [(rows @ axes, squared_lengths(rows)) for rows in (left, right)]
 
     def cost(width: int) -> float:
         first, second = (_heads(along[:, : width - 1], whole, size) for along, whole in sides)
         passed = np.sum(sums - first @ second.T < bars)
         # A pair of a search among the rows themselves may pass for either of the two.
-        share = (1 + (queries is screen)) * passed / max(np.isfinite(sums).sum(), 1)
+        share = (1 + (queries is screen)) * passed / n_searched
         return width + share * (_RECHECK + _RECHECK_PER_FEATURE * size)
 
     least, width = min(zip(parallel_map(cost, widths), widths, strict=True))
@@ -89,7 +90,7 @@ def bounded(screen: Screen, axes: Matrix | None) -> Screen:
 
 
 def _leading_axes(rows: Matrix, count: int) -> Matrix:
-    """Return axes near the principal ones. Any orthonormal columns give a true bound."""
+    """Return rough principal axes by one power step. Any orthonormal columns give a true bound."""
     # Rows count by their direction alone, or a few far ones would choose the axes.
     rows = unit_rows(rows)
     some = rows[np.arange(count) * len(rows) // count]

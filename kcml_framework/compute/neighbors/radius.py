@@ -60,7 +60,9 @@ def _close_pairs(
     if (signs > 0).all():
         axes = principal_axes(screen, screen, len(X) ** 2 / 2, reaches, class_ends)
         screen = bounded(screen, axes)
-    signed = screen.heads if (signs > 0).all() else screen.rows * signs.astype(np.float32)
+        signed = screen.heads
+    else:
+        signed = screen.rows * signs.astype(np.float32)
     width = kernels.tile_columns(screen)
 
     def search(left: int, room: int = _PAIRS_PER_ROW * width) -> Indices:

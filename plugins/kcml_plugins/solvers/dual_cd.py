@@ -12,7 +12,6 @@ C, and ``"auto"`` chose it, it hands over to a solver that does not mind those.
 """
 
 import math
-from math import ceil
 from typing import Any
 
 import numpy as np
@@ -178,7 +177,7 @@ class _Descent:
         operator = problem.operator
         M = (self._quadratic.maximiser(self._H) + self._cone.shift).astype(self._precision)
         mean, bias = self._descend(M)
-        monitor.n_iter = max(ceil(self._visits / len(self._dual)), monitor.n_iter + 1)
+        monitor.n_iter = max(math.ceil(self._visits / len(self._dual)), monitor.n_iter + 1)
         mean = symmetric_part(mean)
         bias = bias[: operator.n_biases]
         if self._rough and self._planned_roughly(self._rough, M, mean, bias) and not monitor.done:
