@@ -35,19 +35,20 @@ from kcml_framework.model.restriction import DiagonalQuadratic, Restricted
 from kcml_framework.model.solution import Answer, Solution
 from kcml_framework.model.solver import Solver
 from kcml_framework.model.space import DiagonalSpace, Point, Space
-from kcml_framework.model.spectral import SpectralRegularizer, eigenvalues_of, map_eigenvalues
+from kcml_framework.model.spectral import SpectralRegularizer
 from kcml_framework.supervision.base import Aim, Rating, Supervision
 from kcml_framework.supervision.folds import Fold, make_folds
 from kcml_framework.support import tolerances
 from kcml_framework.support.array_api import namespace, portable
-from kcml_framework.support.arrays import (
-    is_symmetric,
-    positive_part,
-    scatter_of,
-    symmetric_part,
-    weighted_median,
-)
+from kcml_framework.support.arrays import scatter_of, weighted_median
 from kcml_framework.support.checks import check_choice, check_count, check_number
+from kcml_framework.support.linalg import (
+    eigenvalues_of,
+    is_symmetric,
+    map_eigenvalues,
+    positive_part,
+    symmetric_part,
+)
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import Note, warn
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector

@@ -20,8 +20,9 @@ from kcml_framework.compute.tensors import (
     to_device,
 )
 from kcml_framework.support.array_api import from_tensor, is_tensor
-from kcml_framework.support.arrays import blocks, precision_of, symmetric_part
+from kcml_framework.support.arrays import blocks, precision_of
 from kcml_framework.support.copying import copied
+from kcml_framework.support.linalg import symmetric_part
 from kcml_framework.support.types import Indices, Matrix, Vector
 
 # A solve holds the rows in two types, their map and its gradient; a search, the rows in two orders

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from kcml_framework.support.arrays import symmetric_part
+from kcml_framework.support.linalg import symmetric_part
 from kcml_framework.support.types import Indices, Matrix, Vector
 
 

@@ -11,7 +11,8 @@ from scipy import sparse
 from kcml_framework.compute.geometry import Geometry, SparseDifferences
 from kcml_framework.compute.jit import kernel
 from kcml_framework.compute.native_geometry import NativeGeometry
-from kcml_framework.support.arrays import blocks, evenly_spaced, pair_differences, symmetric_part
+from kcml_framework.support.arrays import blocks, evenly_spaced, pair_differences
+from kcml_framework.support.linalg import symmetric_part
 from kcml_framework.support.threads import parallel_map, parallel_run
 from kcml_framework.support.types import Indices, Matrix, Vector
 

@@ -14,15 +14,8 @@ from kcml_framework.metric.file import read_fields, write_fields
 from kcml_framework.migrations import Upgraded
 from kcml_framework.model.space import dense
 from kcml_framework.support.array_api import from_tensor
-from kcml_framework.support.arrays import (
-    by_blocks,
-    fix_signs,
-    is_symmetric,
-    on_sphere,
-    psd_factor,
-    unit_rows,
-)
-from kcml_framework.support.linalg import svd
+from kcml_framework.support.arrays import by_blocks, fix_signs, on_sphere, unit_rows
+from kcml_framework.support.linalg import eigh, is_symmetric, psd_factor
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.types import Indices, Matrix, PathLike, Vector
 from kcml_framework.support.validation import (
@@ -569,5 +562,5 @@ def ordered(factor: Matrix) -> Matrix:
     """Return a factor of the same M with orthogonal rows, longest first."""
     rows = factor[factor.any(axis=1)]
     # Rotating the rows leaves the small columns of a badly scaled factor as accurate as they were.
-    rows = svd(rows)[0].T @ rows
+    rows = eigh(rows @ rows.T)[1].T[::-1][: rows.shape[1]] @ rows
     return np.pad(rows, ((0, min(factor.shape) - len(rows)), (0, 0)))

@@ -8,7 +8,7 @@ import numpy as np
 from kcml_framework.compute.geometry import Geometry
 from kcml_framework.model.space import FullSpace, Space, dense
 from kcml_framework.support.array_api import namespace, portable
-from kcml_framework.support.arrays import psd_factor
+from kcml_framework.support.linalg import psd_factor
 from kcml_framework.support.types import Matrix, Vector
 
 

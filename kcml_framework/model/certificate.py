@@ -20,7 +20,7 @@ from kcml_framework.model.regularizer import PSDMode
 from kcml_framework.model.solution import Answer, Solution, Stage
 from kcml_framework.model.space import FullSpace, Point
 from kcml_framework.model.splitting import dual_bound, on_diagonal
-from kcml_framework.support.arrays import positive_part, symmetric_part
+from kcml_framework.support.linalg import positive_part, symmetric_part
 from kcml_framework.support.types import Matrix, Vector
 
 # An objective below this fraction of the problem's least natural size counts as zero.

@@ -6,11 +6,8 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.support.array_api import inner
-from kcml_framework.support.arrays import (
-    positive_or,
-    positive_part,
-)
-from kcml_framework.support.linalg import eigh
+from kcml_framework.support.arrays import positive_or
+from kcml_framework.support.linalg import eigenvalues_of, eigh
 from kcml_framework.support.types import Matrix
 
 # A direction in which P, scaled to a unit diagonal, is no larger than this is one in which it is
@@ -49,12 +46,23 @@ class Quadratic:
     def dual_bound(self, H: Matrix, psd: bool) -> tuple[float, float] | None:
         """See :meth:`Regularizer.dual_bound`."""
         if self.curvature > 0:
-            M = positive_part(self.maximiser(H)) if psd else self.maximiser(H)
-            return 1.0, inner(H, M) - self.value(M)
+            return 1.0, self._conjugate(H, psd)
         if not psd or not self.linear.any():
             # H would have to equal the linear term, or have no positive part. No factor does that.
             return None
         return 1 / max(1.0, _largest_ratio(H, self.linear)), -self.constant
+
+    def _conjugate(self, H: Matrix, psd: bool) -> float:
+        """Return the most that ``⟨H, M⟩ - value(M)`` can be, which needs no eigenvectors."""
+        M = self.maximiser(H)
+        values = eigenvalues_of(M) if psd else np.zeros(0)
+        halves = self.curvature / 2 * values**2
+        negative = float(halves[values < 0].sum())
+        positive = float(halves[values > 0].sum())
+        # Both forms are exact, and the one with the smaller part loses less to cancellation.
+        if negative > positive:
+            return positive - self.value(0 * M)
+        return inner(H, M) - self.value(M) - negative
 
     def expression(self, M: Any) -> Any:
         """Return the penalty as a cvxpy expression."""
@@ -95,4 +103,4 @@ def _largest_ratio(H: Matrix, P: Matrix) -> float:
     allowance = _EXCESS * min(np.abs(rotated).max(), 1.0) * roots
     unseen = (np.abs(rotated).max(axis=0) <= allowance) & (np.diag(rotated) <= allowance * roots)
     roots[(values < _DEPENDENT) & unseen] = np.inf
-    return float(np.linalg.eigvalsh(rotated / roots / roots[:, None])[-1])
+    return float(eigenvalues_of(rotated / roots / roots[:, None])[-1])

@@ -20,7 +20,7 @@ from kcml_framework.model.regularizer import (
 from kcml_framework.model.space import DiagonalSpace, FullSpace, Space
 from kcml_framework.model.spectral import SpectralRegularizer
 from kcml_framework.support.array_api import namespace, portable
-from kcml_framework.support.arrays import symmetric_part
+from kcml_framework.support.linalg import symmetric_part
 from kcml_framework.support.types import Matrix, Vector
 
 # A prox over so short a step, relative to M, gives a subgradient.

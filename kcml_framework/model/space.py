@@ -14,15 +14,8 @@ from scipy import sparse
 from kcml_framework.compute.geometry import Geometry, ListGeometry
 from kcml_framework.model.span import Span, basis_of
 from kcml_framework.support.array_api import portable
-from kcml_framework.support.arrays import (
-    contiguous_rows,
-    mapped_rows,
-    mean_row,
-    psd_factor,
-    scatter_of,
-    symmetric_part,
-)
-from kcml_framework.support.linalg import eigh
+from kcml_framework.support.arrays import contiguous_rows, mapped_rows, mean_row, scatter_of
+from kcml_framework.support.linalg import eigh, is_psd, psd_factor, symmetric_part
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.tolerances import FACTOR_ROUNDING
 from kcml_framework.support.types import Indices, Matrix, Vector
@@ -191,11 +184,10 @@ class FullSpace(Space):
         return geometry.scatter(weights)
 
     def projected(self, M: Matrix) -> Matrix:
+        if is_psd(M):
+            return M
         L = psd_factor(M)
-        nearest = L.T @ L
-        # A matrix that was PSD already keeps its exact zeros.
-        sizes = np.sqrt(np.diag(nearest))
-        return M if (np.abs(nearest - M) <= 1e-12 * np.outer(sizes, sizes)).all() else nearest
+        return L.T @ L
 
     def factor(self, M: Matrix) -> Matrix:
         return psd_factor(M)

@@ -5,15 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.support.arrays import (
-    blocks,
-    first_copies,
-    fix_signs,
-    mapped_rows,
-    scatter_of,
-    symmetric_part,
-)
-from kcml_framework.support.linalg import eigh, svd
+from kcml_framework.support.arrays import blocks, first_copies, fix_signs, mapped_rows, scatter_of
+from kcml_framework.support.linalg import eigh, svd, symmetric_part
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.tolerances import SUM_ROUNDING
 from kcml_framework.support.types import Matrix

@@ -1,36 +1,19 @@
 """Regularizers that depend only on the eigenvalues of M."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 
 import numpy as np
 
 from kcml_framework.model.part import checked
 from kcml_framework.model.regularizer import PSDMode, Regularizer
 from kcml_framework.model.scalar import bracket, conjugate_bound, has_jump, probes
-from kcml_framework.support.array_api import from_tensor, like, namespace, portable
-from kcml_framework.support.arrays import symmetric_part
-from kcml_framework.support.linalg import eigh
+from kcml_framework.support.array_api import portable
+from kcml_framework.support.linalg import eigenvalues_of, map_eigenvalues
 from kcml_framework.support.tolerances import FACTOR_ROUNDING
 from kcml_framework.support.types import Matrix, Vector
 
 # There are few eigenvalues, so a bisection can go on to the last bit.
 _HALVINGS = 55
-
-
-def eigenvalues_of(M: Matrix) -> Vector:
-    """Return the eigenvalues of M's symmetric part. A vector stands for a diagonal matrix."""
-    return from_tensor(M if M.ndim == 1 else namespace(M).linalg.eigvalsh(symmetric_part(M)))
-
-
-def map_eigenvalues(function: Callable[[Vector], Vector], M: Matrix) -> Matrix:
-    """Return the matrix that has M's eigenvectors, and the function of its eigenvalues.
-
-    The function is given a NumPy array, also if M is on a device.
-    """
-    values, vectors = (M, None) if M.ndim == 1 else eigh(symmetric_part(M))
-    values = like(function(from_tensor(values)), M)
-    return values if vectors is None else symmetric_part(vectors * values @ vectors.T)
 
 
 class SpectralRegularizer(Regularizer):

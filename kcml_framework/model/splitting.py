@@ -12,7 +12,7 @@ import numpy as np
 
 from kcml_framework.model.part import checked
 from kcml_framework.model.regularizer import PSDMode, Regularizer, Sum
-from kcml_framework.support.arrays import symmetric_part
+from kcml_framework.support.linalg import symmetric_part
 from kcml_framework.support.tolerances import NEGLIGIBLE
 from kcml_framework.support.types import Matrix
 

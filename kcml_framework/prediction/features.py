@@ -12,14 +12,9 @@ from kcml_framework.metric.metric import Metric
 from kcml_framework.prediction.known import KnownRows
 from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import rated_rows
-from kcml_framework.support.arrays import (
-    by_blocks,
-    evenly_spaced,
-    positive_or,
-    psd_factor,
-)
+from kcml_framework.support.arrays import by_blocks, evenly_spaced, positive_or
 from kcml_framework.support.laplace import typical_distance
-from kcml_framework.support.linalg import svd
+from kcml_framework.support.linalg import psd_factor, svd
 from kcml_framework.support.messages import muted
 from kcml_framework.support.types import Indices, Matrix
 from kcml_framework.tables.derived import MOST_BENT

@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kcml_framework.support.array_api import is_tensor, namespace
-from kcml_framework.support.linalg import eigh, svd
+from kcml_framework.support.linalg import (
+    svd,
+)
 from kcml_framework.support.threads import parallel_map, parallel_run
-from kcml_framework.support.tolerances import ASYMMETRY, DOMAIN_ROUNDING, SUM_ROUNDING
+from kcml_framework.support.tolerances import DOMAIN_ROUNDING
 from kcml_framework.support.types import Indices, Matrix, Vector
 
 #: Entries in a block that is converted or copied only to bound the memory that this takes.
@@ -80,49 +82,6 @@ def scatter_of(X: Matrix, centre: Vector | float = 0.0, weights: Vector | None =
 
     pieces = blocks(len(X), max(_BLOCK_ENTRIES // max(X.shape[1], 1), X.shape[1]))
     return sum(parallel_map(share, pieces), np.zeros((X.shape[1],) * 2))
-
-
-def symmetric_part(M: Matrix) -> Matrix:
-    """Return ``(M + M.T) / 2``. M may be a diagonal, whose ``.T`` PyTorch deprecates."""
-    return (M + M.swapaxes(0, -1)) / 2
-
-
-def is_symmetric(M: Matrix) -> bool:
-    """Say whether a user's matrix is square, and symmetric but for rounding."""
-    return M.ndim == 2 and M.shape == M.T.shape and abs(M - M.T).max() <= ASYMMETRY * abs(M).max()
-
-
-def positive_part(M: Matrix) -> Matrix:
-    """Return the nearest PSD matrix: symmetric ``M`` with its negative eigenvalues set to zero.
-
-    A vector stands for the diagonal matrix that holds it.
-    """
-    if M.ndim == 1:
-        return M.clip(min=0.0)
-    values, vectors = eigh(M)
-    if values[0] >= 0:
-        return M
-    root = vectors * values.clip(min=0.0) ** 0.5
-    return symmetric_part(root @ root.T)
-
-
-def psd_factor(M: Matrix) -> Matrix:
-    """Return a square L for which ``L.T @ L`` is the positive part of the symmetric matrix M.
-
-    If M is PSD, each entry keeps its relative accuracy even when the features' scales differ by
-    many orders of magnitude, which a plain eigendecomposition would lose.
-    """
-    xp = namespace(M)
-    used = M.any(axis=0)
-    sizes = abs(M.diagonal()).clip(min=1e-60 * abs(M).max()) ** 0.5
-    sizes = xp.where(used, sizes, 1.0)
-    scaled = M / sizes / sizes[:, None]
-    least = -SUM_ROUNDING * len(M)
-    if scaled.diagonal().min() < least or (spectrum := eigh(scaled))[0][0] < least:
-        sizes = xp.ones_like(sizes)
-        spectrum = eigh(M)
-    values, vectors = spectrum
-    return (vectors * values.clip(min=0.0) ** 0.5).T * (sizes * used)
 
 
 def fix_signs(rows: Matrix) -> Matrix:

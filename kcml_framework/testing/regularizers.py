@@ -9,7 +9,7 @@ import numpy as np
 from kcml_framework.model.feasible import drawn_inwards, feasible_point
 from kcml_framework.model.regularizer import Binding, PSDMode, Regularizer
 from kcml_framework.model.space import FullSpace
-from kcml_framework.support.arrays import positive_part, symmetric_part
+from kcml_framework.support.linalg import positive_part, symmetric_part
 from kcml_framework.support.types import Matrix
 from kcml_framework.testing._shared import (
     LOOSE,

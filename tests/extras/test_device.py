@@ -29,7 +29,7 @@ from kcml_framework.compute import tensors
 from kcml_framework.compute.choice import backend_for
 from kcml_framework.compute.neighbors import device as searches
 from kcml_framework.registry import resolve
-from kcml_framework.support.arrays import symmetric_part
+from kcml_framework.support.linalg import symmetric_part
 from kcml_plugins.losses import Logistic
 from kcml_plugins.methods import (
     LMNN,

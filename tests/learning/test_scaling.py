@@ -8,7 +8,7 @@ from scipy.stats.mstats import winsorize
 
 from cases import all_distances, blobs
 from kcml_framework import Doublets, Euclidean, MetricLearner, MetricLearnerCV, Triplets
-from kcml_framework.support.arrays import psd_factor
+from kcml_framework.support.linalg import psd_factor
 from kcml_plugins.methods import ITML, SEAML, DoubletSVM, TripletSVM
 from kcml_plugins.regularizers import Frobenius
 

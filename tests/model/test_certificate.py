@@ -7,7 +7,7 @@ import pytest
 
 from cases import REFERENCE, reference_doublets, small_wine
 from kcml_framework import Doublets, Solver, Triplets
-from kcml_framework.extend import Answer, Problem
+from kcml_framework.extend import Answer, Problem, Quadratic
 from kcml_framework.model.certificate import lower_bound
 from kcml_framework.registry import resolve
 from kcml_framework.solving.solve import solve
@@ -113,3 +113,13 @@ def test_columns_that_depend_on_each_other_up_to_rounding_leave_the_gap_provable
     X, y = small_wine()
     rounded = np.column_stack([X, X[:, :3].mean(axis=1).round(6), X[:, 0] - X[:, 4]])
     assert LMNN(scale=None).fit(rounded, y).solution_.gap <= 1e-3
+
+
+@pytest.mark.parametrize(
+    ("prior", "slopes"), [(0.0, [-1e9, 2.0]), (1e9, [0.0, 1.0]), (1.0, [-3.0, 5.0])]
+)
+def test_a_quadratics_conjugate_over_psd_matrices_is_exact_beside_huge_entries(prior, slopes):
+    form = Quadratic(1.0, prior * np.eye(2), np.zeros((2, 2)))
+    best = np.maximum(prior + np.array(slopes), 0)
+    expected = best @ slopes - np.sum((best - prior) ** 2) / 2
+    assert form.dual_bound(np.diag(slopes), True) == pytest.approx((1.0, expected), rel=1e-12)

@@ -7,7 +7,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from kcml_framework.extend import positive_part
-from kcml_framework.support.arrays import psd_factor
+from kcml_framework.support.linalg import is_psd, psd_factor
 from kcml_framework.support.threads import thread_count, threads
 
 
@@ -70,3 +70,11 @@ print(geometry.squared_distances(np.array([[0.0], [3.0]]), np.array([[0, 1]])))
 print(type(geometry._products_kernel._compiled._cache).__name__)
 """
     assert run_python(code).split() == ["[9.]", "NullCache"]
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e-12])
+@pytest.mark.parametrize(("correlation", "expected"), [(0.5, True), (1.0, True), (1.000001, False)])
+def test_a_matrix_is_judged_psd_in_its_own_units(correlation, expected, scale):
+    M = np.array([[1, correlation, 0], [correlation, 1, 0], [0, 0, 0]])
+    units = np.array([1.0, scale, 1.0])
+    assert is_psd(M * units * units[:, None]) == expected

@@ -18,8 +18,7 @@ from kcml_framework.extend import (
     tolerances,
 )
 from kcml_framework.model.space import FullSpace
-from kcml_framework.support.arrays import psd_factor
-from kcml_framework.support.linalg import eigh
+from kcml_framework.support.linalg import eigh, psd_factor
 
 # The estimated shrinkage is at least this. A direction of no scatter, which may separate the
 # classes perfectly, then gets a large but finite weight.

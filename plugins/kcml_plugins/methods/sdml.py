@@ -13,13 +13,14 @@ from kcml_framework.extend import (
     Recipe,
     Solution,
     Task,
+    eigenvalues_of,
     parameters,
     tolerances,
 )
 from kcml_framework.model.monitor import UnboundedError
 from kcml_framework.model.space import FullSpace
-from kcml_framework.support.arrays import psd_factor
 from kcml_framework.support.domains import Flag, NonNegative
+from kcml_framework.support.linalg import psd_factor
 from kcml_plugins.losses import Linear
 from kcml_plugins.miners import RandomDoublets
 from kcml_plugins.regularizers import L1, LogDet
@@ -82,7 +83,7 @@ class SDML(Method):
         gains = task.backend.pair_geometry(task.X, pairs).scatter(np.where(near, -weights, weights))
         data = Binding(task.X, task.constraints, task.scaling.convert, task.backend)
         root = psd_factor(prior_matrix(self.prior, data))
-        least, most = np.linalg.eigvalsh(root @ gains @ root.T)[[0, -1]]
+        least, most = eigenvalues_of(root @ gains @ root.T)[[0, -1]]
         return 1 / float(most if most > -tolerances.ZERO_EIGENVALUE * least else -least or 1.0)
 
     def optimise(self, task: Task, start: Solution | None) -> Solution:

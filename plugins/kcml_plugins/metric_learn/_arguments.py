@@ -6,7 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from kcml_framework.extend import Matrix, check_choice, check_count, tolerances, warn
+from kcml_framework.extend import (
+    Matrix,
+    check_choice,
+    check_count,
+    eigenvalues_of,
+    tolerances,
+    warn,
+)
 from kcml_framework.support.types import Seed
 from kcml_framework.support.validation import check_rows
 from kcml_plugins import methods
@@ -49,7 +56,7 @@ def prior_of(name: str, value: Any, X: Matrix, random_state: Seed, definite: boo
         if M.shape != (size, size):
             raise ValueError(f"{name} must have shape {(size, size)}, and has {M.shape}.")
     check_prior(M, definite=False)
-    if not definite and np.linalg.eigvalsh(M)[0] < -tolerances.FACTOR_ROUNDING * np.abs(M).max():
+    if not definite and eigenvalues_of(M)[0] < -tolerances.FACTOR_ROUNDING * np.abs(M).max():
         raise NonPSDError(f"{name} must be positive semidefinite, and has a negative eigenvalue.")
     try:
         check_prior(M, definite)

@@ -11,6 +11,7 @@ from kcml_framework.extend import (
     Matrix,
     Vector,
     check_choice,
+    eigenvalues_of,
     is_symmetric,
     map_eigenvalues,
     scatter_of,
@@ -46,7 +47,7 @@ def _is_definite(M: Matrix, given_as: np.dtype[Any]) -> bool:
     if (np.diag(M) <= 0).any():
         return False
     lengths = np.sqrt(np.diag(M))
-    values = np.linalg.eigvalsh(M / lengths / lengths[:, None])
+    values = eigenvalues_of(M / lengths / lengths[:, None])
     rounding = _ROUNDINGS * float(np.finfo(given_as).eps) if given_as.kind == "f" else 0.0
     return bool(values[0] > max(tolerances.ZERO_EIGENVALUE, rounding) * values[-1])
 

@@ -14,6 +14,7 @@ from kcml_framework.extend import (
     Space,
     Vector,
     check_number,
+    eigenvalues_of,
     namespace,
     parameters,
     portable,
@@ -65,7 +66,7 @@ class LogDet(WithPrior):
 
     def dual_bound(self, H: Matrix, psd: str) -> tuple[float, float]:
         root = np.linalg.cholesky(self.centre(len(H)))
-        factor, conjugate = _bound(np.linalg.eigvalsh(root.T @ H @ root) / self.weight)
+        factor, conjugate = _bound(eigenvalues_of(root.T @ H @ root) / self.weight)
         return factor, self.weight * conjugate
 
     def expression(self, M: Any) -> Any:

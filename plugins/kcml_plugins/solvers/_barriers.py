@@ -7,7 +7,15 @@ its curvature from both sides, which lets a step cross many kinks at once.
 
 import numpy as np
 
-from kcml_framework.extend import Loss, Matrix, Problem, Vector, kernel, symmetric_part
+from kcml_framework.extend import (
+    Loss,
+    Matrix,
+    Problem,
+    Vector,
+    eigenvalues_of,
+    kernel,
+    symmetric_part,
+)
 from kcml_framework.model.part import checked
 
 # An estimate may come this much nearer to the edge of its domain in one step.
@@ -117,10 +125,10 @@ class Cone:
         scaled = symmetric_part(self._root @ change @ self._root.T)
         roots = np.sqrt(self._levels)
         wanted = np.diag(weight / self._levels - self._levels) - scaled
-        fall = -np.linalg.eigvalsh(wanted / roots / roots[:, None])[0]
+        fall = -eigenvalues_of(wanted / roots / roots[:, None])[0]
         step = (1 - _APPROACH) / max(fall, 1 - _APPROACH) * wanted
         self._S = symmetric_part(self._root.T @ (np.diag(self._levels) + step) @ self._root)
-        rates = np.linalg.eigvalsh(scaled / roots / roots[:, None])
+        rates = eigenvalues_of(scaled / roots / roots[:, None])
         return rates, weight * float(np.vdot(self._restraint, change))
 
 

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kcml_framework.extend import Problem, namespace
+from kcml_framework.extend import Problem, eigenvalues_of, namespace
 from kcml_framework.model.moving import moved
 from kcml_framework.model.operator import ConstraintOperator
 from kcml_framework.support.array_api import (
@@ -21,15 +21,8 @@ from kcml_framework.support.array_api import (
     like,
     norm,
 )
-from kcml_framework.support.arrays import (
-    blocks,
-    pair_differences,
-    positive_or,
-    positive_part,
-    psd_factor,
-    symmetric_part,
-)
-from kcml_framework.support.linalg import eigh, svd
+from kcml_framework.support.arrays import blocks, pair_differences, positive_or
+from kcml_framework.support.linalg import eigh, positive_part, psd_factor, svd, symmetric_part
 from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.types import Matrix, Vector
 from kcml_plugins.solvers._preconditioners import (
@@ -163,7 +156,7 @@ class MatrixCurvature(_LinearCurvature):
             self._K = identity * float(np.sqrt(quadratic.curvature))
             return
         # The Hessian applied to the identity is K².
-        sizes = np.abs(from_tensor(namespace(M).linalg.eigvalsh(M)))
+        sizes = np.abs(eigenvalues_of(M))
         nudge = FINITE_STEP * float(max(sizes.min(), 1e-12 * sizes.max())) or FINITE_STEP**2
         if self._problem.constrained and np.isfinite(self._problem.penalty(np.zeros(M.shape))):
             # Such a penalty lets eigenvalues vanish, and its curvature at a tiny one misleads.
@@ -219,7 +212,7 @@ class MatrixCurvature(_LinearCurvature):
         return [identity_like(whiten), whiten @ whiten.T]
 
     def into_cone(self, M: Matrix) -> Matrix:
-        return M - min(np.linalg.eigvalsh(M)[0], 0.0) * np.diag(M.any(axis=0))
+        return M - min(eigenvalues_of(M)[0], 0.0) * np.diag(M.any(axis=0))
 
     def _whitened(
         self, by: Matrix, M: Matrix, gradient: Matrix

@@ -21,7 +21,7 @@ _FIRST_PASSES = 4
 _PATIENCE = 1000
 # Under the PSD constraint a whole solve on a factor costs about as much as this many passes,
 # whatever the tails. Where dual_cd is fast, a fifth of them show it.
-_FACTORED_PASSES = 60
+_FACTORED_PASSES = 25
 # A slow solver still does not hand over to one that would take hours.
 _MOST_WORK = 2e13
 

@@ -11,8 +11,8 @@ from typing import Any, Self
 
 from kcml_framework.extend import namespace
 from kcml_framework.support.array_api import norm
-from kcml_framework.support.arrays import positive_or, psd_factor, symmetric_part
-from kcml_framework.support.linalg import eigh, svd
+from kcml_framework.support.arrays import positive_or
+from kcml_framework.support.linalg import eigh, psd_factor, svd, symmetric_part
 from kcml_framework.support.types import Matrix, Vector
 
 # Directions this flat, relative to the features' own spreads, are ones in which no pair differs.

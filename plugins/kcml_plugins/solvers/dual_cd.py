@@ -31,7 +31,8 @@ from kcml_framework.extend import (
 )
 from kcml_framework.model.certificate import gap_divisor, lower_bound
 from kcml_framework.model.operator import ConstraintOperator
-from kcml_framework.support.arrays import psd_factor, typical_size
+from kcml_framework.support.arrays import typical_size
+from kcml_framework.support.linalg import psd_factor
 from kcml_plugins.solvers import _handover, _needs, _quasi_newton
 from kcml_plugins.solvers._greedy import Greedy
 from kcml_plugins.solvers._sparse_sweep import SparseSweeper
@@ -185,7 +186,8 @@ class _Descent:
         self._rough = None
         self._H = operator.adjoint(self._dual)
         if problem.constrained:
-            L = psd_factor(mean - self._cone.shift)
+            free = mean - self._cone.shift
+            L = psd_factor(free)
             mean = L.T @ L
             scores = operator.factor_scores(L, bias)
         else:
@@ -196,7 +198,8 @@ class _Descent:
             self._set_precision(False)
         self._last_bound = bound
         if not monitor.done:
-            self._cone.update(self._quadratic.maximiser(self._H), bound)
+            if problem.constrained:
+                self._cone.update(mean - free, bound)
             self._plan(objective, bound, scores)
 
     def _planned_roughly(
@@ -305,10 +308,10 @@ class _ConeTerm:
         self._rounds = 0
         self._bound = -np.inf
 
-    def update(self, free: Matrix, bound: float) -> None:
-        if self.binding:
-            # Nesterov's momentum, which starts afresh whenever the dual falls.
-            self._rounds = self._rounds + 1 if bound > self._bound else 1
-            exact = positive_part(-free)
-            self.shift = exact + (self._rounds - 1) / (self._rounds + 2) * (exact - self._last)
-            self._last, self._bound = exact, bound
+    def update(self, exact: Matrix, bound: float) -> None:
+        """Move towards ``exact``, which is the term that suits the round's mean multipliers."""
+        # Nesterov's momentum, which starts afresh whenever the dual falls.
+        self._rounds = self._rounds + 1 if bound > self._bound else 1
+        self.shift = exact + (self._rounds - 1) / (self._rounds + 2) * (exact - self._last)
+        self._last = exact
+        self._bound = bound
