@@ -8,6 +8,7 @@ import numpy as np
 from kcml_framework.compute.geometry import Geometry
 from kcml_framework.model.space import FullSpace, Space, dense
 from kcml_framework.support.array_api import namespace, portable
+from kcml_framework.support.arrays import product
 from kcml_framework.support.linalg import psd_factor
 from kcml_framework.support.types import Matrix, Vector
 
@@ -33,7 +34,7 @@ class BasisSpace(Space):
         return FullSpace.span_basis(X)
 
     def slopes(self, G: Matrix) -> Vector:
-        return namespace(G).einsum("kf,kf->k", self.basis @ G, self.basis)
+        return namespace(G).einsum("kf,kf->k", product(self.basis, G), self.basis)
 
     def identity(self) -> Vector:
         return np.full(len(self.basis), self.n_features / len(self.basis))
@@ -62,7 +63,7 @@ class BasisSpace(Space):
         return (self.along_axes(dense(L)) ** 2).sum(axis=0) * self.identity()
 
     def matrix(self, M: Vector) -> Matrix:
-        return (self.basis.T * M) @ self.basis
+        return product(self.basis.T * M, self.basis)
 
     def require_memory(self, purpose: str) -> None:
         FullSpace(self.n_features).require_memory(purpose)

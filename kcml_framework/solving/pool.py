@@ -21,9 +21,10 @@ from kcml_framework.solving.search import Search, triplet_keys
 from kcml_framework.support.progress import log
 from kcml_framework.support.types import Matrix, Vector
 
-# A round adds this many triplets for each unknown of M or for each row, and at least this many.
+# A round adds this many triplets for each unknown of M, within these limits for each row; and at
+# least this many in all.
 _PER_UNKNOWN = 20
-_PER_ROW = 2
+_PER_ROW = (2, 40)
 _AT_LEAST = 30_000
 # The iterations of a round grow, so that a poor metric is never polished.
 _ITERATIONS = (6, 10, 16, *[24] * 3, *[43] * 7)
@@ -100,8 +101,8 @@ class _Pool:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._random = np.random.default_rng(0)
-        sizes = _PER_UNKNOWN * problem.space.n_unknowns, _PER_ROW * len(problem.X), _AT_LEAST
-        self.size = max(sizes)
+        least, most = (each * len(problem.X) for each in _PER_ROW)
+        self.size = max(min(_PER_UNKNOWN * problem.space.n_unknowns, most), least, _AT_LEAST)
         self.triplets = CountedTriplets(np.zeros((0, 3), int), np.zeros(0))
         self._draws: list[_Draw] = []
         #: Each triplet's last multiplier for a unit of weight, or NaN if it is new.

@@ -1,6 +1,8 @@
 """The few operations on arrays that several layers need."""
 
+import functools
 import hashlib
+import operator
 from collections.abc import Callable
 from math import ceil
 from typing import Any
@@ -53,6 +55,12 @@ def by_blocks(function: Callable[[Matrix], Matrix], X: Matrix, dtype: Any = None
     result = np.empty((len(X), *none.shape[1:]), dtype or precision_of(X))
     parallel_run(lambda block: result.__setitem__(block, function(X[block])), row_blocks(X))
     return result
+
+
+def product(X: Matrix, *others: Matrix) -> Matrix:
+    """Return the product of the matrices, on the fit's threads if X is large."""
+    multiply = functools.partial(functools.reduce, operator.matmul, others)
+    return multiply(X) if len(row_blocks(X)) < 2 or is_tensor(X) else by_blocks(multiply, X)
 
 
 def mapped_rows(X: Matrix, L: Any) -> Matrix:

@@ -18,7 +18,6 @@ from kcml_framework.extend import (
     namespace,
     parameters,
     portable,
-    symmetric_part,
 )
 from kcml_plugins.regularizers._prior import WithPrior, check_prior, is_isotropic, prior_matrix
 
@@ -50,9 +49,10 @@ class LogDet(WithPrior):
     def value(self, M: Matrix) -> float:
         xp = namespace(M)
         try:
-            ratio = self._divisor(M) @ xp.linalg.cholesky(M)
+            root = xp.linalg.cholesky(M)
         except xp.linalg.LinAlgError:
             return np.inf
+        ratio = root if is_isotropic(self.prior) else self._divisor(M) @ root
         # Term by term, nothing cancels where M is near the prior.
         squares = ratio.diagonal() ** 2
         total = (xp.tril(ratio, k=-1) ** 2).sum() + (squares - 1 - xp.log(squares)).sum()
@@ -61,8 +61,11 @@ class LogDet(WithPrior):
     @portable
     def gradient(self, M: Matrix) -> Matrix:
         # Inverting through the factor succeeds on exactly the matrices whose value is finite.
-        prior, own = self._divisor(M), _inverse_root(M)
-        return self.weight * symmetric_part(prior.T @ prior - own.T @ own)
+        own = _inverse_root(M)
+        if is_isotropic(self.prior):
+            return self.weight * (namespace(M).diag(0 * M[0] + 1) - own.T @ own)
+        prior = self._divisor(M)
+        return self.weight * (prior.T @ prior - own.T @ own)
 
     def dual_bound(self, H: Matrix, psd: str) -> tuple[float, float]:
         root = np.linalg.cholesky(self.centre(len(H)))
@@ -96,11 +99,7 @@ class LogDet(WithPrior):
         """Return the inverse of the prior's Cholesky factor."""
         if hasattr(self, "inverse_root_"):
             return self.inverse_root_
-        return (
-            namespace(M).diag(0 * M[0] + 1)
-            if is_isotropic(self.prior)
-            else _inverse_root(self.centre(len(M)))
-        )
+        return _inverse_root(self.centre(len(M)))
 
 
 @parameters

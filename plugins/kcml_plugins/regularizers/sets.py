@@ -33,7 +33,7 @@ class SpectralSet(FeasibleSet):
 
     @portable
     def value(self, M: Matrix) -> float:
-        return super().value(M)
+        return super().value(eigenvalues_of(M))
 
     @portable
     def prox(self, M: Matrix, step: float) -> Matrix:

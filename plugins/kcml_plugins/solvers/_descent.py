@@ -24,6 +24,8 @@ _MOST_TRIALS = 40
 _EXPANSION = 4.0
 # A step that promises less than this share of the least gain is not tried.
 _HOPELESS_SHARE = 0.01
+# In float32, a gain below this share of the value cannot be told from rounding.
+_FLOAT32_NOISE = 1e-8
 
 
 class Sample(NamedTuple, Generic[Details]):
@@ -60,8 +62,8 @@ def descend(
 
     It stops early if, once its memory is full, a step gains less than ``least_gain``; or if any
     step predicts far less. The function should be scaled so that its Hessian is near the identity.
-    If it is ``float32``, a line search that runs out of trials has reached the rounding error, and
-    ends the descent.
+    If it is ``float32``, a line search that fails has reached the rounding error, and ends the
+    descent.
     """
     origin: Any = start.position
     shape = (2, min(_MEMORY, n_steps), len(origin))
@@ -74,7 +76,7 @@ def descend(
         direction = downhill(current.gradient, moves, changes, n_stored)
         if -float(current.gradient @ direction) <= _HOPELESS_SHARE * least_gain:
             return Descent(current, step, exhausted=True)
-        following, settled = _line_search(function, current, direction, floor)
+        following, settled = _line_search(function, current, direction, floor, float32)
         if following is None:
             return Descent(current, step)
         move = following.position - current.position
@@ -92,7 +94,11 @@ def descend(
 
 
 def _line_search(
-    function: Function[Details], origin: Sample[Details], direction: Vector, floor: float
+    function: Function[Details],
+    origin: Sample[Details],
+    direction: Vector,
+    floor: float,
+    float32: bool,
 ) -> tuple[Sample[Details] | None, bool]:
     """Return the best step that was found, and whether it meets Wolfe's conditions."""
     slope = float(origin.gradient @ direction)
@@ -131,6 +137,8 @@ def _line_search(
                 fall = -low_slope * (length - low)
                 fraction = fall / max(2 * (trial.value - low_value + fall), fall)
         span = high - low
+        if float32 and -slope * span < _FLOAT32_NOISE * abs(origin.value):
+            break
         length = (
             length * _EXPANSION if np.isinf(high) else low + span * min(max(fraction, 0.1), 0.5)
         )

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from kcml_framework.extend import namespace
 from kcml_framework.support.array_api import norm
-from kcml_framework.support.arrays import positive_or
+from kcml_framework.support.arrays import positive_or, product
 from kcml_framework.support.linalg import eigh, psd_factor, svd, symmetric_part
 from kcml_framework.support.types import Matrix, Vector
 
@@ -60,11 +60,11 @@ class TwoSidedPreconditioner(Preconditioner):
 
     def point(self, position: Vector) -> tuple[Matrix, None]:
         change = self._rounded(position.reshape(self._M.shape) * self._scales)
-        change = self._left @ change @ self._right.T
+        change = product(self._left, change, self._right.T)
         return self._M + (symmetric_part(change) if self._left is self._right else change), None
 
     def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
-        return (self._left.T @ self._rounded(gradient) @ self._right * self._scales).ravel()
+        return (product(self._left.T, self._rounded(gradient), self._right) * self._scales).ravel()
 
 
 class FactorPreconditioner(Preconditioner):
@@ -74,18 +74,18 @@ class FactorPreconditioner(Preconditioner):
         whiten, inverse = whitening(K + S)
         _, roots, rotation = svd(psd_factor(M) @ inverse.T)
         self._basis = whiten @ rotation.T
-        slopes = namespace(M).linalg.norm(self._basis.T @ gradient @ self._basis, axis=0)
+        slopes = namespace(M).linalg.norm(product(self._basis.T, gradient, self._basis), axis=0)
         curvatures = 2 * (roots[:, None] ** 2 + slopes)
         self._scales = 1 / (curvatures + (1e-12 * curvatures.max() or 1.0)) ** 0.5
         self.origin = (namespace(M).diag(roots) / self._scales).ravel()
 
     def point(self, position: Vector) -> tuple[Matrix, Matrix]:
-        L = (position.reshape(self._scales.shape) * self._scales) @ self._basis.T
+        L = product(position.reshape(self._scales.shape) * self._scales, self._basis.T)
         return L.T @ L, L
 
     def pull_back(self, gradient: Matrix, position: Vector, L: Matrix | None) -> Vector:
         assert L is not None
-        return (2 * (L @ gradient @ self._basis) * self._scales).ravel()
+        return (2 * product(L, gradient, self._basis) * self._scales).ravel()
 
 
 class ScaledPreconditioner(Preconditioner):
