@@ -59,11 +59,10 @@ def with_threshold(
     if len(shares) < _FEWEST_MATCHES:
         raise ValueError(f"`precision` needs at least {_FEWEST_MATCHES} similar pairs. Mark more.")
     recalls = np.searchsorted(shares, shares, "right") / len(shares)
-    if prevalence is None:
-        false = sum(np.searchsorted(each, shares, "right") for each in strangers) / n_tried
-        precisions = np.maximum(1 - false / shares, 0.0)
-    else:
-        precisions = np.minimum(prevalence * recalls / shares, 1.0)
+    false = sum(np.searchsorted(each, shares, "right") for each in strangers) / (n_tried or 1)
+    # Marked rows all have a match, so matches are no commoner in the table than among their pairs.
+    prevalence = prevalence or 1 - sum(map(len, strangers)) / n_tried
+    precisions = np.minimum(prevalence * recalls, shares - false).clip(min=0.0) / shares
     f_scores = precisions * recalls / (precisions + recalls)
     best = most_recall(recalls, precisions, precision) if precision else f_scores.argmax()
     threshold = float(np.quantile(_all_distances(metric.transform(X)), shares[best]))

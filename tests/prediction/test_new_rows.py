@@ -195,6 +195,18 @@ def test_twins_are_scored_and_parted_from_their_nearest_rivals(tmp_path, n_singl
     assert precision > 0.4
 
 
+def test_a_clump_of_unmarked_records_is_not_taken_for_matches(tmp_path):
+    X = np.vstack([twins(), 0.01 * np.random.RandomState(1).randn(100, 8)])
+    (tmp_path / "pairs.csv").write_text("".join(f"{n},{400 + n},same\n" for n in range(150)))
+    fitted = fit_table(
+        pd.DataFrame(X).add_prefix("x"), tuples=TupleFile(pairs=tmp_path / "pairs.csv")
+    )
+    distances = cdist(*[fitted.metric.transform(X)] * 2)
+    first, second = np.nonzero(np.triu(distances <= fitted.metric.decision.threshold, 1))
+    printed = float(re.search(r"precision of ([\d.]+)%", " ".join(fitted.summary))[1]) / 100
+    assert printed == pytest.approx(np.mean((second - first == 400) & (first < 400)), abs=0.02)
+
+
 def test_a_pair_classifier_parts_twins_from_their_rivals_too():
     X = twins()
     model = PairClassifier().fit(np.stack([X[:400], X[400:]], axis=1), np.ones(400))
