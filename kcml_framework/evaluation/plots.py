@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from kcml_framework.learning.transformer import MetricTransformer
+from kcml_framework.learning.transformer import MetricTransformer, metric_of
 from kcml_framework.metric.decision import STATISTICS
 from kcml_framework.metric.description import names_of_features
 from kcml_framework.metric.metric import Metric
@@ -355,7 +355,7 @@ def _metric_of(fitted: Metric | MetricTransformer) -> Metric:
     if isinstance(fitted, Metric):
         return fitted
     check_is_fitted(fitted)
-    return fitted.metric_
+    return metric_of(fitted)
 
 
 def _solution_of(fitted: Any) -> Solution:

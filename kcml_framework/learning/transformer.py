@@ -255,6 +255,16 @@ class MetricTransformer(
         return tags
 
 
+def metric_of(fitted: Any) -> Metric:
+    """Return a fitted estimator's metric, if that is all that it does to the rows."""
+    if not isinstance(getattr(fitted, "metric_", None), Metric) or getattr(fitted, "_steps", None):
+        raise ValueError(
+            f"{fitted!r} gives no metric_ of the rows themselves. Choose another method or, of a "
+            "pipeline, apply the first steps to the rows yourself."
+        )
+    return fitted.metric_
+
+
 def _distance(metric: Metric, steps: Any, first: Any, second: Any, squared: bool = False) -> float:
     first, second = check_rows(steps.transform(np.array([first, second])))
     return metric.distance(first, second, squared)

@@ -17,7 +17,7 @@ from kcml_framework.learning.judging import (
 )
 from kcml_framework.learning.learner import Learner
 from kcml_framework.learning.parameters import parameters
-from kcml_framework.learning.transformer import MetricTransformer
+from kcml_framework.learning.transformer import MetricTransformer, metric_of
 from kcml_framework.metric.decision import Decision, check_calibration
 from kcml_framework.model.constraint_checks import (
     check_row_numbers,
@@ -101,7 +101,7 @@ class _TupleLearner(MetricTransformer):
                 f"{learner!r} learns from labels only. Use one such as {advised('pairs')}."
             )
         self.learner_ = learner.fit_constraints(X, constraints)
-        self.metric_ = learner.metric_
+        self.metric_ = metric_of(learner)
         self.n_features_in_ = X.shape[1]
         self.classes_ = np.array([-1, 1])
 
@@ -278,10 +278,11 @@ class PairClassifier(PairJudge, ClassifierMixin, _TupleLearner):
         check_choice("decision", self.decision, ("projected", "raw"))
         learner = super()._made()
         if self.decision == "raw":
-            if getattr(learner, "n_components", None) or getattr(learner, "normalize", False):
+            solves_M = isinstance(learner, Learner) and learner._space_type().quadratic
+            if not solves_M or learner.n_components or learner.normalize:
                 raise ValueError(
                     'decision="raw" uses the whole M as it was solved, so it cannot go with '
-                    "n_components or normalize. Leave those out."
+                    "n_components, normalize, a cosine or MetricLearnerCV. Leave those out."
                 )
             learner.decision_rule = "raw"
         return learner

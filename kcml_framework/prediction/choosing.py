@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.base import clone
 
+from kcml_framework.learning.transformer import metric_of
 from kcml_framework.metric.metric import Metric
 from kcml_framework.prediction.calibration import Calibration
 from kcml_framework.prediction.cells import Layout
@@ -115,7 +116,9 @@ class Chooser:
         """Calibrate a learner's metric of all the rows, or this one, by its fits in the folds."""
         features = self._features
         start = self._metrics[START,][0]
-        metric = metric or features.known.supervision.final_fit(clone(learner), features.X).metric_
+        metric = metric or metric_of(
+            features.known.supervision.final_fit(clone(learner), features.X)
+        )
         jobs = {
             f: partial(features.learned, learner, features.X[f.train], f.train) for f in self._every
         }

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from kcml_framework.learning.scaling import feature_scaling
+from kcml_framework.learning.transformer import metric_of
 from kcml_framework.metric.metric import Metric
 from kcml_framework.prediction.known import KnownRows
 from kcml_framework.registry import preset, resolve
@@ -88,11 +89,10 @@ class Features:
             return None
         try:
             with muted():
-                metric = self.known.supervision.among(rows).fit(clone(learner), X).metric_
+                return metric_of(self.known.supervision.among(rows).fit(clone(learner), X))
         except ValueError as error:
             self.failures.append(f"{type(learner).__name__} ({error})")
             return None
-        return metric
 
     def metric(self, factors: Sequence[Matrix]) -> Metric:
         """Return the metric whose squared distance is the mean of these factors' own."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from kcml_framework.evaluation.holdout import USUAL_KS, HeldOut, before_and_after
 from kcml_framework.evaluation.tuning import MetricLearnerCV
-from kcml_framework.metric.metric import Metric
+from kcml_framework.learning.transformer import metric_of
 from kcml_framework.prediction.precision import with_threshold
 from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.copies import copies_to_hold_out
@@ -28,9 +28,7 @@ class MetricFit:
             self.fitted = learner.fit(table.X, supervision, table.groups)  # type: ignore[arg-type]
         else:
             self.fitted = supervision.final_fit(learner, table.X)
-        if not isinstance(getattr(self.fitted, "metric_", None), Metric):
-            raise ValueError(f"{learner!r} gives no metric_ to save. Choose another method.")
-        self.metric: Metric = self.fitted.metric_
+        self.metric = metric_of(self.fitted)
         self.scores: dict[str, Any] = {}
         made = self.metric.provenance
         rows = f"{counted(made['n_rows'], 'row')} of " if "n_rows" in made else ""

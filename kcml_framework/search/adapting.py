@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from kcml_framework.learning.learner import Learner
 from kcml_framework.metric.metric import Metric
 from kcml_framework.metric.tables import note_of_zeros
-from kcml_framework.registry import preset, resolve
+from kcml_framework.registry import advised, preset, resolve
 from kcml_framework.search.embeddings import look_like_one_encoders
 from kcml_framework.search.inputs import SearchData, SearchReader
 from kcml_framework.search.scoring import (
@@ -159,14 +160,14 @@ def adapt_embeddings(
     size = data.queries.X.shape[1]
     apart = bool(encoders and encoders[0].name != encoders[1].name)
     widths = size, data.documents.X.shape[1]
-    meant = apart or _learner(learner, "both").side == "query"
+    meant = apart or _learner(learner, "both")._takes_any_widths()
     if look_like_one_encoders(*widths) and not meant:
         raise ValueError(
             f"The queries have {size} columns and the documents {widths[1]}, which looks like a "
             'stray column. Remove it or, if they do come from two encoders, use `side="query"`.'
         )
     learner = _learner(learner, "query" if apart or widths[0] != widths[1] else "both")
-    if apart and learner.side != "query":
+    if apart and not learner._takes_any_widths():
         raise ValueError('With `document_encoder`, only queries can be mapped. Use `side="query"`.')
     adapted, nested = _adapted(learner, data, tuned, keep_fit or apart)
     metric, ratings, summary = adapted
@@ -218,21 +219,23 @@ def _encoders(
     return asking, Encoder.load(other or name, "document", prompts[1], device, asking)
 
 
-def _learner(given: Any, side: str) -> Any:
-    if callable(given):
-        return given(side)
+def _learner(given: Any, side: str) -> Learner:
     if given is None:
-        return resolve("method", preset("search")[0]).set_params(side=side)
-    return resolve("method", given)
+        given = resolve("method", preset("search")[0]).set_params(side=side)
+    learner = given(side) if callable(given) else resolve("method", given)
+    if not isinstance(learner, Learner):
+        raise ValueError(
+            f"`learner` must be one method, such as {advised('search')}, and not {learner!r}."
+        )
+    return learner
 
 
 def _adapted(
     learner: Any, data: SearchData, tuned: Collection[str], keep: bool
 ) -> tuple[Adapted, dict[int, tuple[Rating, Rating]]]:
     """Choose the settings and fit. Also return the held-out ratings of leading columns."""
-    X, matches = stack_search(
-        data.queries.X, data.documents.X, data.judged, None, None, learner.side == "query"
-    )
+    one_sided = learner._takes_any_widths()
+    X, matches = stack_search(data.queries.X, data.documents.X, data.judged, None, None, one_sided)
     size = X.shape[1]
     documents = data.documents.X
     zeros = sum(
@@ -265,9 +268,8 @@ def _adapted(
         )
     else:
         plain = np.eye(size), np.ones(size), np.zeros(size)
-        metric = Metric(
-            *plain, normalize=True, side=learner.side, provenance={"method": "identity"}
-        )
+        side = "query" if one_sided else "both"
+        metric = Metric(*plain, normalize=True, side=side, provenance={"method": "identity"})
     if not gained:
         summary.append(_no_gain(before, after, fitted))
         if ratings["recall"][1].value < _LIKE_CHANCE * DEPTH / matches.n_documents < 1:

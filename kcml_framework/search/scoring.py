@@ -47,7 +47,7 @@ class Scored(NamedTuple):
 
 def nested_widths(learner: Any, size: int) -> list[int]:
     """Return the numbers of leading columns to score. Unmapped documents have no such order."""
-    size = (learner.n_components or size) if getattr(learner, "side", "both") == "both" else 0
+    size = 0 if learner._takes_any_widths() else learner.n_components or size
     return [width for width in _NESTED_WIDTHS if width < size] or [size // 2] * (size > 3)
 
 
