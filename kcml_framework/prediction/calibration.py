@@ -13,6 +13,7 @@ from kcml_framework.metric.file import ModelFileError
 from kcml_framework.migrations import upgraded_vote
 from kcml_framework.prediction.cells import Layout
 from kcml_framework.prediction.known import KnownRows
+from kcml_framework.prediction.outcome import COVERAGE
 from kcml_framework.prediction.votes import VOTES
 from kcml_framework.support.arrays import positive_or
 from kcml_framework.support.files import as_json, tupled
@@ -88,7 +89,11 @@ class Calibration:
         sizes = np.abs(residuals) / np.sqrt(known.variance)
         order = np.argsort(sizes)
         quantiles = np.interp(_LEVELS, np.cumsum(weights[order]) / weights.sum(), sizes[order])
-        smearing = float(np.average(np.exp(residuals), weights=weights)) if known.logged else 1.0
+        smearing = 1.0
+        if known.logged:
+            # A few wild ratios must not lift every prediction out of its own interval.
+            most = np.exp(np.interp(COVERAGE, _LEVELS, quantiles) * np.sqrt(known.variance))
+            smearing = float(min(np.average(np.exp(residuals), weights=weights), most))
         values = tuple(quantiles.tolist())
         return cls(
             kind,

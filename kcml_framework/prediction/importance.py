@@ -88,6 +88,8 @@ def explain_table(
             held = np.isin(units, np.unique(units)[shuffled(len(np.unique(units)))][::_HELD_ONE_IN])
             rows = rows[held[rows]]
             train = np.flatnonzero(~held)
+        if not len(train) or (vote.names is None and not np.ptp(truth[rows])):
+            raise ValueError("Too few of the rows differ to score by. Give more, or a `reference`.")
         if vote.kind:
             predict = vote.predictor(train).plain_outcome
         else:

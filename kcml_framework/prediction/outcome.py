@@ -79,6 +79,11 @@ class Outcome:
         """The accuracy, or R²."""
         return self._mean(self.merits)
 
+    @property
+    def score_text(self) -> str:
+        """The score in per cent. True values that are all equal have no R²."""
+        return f"{self.score:.2%}".replace("nan%", "nothing, as the true values are all equal")
+
     def rating(self, units: Indices | None = None) -> Rating:
         """Return the score with its noise. Rows of the same unit count as one case."""
         return Rating.of(self.merits, units, self.weights)

@@ -137,9 +137,7 @@ class TableVote:
         if voted.any():
             line = f"{voted.sum():,} of them are in the reference, which may flatter that score."
             if outcome and not voted.all():
-                line += (
-                    f" The others score {outcome.against(outcome.truth[~voted], ~voted).score:.2%}."
-                )
+                line += f" The others score {outcome.against(outcome.truth[~voted], ~voted).score_text}."
             lines.append(line)
         return lines
 
@@ -198,7 +196,7 @@ def predict_table(
         tested = outcome.against(voting.truth(), slice(None) if scored.all() else scored)
         score = tested.score
         rows = counted(len(tested.truth), "row")
-        lines = [f"On {rows}: {score:.2%} ({voting.measure}).", *voting.caveats(tested)]
+        lines = [f"On {rows}: {tested.score_text} ({voting.measure}).", *voting.caveats(tested)]
         lines += tested.lines(tested.ignoring_features(voting.y))
     if outcome.names is None:
         columns += zip(("low", "high"), outcome.results.T[1:], strict=False)

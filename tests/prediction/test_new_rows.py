@@ -307,3 +307,12 @@ def test_one_wild_target_is_named_and_spoils_nothing(learner):
         )
     model = model if learner == "auto" else MetricRegressor(model.metric_).fit(X[8:200], y[8:])
     assert model.score(X[200:], X[200:, 0]) > 0.95
+
+
+def test_true_values_that_are_all_equal_get_no_r2():
+    table = pd.DataFrame(np.random.RandomState(0).randn(60, 3), columns=["a", "b", "y"])
+    metric = fit_table(table, target="y", learner="auto").metric
+    new = table[:2].assign(a=0.0, y=1.0)
+    assert "true values are all equal" in predict_table(metric, new, table).summary[0]
+    with pytest.raises(ValueError, match="Too few of the rows differ"):
+        explain_table(metric, new, table)

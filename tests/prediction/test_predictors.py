@@ -315,3 +315,12 @@ def test_a_pickle_holds_the_rows_once_and_the_callers_table_may_change():
     stored = pickle.dumps(model)
     assert len(stored) < 3 * size + 3 * model.metric_.components.nbytes
     np.testing.assert_allclose(pickle.loads(stored).predict_interval(new), expected, atol=1e-9)
+
+
+def test_one_wild_ratio_does_not_lift_predictions_out_of_their_intervals():
+    X = np.random.RandomState(0).uniform(-2, 2, size=(200, 1))
+    y = np.exp(2 * X[:, 0])
+    y[X[:150].argmin()] *= 1000
+    model = MetricRegressor(log_target=True).fit(X[:150], y[:150])
+    low, high = model.predict_interval(X[150:]).T
+    assert np.all((low <= model.predict(X[150:])) & (model.predict(X[150:]) <= high))
