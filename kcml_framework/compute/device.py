@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.compute.backends import Backend
-from kcml_framework.compute.geometry import Geometry
+from kcml_framework.compute.geometry import Geometry, PlainGeometry
 from kcml_framework.compute.neighbors.device import DeviceSearches
 from kcml_framework.compute.tensors import (
     block_entries,
@@ -22,7 +22,6 @@ from kcml_framework.compute.tensors import (
 from kcml_framework.support.array_api import from_tensor, is_tensor
 from kcml_framework.support.arrays import blocks, precision_of
 from kcml_framework.support.copying import copied
-from kcml_framework.support.linalg import symmetric_part
 from kcml_framework.support.types import Indices, Matrix, Vector
 
 # A solve holds the rows in two types, their map and its gradient; a search, the rows in two orders
@@ -91,27 +90,24 @@ def delivered(result: Any, argument: Any) -> Any:
     return result.double() if is_tensor(argument) else from_tensor(result.double())
 
 
-class DeviceGeometry(OnDevice, Geometry):
+def _on_device(product: Callable[..., Any]) -> Any:
+    """Make a product take arrays from anywhere, and deliver it where the last one came from."""
+    return lambda self, *arrays: delivered(product(self, *map(self._taken, arrays)), arrays[-1])
+
+
+class DeviceGeometry(OnDevice, PlainGeometry):
     """Squared distances, and their scatter."""
+
+    _X: Any
+
+    distances = _on_device(PlainGeometry.distances)
+    factor_distances = _on_device(PlainGeometry.factor_distances)
+    diagonal_distances = _on_device(PlainGeometry.diagonal_distances)
+    scatter = _on_device(PlainGeometry.scatter)
+    factor_scatter = _on_device(PlainGeometry.factor_scatter)
 
     def rough(self, X: Matrix) -> Geometry:
         return copied(self, _X=(self._X - self._X.mean(dim=0)).float())
-
-    def distances(self, M: Matrix) -> Vector:
-        return delivered(self._products(self._X, self._X @ symmetric_part(self._taken(M))), M)
-
-    def factor_distances(self, L: Matrix) -> Vector:
-        mapped = self._X @ self._taken(L).T
-        return delivered(self._products(mapped, mapped).clip(min=0), L)
-
-    def diagonal_distances(self, diagonal: Vector) -> Vector:
-        return delivered(self._products(self._X, self._X * self._taken(diagonal)), diagonal)
-
-    def scatter(self, weights: Vector) -> Matrix:
-        return delivered(symmetric_part(self._pulls(self._X, weights).T @ self._X), weights)
-
-    def factor_scatter(self, L: Matrix, weights: Vector) -> Matrix:
-        return delivered(self._pulls(self._X @ self._taken(L).T, weights).T @ self._X, weights)
 
     def diagonal_scatter(self, weights: Vector) -> Vector:
         amounts = self._taken(weights)
@@ -125,7 +121,8 @@ class DeviceGeometry(OnDevice, Geometry):
         if left.element_size() < 8:
             # This is quicker, but loses the digits that two near rows share, so it proves nothing.
             own = (left * right).sum(dim=1)
-            return own[self._first] + own[self._second] - 2 * self._inner_products(left, right)
+            products = own[self._first] + own[self._second] - 2 * self._inner_products(left, right)
+            return products.clip(min=0) if left is right else products
         products = left.new_empty(len(self._first))
         for block in self._blocks:
             products[block] = (

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from kcml_framework.evaluation.grids import Grid, differ, points_for, with_settings
+from kcml_framework.evaluation.grids import Grid, differ, digest, points_for, with_settings
 from kcml_framework.learning.learner import Learner
 from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import Aim, Rating
@@ -138,19 +138,17 @@ def _rising(Cs: Iterable[float | str]) -> list[float | str]:
 def _on_grid(family: Family, points: list[dict[str, Any]]) -> list[Family]:
     """Return a family for each of the points. Those that differ only in C are one family."""
     name = family.named("C")
-    found = list[Family]()
+    found: dict[object, Family] = {}
     for point in points:
         method = with_settings(family.pipeline or family.learner, point)
         pipeline, learner = (method, method[-1]) if family.pipeline else (None, method)
-        Cs = [point[name]] if name in point else family.Cs
         rest = point | {name: None} if name in point else point
-        for place, other in enumerate(found):
-            if name in point and not differ(other.point, rest):
-                found[place] = other._replace(Cs=_rising({*other.Cs, *Cs}))
-                break
-        else:
-            found.append(Family(learner, Cs, family.marks, pipeline, rest))
-    return found
+        key = digest(rest)
+        Cs = family.Cs
+        if name in point:
+            Cs = _rising({point[name], *(found[key].Cs if key in found else ())})
+        found[key] = Family(learner, Cs, family.marks, pipeline, rest)
+    return list(found.values())
 
 
 def configurations_of(

@@ -198,8 +198,7 @@ class Sum(Regularizer):
     def quadratic(self, n_features: int) -> Quadratic:
         return self.left.quadratic(n_features) + self.right.quadratic(n_features)
 
-    def dual_bound(self, H: Matrix, psd: PSDMode) -> tuple[float, float] | None:
-        return self.quadratic(len(H)).dual_bound(H, psd == "constrain")
+    dual_bound = QuadraticRegularizer.dual_bound
 
     def expression(self, M: Any) -> Any:
         left, right = (with_constraints(side.expression(M)) for side in (self.left, self.right))

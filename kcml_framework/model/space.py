@@ -15,7 +15,7 @@ from kcml_framework.compute.geometry import Geometry, ListGeometry
 from kcml_framework.model.span import Span, basis_of
 from kcml_framework.support.array_api import portable
 from kcml_framework.support.arrays import contiguous_rows, mapped_rows, mean_row, scatter_of
-from kcml_framework.support.linalg import eigh, is_psd, psd_factor, symmetric_part
+from kcml_framework.support.linalg import eigh, positive_part, psd_factor, symmetric_part
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.tolerances import FACTOR_ROUNDING
 from kcml_framework.support.types import Indices, Matrix, Vector
@@ -184,10 +184,7 @@ class FullSpace(Space):
         return geometry.scatter(weights)
 
     def projected(self, M: Matrix) -> Matrix:
-        if is_psd(M):
-            return M
-        L = psd_factor(M)
-        return L.T @ L
+        return positive_part(M)
 
     def factor(self, M: Matrix) -> Matrix:
         return psd_factor(M)

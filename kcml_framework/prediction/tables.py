@@ -137,7 +137,8 @@ class TableVote:
         if voted.any():
             line = f"{voted.sum():,} of them are in the reference, which may flatter that score."
             if outcome and not voted.all():
-                line += f" The others score {outcome.against(outcome.truth[~voted], ~voted).score_text}."
+                others = outcome.against(outcome.truth[~voted], ~voted)
+                line += f" The others score {others.score_text}."
             lines.append(line)
         return lines
 

@@ -70,11 +70,10 @@ def positive_part(M: Matrix) -> Matrix:
     """
     if M.ndim == 1:
         return M.clip(min=0.0)
-    values, vectors = eigh(M)
-    if values[0] >= 0:
+    if is_psd(M):
         return M
-    root = vectors * values.clip(min=0.0) ** 0.5
-    return symmetric_part(root @ root.T)
+    L = psd_factor(M)
+    return L.T @ L
 
 
 def psd_factor(M: Matrix) -> Matrix:

@@ -12,11 +12,12 @@ from kcml_framework.tables.dataset import Dataset
 from kcml_framework.tables.encoding import Column, Encoding
 from kcml_framework.tables.errors import TableError, listed, quoted
 from kcml_framework.tables.formats import Source, TableLike, open_table
-from kcml_framework.tables.kinds import is_named_id, kind_of, read_groups
+from kcml_framework.tables.kinds import is_named_id, kind_of
 from kcml_framework.tables.labels import read_labels
 from kcml_framework.tables.numeric import read_days, read_numbers
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
+from kcml_framework.tables.training import described_rows
 from kcml_framework.tables.values import as_text, is_gap
 
 # The roles that a file matched by position may lack.
@@ -49,12 +50,9 @@ def read_for_model(
     )
     cells = {c.name: _cells(table, places[c.name], c, options) for c in encoding.features}
     own = {role: places.get(encoding.name_of(role)) for role in ("label", "id", "group", "weight")}
-    named = own["group" if own["id"] is None else "id"]
-    group = own["group"]
-    weight = own["weight"]
-    if named is None and table.vectors:
+    if own["id"] is own["group"] is None and table.vectors:
         unused = sorted(set(free) - set(places.values()))
-        named = next((n for n in unused if is_named_id(table, n, options.missing)), None)
+        own["id"] = next((n for n in unused if is_named_id(table, n, options.missing)), None)
     y = table.labels
     place = own["label"] if place is None else place
     if place is not None and numeric:
@@ -64,24 +62,11 @@ def read_for_model(
         y, present, _ = read_labels(table, table.text(place), options.missing, exact)
         if not present.all():
             y = np.where(present, as_text(y)[present.cumsum() - 1], "") if len(y) else None
-    roles = {"label": place, "id": named} if table.has_header else {}
-    dataset = Dataset(
-        encoding
-        if options.missing == encoding.missing
-        else replace(encoding, missing=options.missing),
-        cells,
-        np.ones(len(table.lines), np.bool_),
-        y if y is None or y.dtype.kind != "U" else y.astype(object),
-        numeric,
-        ids=None if named is None else table.tidy_text(named),
-        groups=None if group is None else read_groups(table, group, options.missing),
-        weights=None if weight is None else read_numbers(table, weight, options),
-        n_train=table.n_train,
-        notes=table.notes,
-        warnings=table.warnings,
-        headings={role: table.names[n] for role, n in roles.items() if n is not None},
-        digest=table.digest,
-    )
+    if options.missing != encoding.missing:
+        encoding = replace(encoding, missing=options.missing)
+    y = y if y is None or y.dtype.kind != "U" else y.astype(object)
+    dataset = described_rows(table, encoding, options, own | {"label": place})
+    dataset = replace(dataset, cells=cells, y=y, numeric=numeric)
     _warn_of_unseen(table, dataset, places)
     return dataset
 

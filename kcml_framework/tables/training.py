@@ -1,6 +1,7 @@
 """Reading a table to learn from, and deciding what each column is."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -69,23 +70,14 @@ def read_training(
     encoding = Encoding(
         tuple(columns), table.has_header, options.missing, reading, table.digest, time
     )
-    named = roles.group if roles.id is None else roles.id
-    whole = Dataset(
-        encoding,
-        {},
-        np.ones(len(table.lines), np.bool_),
-        ids=None if named is None else table.tidy_text(named),
-        groups=None
-        if roles.group is None
-        else kinds.read_groups(table, roles.group, options.missing),
-        weights=None if roles.weight is None else read_numbers(table, roles.weight, options),
+    places = {"label": None, "id": roles.id, "group": roles.group, "weight": roles.weight}
+    dataset = replace(
+        described_rows(table, encoding, options, places).among(roles.kept),
+        cells=roles.cells,
+        y=y,
+        numeric=bool(numeric),
         n_train=int(roles.kept[: table.n_train].sum()),
-        notes=table.notes,
-        warnings=table.warnings,
-        headings={} if named is None else {"id": table.names[named]},
-        digest=table.digest,
     )
-    dataset = replace(whole.among(roles.kept), cells=roles.cells, y=y, numeric=bool(numeric))
     as_classes = place in roles.categorical
     whole_too = as_classes or (numeric is None and np.asarray(y).dtype != object)
     if numeric or not holds_measurements(dataset, whole_too):
@@ -98,6 +90,29 @@ def read_training(
         f"{table.source}: the labels are measurements ({listed(sorted(set(y)))}). To predict them, "
         'use `target`. To compare methods on them, use `scoring="r2"`. If they do name classes, '
         "name their column with `categorical`."
+    )
+
+
+def described_rows(
+    table: Table, encoding: Encoding, options: ReadOptions, places: Mapping[str, int | None]
+) -> Dataset:
+    """Return all but a table's features and labels, given the place of the column of each role."""
+    group = places["group"]
+    weight = places["weight"]
+    named = group if places["id"] is None else places["id"]
+    headed = {"label": places["label"], "id": named} if table.has_header else {}
+    return Dataset(
+        encoding,
+        {},
+        np.ones(len(table.lines), np.bool_),
+        ids=None if named is None else table.tidy_text(named),
+        groups=None if group is None else kinds.read_groups(table, group, options.missing),
+        weights=None if weight is None else read_numbers(table, weight, options),
+        n_train=table.n_train,
+        notes=table.notes,
+        warnings=table.warnings,
+        headings={role: table.names[n] for role, n in headed.items() if n is not None},
+        digest=table.digest,
     )
 
 

@@ -24,16 +24,15 @@ _SHRINKAGE = 0.01
 def local_discriminants(X: Matrix, y: Indices, count: int, random: np.random.RandomState) -> Matrix:
     """Return up to ``count`` Fisher directions of the rows about random centres."""
     members = members_of(y)
+    order = np.concatenate(members)
+    starts = np.searchsorted(y[order], np.arange(len(members)))
     norms = squared_lengths(X)
 
     def about(centre: int) -> Matrix:
         distances = norms - 2 * (X @ X[centre])
-        nearest = []
-        for rows in members:
-            few = rows[np.argpartition(distances[rows], min(_REGION_SIZES[-1], len(rows)) - 1)]
-            few = few[: _REGION_SIZES[-1]]
-            nearest.append(few[np.argsort(distances[few])])
-        nearest = sorted(nearest, key=lambda rows: distances[rows[0]])[:_REGION_CLASSES]
+        least = np.minimum.reduceat(distances[order], starts)
+        classes = (members[each] for each in np.argsort(least, kind="stable")[:_REGION_CLASSES])
+        nearest = [rows[np.argsort(distances[rows])] for rows in classes]
         regions: Iterable[list[Matrix]] = (
             [X[rows[:n]].astype(np.float64) for rows in nearest] for n in _REGION_SIZES
         )
