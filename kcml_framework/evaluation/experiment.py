@@ -171,8 +171,15 @@ def compare_table(
         f"{where}. "
         f"{legend_of('euclidean', BASELINES['euclidean'])[0]}"
     )
-    facts = {"data": name, "n_rows": len(X), "n_features": X.shape[1], "pca": pca, "k": k}
-    facts |= {"scoring": scoring, "n_folds": len(splits)}
+    facts = {
+        "data": name,
+        "n_rows": len(X),
+        "n_features": X.shape[1],
+        "pca": pca,
+        "k": k,
+        "scoring": scoring,
+        "n_folds": len(splits),
+    }
     return ComparedTable(table, summary, notes, facts, dataset, splits[0], files_among(data))
 
 

@@ -17,9 +17,9 @@ _WIDENING = 8.0
 _MOST_WIDENINGS = 14
 
 
-def probes(centre: float, count: int = 65) -> Vector:
+def probes(centre: float) -> Vector:
     """Return rising points about a centre, close together near it and up to 27 sizes away."""
-    return centre + (abs(centre) or 1.0) * np.sinh(np.linspace(-4.01, 4.0, count))
+    return centre + (abs(centre) or 1.0) * np.sinh(np.linspace(-4.01, 4.0, 65))
 
 
 def has_jump(derivative: Elementwise, low: Vector, high: Vector) -> bool:

@@ -37,7 +37,7 @@ from kcml_framework.supervision.held_out import best_of, nested_cv_scores
 from kcml_framework.support.arrays import first_copies
 from kcml_framework.support.messages import counted, warn
 from kcml_framework.support.progress import report_progress
-from kcml_framework.support.threads import parallel_map, thread_count
+from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.types import Indices, Matrix, Seed, Vector
 
 #: The parts that a candidate sums; and those with a setting of the vote.
@@ -131,20 +131,16 @@ class Chooser:
         return self._chosen([(START,)], lambda _: metric)
 
     def _learned(self, jobs: dict[Any, Any], mapping: Any = parallel_map) -> dict[Any, Any]:
-        """Run the fits, and score the starting distance meanwhile on any thread that is idle."""
-        every = list(jobs.values())
-        if len(every) % thread_count():
-            every.append(partial(self._try, [(START,)], self._settings))
-        found = list(
-            report_progress("Learning metrics", mapping(lambda job: job(), every), len(every))
-        )
+        """Run the fits, and warn of those that failed."""
+        results = mapping(lambda job: job(), list(jobs.values()))
+        found = list(report_progress("Learning metrics", results, len(jobs)))
         if failures := self._features.failures:
             warn(
                 f"{counted(len(failures), 'fit')} on a part of the rows failed, and the starting "
                 "distance stands in there. So the held-out scores are partly its own. The first "
                 f"failure: {min(failures)}"
             )
-        return dict(zip(jobs, found, strict=False))
+        return dict(zip(jobs, found, strict=True))
 
     def _chosen(self, rivals: list[Parts], final: Callable[[Parts], Metric]) -> Choice:
         """Choose among these candidates, of which the first is the usual one."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
+from sklearn.utils import _safe_indexing, check_random_state
 
 from kcml_framework.compute.backends import Backend
 from kcml_framework.compute.choice import backend_for
@@ -237,7 +237,7 @@ class Classes(Supervision):
         if set(takes) == {"matches"}:
             raise ValueError("This method learns from queries and documents, not from classes.")
         if {"target", "classes"} <= set(takes):
-            return X[self.labelled], self.among(self.labelled)
+            return self._labelled(X)[0], self.among(self.labelled)
         if "target" in takes:
             raise ValueError(
                 "This method learns from a numeric target, and here `y` is taken as class labels. "
@@ -271,7 +271,7 @@ class Classes(Supervision):
         ]
 
     def _labelled(self, X: Matrix) -> tuple[Matrix, Indices]:
-        return (X if self.kind == "classes" else X[self.labelled]), self.labels[self.labelled]
+        return (X if self.kind == "classes" else _safe_indexing(X, self.labelled)), self.for_miner()
 
 
 def _held_together(scoring: str) -> int:

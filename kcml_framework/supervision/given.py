@@ -106,9 +106,7 @@ class Given(Supervision):
 
     def _with_dissimilar(self, pairs: Indices) -> "Given":
         """Add these dissimilar pairs, which together weigh as much as the given ones."""
-        if not len(pairs):
-            return self
-        weights = np.full(len(pairs), self.constraints.weights.sum() / len(pairs))
+        weights = np.full(len(pairs), self.constraints.weights.sum()) / len(pairs)
         others = Doublets(pairs, np.zeros(len(pairs), bool), weights=weights)
         return Given(self.constraints.joined(others), self.n_rows)
 
@@ -216,7 +214,7 @@ class Retrieved(Given):
         return self._headed_in(fold)
 
     def arguments(self, X: Matrix, takes: Collection[str]) -> tuple[Matrix, Any]:
-        return X, self
+        return X, self if self.size else self.constraints  # Having none is refused as usual.
 
 
 def term_distances(X: Matrix, constraints: Constraints) -> Matrix:

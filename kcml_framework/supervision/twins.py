@@ -23,8 +23,6 @@ from kcml_framework.support.types import Indices, Mask, Matrix
 # would be a quarter. With fewer rows than the second number, that could be chance.
 _LEAST_FOUND = 1 / 3
 _FEWEST_ROWS = 20
-# A row's rivals are among this many nearest rows.
-_NEAREST = 3
 
 
 class Twins(Retrieved):
@@ -44,10 +42,12 @@ class Twins(Retrieved):
         if X is None:
             return super().completed()
         rows = np.unique(self.constraints.indices)
-        near, matching = self._nearest(X, rows, _NEAREST)
-        return self._with_dissimilar(
-            np.column_stack([rows[np.nonzero(~matching)[0]], near[~matching]])
-        )
+        things = self.linked()
+        # A row's nearest are enough to hold all of its matches, and two rivals.
+        counts = np.bincount(things)[things[rows], None] + 1
+        near, matching = self._nearest(X, rows, counts.max())
+        rivals = ~matching & (np.arange(near.shape[1]) < counts)
+        return self._with_dissimilar(np.column_stack([rows[np.nonzero(rivals)[0]], near[rivals]]))
 
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
         rows = np.unique(self.constraints.indices)
@@ -79,8 +79,7 @@ def with_twins_known(supervision: Any, X: Matrix) -> Any:
     if not plain or len(np.unique(supervision.constraints.indices)) < _FEWEST_ROWS:
         return supervision
     twins = Twins(supervision.constraints, supervision.n_rows)
-    spreads = X.std(axis=0)
-    scaled = (X / each for each in (1.0, positive_or(spreads, 1.0)))
+    scaled = (X / each for each in (1.0, positive_or(X.std(axis=0), 1.0)))
     few = np.bincount(twins.linked()).max() <= _FEWEST_ROWS
     return (
         twins

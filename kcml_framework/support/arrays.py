@@ -11,9 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kcml_framework.support.array_api import is_tensor, namespace
-from kcml_framework.support.linalg import (
-    svd,
-)
+from kcml_framework.support.linalg import svd
 from kcml_framework.support.threads import parallel_map, parallel_run
 from kcml_framework.support.tolerances import DOMAIN_ROUNDING
 from kcml_framework.support.types import Indices, Matrix, Vector

@@ -125,6 +125,15 @@ def test_every_scoring_and_supervision(data, method, scoring):
     assert result.folds.chosen[0].keys() == {"C"}
 
 
+@pytest.mark.parametrize("method", [PCA(2), RCA(), (PriorSVM(), {"C": [0.1, 1.0]})], ids=str)
+def test_a_data_frame_with_unlabelled_rows_scores_as_its_array_does(method):
+    labels = np.where(np.arange(60) % 4, y, -1)
+    forms = {"array": X, "frame": pd.DataFrame(X)}
+    sets = {name: StudyData((rows, labels), unlabelled=-1) for name, rows in forms.items()}
+    errors = Study(sets, {"method": method}, cv=2).run().errors["method"]
+    assert errors["frame"] == errors["array"] < 0.5
+
+
 def test_a_method_that_fails_is_recorded_and_ranks_last():
     result = Study(
         {"iris": "iris", "wine": (X, y)}, {"wide": RCA(n_components=5), "bad": PCA(1)}, cv=2

@@ -10,7 +10,9 @@ from scipy.special import expit
 from sklearn.metrics import r2_score
 
 from kcml_framework import (
+    Doublets,
     MetricClassifier,
+    MetricLearnerCV,
     MetricRegressor,
     PairClassifier,
     ReadOptions,
@@ -211,6 +213,20 @@ def test_a_pair_classifier_parts_twins_from_their_rivals_too():
     X = twins()
     model = PairClassifier().fit(np.stack([X[:400], X[400:]], axis=1), np.ones(400))
     assert true_precision(model.metric_, X) > 0.6
+
+
+@pytest.mark.parametrize("noise", [0.02, 0.2])
+def test_things_with_many_records_each_are_parted_from_their_rivals(noise):
+    random = np.random.RandomState(0)
+    things = np.arange(600) // 10
+    X = random.randn(60, 8)[things] + noise * random.randn(600, 8)
+    matching = things[:, None] == things
+    pairs = np.argwhere(np.triu(matching, 1))
+    metric = PairClassifier().fit(X[pairs], np.ones(len(pairs))).metric_
+    accepted = cdist(*[metric.transform(X)] * 2) <= metric.decision.threshold
+    assert matching[accepted].mean() > 0.9 and accepted[matching].mean() > 0.9
+    tuner = MetricLearnerCV(["prior_svm"], scoring="roc_auc", Cs=[1.0])
+    assert tuner.fit_constraints(X, Doublets(pairs, np.ones(len(pairs), bool))).best_score_ > 0.9
 
 
 def test_held_out_rows_choose_whether_to_take_the_logarithm():

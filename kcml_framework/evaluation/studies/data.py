@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import indexable
 
+from kcml_framework.evaluation.studies.methods import seeded
 from kcml_framework.search.inputs import SearchReader
 from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.folds import Fold, later_fold
@@ -90,7 +91,7 @@ class LoadedData(NamedTuple):
 
 
 def load(
-    given: object, scoring: object, cv: CV, preprocessor: Any, random_state: int, repeats: int = 1
+    given: object, scoring: object, cv: CV, preprocessor: Any, random_state: int, repeats: int
 ) -> LoadedData:
     """Read and check a data set, and draw its folds."""
     data = given if isinstance(given, StudyData) else StudyData(given)
@@ -100,6 +101,7 @@ def load(
     if table and np.isnan(X).any():
         steps = gap_filler() if steps is None else make_pipeline(gap_filler(), steps)
         notes.append("Gaps are filled with the medians of each training part.")
+    steps = None if steps is None else seeded(steps, random_state)
     X = indexable(from_tensor(X))[0]
     if not isinstance(scoring, str):
         # A callable does not say whether numbers are classes, so the numbers themselves must.
@@ -119,10 +121,10 @@ def load(
         raise ValueError(
             f"n_train={n_train} leaves none of the {supervision.n_rows:,} rows to test."
         )
+    groups_to_split = None
     if 0 < n_train < supervision.n_rows and (data.n_train or isinstance(cv, Integral)):
         count = getattr(supervision, "n_queries", supervision.n_rows)
         cv = [(np.arange(n_train), np.arange(n_train, count))]
-        groups_to_split = None
     elif (
         table
         and data.options
@@ -130,7 +132,6 @@ def load(
         and (later := later_fold(table.times, table.groups))
     ):
         cv = [tuple(later)]
-        groups_to_split = None
     else:
         groups_to_split = groups
     seeds = range(random_state, random_state + (repeats if isinstance(cv, Integral) else 1))

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,7 +87,7 @@ def _result(
         known = supervision.among(train)
         part = data._replace(X=_safe_indexing(X, train), supervision=known, groups=groups)
         chosen = _tuned(part, method, protocol)
-    seconds = {"tuning_seconds": time.perf_counter() - started}
+    tuning_seconds = time.perf_counter() - started
     fitted = fit_split(with_settings(method.estimator, chosen), X, supervision, train)
     rating = _score(fitted._replace(steps=[steps, *fitted.steps]), data, fold, protocol)
     if not np.isfinite(rating.value):
@@ -100,9 +101,16 @@ def _result(
     converged, gap = _proof_of(fitted.steps)
     searches = (each for each in estimators_in(fitted.steps) if hasattr(each, "best_params_"))
     chosen = chosen or next((each.best_params_ for each in searches), {})
-    figures = {"error": error, "standard_error": spread, "gap": gap, "fit_seconds": fitted.seconds}
-    figures["weight"] = supervision.tested_weight(fold)
-    return figures | seconds | {"chosen": chosen, "converged": converged}
+    return {
+        "error": error,
+        "standard_error": spread,
+        "gap": gap,
+        "fit_seconds": fitted.seconds,
+        "weight": supervision.tested_weight(fold),
+        "tuning_seconds": tuning_seconds,
+        "chosen": chosen,
+        "converged": converged,
+    }
 
 
 def _proof_of(fitted: object) -> tuple[bool | None, float]:
@@ -135,15 +143,16 @@ def _tuned(data: LoadedData, method: StudyMethod, protocol: Protocol) -> dict[st
     estimator, grid = method
     scorer, k, cv, seed, _ = protocol
     if scorer is None and isinstance(split_pipeline(estimator)[1], Learner):
-        settings: dict[str, Any] = {
-            "ks": [k],
-            "scoring": data.scoring,
-            "cv": cv,
-            "random_state": seed,
-            "warm_max_iter": None,
-        }
         tuner = MetricLearnerCV(
-            [estimator], param_grid=grid, keep_start=False, try_cosine=False, **settings
+            [estimator],
+            param_grid=grid,
+            keep_start=False,
+            try_cosine=False,
+            ks=[k],
+            scoring=data.scoring,
+            cv=cv,
+            random_state=seed,
+            warm_max_iter=None,
         )
         return tuner._best_point(data.X, data.supervision, data.groups)
     folds = data.supervision.folds(cv, data.X, data.groups, seed, data.scoring)
@@ -170,15 +179,19 @@ def _tuned(data: LoadedData, method: StudyMethod, protocol: Protocol) -> dict[st
     return max(scored, key=lambda each: each[0])[1]
 
 
+@dataclass(eq=False, repr=False)
 class FittedMethod(BaseEstimator):
     """What a callable scoring is given: the fitted steps, and then k-NN on the training rows."""
 
-    def __init__(self, steps: list[Any], supervision: Supervision, rows: Matrix, k: int) -> None:
-        self.steps = steps
-        self.supervision = supervision
-        self.rows = rows
-        self.k = k
-        self.classes_ = supervision.names
+    steps: list[Any]
+    supervision: Supervision
+    rows: Matrix
+    k: int
+
+    @property
+    def classes_(self) -> Labels | None:
+        """The classes, or None for a numeric target."""
+        return self.supervision.names
 
     def transform(self, X: Any) -> Matrix:
         """Map rows through every step."""

@@ -124,7 +124,7 @@ class Identity:
         return module, _source_digest(Path(file))
 
     def _note_version(self, distribution: str) -> None:
-        if distribution not in self.versions and (found := _version(distribution)):
+        if found := _version(distribution):
             self.versions[distribution] = found
 
 

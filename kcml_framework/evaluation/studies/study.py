@@ -16,7 +16,7 @@ from kcml_framework.evaluation.baselines import legend_of
 from kcml_framework.evaluation.studies.data import LoadedData, files_of, load
 from kcml_framework.evaluation.studies.fold import Protocol, Scorer, run_fold
 from kcml_framework.evaluation.studies.identity import Identity
-from kcml_framework.evaluation.studies.methods import seeded, study_methods, under
+from kcml_framework.evaluation.studies.methods import study_methods, under
 from kcml_framework.evaluation.studies.result import StudyResult
 from kcml_framework.registry import run_jobs
 from kcml_framework.supervision.folds import Fold
@@ -164,13 +164,9 @@ class Study:
         loaded = {}
         for name, given in self.datasets.items():
             with under(f"datasets.{name}"):
-                data = load(
+                loaded[str(name)] = load(
                     given, self.scoring, self.cv, self.preprocessor, self.random_state, self.repeats
                 )
-            steps = data.preprocessor
-            loaded[str(name)] = data._replace(
-                preprocessor=None if steps is None else seeded(steps, self.random_state)
-            )
         return loaded
 
 

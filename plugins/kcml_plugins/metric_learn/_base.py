@@ -118,10 +118,11 @@ class FromLabels(OnRows):
     n_constraints: int | None
     random_state: Seed
 
-    def _drawn(self, X: ArrayLike, y: ArrayLike) -> tuple[Matrix, Mask]:
+    def _drawn(self, X: ArrayLike, y: ArrayLike, even: bool = False) -> tuple[Matrix, Mask]:
+        """Return pairs, and which are similar. If ``even``, each kind has as many."""
         rows = self._fit_rows(X)
         labelled(y, len(rows))
-        ends = Constraints(y).positive_negative_pairs(self.n_constraints, False, self.random_state)
+        ends = Constraints(y).positive_negative_pairs(self.n_constraints, even, self.random_state)
         points, signs = wrap_pairs(rows, ends)
         return points.astype(np.float64), signs > 0
 

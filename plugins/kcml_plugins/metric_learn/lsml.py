@@ -10,9 +10,8 @@ from kcml_framework.support.types import Preprocessor, Seed
 from kcml_framework.support.validation import distinct_rows
 from kcml_plugins import methods
 from kcml_plugins.metric_learn._arguments import DEPRECATED, TOL, prior_of
-from kcml_plugins.metric_learn._base import Adapter, OnRows
+from kcml_plugins.metric_learn._base import Adapter, FromLabels
 from kcml_plugins.metric_learn.base_metric import _QuadrupletsClassifierMixin
-from kcml_plugins.metric_learn.constraints import Constraints, labelled
 
 
 class _LSML(Adapter):
@@ -59,7 +58,7 @@ class LSML(_LSML, _QuadrupletsClassifierMixin):
 
 
 @parameters
-class LSML_Supervised(_LSML, OnRows):
+class LSML_Supervised(_LSML, FromLabels):
     """:class:`LSML` on ``n_constraints`` random quadruplets.
 
     Parameters
@@ -93,7 +92,5 @@ class LSML_Supervised(_LSML, OnRows):
         self
             The fitted estimator.
         """
-        rows = self._fit_rows(X)
-        labelled(y, len(rows))
-        ends = Constraints(y).positive_negative_pairs(self.n_constraints, True, self.random_state)
-        return self._learn(rows[np.column_stack(ends)].astype(np.float64), self.weights)
+        pairs, similar = self._drawn(X, y, even=True)
+        return self._learn(np.hstack([pairs[similar], pairs[~similar]]), self.weights)
