@@ -4,7 +4,6 @@ Neither forms the pairs' differences as one array. Each costs one product of X w
 and O(d) for each pair; with a diagonal M, only the latter.
 """
 
-from collections.abc import Callable
 from functools import cached_property
 from math import ceil
 from typing import Any
@@ -70,7 +69,6 @@ class NativeGeometry(Geometry):
         self._row_blocks = blocks(len(X), max(_TASK_ROWS, _TASK_PRODUCTS // row_cost))
         self._pair_blocks = blocks(len(pairs), _TASK_ENTRIES // size)
         self._last_mapped: tuple[Matrix, Matrix] | None = None
-        self._last: dict[int, tuple[Matrix, Matrix]] = {}
         self._zero: Any = np.float64(0)
         self._widest = ceil(size * X.itemsize / 8)
         self._strips = blocks(size, min(ceil(size / max(size // _STRIP, 1)), self._widest))
@@ -82,24 +80,10 @@ class NativeGeometry(Geometry):
             _zero=np.float32(0),
             _adjacency=self._adjacency,
             _last_mapped=None,
-            _last={},
             _widest=self._X.shape[1],
         )
 
     def distances(self, M: Matrix) -> Vector:
-        return self._remembered(self._distances, M)
-
-    def scatter(self, weights: Vector) -> Matrix:
-        return self._remembered(self._scatter, weights)
-
-    def _remembered(self, product: Callable[[Matrix], Matrix], argument: Matrix) -> Matrix:
-        """Keep each product's last result, which the proof of an answer asks for a second time."""
-        known = self._last.get(argument.ndim)
-        if known is None or not np.array_equal(known[0], argument):
-            known = self._last[argument.ndim] = (argument.copy(), product(argument))
-        return known[1].copy()
-
-    def _distances(self, M: Matrix) -> Vector:
         distances = np.zeros(len(self._pairs))
         for strip in self._strips:
             below = M[strip.stop :, strip] + M[strip, strip.stop :].T
@@ -117,7 +101,7 @@ class NativeGeometry(Geometry):
             del mapped
         return distances
 
-    def _scatter(self, weights: Vector) -> Matrix:
+    def scatter(self, weights: Vector) -> Matrix:
         lower = self._pulled(self._X, weights, self._strips)
         for strip in self._strips:
             lower[strip.stop :, strip] *= 2
