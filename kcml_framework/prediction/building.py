@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from math import ceil
 from typing import Any
 
 from sklearn.utils import check_random_state
@@ -26,8 +25,6 @@ from kcml_framework.tables.derived import with_derived
 
 # At its peak a fit holds about this many bytes for each row and feature.
 _BYTES_PER_ENTRY = 48
-# So many held-out rows show how strange a usual row is.
-_STRANGENESS_ROWS = 1000
 
 
 def learned_predictor(
@@ -94,8 +91,7 @@ def _chooser(rows: Dataset, known: KnownRows, kind: str, unlog: bool, seed: Seed
 
 def _predictor(metric: Metric, table: Dataset, X: Matrix, choice: Choice) -> Predictor:
     predictor = Predictor.of(metric, table, choice.known, choice.calibration, X)
-    step = ceil(len(choice.scores) / _STRANGENESS_ROWS)
-    strangeness = predictor.usual_strangeness(choice.held_out.fold.test, choice.scores, step)
+    strangeness = predictor.usual_strangeness(choice.tests, choice.scores)
     predictor.calibration = replace(
         choice.calibration, digest=choice.known.digest(X), strangeness=strangeness
     )

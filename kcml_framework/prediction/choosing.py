@@ -63,7 +63,8 @@ class Choice:
     known: KnownRows
     calibration: Calibration
     held_out: HeldOutRows
-    #: The scores of the first fold's rows.
+    #: The rows that each fold held out, and the scores of them all.
+    tests: list[Indices]
     scores: Matrix
 
 
@@ -81,7 +82,8 @@ class Chooser:
         self._folds = _folds(known, random)
         self._later = later_fold(times, known.groups)
         self._every = [*self._folds, *filter(None, [self._later])]
-        self._rows = np.concatenate([fold.test for fold in self._folds])
+        self._tests = [fold.test for fold in self._folds]
+        self._rows = np.concatenate(self._tests)
         self._settings = VOTES[kind].settings(len(known))
         self._start = features.factor(START, self._rows)
         self._metrics: dict[Parts, list[Metric]] = {}
@@ -157,7 +159,6 @@ class Chooser:
         self._try([(START,)], self._settings)
         known = self._known
         rows = self._rows
-        first = self._folds[0]
         after = self._fair_scores(rivals)
         calibration = Calibration.of(self._kind, setting, known, rows, after)
         later = None
@@ -175,10 +176,10 @@ class Chooser:
             later,
             known.units[rows],
             int(np.isin(known.places, rows).sum()),
-            first,
+            self._folds[0],
             self._metrics[winner][0],
         )
-        return Choice(final(winner), known, calibration, held_out, after[: len(first.test)])
+        return Choice(final(winner), known, calibration, held_out, self._tests, after)
 
     def _backtest(self, latest: Fold, metric: Metric, setting: float) -> tuple[Indices, Matrix]:
         """Predict the latest rows from earlier ones, and likewise the block before them.
@@ -208,11 +209,10 @@ class Chooser:
 
     def _try(self, candidates: Sequence[Parts], settings: Settings) -> None:
         """Score those that are new. A held-out row is predicted by other rows, as a new one is."""
-        tests = [fold.test for fold in self._folds]
         jobs = list[tuple[Parts, Metric, Indices]]()
         for each in (each for each in candidates if (each, settings[0]) not in self._scores):
             # The starting distance is the same in every fold.
-            parts = [self._rows] if each == (START,) else tests
+            parts = [self._rows] if each == (START,) else self._tests
             jobs += [
                 (each, metric, rows)
                 for metric, rows in zip(self._metrics[each], parts, strict=False)

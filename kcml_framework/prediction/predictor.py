@@ -155,26 +155,30 @@ class Predictor(Upgraded):
         scores = None if self.known.names is None else self.scores(X)
         return self._strangeness(distances, scores) / self._usual_strangeness
 
-    def usual_strangeness(self, rows: Indices, scores: Matrix, step: int = 1) -> float:
-        """Return the strangeness that few of these held-out rows exceed, from one in ``step``."""
-        cases = self.vote.cases
-        own = self.vote.case_of[rows[::step]]
-        groups = self.known.groups
-        if len(cases) < 2:
+    def usual_strangeness(self, tests: list[Indices], scores: Matrix) -> float:
+        """Return the strangeness that few new rows exceed, from the held-out rows of some folds."""
+        if len(self.vote.cases) < 2:
             return 1.0
+        strangeness = self._strangeness(np.concatenate([*map(self._gaps, tests)]), scores)
+        # NumPy's usual quantile of a few rows is exceeded by more of the new ones.
+        return float(np.quantile(strangeness, _FAMILIAR, method="weibull")) or 1.0
+
+    def _gaps(self, rows: Indices) -> Vector:
+        """Return each row's distance to the nearest other case, outside the groups of them all."""
+        cases = self.vote.cases
+        own = self.vote.case_of[rows]
+        groups = self.known.groups
         if groups is None:
-            distances = list_nearest(cases[own], cases, 1, own=own)[-1]
-        else:
-            others = self.vote.case_of[~np.isin(groups, groups[rows])]
-            distances = list_nearest(cases[own], cases[others], 1)[-1]
-        return float(np.quantile(self._strangeness(distances, scores[::step]), _FAMILIAR)) or 1.0
+            return list_nearest(cases[own], cases, 1, own=own)[-1]
+        others = self.vote.case_of[~np.isin(groups, groups[rows])]
+        return list_nearest(cases[own], cases[others], 1)[-1]
 
     @cached_property
     def _usual_strangeness(self) -> float:
         rows = rated_rows(len(self.known))
         settings = (self.calibration.setting,)
         return self.calibration.strangeness or self.usual_strangeness(
-            rows, self.vote.left_out(rows, settings)[0]
+            [rows], self.vote.left_out(rows, settings)[0]
         )
 
     def _strangeness(self, distances: Vector, scores: Any) -> Vector:

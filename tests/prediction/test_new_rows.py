@@ -229,6 +229,17 @@ def test_things_with_many_records_each_are_parted_from_their_rivals(noise):
     assert tuner.fit_constraints(X, Doublets(pairs, np.ones(len(pairs), bool))).best_score_ > 0.9
 
 
+def test_few_usual_rows_are_novel_to_a_model_of_few_rows():
+    others = np.random.RandomState(99).randn(200, 4)
+    metric = TripletSVM().fit(others, others[:, 0] > 0).metric_
+    shares = []
+    for seed in range(12):
+        X = np.random.RandomState(seed).randn(1100, 4)
+        model = MetricRegressor(metric).fit(X[:100], X[:100, 0])
+        shares.append(np.mean(model.novelty(X[100:]) > 1))
+    assert 0.003 < np.mean(shares) < 0.02
+
+
 def test_held_out_rows_choose_whether_to_take_the_logarithm():
     random = np.random.RandomState(0)
     X = random.randn(1500, 3)
