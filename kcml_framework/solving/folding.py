@@ -90,9 +90,10 @@ def solve_by_folding(
         if gap <= tol or run.exhausted(max_iter) or failures > _MOST_FAILURES:
             break
         if here.objective > best[1].objective + tol * gap_divisor(model, here.objective):
-            M = (M + 3 * best[1].point.values) / 4
-            crossed = np.inf
-            failures = failures + 1
+            # A proof starts again from the best M, on a longer list. A sample's step is shortened.
+            back = best[1].point.values
+            M, crossed = (back, crossed) if proving else ((M + 3 * back) / 4, np.inf)
+            failures += 1
         elif proving:
             start = Answer(M, dual=dual)
             allowed = max_iter - run.n_iter
