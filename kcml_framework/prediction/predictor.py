@@ -157,11 +157,14 @@ class Predictor(Upgraded):
 
     def usual_strangeness(self, tests: list[Indices], scores: Matrix) -> float:
         """Return the strangeness that few new rows exceed, from the held-out rows of some folds."""
+        # NumPy's usual quantile of a few rows is exceeded by more of the new ones.
+        return self._quantile(tests, scores, method="weibull")
+
+    def _quantile(self, tests: list[Indices], scores: Matrix, **rule: Any) -> float:
         if len(self.vote.cases) < 2:
             return 1.0
         strangeness = self._strangeness(np.concatenate([*map(self._gaps, tests)]), scores)
-        # NumPy's usual quantile of a few rows is exceeded by more of the new ones.
-        return float(np.quantile(strangeness, _FAMILIAR, method="weibull")) or 1.0
+        return float(np.quantile(strangeness, _FAMILIAR, **rule)) or 1.0
 
     def _gaps(self, rows: Indices) -> Vector:
         """Return each row's distance to the nearest other case, outside the groups of them all."""
@@ -175,9 +178,10 @@ class Predictor(Upgraded):
 
     @cached_property
     def _usual_strangeness(self) -> float:
+        """A model of format 3 has none stored, and gets the one that it always had."""
         rows = rated_rows(len(self.known))
         settings = (self.calibration.setting,)
-        return self.calibration.strangeness or self.usual_strangeness(
+        return self.calibration.strangeness or self._quantile(
             [rows], self.vote.left_out(rows, settings)[0]
         )
 
