@@ -82,7 +82,8 @@ class Outcome:
     @property
     def score_text(self) -> str:
         """The score in per cent. True values that are all equal have no R²."""
-        return f"{self.score:.2%}".replace("nan%", "nothing, as the true values are all equal")
+        score = self.score
+        return "nothing, as the true values are all equal" if np.isnan(score) else f"{score:.2%}"
 
     def rating(self, units: Indices | None = None) -> Rating:
         """Return the score with its noise. Rows of the same unit count as one case."""

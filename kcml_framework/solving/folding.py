@@ -91,8 +91,11 @@ def solve_by_folding(
             break
         if here.objective > best[1].objective + tol * gap_divisor(model, here.objective):
             # A proof starts again from the best M, on a longer list. A sample's step is shortened.
-            back = best[1].point.values
-            M, crossed = (back, crossed) if proving else ((M + 3 * back) / 4, np.inf)
+            if proving:
+                M = best[1].point.values
+            else:
+                M = (M + 3 * best[1].point.values) / 4
+                crossed = np.inf
             failures += 1
         elif proving:
             start = Answer(M, dual=dual)
