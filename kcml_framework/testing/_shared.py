@@ -1,5 +1,6 @@
 """The inputs and the comparisons that all the checks use."""
 
+import itertools
 import pickle
 from collections.abc import Callable
 from typing import Any
@@ -97,6 +98,13 @@ def check_convex(part: Any, value: Any, point: Matrix, direction: Any) -> None:
     for nudge in NUDGES if getattr(part, "convex", True) else ():
         chord = (value(point - nudge * direction) + value(point + nudge * direction)) / 2
         at_most(part, fault, value(point), chord, TIGHT)
+
+
+def check_prox(part: object, cost: Callable[[Any], Any], found: Matrix, moves: Any) -> None:
+    """Check that no step along one of these ``moves`` costs less than what the prox found."""
+    for move, nudge, sign in itertools.product(moves, NUDGES, (-1, 1)):
+        nearby = cost(found + sign * nudge * move)
+        at_most(part, "prox is not the minimiser", cost(found), nearby, TIGHT)
 
 
 def slope_along(value: Any, point: Matrix, direction: Matrix) -> Any:

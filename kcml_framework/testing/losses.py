@@ -18,6 +18,7 @@ from kcml_framework.testing._shared import (
     check_convex,
     check_estimator,
     check_expression,
+    check_prox,
     constraint_sets,
     equal,
     has_kink_along,
@@ -81,10 +82,7 @@ def check_loss(loss: Loss) -> None:
         if loss.offers("prox"):
             steps = np.resize([0.1, 1.0, 5.0], len(scores))
             moved = call(loss, "prox", scores.shape, scores, targets, steps)
-            least = value(moved) + (moved - scores) ** 2 / (2 * steps)
-            for nudge in (*NUDGES, *np.negative(NUDGES)):
-                nearby = value(moved + nudge) + (moved + nudge - scores) ** 2 / (2 * steps)
-                at_most(loss, "prox is not the minimiser", least, nearby, TIGHT)
+            check_prox(loss, lambda z: value(z) + (z - scores) ** 2 / (2 * steps), moved, [1.0])
         if loss.offers("conjugate"):
             trials = [np.full(len(scores), slope) for slope in (-3.0, -0.5, 0.5)]
             _check_conjugate(loss, scores, targets, trials, [])

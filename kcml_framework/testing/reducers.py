@@ -1,6 +1,7 @@
 """Checking a reducer."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from kcml_framework.testing._shared import (
     check_convex,
     check_estimator,
     check_expression,
+    check_prox,
     equal,
     has_kink_along,
     require,
@@ -43,6 +45,9 @@ def check_reducer(reducer: Reducer) -> None:
     def gradient(losses: Vector) -> Vector:
         return call(reducer, "gradient", losses.shape, losses, weights)
 
+    def cost(losses: Vector, step: float, other: Vector) -> float:
+        return value(other) + weights @ (other - losses) ** 2 / (2 * step)
+
     for losses in points:
         level = value(losses)
         slopes = gradient(losses)
@@ -63,7 +68,11 @@ def check_reducer(reducer: Reducer) -> None:
                 LOOSE,
             )
         if reducer.offers("prox"):
-            _check_prox(reducer, losses, weights, directions)
+            for step in (0.1, 5.0, 100.0):
+                found = call(reducer, "prox", losses.shape, losses, weights, step)
+                check_prox(
+                    reducer, partial(cost, losses, step), found, [*directions, losses - found]
+                )
         else:
             kinked = any(has_kink_along(gradient, losses, D) for D in directions)
             require(reducer, not kinked, "value has a kink, so the solvers need a prox")
@@ -74,14 +83,3 @@ def check_reducer(reducer: Reducer) -> None:
     require(reducer, np.isfinite(value(1e4 * points[0])), "value overflows for large losses")
     if reducer.offers("expression"):
         check_expression(reducer, points[0], value(points[0]), weights)
-
-
-def _check_prox(reducer: Reducer, losses: Vector, weights: Vector, directions: Vector) -> None:
-    for step in (0.1, 5.0, 100.0):
-        found = call(reducer, "prox", losses.shape, losses, weights, step)
-        moves = itertools.product([*directions, losses - found], NUDGES, (-1, 1))
-        tried = [found, *(found + sign * nudge * D for D, nudge, sign in moves)]
-        costs = [
-            reducer.value(z, weights) + weights @ (z - losses) ** 2 / (2 * step) for z in tried
-        ]
-        at_most(reducer, "prox is not the minimiser", costs[0], costs[1:], TIGHT)

@@ -14,12 +14,13 @@ from kcml_framework.support.types import Matrix
 from kcml_framework.testing._shared import (
     LOOSE,
     N_FEATURES,
-    NUDGES,
     TIGHT,
     at_most,
     call,
+    check_convex,
     check_estimator,
     check_expression,
+    check_prox,
     constraint_sets,
     equal,
     require,
@@ -54,10 +55,8 @@ def check_regularizer(regularizer: Regularizer) -> None:
     if len(points) < len(tried):
         points += _inside(part, definite)
     require(part, points, "value is infinite at every matrix tried")
-    for A, B in itertools.combinations(points, 2) if part.convex else ():
-        chord = (_penalty(part, A) + _penalty(part, B)) / 2
-        fault = "value is not convex; set convex = False"
-        at_most(part, fault, _penalty(part, (A + B) / 2), chord, TIGHT)
+    for A, B in itertools.combinations(points, 2):
+        check_convex(part, partial(_penalty, part), (A + B) / 2, (A - B) / 2)
     for M in points:
         if part.offers("quadratic"):
             merged = part.quadratic(N_FEATURES).value(M)
@@ -98,18 +97,18 @@ def _inside(part: Regularizer, near: Sequence[Matrix]) -> list[Matrix]:
 def _check_matrix_prox(
     part: Regularizer, M: Matrix, directions: list[Matrix], inside: list[Matrix]
 ) -> None:
+    def cost(step: float, other: Matrix) -> float:
+        return _penalty(part, other) + np.sum((other - M) ** 2) / (2 * step)
+
     for step in (0.1, 2.0):
         Z = call(part, "prox", M.shape, M, step)
         if not np.isfinite(_penalty(part, Z)):
             Z = drawn_inwards(Z, np.mean(inside, axis=0))
-        least = _penalty(part, Z) + np.sum((Z - M) ** 2) / (2 * step)
-        require(part, np.isfinite(least), "prox returned a matrix whose value is infinite")
+        fault = "prox returned a matrix whose value is infinite"
+        require(part, np.isfinite(_penalty(part, Z)), fault)
         # On the edge of a set, only moves towards its other points are sure to stay inside.
         moves = [*directions, M - Z, *(other - Z for other in inside)]
-        for D, nudge, sign in itertools.product(moves, NUDGES, (-1, 1)):
-            other = Z + sign * nudge * D
-            nearby = _penalty(part, other) + np.sum((other - M) ** 2) / (2 * step)
-            at_most(part, "prox is not the minimiser", least, nearby, TIGHT)
+        check_prox(part, partial(cost, step), Z, moves)
 
 
 def _check_dual_bound(part: Regularizer, points: list[Matrix], directions: list[Matrix]) -> None:
