@@ -61,25 +61,14 @@ def _sweep(
 ) -> None:
     """Keep only M's lower triangle up to date."""
     features, values, spans, coefficients, table = data
-    dual, bias, imbalance, totals = state
     for place, constraint in enumerate(order):
-        own = (table[constraint, 0], table[constraint, 1], table[constraint, 2])
-        sign = table[constraint, 3]
-        group = int(table[constraint, 4])
-        old = dual[constraint]
-        score = sign * (bias[group] + settings.penalty * imbalance[group])
+        score = 0.0
         for term in range(spans.shape[1]):
             at = slice(spans[constraint, term, 0], spans[constraint, term, 1])
             score += coefficients[constraint, term] * sparse_distance(M, features[at], values[at])
-        new, kept[place], share, violation = step(settings, own, old, score)
-        if violation == 0:
+        gain, kept[place] = step(settings, state, table, constraint, constraint, score)
+        if gain == 0:
             continue
-        totals[0] += share
-        totals[1] += violation**2
-        totals[2] += 1
-        dual[constraint] = new
-        imbalance[group] += sign * (new - old)
-        amount = settings.reach * (new - old) if own[2] > 0 else 0.0
         for term in range(spans.shape[1]):
             at = slice(spans[constraint, term, 0], spans[constraint, term, 1])
-            add_sparse_outer(M, features[at], values[at], amount * coefficients[constraint, term])
+            add_sparse_outer(M, features[at], values[at], gain * coefficients[constraint, term])

@@ -79,24 +79,36 @@ class Sweeper:
 @kernel
 def step(
     settings: StepSettings,
-    facts: tuple[float, float, float],
-    old: float,
+    state: SweepState,
+    table: Matrix,
+    row: int,
+    constraint: int,
     score: float,
-) -> tuple[float, bool, float, float]:
-    """Maximise the dual in one multiplier, given its constraint's target, cost and squared norm.
+) -> tuple[float, bool]:
+    """Maximise the dual in one multiplier, given its row of a table and its score without bias.
 
-    Return its new value, whether it is still active, its share of the gap, and its violation.
+    Return the multiple of the constraint's matrix that M gains, and whether it is still active.
     """
-    target, cost, norm = facts
+    cost = table[row, 1]
+    norm = table[row, 2]
+    sign = table[row, 3]
+    group = int(table[row, 4])
+    old = state.dual[constraint]
+    score += sign * (state.bias[group] + settings.penalty * state.imbalance[group])
     stiffness = settings.curvature / cost
     limit = settings.upper * cost
-    force = target - score - stiffness * old
+    force = table[row, 0] - score - stiffness * old
     violation = force / np.sqrt(norm + settings.floor)
     if (old == 0 and force <= 0) or (old == limit and force >= 0) or force == 0:
-        return old, abs(violation) <= settings.margin, 0.0, 0.0
+        return 0.0, abs(violation) <= settings.margin
     best = min(max(old + force / stiffness, 0.0), limit)
     new = min(max(old + force / (norm + stiffness + settings.penalty), 0.0), limit)
-    return new, True, (best - old) * (force - stiffness * (best - old) / 2), violation
+    state.totals[0] += (best - old) * (force - stiffness * (best - old) / 2)
+    state.totals[1] += violation**2
+    state.totals[2] += 1
+    state.dual[constraint] = new
+    state.imbalance[group] += sign * (new - old)
+    return settings.reach * (new - old) * (norm > 0), True
 
 
 @kernel
@@ -111,7 +123,6 @@ def _sweep(
 ) -> int:
     """Return how many times M and the bias were added to ``sums``."""
     X, ends, coefficients, table = data
-    dual, bias, imbalance, totals = state
     M_sum, bias_sum = sums
     n_features = X.shape[1]
     n_terms = ends.shape[1]
@@ -123,19 +134,17 @@ def _sweep(
     gram = np.empty((len(differences), len(differences)), M.dtype)
     change = np.empty_like(M)
     distances = np.empty(len(differences))
-    facts = np.empty((size, table.shape[1] + 1))
+    facts = np.empty((size, table.shape[1]))
     signs = np.empty(len(differences))
     others = np.empty_like(differences)
     period = max(len(order) // (size * _SAMPLES), 1)
     n_sums = 0
-    gap = squares = n_violations = 0.0
     for start in range(0, len(order), size):
         count = min(size, len(order) - start)
         for place in range(count):
             constraint = order[start + place]
             for column in range(table.shape[1]):
                 facts[place, column] = table[constraint, column]
-            facts[place, -1] = dual[constraint]
             for term in range(n_terms):
                 pair = place * n_terms + term
                 first = ends[constraint, term, 0]
@@ -153,23 +162,16 @@ def _sweep(
             distances[pair] = distance
         n_moved = 0
         for place in range(count):
-            own = (facts[place, 0], facts[place, 1], facts[place, 2])
-            sign = facts[place, 3]
-            group = int(facts[place, 4])
-            old = facts[place, 5]
-            score = sign * (bias[group] + settings.penalty * imbalance[group])
-            for pair in range(place * n_terms, (place + 1) * n_terms):
+            own = range(place * n_terms, (place + 1) * n_terms)
+            score = 0.0
+            for pair in own:
                 score += signs[pair] * distances[pair]
-            new, kept[start + place], share, violation = step(settings, own, old, score)
-            if violation == 0:
+            at = start + place
+            gain, kept[at] = step(settings, state, facts, place, order[at], score)
+            if gain == 0:
                 continue
-            gap = gap + share
-            squares = squares + violation**2
-            n_violations = n_violations + 1
-            dual[order[start + place]] = new
-            imbalance[group] += sign * (new - old)
-            for pair in range(place * n_terms, (place + 1) * n_terms):
-                amount = settings.reach * (new - old) * signs[pair] if own[2] > 0 else 0.0
+            for pair in own:
+                amount = gain * signs[pair]
                 for later in range(len(distances)):
                     distances[later] += amount * gram[pair, later] ** 2
                 narrow = number(amount)
@@ -182,11 +184,8 @@ def _sweep(
             add(M.ravel(), change.ravel())
         if (len(order) - 1 - start) // size % period == 0:
             add(M_sum.ravel(), M.ravel())
-            bias_sum += bias + settings.penalty * imbalance
+            bias_sum += state.bias + settings.penalty * state.imbalance
             n_sums += 1
-    totals[0] += gap
-    totals[1] += squares
-    totals[2] += n_violations
     return n_sums
 
 

@@ -175,35 +175,24 @@ def _steps(
 ) -> Vector:
     """Step on a batch's constraints. Return how much of each pair's outer product M gains."""
     order, slots, coefficients, table = facts
-    dual, bias, imbalance, totals = state
     amounts = np.zeros(len(distances))
     for repeat in range(_REPEATS):
         for place, constraint in enumerate(order):
-            target = table[constraint, 0]
-            cost = table[constraint, 1]
-            norm = table[constraint, 2]
-            sign = table[constraint, 3]
-            group = int(table[constraint, 4])
-            old = dual[constraint]
-            score = sign * (bias[group] + settings.penalty * imbalance[group])
+            score = 0.0
             for term in range(slots.shape[1]):
                 score += coefficients[constraint, term] * distances[slots[place, term]]
-            new, in_play, share, violation = step(settings, (target, cost, norm), old, score)
+            gain, in_play = step(settings, state, table, constraint, constraint, score)
             kept[place] = in_play or (repeat > 0 and kept[place])
-            if violation == 0:
+            if gain == 0:
                 continue
-            if repeat == 0:
-                totals[0] += share
-                totals[1] += violation**2
-                totals[2] += 1
-            dual[constraint] = new
-            imbalance[group] += sign * (new - old)
-            for term in range(slots.shape[1] if norm > 0 else 0):
+            for term in range(slots.shape[1]):
                 slot = slots[place, term]
-                amount = settings.reach * (new - old) * coefficients[constraint, term]
+                amount = gain * coefficients[constraint, term]
                 amounts[slot] += amount
                 for other in range(len(distances)):
                     distances[other] += amount * couplings[slot, other]
+        # Only the first visit of each constraint counts in the totals.
+        state = SweepState(state.dual, state.bias, state.imbalance, np.zeros(3))
     return amounts
 
 
