@@ -143,9 +143,11 @@ def relative_gap(problem: Problem, objective: float, bound: float) -> float:
         return np.inf
     if bound - objective > _CONTRADICTION * max(abs(objective), problem.least_size):
         raise ValueError(
-            f"The dual bound {bound:.6g} is above the objective {objective:.6g}, so "
-            f"{problem.regularizer!r}.dual_bound or {problem.loss!r}.conjugate is wrong, or a part "
-            "is not convex and does not say so. Check them with kcml_framework.testing."
+            f"The dual bound {bound:.6g} is above the objective {objective:.6g}. The problem may "
+            "have no minimum, if the loss keeps falling in a direction that the regularizer leaves "
+            f"free. {problem.regularizer.remedy} Otherwise {problem.regularizer!r}.dual_bound or "
+            f"{problem.loss!r}.conjugate is wrong, or a part is not convex and does not say so. "
+            "Check them with kcml_framework.testing."
         )
     return max(objective - bound, 0.0) / gap_divisor(problem, objective)
 

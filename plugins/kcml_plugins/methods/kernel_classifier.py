@@ -26,6 +26,8 @@ from kcml_framework.support.arrays import blocks, evenly_spaced
 from kcml_framework.support.checks import estimators_in
 
 _PROBE_ROWS = 512
+# LibSVM's own limit. scikit-learn lifts it, and on unscaled rows may then never return.
+_MOST_STEPS = 10**7
 
 
 @parameters
@@ -38,9 +40,10 @@ class KernelClassifierMetric(Learner):
     Parameters
     ----------
     classifier : estimator, optional
-        ``SVC()`` by default, which gives doublet-SVM. If it has a ``kernel`` parameter, as ``SVC``,
-        ``NuSVC`` and ``KernelRidge`` do, that is set to ``"precomputed"``. A linear model, such as
-        ``LogisticRegression``, gets the kernel's columns as its features.
+        By default an ``SVC`` of at most ten million steps, which gives doublet-SVM. If it has a
+        ``kernel`` parameter, as ``SVC``, ``NuSVC`` and ``KernelRidge`` do, that is set to
+        ``"precomputed"``. A linear model, such as ``LogisticRegression``, gets the kernel's columns
+        as its features.
     miner : str or Miner
         Triplets are given with their mirror images, each at half its weight.
     random_state : int, RandomState or None
@@ -121,7 +124,9 @@ class KernelClassifierMetric(Learner):
     def _fit_classifier(self, K: Matrix, labels: Vector, weights: Vector) -> Any:
         from sklearn.svm import SVC
 
-        classifier = SVC() if self.classifier is None else clone(self.classifier)
+        classifier = (
+            SVC(max_iter=_MOST_STEPS) if self.classifier is None else clone(self.classifier)
+        )
         for name, value in classifier.get_params().items():
             if name.split("__")[-1] == "kernel":
                 classifier.set_params(**{name: "precomputed"})

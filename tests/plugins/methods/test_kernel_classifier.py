@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from cases import blobs
-from kcml_plugins.methods import KernelClassifierMetric
+from kcml_plugins.methods import KernelClassifierMetric, kernel_classifier
 
 X, y = blobs()
 
@@ -55,3 +55,12 @@ def test_convergence_is_that_of_the_classifier_inside(wrapper, max_iter):
 def test_a_limit_below_zero_is_no_limit(max_iter):
     fitted = KernelClassifierMetric(make_pipeline(SVC(max_iter=max_iter))).fit(X, y)
     assert fitted.solution_.converged is (max_iter < 0)
+
+
+def test_the_default_classifier_returns_on_huge_unscaled_rows(monkeypatch):
+    monkeypatch.setattr(kernel_classifier, "_MOST_STEPS", 100_000)
+    rows = 1e8 * np.random.RandomState(0).randn(12, 2)
+    with pytest.warns(UserWarning) as caught:
+        fitted = KernelClassifierMetric(scale=None).fit(rows, np.arange(12) % 2)
+    assert not fitted.solution_.converged
+    assert any("terminated early" in str(each.message) for each in caught)
