@@ -24,7 +24,6 @@ from kcml_framework.evaluation.candidates import (
 )
 from kcml_framework.evaluation.grids import Grid
 from kcml_framework.evaluation.halving import MANY_CASES, SuccessiveHalving, tuning_folds
-from kcml_framework.evaluation.holdout import USUAL_KS
 from kcml_framework.evaluation.trials import TuningData
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.scaling import (
@@ -37,7 +36,7 @@ from kcml_framework.metric.metric import Metric
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.supervision.base import Aim, Supervision
 from kcml_framework.supervision.given import Given
-from kcml_framework.supervision.held_out import preprocessed, split_pipeline
+from kcml_framework.supervision.held_out import USUAL_KS, preprocessed, split_pipeline
 from kcml_framework.supervision.matches import Matches
 from kcml_framework.supervision.reading import (
     is_regression,

@@ -1,6 +1,7 @@
 """The paper's two decision functions, as classifiers of pairs, triplets and quadruplets."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import KW_ONLY, replace
 from typing import Any, ClassVar, Self
 
@@ -17,6 +18,7 @@ from kcml_framework.learning.judging import (
 )
 from kcml_framework.learning.learner import Learner
 from kcml_framework.learning.parameters import parameters
+from kcml_framework.learning.probabilities import with_probabilities
 from kcml_framework.learning.transformer import MetricTransformer, metric_of
 from kcml_framework.metric.decision import Decision, check_calibration
 from kcml_framework.model.constraint_checks import (
@@ -26,10 +28,14 @@ from kcml_framework.model.constraint_checks import (
 from kcml_framework.model.constraints import Constraints, Doublets, Quadruplets, Triplets
 from kcml_framework.registry import advised, preset, resolve
 from kcml_framework.supervision.given import Given
+from kcml_framework.supervision.held_out import enough_folds, mapped_folds
 from kcml_framework.supervision.twins import with_twins_known
 from kcml_framework.support.checks import check_choice, check_number
 from kcml_framework.support.types import Labels, Matrix, Preprocessor, Vector
 from kcml_framework.support.validation import check_rows, check_tuples, distinct_rows
+
+# With this many points for each feature, a metric parts new pairs about as well as its own.
+_ROWS_PER_FEATURE = 50
 
 
 @parameters
@@ -165,6 +171,9 @@ class PairClassifier(PairJudge, ClassifierMixin, _TupleLearner):
     ) -> Self:
         """Learn the metric, and set the threshold on the same pairs.
 
+        With under 50 points for each feature, the metric is also learned in up to five folds, whose
+        held-out pairs set the probabilities.
+
         Parameters
         ----------
         pairs : array-like of shape (n_pairs, 2, n_features)
@@ -193,6 +202,11 @@ class PairClassifier(PairJudge, ClassifierMixin, _TupleLearner):
                 "among enough points that others can be drawn."
             )
         self._learn(*given.arguments(X, ()))
+        if len(X) < _ROWS_PER_FEATURE * X.shape[1]:
+            learner = getattr(self.learner_, "best_estimator_", self.learner_)
+            with suppress(ValueError):  # The pairs are too few to hold any out.
+                folds = mapped_folds(learner, X, given, enough_folds(given, X, None))
+                self.metric_ = with_probabilities(self.metric_, X, given, folds)
         self.classes_ = np.unique(plain_labels(y))
         if len(self.classes_) == 1:
             kind = self.classes_.dtype

@@ -27,6 +27,8 @@ STRATEGIES = ("accuracy", "f_beta", "false_accept_rate", "max_tpr", "max_tnr", "
 _PROBABILITY_PAIRS = 20_000
 # A mild penalty on the standardised slope, so that separable pairs give finite probabilities.
 _PROBABILITY_C = 10.0
+# A farther pair is never the likelier, whatever a few pairs suggest.
+_LEAST_SLOPE = 0.01
 # The lightest pair counts as one, unless it is below this share of the mean weight: liblinear never
 # returns once its sums overflow.
 _LIGHTEST_PAIR = 1e-3
@@ -94,7 +96,7 @@ def fit_decision(
         similar[rows],
         sample_weight=weights[rows] / max(weights.min(), _LIGHTEST_PAIR * weights.mean()),
     )
-    slope = float(model.coef_[0, 0] / spread)
+    slope = float(min(model.coef_[0, 0], -_LEAST_SLOPE) / spread)
     return Decision(rule, threshold, slope, float(model.intercept_[0] - slope * centre))
 
 

@@ -88,15 +88,9 @@ class ModelTables:
         same_file = dataset.digest and dataset.digest == self.encoding.digest
         if not (same_file or has_seen(self.metric.provenance, dataset.X)):
             return []
-        return [
-            f"The metric has seen these rows in training, which flatters that score. {self.fair}"
-        ]
-
-    @property
-    def fair(self) -> str:
-        """A sentence on what new rows would score."""
         after = (self.metric.provenance.get("held_out") or {}).get("after")
-        return f"Held-out rows scored {after:.2%} in the fit." if after else "Score new rows."
+        fair = f"Held-out rows scored {after:.2%} in the fit." if after else "Score new rows."
+        return [f"The metric has seen these rows in training, which flatters that score. {fair}"]
 
     def documents(self, X: Matrix) -> Matrix:
         """Map the rows that are searched."""

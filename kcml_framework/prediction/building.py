@@ -91,7 +91,8 @@ def _chooser(rows: Dataset, known: KnownRows, kind: str, unlog: bool, seed: Seed
 
 def _predictor(metric: Metric, table: Dataset, X: Matrix, choice: Choice) -> Predictor:
     predictor = Predictor.of(metric, table, choice.known, choice.calibration, X)
-    strangeness = predictor.usual_strangeness(choice.tests, choice.scores)
+    # NumPy's usual quantile of a few rows is exceeded by more of the new ones.
+    strangeness = predictor.usual_strangeness(choice.tests, choice.scores, method="weibull")
     predictor.calibration = replace(
         choice.calibration, digest=choice.known.digest(X), strangeness=strangeness
     )

@@ -1,21 +1,36 @@
 """Fitting a plain metric to a table, and saying how it does on held-out rows."""
 
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 
-from kcml_framework.evaluation.holdout import USUAL_KS, HeldOut, before_and_after
+from kcml_framework.evaluation.baselines import Euclidean
 from kcml_framework.evaluation.tuning import MetricLearnerCV
+from kcml_framework.learning.probabilities import with_probabilities
 from kcml_framework.learning.transformer import metric_of
 from kcml_framework.prediction.precision import with_threshold
-from kcml_framework.supervision.base import Supervision
+from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.copies import copies_to_hold_out
-from kcml_framework.supervision.folds import later_fold
+from kcml_framework.supervision.folds import Fold, later_fold
 from kcml_framework.supervision.given import Given
-from kcml_framework.supervision.held_out import enough_folds
+from kcml_framework.supervision.held_out import USUAL_KS, MappedFolds, enough_folds, mapped_folds
 from kcml_framework.supervision.twins import Twins
 from kcml_framework.support.messages import announce, counted, muted
+from kcml_framework.support.types import Matrix
 from kcml_framework.tables.dataset import Dataset
+
+# What the starting distance takes over from a learner.
+_SHARED = ("scale", "n_components", "normalize", "n_jobs")
+
+
+class _HeldOut(NamedTuple):
+    """A distance's rating on held-out cases, at its best k."""
+
+    rating: Rating
+    k: int
+    folds: MappedFolds
 
 
 class MetricFit:
@@ -40,45 +55,66 @@ class MetricFit:
             self._tell_of_tuning(tuning)
 
     def hold_out(self, keep_start: bool, precision: float | None, prevalence: float | None) -> None:
-        """Score held-out rows, and then the latest ones; and set a threshold for pairs by them."""
+        """Score held-out rows, and then the latest ones; and decide pairs by them."""
         table = self._table
         supervision = self._supervision
         tuned = isinstance(self.fitted, MetricLearnerCV)
-        learner = self.fitted.best_estimator_ if tuned else self.fitted
-        decides = precision or isinstance(supervision, Twins)
+        learner, X = _as_fitted(self.fitted.best_estimator_ if tuned else self.fitted, table.X)
         ks = (self.fitted.best_params_.get("k", 1),) if tuned else USUAL_KS
-        side = 2
+        given = isinstance(supervision, Given) and (precision or self.metric.decision)
         try:
-            if decides or not tuned:
-                folds = enough_folds(supervision, table.X, table.groups)
-                held_out = before_and_after(learner, table.X, supervision, folds, ks)
+            if given or not tuned:
+                kept = self._scored(
+                    learner, X, enough_folds(supervision, table.X, table.groups), ks
+                )
             if not tuned:
-                if keep_start := keep_start and held_out.before.beats(held_out.after):
-                    learner = self.fitted = supervision.fit(
-                        held_out.start, table.X * (self.metric.scaling != 0)
-                    )
-                    self.metric = self.fitted.metric_
-                    side = 1
-                ks = (self._tell_of_scores(held_out, keep_start),)
+                start = Euclidean(
+                    **{n: getattr(learner, n) for n in _SHARED if hasattr(learner, n)}
+                )
+                before = self._scored(start, X, kept.folds, ks)
+                keep_start = keep_start and before.rating.beats(kept.rating)
+                self._tell_of_scores(before, kept, keep_start)
+                if keep_start:
+                    learner = self.fitted = supervision.fit(start, X)
+                    self.metric = learner.metric_
+                    kept = before
+                ks = (kept.k,)
+                self.scores["held_out"] = {
+                    "before": before.rating.value,
+                    "after": kept.rating.value,
+                }
+                self.scores |= {"k": kept.k} if supervision.predicts else {}
             if later := supervision.predicts and later_fold(table.times, table.groups):
-                score = before_and_after(learner, table.X, supervision, [later], ks).after.value
+                score = self._scored(learner, X, [later], ks).rating.value
                 self.scores.setdefault("held_out", {})["later"] = score
                 self.lines.append(
                     f"On the {table.later_rows}, from the earlier ones, it is {score:.2%}."
                 )
+            if given:
+                self._decide(supervision, kept.folds, precision, prevalence)
         except (ValueError, MemoryError) as fault:
             if precision:
                 raise
             announce(f"No rows could be held out. {fault}")
-            return
+
+    def _scored(
+        self, learner: Any, X: Matrix, folds: Iterable[Fold], ks: Sequence[int]
+    ) -> _HeldOut:
+        supervision = self._supervision
+        mapped = mapped_folds(learner, X, supervision, folds)
+        parts = (supervision.held_out(rows, fold, ks) for fold, rows in mapped.items())
+        ratings = dict(zip(ks, map(Rating.pooled, zip(*parts, strict=True)), strict=True))
+        k = max(ks, key=lambda k: ratings[k].value)
+        return _HeldOut(ratings[k], k, mapped)
+
+    def _decide(
+        self, given: Any, folds: MappedFolds, precision: float | None, prevalence: float | None
+    ) -> None:
+        X = self._table.X
+        self.metric = with_probabilities(self.metric, X, given, folds)
         decision = self.metric.decision
-        if isinstance(supervision, Given) and (
-            precision or (decides and decision and decision.rule == "distance")
-        ):
-            mapped = [(each[0], each[side]) for each in held_out.mapped]
-            self.metric, line = with_threshold(
-                self.metric, table.X, supervision, mapped, precision, prevalence
-            )
+        if precision or (isinstance(given, Twins) and decision and decision.rule == "distance"):
+            self.metric, line = with_threshold(self.metric, X, given, folds, precision, prevalence)
             self.lines.append(line)
 
     def _tell_of_tuning(self, tuning: dict[str, Any]) -> None:
@@ -93,10 +129,11 @@ class MetricFit:
         ]
         self._tell_of_context(tuning["scoring"])
 
-    def _tell_of_scores(self, held_out: HeldOut, keeps_start: bool) -> int:
-        """Return the k that served best."""
-        before, after, k, count, *_ = held_out
+    def _tell_of_scores(self, start: _HeldOut, learned: _HeldOut, keeps_start: bool) -> None:
+        before = start.rating
+        after, k, folds = learned
         supervision = self._supervision
+        count = int(sum(map(supervision.n_tested, folds)))
         with_k = f", with k={k}" * supervision.predicts
         cases = f"{count:,} held-out constraints"
         measure = supervision.measure
@@ -113,11 +150,7 @@ class MetricFit:
             self.lines.append(
                 f"{verdict}. `{supervision.tuner}` tries other methods, and keeps the best."
             )
-        after, k = (before, held_out.start_k) if keeps_start else (after, k)
-        self.scores = {"held_out": {"before": before.value, "after": after.value}}
-        self.scores |= {"k": k} if supervision.predicts else {}
         self._tell_of_context(supervision.scorings[0])
-        return k
 
     def _tell_of_context(self, scoring: str) -> None:
         """Say what a reader needs beside the held-out scores, to judge them."""
@@ -131,3 +164,16 @@ class MetricFit:
         if copies is not None:
             distinct = f"{len(np.unique(copies)):,} of the {len(X):,} rows are distinct"
             self.lines.append(f"Only {distinct}; each was held out together with its copies.")
+
+
+def _as_fitted(learner: Any, X: Matrix) -> tuple[Any, Matrix]:
+    """Return a learner with the fit's scaling and cleaning, and X less the columns it ignored."""
+    if not hasattr(learner, "scale_"):
+        return learner, X
+    chosen = {"scale": learner.scale_, "clean": bool(len(learner.doubtful_))}
+    settings = learner.get_params(deep=False)
+    settled = clone(learner).set_params(
+        **{n: chosen[n] for n in chosen if settings.get(n) == "auto"}
+    )
+    used = learner.metric_.scaling != 0
+    return settled, X if used.all() else X * used

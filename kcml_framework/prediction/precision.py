@@ -6,7 +6,6 @@ that recall, over the share. For twins no prevalence is needed: all other pairs 
 false, which shows how many of the accepted pairs are.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,8 +15,8 @@ from kcml_framework.metric.decision import most_recall
 from kcml_framework.metric.metric import Metric
 from kcml_framework.registry import advised
 from kcml_framework.supervision.base import shuffled
-from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.given import Given
+from kcml_framework.supervision.held_out import MappedFolds
 from kcml_framework.support.laplace import distances_between
 from kcml_framework.support.tolerances import ASYMMETRY
 from kcml_framework.support.types import Indices, Matrix, Vector
@@ -31,14 +30,11 @@ def with_threshold(
     metric: Metric,
     X: Matrix,
     given: Given,
-    folds: Sequence[tuple[Fold, Matrix]],
+    folds: MappedFolds,
     precision: float | None,
     prevalence: float | None,
 ) -> tuple[Metric, str]:
-    """Return the metric with a threshold for that precision, or else for the best F1; and a line.
-
-    Each of the ``folds`` has the rows under a metric that has not seen its test rows.
-    """
+    """Return the metric with a threshold for that precision, or else for the best F1; a line."""
     if metric.decision is None or metric.decision.rule != "distance":
         raise ValueError(
             f"`precision` needs a method that decides by distance, such as {advised('pairs')}."
@@ -47,7 +43,7 @@ def with_threshold(
     strangers = []
     n_tried = 0
     things = given.linked()
-    for fold, mapped in folds:
+    for fold, mapped in folds.items():
         every = _all_distances(mapped)
         pairs = given.tested(fold).similar_pairs()
         matches.append(_shares(every, np.sqrt(squared_distances(mapped, pairs)) * (1 + ASYMMETRY)))

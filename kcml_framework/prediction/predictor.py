@@ -155,12 +155,8 @@ class Predictor(Upgraded):
         scores = None if self.known.names is None else self.scores(X)
         return self._strangeness(distances, scores) / self._usual_strangeness
 
-    def usual_strangeness(self, tests: list[Indices], scores: Matrix) -> float:
-        """Return the strangeness that few new rows exceed, from the held-out rows of some folds."""
-        # NumPy's usual quantile of a few rows is exceeded by more of the new ones.
-        return self._quantile(tests, scores, method="weibull")
-
-    def _quantile(self, tests: list[Indices], scores: Matrix, **rule: Any) -> float:
+    def usual_strangeness(self, tests: list[Indices], scores: Matrix, **rule: Any) -> float:
+        """Return the quantile, by NumPy's ``rule``, that few of the folds' held-out rows exceed."""
         if len(self.vote.cases) < 2:
             return 1.0
         strangeness = self._strangeness(np.concatenate([*map(self._gaps, tests)]), scores)
@@ -181,7 +177,7 @@ class Predictor(Upgraded):
         """A model of format 3 has none stored, and gets the one that it always had."""
         rows = rated_rows(len(self.known))
         settings = (self.calibration.setting,)
-        return self.calibration.strangeness or self._quantile(
+        return self.calibration.strangeness or self.usual_strangeness(
             [rows], self.vote.left_out(rows, settings)[0]
         )
 

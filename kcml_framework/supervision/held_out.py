@@ -2,8 +2,8 @@
 
 import copy
 import time
-from collections.abc import Collection, Hashable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar, cast
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,11 +14,17 @@ from sklearn.utils import _safe_indexing, get_tags
 
 from kcml_framework.supervision.base import Rating, Supervision
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold
+from kcml_framework.support.messages import muted
 from kcml_framework.support.types import Indices, Matrix, Seed, Vector
 from kcml_framework.support.validation import check_rows
 
 Key = TypeVar("Key", bound=Hashable)
 
+#: For each fold, all the rows under a metric that has not seen its test rows.
+MappedFolds: TypeAlias = dict[Fold, Matrix]
+
+#: The numbers of neighbours that are tried.
+USUAL_KS = (1, 3, 5, 9, 15, 25)
 #: Folds are held out in turn until this many cases have been scored.
 ENOUGH_CASES = 400
 _PARTS = 5
@@ -71,6 +77,14 @@ def fit_split(method: Any, X: Any, supervision: Supervision, train: Indices) -> 
     seconds = time.perf_counter() - started
     mapped = supervision.mapped(last, X) if own else transformed(last, X)
     return SplitFit([steps, last], check_rows(mapped), seconds)
+
+
+def mapped_folds(
+    method: Any, X: Matrix, supervision: Supervision, folds: Iterable[Fold]
+) -> MappedFolds:
+    """Fit the method in each fold. Its warnings are dropped, as the fit on all rows gives them."""
+    with muted():
+        return {fold: fit_split(method, X, supervision, fold.train).mapped for fold in folds}
 
 
 def split_pipeline(method: Any) -> tuple[Pipeline | None, Any]:

@@ -122,7 +122,14 @@ class Constraints:
         """
         n_chunks = renamed("num_chunks", num_chunks, "n_chunks", n_chunks)
         check_count("n_chunks", n_chunks)
-        members = self._all_chunks(chunk_size, random_state)
+        check_count("chunk_size", chunk_size)
+        rows, classes = labelled(self.partial_labels)
+        random = check_random_state(random_state)
+        # Each class gives as many whole chunks as it can, of its rows in a random order.
+        order = np.lexsort([random.permutation(len(rows)), classes])
+        ranks = np.arange(len(rows)) - np.searchsorted(classes[order], classes[order])
+        whole = ranks < np.bincount(classes)[classes[order]] // chunk_size * chunk_size
+        members = random.permutation(rows[order[whole]].reshape(-1, chunk_size))
         if len(members) < n_chunks:
             raise ValueError(
                 f"The labels give {len(members):,} chunks of {chunk_size} rows at most, and "
@@ -131,16 +138,6 @@ class Constraints:
         chunks = np.full(len(self.partial_labels), -1)
         chunks[members[:n_chunks]] = np.arange(n_chunks)[:, None]
         return chunks
-
-    def _all_chunks(self, size: int, random_state: Seed) -> Indices:
-        """Return the rows of as many chunks as there can be, in a random order."""
-        check_count("chunk_size", size)
-        rows, classes = labelled(self.partial_labels)
-        random = check_random_state(random_state)
-        order = np.lexsort([random.permutation(len(rows)), classes])
-        ranks = np.arange(len(rows)) - np.searchsorted(classes[order], classes[order])
-        whole = ranks < np.bincount(classes)[classes[order]] // size * size
-        return random.permutation(rows[order[whole]].reshape(-1, size))
 
 
 def wrap_pairs(X: ArrayLike, constraints: Any) -> tuple[Matrix, Indices]:
