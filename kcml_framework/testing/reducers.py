@@ -2,6 +2,7 @@
 
 import itertools
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +46,7 @@ def check_reducer(reducer: Reducer) -> None:
     def gradient(losses: Vector) -> Vector:
         return call(reducer, "gradient", losses.shape, losses, weights)
 
-    def cost(losses: Vector, step: float, other: Vector) -> float:
+    def cost(losses: Vector, step: float, other: Vector) -> Any:
         return value(other) + weights @ (other - losses) ** 2 / (2 * step)
 
     for losses in points:
