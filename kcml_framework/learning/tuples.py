@@ -202,7 +202,7 @@ class PairClassifier(PairJudge, ClassifierMixin, _TupleLearner):
                 "among enough points that others can be drawn."
             )
         self._learn(*given.arguments(X, ()))
-        if len(X) < _ROWS_PER_FEATURE * X.shape[1]:
+        if self.decision != "raw" and len(X) < _ROWS_PER_FEATURE * X.shape[1]:
             learner = getattr(self.learner_, "best_estimator_", self.learner_)
             with suppress(ValueError):  # The pairs are too few to hold any out.
                 folds = mapped_folds(learner, X, given, enough_folds(given, X, None))

@@ -61,9 +61,9 @@ class MetricFit:
         tuned = isinstance(self.fitted, MetricLearnerCV)
         learner, X = _as_fitted(self.fitted.best_estimator_ if tuned else self.fitted, table.X)
         ks = (self.fitted.best_params_.get("k", 1),) if tuned else USUAL_KS
-        given = isinstance(supervision, Given) and (precision or self.metric.decision)
+        decides = isinstance(supervision, Given) and (precision or self.metric.decision)
         try:
-            if given or not tuned:
+            if decides or not tuned:
                 kept = self._scored(
                     learner, X, enough_folds(supervision, table.X, table.groups), ks
                 )
@@ -90,7 +90,7 @@ class MetricFit:
                 self.lines.append(
                     f"On the {table.later_rows}, from the earlier ones, it is {score:.2%}."
                 )
-            if given:
+            if decides:
                 self._decide(supervision, kept.folds, precision, prevalence)
         except (ValueError, MemoryError) as fault:
             if precision:

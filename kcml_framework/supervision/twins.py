@@ -17,7 +17,7 @@ from kcml_framework.supervision.base import Rating, rated_rows
 from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.given import Given, Retrieved
 from kcml_framework.support.arrays import positive_or
-from kcml_framework.support.types import Indices, Mask, Matrix
+from kcml_framework.support.types import Indices, Matrix
 
 # Pairs are twins if this share of their rows have their match nearest. In a class of five rows it
 # would be a quarter. With fewer rows than the second number, that could be chance.
@@ -45,8 +45,8 @@ class Twins(Retrieved):
         things = self.linked()
         # A row's nearest are enough to hold all of its matches, and two rivals.
         counts = np.bincount(things)[things[rows], None] + 1
-        near, matching = self._nearest(X, rows, counts.max())
-        rivals = ~matching & (np.arange(near.shape[1]) < counts)
+        near = _nearest(X, rows, counts.max())
+        rivals = (things[near] != things[rows, None]) & (np.arange(near.shape[1]) < counts)
         return self._with_dissimilar(np.column_stack([rows[np.nonzero(rivals)[0]], near[rivals]]))
 
     def rate(self, X: Matrix, backend: Backend | None = None) -> Rating:
@@ -62,15 +62,14 @@ class Twins(Retrieved):
         return Twins(self.tested(fold), self.n_rows).completed(X).scores(X, fold, ks, scoring)
 
     def _found(self, X: Matrix, rows: Indices, backend: Backend | None = None) -> Rating:
-        return Rating.of(self._nearest(X, rows, 1, backend)[1][:, 0], self.linked()[rows])
-
-    def _nearest(
-        self, X: Matrix, rows: Indices, k: int, backend: Backend | None = None
-    ) -> tuple[Indices, Mask]:
-        """Return each of these rows' nearest others, and whether they match it."""
         things = self.linked()
-        near = backend_for(backend).nearest_neighbors(X[rows], X, min(k, len(X) - 1), rows)
-        return near, things[near] == things[rows, None]
+        nearest = _nearest(X, rows, 1, backend)[:, 0]
+        return Rating.of(things[nearest] == things[rows], things[rows])
+
+
+def _nearest(X: Matrix, rows: Indices, k: int, backend: Backend | None = None) -> Indices:
+    """Return each of these rows' nearest others."""
+    return backend_for(backend).nearest_neighbors(X[rows], X, min(k, len(X) - 1), rows)
 
 
 def with_twins_known(supervision: Any, X: Matrix) -> Any:

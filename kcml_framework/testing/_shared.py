@@ -102,9 +102,10 @@ def check_convex(part: Any, value: Any, point: Matrix, direction: Any) -> None:
 
 def check_prox(part: object, cost: Callable[[Any], Any], found: Matrix, moves: Any) -> None:
     """Check that no step along one of these ``moves`` costs less than what the prox found."""
+    least = cost(found)
     for move, nudge, sign in itertools.product(moves, NUDGES, (-1, 1)):
         nearby = cost(found + sign * nudge * move)
-        at_most(part, "prox is not the minimiser", cost(found), nearby, TIGHT)
+        at_most(part, "prox is not the minimiser", least, nearby, TIGHT)
 
 
 def slope_along(value: Any, point: Matrix, direction: Matrix) -> Any:
