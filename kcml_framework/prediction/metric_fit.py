@@ -68,22 +68,8 @@ class MetricFit:
                     learner, X, enough_folds(supervision, table.X, table.groups), ks
                 )
             if not tuned:
-                start = Euclidean(
-                    **{n: getattr(learner, n) for n in _SHARED if hasattr(learner, n)}
-                )
-                before = self._scored(start, X, kept.folds, ks)
-                keep_start = keep_start and before.rating.beats(kept.rating)
-                self._tell_of_scores(before, kept, keep_start)
-                if keep_start:
-                    learner = self.fitted = supervision.fit(start, X)
-                    self.metric = learner.metric_
-                    kept = before
+                learner, kept = self._beside_start(learner, X, kept, keep_start)
                 ks = (kept.k,)
-                self.scores["held_out"] = {
-                    "before": before.rating.value,
-                    "after": kept.rating.value,
-                }
-                self.scores |= {"k": kept.k} if supervision.predicts else {}
             if later := supervision.predicts and later_fold(table.times, table.groups):
                 score = self._scored(learner, X, [later], ks).rating.value
                 self.scores.setdefault("held_out", {})["later"] = score
@@ -96,6 +82,22 @@ class MetricFit:
             if precision:
                 raise
             announce(f"No rows could be held out. {fault}")
+
+    def _beside_start(
+        self, learner: Any, X: Matrix, kept: _HeldOut, keep_start: bool
+    ) -> tuple[Any, _HeldOut]:
+        """Score the starting distance on the same folds. Return whichever of the two is kept."""
+        start = Euclidean(**{n: getattr(learner, n) for n in _SHARED if hasattr(learner, n)})
+        before = self._scored(start, X, kept.folds, USUAL_KS)
+        keep_start = keep_start and before.rating.beats(kept.rating)
+        self._tell_of_scores(before, kept, keep_start)
+        if keep_start:
+            learner = self.fitted = self._supervision.fit(start, X)
+            self.metric = learner.metric_
+            kept = before
+        self.scores["held_out"] = {"before": before.rating.value, "after": kept.rating.value}
+        self.scores |= {"k": kept.k} if self._supervision.predicts else {}
+        return learner, kept
 
     def _scored(
         self, learner: Any, X: Matrix, folds: Iterable[Fold], ks: Sequence[int]
