@@ -62,7 +62,7 @@ class OnDevice:
         ends = to_device(pairs.T, device, np.int64)
         self._first, self._second = ends
         self._forwards = _Pattern(self._first, self._second, len(X))
-        self._both_ways = _Pattern(ends.ravel(), ends.flip(0).ravel(), len(X))
+        self._laplacian = _Pattern(ends[[0, 1, 0, 1]].ravel(), ends[[0, 1, 1, 0]].ravel(), len(X))
         self._blocks = blocks(len(pairs), block_entries(device) // X.shape[1])
 
     def send(self, array: Any) -> Any:
@@ -81,8 +81,9 @@ class OnDevice:
 
     def _pulls(self, rows: Any, weights: Vector) -> Any:
         """Return the weighted graph's Laplacian times these rows."""
-        graph = self._both_ways.matrix(self._taken(weights).repeat(2))
-        return (graph @ rows.new_ones(len(rows)))[:, None] * rows - graph @ rows
+        amounts = self._taken(weights).repeat(4)
+        amounts[2 * len(weights) :] *= -1
+        return self._laplacian.matrix(amounts) @ rows
 
 
 def delivered(result: Any, argument: Any) -> Any:

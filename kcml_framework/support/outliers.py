@@ -5,7 +5,7 @@ import numpy as np
 from kcml_framework.support.arrays import blocks, column_extremes, evenly_spaced, precision_of
 from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.tolerances import LAST_BITS
-from kcml_framework.support.types import Indices, Matrix, Vector
+from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
 # The share of each tail that winsorising pulls in. It is always at least one row.
 _TAIL = 0.01
@@ -52,16 +52,22 @@ def clipped_outliers(
     reach = np.where(spreads > 0, OUTLIER_SPREADS * spreads, np.inf)
     low = np.minimum(centre - reach, tails[0])
     high = np.maximum(centre + reach, tails[1])
-    outlier = (low > X) | (high < X)
-    # A column that is nearly all one value, as a pixel at the border is, has a tiny spread that
-    # says nothing of how large its other values usually are.
-    for column in np.flatnonzero(outlier.any(axis=0)):
-        offsets = np.abs(X[:, column] - centre[column])
-        usual = np.median(offsets[(offsets > 0) & ~outlier[:, column]])
-        outlier[:, column] &= offsets > OUTLIER_SPREADS * usual
+    least, greatest = column_extremes(X)
+    suspects = np.flatnonzero((low > least) | (high < greatest))
+
+    def wild(column: int) -> Mask:
+        values = X[:, column].astype(np.float64)
+        outside = (low[column] > values) | (high[column] < values)
+        # A column that is nearly all one value, as a pixel at the border is, has a tiny spread
+        # that says nothing of how large its other values usually are.
+        offsets = np.abs(values - centre[column])
+        return outside & (offsets > OUTLIER_SPREADS * np.median(offsets[(offsets > 0) & ~outside]))
+
+    outlier = np.transpose(list(parallel_map(wild, suspects.tolist())))
     if not outlier.any():
         return None
-    rows, columns = np.nonzero(outlier)
+    rows, places = np.nonzero(outlier)
+    columns = suspects[places]
     return rows, columns, np.clip(X[rows, columns], *tails[:, columns])
 
 

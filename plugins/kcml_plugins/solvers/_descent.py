@@ -11,8 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from kcml_framework.compute.jit import uncompiled
-from kcml_framework.extend import Matrix, Vector, kernel, tolerances
+from kcml_framework.extend import Matrix, Vector, tolerances
 from kcml_framework.support.clock import out_of_time
 
 Details = TypeVar("Details")
@@ -50,6 +49,49 @@ class Descent(NamedTuple, Generic[Details]):
     exhausted: bool = False
 
 
+class _Memory:
+    """The latest moves, and the changes of gradient over them, as an inverse Hessian.
+
+    This is the compact form of Byrd, Nocedal and Schnabel (1994). It takes a few products, where
+    the two-loop recursion takes a hundred small steps, each of which a device must launch.
+    """
+
+    def __init__(self, position: Any, size: int) -> None:
+        zeros = np.zeros if isinstance(position, np.ndarray) else position.new_zeros
+        self._moves, self._changes = zeros((2, size, len(position)))
+        # The inverse of the triangle that has the product of each move with its own and each
+        # later change. The oldest move leaves it by the loss of its row.
+        self._inverse = zeros((size, size))
+        self._scale = 1.0
+        self.count = 0
+
+    def add(self, move: Vector, change: Vector) -> None:
+        """Keep these in place of the oldest, if the function curves upwards along the move."""
+        curvature = float(move @ change)
+        square = float(change @ change)
+        if curvature > 1e-10 * math.sqrt(move @ move) * math.sqrt(square):
+            slot = self.count % len(self._moves)
+            self.count += 1
+            moves, changes, inverse = self._filled()
+            moves[slot] = move
+            changes[slot] = change
+            inverse[slot] = 0
+            inverse[:, slot] = inverse @ (moves @ change) / -curvature
+            inverse[slot, slot] = 1 / curvature
+            self._scale = curvature / square
+
+    def downhill(self, gradient: Vector) -> Vector:
+        """Return the inverse Hessian times minus the gradient."""
+        moves, changes, inverse = self._filled()
+        weights = inverse @ (moves @ gradient)
+        rest = self._scale * (weights @ changes - gradient)
+        return rest - (weights / inverse.diagonal() + changes @ rest) @ inverse @ moves
+
+    def _filled(self) -> tuple[Matrix, Matrix, Matrix]:
+        used = slice(self.count)
+        return self._moves[used], self._changes[used], self._inverse[used, used]
+
+
 def descend(
     function: Function[Details],
     start: Sample[Details],
@@ -65,15 +107,10 @@ def descend(
     If it is ``float32``, a line search that fails has reached the rounding error, and ends the
     descent.
     """
-    origin: Any = start.position
-    shape = (2, min(_MEMORY, n_steps), len(origin))
-    on_host = isinstance(origin, np.ndarray)
-    moves, changes = np.empty(shape) if on_host else origin.new_empty(shape)
-    downhill = _direction if on_host else uncompiled(_direction)
+    memory = _Memory(start.position, min(_MEMORY, n_steps))
     current = start
-    n_stored = 0
     for step in range(n_steps):
-        direction = downhill(current.gradient, moves, changes, n_stored)
+        direction = memory.downhill(current.gradient)
         if -float(current.gradient @ direction) <= _HOPELESS_SHARE * least_gain:
             return Descent(current, step, exhausted=True)
         following, settled = _line_search(function, current, direction, floor, float32)
@@ -81,13 +118,11 @@ def descend(
             return Descent(current, step)
         move = following.position - current.position
         change = following.gradient - current.gradient
-        exhausted = n_stored >= _MEMORY and current.value - following.value < least_gain
+        exhausted = memory.count >= _MEMORY and current.value - following.value < least_gain
         current = following
         if current.value < floor or exhausted or (float32 and not settled):
             return Descent(current, step + 1, exhausted)
-        if float(move @ change) > 1e-10 * math.sqrt(move @ move) * math.sqrt(change @ change):
-            moves[n_stored % len(moves)], changes[n_stored % len(moves)] = move, change
-            n_stored += 1
+        memory.add(move, change)
         if out_of_time():
             return Descent(current, step + 1)
     return Descent(current, n_steps)
@@ -143,21 +178,3 @@ def _line_search(
             length * _EXPANSION if np.isinf(high) else low + span * min(max(fraction, 0.1), 0.5)
         )
     return best, False
-
-
-@kernel
-def _direction(gradient: Vector, moves: Matrix, changes: Matrix, n_stored: int) -> Vector:
-    """Apply the inverse Hessian estimate, by the two-loop recursion, to minus the gradient."""
-    direction = -gradient
-    slots = [(n_stored - 1 - age) % len(moves) for age in range(min(n_stored, len(moves)))]
-    curvatures = [moves[slot] @ changes[slot] for slot in slots]
-    weights = []
-    for age, slot in enumerate(slots):
-        weights.append(moves[slot] @ direction / curvatures[age])
-        direction -= weights[age] * changes[slot]
-    if n_stored:
-        direction *= curvatures[0] / (changes[slots[0]] @ changes[slots[0]])
-    for age in range(len(slots) - 1, -1, -1):
-        slot = slots[age]
-        direction += (weights[age] - changes[slot] @ direction / curvatures[age]) * moves[slot]
-    return direction

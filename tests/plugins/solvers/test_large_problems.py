@@ -152,6 +152,23 @@ def test_float32_steps_reach_the_optimum_of_float64_ones(monkeypatch):
     assert any(in_float32)
 
 
+def test_the_compact_memory_is_bfgs_over_the_latest_moves_that_curve_upwards():
+    random = np.random.RandomState(0)
+    root, gradient = random.randn(8, 8), random.randn(8)
+    memory, kept = _descent._Memory(gradient, 3), []
+    np.testing.assert_array_equal(memory.downhill(gradient), -gradient)
+    for move in random.randn(7, 8) * np.logspace(0, -6, 7)[:, None]:
+        change = root.T @ root @ move
+        memory.add(move, change)
+        memory.add(move, -change)
+        kept = [*kept[-2:], (move, change)]
+        inverse = np.eye(8) * (move @ change) / (change @ change)
+        for s, y in kept:
+            across = np.eye(8) - np.outer(s, y) / (s @ y)
+            inverse = across @ inverse @ across.T + np.outer(s, s) / (s @ y)
+        np.testing.assert_allclose(memory.downhill(gradient), -inverse @ gradient, rtol=1e-9)
+
+
 @pytest.mark.parametrize(("float32", "n_searches"), [(True, 1), (False, 5)])
 def test_a_float32_descent_ends_at_its_first_line_search_that_fails(float32, n_searches):
     calls = []
