@@ -18,7 +18,7 @@ from kcml_framework.model.constraints import Constraints
 from kcml_framework.model.moving import Send, moved
 from kcml_framework.model.space import FullSpace, Space
 from kcml_framework.support.array_api import is_portable
-from kcml_framework.support.arrays import other_rows, pair_differences
+from kcml_framework.support.arrays import column_extremes, other_rows, pair_differences
 from kcml_framework.support.copying import copied
 from kcml_framework.support.types import Indices, Matrix, Vector
 
@@ -94,7 +94,7 @@ class ConstraintOperator:
     @property
     def fits_float32(self) -> bool:
         """Whether the rows' products lie well inside the range of float32."""
-        return bool(1 / _FLOAT32_RANGE < max(self.X.max(), -self.X.min()) < _FLOAT32_RANGE)
+        return bool(1 / _FLOAT32_RANGE < abs(column_extremes(self.X)).max() < _FLOAT32_RANGE)
 
     def placed(self) -> "ConstraintOperator":
         """Return the operator for a solver's steps: on the device's own arrays, if it can be."""
@@ -152,7 +152,7 @@ class ConstraintOperator:
 
     def pair_weights(self, amounts: Vector) -> Any:
         """Spread one amount a constraint over its pairs, by the squares of their coefficients."""
-        return np.bincount(self.terms.ravel(), (amounts[:, None] * self.coefficients**2).ravel())
+        return copied(self._G_transposed, data=self.G.data**2) @ amounts
 
     @cached_property
     def squared_norms(self) -> Vector:

@@ -213,7 +213,8 @@ def typical_size(sizes: Vector, otherwise: float = 1.0) -> float:
 
 def mean_row(X: Matrix) -> Vector:
     """Return the mean of the rows, added up in float64."""
-    return X.mean(axis=0, dtype=np.float64)
+    sums = parallel_map(lambda at: X[at].sum(0, np.float64), row_blocks(X))
+    return np.divide(sum(sums), len(X))
 
 
 def squared_lengths(X: Matrix) -> Vector:

@@ -57,7 +57,7 @@ class _Memory:
     """
 
     def __init__(self, position: Any, size: int) -> None:
-        zeros = np.zeros if isinstance(position, np.ndarray) else position.new_zeros
+        zeros: Any = np.zeros if isinstance(position, np.ndarray) else position.new_zeros
         self._moves, self._changes = zeros((2, size, len(position)))
         # The inverse of the triangle that has the product of each move with its own and each
         # later change. The oldest move leaves it by the loss of its row.
