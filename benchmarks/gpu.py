@@ -21,8 +21,8 @@ from measuring import timed
 from reporting import arguments, print_machine, print_table, remembered
 
 REPEATS = 3
-#: The cores are timed once on more rows than the first, and not at all on more than the second.
-MANY_ROWS, MOST_ROWS = 100_000, 500_000
+#: The cores would take minutes over more rows than this.
+MOST_ROWS = 100_000
 
 Data = Callable[[Path], tuple[Any, ...]]
 
@@ -62,7 +62,7 @@ def measure(name: str, folder: Path, device: str) -> list[str]:
     if len(X) > MOST_ROWS:
         return [*cells, "", "", ""]
     learner.set_params(device=None).fit(X[:20_000], y[:20_000])
-    on_cores, _ = timed(fit, REPEATS if len(X) < MANY_ROWS else 1)
+    on_cores, _ = timed(fit, REPEATS)
     apart = abs(there.objective / learner.solution_.objective - 1)
     return [*cells, f"{on_cores:.2f}", f"{on_cores / seconds:.1f}", f"{apart:.0e}"]
 
