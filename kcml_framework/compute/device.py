@@ -97,7 +97,11 @@ def _on_device(product: Callable[..., Any]) -> Any:
 
 
 class DeviceGeometry(OnDevice, PlainGeometry):
-    """Squared distances, and their scatter."""
+    """Squared distances, and their scatter.
+
+    The sparse products are quick, but lose the digits that two near rows share. So they serve only
+    in float32, which proves nothing. In float64 each pair's difference is taken first.
+    """
 
     _X: Any
 
@@ -106,21 +110,14 @@ class DeviceGeometry(OnDevice, PlainGeometry):
     diagonal_distances = _on_device(PlainGeometry.diagonal_distances)
     scatter = _on_device(PlainGeometry.scatter)
     factor_scatter = _on_device(PlainGeometry.factor_scatter)
+    diagonal_scatter = _on_device(PlainGeometry.diagonal_scatter)
 
     def rough(self, X: Matrix) -> Geometry:
         return copied(self, _X=(self._X - self._X.mean(dim=0)).float())
 
-    def diagonal_scatter(self, weights: Vector) -> Vector:
-        amounts = self._taken(weights)
-        parts = (
-            amounts[block] @ self._differences(self._X, block).square() for block in self._blocks
-        )
-        return delivered(sum(parts, 0 * self._X[0]), weights)
-
     def _products(self, left: Any, right: Any) -> Any:
         """Return the product of each pair's differences on the two sides."""
         if left.element_size() < 8:
-            # This is quicker, but loses the digits that two near rows share, so it proves nothing.
             own = (left * right).sum(dim=1)
             products = own[self._first] + own[self._second] - 2 * self._inner_products(left, right)
             return products.clip(min=0) if left is right else products
@@ -130,6 +127,16 @@ class DeviceGeometry(OnDevice, PlainGeometry):
                 self._differences(left, block) * self._differences(right, block)
             ).sum(dim=1)
         return products
+
+    def _pulls(self, rows: Any, weights: Any) -> Any:
+        if rows.element_size() < 8:
+            return super()._pulls(rows, weights)
+        pulls = rows.new_zeros(rows.shape)
+        for block in self._blocks:
+            forces = self._differences(rows, block).mul_(weights[block, None])
+            pulls.index_add_(0, self._first[block], forces)
+            pulls.index_add_(0, self._second[block], forces, alpha=-1)
+        return pulls
 
     def _differences(self, rows: Any, block: slice) -> Any:
         return rows[self._first[block]] - rows[self._second[block]]

@@ -3,8 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple, Protocol
 
-import numpy as np
-
+from kcml_framework.support.array_api import namespace
 from kcml_framework.support.linalg import symmetric_part
 from kcml_framework.support.types import Indices, Matrix, Vector
 
@@ -82,7 +81,7 @@ class PlainGeometry(Geometry):
         return self._pulls(self._X @ L.T, weights).T @ self._X
 
     def diagonal_scatter(self, weights: Vector) -> Vector:
-        return np.einsum("ij,ij->j", self._X, self._pulls(self._X, weights))
+        return namespace(self._X).einsum("ij,ij->j", self._X, self._pulls(self._X, weights))
 
 
 class ListGeometry(Protocol):

@@ -65,8 +65,3 @@ def _compiled_in(function: Callable[..., Any]) -> Iterator[str]:
 def kernel(function: Function) -> Function:
     """Compile ``function`` on its first call. It runs without the GIL and is cached on disk."""
     return cast(Function, _Kernel(function))
-
-
-def uncompiled(function: Function) -> Function:
-    """Return a kernel as it was written, for arrays that numba does not know."""
-    return cast(Function, cast(Any, function).__wrapped__)

@@ -206,6 +206,7 @@ def is_separable(problem: Problem, M: Matrix, scores: Vector) -> bool:
     """Say whether growing M and the bias together lowers the objective for ever."""
     return bool(
         problem.space.quadratic
+        and not problem.over_lists
         and len(scores)
         and scores.min() > 0
         and not problem.loss.vanishes()

@@ -37,6 +37,8 @@ def make_rows(kind):
         X = random.standard_cauchy(X.shape)
     elif kind == "tiny":
         X *= 1e-60
+    elif kind == "all but zero":
+        X *= 1e-156
     elif kind == "small classes":
         y = random.randint(700, size=1400)
     elif kind == "copies":
@@ -68,13 +70,20 @@ def test_neither_threads_nor_a_common_factor_reorder_ties(n_jobs):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("kind", ["plain", "ties", "far clusters", "heavy tails"])
+@pytest.mark.parametrize("kind", ["plain", "ties", "far clusters", "heavy tails", "all but zero"])
 def test_queries_find_their_nearest_rows(kind, device):
     X, _ = make_rows(kind)
     rows = np.arange(0, 1400, 3)
     allowed = rows[:, None] != np.arange(1400)
     found = backend_for(device).nearest_neighbors(X[rows], X, 5, excluded=rows)
     np.testing.assert_array_equal(found, brute_force(cdist(X[rows], X, "sqeuclidean"), allowed, 5))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_count_may_be_a_numpy_integer(device):
+    X, y = make_rows("plain")
+    found = backend_for(device).class_neighbors(X, y, *np.array([2, 2]))
+    np.testing.assert_array_equal(found, class_neighbors(X, y, 2, 2))
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -293,6 +293,24 @@ def test_no_native_search_or_product_is_used(method, monkeypatch):
     assert found == pytest.approx(expected, rel=1e-3)
 
 
+@pytest.mark.parametrize("product", ["scatter", "diagonal_scatter"])
+def test_a_proofs_products_keep_the_digits_that_near_rows_share(product):
+    random = np.random.RandomState(0)
+    X = random.randn(200, 3) + 1e7 * (np.arange(200) % 2)[:, None]
+    pairs, weights = np.c_[:198, 2:200], random.rand(198)
+    differences = X[:-2] - X[2:]
+    expected = differences.T * weights @ differences
+    found = getattr(backend_for(DEVICE).geometry(X, pairs), product)(weights)
+    np.testing.assert_allclose(found, expected if found.ndim == 2 else np.diag(expected), atol=1e-5)
+
+
+def test_steps_that_crawl_hand_over_to_the_host():
+    X, y = clusters(600, 10, spread=1)
+    solution = TripletSVM(device=DEVICE, scale="global").fit(np.exp(2 * X), y).solution_
+    assert solution.solvers == ("lbfgs", "interior_point")
+    assert solution.converged and solution.n_iter < 1000
+
+
 def test_the_search_by_cosine_is_the_native_one():
     Q, D = search(500)
     D[7], D[9], Q[3] = 0, D[8], 0

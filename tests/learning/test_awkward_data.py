@@ -10,7 +10,8 @@ from sklearn.preprocessing import scale
 
 from cases import all_distances, blobs
 from kcml_framework import Doublets, SmallClassWarning, Triplets
-from kcml_plugins.methods import LMNN, Covariance, DoubletSVM, TripletSVM
+from kcml_framework.model.certificate import is_separable
+from kcml_plugins.methods import LMNN, MCML, Covariance, DoubletSVM, TripletSVM
 
 X, y = blobs()
 PAIRS = np.array([[0, 1], [2, 3], [10, 11], [0, 10], [5, 25], [12, 22]])
@@ -140,6 +141,13 @@ def test_classes_far_apart_give_a_metric_that_keeps_them_apart(learner):
     rows = X + 100.0 * np.eye(4)[0] * y[:, None]
     assert_usable(learner.fit(rows, y), rows)
     np.testing.assert_array_equal(y[neighbors(learner.transform(rows))[:, 1]], y)
+
+
+def test_lists_are_not_separated_by_an_M_that_rounding_left_below_zero():
+    learner = MCML(structure="diagonal")
+    problem = learner.make_problem(learner._prepare(X[:, :1], y)).sample()
+    M = np.array([-1e-20])
+    assert not is_separable(problem, M, problem.operator.scores(M))
 
 
 @may_be_separable

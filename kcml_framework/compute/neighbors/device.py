@@ -6,7 +6,6 @@ doubt, through ties or rounding, is screened again in float32, and then in float
 candidates.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.compute.neighbors.radius import joined_up_to
-from kcml_framework.compute.neighbors.screen import CENTRE_SAMPLE, sort_by_class
+from kcml_framework.compute.neighbors.screen import CENTRE_SAMPLE, LEAST_REACH, sort_by_class
 from kcml_framework.compute.small import DROPPED_BITS
 from kcml_framework.compute.tensors import block_entries, to_device
 from kcml_framework.support.array_api import from_tensor, identity_like, like, namespace
@@ -116,7 +115,7 @@ class _Frame:
         sample: Any = evenly_spaced(tables[0], CENTRE_SAMPLE)
         self._centre = sample.sort(dim=0).values[len(sample) // 2].double()
         ends = (end for X in tables if len(X) for end in X.aminmax(dim=0))
-        reach = max(float((end - self._centre).abs().max()) for end in ends)
+        reach = max(LEAST_REACH, *(float((end - self._centre).abs().max()) for end in ends))
         self.factor = float(np.ldexp(_LONGEST, -np.frexp(reach * len(self._centre) ** 0.5)[1]))
 
     def screen(self, X: Any, dtype: Any, signs: Vector | float = 1.0) -> tuple[Any, Any]:
@@ -160,14 +159,15 @@ class _Search:
 
     def run(self, n_inside: int, n_outside: int) -> Indices:
         """Return both of each query's lists side by side, with -1 for too few."""
-        shape = (len(self._queries), n_inside + n_outside)
+        n_queries = len(self._queries)
+        width = n_inside + n_outside
         require_memory(
-            8 * math.prod(shape), f"Listing {math.prod(shape):,} neighbours", "Ask for fewer."
+            8 * n_queries * width, f"Listing {n_queries * width:,} neighbours", "Ask for fewer."
         )
-        self._found = self._numbers.new_full(shape, -1)
+        self._found = self._numbers.new_full((n_queries, width), -1)
         self._sizes = n_inside, n_outside
-        waiting = np.arange(shape[0] if shape[1] else 0)
-        count = max(self._sizes) + _SPARE_CANDIDATES
+        waiting = np.arange(n_queries if width else 0)
+        count = int(max(self._sizes)) + _SPARE_CANDIDATES
         types = _types(self._rows.device)
         with _sums_in_float32():
             while len(waiting):
@@ -230,7 +230,7 @@ class _Search:
         self._found[asked, first : first + nearest.shape[1]] = nearest
         # No row that is not a candidate lies nearer than this.
         floors = 2 * (own_halves - values[:, -1])
-        last = distances[:, :k][:, -1] * self._frame.factor * self._frame.factor
+        last = distances[:, :k][:, -1] * self._frame.factor**2
         return (floors > last) | floors.isinf() | (count >= products.shape[1])
 
 

@@ -12,6 +12,8 @@ from kcml_framework.support.types import Indices, Matrix, Vector
 
 # The centre only has to be near the bulk of the rows, so a sample gives it.
 CENTRE_SAMPLE = 128
+# Rows that lie closer than this are magnified no further, or the factor's square would overflow.
+LEAST_REACH = 1e-150
 # Covers products that underflow in float32.
 UNDERFLOW = 1e-36
 
@@ -45,7 +47,7 @@ def frame(*arrays: Matrix) -> tuple[Vector, float]:
     """Return a centre, and a power of two that brings every centred value within [-1, 1]."""
     first = arrays[0]
     centre = np.median(first[:: max(len(first) // CENTRE_SAMPLE, 1)], axis=0).astype(np.float64)
-    reach = max(float(np.abs(column_extremes(X) - centre).max()) for X in arrays)
+    reach = max(LEAST_REACH, *(np.abs(column_extremes(X) - centre).max() for X in arrays))
     return centre, float(np.ldexp(1.0, -np.frexp(reach)[1]))
 
 

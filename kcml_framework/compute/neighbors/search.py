@@ -30,8 +30,6 @@ _QUICKER = (
 # little enough for Ctrl-C to be heard.
 _BAND_ROWS = 2304
 _BAND_STEP = 128
-# Spare copies of rows are set aside if that leaves at most this share of the rows.
-_WORTH_COPYING = 0.9
 
 
 class Found(NamedTuple):
@@ -72,12 +70,9 @@ def class_neighbors(
         return similar, dissimilar
     # Ties go to the lower number, so a row's later copies are in no list, and all have the same.
     kept, places = _early_copies(X, labels, max(sizes) + 1)
-    if len(kept) > _WORTH_COPYING * len(X):
-        similar, dissimilar = (found.rows for found in search_classes(X, labels, sizes))
-        return similar, dissimilar
-    similar, dissimilar = (found.rows for found in search_classes(X[kept], labels[kept], sizes))
+    own, others = search_classes(X[kept] if len(kept) < len(X) else X, labels[kept], sizes)
     numbers = np.append(kept, -1)
-    return numbers[similar[places]], numbers[dissimilar[places]]
+    return numbers[own.rows[places]], numbers[others.rows[places]]
 
 
 def _early_copies(X: Matrix, labels: Indices, count: int) -> tuple[Indices, Indices]:

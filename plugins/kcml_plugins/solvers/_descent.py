@@ -25,6 +25,8 @@ _EXPANSION = 4.0
 _HOPELESS_SHARE = 0.01
 # In float32, a gain below this share of the value cannot be told from rounding.
 _FLOAT32_NOISE = 1e-8
+# A curvature below this would have no finite inverse.
+_UNDERFLOW = 1e-290
 
 
 class Sample(NamedTuple, Generic[Details]):
@@ -69,7 +71,7 @@ class _Memory:
         """Keep these in place of the oldest, if the function curves upwards along the move."""
         curvature = float(move @ change)
         square = float(change @ change)
-        if curvature > 1e-10 * math.sqrt(move @ move) * math.sqrt(square):
+        if curvature > 1e-10 * math.sqrt(move @ move) * math.sqrt(square) > _UNDERFLOW:
             slot = self.count % len(self._moves)
             self.count += 1
             moves, changes, inverse = self._filled()

@@ -15,6 +15,9 @@ _ROW_WORK = 4
 _GATHER_WORK = 120
 _SCORE_WORK = 600
 _CALLS = 4
+# A step on a device takes as long as this many, and this many steps are usual there.
+_DEVICE_CALLS = 30
+_DEVICE_PATIENCE = 300
 # The first passes say little of the rate.
 _FIRST_PASSES = 4
 # After this many passes a solver counts as slow, whatever they cost.
@@ -57,11 +60,13 @@ def to_interior_point(monitor: Monitor, caller: str, work: float, stuck: bool = 
     """Run the interior-point method if it is now the cheaper way; say if that was the end."""
     problem = monitor.problem
     cost = interior_point.estimated_work(problem)
+    if problem.operator.on_device:
+        # Its products cost little, so only the launches count, once they have long led nowhere.
+        work = _DEVICE_CALLS * CALL_WORK * (monitor.n_iter - _DEVICE_PATIENCE)
     # Once the work so far equals the other method's cost, switching at most doubles the total.
     judged = work >= cost / 10 and monitor.n_iter >= _FIRST_PASSES
     due = work >= cost or (judged and work * _growth(monitor) >= 1.5 * cost)
-    # On a device the estimates do not hold, and the method would fetch all the rows to the host.
-    due = (due and not problem.operator.on_device) or (stuck and cost <= _MOST_WORK)
+    due = due or (stuck and cost <= _MOST_WORK)
     room = monitor.max_iter - monitor.n_iter >= interior_point.USUAL_ITERATIONS
     if not (due and room) or "interior_point" in monitor.tried:
         return False

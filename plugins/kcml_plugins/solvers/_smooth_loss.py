@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.compute.jit import uncompiled
 from kcml_framework.extend import Answer, Problem, Vector, kernel
 from kcml_framework.model.loss import has_kink
 from kcml_framework.model.moving import Send, moved, through_host
@@ -77,7 +76,7 @@ class SmoothLoss:
             upper, curvature = self._box
             shortfalls = self._summed.targets - scores
             forces = ((shortfalls + width * centre) / (width + curvature)).clip(0.0, upper)
-            return uncompiled(_gain)((upper, curvature, width), shortfalls, centre, forces), forces
+            return _gain((upper, curvature, width), shortfalls, centre, forces), forces
         nearest, forces = self._prox(scores - width * centre)
         return self._summed.losses(nearest) + width / 2 * (forces**2 - centre**2), forces
 
@@ -173,10 +172,12 @@ class SmoothReducedLoss(SmoothLoss):
         return losses, summed.minus_derivatives(scores) if np.isfinite(losses).all() else scores
 
 
-@kernel
 def _gain(shape: tuple[float, ...], shortfall: Any, centre: Any, force: Any) -> Any:
     _, curvature, width = shape
     return force * (shortfall - curvature / 2 * force) - width / 2 * (force - centre) ** 2
+
+
+_compiled_gain = kernel(_gain)
 
 
 @kernel
@@ -195,6 +196,6 @@ def _box_envelope(
         shortfall = targets[index] - scores[index]
         centre = centres[index]
         force = min(max((shortfall + width * centre) * softness, 0.0), upper)
-        total += costs[index] * _gain(shape, shortfall, centre, force)
+        total += costs[index] * _compiled_gain(shape, shortfall, centre, force)
         dual[index] = costs[index] * force
     return total
