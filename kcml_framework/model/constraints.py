@@ -1,6 +1,5 @@
 """Constraint sets: which rows should be close, and which far."""
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple, Self
@@ -99,11 +98,10 @@ class Constraints(ABC):
 
     def _changed(self, change: Callable[[str, Any], Any]) -> Self:
         """Return a copy with each array changed, given its name."""
-        other = copy.copy(self)
-        for name, value in vars(self).items():
-            if isinstance(value, np.ndarray):
-                setattr(other, name, change(name, value))
-        return other
+        fields = vars(self).items()
+        return copied(
+            self, **{name: change(name, own) for name, own in fields if isinstance(own, np.ndarray)}
+        )
 
     def __repr__(self) -> str:
         return f"<{len(self):,} {type(self).__name__}>"

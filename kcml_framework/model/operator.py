@@ -1,6 +1,5 @@
 """A constraint set as a linear operator: ``scores = G @ distances(pairs) + h * bias``."""
 
-import copy
 import itertools
 from functools import cached_property
 from typing import Any
@@ -91,11 +90,6 @@ class ConstraintOperator:
         own = device and self.space.device_geometry(self.X, lists, device)
         return own or self.space.list_geometry(self.X, lists)
 
-    @property
-    def fits_float32(self) -> bool:
-        """Whether the rows' products lie well inside the range of float32."""
-        return bool(1 / _FLOAT32_RANGE < abs(column_extremes(self.X)).max() < _FLOAT32_RANGE)
-
     def placed(self) -> "ConstraintOperator":
         """Return the operator for a solver's steps: on the device's own arrays, if it can be."""
         if not (
@@ -103,16 +97,15 @@ class ConstraintOperator:
             and is_portable(self.space, "distances", "pull_back")
         ):
             return self
-        other = copy.copy(self)
-        other.send = self.geometry.send
+        send = self.geometry.send
         names = ("space", "G", "_G_transposed", "_B", "_B_transposed", *["signs"] * self.n_biases)
-        for name in vars(self).keys() & names:
-            setattr(other, name, moved(getattr(self, name), other.send))
-        return other
+        sent = {name: moved(own, send) for name, own in vars(self).items() if name in names}
+        return copied(self, send=send, **sent)
 
     def rough(self) -> "ConstraintOperator":
         """Return the operator in float32, for speed; or this one, if that is out of range."""
-        if not (self.space.quadratic and self.fits_float32):
+        reach = abs(column_extremes(self.X)).max() if self.space.quadratic else 0
+        if not 1 / _FLOAT32_RANGE < reach < _FLOAT32_RANGE:
             return self
         X = self.X.astype(np.float32, copy=False)
         return copied(self, X=X, geometry=self.geometry.rough(X))

@@ -149,6 +149,6 @@ class _OnFactor(Restricted):
         if source.offers("gradient"):
             slope = checked(source, "gradient", source.gradient(whole), whole.shape)
         else:
-            step = _SHORT_STEP * (float(abs(whole).max()) or 1.0)
+            step = _SHORT_STEP * float(abs(whole).max()) or _SHORT_STEP
             slope = (whole - checked(source, "prox", source.prox(whole, step), whole.shape)) / step
         return 2 * M @ symmetric_part(slope)

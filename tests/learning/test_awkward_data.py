@@ -9,9 +9,12 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import scale
 
 from cases import all_distances, blobs
-from kcml_framework import Doublets, SmallClassWarning, Triplets
+from kcml_framework import Doublets, MetricLearner, SmallClassWarning, Triplets
 from kcml_framework.model.certificate import is_separable
+from kcml_framework.model.space import Point
+from kcml_framework.solving.solve import solve
 from kcml_plugins.methods import LMNN, MCML, Covariance, DoubletSVM, TripletSVM
+from kcml_plugins.regularizers import L1, Frobenius
 
 X, y = blobs()
 PAIRS = np.array([[0, 1], [2, 3], [10, 11], [0, 10], [5, 25], [12, 22]])
@@ -141,6 +144,18 @@ def test_classes_far_apart_give_a_metric_that_keeps_them_apart(learner):
     rows = X + 100.0 * np.eye(4)[0] * y[:, None]
     assert_usable(learner.fit(rows, y), rows)
     np.testing.assert_array_equal(y[neighbors(learner.transform(rows))[:, 1]], y)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("shape", "size"),
+    [({"structure": "diagonal"}, 1e-322), ({"structure": "low_rank", "n_components": 2}, 1e-161)],
+)
+def test_a_solve_goes_on_from_an_M_that_has_all_but_vanished(shape, size):
+    learner = MetricLearner(L1() + Frobenius(), "squared_hinge", **shape)
+    problem = learner.make_problem(learner._prepare(X, y))
+    M = size * problem.space.identity()
+    assert solve(problem, "factored", Point(problem.space, M)).objective <= problem.objective(M)
 
 
 def test_lists_are_not_separated_by_an_M_that_rounding_left_below_zero():

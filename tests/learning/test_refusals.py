@@ -225,6 +225,12 @@ def test_an_unbounded_objective_is_refused_with_the_remedy(solver):
         MetricLearner("trace", psd="project", C=1e-3, solver=solver).fit(X, y)
 
 
+@pytest.mark.parametrize("shape", [{}, {"structure": "low_rank", "n_components": 2}], ids=str)
+def test_so_is_one_that_falls_only_as_a_logarithm(shape):
+    with pytest.raises(UnboundedError, match="no minimum"):
+        MetricLearner("none", "log_spread", **shape).fit(X, y)
+
+
 def test_ldml_on_separable_pairs_is_finite_and_suggests_klr():
     with pytest.warns(ConvergenceWarning, match="separable.*KLR"):
         fitted = LDML().fit(X + 100.0 * y[:, None], y)

@@ -61,7 +61,7 @@ class _IsotropicOnFactor(Restricted):
     def value(self, M: Matrix) -> float:
         gram = M @ M.T
         return float(
-            self.curvature / 2 * (gram**2).sum() + self.slope * gram.trace() + self.constant
+            (self.curvature / 2 * gram * gram).sum() + self.slope * gram.trace() + self.constant
         )
 
     @portable

@@ -231,7 +231,7 @@ class WeightCurvature(_LinearCurvature):
     def measure(self, M: Vector, weights: Vector, softness: float) -> None:
         self._S = self._operator.space.pull_back(self._geometry, weights, M)
         self._set_smoothing(self._S, softness)
-        nudges = FINITE_STEP * _positive(abs(M))
+        nudges = _positive(FINITE_STEP * abs(M))
         self._K = (self._penalty.gradient_change(M, nudges) / nudges).clip(min=0.0) ** 0.5
 
     def preconditioner(self, M: Vector, gradient: Vector) -> Preconditioner:

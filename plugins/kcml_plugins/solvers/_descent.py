@@ -113,9 +113,10 @@ def descend(
     current = start
     for step in range(n_steps):
         direction = memory.downhill(current.gradient)
-        if -float(current.gradient @ direction) <= _HOPELESS_SHARE * least_gain:
+        slope = float(current.gradient @ direction)
+        if -slope <= _HOPELESS_SHARE * least_gain:
             return Descent(current, step, exhausted=True)
-        following, settled = _line_search(function, current, direction, floor, float32)
+        following, settled = _line_search(function, current, direction, slope, floor, float32)
         if following is None:
             return Descent(current, step)
         move = following.position - current.position
@@ -134,11 +135,11 @@ def _line_search(
     function: Function[Details],
     origin: Sample[Details],
     direction: Vector,
+    slope: float,
     floor: float,
     float32: bool,
 ) -> tuple[Sample[Details] | None, bool]:
     """Return the best step that was found, and whether it meets Wolfe's conditions."""
-    slope = float(origin.gradient @ direction)
     if not -np.inf < slope < 0:
         return None, False
     low = 0.0

@@ -65,8 +65,8 @@ def to_interior_point(monitor: Monitor, caller: str, work: float, stuck: bool = 
         work = _DEVICE_CALLS * CALL_WORK * (monitor.n_iter - _DEVICE_PATIENCE)
     # Once the work so far equals the other method's cost, switching at most doubles the total.
     judged = work >= cost / 10 and monitor.n_iter >= _FIRST_PASSES
-    due = work >= cost or (judged and work * _growth(monitor) >= 1.5 * cost)
-    due = due or (stuck and cost <= _MOST_WORK)
+    cheaper = work >= cost or (judged and work * _growth(monitor) >= 1.5 * cost)
+    due = cheaper or (stuck and cost <= _MOST_WORK)
     room = monitor.max_iter - monitor.n_iter >= interior_point.USUAL_ITERATIONS
     if not (due and room) or "interior_point" in monitor.tried:
         return False

@@ -73,6 +73,8 @@ _FLOAT32_SHARE = 1e-3
 
 # A loss, or an entry of M, of this size means that the point lies outside the domain.
 _HUGE = 1e100
+# An M that ends a round this near that size follows a loss that falls for ever, however slowly.
+_RUNAWAY = 1e90
 
 
 class _Iterate(NamedTuple):
@@ -320,6 +322,8 @@ class _Rounds:
         M, bias, dual, scores, H = map(
             from_tensor, (point.M, point.bias, point.dual, point.scores, point.H)
         )
+        if abs(M).max() > _RUNAWAY:
+            raise UnboundedError.of(problem)
         self._loss.recentre(scores, dual)
         subgradient = np.array(from_tensor(penalty.centres)) if penalty.kinked else None
         objective, bound = monitor.observe(

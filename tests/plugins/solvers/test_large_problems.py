@@ -161,6 +161,7 @@ def test_the_compact_memory_is_bfgs_over_the_latest_moves_that_curve_upwards():
         change = root.T @ root @ move
         memory.add(move, change)
         memory.add(move, -change)
+        memory.add(1e-155 * move, 1e-155 * change)
         kept = [*kept[-2:], (move, change)]
         inverse = np.eye(8) * (move @ change) / (change @ change)
         for s, y in kept:
