@@ -257,6 +257,7 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         self
             The fitted estimator.
         """
+        self.validate()
         given: Any = Given.of(constraints, count_rows(self._given_rows(X))).constraints
         return self.fit(X, given, groups)
 

@@ -12,6 +12,7 @@ from kcml_framework import (
     Metric,
     MetricLearner,
     MetricLearnerCV,
+    Triplets,
     hookimpl,
     knn_error,
     map_at_r,
@@ -169,6 +170,11 @@ def test_a_candidate_that_fails_is_passed_over_with_a_warning():
 def test_bad_settings_are_refused_by_name(setting):
     with pytest.raises(ValueError, match=next(iter(setting)).removesuffix("s")):
         MetricLearnerCV(**setting).fit(X, y)
+
+
+def test_a_learner_that_is_in_no_list_is_refused_with_constraints_too():
+    with pytest.raises(ValueError, match="methods must be a list"):
+        MetricLearnerCV(ITML()).fit_constraints(X, Triplets([[0, 1, 20]]))
 
 
 def test_two_jobs_equal_one_even_with_a_loss_registered_by_hand():
