@@ -25,6 +25,7 @@ from kcml_framework.model.splitting import Splitting
 from kcml_framework.model.summed import SummedLoss
 from kcml_framework.support.arrays import evenly_spaced, typical_size
 from kcml_framework.support.checks import check_choice, check_number
+from kcml_framework.support.copying import copied
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.types import Matrix, Vector
 
@@ -144,10 +145,9 @@ class Problem:
 
     def with_offset(self, constant: float) -> "Problem":
         """Return the same problem with a constant added to its objective."""
-        problem = copy.copy(self)
-        problem.offset += constant
-        problem._given_offset += constant
-        return problem
+        return copied(
+            self, offset=self.offset + constant, _given_offset=self._given_offset + constant
+        )
 
     def convex_relative(self) -> "Problem":
         """Return the problem with each part that is not convex replaced by its convex relative."""

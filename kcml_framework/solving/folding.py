@@ -28,7 +28,7 @@ from kcml_framework.solving.run import SolverRun
 from kcml_framework.solving.search import Search
 from kcml_framework.support.clock import warn_if_long
 from kcml_framework.support.progress import log
-from kcml_framework.support.types import Matrix, Vector
+from kcml_framework.support.types import Matrix
 
 # A list has this many triplets for each unknown of M, and at least this many. With more violated
 # triplets a census costs more, so the list has at least this many times the root of their number.
@@ -78,8 +78,8 @@ def solve_by_folding(
         proving = _PROOF_ROOM * crossed <= _LONGEST_PROOF * size
         size, seed = (max(size, int(_PROOF_ROOM * crossed)), None) if proving else (size, number)
         census = lazy.census(problem.X, Point(problem.space, M), problem.margin, size, seed)
-        model, dual = _model(problem, census, CountedTriplets.of(census.listed), M)
-        here = certify(model, Answer(M, dual=dual), run.name, tol)
+        model, start = _model(problem, census, CountedTriplets.of(census.listed), M)
+        here = certify(model, start, run.name, tol)
         bound = max(bound, proven_bound(model, here))
         if best is None or here.objective <= best[1].objective:
             best = model, here
@@ -98,9 +98,7 @@ def solve_by_folding(
                 crossed = np.inf
             failures += 1
         elif proving:
-            start = Answer(M, dual=dual)
-            allowed = max_iter - run.n_iter
-            outcome = run.solve(model, start, _PROOF_TOL * tol, allowed)[1]
+            outcome = run.solve(model, start, _PROOF_TOL * tol, max_iter - run.n_iter)[1]
             bound = max(bound, proven_bound(model, outcome))
             gap = relative_gap(model, best[1].objective, bound)
             if gap <= tol:
@@ -111,8 +109,7 @@ def solve_by_folding(
             M, crossed = (outcome.point.values, crossed) if near else (M, np.inf)
             failures += 1
         else:
-            model, dual = _model(problem, census, census.listed, M)
-            start = Answer(M, dual=dual)
+            model, start = _model(problem, census, census.listed, M)
             allowed = min(max_iter - run.n_iter, _SAMPLE_ITERATIONS)
             share = min(crossed / n_violated, _FIRST_SHARE)
             outcome = run.solve(model, start, _SAMPLE_TOL * share**2, allowed, proving=False)[1]
@@ -140,8 +137,8 @@ def _list_size(problem: Problem, n_violated: float) -> int:
 
 def _model(
     problem: Problem, census: Census, listed: CountedTriplets, M: Matrix
-) -> tuple[Problem, Vector]:
-    """Return the problem over this list with the other violated triplets folded in, and α at M."""
+) -> tuple[Problem, Answer]:
+    """Return the problem over this list with the other violated triplets folded in, and a start."""
     part = problem.restricted(listed)
     slope = problem.C * problem.loss.box().upper
     dual = slope * listed.weights * census.violated
@@ -153,7 +150,7 @@ def _model(
         whole = slope * (problem.margin * census.weight - np.vdot(census.H, M))
         lift = max(float(np.vdot(H, M) - at_zero + whole), 0.0)
     folded = _Folded(problem.regularizer, H, at_zero + lift)
-    return part.with_regularizer(folded).with_offset(-lift), dual
+    return part.with_regularizer(folded).with_offset(-lift), Answer(M, dual=dual)
 
 
 @dataclass(eq=False, repr=False)

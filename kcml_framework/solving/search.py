@@ -49,11 +49,10 @@ class Search:
 
     def find(self, M: Matrix, size: int, seed: int, needed: bool = True) -> tuple[Any, Matrix]:
         """Return some constraints and their M, which is shrunk until there are any, if needed."""
-        X = self._problem.X
         space = self._problem.space
         for shrinks in count():
             margin = self.margin if shrinks < _MOST_SHRINKS else np.inf
-            found = self.lazy.find_at(X, Point(space, M), margin, size, seed)
+            found = self.lazy.find_at(self._problem.X, Point(space, M), margin, size, seed)
             if len(found) or not needed:
                 return found, M
             if np.isinf(margin):
@@ -66,12 +65,13 @@ class Search:
         problem = self._problem
         lazy = self.lazy
         assert isinstance(lazy, LazyConstraints)
+        point = Point(problem.space, M)
         if self.has_census:
-            census = lazy.census(problem.X, Point(problem.space, M), problem.margin, 0, None)
+            census = lazy.census(problem.X, point, problem.margin, 0, None)
             shortfall = problem.margin * census.weight - float(np.vdot(census.H, M))
             slope = problem.C * problem.loss.box().upper
             return problem.penalty(M) + problem.offset + slope * shortfall
-        pieces = lazy.pieces(problem.X, Point(problem.space, M), self.margin, size)
+        pieces = lazy.pieces(problem.X, point, self.margin, size)
         parts = (problem.restricted(piece) for piece in pieces if len(piece))
         scored = ((part, part.operator.scores(M)) for part in parts)
         if problem.reducer is None:

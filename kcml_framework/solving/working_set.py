@@ -139,8 +139,7 @@ def _likely_multipliers(problem: Problem, M: Matrix) -> Vector:
     """
     scores = problem.operator.scores(M)
     unit = problem.margin or 1.0
-    each = (problem.multipliers(scores + unit * shift) for shift in _SHIFTS)
-    return sum(each, np.zeros(len(scores))) / len(_SHIFTS)
+    return np.mean([problem.multipliers(scores + unit * shift) for shift in _SHIFTS], axis=0)
 
 
 def _rescored(part: Problem, solution: Solution, objective: float) -> Solution:

@@ -1,6 +1,5 @@
 """Reading a user's ``y`` as the kind of supervision that a learner takes."""
 
-import copy
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
@@ -20,6 +19,7 @@ from kcml_framework.supervision.measurements import MeasurementsError
 from kcml_framework.supervision.target import Target
 from kcml_framework.supervision.twins import with_twins_known
 from kcml_framework.support.arrays import count_rows
+from kcml_framework.support.copying import copied
 from kcml_framework.support.messages import warn
 from kcml_framework.support.types import Matrix
 
@@ -150,9 +150,9 @@ def weighted(supervision: Supervision, weights: ArrayLike | None) -> Supervision
         return supervision
     if not supervision.predicts:
         raise ValueError("`weight` weighs rows that have labels, and not pairs or triplets.")
-    supervision = copy.copy(supervision)
-    supervision.weights = check_weights(weights, supervision.n_rows)
-    if not supervision.weights.all():
-        row = int(supervision.weights.argmin())
-        raise ValueError(f"Row {row} has a `weight` of zero. Leave such rows out of the table.")
-    return supervision
+    weights = check_weights(weights, supervision.n_rows)
+    if not weights.all():
+        raise ValueError(
+            f"Row {weights.argmin()} has a `weight` of zero. Leave such rows out of the table."
+        )
+    return copied(supervision, weights=weights)

@@ -36,6 +36,8 @@ _DISTANT_COLUMNS = 64
 _UNWEIGHTED_SHARE = 0.05
 # Stands in for a distance from the margin of zero.
 _TINY = 1e-12
+# The sums are second moments about the centre. Rows this many reaches from it leave four digits.
+_FARTHEST = 4e5
 
 
 class Anchors(NamedTuple):
@@ -75,6 +77,13 @@ def take_census(
     parts = blocks(len(scan.rows), _TILE_ROWS)
     counted = parallel_map(lambda block: scan.block(block, near, distant), parts)
     as_impostor = sum(report_progress("Counting impostors", counted, len(parts)), np.zeros(len(X)))
+    reaches = scan.sums.violations.sum(axis=1) @ anchors.reach.clip(min=1.0)
+    if as_impostor @ squared_lengths(mapped) > _FARTHEST**2 * reaches:
+        raise ValueError(
+            f"Groups of rows lie over {_FARTHEST:,.0f} times as far out as their neighbours lie "
+            "apart, so the sum over their many impostors would be lost in rounding. Move the "
+            "groups closer together, or use TripletSVM."
+        )
     kept = zip(near.kept(), distant.kept(), strict=True)
     triplets, violated, weights = (np.concatenate(each) for each in kept)
     counts = anchors.copies[triplets[:, 0]] * anchors.copies[triplets[:, 2]]
@@ -87,12 +96,12 @@ def _summed(X: Matrix, targets: Indices, sums: _Sums, as_impostor: Vector, space
     """Return ``Σ w A``. An anchor's impostors count through their mean and their second moment."""
     as_anchor = sums.violations.sum(axis=1)
     rows = np.arange(len(X))
-    origin = 2 * len(X)
+    origin = np.full(len(X), 2 * len(X))
     means = sums.pulls / positive_or(as_anchor, 1.0)[:, None]
     terms = [
         (np.column_stack([rows, len(X) + rows]), as_anchor),
-        (np.column_stack([rows, 0 * rows + origin]), as_impostor),
-        (np.column_stack([len(X) + rows, 0 * rows + origin]), -as_anchor),
+        (np.column_stack([rows, origin]), as_impostor),
+        (np.column_stack([len(X) + rows, origin]), -as_anchor),
         (neighbor_pairs(targets), -sums.violations[targets >= 0]),
     ]
     pairs, weights = map(np.concatenate, zip(*terms, strict=True))

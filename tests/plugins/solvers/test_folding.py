@@ -45,6 +45,14 @@ def censuses(monkeypatch):
     return seeds
 
 
+def test_a_census_that_rounding_would_spoil_is_refused():
+    X, y = heavy_tails()[0], np.arange(330) % 2
+    X += 1e7 * (np.arange(330) % 3)[:, None]
+    triplets = ImpostorTriplets(every_triplet(X, y)[0], y).merged(X)
+    with pytest.raises(ValueError, match="lost in rounding"):
+        triplets.census(X, Point(FullSpace(3), np.eye(3)), 1.0, 500, None)
+
+
 @pytest.mark.parametrize("copies", [False, True])
 @pytest.mark.parametrize("seed", [None, 3])
 @pytest.mark.parametrize("weights", [[0.3, 0.1, 0.0], [0.3, -0.01, 0.2]])
