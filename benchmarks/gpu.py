@@ -2,7 +2,7 @@
 
     python benchmarks/gpu.py DATA [--cases NAME ...] [--device cuda]
 
-It needs the gpu extra. Each time is the median of a few whole fits, after one that is not timed.
+It needs the gpu extra. Each time is the median of a few whole fits, after a first one.
 """
 
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from cases_scale import clusters
+from cases_scale import clusters, load_compiled
 from data import first_split, read
 from kcml_framework.extend import Indices, Matrix
 from kcml_plugins.methods import LMNN, NCA, DoubletSVM, TripletSVM
@@ -61,7 +61,7 @@ def measure(name: str, folder: Path, device: str) -> list[str]:
     cells = [f"{len(X):,} × {X.shape[1]}", f"{seconds:.2f}", f"{first:.2f}", str(there.n_iter)]
     if len(X) > MOST_ROWS:
         return [*cells, "", "", ""]
-    learner.set_params(device=None).fit(X[:20_000], y[:20_000])
+    load_compiled(learner.set_params(device=None), X, y)
     on_cores, _ = timed(fit, REPEATS)
     apart = abs(there.objective / learner.solution_.objective - 1)
     return [*cells, f"{on_cores:.2f}", f"{on_cores / seconds:.1f}", f"{apart:.0e}"]
@@ -79,7 +79,7 @@ def main() -> None:
         [
             name,
             *remembered(
-                options.out / "gpu" / f"{name}.json",
+                options.out / "gpu" / options.device / f"{name}.json",
                 partial(measure, name, options.data, options.device),
             ),
         ]

@@ -86,13 +86,13 @@ class Scaling:
 
 def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
     """Return the scaling to mine in: everything but the global factor, which needs constraints."""
-    centre, spreads, tails = describe_columns(X)
+    centre, spreads, tails, extremes = describe_columns(X)
     varying = spreads > 0
     if scale is None or not varying.any():
         return Scaling(centre, varying * 1.0, scale and "global")
     # A power of two keeps squares within range and leaves tied distances exactly tied.
     common = np.ldexp(1.0, -np.frexp(np.median(spreads[varying]))[1])
-    clipped = _clipped(X, centre, spreads, tails)
+    clipped = _clipped(X, centre, spreads, tails, extremes)
     as_given = Scaling(centre, varying * common, "global", clipped)
     standard = replace(_standard(centre, spreads), clipped=clipped)
     near_constant = _near_constant_columns(centre, spreads)
@@ -126,7 +126,7 @@ def feature_scaling(X: Matrix, scale: str | None, rate: Rater) -> Scaling:
 
 def without_useless_columns(X: Matrix, supervision: Supervision) -> Matrix:
     """Return X with the columns made constant to which ``scale="auto"`` would give no weight."""
-    centre, spreads, _ = describe_columns(X)
+    centre, spreads, *_ = describe_columns(X)
     _, useless = _without_useless(
         _standard(centre, spreads),
         _near_constant_columns(centre, spreads),

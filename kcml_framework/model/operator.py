@@ -104,8 +104,10 @@ class ConstraintOperator:
 
     def rough(self) -> "ConstraintOperator":
         """Return the operator in float32, for speed; or this one, if that is out of range."""
-        reach = abs(column_extremes(self.X)).max() if self.space.quadratic else 0
-        if not 1 / _FLOAT32_RANGE < reach < _FLOAT32_RANGE:
+        if not (
+            self.space.quadratic
+            and 1 / _FLOAT32_RANGE < abs(column_extremes(self.X)).max() < _FLOAT32_RANGE
+        ):
             return self
         X = self.X.astype(np.float32, copy=False)
         return copied(self, X=X, geometry=self.geometry.rough(X))

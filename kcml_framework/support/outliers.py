@@ -17,8 +17,8 @@ OUTLIER_SPREADS = 1e3
 _BLOCK_ENTRIES = 2**18
 
 
-def describe_columns(X: Matrix) -> tuple[Vector, Vector, Matrix]:
-    """Return each column's median, winsorised deviation (0 if constant) and winsorising limits."""
+def describe_columns(X: Matrix) -> tuple[Vector, Vector, Matrix, Matrix]:
+    """Return each column's median, winsorised deviation (0 if constant), limits and extremes."""
     sample = np.array(evenly_spaced(X, _QUANTILE_ROWS).T, precision_of(X), order="C")
     sample.sort(axis=1)
     count = sample.shape[1]
@@ -42,17 +42,17 @@ def describe_columns(X: Matrix) -> tuple[Vector, Vector, Matrix]:
     parts = parallel_map(moments, blocks(len(X), _BLOCK_ENTRIES // X.shape[1]))
     sums, squares = sum(parts, np.zeros((2, X.shape[1])))
     deviations = np.sqrt(np.maximum(squares / len(X) - (sums / len(X)) ** 2, 0.0))
-    return centre, deviations * np.where(np.isfinite(width), width, 0.0), limits
+    return centre, deviations * np.where(np.isfinite(width), width, 0.0), limits, extremes
 
 
 def clipped_outliers(
-    X: Matrix, centre: Vector, spreads: Vector, tails: Matrix
+    X: Matrix, centre: Vector, spreads: Vector, tails: Matrix, extremes: Matrix
 ) -> tuple[Indices, Indices, Vector] | None:
     """Return the rows and columns of the wild cells, and the values to use in their place."""
     reach = np.where(spreads > 0, OUTLIER_SPREADS * spreads, np.inf)
     low = np.minimum(centre - reach, tails[0])
     high = np.maximum(centre + reach, tails[1])
-    least, greatest = column_extremes(X)
+    least, greatest = extremes
     suspects = np.flatnonzero((low > least) | (high < greatest))
 
     def wild(column: int) -> Mask:

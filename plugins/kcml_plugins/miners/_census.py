@@ -77,6 +77,7 @@ def take_census(
     parts = blocks(len(scan.rows), _TILE_ROWS)
     counted = parallel_map(lambda block: scan.block(block, near, distant), parts)
     as_impostor = sum(report_progress("Counting impostors", counted, len(parts)), np.zeros(len(X)))
+    # A reach is zero or less without a target, or under an indefinite M.
     reaches = scan.sums.violations.sum(axis=1) @ anchors.reach.clip(min=1.0)
     if as_impostor @ squared_lengths(mapped) > _FARTHEST**2 * reaches:
         raise ValueError(

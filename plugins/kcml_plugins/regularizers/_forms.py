@@ -60,6 +60,7 @@ class _IsotropicOnFactor(Restricted):
     @portable
     def value(self, M: Matrix) -> float:
         gram = M @ M.T
+        # The curvature goes first, so that one of zero never meets a square that has overflowed.
         return float(
             (self.curvature / 2 * gram * gram).sum() + self.slope * gram.trace() + self.constant
         )
