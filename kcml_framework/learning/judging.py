@@ -110,7 +110,8 @@ class PairJudge(_Judge):
             labels = labels == 1
         similar = check_pair_labels(labels, len(points))
         weights = check_weights(sample_weight, len(points))
-        return points[weights > 0], similar[weights > 0], weights[weights > 0]
+        kept = slice(None) if weights.all() else weights > 0
+        return points[kept], similar[kept], weights[kept]
 
 
 class TripletJudge(_Judge):

@@ -1,6 +1,7 @@
 """A learned metric, which needs neither the learner nor the plugins that made it."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,10 @@ from kcml_framework.metric.file import read_fields, write_fields
 from kcml_framework.migrations import Upgraded
 from kcml_framework.model.space import dense
 from kcml_framework.support.array_api import from_tensor
-from kcml_framework.support.arrays import by_blocks, fix_signs, on_sphere, unit_rows
+from kcml_framework.support.arrays import by_blocks, fix_signs, on_sphere, row_blocks, unit_rows
 from kcml_framework.support.linalg import eigh, is_symmetric, psd_factor
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.types import Indices, Matrix, PathLike, Vector
 from kcml_framework.support.validation import (
     check_rows,
@@ -337,29 +339,12 @@ class Metric(Upgraded):
             Lower means more similar.
         """
         points = check_tuples(pairs, 2, self.n_features)
-        differences = points[:, 0] - points[:, 1]
-        if self.normalize and self.normalizes_pairs:
-            first = self._unit_map(points[:, 0])
-            second = points[:, 1]
-            if self.side == "both":
-                mapped: Matrix = first - self._unit_map(second)
-            else:
-                mapped = np.pad(first, ((0, 0), (0, 1))) - on_sphere(
-                    self.transform_documents(second)
-                )
-        else:
-            mapped = self._map(differences)
-
-        def lengths(part: str) -> Vector:
-            if part == "negative":
-                rows = self.components[:0] if self.negative is None else self.negative
-                return np.linalg.norm(differences @ rows.T, axis=1)
-            vectors = mapped if part == "learned" else differences * self.scaling
-            return np.linalg.norm(vectors, axis=1)
-
-        return pair_statistics(
-            rule or (self.decision.rule if self.decision else "distance"), lengths
+        rule = rule or (self.decision.rule if self.decision else "distance")
+        parts = parallel_map(
+            lambda block: pair_statistics(rule, partial(self._lengths, points[block])),
+            row_blocks(points),
         )
+        return np.concatenate(list(parts))
 
     def predict_pairs(self, pairs: ArrayLike) -> Indices:
         """Decide whether each pair is similar, by the threshold that was set in the fit.
@@ -484,6 +469,23 @@ class Metric(Upgraded):
             return mapped
         scaled = X * (self.scaling * np.sqrt(self.outside))
         return scaled + (mapped - scaled @ self.span.T) @ self.span
+
+    def _lengths(self, points: Matrix, part: str) -> Vector:
+        """Return each pair's ``"learned"``, ``"original"`` or ``"negative"`` length."""
+        first, second = points.swapaxes(0, 1)
+        if part == "original":
+            vectors = (first - second) * self.scaling
+        elif part == "negative":
+            rows = self.components[:0] if self.negative is None else self.negative
+            vectors = (first - second) @ rows.T
+        elif not (self.normalize and self.normalizes_pairs):
+            vectors = self._map(first - second)
+        elif self.side == "both":
+            vectors = self._unit_map(first) - self._unit_map(second)
+        else:
+            documents = on_sphere(self.transform_documents(second))
+            vectors = np.pad(self._unit_map(first), ((0, 0), (0, 1))) - documents
+        return np.linalg.norm(vectors, axis=1)
 
     def _unit_map(self, X: Matrix) -> Matrix:
         return unit_rows(self._map(X - self.centre))

@@ -1,14 +1,18 @@
 """The paper's kernels, which turn metric learning into kernel classification."""
 
+from itertools import product
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kcml_framework.support.arrays import blocks
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.threads import parallel_run
 from kcml_framework.support.types import Matrix
 from kcml_framework.support.validation import check_tuples
 
-_BLOCK_ENTRIES = 2**21
+# A square of this side stays in the second-level cache.
+_TILE = 256
 
 
 def doublet_kernel(pairs: ArrayLike, others: ArrayLike | None = None) -> Matrix:
@@ -58,10 +62,14 @@ def signed_kernel(left: Matrix, left_signs: Matrix, right: Matrix, right_signs: 
         "Use fewer constraints, or a method that needs no kernel matrix.",
     )
     K = np.zeros((len(left), len(right)))
-    for block in blocks(len(left), _BLOCK_ENTRIES // max(len(right), 1)):
+
+    def fill(tile: tuple[slice, slice]) -> None:
+        down, across = tile
         for a, b in np.ndindex(left.shape[1], right.shape[1]):
-            squares = (left[block, a] @ right[:, b].T) ** 2
-            K[block] += left_signs[block, a, None] * squares * right_signs[:, b]
+            squares = (left[down, a] @ right[across, b].T) ** 2
+            K[tile] += left_signs[down, a, None] * squares * right_signs[across, b]
+
+    parallel_run(fill, list(product(blocks(len(left), _TILE), blocks(len(right), _TILE))))
     return K
 
 

@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.metrics import roc_curve
 
 from kcml_framework.support.arrays import (
-    LARGE_BLOCK,
     blocks,
     squared_lengths,
 )
+from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
 #: Each scoring, and the name of 1 less its score.
@@ -20,6 +20,7 @@ SCORINGS = {
     "roc_auc": "1 - ROC AUC",
     "eer": "equal error rate",
 }
+_BLOCK_ENTRIES = 2**19
 
 
 def as_reported(scores: Matrix, scoring: str) -> Matrix:
@@ -58,28 +59,24 @@ class Retrieval(NamedTuple):
     def precisions_at_r(self) -> Vector:
         """Return each query's average precision over its R nearest rows: the terms of MAP@R."""
         queries, truth, rows, labels, own, counts = self
-        # R can be thousands, where one partition of each row beats keeping a sorted list.
         centre = np.median(rows, axis=0).astype(np.float64)
         rows = rows - centre
         halves = squared_lengths(rows) / 2
-        precisions = np.empty(len(queries))
         ranks = np.arange(1, counts.max() + 1)
-        for block in blocks(len(queries), LARGE_BLOCK // len(rows)):
-            distances = halves - (queries[block] - centre) @ rows.T
+        last_bits = 2 ** len(rows).bit_length() - 1
+
+        def precisions(block: slice) -> Vector:
+            asked = queries[block] - centre
+            distances = halves + squared_lengths(asked)[:, None] / 2 - asked @ rows.T
             if own is not None:
-                distances[np.arange(len(distances)), own[block]] = np.inf
-            nearest = _smallest(distances, len(ranks))
+                distances[np.arange(len(asked)), own[block]] = np.inf
+            # R can be thousands, where a sort beats keeping lists. With each row's number in the
+            # last bits of its distance, no argsort is needed, and ties go to the lower number.
+            keys = distances.clip(0).view(np.int64) & ~last_bits | np.arange(len(rows))
+            keys.partition(len(ranks) - 1)
+            nearest = np.sort(keys[:, : len(ranks)]) & last_bits
             hits = (labels[nearest] == truth[block, None]) & (ranks <= counts[block, None])
-            precisions[block] = (hits * hits.cumsum(axis=1) / ranks).sum(axis=1) / counts[block]
-        return precisions
+            return (hits * hits.cumsum(axis=1) / ranks).sum(axis=1) / counts[block]
 
-
-def _smallest(values: Matrix, count: int) -> Indices:
-    """Return the columns of each row's smallest values, in order; ties go to the lower column."""
-    edges = np.partition(values, count - 1, axis=1)[:, count - 1 : count]
-    inside = values < edges
-    tied = values == edges
-    inside |= tied & (tied.cumsum(axis=1) <= count - inside.sum(axis=1, keepdims=True))
-    columns = np.nonzero(inside)[1].reshape(len(values), count)
-    order = np.argsort(np.take_along_axis(values, columns, axis=1), axis=1, kind="stable")
-    return np.take_along_axis(columns, order, axis=1)
+        parts = blocks(len(queries), max(_BLOCK_ENTRIES // len(rows), 16))
+        return np.concatenate(list(parallel_map(precisions, parts)))

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import operator
 from collections.abc import Callable
-from math import ceil
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,7 @@ def contiguous_rows(X: ArrayLike) -> Matrix:
 
 def row_blocks(X: NDArray[Any]) -> list[slice]:
     """Cut the rows into blocks that are cheap to copy."""
-    return blocks(len(X), max(_BLOCK_ENTRIES // max(X.shape[1], 1), _PRODUCT_ROWS))
+    return blocks(len(X), max(_BLOCK_ENTRIES // max(prod(X.shape[1:]), 1), _PRODUCT_ROWS))
 
 
 def by_blocks(function: Callable[[Matrix], Matrix], X: Matrix, dtype: Any = None) -> Matrix:

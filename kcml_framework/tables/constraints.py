@@ -1,7 +1,8 @@
 """Reading files of pairs and triplets. What is decided is added to the data's notes."""
 
-from collections import Counter
 from dataclasses import dataclass
+from functools import cache
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,15 @@ from kcml_framework.tables.dataset import Dataset
 from kcml_framework.tables.errors import TableError, quoted
 from kcml_framework.tables.formats import Source
 from kcml_framework.tables.options import ReadOptions
-from kcml_framework.tables.values import Row, category_key, exact_key, is_number, to_number
+from kcml_framework.tables.values import (
+    Row,
+    category_key,
+    each,
+    exact_key,
+    is_number,
+    places_by,
+    to_number,
+)
 
 _WORDS = {"same": True, "similar": True, "different": False, "dissimilar": False}
 VERDICTS = _WORDS | dict.fromkeys(("1", "+1", "true", "yes"), True)
@@ -39,7 +48,8 @@ def read_pairs(
     if counting := header is None and first == ["0", "1", "2"]:
         dataset.notes.append(f"Read 0, 1, 2 in {path} as its header.")
     rows = listing.rows[listing.has_header(header, likely or counting) :]
-    similar = [VERDICTS.get(category_key(cell)) for row in rows for cell in row.cells[2:]]
+    key = cache(category_key)
+    similar = [VERDICTS.get(key(cell)) for row in rows for cell in row.cells[2:]]
     if None in similar:
         known = "+1/-1, 1/0, true/false, yes/no, same/different or similar/dissimilar"
         raise listing.refusal(rows[similar.index(None)], 2, f"is no verdict. Use {known}")
@@ -110,9 +120,7 @@ class _TupleLines:
         self._path = Path(path)
         self._dataset = dataset
         self._rows_by = rows_by
-        ids = [exact_key(name) for name in (() if dataset.ids is None else dataset.ids)]
-        self._places = {name: n for n, name in enumerate(ids)}
-        self._counts = Counter(ids)
+        self._places = places_by(exact_key, () if dataset.ids is None else dataset.ids)
         self._numbered = np.cumsum(dataset.kept) - 1
         given = Source(path).rows(ReadOptions())
         width = 2 if given and not full and len(given[-1].filled) == 2 else 3
@@ -149,7 +157,7 @@ class _TupleLines:
             "number": "row numbers counted from 0",
             "id": f"IDs in {self._dataset.row_names()[0]!r}",
         }
-        words = (cell for row in rows for cell in row.cells[:width] if not is_number(cell))
+        words = filterfalse(is_number, {cell for row in rows for cell in row.cells[:width]})
         # One text ID shows that the file goes by ID, even where some IDs look like numbers.
         way = self._rows_by or ("id" if any(map(self.could_name_row, words)) else None)
         if way or not any(map(is_number, self._places)):
@@ -175,21 +183,28 @@ class _TupleLines:
 
     def _read(self, rows: list[Row], width: int, way: str) -> Any:
         find = self._by_id if way == "id" else self._by_number
-        return np.array([[find(row, column) for column in range(width)] for row in rows], np.intp)
+        cells = np.array([cell for row in rows for cell in row.cells[:width]], object)
 
-    def _by_id(self, row: Row, column: int) -> int:
-        count = self._counts[name := exact_key(row.cells[column])]
-        if count != 1:
-            fault = f"is the ID of {count} rows of the data. Use only IDs of one, or only numbers"
-            raise self.refusal(row, column, fault)
-        return self._places[name]
+        def position(cell: str) -> int:
+            if isinstance(found := find(cell), str):
+                place, column = divmod(int(np.argmax(cells == cell)), width)
+                raise self.refusal(rows[place], column, found)
+            return found
 
-    def _by_number(self, row: Row, column: int) -> int:
-        number = to_number(row.cells[column], ".")
+        return each(cells, position, np.intp).reshape(-1, width)
+
+    def _by_id(self, cell: str) -> int | str:
+        """Return the row's position, or else what is wrong with the cell."""
+        places = self._places.get(exact_key(cell), [])
+        if (count := len(places)) != 1:
+            return f"is the ID of {count} rows of the data. Use only IDs of one, or only numbers"
+        return places[0]
+
+    def _by_number(self, cell: str) -> int | str:
+        number = to_number(cell, ".")
         kept = self._dataset.kept
         if number is None or not number.is_integer() or not 0 <= number < len(kept):
-            fault = f"names no row. Use whole numbers from 0 to {len(kept) - 1}, or the data's IDs"
-            raise self.refusal(row, column, fault)
+            return f"names no row. Use whole numbers from 0 to {len(kept) - 1}, or the data's IDs"
         if not kept[int(number)]:
-            raise self.refusal(row, column, "is a row without a label. Label it, or omit `label`")
+            return "is a row without a label. Label it, or omit `label`"
         return int(self._numbered[int(number)])

@@ -5,21 +5,19 @@ read, or have no file, so it is known by what is in memory: its instructions, an
 they can reach.
 """
 
-import copyreg
 import dis
 import functools
 import hashlib
 import importlib
 import inspect
+import pickle
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
-import joblib
 import numpy as np
 import scipy
 
@@ -29,62 +27,48 @@ _OWN_PACKAGES = ("kcml_framework", "kcml_plugins")
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
 
-class Identity:
-    """Describes a value as pickle would, but follows its classes and functions too."""
+class Identity(pickle.Pickler):
+    """Pickles a value into a digest, with the code of its classes and functions."""
 
     def __init__(self) -> None:
+        self._digest = hashlib.sha256()
+        super().__init__(SimpleNamespace(write=self._digest.update))
         #: The version of each package that the value's code comes from.
         self.versions = {name: version(name) for name in ("kcml", "scikit-learn")}
         self._registered = [registered(kind) for kind in KINDS]
         self._seen: dict[int, tuple[int, object]] = {}
 
-    def of(self, value: object) -> str | None:
+    def of(self, value: object) -> bytes | None:
         """Return what changes whenever the value or its code does; None if that is not sure."""
-        # Whatever a fit may choose by itself counts too.
-        chosen = [*registered("solver"), *preset("tuning"), sys.version, np, scipy]
-        try:
-            return repr(self._described([value, chosen]))
-        except Exception:  # It holds an open file, say, or imports what is not there.
-            return None
+        with suppress(Exception):  # It holds an open file, say, or imports what is not there.
+            # Whatever a fit may choose by itself counts too.
+            self.dump([value, *registered("solver"), *preset("tuning"), sys.version, np, scipy])
+            return self._digest.digest()
+        return None
 
-    def _described(self, value: Any) -> object:
+    def persistent_id(self, value: Any) -> object:
+        """Return what to pickle in a value's place, or None for the value itself."""
         if type(value) is str:
             entries = [named[value] for named in self._registered if value in named]
             for entry in entries:
                 self._note_version(entry.source)
-            return value, [self._described(entry.part) for entry in entries]
-        if value is None or type(value) in (bool, int, float, complex, bytes):
-            return value
-        if type(value) in (list, tuple):
-            return type(value)(map(self._described, value))
-        if type(value) is dict:
-            return "dict", self._described(list(value.items()))
+            return value.encode(), [entry.part for entry in entries]
         if type(value) in (set, frozenset):
-            return "set", self._described(sorted(value, key=repr))
-        if isinstance(value, np.dtype) or (type(value) is np.ndarray and value.dtype != object):
-            return joblib.hash(value)
-        if id(value) in self._seen:
-            return "again", self._seen[id(value)][0]
-        self._seen[id(value)] = len(self._seen), value
-        return self._described(self._parts(value))
-
-    def _parts(self, value: Any) -> list[Any]:
-        """Return what an object is made of."""
-        if isinstance(value, type | FunctionType | ModuleType | CodeType):
-            return self._contents(value)
+            return sorted(value, key=repr)
         if isinstance(value, MethodType):
-            return [value.__func__, value.__self__]
+            return value.__func__, value.__self__
         if isinstance(value, property):
-            return [value.fget, value.fset]
+            return value.fget, value.fset
         if isinstance(value, functools.cached_property):
             return [value.func]
         if isinstance(value, staticmethod | classmethod) or hasattr(type(value), "cache_info"):
             return [value.__wrapped__]
-        reduce = copyreg.dispatch_table.get(type(value))
-        parts = reduce(value) if reduce else value.__reduce_ex__(4)
-        if isinstance(parts, str):
-            return [getattr(value, "__module__", None), parts]
-        return [list(each) if isinstance(each, Iterator) else each for each in parts]
+        if not isinstance(value, type | FunctionType | ModuleType | CodeType):
+            return None
+        if id(value) in self._seen:
+            return self._seen[id(value)][0]
+        self._seen[id(value)] = len(self._seen), value
+        return self._contents(value)
 
     def _contents(self, thing: Any) -> list[Any]:
         if isinstance(thing, CodeType):

@@ -139,10 +139,10 @@ class Study:
         """The files that the data sets are read from."""
         return tuple(path for given in self.datasets.values() for path in files_of(given))
 
-    def _saved_as(self, digest: str | None, fold: Fold) -> Path | None:
+    def _saved_as(self, digest: bytes | None, fold: Fold) -> Path | None:
         if self.folder is None or digest is None:
             return None
-        name = hashlib.sha256(digest.encode() + fingerprint(fold.train, fold.test)).hexdigest()
+        name = hashlib.sha256(digest + fingerprint(fold.train, fold.test)).hexdigest()
         return Path(self.folder, "folds", f"{name[:32]}.json")
 
     def _validate(self) -> None:

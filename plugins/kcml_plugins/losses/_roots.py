@@ -37,5 +37,6 @@ class RootLoss(ListLoss):
 def roots(scores: Matrix) -> tuple[Matrix, Mask]:
     """Return the distances, and whether each list is free of negative squared ones."""
     xp = namespace(scores)
-    valid = xp.max(scores, axis=1) <= -tolerances.NEGLIGIBLE * xp.min(scores, axis=1)
+    # On lists of two, einsum is several times as quick as sum.
+    valid = xp.einsum("ij->i", scores.clip(0.0) + tolerances.NEGLIGIBLE * scores) <= 0
     return xp.sqrt((-scores).clip(0.0)), valid
