@@ -17,6 +17,7 @@ from kcml_framework.model.constraints import (
     Constraints,
     Doublets,
     LazyConstraints,
+    Miner,
     Quadruplets,
     Triplets,
     Unlisted,
@@ -24,8 +25,6 @@ from kcml_framework.model.constraints import (
 from kcml_framework.model.feasible import FeasibleSet
 from kcml_framework.model.lists import LazyLists, Lists, PairLists, TargetLists
 from kcml_framework.model.loss import Box, BoxLoss, ListLoss, Loss
-from kcml_framework.model.miner import Miner
-from kcml_framework.model.monitor import Monitor
 from kcml_framework.model.part import Part
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.quadratic import Quadratic
@@ -33,7 +32,7 @@ from kcml_framework.model.reducer import Reducer
 from kcml_framework.model.regularizer import Binding, QuadraticRegularizer, Regularizer
 from kcml_framework.model.restriction import DiagonalQuadratic, Restricted
 from kcml_framework.model.solution import Answer, Solution
-from kcml_framework.model.solver import Solver
+from kcml_framework.model.solver import Monitor, Solver
 from kcml_framework.model.space import DiagonalSpace, Point, Space
 from kcml_framework.model.spectral import SpectralRegularizer
 from kcml_framework.supervision.base import Aim, Rating, Supervision

@@ -17,6 +17,7 @@ State: TypeAlias = dict[str, Any]
 #: Each module that pickles name and that is gone, and the one that now holds its classes.
 _MOVED = {
     "kcml_framework.compute.cosine": "kcml_plugins.spaces.cosine",
+    "kcml_framework.compute.native": "kcml_framework.compute.backends",
     "kcml_framework.evaluation.predictors": "kcml_framework.prediction",
     "kcml_framework.evaluation.predictors.estimators": "kcml_framework.prediction.estimators",
     "kcml_framework.learning.decision": "kcml_framework.metric.decision",
@@ -27,6 +28,9 @@ _MOVED = {
     "kcml_plugins.metric_learn._order": "kcml_plugins.metric_learn",
     "kcml_plugins.metric_learn._pairs": "kcml_plugins.metric_learn",
     "kcml_plugins.metric_learn._scatter": "kcml_plugins.metric_learn",
+    "kcml_plugins.miners.nearest_doublets": "kcml_plugins.miners",
+    "kcml_plugins.miners.nearest_triplets": "kcml_plugins.miners",
+    "kcml_plugins.solvers.factored": "kcml_plugins.solvers",
 }
 
 

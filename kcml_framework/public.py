@@ -28,18 +28,16 @@ from kcml_framework.metric.file import ModelFileError
 from kcml_framework.metric.metric import Metric
 from kcml_framework.metric.neighbors import find_neighbors
 from kcml_framework.metric.tables import score_pairs, transform_table
-from kcml_framework.model.constraints import Doublets, Quadruplets, Triplets
+from kcml_framework.model.constraints import Doublets, Miner, Quadruplets, Triplets
 from kcml_framework.model.feasible import FeasibleSet
 from kcml_framework.model.kernels import doublet_kernel, triplet_kernel
 from kcml_framework.model.lists import Lists
 from kcml_framework.model.loss import ListLoss, Loss
-from kcml_framework.model.miner import Miner
-from kcml_framework.model.monitor import UnboundedError
 from kcml_framework.model.part import UnsupportedError
 from kcml_framework.model.reducer import Reducer
 from kcml_framework.model.regularizer import Regularizer
 from kcml_framework.model.solution import Solution
-from kcml_framework.model.solver import Solver
+from kcml_framework.model.solver import Solver, UnboundedError
 from kcml_framework.model.space_factory import SpaceFactory
 from kcml_framework.model.spectral import SpectralRegularizer
 from kcml_framework.prediction.estimators import MetricClassifier, MetricRegressor
@@ -49,9 +47,9 @@ from kcml_framework.prediction.tables import predict_table
 from kcml_framework.registry import PluginWarning, register, registered, unregister
 from kcml_framework.search.adapting import adapt_embeddings
 from kcml_framework.supervision.classes import SmallClassWarning
-from kcml_framework.support.clock import SlowFitWarning
 from kcml_framework.support.memory import TooLargeError
 from kcml_framework.support.messages import NoGainWarning, Note
+from kcml_framework.support.progress import SlowFitWarning
 from kcml_framework.tables.constraints import TupleFile
 from kcml_framework.tables.encoder import TableEncoder
 from kcml_framework.tables.options import ReadOptions

@@ -6,15 +6,15 @@ import threading
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib.metadata import entry_points
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pluggy
 from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator, clone
 
 from kcml_framework import hooks
+from kcml_framework.model.constraints import Miner
 from kcml_framework.model.loss import Loss
-from kcml_framework.model.miner import Miner
 from kcml_framework.model.reducer import Reducer
 from kcml_framework.model.regularizer import Regularizer
 from kcml_framework.model.solver import Solver
@@ -22,8 +22,7 @@ from kcml_framework.model.space_factory import SpaceFactory
 from kcml_framework.support.checks import check_choice
 from kcml_framework.support.messages import warn
 from kcml_framework.support.progress import report_progress
-
-Result = TypeVar("Result")
+from kcml_framework.support.types import Result
 
 #: Each kind of part, with its hook and the class that it must extend.
 KINDS: dict[str, tuple[str, type]] = {

@@ -11,8 +11,8 @@ import click
 
 from kcml_framework.cli.terminal import in_flags, printable, tell
 from kcml_framework.support.memory import TooLargeError
-from kcml_framework.support.messages import LISTENER
-from kcml_framework.support.progress import progress_bars, set_within
+from kcml_framework.support.objects import set_within
+from kcml_framework.support.progress import LISTENER, progress_bars
 
 # The statuses that a shell reports for SIGINT and SIGPIPE.
 INTERRUPTED = 130

@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from kcml_framework.registry import registered
-from kcml_framework.support.files import as_json
 from kcml_framework.support.messages import Note, Setting
+from kcml_framework.support.objects import as_json
 
 # Wide enough that rich never cuts a name or a number short; a narrow terminal wraps the line.
 _UNLIMITED_WIDTH = 10_000

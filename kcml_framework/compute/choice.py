@@ -1,9 +1,8 @@
 """The backend that a learner's ``device`` stands for."""
 
-from kcml_framework.compute.backends import Backend
+from kcml_framework.compute.backends import Backend, NativeBackend
 from kcml_framework.compute.cluster import ClusterBackend
 from kcml_framework.compute.device import TorchBackend
-from kcml_framework.compute.native import NativeBackend
 
 
 def backend_for(device: str | Backend | None = None) -> Backend:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.compute.native import NativeBackend
+from kcml_framework.compute.backends import NativeBackend
 from kcml_framework.compute.neighbors.radius import close_pairs, joined_up_to
 from kcml_framework.compute.neighbors.screen import Share
 from kcml_framework.compute.neighbors.search import Found, nearest_neighbors, search_classes

@@ -21,7 +21,7 @@ from kcml_framework.compute.tensors import (
 )
 from kcml_framework.support.array_api import from_tensor, is_tensor
 from kcml_framework.support.arrays import blocks, precision_of
-from kcml_framework.support.copying import copied
+from kcml_framework.support.objects import copied
 from kcml_framework.support.types import Indices, Matrix, Vector
 
 # A solve holds the rows in two types, their map and its gradient; a search, the rows in two orders

@@ -15,8 +15,8 @@ from kcml_framework.compute.geometry import Geometry
 from kcml_framework.compute.jit import kernel
 from kcml_framework.compute.small import is_small
 from kcml_framework.support.arrays import blocks, contiguous_rows, pair_differences
-from kcml_framework.support.copying import copied
 from kcml_framework.support.linalg import symmetric_part
+from kcml_framework.support.objects import copied
 from kcml_framework.support.threads import parallel_map, parallel_run
 from kcml_framework.support.types import Indices, Matrix, Vector
 

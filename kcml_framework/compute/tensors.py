@@ -1,15 +1,12 @@
 """Moving arrays to and from a PyTorch device, within its memory."""
 
-import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from kcml_framework.support.array_api import is_tensor, namespace
+from kcml_framework.support.array_api import DEVICE_REMEDY, device_work, is_tensor, namespace
 from kcml_framework.support.arrays import blocks, positive_or
 from kcml_framework.support.checks import import_extra
 from kcml_framework.support.memory import TooLargeError, require_memory
@@ -20,7 +17,6 @@ _GPU_ENTRIES = 2**27
 _CPU_ENTRIES = 2**22
 # ...and all the temporaries of one block take up to this many bytes an entry.
 _BYTES_PER_ENTRY = 64
-_REMEDY = "Use fewer rows or dimensions, free the device of other work, or use device=None."
 
 
 def check_device(device: str) -> None:
@@ -57,11 +53,6 @@ def csr_tensor(starts: Any, columns: Any, values: Any, shape: tuple[int, int]) -
 
     settings = {"device": values.device, "check_invariants": False}
     return torch.sparse_csr_tensor(starts, columns, values, shape, **settings)
-
-
-def stays(X: Any, device: Any = None) -> bool:
-    """Say whether X is a tensor whose map is to be one too: on a GPU, or on this device."""
-    return is_tensor(X) and (X.is_cuda or str(device) in (X.device.type, str(X.device)))
 
 
 def mapped_tensor(X: Any, L: Matrix, centre: Vector | None) -> Matrix:
@@ -102,29 +93,9 @@ def require_on_device(n_bytes: float, what: str, device: Any) -> None:
     """Raise :class:`TooLargeError` unless ``n_bytes`` fit on the device."""
     free = free_bytes(device)
     if free is None:
-        require_memory(n_bytes, what, _REMEDY)
+        require_memory(n_bytes, what, DEVICE_REMEDY)
     elif n_bytes > free:
         raise TooLargeError(
             f"{what} needs about {n_bytes / 1e9:,.3g} GB on {device}, and {free / 1e9:,.3g} GB is "
-            f"available. {_REMEDY}"
+            f"available. {DEVICE_REMEDY}"
         )
-
-
-@contextmanager
-def device_work() -> Iterator[None]:
-    """Run the block outside the caller's PyTorch modes, and report a device that runs out.
-
-    Autocast would round the products, and the fit's other threads could not fill a tensor that was
-    made in inference mode.
-    """
-    with ExitStack() as modes:
-        if torch := sys.modules.get("torch"):
-            modes.enter_context(torch.inference_mode(False))
-            for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
-                modes.enter_context(torch.autocast(kind, enabled=False))
-        try:
-            yield
-        except RuntimeError as error:
-            if type(error).__name__ != "OutOfMemoryError":
-                raise
-            raise TooLargeError(f"The device ran out of memory. {_REMEDY}") from error

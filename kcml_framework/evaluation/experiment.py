@@ -20,7 +20,8 @@ from kcml_framework.supervision.held_out import draw_folds
 from kcml_framework.supervision.reading import is_regression, supervision_for, weighted
 from kcml_framework.support.files import files_among, refuse_inputs
 from kcml_framework.support.messages import COLUMN_NAMES, collected_warnings
-from kcml_framework.support.progress import report_progress, set_within
+from kcml_framework.support.objects import set_within
+from kcml_framework.support.progress import report_progress
 from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.tables.constraints import TupleFile
 from kcml_framework.tables.dataset import Dataset

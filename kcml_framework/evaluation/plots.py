@@ -13,12 +13,11 @@ from kcml_framework.learning.transformer import MetricTransformer, metric_of
 from kcml_framework.metric.decision import STATISTICS
 from kcml_framework.metric.description import names_of_features
 from kcml_framework.metric.metric import Metric
-from kcml_framework.model.constraint_checks import check_pair_labels
 from kcml_framework.model.solution import Solution
 from kcml_framework.supervision.labels import check_labels
 from kcml_framework.support.arrays import centred, principal_directions
 from kcml_framework.support.types import Matrix, Vector
-from kcml_framework.support.validation import check_rows
+from kcml_framework.support.validation import check_pair_labels, check_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,16 +7,14 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from kcml_framework.compute.neighbors.search import nearest_neighbors
-from kcml_framework.model.constraint_checks import check_pair_labels
 from kcml_framework.supervision.labels import check_labels
 from kcml_framework.supervision.scoring import Retrieval, crossing_rate
 from kcml_framework.supervision.search import check_search
-from kcml_framework.supervision.vote import majority
 from kcml_framework.support.array_api import from_tensor
-from kcml_framework.support.arrays import contiguous_rows
+from kcml_framework.support.arrays import contiguous_rows, majority
 from kcml_framework.support.checks import check_count, check_number
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
-from kcml_framework.support.validation import check_rows, finite_blocks
+from kcml_framework.support.validation import check_pair_labels, check_rows, finite_blocks
 
 
 def knn_error(

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from kcml_framework.compute.native import SharedSearches
+from kcml_framework.compute.backends import SharedSearches
 from kcml_framework.evaluation.candidates import Configuration, Trial
 from kcml_framework.evaluation.grids import differ
 from kcml_framework.learning.learner import Learner

@@ -48,11 +48,11 @@ from kcml_framework.supervision.scoring import SCORINGS
 from kcml_framework.supervision.search import stack_search
 from kcml_framework.support.array_api import from_tensor
 from kcml_framework.support.arrays import contiguous_rows, count_rows
-from kcml_framework.support.checks import check_count
-from kcml_framework.support.domains import (
+from kcml_framework.support.checks import (
     Flag,
     OptionalCount,
     OptionalPositive,
+    check_count,
     check_parameters,
     one_of,
 )

@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.metrics import roc_auc_score
 
 from kcml_framework.metric.decision import best_threshold
-from kcml_framework.model.constraint_checks import check_pair_labels, check_weights
-from kcml_framework.support.array_api import from_tensor
-from kcml_framework.support.types import Indices, Labels, Mask, Matrix, Vector
+from kcml_framework.support.types import Indices, Mask, Matrix, Vector
+from kcml_framework.support.validation import check_pair_labels, check_weights, plain_labels
 
 
 class _Judge:
@@ -222,12 +221,6 @@ class QuadrupletJudge(_Judge):
         """
         refuse_labels(y)
         return float(np.mean(self.predict(quadruplets) == 1))
-
-
-def plain_labels(y: ArrayLike) -> Labels:
-    """Return the labels as an array of their own type, and not of objects."""
-    labels = np.asarray(from_tensor(y))
-    return np.array(labels.tolist()) if labels.dtype == object else labels
 
 
 def refuse_labels(y: Any) -> None:

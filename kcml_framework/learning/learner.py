@@ -12,7 +12,6 @@ from sklearn.utils import check_random_state
 
 from kcml_framework.compute.backends import Backend
 from kcml_framework.compute.choice import backend_for
-from kcml_framework.compute.tensors import device_work
 from kcml_framework.learning import scaling as scales
 from kcml_framework.learning.gain import (
     is_zero,
@@ -27,10 +26,8 @@ from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.task import Task
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.decision import DecisionRule
-from kcml_framework.metric.metric import Metric
-from kcml_framework.metric.seen import row_checksums
-from kcml_framework.model.constraints import Constraints, Doublets, Unlisted
-from kcml_framework.model.miner import Miner
+from kcml_framework.metric.metric import Metric, row_checksums
+from kcml_framework.model.constraints import Constraints, Doublets, Miner, Unlisted
 from kcml_framework.model.part import checked
 from kcml_framework.model.solution import Solution
 from kcml_framework.model.space import FullSpace, Point, Space
@@ -41,20 +38,21 @@ from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.reading import not_taken, supervision_of
 from kcml_framework.supervision.search import stack_search
 from kcml_framework.supervision.twins import Twins, with_twins_known
-from kcml_framework.support.checks import check_count
-from kcml_framework.support.clock import clocked
-from kcml_framework.support.domains import (
+from kcml_framework.support.array_api import device_work
+from kcml_framework.support.checks import (
     AutoFlag,
     Count,
     Flag,
     OptionalCount,
     Positive,
+    check_count,
     check_parameters,
     one_of,
 )
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import COLUMN_NAMES, MUTED, warn
-from kcml_framework.support.progress import log, set_within, verbosity
+from kcml_framework.support.objects import set_within
+from kcml_framework.support.progress import clocked, log, verbosity
 from kcml_framework.support.threads import threads
 from kcml_framework.support.types import Indices, Matrix
 

@@ -15,7 +15,7 @@ from kcml_framework.model.space import Point
 from kcml_framework.solving.solve import solve
 from kcml_framework.supervision.base import Rating
 from kcml_framework.support.arrays import centred, mapped_rows, principal_directions, scatter_of
-from kcml_framework.support.clock import out_of_time
+from kcml_framework.support.progress import out_of_time
 from kcml_framework.support.tolerances import FACTOR_ROUNDING
 from kcml_framework.support.types import Matrix
 

@@ -16,11 +16,9 @@ from kcml_framework.learning.low_rank import better_start, solve_at_rank
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.task import Task
 from kcml_framework.metric.metric import Metric
-from kcml_framework.model.constraint_checks import check_amounts
-from kcml_framework.model.constraints import Constraints, Doublets, LazyConstraints, Unlisted
+from kcml_framework.model.constraints import Constraints, Doublets, LazyConstraints, Miner, Unlisted
 from kcml_framework.model.lists import Lists, TargetLists
 from kcml_framework.model.loss import Loss
-from kcml_framework.model.miner import Miner
 from kcml_framework.model.part import Part, UnsupportedError
 from kcml_framework.model.problem import Problem, check_settings
 from kcml_framework.model.reducer import Reducer
@@ -32,11 +30,11 @@ from kcml_framework.model.space_factory import SpaceFactory
 from kcml_framework.registry import advised, name_of, preset, resolve
 from kcml_framework.solving.solve import solve
 from kcml_framework.support.arrays import fingerprint
-from kcml_framework.support.checks import check_number
-from kcml_framework.support.copying import copied
-from kcml_framework.support.domains import Flag, OptionalPositive, one_of
+from kcml_framework.support.checks import Flag, OptionalPositive, check_number, one_of
+from kcml_framework.support.objects import copied
 from kcml_framework.support.progress import log
 from kcml_framework.support.types import Matrix, Vector
+from kcml_framework.support.validation import check_amounts
 
 #: Gives each doublet a bound, from the scaled data.
 BoundRule: TypeAlias = Callable[[Binding, np.random.RandomState], Vector]

@@ -4,9 +4,9 @@ import inspect
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar, dataclass_transform
+from typing import ClassVar, dataclass_transform
 
-Estimator = TypeVar("Estimator")
+from kcml_framework.support.types import Item
 
 _HEADING = re.compile(r"^(\w+)\n-{3,}\n", re.MULTILINE)
 # An entry is a line at the margin that has a colon or only names, and the indented lines below it.
@@ -14,7 +14,7 @@ _ENTRY = re.compile(r"^(\w+(?:, \w+)*)( : .*)?$((?:\n+ {4}.*)*)", re.MULTILINE)
 
 
 @dataclass_transform(eq_default=False)
-def parameters(cls: type[Estimator]) -> type[Estimator]:
+def parameters(cls: type[Item]) -> type[Item]:
     """Write an estimator's ``__init__`` from its annotated fields and those it inherits.
 
     Its docstring gains the Parameters and Attributes that its bases describe and, if it has none of

@@ -15,6 +15,7 @@ from kcml_framework.support.arrays import (
     evenly_spaced,
     mean_row,
     positive_or,
+    varying_columns,
     weighted_median,
 )
 from kcml_framework.support.messages import COLUMN_NAMES, column_name, warn
@@ -185,7 +186,7 @@ def are_embeddings(X: Matrix) -> bool:
 def has_mixed_columns(X: Matrix) -> bool:
     """Say whether there are both measurements and 0/1 columns that vary."""
     indicators = indicator_columns(X)
-    return not indicators.all() and bool(np.ptp(X[:, indicators], axis=0).any())
+    return not indicators.all() and bool(varying_columns(X[:, indicators]).any())
 
 
 def _clipped(X: Matrix, *description: Matrix) -> tuple[Indices, Indices, Vector] | None:

@@ -13,12 +13,11 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from kcml_framework.compute.tensors import stays
 from kcml_framework.metric.metric import Metric, map_rows
 from kcml_framework.migrations import UpgradedEstimator
 from kcml_framework.registry import name_of
-from kcml_framework.support.array_api import from_tensor
-from kcml_framework.support.files import as_json
+from kcml_framework.support.array_api import from_tensor, stays
+from kcml_framework.support.objects import as_json
 from kcml_framework.support.types import Matrix, Vector
 from kcml_framework.support.validation import check_rows
 

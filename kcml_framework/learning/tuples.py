@@ -9,22 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 
-from kcml_framework.learning.judging import (
-    PairJudge,
-    QuadrupletJudge,
-    TripletJudge,
-    plain_labels,
-    refuse_labels,
-)
+from kcml_framework.learning.judging import PairJudge, QuadrupletJudge, TripletJudge, refuse_labels
 from kcml_framework.learning.learner import Learner
 from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.probabilities import with_probabilities
 from kcml_framework.learning.transformer import MetricTransformer, metric_of
 from kcml_framework.metric.decision import Decision, check_calibration
-from kcml_framework.model.constraint_checks import (
-    check_row_numbers,
-    check_weights,
-)
 from kcml_framework.model.constraints import Constraints, Doublets, Quadruplets, Triplets
 from kcml_framework.registry import advised, preset, resolve
 from kcml_framework.supervision.given import Given
@@ -32,7 +22,14 @@ from kcml_framework.supervision.held_out import enough_folds, mapped_folds
 from kcml_framework.supervision.twins import with_twins_known
 from kcml_framework.support.checks import check_choice, check_number
 from kcml_framework.support.types import Labels, Matrix, Preprocessor, Vector
-from kcml_framework.support.validation import check_rows, check_tuples, distinct_rows
+from kcml_framework.support.validation import (
+    check_row_numbers,
+    check_rows,
+    check_tuples,
+    check_weights,
+    distinct_rows,
+    plain_labels,
+)
 
 # With this many points for each feature, a metric parts new pairs about as well as its own.
 _ROWS_PER_FEATURE = 50

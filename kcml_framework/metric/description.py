@@ -7,11 +7,12 @@ import numpy as np
 
 from kcml_framework.metric.metric import Metric
 from kcml_framework.support.types import PathLike
+from kcml_framework.tables.table import default_name
 
 
 def names_of_features(metric: Metric) -> list[str]:
     """Return the metric's feature names, or else numbers counted from 1."""
-    return list(metric.feature_names or (f"column {n + 1}" for n in range(metric.n_features)))
+    return list(metric.feature_names or map(default_name, range(metric.n_features)))
 
 
 def describe(model: Metric | PathLike) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A learned metric, which needs neither the learner nor the plugins that made it."""
 
+import zlib
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -8,14 +9,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.compute.tensors import mapped_tensor, stays, to_device
+from kcml_framework.compute.tensors import mapped_tensor, to_device
 from kcml_framework.metric.decision import Decision, DecisionRule, pair_statistics
 from kcml_framework.metric.export import dense_module, write_folder, write_onnx
 from kcml_framework.metric.file import read_fields, write_fields
 from kcml_framework.migrations import Upgraded
 from kcml_framework.model.space import dense
-from kcml_framework.support.array_api import from_tensor
-from kcml_framework.support.arrays import by_blocks, fix_signs, on_sphere, row_blocks, unit_rows
+from kcml_framework.support.array_api import from_tensor, stays
+from kcml_framework.support.arrays import (
+    by_blocks,
+    evenly_spaced,
+    fix_signs,
+    on_sphere,
+    row_blocks,
+    unit_rows,
+)
 from kcml_framework.support.linalg import eigh, is_symmetric, psd_factor
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.threads import parallel_map
@@ -46,6 +54,9 @@ _OTHER_FILES = (
     ".safetensors",
     ".zip",
 )
+_MOST_ROWS = 256
+# A score is flattered if at least about this share of its rows were learned from.
+_SEEN_SHARE = 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -503,7 +514,7 @@ class Metric(Upgraded):
 
     def _features(self, X: ArrayLike) -> Any:
         """Return X, or the features of a raw table; and refuse one with other columns."""
-        X = as_frame(X)
+        X = X if isinstance(X, np.ndarray) else as_frame(X)
         columns = getattr(X, "columns", None)
         if columns is None:
             # An array of a table's own numbers lacks the features that are derived from them.
@@ -566,3 +577,23 @@ def ordered(factor: Matrix) -> Matrix:
     # Rotating the rows leaves the small columns of a badly scaled factor as accurate as they were.
     rows = eigh(rows @ rows.T)[1].T[::-1][: rows.shape[1]] @ rows
     return np.pad(rows, ((0, min(factor.shape) - len(rows)), (0, 0)))
+
+
+def row_checksums(X: Matrix) -> str:
+    """Return what a metric's provenance keeps of its training rows, as ``rows_seen``."""
+    return "".join(_checksums(evenly_spaced(X, _MOST_ROWS)))
+
+
+def has_seen(provenance: dict[str, Any], X: Matrix) -> bool:
+    """Say whether a metric was learned from some of these rows."""
+    kept = provenance.get("rows_seen")
+    if not kept:
+        return provenance.get("n_rows") == len(X)
+    sample = {kept[start : start + 8] for start in range(0, len(kept), 8)}
+    found = sum(map(sample.__contains__, _checksums(X)))
+    return bool(found * provenance["n_rows"] >= _SEEN_SHARE * len(X) * len(sample))
+
+
+def _checksums(X: Matrix) -> list[str]:
+    with np.errstate(over="ignore"):
+        return [f"{zlib.crc32(row.astype(np.float32).data):08x}" for row in X]

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from kcml_framework.metric.metric import Metric
-from kcml_framework.metric.seen import has_seen
-from kcml_framework.supervision.measurements import TAKEN_AS_TARGET
+from kcml_framework.metric.metric import Metric, has_seen
+from kcml_framework.supervision.labels import TAKEN_AS_TARGET
 from kcml_framework.support.arrays import LARGE_BLOCK, blocks, on_sphere
 from kcml_framework.support.files import files_among, is_path
-from kcml_framework.support.messages import announce, counted
+from kcml_framework.support.messages import counted
+from kcml_framework.support.progress import announce
 from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.tables.constraints import read_pairs
 from kcml_framework.tables.dataset import Dataset

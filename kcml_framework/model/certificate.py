@@ -16,10 +16,10 @@ import numpy as np
 from kcml_framework.model.balancing import balance_biases, balance_diagonal
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.reducer import ReducedLoss, Relaxation, Tangent
-from kcml_framework.model.regularizer import PSDMode
+from kcml_framework.model.regularizer import PSDMode, dual_bound
 from kcml_framework.model.solution import Answer, Solution, Stage
 from kcml_framework.model.space import FullSpace, Point
-from kcml_framework.model.splitting import dual_bound, on_diagonal
+from kcml_framework.model.splitting import on_diagonal
 from kcml_framework.support.linalg import positive_part, symmetric_part
 from kcml_framework.support.types import Matrix, Vector
 
@@ -173,11 +173,11 @@ def certify(problem: Problem, answer: Answer, solver: str, tol: float) -> Soluti
     else:
         M = space.projected(M) if problem.constrained else M
         scores = operator.scores(M, bias)
-    inside = problem.feasible(M)
-    if inside is not M:
-        M = inside
-        scores = operator.scores(inside, bias)
     objective = problem.objective(M, scores=scores)
+    if objective == np.inf:
+        M = problem.feasible(M)
+        scores = operator.scores(M, bias)
+        objective = problem.objective(M, scores=scores)
     dual = problem.multipliers(scores) if answer.dual is None else answer.dual
     dual = _finite(who, "multipliers", dual, scores.shape)
     tangent = answer.tangent

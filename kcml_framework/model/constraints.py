@@ -1,4 +1,4 @@
-"""Constraint sets: which rows should be close, and which far."""
+"""Constraint sets, which say which rows should be close and which far; and their miner."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -7,17 +7,20 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.model.constraint_checks import (
+from kcml_framework.compute.backends import Backend
+from kcml_framework.compute.choice import backend_for
+from kcml_framework.model.part import Part
+from kcml_framework.model.space import DiagonalSpace, Point
+from kcml_framework.support.arrays import numbered
+from kcml_framework.support.memory import require_memory
+from kcml_framework.support.objects import copied
+from kcml_framework.support.types import Indices, Mask, Matrix, Vector
+from kcml_framework.support.validation import (
     check_amounts,
     check_pair_labels,
     check_range,
     check_row_numbers,
 )
-from kcml_framework.model.space import DiagonalSpace, Point
-from kcml_framework.support.arrays import numbered
-from kcml_framework.support.copying import copied
-from kcml_framework.support.memory import require_memory
-from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
 # A little above the native solvers' measured peak.
 BYTES_PER_CONSTRAINT = 240
@@ -312,3 +315,39 @@ def is_complete(found: Constraints) -> bool:
     return isinstance(found, Triplets) and bool(
         (found.weights == getattr(found, "counts", 1)).all()
     )
+
+
+class Miner(Part, ABC):
+    """Turns class labels into constraints."""
+
+    #: What ``y`` holds: ``"classes"``; ``"target"``, a number of unit variance for each row; or
+    #: ``"matches"``, a :class:`Matches` of the queries and documents that the rows are.
+    takes: ClassVar[str] = "classes"
+    #: If set, a number for each row, and rows are compared only with those of the same number.
+    row_groups: Indices | None = None
+    _backend: Backend | None = None
+
+    @property
+    def backend(self) -> Backend:
+        """Where to search for neighbours."""
+        return backend_for(self._backend)
+
+    def on(self, backend: Backend) -> Self:
+        """Return a copy that searches on this backend."""
+        return copied(self, _backend=backend)
+
+    def without(self, rows: Indices) -> Self:
+        """Return the miner for the data less these rows."""
+        groups = self.row_groups
+        return self if groups is None else copied(self, row_groups=np.delete(groups, rows))
+
+    @abstractmethod
+    def mine(self, X: Matrix, y: Indices, random: np.random.RandomState) -> Constraints | Unlisted:
+        """Return constraints on the rows of X. Classes are numbered from 0 in ``y``."""
+
+    def neighbors_wanted(self) -> tuple[int, int]:
+        """Return how many rows of its own class, and of others, each row needs.
+
+        The learner warns of the classes that are too small for this.
+        """
+        return 1, 1

@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -12,14 +12,13 @@ from kcml_framework.model.quadratic import Quadratic
 from kcml_framework.model.regularizer import QuadraticRegularizer, Regularizer
 from kcml_framework.model.summed import SummedLoss
 from kcml_framework.support.array_api import from_tensor, is_portable
-
-Holder = TypeVar("Holder")
+from kcml_framework.support.types import Item
 
 #: Puts a dense or a sparse array on a device, in float64. None stands for the host.
 Send: TypeAlias = Callable[[Any], Any] | None
 
 
-def moved(holder: Holder, send: Send) -> Holder:
+def moved(holder: Item, send: Send) -> Item:
     """Return an array, or a copy of what holds some, as the device's steps use it."""
     if send is None:
         return holder

@@ -18,7 +18,7 @@ from kcml_framework.model.moving import Send, moved
 from kcml_framework.model.space import FullSpace, Space
 from kcml_framework.support.array_api import is_portable
 from kcml_framework.support.arrays import column_extremes, other_rows, pair_differences
-from kcml_framework.support.copying import copied
+from kcml_framework.support.objects import copied
 from kcml_framework.support.types import Indices, Matrix, Vector
 
 # Rows of this size leave their products far inside the range of float32.

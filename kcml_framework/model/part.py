@@ -2,18 +2,15 @@
 
 import inspect
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from kcml_framework.support.array_api import is_tensor
-from kcml_framework.support.domains import check_parameters
-from kcml_framework.support.types import Matrix
-
-Method = TypeVar("Method", bound=Callable[..., Any])
+from kcml_framework.support.checks import check_parameters
+from kcml_framework.support.types import Function, Matrix
 
 
 class PartError(ValueError):
@@ -24,7 +21,7 @@ class UnsupportedError(ValueError):
     """These parts cannot go together, or no solver can take them."""
 
 
-def optional(method: Method) -> Method:
+def optional(method: Function) -> Function:
     """Mark a capability: a method that a part has only if its class overrides it."""
     method.is_placeholder = True  # type: ignore[attr-defined]
     return method

@@ -25,8 +25,8 @@ from kcml_framework.model.splitting import Splitting
 from kcml_framework.model.summed import SummedLoss
 from kcml_framework.support.arrays import evenly_spaced, typical_size
 from kcml_framework.support.checks import check_choice, check_number
-from kcml_framework.support.copying import copied
 from kcml_framework.support.memory import require_memory
+from kcml_framework.support.objects import copied
 from kcml_framework.support.types import Matrix, Vector
 
 # The size of a typical distance is needed only roughly.
@@ -114,8 +114,7 @@ class Problem:
             same = as_given is constraints
             as_given = self.constraints if same else as_given[as_given.weights > 0]
         self._data = Binding(self.X, as_given, convert, self.backend)
-        self._unbound = regularizer
-        self.regularizer = bound_in(self.space, regularizer, self._data)
+        self._bind(regularizer)
         start = None if self.space.quadratic else self.space.start()
         if start is not None and self.penalty(0 * start) == 0 < self.penalty(start + 1):
             raise UnsupportedError(
@@ -153,8 +152,7 @@ class Problem:
         """Return the problem with each part that is not convex replaced by its convex relative."""
         problem = self._copy("quadratic", "splitting")
         if not self.regularizer.convex:
-            problem._unbound = self._unbound.convex_relative()
-            problem.regularizer = bound_in(self.space, problem._unbound, self._data)
+            problem._bind(self._unbound.convex_relative())
         if not self.loss.convex:
             problem.loss = self.loss.convex_relative()
             if self.lazy is None:
@@ -272,6 +270,13 @@ class Problem:
     def multipliers(self, scores: Vector) -> Vector:
         """Return α, minus the derivative of the total loss in each score."""
         return self.summed.multipliers(scores)
+
+    def _bind(self, regularizer: Regularizer) -> None:
+        self._unbound = regularizer
+        if isinstance(self.space, FullSpace):
+            self.regularizer = regularizer.bind(self._data)
+        else:
+            self.regularizer = bound_in(self.space, regularizer, self._data)
 
     def _list(self, constraints: Constraints) -> None:
         constraints.check_rows(len(self.X))

@@ -10,7 +10,7 @@ from kcml_framework.compute.backends import Backend
 from kcml_framework.compute.choice import backend_for
 from kcml_framework.compute.geometry import Geometry
 from kcml_framework.model.constraints import Constraints, Unlisted
-from kcml_framework.model.part import Part, optional, with_constraints
+from kcml_framework.model.part import Part, checked, optional, with_constraints
 from kcml_framework.model.quadratic import Quadratic
 from kcml_framework.model.space import Space
 from kcml_framework.support.array_api import portable
@@ -309,3 +309,12 @@ class Scaled(Derived):
 
     def __repr__(self, **limits: object) -> str:
         return f"{self.factor:g} * {self.regularizer!r}"
+
+
+def dual_bound(part: Regularizer, H: Matrix, psd: PSDMode) -> tuple[float, float] | None:
+    """Return the part's ``dual_bound``, checked."""
+    bound = part.dual_bound(H, psd)
+    if bound is None:
+        return None
+    factor, conjugate = checked(part, "dual_bound", bound, (2,))
+    return float(factor), float(conjugate)

@@ -28,9 +28,7 @@ _SHORT_STEP = 1e-7
 
 
 def bound_in(space: Space, regularizer: Regularizer, data: Binding) -> Regularizer:
-    """Return the regularizer on this data, as a function of the space's parameters."""
-    if isinstance(space, FullSpace):
-        return regularizer.bind(data)
+    """Return the regularizer on this data, as a function of a space's parameters, not of M."""
     if isinstance(regularizer, Sum):
         return Sum(*(bound_in(space, side, data) for side in (regularizer.left, regularizer.right)))
     if isinstance(regularizer, Scaled):

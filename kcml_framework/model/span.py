@@ -5,7 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.support.arrays import blocks, first_copies, fix_signs, mapped_rows, scatter_of
+from kcml_framework.support.arrays import (
+    blocks,
+    first_copies,
+    fix_signs,
+    mapped_rows,
+    scatter_of,
+    varying_columns,
+)
 from kcml_framework.support.linalg import eigh, svd, symmetric_part
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.tolerances import SUM_ROUNDING
@@ -71,7 +78,7 @@ def basis_of(X: Matrix) -> Matrix | None:
 def _independent(X: Matrix) -> bool:
     """Say whether the columns that vary are far from depending on each other."""
     step = max(len(X) // (_SAMPLE_PER_COLUMN * X.shape[1] + _SAMPLE_AT_LEAST), 1)
-    varying = X.max(axis=0) > X.min(axis=0)
+    varying = varying_columns(X)
     for rows in (X[::step], X) if step > 1 else (X,):
         gram = scatter_of(rows, X[0])[np.ix_(varying, varying)]
         sizes = np.sqrt(np.diag(gram))

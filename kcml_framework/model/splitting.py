@@ -10,20 +10,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kcml_framework.model.part import checked
-from kcml_framework.model.regularizer import PSDMode, Regularizer, Sum
+from kcml_framework.model.regularizer import PSDMode, Regularizer, Sum, dual_bound
 from kcml_framework.support.linalg import symmetric_part
 from kcml_framework.support.tolerances import NEGLIGIBLE
 from kcml_framework.support.types import Matrix
-
-
-def dual_bound(part: Regularizer, H: Matrix, psd: PSDMode) -> tuple[float, float] | None:
-    """Return the part's ``dual_bound``, checked."""
-    bound = part.dual_bound(H, psd)
-    if bound is None:
-        return None
-    factor, conjugate = checked(part, "dual_bound", bound, (2,))
-    return float(factor), float(conjugate)
 
 
 def on_diagonal(M: Matrix) -> Matrix:

@@ -7,8 +7,7 @@ from typing import Any
 from sklearn.utils import check_random_state
 
 from kcml_framework.learning.transformer import RELEASE
-from kcml_framework.metric.metric import Metric
-from kcml_framework.metric.seen import has_seen, row_checksums
+from kcml_framework.metric.metric import Metric, has_seen, row_checksums
 from kcml_framework.prediction.calibration import Calibration
 from kcml_framework.prediction.choosing import Choice, Chooser
 from kcml_framework.prediction.features import Features
@@ -17,8 +16,9 @@ from kcml_framework.prediction.known import KnownRows
 from kcml_framework.prediction.predictor import Predictor
 from kcml_framework.registry import resolve
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.messages import COLUMN_NAMES, announce
-from kcml_framework.support.progress import set_within
+from kcml_framework.support.messages import COLUMN_NAMES
+from kcml_framework.support.objects import set_within
+from kcml_framework.support.progress import announce
 from kcml_framework.support.types import Matrix, Seed
 from kcml_framework.tables.dataset import Dataset
 from kcml_framework.tables.derived import with_derived

@@ -16,8 +16,8 @@ from kcml_framework.prediction.known import KnownRows
 from kcml_framework.prediction.outcome import COVERAGE
 from kcml_framework.prediction.votes import VOTES
 from kcml_framework.support.arrays import positive_or
-from kcml_framework.support.files import as_json, tupled
 from kcml_framework.support.messages import warn
+from kcml_framework.support.objects import as_json, tupled
 from kcml_framework.support.types import Indices, Matrix, Vector
 
 # A class's logit is a weighted sum of its score, the score's logarithm and that of its share of

@@ -16,7 +16,6 @@ from kcml_framework.learning.parameters import parameters
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.metric.metric import Metric
 from kcml_framework.migrations import UpgradedEstimator
-from kcml_framework.model.constraint_checks import check_weights
 from kcml_framework.prediction.building import learned_predictor, reused_predictor
 from kcml_framework.prediction.cases import cases_frame
 from kcml_framework.prediction.known import KnownRows
@@ -26,12 +25,12 @@ from kcml_framework.supervision.labels import check_classes, check_groups, check
 from kcml_framework.supervision.reading import is_regression
 from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import positive_or
-from kcml_framework.support.checks import check_choice
-from kcml_framework.support.domains import AutoFlag, check_parameters, one_of
+from kcml_framework.support.checks import AutoFlag, check_choice, check_parameters, one_of
 from kcml_framework.support.messages import warn
 from kcml_framework.support.progress import verbosity
 from kcml_framework.support.threads import threads
 from kcml_framework.support.types import Indices, Labels, Matrix, Vector
+from kcml_framework.support.validation import check_weights
 from kcml_framework.tables.dataset import Dataset
 from kcml_framework.tables.derived import with_derived
 from kcml_framework.tables.encoder import (

@@ -8,8 +8,7 @@ import numpy as np
 
 from kcml_framework.evaluation.report import write_model_report
 from kcml_framework.metric.decision import check_precision
-from kcml_framework.metric.metric import Metric
-from kcml_framework.metric.seen import row_checksums
+from kcml_framework.metric.metric import Metric, row_checksums
 from kcml_framework.prediction.estimators import (
     MetricClassifier,
     MetricPredictor,
@@ -20,7 +19,7 @@ from kcml_framework.prediction.report import write_predictor_report
 from kcml_framework.registry import preset, resolve
 from kcml_framework.supervision.base import Supervision, kinds_taken
 from kcml_framework.supervision.given import Given
-from kcml_framework.supervision.measurements import TAKEN_AS_TARGET
+from kcml_framework.supervision.labels import TAKEN_AS_TARGET
 from kcml_framework.supervision.reading import is_regression, supervision_of
 from kcml_framework.supervision.twins import with_twins_known
 from kcml_framework.support.files import files_among, refuse_inputs
@@ -28,7 +27,7 @@ from kcml_framework.support.messages import (
     COLUMN_NAMES,
     counted,
 )
-from kcml_framework.support.progress import set_within
+from kcml_framework.support.objects import set_within
 from kcml_framework.support.types import PathLike
 from kcml_framework.tables.constraints import TupleFile
 from kcml_framework.tables.dataset import Dataset

@@ -9,7 +9,7 @@ from kcml_framework.metric.metric import Metric
 from kcml_framework.prediction.outcome import Outcome
 from kcml_framework.supervision.base import Rating
 from kcml_framework.supervision.folds import Fold
-from kcml_framework.support.files import as_json
+from kcml_framework.support.objects import as_json
 from kcml_framework.support.types import Indices
 
 

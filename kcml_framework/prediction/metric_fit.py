@@ -17,7 +17,8 @@ from kcml_framework.supervision.folds import Fold, later_fold
 from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.held_out import USUAL_KS, MappedFolds, enough_folds, mapped_folds
 from kcml_framework.supervision.twins import Twins
-from kcml_framework.support.messages import announce, counted, muted
+from kcml_framework.support.messages import counted, muted
+from kcml_framework.support.progress import announce
 from kcml_framework.support.types import Matrix
 from kcml_framework.tables.dataset import Dataset
 

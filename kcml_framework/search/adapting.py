@@ -27,7 +27,7 @@ from kcml_framework.supervision.search import stack_search
 from kcml_framework.support.arrays import first_copies, row_blocks
 from kcml_framework.support.checks import check_choice
 from kcml_framework.support.encoder import Encoder
-from kcml_framework.support.messages import announce
+from kcml_framework.support.progress import announce
 from kcml_framework.support.types import PathLike
 from kcml_framework.tables.formats import TableLike, table_name
 from kcml_framework.tables.options import ReadOptions

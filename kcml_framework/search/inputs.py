@@ -24,7 +24,8 @@ from kcml_framework.supervision.judgements import ITSELF, Judgements
 from kcml_framework.support.arrays import unit_rows
 from kcml_framework.support.encoder import Encoder
 from kcml_framework.support.files import is_path
-from kcml_framework.support.messages import announce, counted
+from kcml_framework.support.messages import counted
+from kcml_framework.support.progress import announce
 from kcml_framework.support.types import Indices, PathLike, Vector
 from kcml_framework.tables.constraints import VERDICTS
 from kcml_framework.tables.errors import TableError

@@ -7,7 +7,8 @@ from contextlib import suppress
 import numpy as np
 
 from kcml_framework.search.embeddings import Embeddings
-from kcml_framework.support.messages import announce, counted
+from kcml_framework.support.messages import counted
+from kcml_framework.support.progress import announce
 from kcml_framework.support.types import Indices, PathLike, Vector
 from kcml_framework.tables.errors import TableError, quoted
 from kcml_framework.tables.formats import Source

@@ -17,17 +17,16 @@ import numpy as np
 
 from kcml_framework.model.certificate import certify, gap_divisor, proven_bound, relative_gap
 from kcml_framework.model.constraints import Census, CountedTriplets, LazyConstraints
-from kcml_framework.model.monitor import QUICKER
 from kcml_framework.model.problem import Problem
 from kcml_framework.model.quadratic import Quadratic
 from kcml_framework.model.regularizer import PSDMode, Regularizer
 from kcml_framework.model.restriction import Restricted
 from kcml_framework.model.solution import Answer, Solution
+from kcml_framework.model.solver import QUICKER
 from kcml_framework.model.space import Point
 from kcml_framework.solving.run import SolverRun
 from kcml_framework.solving.search import Search
-from kcml_framework.support.clock import warn_if_long
-from kcml_framework.support.progress import log
+from kcml_framework.support.progress import log, warn_if_long
 from kcml_framework.support.types import Matrix
 
 # A list has this many triplets for each unknown of M, and at least this many. With more violated

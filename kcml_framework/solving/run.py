@@ -10,8 +10,7 @@ from kcml_framework.model.problem import Problem
 from kcml_framework.model.solution import Answer, Solution, Stage, Step
 from kcml_framework.model.solver import Solver
 from kcml_framework.registry import name_of, registered, resolve
-from kcml_framework.support.clock import out_of_time
-from kcml_framework.support.progress import log
+from kcml_framework.support.progress import log, out_of_time
 
 
 class SolverRun:
@@ -87,10 +86,12 @@ def choose_solver(problem: Problem, wanted: str | Solver = "auto") -> Solver:
                 f"Solvers that can: {_listed(_verdicts(problem))}."
             )
         return solver
-    verdicts = _verdicts(problem)
-    willing = {each: each.priority(problem) for each in verdicts if verdicts[each] is None}
+    # One that has no priority must be named, and need not be asked.
+    solvers = (each for each in _solvers() if each.offers("priority"))
+    willing = {each: each.priority(problem) for each in solvers if each.objection(problem) is None}
     rated = {each: priority for each, priority in willing.items() if priority is not None}
     if not rated:
+        verdicts = _verdicts(problem)
         reasons = (f"{name_of('solver', s)!r}: {why}" for s, why in verdicts.items() if why)
         raise UnsupportedError(
             f"solver='auto' found no solver for this problem ({'; '.join(reasons)}). "
@@ -101,9 +102,12 @@ def choose_solver(problem: Problem, wanted: str | Solver = "auto") -> Solver:
     return solver
 
 
+def _solvers() -> list[Solver]:
+    return [entry.part() for entry in registered("solver").values()]
+
+
 def _verdicts(problem: Problem) -> dict[Solver, str | None]:
-    solvers = (entry.part() for entry in registered("solver").values())
-    return {solver: solver.objection(problem) for solver in solvers}
+    return {solver: solver.objection(problem) for solver in _solvers()}
 
 
 def _listed(verdicts: dict[Solver, str | None]) -> str:

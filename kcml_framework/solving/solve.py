@@ -13,9 +13,9 @@ from kcml_framework.registry import advised
 from kcml_framework.solving.resampling import solve_by_resampling
 from kcml_framework.solving.run import SolverRun
 from kcml_framework.solving.working_set import solve_by_working_set
-from kcml_framework.support.clock import out_of_time
+from kcml_framework.support.arrays import varying_columns
 from kcml_framework.support.messages import NoGainWarning, warn
-from kcml_framework.support.progress import log, progress
+from kcml_framework.support.progress import log, out_of_time, progress
 from kcml_framework.support.threads import threads
 from kcml_framework.support.types import Matrix
 
@@ -145,7 +145,7 @@ def warn_unconverged(
 
 def warn_of_zero(X: Matrix, how: str = "") -> None:
     """Say that the fit on these rows ended at M = 0, and what would give a learned metric."""
-    if not np.ptp(X, axis=0).any():
+    if not varying_columns(X).any():
         warn("The fit ended at M = 0. No feature varies. Give rows that differ.", NoGainWarning)
         return
     message = (

@@ -19,11 +19,12 @@ from kcml_framework.supervision.copies import copies_to_hold_out
 from kcml_framework.supervision.folds import USUAL_FOLDS, Fold, make_folds
 from kcml_framework.supervision.labels import (
     UNLABELLED,
+    are_measurements,
     check_classes,
     check_labels,
+    continuous_error,
     unlabelled_marks,
 )
-from kcml_framework.supervision.measurements import are_measurements, continuous_error
 from kcml_framework.supervision.scoring import Retrieval
 from kcml_framework.supervision.vote import NearestVote
 from kcml_framework.support.array_api import portable

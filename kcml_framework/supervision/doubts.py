@@ -11,8 +11,7 @@ from scipy.special import betaincinv
 
 from kcml_framework.compute.backends import Backend
 from kcml_framework.supervision.base import rated_rows, shuffled
-from kcml_framework.supervision.vote import majority
-from kcml_framework.support.arrays import places_among
+from kcml_framework.support.arrays import majority, places_among
 from kcml_framework.support.types import Indices, Mask, Matrix
 
 _NEIGHBORS = 10

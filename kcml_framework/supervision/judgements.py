@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from kcml_framework.model.constraint_checks import check_amounts, check_row_numbers, check_weights
 from kcml_framework.support.messages import counted, warn
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
+from kcml_framework.support.validation import check_amounts, check_row_numbers, check_weights
 
 #: The grade of a document that is the query itself, and has no place in its ranking.
 ITSELF = -1.0

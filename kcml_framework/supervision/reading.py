@@ -7,21 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.model.constraint_checks import check_weights
 from kcml_framework.model.constraints import Constraints
 from kcml_framework.registry import advised
 from kcml_framework.supervision.base import Supervision, kinds_taken
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.given import Given
-from kcml_framework.supervision.labels import UNLABELLED, unlabelled_marks
+from kcml_framework.supervision.labels import UNLABELLED, MeasurementsError, unlabelled_marks
 from kcml_framework.supervision.matches import Matches
-from kcml_framework.supervision.measurements import MeasurementsError
 from kcml_framework.supervision.target import Target
 from kcml_framework.supervision.twins import with_twins_known
 from kcml_framework.support.arrays import count_rows
-from kcml_framework.support.copying import copied
 from kcml_framework.support.messages import warn
+from kcml_framework.support.objects import copied
 from kcml_framework.support.types import Matrix
+from kcml_framework.support.validation import check_weights
 
 # Each kind of supervision in words, and the call that takes it.
 _CALLS = {

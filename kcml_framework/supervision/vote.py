@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from kcml_framework.supervision.copies import nearest_others
-from kcml_framework.support.arrays import row_blocks
+from kcml_framework.support.arrays import majority
 from kcml_framework.support.types import Indices, Labels, Matrix
 
 # Added to the votes of the class that wins, so that the largest chance is the prediction's.
@@ -50,18 +50,6 @@ class NearestVote(NamedTuple):
         votes[rows, self.result()] += _TIE_BREAK
         votes /= votes.sum(axis=1, keepdims=True)
         return votes
-
-
-def majority(neighbor_labels: Indices) -> Indices:
-    """Return each row's commonest label; of tied ones, the one that comes first."""
-    winners = np.empty(len(neighbor_labels), neighbor_labels.dtype)
-    for block in row_blocks(neighbor_labels):
-        labels = neighbor_labels[block]
-        rows = np.arange(len(labels))
-        keys = rows[:, None] * (np.ptp(labels) + 1) + labels
-        _, places, counts = np.unique(keys.ravel(), return_inverse=True, return_counts=True)
-        winners[block] = labels[rows, counts[places].reshape(labels.shape).argmax(axis=1)]
-    return winners
 
 
 def _closeness(queries: Matrix, X: Matrix, neighbors: Indices) -> Matrix:

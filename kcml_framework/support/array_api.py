@@ -1,17 +1,20 @@
 """What lets one function take NumPy's arrays and PyTorch's tensors alike."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 
 from kcml_framework.support.checks import import_extra
-from kcml_framework.support.types import Matrix
+from kcml_framework.support.memory import TooLargeError
+from kcml_framework.support.types import Function, Matrix
 
-Method = TypeVar("Method", bound=Callable[..., Any])
+DEVICE_REMEDY = "Use fewer rows or dimensions, free the device of other work, or use device=None."
 
 
-def portable(method: Method) -> Method:
+def portable(method: Function) -> Function:
     """Mark a method as written with :func:`namespace`, so that it may run on a device."""
     method.is_portable = True  # type: ignore[attr-defined]
     return method
@@ -65,3 +68,28 @@ def identity_like(M: Matrix) -> Matrix:
     """Return the identity that has the size of a square M, and is where M is."""
     xp = namespace(M)
     return xp.diag(xp.ones_like(M[0]))
+
+
+def stays(X: Any, device: Any = None) -> bool:
+    """Say whether X is a tensor whose map is to be one too: on a GPU, or on this device."""
+    return is_tensor(X) and (X.is_cuda or str(device) in (X.device.type, str(X.device)))
+
+
+@contextmanager
+def device_work() -> Iterator[None]:
+    """Run the block outside the caller's PyTorch modes, and report a device that runs out.
+
+    Autocast would round the products, and the fit's other threads could not fill a tensor that was
+    made in inference mode.
+    """
+    with ExitStack() as modes:
+        if torch := sys.modules.get("torch"):
+            modes.enter_context(torch.inference_mode(False))
+            for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+                modes.enter_context(torch.autocast(kind, enabled=False))
+        try:
+            yield
+        except RuntimeError as error:
+            if type(error).__name__ != "OutOfMemoryError":
+                raise
+            raise TooLargeError(f"The device ran out of memory. {DEVICE_REMEDY}") from error

@@ -14,7 +14,7 @@ from kcml_framework.support.array_api import is_tensor, namespace
 from kcml_framework.support.linalg import svd
 from kcml_framework.support.threads import parallel_map, parallel_run
 from kcml_framework.support.tolerances import DOMAIN_ROUNDING
-from kcml_framework.support.types import Indices, Matrix, Vector
+from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 
 #: Entries in a block that is converted or copied only to bound the memory that this takes.
 LARGE_BLOCK = 2**22
@@ -71,6 +71,11 @@ def column_extremes(X: Matrix) -> Matrix:
     ends = parallel_map(lambda at: (X[at].min(axis=0), X[at].max(axis=0)), row_blocks(X))
     least, greatest = zip(*ends, strict=True)
     return np.array([np.min(least, axis=0), np.max(greatest, axis=0)], np.float64)
+
+
+def varying_columns(X: Matrix) -> Mask:
+    """Say which columns are not constant."""
+    return np.less(*column_extremes(X))
 
 
 def centred(X: Matrix) -> Matrix:
@@ -238,3 +243,15 @@ def members_of(labels: Indices, count: int = 0) -> list[Indices]:
     """Return the rising numbers of the rows that have each label, for at least ``count`` labels."""
     ends = np.cumsum(np.bincount(labels, minlength=count))
     return np.split(np.argsort(labels, kind="stable"), ends[:-1])
+
+
+def majority(neighbor_labels: Indices) -> Indices:
+    """Return each row's commonest label; of tied ones, the one that comes first."""
+    winners = np.empty(len(neighbor_labels), neighbor_labels.dtype)
+    for block in row_blocks(neighbor_labels):
+        labels = neighbor_labels[block]
+        rows = np.arange(len(labels))
+        keys = rows[:, None] * (np.ptp(labels) + 1) + labels
+        _, places, counts = np.unique(keys.ravel(), return_inverse=True, return_counts=True)
+        winners[block] = labels[rows, counts[places].reshape(labels.shape).argmax(axis=1)]
+    return winners

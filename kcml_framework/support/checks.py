@@ -1,11 +1,18 @@
-"""Checks of parameter values and of optional libraries, with one wording for every error."""
+"""Checks of parameter values and of optional libraries, with one wording for every error.
+
+A parameter's annotation may name its domain, such as ``Count``, which is then checked for it.
+"""
 
 import difflib
+import functools
 import importlib
+import inspect
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Annotated, Any, TypeAlias
+
+Check: TypeAlias = Callable[[str, Any], None]
 
 
 def check_number(name: str, value: Any, *, zero: bool = False, negative: bool = False) -> None:
@@ -57,16 +64,42 @@ def _must_be(name: str, wanted: str, value: object) -> ValueError:
     return ValueError(f"{subject} must be {wanted}, got {value!r}.")
 
 
-def estimators_in(value: object) -> list[Any]:
-    """Return a fitted estimator, and those that it holds, such as a pipeline's steps."""
-    # Wrappers share no name for what they have fitted, so look through all their attributes.
-    waiting = [value]
-    found = dict[int, Any]()
-    while waiting:
-        item = waiting.pop()
-        if isinstance(item, list | tuple | dict):
-            waiting += reversed(item.values() if isinstance(item, dict) else item)
-        elif hasattr(item, "fit") and not isinstance(item, type) and id(item) not in found:
-            found[id(item)] = item
-            waiting.append(getattr(item, "__dict__", None))
-    return list(found.values())
+def one_of(*choices: object) -> Check:
+    """Return the check that a value is one of these."""
+    return functools.partial(check_choice, choices=choices)
+
+
+def at_least(least: int, optional: bool = False) -> Check:
+    """Return the check for a whole number or, if it is ``optional``, None."""
+    return functools.partial(check_count, least=least, optional=optional)
+
+
+def _check_limit(name: str, value: object) -> None:
+    if value is not None:
+        check_number(name, value)
+
+
+Count: TypeAlias = Annotated[int, check_count]
+OptionalCount: TypeAlias = Annotated[int | None, at_least(1, optional=True)]
+Positive: TypeAlias = Annotated[float, check_number]
+OptionalPositive: TypeAlias = Annotated[float | None, _check_limit]
+NonNegative: TypeAlias = Annotated[float, functools.partial(check_number, zero=True)]
+Flag: TypeAlias = Annotated[bool, one_of(False, True)]
+AutoFlag: TypeAlias = Annotated[bool | str, one_of("auto", True, False)]
+
+
+def check_parameters(owner: object) -> None:
+    """Check each parameter by the nearest class that gives it a domain."""
+    for name, check in _checks(type(owner)).items():  # type: ignore[arg-type]
+        check(name, getattr(owner, name))
+
+
+@functools.cache
+def _checks(cls: type) -> dict[str, Check]:
+    return {
+        name: hint.__metadata__[0]
+        for base in reversed(cls.__mro__)
+        if base.__module__.startswith(("kcml_framework.", "kcml_plugins."))
+        for name, hint in inspect.get_annotations(base).items()
+        if hasattr(hint, "__metadata__")
+    }

@@ -1,15 +1,12 @@
 """Writing a file so that an interrupted run leaves the old one whole, and values for JSON."""
 
-import math
 import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TypeGuard
-
-import numpy as np
+from typing import BinaryIO, TypeGuard
 
 from kcml_framework.support.types import PathLike
 
@@ -58,25 +55,3 @@ def replacing(path: PathLike, inputs: Iterable[Path] = ()) -> Iterator[BinaryIO]
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
-
-
-def as_json(value: object) -> Any:
-    """Reduce a value to what strict JSON holds. A number that is not finite becomes None."""
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, dict):
-        return {str(key): as_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [as_json(item) for item in value]
-    if isinstance(value, np.ndarray):
-        return f"array of shape {value.shape}"
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if value is None or isinstance(value, str | int):
-        return value
-    return " ".join(repr(value).split())
-
-
-def tupled(stored: Any) -> dict[str, Any]:
-    """Return a JSON object with tuples for its lists."""
-    return {key: tuple(each) if type(each) is list else each for key, each in stored.items()}

@@ -15,7 +15,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Self, cast
 
-from kcml_framework.support.progress import log, set_within
+from kcml_framework.support.objects import set_within
 
 # KCML and its plugins, and the libraries that call them on the user's behalf.
 _GO_BETWEENS = ("kcml_", "sklearn.", "joblib.", "contextlib")
@@ -28,8 +28,6 @@ _COLLECTED: ContextVar[list[Warning] | None] = ContextVar("kcml_warnings", defau
 MUTED = ContextVar("kcml_muted", default=False)
 #: The names of the features that are being learned from, if they have any.
 COLUMN_NAMES: ContextVar[Sequence[str]] = ContextVar("kcml_column_names", default=())
-#: Is given each note of :func:`announce`. The command line prints them.
-LISTENER: ContextVar[Callable[[str], None]] = ContextVar("kcml_listener", default=log)
 
 
 class Setting(NamedTuple):
@@ -69,12 +67,6 @@ class Note(str):
     def spelled(self, spell: Callable[[Setting], str]) -> str:
         """Return the text with each parameter spelled by this function."""
         return _SETTING.sub(lambda found: spell(Setting(*found.groups(""))), self)
-
-
-def announce(*notes: str) -> None:
-    """Log these notes, or print them in a command, without waiting for the work to end."""
-    for note in notes:
-        LISTENER.get()(note)
 
 
 class NoGainWarning(UserWarning):

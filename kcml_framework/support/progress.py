@@ -1,28 +1,24 @@
-"""Telling the user how long work is going: log records always, a bar only on a terminal."""
+"""How long work is going: log records, bars on a terminal, and the clock of the current fit."""
 
 import logging
 import sys
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any
 
-Item = TypeVar("Item")
+from kcml_framework.support.messages import warn
+from kcml_framework.support.objects import set_within
+from kcml_framework.support.types import Item
 
 logger = logging.getLogger("kcml")
 
 _VERBOSITY: ContextVar[int] = ContextVar("kcml_verbosity", default=0)
 _DISPLAY: ContextVar[Any] = ContextVar("kcml_display", default=None)
-
-
-@contextmanager
-def set_within(variable: ContextVar[Item], value: Item) -> Iterator[Item]:
-    """Give a context variable this value until the block ends."""
-    token = variable.set(value)
-    try:
-        yield value
-    finally:
-        variable.reset(token)
+# A stage is long once it has run for this many seconds.
+_LONG = 20.0
 
 
 def log(message: str, detail: int = 1) -> None:
@@ -90,3 +86,59 @@ def report_progress(description: str, items: Iterable[Item], total: int) -> Iter
 def without_bars() -> AbstractContextManager[None]:
     """Within the block, add no bar to those that are shown, and move none of them."""
     return set_within(_DISPLAY, None)
+
+
+#: Is given each note of :func:`announce`. The command line prints them.
+LISTENER: ContextVar[Callable[[str], None]] = ContextVar("kcml_listener", default=log)
+
+
+def announce(*notes: str) -> None:
+    """Log these notes, or print them in a command, without waiting for the work to end."""
+    for note in notes:
+        LISTENER.get()(note)
+
+
+class SlowFitWarning(UserWarning):
+    """A fit that has no time limit is taking long."""
+
+
+@dataclass
+class _Clock:
+    started: float
+    limit: float | None
+    warned: bool = False
+    #: When each stage, by its advice, first reported. What came before may be compiling.
+    stages: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def elapsed(self) -> float:
+        return time.perf_counter() - self.started
+
+
+_CLOCK: ContextVar[_Clock | None] = ContextVar("kcml_clock", default=None)
+
+
+@contextmanager
+def clocked(limit: float | None) -> Iterator[None]:
+    """Time the block. Without a ``limit`` of its own, it stays on an enclosing block's clock."""
+    outer = _CLOCK.get()
+    with set_within(
+        _CLOCK, outer if outer and limit is None else _Clock(time.perf_counter(), limit)
+    ):
+        yield
+
+
+def out_of_time() -> bool:
+    """Say whether the current fit has used up its time limit."""
+    clock = _CLOCK.get()
+    return clock is not None and clock.limit is not None and clock.elapsed >= clock.limit
+
+
+def warn_if_long(advice: str) -> None:
+    """Warn, once in a fit, if the stage that this advice is for has run long."""
+    clock = _CLOCK.get()
+    if clock is None or clock.limit is not None or clock.warned:
+        return
+    if clock.elapsed - clock.stages.setdefault(advice, clock.elapsed) > _LONG:
+        clock.warned = True
+        warn(f"This fit has run for {clock.elapsed:.0f} s. {advice}", SlowFitWarning)

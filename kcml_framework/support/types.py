@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,3 +19,7 @@ CV: TypeAlias = int | BaseCrossValidator | Iterable[Any] | None
 #: The rows that identifiers stand for, or a function from identifiers to rows.
 Preprocessor: TypeAlias = ArrayLike | Callable[[Any], ArrayLike] | None
 PathLike = str | os.PathLike[str]
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])

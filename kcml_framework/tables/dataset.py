@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.migrations import Upgraded
-from kcml_framework.support.messages import announce, counted, warn
+from kcml_framework.support.messages import counted, warn
+from kcml_framework.support.progress import announce
 from kcml_framework.support.types import Indices, Labels, Mask, Matrix, Vector
 from kcml_framework.tables.dates import spelled_days
 from kcml_framework.tables.derived import category_codes, derived_features, text_features

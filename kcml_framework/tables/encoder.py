@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from kcml_framework.support.domains import Flag, check_parameters
+from kcml_framework.support.checks import Flag, check_parameters
 from kcml_framework.support.types import Labels, Matrix
 from kcml_framework.support.validation import check_rows
 from kcml_framework.tables.dataset import Dataset

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from kcml_framework.support.files import as_json, tupled
+from kcml_framework.support.objects import as_json, tupled
 from kcml_framework.support.types import Indices, Mask
 from kcml_framework.tables.dates import ORDERS
 from kcml_framework.tables.errors import TableError

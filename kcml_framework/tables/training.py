@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.supervision.measurements import are_measurements
+from kcml_framework.supervision.labels import are_measurements
 from kcml_framework.support.messages import counted
 from kcml_framework.support.types import Labels, Mask, Vector
 from kcml_framework.tables import kinds

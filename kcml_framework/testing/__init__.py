@@ -10,8 +10,8 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
+from kcml_framework.model.constraints import Miner
 from kcml_framework.model.loss import Loss
-from kcml_framework.model.miner import Miner
 from kcml_framework.model.reducer import Reducer
 from kcml_framework.model.regularizer import Regularizer
 from kcml_framework.model.solver import Solver

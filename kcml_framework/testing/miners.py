@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.model.constraints import Constraints, LazyConstraints
+from kcml_framework.model.constraints import Constraints, LazyConstraints, Miner
 from kcml_framework.model.lists import LazyLists, TargetLists
-from kcml_framework.model.miner import Miner
 from kcml_framework.model.operator import ConstraintOperator
 from kcml_framework.supervision.judgements import Judgements
 from kcml_framework.supervision.matches import Matches

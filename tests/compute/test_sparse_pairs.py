@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kcml_framework import Triplets
-from kcml_framework.compute import native
+from kcml_framework.compute import backends
 from kcml_framework.model.operator import ConstraintOperator
 from kcml_plugins.methods import KLR, LSML, PCML, DoubletSVM, TripletSVM
 
@@ -61,9 +61,9 @@ def test_pairs_that_differ_everywhere_keep_the_dense_products():
 )
 def test_a_fit_ends_at_the_optimum_of_the_dense_products(learner, monkeypatch):
     (X, y), answers = one_hot_table(), []
-    differ_sparsely = native.differ_sparsely
+    differ_sparsely = backends.differ_sparsely
     monkeypatch.setattr(
-        native,
+        backends,
         "differ_sparsely",
         lambda *given: answers.append(differ_sparsely(*given)) or answers[-1],
     )
@@ -72,5 +72,5 @@ def test_a_fit_ends_at_the_optimum_of_the_dense_products(learner, monkeypatch):
     assert all(answers)
     assert one.converged
     np.testing.assert_array_equal(one.M, three.M)
-    monkeypatch.setattr(native, "differ_sparsely", lambda *given: False)
+    monkeypatch.setattr(backends, "differ_sparsely", lambda *given: False)
     assert one.objective == pytest.approx(learner.fit(X, y).solution_.objective, rel=learner.tol)

@@ -150,7 +150,7 @@ def test_each_cell_is_the_methods_own_after_any_edits_and_interruptions(
 
 
 def test_another_process_uses_the_folds_of_the_users_own_code_until_it_is_edited(tmp_path):
-    start = "from kcml_framework import Study\nfrom kcml_framework.support.messages import LISTENER"
+    start = "from kcml_framework import Study\nfrom kcml_framework.support.progress import LISTENER"
     end = "LISTENER.set(print)\nStudy({'iris': 'iris'}, METHODS, cv=2, folder='out').run()"
 
     def said(column, **edits):

@@ -288,7 +288,7 @@ def test_no_native_search_or_product_is_used(method, monkeypatch):
     expected = method().fit(*small_wine()).solution_.objective
     for name in ("search_classes", "search_queries", "search_radii"):
         monkeypatch.delattr(f"kcml_framework.compute.neighbors.kernels.{name}")
-    monkeypatch.delattr("kcml_framework.compute.native.NativeGeometry")
+    monkeypatch.delattr("kcml_framework.compute.backends.NativeGeometry")
     found = method(device=DEVICE).fit(*small_wine()).solution_.objective
     assert found == pytest.approx(expected, rel=1e-3)
 

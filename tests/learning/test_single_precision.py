@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kcml_framework import Euclidean, knn_error, map_at_r
-from kcml_framework.compute.native import NativeBackend
+from kcml_framework.compute.backends import NativeBackend
 from kcml_framework.support import arrays
 from kcml_plugins import methods
 

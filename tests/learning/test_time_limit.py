@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from cases import all_distances, search
 from kcml_framework import MetricLearner, SlowFitWarning
-from kcml_framework.support import clock
+from kcml_framework.support import progress
 from kcml_plugins.methods import ITML, LMNN, NCA, DoubletSVM, SearchAdapter, TripletSVM
 
 pytestmark = pytest.mark.filterwarnings("ignore::kcml_framework.NoGainWarning")
@@ -23,7 +23,7 @@ CONVEX = [
 
 @pytest.fixture
 def ticking(monkeypatch):
-    monkeypatch.setattr(clock, "time", SimpleNamespace(perf_counter=itertools.count().__next__))
+    monkeypatch.setattr(progress, "time", SimpleNamespace(perf_counter=itertools.count().__next__))
 
 
 @pytest.mark.parametrize("learner", CONVEX, ids=repr)
@@ -64,7 +64,7 @@ def test_a_slow_fit_says_so_once_and_one_that_only_compiled_does_not(monkeypatch
         (itertools.chain([0], itertools.repeat(99)), 0),
     ):
         recwarn.clear()
-        monkeypatch.setattr(clock, "time", SimpleNamespace(perf_counter=times.__next__))
+        monkeypatch.setattr(progress, "time", SimpleNamespace(perf_counter=times.__next__))
         LMNN(tol=1e-6).fit(X, Y)
         assert sum(each.category is SlowFitWarning for each in recwarn) == count
 

@@ -12,8 +12,7 @@ from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.copies import copies_of, nearest_others
 from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.target import Target
-from kcml_framework.supervision.vote import majority
-from kcml_framework.support.arrays import first_copies
+from kcml_framework.support.arrays import first_copies, majority
 from kcml_plugins.methods import SearchAdapter
 
 RANDOM = np.random.RandomState(0)

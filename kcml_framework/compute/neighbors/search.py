@@ -15,9 +15,8 @@ from kcml_framework.compute.neighbors.bound import (
 from kcml_framework.compute.neighbors.screen import WHOLE, Share, frame, make_screen, sort_by_class
 from kcml_framework.compute.small import is_small, nearest_allowed
 from kcml_framework.support.arrays import blocks, contiguous_rows, evenly_spaced, first_copies
-from kcml_framework.support.clock import warn_if_long
 from kcml_framework.support.memory import require_memory
-from kcml_framework.support.progress import report_progress
+from kcml_framework.support.progress import report_progress, warn_if_long
 from kcml_framework.support.threads import parallel_run, thread_count, threads
 from kcml_framework.support.types import Indices, Matrix
 

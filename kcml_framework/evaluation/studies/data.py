@@ -15,7 +15,7 @@ from kcml_framework.evaluation.studies.methods import seeded
 from kcml_framework.search.inputs import SearchReader
 from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.folds import Fold, later_fold
-from kcml_framework.supervision.measurements import MeasurementsError
+from kcml_framework.supervision.labels import MeasurementsError
 from kcml_framework.supervision.reading import (
     is_regression,
     is_search,

@@ -27,9 +27,8 @@ from kcml_framework.supervision.held_out import (
     transformed,
 )
 from kcml_framework.support.arrays import evenly_spaced
-from kcml_framework.support.checks import estimators_in
-from kcml_framework.support.files import as_json
 from kcml_framework.support.messages import collected_warnings, warn
+from kcml_framework.support.objects import as_json, estimators_in
 from kcml_framework.support.progress import without_bars
 from kcml_framework.support.types import CV, Labels, Matrix
 from kcml_framework.support.validation import check_rows

@@ -55,6 +55,8 @@ class Identity(pickle.Pickler):
             return value.encode(), [entry.part for entry in entries]
         if type(value) in (set, frozenset):
             return sorted(value, key=repr)
+        if type(value) is tuple:  # Which equal ones are one object depends on the compiler.
+            return list(value)
         if isinstance(value, MethodType):
             return value.__func__, value.__self__
         if isinstance(value, property):

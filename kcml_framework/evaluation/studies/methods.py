@@ -16,7 +16,8 @@ from kcml_framework.evaluation.grids import Grid, grid_points, with_settings
 from kcml_framework.learning.method import MetricLearner
 from kcml_framework.learning.transformer import MetricTransformer
 from kcml_framework.registry import KINDS, registered, resolve
-from kcml_framework.support.checks import check_choice, estimators_in
+from kcml_framework.support.checks import check_choice
+from kcml_framework.support.objects import estimators_in
 
 # A table of more methods could not be read, so a larger ablation is a slip.
 _MOST_METHODS = 1000

@@ -23,11 +23,16 @@ from kcml_framework.supervision.folds import Fold
 from kcml_framework.supervision.matches import Matches
 from kcml_framework.supervision.scoring import SCORINGS
 from kcml_framework.support.arrays import fingerprint
-from kcml_framework.support.checks import check_choice, check_count
-from kcml_framework.support.domains import Count, at_least, check_parameters
+from kcml_framework.support.checks import (
+    Count,
+    at_least,
+    check_choice,
+    check_count,
+    check_parameters,
+)
 from kcml_framework.support.files import replacing
-from kcml_framework.support.messages import announce, counted
-from kcml_framework.support.progress import progress_bars
+from kcml_framework.support.messages import counted
+from kcml_framework.support.progress import announce, progress_bars
 from kcml_framework.support.types import CV, PathLike
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kcml_framework.extend import Binding, Doublets, Part, Vector, parameters, squared_distances
-from kcml_plugins.regularizers._prior import check_prior, is_isotropic, prior_matrix
+from kcml_plugins.regularizers._bases import check_prior, is_isotropic, prior_matrix
 
 # Enough for the 5th and 95th percentiles to be right to half a percentile.
 _N_PAIRS = 4000

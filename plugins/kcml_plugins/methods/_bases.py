@@ -20,7 +20,7 @@ from kcml_framework.learning.low_rank import starting_points
 from kcml_framework.metric.metric import Metric
 from kcml_framework.support.validation import check_rows
 from kcml_plugins.regularizers import Frobenius, LogDet, NoRegularizer
-from kcml_plugins.regularizers._prior import check_prior
+from kcml_plugins.regularizers._bases import check_prior
 
 _INITS = ("auto", "identity", "pca", "lda")
 

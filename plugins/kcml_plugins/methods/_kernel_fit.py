@@ -20,7 +20,7 @@ from kcml_framework.extend import (
     require_memory,
 )
 from kcml_framework.support.arrays import by_blocks, evenly_spaced
-from kcml_framework.support.domains import Count, at_least, one_of
+from kcml_framework.support.checks import Count, at_least, one_of
 from kcml_framework.support.laplace import (
     BANDWIDTH,
     SAMPLE_ROWS,

@@ -18,6 +18,7 @@ from kcml_framework.extend import (
     tolerances,
 )
 from kcml_framework.model.space import FullSpace
+from kcml_framework.support.arrays import varying_columns
 from kcml_framework.support.linalg import eigh, psd_factor
 
 # The estimated shrinkage is at least this. A direction of no scatter, which may separate the
@@ -148,7 +149,7 @@ class InverseMethod(ShrunkMethod):
 
     def shrunk(self, task: Task) -> tuple[float, Shrunk]:
         terms = self.terms(task)
-        varying = np.ptp(task.X, axis=0) > 0
+        varying = varying_columns(task.X)
 
         def solved(share: float) -> tuple[Matrix, float]:
             M, outside = self.combined(terms, share)

@@ -7,7 +7,7 @@ import numpy as np
 
 from kcml_framework.extend import Matrix, parameters
 from kcml_framework.support.arrays import centred, evenly_spaced
-from kcml_framework.support.domains import NonNegative
+from kcml_framework.support.checks import NonNegative
 from kcml_framework.support.laplace import SAMPLE_ROWS, typical_distance
 from kcml_framework.support.linalg import cholesky_inverse, psd_factor
 from kcml_plugins.methods._kernel_fit import KernelFit, KernelMethod, Patches

@@ -12,7 +12,8 @@ from kcml_framework.extend import (
     parameters,
 )
 from kcml_framework.model.space import FullSpace
-from kcml_framework.support.domains import NonNegative, OptionalPositive
+from kcml_framework.support.arrays import varying_columns
+from kcml_framework.support.checks import NonNegative, OptionalPositive
 from kcml_plugins.losses import Linear
 from kcml_plugins.methods._bases import NearestMethod
 from kcml_plugins.miners import NearestTriplets
@@ -77,5 +78,5 @@ class _TraceForEachFeature(TraceBall):
 
     def _ball(self, space: type[Space], X: Matrix) -> TraceBall:
         basis = space.span_basis(X)
-        varying = int((X.max(axis=0) > X.min(axis=0)).sum()) if basis is None else len(basis)
+        varying = int(varying_columns(X).sum()) if basis is None else len(basis)
         return TraceBall(self.radius * max(varying, 1))

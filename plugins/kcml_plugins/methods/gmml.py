@@ -11,7 +11,7 @@ from kcml_framework.extend import (
     map_eigenvalues,
     parameters,
 )
-from kcml_framework.support.domains import NonNegative, OptionalCount
+from kcml_framework.support.checks import NonNegative, OptionalCount
 from kcml_plugins.methods._scatter import InverseMethod, Scatter
 from kcml_plugins.miners import NearestDoublets, RandomDoublets
 

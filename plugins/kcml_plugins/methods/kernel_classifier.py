@@ -23,7 +23,7 @@ from kcml_framework.model.kernels import signed_kernel
 from kcml_framework.model.operator import ConstraintOperator
 from kcml_framework.registry import resolve
 from kcml_framework.support.arrays import blocks, evenly_spaced
-from kcml_framework.support.checks import estimators_in
+from kcml_framework.support.objects import estimators_in
 
 _PROBE_ROWS = 512
 # LibSVM's own limit. scikit-learn lifts it, and on unscaled rows may then never return.

@@ -24,8 +24,9 @@ from kcml_framework.support.arrays import (
     members_of,
     positive_or,
     squared_lengths,
+    varying_columns,
 )
-from kcml_framework.support.domains import Count, one_of
+from kcml_framework.support.checks import Count, one_of
 from kcml_framework.support.linalg import eigh
 from kcml_framework.support.threads import parallel_map
 from kcml_plugins.methods._scatter import Shrunk, ShrunkMethod
@@ -90,7 +91,7 @@ class LFDA(ShrunkMethod):
     def shrunk(self, task: Task) -> tuple[float, Shrunk]:
         FullSpace(task.X.shape[1]).require_memory("LFDA")
         within, between = self._scatters(task)
-        varying = np.ptp(task.X, axis=0) > 0
+        varying = varying_columns(task.X)
         level = np.trace(within) / max(varying.sum(), 1) * np.diag(varying)
 
         def solved(share: float) -> tuple[Matrix, float]:

@@ -15,7 +15,7 @@ from kcml_framework.extend import (
     squared_distances,
     warn,
 )
-from kcml_framework.support.domains import NonNegative
+from kcml_framework.support.checks import NonNegative
 from kcml_plugins.losses import LogSpread
 from kcml_plugins.miners import RandomDoublets
 from kcml_plugins.regularizers import Pull

@@ -27,7 +27,7 @@ from kcml_framework.extend import (
 )
 from kcml_framework.metric.metric import Metric
 from kcml_framework.supervision.given import Given
-from kcml_framework.support.domains import Count
+from kcml_framework.support.checks import Count
 from kcml_framework.support.progress import log
 from kcml_plugins.losses import Hinge
 from kcml_plugins.miners import NearestDoublets

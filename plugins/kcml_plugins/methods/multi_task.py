@@ -12,7 +12,7 @@ from typing import Any, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcml_framework.compute.tensors import stays, to_device
+from kcml_framework.compute.tensors import to_device
 from kcml_framework.extend import (
     Doublets,
     Indices,
@@ -31,8 +31,9 @@ from kcml_framework.extend import (
 from kcml_framework.learning.gain import rate_metric, rate_start
 from kcml_framework.metric.metric import Metric
 from kcml_framework.supervision.labels import check_labels
+from kcml_framework.support.array_api import stays
 from kcml_framework.support.arrays import blocks
-from kcml_framework.support.domains import Positive
+from kcml_framework.support.checks import Positive
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods._bases import NearestMethod
 from kcml_plugins.miners import NearestDoublets

@@ -9,7 +9,7 @@ from kcml_plugins.losses import Hinge
 from kcml_plugins.methods._bases import NearestMethod
 from kcml_plugins.miners import NearestTriplets
 from kcml_plugins.regularizers import Frobenius
-from kcml_plugins.regularizers._prior import check_prior
+from kcml_plugins.regularizers._bases import check_prior
 
 _CS = (0.03, 0.3, 3.0)
 # With fewer labelled rows than this for each feature, a penalty towards zero discards much.

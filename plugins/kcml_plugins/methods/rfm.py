@@ -9,7 +9,7 @@ import numpy as np
 
 from kcml_framework.extend import Matrix, parameters
 from kcml_framework.support.arrays import evenly_spaced
-from kcml_framework.support.domains import Positive, one_of
+from kcml_framework.support.checks import Positive, one_of
 from kcml_framework.support.laplace import SAMPLE_ROWS, typical_distance
 from kcml_framework.support.linalg import eigh
 from kcml_plugins.methods._kernel_fit import KernelFit, KernelMethod, Patches, mapped_by

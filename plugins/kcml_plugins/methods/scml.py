@@ -20,7 +20,7 @@ from kcml_framework.support.arrays import (
     positive_or,
     unit_rows,
 )
-from kcml_framework.support.domains import OptionalCount, Positive
+from kcml_framework.support.checks import OptionalCount, Positive
 from kcml_framework.support.validation import check_rows
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods._bases import NearestMethod

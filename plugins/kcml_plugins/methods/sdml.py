@@ -17,14 +17,14 @@ from kcml_framework.extend import (
     parameters,
     tolerances,
 )
-from kcml_framework.model.monitor import UnboundedError
+from kcml_framework.model.solver import UnboundedError
 from kcml_framework.model.space import FullSpace
-from kcml_framework.support.domains import Flag, NonNegative
+from kcml_framework.support.checks import Flag, NonNegative
 from kcml_framework.support.linalg import psd_factor
 from kcml_plugins.losses import Linear
 from kcml_plugins.miners import RandomDoublets
 from kcml_plugins.regularizers import L1, LogDet
-from kcml_plugins.regularizers._prior import prior_matrix
+from kcml_plugins.regularizers._bases import prior_matrix
 
 _SHARES = (0.5, 0.9, 0.99)
 

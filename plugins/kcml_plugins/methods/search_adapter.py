@@ -23,7 +23,7 @@ from kcml_framework.extend import (
 )
 from kcml_framework.metric.metric import Metric
 from kcml_framework.supervision.matches import Matches
-from kcml_framework.support.domains import one_of
+from kcml_framework.support.checks import one_of
 from kcml_plugins.methods._alignment import (
     are_unaligned,
     matched_rows,

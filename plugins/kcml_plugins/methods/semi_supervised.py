@@ -1,7 +1,7 @@
 """Semi-supervised metric learning, by Laplacian regularization."""
 
 from kcml_framework.extend import Aim, Candidate, Recipe, check_number, parameters
-from kcml_framework.support.domains import Count, NonNegative
+from kcml_framework.support.checks import Count, NonNegative
 from kcml_plugins.losses import Hinge
 from kcml_plugins.methods._bases import NearestMethod
 from kcml_plugins.miners import NearestTriplets

@@ -18,7 +18,7 @@ from kcml_framework.support.types import Seed
 from kcml_framework.support.validation import check_rows
 from kcml_plugins import methods
 from kcml_plugins.metric_learn.exceptions import NonPSDError
-from kcml_plugins.regularizers._prior import check_prior
+from kcml_plugins.regularizers._bases import check_prior
 
 #: The default of an argument that has a newer name.
 DEPRECATED = "deprecated"

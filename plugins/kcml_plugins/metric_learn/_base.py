@@ -8,7 +8,7 @@ from sklearn.base import TransformerMixin
 
 from kcml_framework.extend import Learner, Matrix
 from kcml_framework.migrations import UpgradedEstimator
-from kcml_framework.support.domains import check_parameters
+from kcml_framework.support.checks import check_parameters
 from kcml_framework.support.types import Mask, Seed
 from kcml_plugins.metric_learn._arguments import DEPRECATED, init_of, is_given, renamed
 from kcml_plugins.metric_learn.base_metric import MahalanobisMixin

@@ -14,9 +14,8 @@ from kcml_framework.extend import Indices, Matrix, Vector, check_choice, check_n
 from kcml_framework.learning.judging import PairJudge, QuadrupletJudge, TripletJudge
 from kcml_framework.metric.decision import check_calibration
 from kcml_framework.metric.metric import Metric
-from kcml_framework.model.constraint_checks import check_pair_labels
 from kcml_framework.support.types import Preprocessor
-from kcml_framework.support.validation import check_rows, check_tuples
+from kcml_framework.support.validation import check_pair_labels, check_rows, check_tuples
 from kcml_plugins.metric_learn.exceptions import PreprocessorError
 
 

@@ -2,7 +2,7 @@
 
 from numpy.linalg import LinAlgError
 
-from kcml_framework.model.monitor import UnboundedError
+from kcml_framework.model.solver import UnboundedError
 
 
 class PreprocessorError(Exception):

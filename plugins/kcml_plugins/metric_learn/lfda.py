@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from numpy.typing import ArrayLike
 
 from kcml_framework.extend import parameters
-from kcml_framework.support.domains import OptionalCount, one_of
+from kcml_framework.support.checks import OptionalCount, one_of
 from kcml_framework.support.types import Preprocessor
 from kcml_plugins import methods
 from kcml_plugins.metric_learn._base import OnRows

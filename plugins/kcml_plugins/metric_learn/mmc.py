@@ -5,7 +5,7 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 
 from kcml_framework.extend import Doublets, Matrix, parameters
-from kcml_framework.support.domains import Positive
+from kcml_framework.support.checks import Positive
 from kcml_framework.support.types import Mask, Preprocessor, Seed
 from kcml_framework.support.validation import distinct_rows
 from kcml_plugins import methods

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kcml_framework.extend import Matrix, parameters, warn
-from kcml_framework.support.domains import Count, at_least
+from kcml_framework.support.checks import Count, at_least
 from kcml_framework.support.types import Preprocessor, Seed
 from kcml_plugins import methods
 from kcml_plugins.metric_learn._arguments import DEPRECATED

@@ -5,8 +5,8 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 
 from kcml_framework.extend import Doublets, Matrix, parameters
-from kcml_framework.model.monitor import UnboundedError
-from kcml_framework.support.domains import NonNegative, Positive
+from kcml_framework.model.solver import UnboundedError
+from kcml_framework.support.checks import NonNegative, Positive
 from kcml_framework.support.types import Mask, Preprocessor, Seed
 from kcml_framework.support.validation import distinct_rows
 from kcml_plugins import methods

@@ -16,7 +16,7 @@ from kcml_framework.extend import (
     require_memory,
 )
 from kcml_framework.model.lists import BYTES_PER_CANDIDATE
-from kcml_framework.support.domains import at_least
+from kcml_framework.support.checks import at_least
 
 #: Up to this many rows, matrix products over all pairs cost about as much as a sample.
 ALL_UP_TO = 1024

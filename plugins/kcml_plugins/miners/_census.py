@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcml_framework.compute.native import NativeBackend
+from kcml_framework.compute.backends import NativeBackend
 from kcml_framework.extend import Indices, Matrix, Space, Vector, kernel
 from kcml_framework.model.constraints import Census, CountedTriplets
 from kcml_framework.support.arrays import (

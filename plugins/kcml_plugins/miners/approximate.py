@@ -10,13 +10,10 @@ import numpy as np
 
 from kcml_framework.extend import Indices, Matrix, parameters
 from kcml_framework.support.arrays import blocks, unit_rows
-from kcml_framework.support.checks import import_extra
-from kcml_framework.support.domains import Count
+from kcml_framework.support.checks import Count, import_extra
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.threads import thread_count
-from kcml_plugins.miners._nearest import NearestMiner
-from kcml_plugins.miners.nearest_doublets import NearestDoublets
-from kcml_plugins.miners.nearest_triplets import NearestTriplets
+from kcml_plugins.miners.nearest import NearestDoublets, NearestMiner, NearestTriplets
 
 # k-means sees this many rows for each cell, for this many iterations: rough cells will do.
 _SAMPLE_PER_CELL = 48

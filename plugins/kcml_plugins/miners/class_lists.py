@@ -7,7 +7,7 @@ import numpy as np
 from kcml_framework.extend import Indices, Lists, Matrix
 from kcml_framework.support.arrays import other_rows
 from kcml_plugins.miners._candidates import PARTS, Candidates, ListMiner, near_and_sampled
-from kcml_plugins.miners._nearest import doublets_of
+from kcml_plugins.miners.nearest import doublets_of
 
 
 class ClassLists(ListMiner):

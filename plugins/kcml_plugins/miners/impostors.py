@@ -25,8 +25,8 @@ from kcml_framework.extend import (
 from kcml_framework.model.constraints import Census, CountedTriplets
 from kcml_framework.model.space import FullSpace
 from kcml_framework.support.arrays import first_copies, mapped_rows, neighbor_pairs
-from kcml_framework.support.copying import copied
-from kcml_framework.support.domains import Count
+from kcml_framework.support.checks import Count
+from kcml_framework.support.objects import copied
 from kcml_plugins.miners._census import Anchors, take_census
 
 # Triplets this near to violation are listed too, so that a small change of M adds few new ones.

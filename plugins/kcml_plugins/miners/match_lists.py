@@ -18,8 +18,7 @@ from kcml_framework.extend import (
 )
 from kcml_framework.model.lists import BYTES_PER_CANDIDATE
 from kcml_framework.supervision.matches import Matches
-from kcml_framework.support.checks import import_extra
-from kcml_framework.support.domains import AutoFlag, at_least
+from kcml_framework.support.checks import AutoFlag, at_least, import_extra
 from kcml_framework.support.progress import log
 from kcml_plugins.miners._candidates import near_and_sampled
 from kcml_plugins.miners.approximate import approximately_by_cosine

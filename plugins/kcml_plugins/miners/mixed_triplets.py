@@ -3,7 +3,7 @@
 import numpy as np
 
 from kcml_framework.extend import Indices, Matrix, Triplets
-from kcml_plugins.miners._nearest import NearestMiner, triplets_of
+from kcml_plugins.miners.nearest import NearestMiner, triplets_of
 
 
 class MixedTriplets(NearestMiner):

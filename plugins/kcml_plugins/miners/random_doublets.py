@@ -6,7 +6,7 @@ import numpy as np
 
 from kcml_framework.extend import Doublets, Indices, Matrix, Miner, parameters
 from kcml_framework.supervision.classes import draw_pairs
-from kcml_framework.support.domains import at_least
+from kcml_framework.support.checks import at_least
 
 
 @parameters

@@ -4,7 +4,7 @@ import numpy as np
 
 from kcml_framework.extend import Indices, Matrix, Miner, Quadruplets, parameters
 from kcml_framework.supervision.classes import draw_pairs
-from kcml_framework.support.domains import OptionalCount
+from kcml_framework.support.checks import OptionalCount
 
 
 @parameters

@@ -14,8 +14,8 @@ from kcml_framework.extend import (
     parameters,
     portable,
 )
+from kcml_plugins.regularizers._bases import WithPrior, check_prior, is_isotropic
 from kcml_plugins.regularizers._forms import isotropic
-from kcml_plugins.regularizers._prior import WithPrior, check_prior, is_isotropic
 
 
 @parameters

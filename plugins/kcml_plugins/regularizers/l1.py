@@ -15,7 +15,7 @@ from kcml_framework.extend import (
     namespace,
     portable,
 )
-from kcml_plugins.regularizers._weighted import Weighted
+from kcml_plugins.regularizers._bases import Weighted
 
 
 class L1(Weighted):

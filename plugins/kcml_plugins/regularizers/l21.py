@@ -16,7 +16,7 @@ from kcml_framework.extend import (
     portable,
     positive_part,
 )
-from kcml_plugins.regularizers._weighted import Weighted
+from kcml_plugins.regularizers._bases import Weighted
 
 
 class L21(Weighted):

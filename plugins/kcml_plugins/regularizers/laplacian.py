@@ -10,7 +10,7 @@ from kcml_framework.extend import (
     check_count,
     parameters,
 )
-from kcml_plugins.regularizers._weighted import Scatter
+from kcml_plugins.regularizers._bases import Scatter
 
 
 @parameters

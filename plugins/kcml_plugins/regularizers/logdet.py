@@ -19,7 +19,7 @@ from kcml_framework.extend import (
     parameters,
     portable,
 )
-from kcml_plugins.regularizers._prior import WithPrior, check_prior, is_isotropic, prior_matrix
+from kcml_plugins.regularizers._bases import WithPrior, check_prior, is_isotropic, prior_matrix
 
 # The conjugate is infinite on the edge of its domain, so an infeasible H is shrunk well inside.
 _WELL_INSIDE = 0.9

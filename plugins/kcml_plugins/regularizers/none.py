@@ -3,8 +3,8 @@
 import numpy as np
 
 from kcml_framework.extend import Binding, Matrix, Regularizer, Space
+from kcml_plugins.regularizers._bases import Linear
 from kcml_plugins.regularizers._forms import isotropic
-from kcml_plugins.regularizers._weighted import Linear
 
 
 class NoRegularizer(Linear):

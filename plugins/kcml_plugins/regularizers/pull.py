@@ -9,7 +9,7 @@ from kcml_framework.extend import (
     check_number,
     parameters,
 )
-from kcml_plugins.regularizers._weighted import Scatter
+from kcml_plugins.regularizers._bases import Scatter
 
 
 @parameters

@@ -20,7 +20,7 @@ from kcml_framework.extend import (
     parameters,
     portable,
 )
-from kcml_plugins.regularizers._prior import check_prior, is_isotropic, prior_matrix
+from kcml_plugins.regularizers._bases import check_prior, is_isotropic, prior_matrix
 
 # Beyond this the exponential overflows, and the bound is of no use anyway.
 _LARGEST_EXPONENT = 300.0

@@ -21,7 +21,7 @@ from kcml_framework.support.array_api import (
     like,
     norm,
 )
-from kcml_framework.support.arrays import blocks, pair_differences, positive_or
+from kcml_framework.support.arrays import blocks, pair_differences, positive_or, varying_columns
 from kcml_framework.support.linalg import eigh, positive_part, psd_factor, svd, symmetric_part
 from kcml_framework.support.threads import parallel_map
 from kcml_framework.support.types import Matrix, Vector
@@ -267,7 +267,7 @@ class LowRankCurvature(CurvatureModel):
     @cached_property
     def _freedom(self) -> Vector:
         """Next to nothing for a constant feature, in which a row could grow at no loss."""
-        return np.where(np.ptp(self._problem.X, axis=0), 1.0, FLAT**2)
+        return np.where(varying_columns(self._problem.X), 1.0, FLAT**2)
 
 
 class ScalarCurvature(CurvatureModel):

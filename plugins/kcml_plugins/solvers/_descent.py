@@ -12,7 +12,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from kcml_framework.extend import Matrix, Vector, tolerances
-from kcml_framework.support.clock import out_of_time
+from kcml_framework.support.progress import out_of_time
 
 Details = TypeVar("Details")
 

@@ -22,9 +22,9 @@ import numpy as np
 
 from kcml_framework.extend import Answer, Matrix, Monitor, Problem, Vector, namespace, tolerances
 from kcml_framework.model.certificate import is_separable, lower_bound, stationary_divisor
-from kcml_framework.model.monitor import UnboundedError
 from kcml_framework.model.moving import moved
 from kcml_framework.model.operator import ConstraintOperator
+from kcml_framework.model.solver import UnboundedError
 from kcml_framework.support.array_api import from_tensor
 from kcml_framework.support.arrays import positive_or, typical_size
 from kcml_plugins.solvers import _handover

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from kcml_framework.extend import Answer, Monitor, Problem, Solver
-from kcml_framework.model.monitor import UnboundedError
 from kcml_framework.model.part import with_constraints
 from kcml_framework.model.reducer import ReducedLoss, Tangent
+from kcml_framework.model.solver import UnboundedError
 from kcml_framework.support.memory import memory_shortfall
 
 # With room to spare, what cvxpy and Clarabel hold for each entry of the dense score matrix.

@@ -12,6 +12,7 @@ C, and ``"auto"`` chose it, it hands over to a solver that does not mind those.
 """
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ from kcml_framework.model.certificate import gap_divisor, lower_bound
 from kcml_framework.model.operator import ConstraintOperator
 from kcml_framework.support.arrays import typical_size
 from kcml_framework.support.linalg import psd_factor
-from kcml_plugins.solvers import _handover, _needs, _quasi_newton
+from kcml_plugins.solvers import _handover, _quasi_newton
 from kcml_plugins.solvers._greedy import Greedy
 from kcml_plugins.solvers._sparse_sweep import SparseSweeper
 from kcml_plugins.solvers._sweep import StepSettings, Sweeper, SweepState
@@ -73,11 +74,15 @@ class DualCD(Solver):
     """Dual coordinate descent: the fastest solver for doublet-SVM, triplet-SVM and their kin."""
 
     def refusal(self, problem: Problem) -> str | None:
-        return _needs.frobenius(problem) or _needs.box(problem)
+        if problem.quadratic is None or problem.quadratic.curvature <= 0:
+            return f"it needs a Frobenius regularizer, and got {problem.regularizer!r}"
+        if not problem.loss.offers("box"):
+            return f"it needs a hinge-like loss, and got {problem.loss!r}"
+        return None
 
     def priority(self, problem: Problem) -> float:
         crowded = problem.operator.terms.size > _MANY_TERMS_PER_ROW * len(problem.X)
-        smooth = problem.loss.offers("box") and problem.loss.box().curvature > 0
+        smooth = problem.loss.box().curvature > 0
         many_features = problem.n_features > _MANY_FEATURES
         slow = (crowded and (smooth or many_features)) or problem.operator.on_device
         return 20.0 if slow else 50.0
@@ -155,14 +160,19 @@ class _Descent:
         problem = self._problem
         operator = problem.operator.rough() if float32 else problem.operator
         self._precision: type[np.floating[Any]] = np.float32 if float32 else np.float64
-        sweeper = TiledSweeper if problem.n_features >= FEWEST_FEATURES else Sweeper
-        if operator.geometry.sparse_differences:
-            sweeper = SparseSweeper
-        given = problem, operator.X, self._table
-        self._sweeper = sweeper(*given)
-        self._greedy = Greedy(*given, self._settings(np.inf), self._precision)
-        heavy = _handover.product_work(problem) > _handover.FLOAT32_WORK
-        self._rough = operator if float32 and heavy and not problem.constrained else None
+        self._stepper = operator
+        vars(self).pop("_sweeper", None)
+        settings = self._settings(np.inf)
+        self._greedy = Greedy(problem, operator.X, self._table, settings, self._precision)
+        heavy = float32 and _handover.product_work(problem) > _handover.FLOAT32_WORK
+        self._rough = operator if heavy and not problem.constrained else None
+
+    @cached_property
+    def _sweeper(self) -> Sweeper:
+        kind = TiledSweeper if self._problem.n_features >= FEWEST_FEATURES else Sweeper
+        if self._stepper.geometry.sparse_differences:
+            kind = SparseSweeper
+        return kind(self._problem, self._stepper.X, self._table)
 
     def _begin_near(self, start: Answer) -> None:
         """Use an M that brings no multipliers: as a point to beat."""

@@ -1,15 +1,17 @@
-"""L-BFGS on M itself, for ``psd="project"``. The algorithm and its stopping rule are in
-``_quasi_newton``."""
+"""L-BFGS on M itself, or on the factor L of ``M = L.T @ L``, which keeps M PSD for free.
+
+The algorithm and its stopping rule are in ``_quasi_newton``.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
 from kcml_framework.extend import Answer, Doublets, Monitor, Problem, Solver
-from kcml_framework.support.copying import copied
 from kcml_framework.support.linalg import psd_factor
+from kcml_framework.support.objects import copied
 from kcml_plugins.losses import Linear
-from kcml_plugins.solvers import _needs, _quasi_newton
+from kcml_plugins.solvers import _quasi_newton
 
 
 class QuasiNewton(Solver):
@@ -17,6 +19,12 @@ class QuasiNewton(Solver):
 
     structures = ("full", "diagonal", "basis", "low_rank")
     takes_any_space = takes_lists = takes_non_convex = takes_reducers = descends = True
+
+    def refusal(self, problem: Problem) -> str | None:
+        for term in problem.regularizer.terms():
+            if not (term.offers("gradient") or term.offers("prox")):
+                return f"it needs a regularizer with a gradient or a prox, and got {term!r}"
+        return None
 
     def priority(self, problem: Problem) -> float:
         return 30.0
@@ -36,7 +44,16 @@ class LBFGS(QuasiNewton):
     def refusal(self, problem: Problem) -> str | None:
         if problem.constrained:
             return "it searches all symmetric matrices, and here M must be PSD"
-        return _needs.gradient_or_prox(problem)
+        return super().refusal(problem)
+
+
+class Factored(QuasiNewton):
+    """L-BFGS over PSD matrices: any regularizer with any loss."""
+
+    def refusal(self, problem: Problem) -> str | None:
+        if not problem.constrained:
+            return "it searches PSD matrices only, and `psd='project'` asks for all symmetric ones"
+        return super().refusal(problem)
 
 
 def _condensed(problem: Problem) -> Problem | None:

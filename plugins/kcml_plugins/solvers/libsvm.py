@@ -12,7 +12,7 @@ import numpy as np
 from kcml_framework.extend import Answer, Monitor, Problem, Solver
 from kcml_framework.model.kernels import signed_kernel
 from kcml_framework.support.memory import memory_shortfall
-from kcml_plugins.solvers import _needs
+from kcml_plugins.solvers.dual_cd import DualCD
 
 # LibSVM's time grows with the square of the constraints: this many take several minutes.
 _MOST_DOUBLETS = 100_000
@@ -26,11 +26,11 @@ class LibSVM(Solver):
         quadratic = problem.quadratic
         operator = problem.operator
         count = len(problem.costs)
-        if quadratic is None or _needs.frobenius(problem):
-            return _needs.frobenius(problem)
+        if quadratic is None or quadratic.curvature <= 0:
+            return DualCD().refusal(problem)
         if quadratic.centre.any() or quadratic.linear.any():
             return f"it allows no prior and no linear term, and got {problem.regularizer!r}"
-        if _needs.box(problem) or problem.loss.box() != (1, 0):
+        if not problem.loss.offers("box") or problem.loss.box() != (1, 0):
             return f"it needs the hinge loss, and got {problem.loss!r}"
         if problem.constrained:
             return "it cannot keep M PSD, so it needs `psd='project'`"

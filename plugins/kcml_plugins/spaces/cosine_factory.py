@@ -11,7 +11,7 @@ from kcml_framework.support.arrays import (
     mean_row,
     principal_directions,
 )
-from kcml_framework.support.domains import OptionalPositive
+from kcml_framework.support.checks import OptionalPositive
 from kcml_plugins.spaces.cosine import CosineSpace
 
 # The centre is found from about this many evenly spaced rows.

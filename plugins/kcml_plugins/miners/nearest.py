@@ -1,4 +1,4 @@
-"""What the miners of nearest rows share."""
+"""Doublets and triplets of each row's nearest rows, in its own class and in the others."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from kcml_framework.extend import (
     require_memory,
 )
 from kcml_framework.support.arrays import neighbor_pairs
-from kcml_framework.support.domains import Count
+from kcml_framework.support.checks import Count
 
 
 @parameters
@@ -49,3 +49,17 @@ def triplets_of(similar: Indices, dissimilar: Indices) -> Triplets:
     columns = np.broadcast_arrays(anchors, similar[:, :, None], dissimilar[:, None, :])
     present = (columns[1] >= 0) & (columns[2] >= 0)
     return Triplets(np.column_stack([column[present] for column in columns]))
+
+
+class NearestDoublets(NearestMiner):
+    """Pair each row with its ``n_similar`` nearest of its class and ``n_dissimilar`` of others."""
+
+    def mine(self, X: Matrix, y: Indices, random: np.random.RandomState) -> Doublets:
+        return doublets_of(*self.neighbors(X, y))
+
+
+class NearestTriplets(NearestMiner):
+    """Make ``n_similar * n_dissimilar`` triplets of each row and its nearest rows of both kinds."""
+
+    def mine(self, X: Matrix, y: Indices, random: np.random.RandomState) -> Triplets:
+        return triplets_of(*self.neighbors(X, y))
