@@ -9,6 +9,7 @@ takes a census of that term, folds it into the regularizer, and lists only tripl
   below the objective everywhere, so its dual bound holds for the whole problem.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
@@ -22,7 +23,7 @@ from kcml_framework.model.quadratic import Quadratic
 from kcml_framework.model.regularizer import PSDMode, Regularizer
 from kcml_framework.model.restriction import Restricted
 from kcml_framework.model.solution import Answer, Solution
-from kcml_framework.model.solver import QUICKER
+from kcml_framework.model.solver import QUICKER, UnboundedError
 from kcml_framework.model.space import Point
 from kcml_framework.solving.run import SolverRun
 from kcml_framework.solving.search import Search
@@ -50,6 +51,8 @@ _LONGEST_PROOF = 3
 _PROOF_TOL = 0.5
 # The lists double after each round that fails. After this many, rounding limits the accuracy.
 _MOST_FAILURES = 5
+# A step that raised the objective is cut to this share, or less.
+_SHORTENING = 0.25
 
 
 def can_fold(problem: Problem, search: Search, n_violated: float) -> bool:
@@ -88,25 +91,25 @@ def solve_by_folding(
         log(f"Over all triplets: objective {here.objective:.8g}, gap {gap:.2g}", detail=2)
         if gap <= tol or run.exhausted(max_iter) or failures > _MOST_FAILURES:
             break
-        if here.objective > best[1].objective + tol * gap_divisor(model, here.objective):
-            # A proof starts again from the best M, on a longer list. A sample's step is shortened.
-            if proving:
-                M = best[1].point.values
-            else:
-                M = (M + 3 * best[1].point.values) / 4
-                crossed = np.inf
-            failures += 1
+        rise = (here.objective - best[1].objective) / gap_divisor(model, best[1].objective)
+        if rise > tol:
+            # The step went into triplets that were not listed, on heavy tails by any distance.
+            share = min(_SHORTENING, 1 / rise)
+            M = share * M + (1 - share) * best[1].point.values
+            failures += crossed < np.inf
+            crossed = np.inf
         elif proving:
-            outcome = run.solve(model, start, _PROOF_TOL * tol, max_iter - run.n_iter)[1]
-            bound = max(bound, proven_bound(model, outcome))
-            gap = relative_gap(model, best[1].objective, bound)
-            if gap <= tol:
-                run.note(best[1].objective, gap)
-                break
-            # A model that has lost sight of the unlisted triplets gives no M to go on from.
-            near = _n_crossed(model, census, outcome) <= size / _PROOF_ROOM
-            M, crossed = (outcome.point.values, crossed) if near else (M, np.inf)
             failures += 1
+            # A list that is too short may leave the model's linear piece with no minimum.
+            with suppress(UnboundedError):
+                outcome = run.solve(model, start, _PROOF_TOL * tol, max_iter - run.n_iter)[1]
+                bound = max(bound, proven_bound(model, outcome))
+                gap = relative_gap(model, best[1].objective, bound)
+                if gap <= tol:
+                    run.note(best[1].objective, gap)
+                    break
+                crossed = _n_crossed(model, census, outcome)
+                M = outcome.point.values
         else:
             model, start = _model(problem, census, census.listed, M)
             allowed = min(max_iter - run.n_iter, _SAMPLE_ITERATIONS)

@@ -74,7 +74,10 @@ def approach(
             forces = pool.forces * weights
             dual = np.where(np.isnan(forces), current.multipliers(scores), forces)
         budget = min(budget, max_iter - run.n_iter)
-        answer, outcome = run.solve(current, Answer(M, dual=dual), _TOL, budget, proving=False)
+        # On heavy tails M can cost far more than M = 0. The solver then finds a start of its own.
+        astray = before > current.objective(0 * M, scores=0 * scores)
+        begin = None if astray else Answer(M, dual=dual)
+        answer, outcome = run.solve(current, begin, _TOL, budget, proving=False)
         M = answer.M
         pool.forces = np.nan * weights if answer.dual is None else answer.dual / weights
         gain = (before - outcome.objective) / gap_divisor(current, before)

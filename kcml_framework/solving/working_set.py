@@ -36,12 +36,9 @@ _TIGHTEST = 0.7
 # With no gap to go by, a search must move the objective by less than this share of tol.
 _SETTLED = 0.1
 _UNCHANGED = 1e-12
-_MOST_SHRINKS = 12
 # Triplets whose multiplier is zero leave the working set only in its first rounds, so that it
 # cannot cycle.
 _PRUNING_ROUNDS = 6
-# In margins, the shifts of a score over which its first multiplier is averaged.
-_SHIFTS = (-0.4, -0.2, 0.0, 0.2, 0.4)
 
 
 def solve_by_working_set(
@@ -53,24 +50,11 @@ def solve_by_working_set(
     if solution.converged or not run.exhausted(max_iter):
         return part, solution
     # A round that is cut short may have walked into triplets that it had not listed.
-    M = solution.point.values
-    objective = solution.objective
     first = search.first_metric() if start is None else start.M
     at_first = search.objective(first, search.first_size)
-    if at_first < objective:
-        M = first
-        objective = at_first
-    # On heavy tails even the start can cost more than M = 0, and a small multiple costs less.
-    for _ in range(_MOST_SHRINKS):
-        if problem.reducer or objective < problem.all_violated():
-            break
-        smaller = problem.space.scaled(M, 0.1)
-        at_smaller = search.objective(smaller, search.first_size)
-        if at_smaller >= objective:
-            break
-        M = smaller
-        objective = at_smaller
-    return part, _rescored(part, solution, objective).but(M=Point(problem.space, M))
+    if at_first < solution.objective:
+        solution = _rescored(part, solution, at_first).but(M=Point(problem.space, first))
+    return part, solution
 
 
 def _grow_and_solve(
@@ -88,7 +72,6 @@ def _grow_and_solve(
     size = search.first_size
     next_size = violated
     best = None
-    hinge_like = problem.loss.offers("box") and not problem.reducer
     for number in count():
         if working is not None and can_fold(problem, search, violated):
             assert isinstance(search.lazy, LazyConstraints)
@@ -124,22 +107,10 @@ def _grow_and_solve(
                 return best[0], run.whole(best[1], converged=False)
             round_tol = max(_TIGHTEST * tol, min(round_tol, abs(missed)) / _TIGHTENING)
             budget = max_iter if missed < _LOOSEST_TOL and np.isfinite(reached) else budget
-        if not number and answer.dual is not None and run.solver.descends and hinge_like:
-            answer = replace(answer, dual=_likely_multipliers(current, M))
         allowed = min(int(budget), max_iter - run.n_iter)
         answer, outcome = run.solve(current, answer, round_tol, allowed)
         reached = outcome.objective
     raise AssertionError("count() never ends")
-
-
-def _likely_multipliers(problem: Problem, M: Matrix) -> Vector:
-    """Guess the optimum's multipliers from an M near it: their mean over nearby scores.
-
-    The sample's multipliers miss most triplets, so they are a poor warm start.
-    """
-    scores = problem.operator.scores(M)
-    unit = problem.margin or 1.0
-    return np.mean([problem.multipliers(scores + unit * shift) for shift in _SHIFTS], axis=0)
 
 
 def _rescored(part: Problem, solution: Solution, objective: float) -> Solution:

@@ -121,6 +121,35 @@ def test_a_folded_fit_reaches_and_proves_the_optimum_over_all_triplets(settings,
     assert optimum * (1 - 1e-6) <= solution.objective <= optimum * (1 + 1.001e-3)
 
 
+def far_tails(seed, n_rows=330):
+    """Log-normal or Cauchy columns, a few rows of which outweigh all the others."""
+    random = np.random.default_rng(seed)
+    width = random.choice([2, 3, 5])
+    y = random.choice(4, n_rows, p=[0.6, 0.3, 0.09, 0.01])
+    centres = random.normal(size=(4, width))[y]
+    if seed % 3 == 2:
+        return centres + random.standard_cauchy(centres.shape), y
+    return np.exp((1.5 + seed % 3) * (centres + random.normal(size=centres.shape))), y
+
+
+# On these tables a round's model has no minimum, or has it among triplets that are not listed.
+@pytest.mark.filterwarnings("ignore::kcml_framework.NoGainWarning", "ignore:Some labels look wrong")
+@pytest.mark.parametrize("seed", [34, 58, 88, 94, 227, 248, 671, 1126, 1317, 1444])
+def test_a_folded_fit_recovers_from_a_step_that_runs_away(seed, censuses):
+    solution = LMNN(**({"scale": None} if seed % 2 else {})).fit(*far_tails(seed)).solution_
+    assert censuses and solution.converged
+
+
+@pytest.mark.filterwarnings("ignore::kcml_framework.NoGainWarning")
+@pytest.mark.parametrize("max_iter", [1, 8])
+@pytest.mark.parametrize("seed", [1, 2, 4])
+def test_an_unfinished_fit_on_far_tails_costs_less_than_no_metric(seed, max_iter):
+    X, y = far_tails(seed)
+    with pytest.warns(ConvergenceWarning):
+        solution = LMNN(scale=None, clean=False, max_iter=max_iter).fit(X, y).solution_
+    assert solution.objective < len(every_triplet(X, y)[1])
+
+
 def test_a_fit_folds_if_the_violated_triplets_show_only_in_the_working_set(censuses, monkeypatch):
     X, y = heavy_tails()
     expected = LMNN().fit(X, y).solution_.objective
