@@ -127,8 +127,8 @@ def fit_command(
     else:
         refuse([*_VOTING, "weight"], "without --auto")
     if listing := job["tuples"].path:
-        refuse(["miner", "clean", "doubtful", "target"], "with pairs or triplets, only with labels")
-    if voting["log_target"] is not None and job["label"]:
+        refuse(["miner", "clean", "doubtful"], "with pairs or triplets, only with labels")
+    if voting["log_target"] is not None and not job["target"]:
         job["target"], job["label"] = job["label"], None
     if job["target"]:
         refuse(["clean", "doubtful", "class_weight"], "with --target, only with classes")

@@ -139,7 +139,8 @@ def _as_one(name: str, record: type, options: Sequence[Decorator]) -> Decorator:
         @functools.wraps(command)
         def gathered(**values: Any) -> None:
             own = values.keys() & {each.name for each in fields(record)}
-            _refuse_conflicts(values)
+            if not (values.get("pairs") or values.get("triplets")):
+                refuse(["rows_by", "constraints_header"], "without --pairs or --triplets")
             value = record(**{each: values.pop(each) for each in own})
             command(**values, **{name: value})
 
@@ -149,15 +150,6 @@ def _as_one(name: str, record: type, options: Sequence[Decorator]) -> Decorator:
         return decorated
 
     return decorate
-
-
-def _refuse_conflicts(values: dict[str, Any]) -> None:
-    if values.get("pairs"):
-        refuse(["triplets"], "with --pairs; give one or the other")
-    elif "pairs" in values and not values.get("triplets"):
-        refuse(["rows_by", "constraints_header"], "without --pairs or --triplets")
-    if values.get("target"):
-        refuse(["label"], "with --target; give one or the other")
 
 
 def jobs(meaning: str) -> Decorator:

@@ -147,6 +147,8 @@ def fit_table(
         return resolve("method", preset(purpose)[0] if learner is None else learner)
 
     tuples = tuples or TupleFile()
+    if target and (label or tuples.path):
+        raise ValueError("Give `target` alone, and not with `label`, `pairs` or `triplets`.")
     estimator = made_for("target" if target else tuples.purpose)
     numeric = bool(target) or is_regression(getattr(estimator, "scoring", None), estimator)
     numeric = numeric or isinstance(estimator, MetricRegressor)

@@ -91,6 +91,10 @@ class TupleFile:
     rows_by: str | None = None
     constraints_header: bool | None = None
 
+    def __post_init__(self) -> None:
+        if self.pairs and self.triplets:
+            raise ValueError("Give `pairs` or `triplets`, and not both.")
+
     @property
     def path(self) -> PathLike | None:
         """The file."""

@@ -93,3 +93,12 @@ def test_input_that_cannot_be_scored_is_refused():
     ]:
         with pytest.raises(ValueError, match=message):
             score(*arguments)
+
+
+def test_map_at_r_is_the_same_over_many_blocks_of_tied_rows():
+    X, y = sample(2, 1100, tied=True)
+    hits = np.array(list(hit_lists(X, y)))
+    ranks = np.arange(1, len(X))
+    counts = hits.sum(axis=1, keepdims=True)
+    precisions = hits * (ranks <= counts) * hits.cumsum(axis=1) / ranks / counts
+    assert map_at_r(X, y) == pytest.approx(precisions.sum(axis=1).mean())

@@ -5,6 +5,7 @@ import pytest
 from sklearn.metrics import accuracy_score, fbeta_score
 
 from kcml_framework.metric.decision import best_threshold, fit_decision
+from kcml_plugins.methods import TripletSVM
 
 
 def rates(accepted, similar, weights):
@@ -74,3 +75,13 @@ def test_probabilities_recover_the_law_that_made_the_labels(lightest):
     similar = random.rand(30_000) < 1 / (1 + np.exp(2 * values - 3))
     decision = fit_decision("distance", values, similar, np.append(lightest, np.ones(29_999)))
     assert (decision.slope, decision.intercept) == pytest.approx((-2, 3), rel=0.05)
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+def test_the_distances_of_many_pairs_are_those_of_their_mapped_rows(normalize):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(200, 40)), np.arange(200) % 2
+    metric = TripletSVM(normalize=normalize).fit(X + y[:, None], y).metric_
+    pairs = random.normal(size=(10_000, 2, 40))
+    first, second = map(metric.transform, pairs.swapaxes(0, 1))
+    np.testing.assert_allclose(metric.pair_distance(pairs), np.linalg.norm(first - second, axis=1))
