@@ -109,8 +109,13 @@ class CurvatureModel(ABC):
         """Return a PSD matrix near M that has the same rows of zeros."""
         return self._space.projected(M)
 
-    def _set_smoothing(self, diagonal: Vector, softness: float) -> None:
-        self._penalty.step = softness / (float(diagonal.mean()) ** 2 or 1.0)
+    def _set_smoothing(self, diagonal: Vector, weights: Vector, softness: float) -> None:
+        """Make a kink as stiff as the loss is along the features to which M gives most weight.
+
+        By a plain mean, the column in the largest unit would hold all the others still.
+        """
+        shares = abs(weights) + (not weights.any())
+        self._penalty.step = softness / (float(diagonal @ shares / shares.sum()) ** 2 or 1.0)
 
 
 class _LinearCurvature(CurvatureModel):
@@ -162,7 +167,8 @@ class MatrixCurvature(_LinearCurvature):
             # Such a penalty lets eigenvalues vanish, and its curvature at a tiny one misleads.
             nudge = max(nudge, _SECANT_STEP * float(sizes.mean()))
         smooth = self._penalty.smooth_change(M, nudge * identity).diagonal() / nudge
-        self._set_smoothing(self._S.diagonal() + smooth.clip(min=0.0) ** 0.5, softness)
+        diagonal = self._S.diagonal() + smooth.clip(min=0.0) ** 0.5
+        self._set_smoothing(diagonal, M.diagonal(), softness)
         square = self._penalty.gradient_change(M, nudge * identity) / nudge
         _, roots, directions = svd(psd_factor(square))
         self._K = directions.T * roots @ directions
@@ -230,7 +236,7 @@ class WeightCurvature(_LinearCurvature):
 
     def measure(self, M: Vector, weights: Vector, softness: float) -> None:
         self._S = self._operator.space.pull_back(self._geometry, weights, M)
-        self._set_smoothing(self._S, softness)
+        self._set_smoothing(self._S, M, softness)
         nudges = _positive(FINITE_STEP * abs(M))
         self._K = (self._penalty.gradient_change(M, nudges) / nudges).clip(min=0.0) ** 0.5
 
@@ -282,7 +288,8 @@ class ScalarCurvature(CurvatureModel):
         return bool(self._penalty.kinked)
 
     def measure(self, M: Matrix, weights: Vector, softness: float) -> None:
-        self._set_smoothing(self._geometry.diagonal_scatter(weights), softness)
+        diagonal = self._geometry.diagonal_scatter(weights)
+        self._set_smoothing(diagonal, diagonal**0, softness)
 
     def preconditioner(self, M: Matrix, gradient: Matrix) -> Preconditioner:
         space = self._space

@@ -25,7 +25,7 @@ from kcml_framework.model.certificate import is_separable, lower_bound, stationa
 from kcml_framework.model.moving import moved
 from kcml_framework.model.operator import ConstraintOperator
 from kcml_framework.model.solver import UnboundedError
-from kcml_framework.support.array_api import from_tensor
+from kcml_framework.support.array_api import from_tensor, norm
 from kcml_framework.support.arrays import positive_or, typical_size
 from kcml_plugins.solvers import _handover
 from kcml_plugins.solvers._curvature import CurvatureModel, curvature_of
@@ -359,9 +359,11 @@ class _Rounds:
                 raise UnboundedError.of(problem)
         self.separated = (bound or 0.0) <= 0 and is_separable(problem, M, scores)
         if bound is not None:
-            # A descent that has nothing left to gain leaves the gap to the multipliers.
+            # A descent that has nothing left to gain leaves the gap to the multipliers, unless
+            # there are none, as inside a set.
             behind = point.value + problem.offset - bound
-            lagging = penalty.kinked and unfinished < _FINISHED_SHARE * behind < np.inf
+            pulled = sum(map(norm, penalty.centres)) > tolerances.NEGLIGIBLE * norm(H)
+            lagging = pulled and unfinished < _FINISHED_SHARE * behind < np.inf
             penalty_error, unfinished = (behind, unfinished) if lagging else (penalty_error, behind)
         if loss_error > max(unfinished, penalty_error) and self._loss.kinked:
             self._loss.width = max(_NARROWING * self._loss.width, _NARROWEST * self._unit)

@@ -7,7 +7,16 @@ from sklearn.svm import SVC
 
 from cases import REFERENCE, reference_doublets, reference_triplets, small_wine
 from kcml_framework import Loss, MetricLearner, NoGainWarning, Regularizer
-from kcml_plugins.methods import LDML, LMNN, PCML, DoubletSVM, FrobMetric, TripletSVM
+from kcml_plugins.methods import (
+    LDML,
+    LMNN,
+    PCML,
+    SDML,
+    BoostMetric,
+    DoubletSVM,
+    FrobMetric,
+    TripletSVM,
+)
 from kcml_plugins.regularizers import L1, L21, Trace
 
 pytestmark = pytest.mark.usefixtures("either_size")
@@ -18,6 +27,25 @@ pytestmark = pytest.mark.usefixtures("either_size")
 def test_bad_scaling_and_large_c_still_converge(method, settings):
     X, y = load_breast_cancer(return_X_y=True)
     assert method(**settings).fit(X[:300, :20], y[:300]).solution_.gap <= 1e-3
+
+
+@pytest.mark.filterwarnings("ignore::kcml_framework.NoGainWarning")
+@pytest.mark.parametrize("structure", ["full", "diagonal"])
+@pytest.mark.parametrize("load", [load_wine, load_breast_cancer])
+def test_a_bound_on_the_trace_holds_no_column_still_for_its_unit(load, structure):
+    X, y = load(return_X_y=True)
+    learner = BoostMetric(scale=None, structure=structure, max_iter=1500)
+    assert learner.fit(X[:300, :20], y[:300]).solution_.gap <= 1e-3
+
+
+@pytest.mark.filterwarnings("ignore:Some labels look wrong", "ignore::kcml_framework.NoGainWarning")
+@pytest.mark.parametrize("method", [BoostMetric, SDML])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_kinked_regularizer_converges_on_very_heavy_tails(method, seed):
+    random = np.random.default_rng(seed)
+    y = np.arange(300) % 2
+    X = np.exp(2.5 * (random.normal(size=(2, 20))[y] + random.normal(size=(300, 20))))
+    assert method(max_iter=1000).fit(X, y).solution_.gap <= 1e-3
 
 
 def test_bad_scaling_converges_in_too_many_dimensions_for_newton():
