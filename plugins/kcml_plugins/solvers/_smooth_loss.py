@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from kcml_framework.extend import Answer, Problem, Vector, kernel
+from kcml_framework.extend import Answer, Problem, Vector, kernel, squared_distances
 from kcml_framework.model.loss import has_kink
 from kcml_framework.model.moving import Send, moved, through_host
 from kcml_framework.model.part import checked
 from kcml_framework.model.reducer import ReducedLoss, Tangent
 from kcml_framework.support.array_api import is_tensor
-from kcml_framework.support.arrays import blocks, positive_or
+from kcml_framework.support.arrays import blocks, positive_or, typical_size
 from kcml_framework.support.threads import parallel_map
 
 _BISECTIONS = 44
@@ -35,6 +35,7 @@ class SmoothLoss:
             self._box.curvature == 0 if self._box else has_kink(problem.loss, problem.targets)
         )
         self.width = width if self.kinked else 0.0
+        self._stretch = _stretches(problem) if self._box else 1.0
         self._centre: Vector = np.zeros(len(problem.costs))
         if start is not None and start.dual is not None:
             self._centre_on(start.dual, problem.costs)
@@ -71,19 +72,19 @@ class SmoothLoss:
     def _each(self, scores: Vector) -> tuple[Vector, Vector]:
         """Return each constraint's rounded loss, and minus its derivative."""
         centre = self._centre
-        width = self.width
+        width = self.width * self._stretch
         if self._box:
             upper, curvature = self._box
             shortfalls = self._summed.targets - scores
             forces = ((shortfalls + width * centre) / (width + curvature)).clip(0.0, upper)
-            return _gain((upper, curvature, width), shortfalls, centre, forces), forces
+            return _gain(curvature, width, shortfalls, centre, forces), forces
         nearest, forces = self._prox(scores - width * centre)
         return self._summed.losses(nearest) + width / 2 * (forces**2 - centre**2), forces
 
     def _compiled(self, scores: Vector, shape: tuple[float, ...]) -> tuple[float, Vector]:
         summed = self._summed
         dual = np.empty(len(scores))
-        arrays = (scores, summed.targets, summed.costs, self._centre, dual)
+        arrays = (scores, summed.targets, summed.costs, self._stretch, self._centre, dual)
         parts = parallel_map(
             lambda block: _box_envelope(shape, *(array[block] for array in arrays)),
             blocks(len(scores), _SCORES_PER_TASK),
@@ -172,8 +173,18 @@ class SmoothReducedLoss(SmoothLoss):
         return losses, summed.minus_derivatives(scores) if np.isfinite(losses).all() else scores
 
 
-def _gain(shape: tuple[float, ...], shortfall: Any, centre: Any, force: Any) -> Any:
-    _, curvature, width = shape
+def _stretches(problem: Problem) -> Any:
+    """Return the multiple of the width over which each constraint is rounded.
+
+    Long pairs move their score far at each step, and a narrow kink there would set every step's
+    length. A stretch in full proportion leaves their multipliers too slow, so it is the root.
+    """
+    operator = problem.operator
+    sizes = squared_distances(operator.X, operator.pairs)[operator.terms].sum(axis=1)
+    return (sizes / typical_size(sizes)).clip(1.0) ** 0.5
+
+
+def _gain(curvature: float, width: Any, shortfall: Any, centre: Any, force: Any) -> Any:
     return force * (shortfall - curvature / 2 * force) - width / 2 * (force - centre) ** 2
 
 
@@ -186,16 +197,17 @@ def _box_envelope(
     scores: Vector,
     targets: Vector,
     costs: Vector,
+    stretches: Vector,
     centres: Vector,
     dual: Vector,
 ) -> float:
     upper, curvature, width = shape
     total = 0.0
-    softness = 1 / (width + curvature)
     for index in range(len(scores)):
         shortfall = targets[index] - scores[index]
         centre = centres[index]
-        force = min(max((shortfall + width * centre) * softness, 0.0), upper)
-        total += costs[index] * _compiled_gain(shape, shortfall, centre, force)
+        own = width * stretches[index]
+        force = min(max((shortfall + own * centre) / (own + curvature), 0.0), upper)
+        total += costs[index] * _compiled_gain(curvature, own, shortfall, centre, force)
         dual[index] = costs[index] * force
     return total
