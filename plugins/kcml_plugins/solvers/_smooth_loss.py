@@ -35,7 +35,13 @@ class SmoothLoss:
             self._box.curvature == 0 if self._box else has_kink(problem.loss, problem.targets)
         )
         self.width = width if self.kinked else 0.0
-        self._stretch = _stretches(problem) if self._box else 1.0
+        self._stretch: Any = 1.0
+        if self._box:
+            # Long pairs move their score far at each step, so a narrow kink there would shorten
+            # every step. A width in full proportion would leave their multipliers too slow.
+            operator = problem.operator
+            sizes = squared_distances(operator.X, operator.pairs)[operator.terms].sum(axis=1)
+            self._stretch = (sizes / typical_size(sizes)).clip(1.0) ** 0.5
         self._centre: Vector = np.zeros(len(problem.costs))
         if start is not None and start.dual is not None:
             self._centre_on(start.dual, problem.costs)
@@ -53,7 +59,7 @@ class SmoothLoss:
         """Return the value and the multipliers; the latter mean nothing if it is infinite."""
         summed = self._summed
         if self._box and not is_tensor(scores):
-            return self._compiled(scores, (*map(float, self._box), float(self.width)))
+            return self._compiled(scores, tuple(map(float, (*self._box, self.width))))
         if not (self._box or self.kinked):
             return summed(scores)
         losses, forces = self._each(scores)
@@ -171,17 +177,6 @@ class SmoothReducedLoss(SmoothLoss):
         summed = self._summed
         losses = summed.losses(scores)
         return losses, summed.minus_derivatives(scores) if np.isfinite(losses).all() else scores
-
-
-def _stretches(problem: Problem) -> Any:
-    """Return the multiple of the width over which each constraint is rounded.
-
-    Long pairs move their score far at each step, and a narrow kink there would set every step's
-    length. A stretch in full proportion leaves their multipliers too slow, so it is the root.
-    """
-    operator = problem.operator
-    sizes = squared_distances(operator.X, operator.pairs)[operator.terms].sum(axis=1)
-    return (sizes / typical_size(sizes)).clip(1.0) ** 0.5
 
 
 def _gain(curvature: float, width: Any, shortfall: Any, centre: Any, force: Any) -> Any:
