@@ -25,7 +25,7 @@ from kcml_framework.model.certificate import is_separable, lower_bound, stationa
 from kcml_framework.model.moving import moved
 from kcml_framework.model.operator import ConstraintOperator
 from kcml_framework.model.solver import UnboundedError
-from kcml_framework.support.array_api import from_tensor, norm
+from kcml_framework.support.array_api import from_tensor
 from kcml_framework.support.arrays import positive_or, typical_size
 from kcml_plugins.solvers import _handover
 from kcml_plugins.solvers._curvature import CurvatureModel, curvature_of
@@ -49,8 +49,6 @@ _STATIONARY_SHARE = 0.05
 _TIGHTENING = 0.1
 # The linear gain is for a move as long as M, so near the optimum only this share of it counts.
 _LINEAR_SHARE = 1e-3
-# A descent is finished if it has this share of the gap left to gain.
-_FINISHED_SHARE = 1e-4
 # After this many rounds that improve neither objective nor bound, rounding limits the accuracy.
 _IDLE_ROUNDS = 12
 # Multiples of the typical target at which a start may put the typical distance.
@@ -359,12 +357,7 @@ class _Rounds:
                 raise UnboundedError.of(problem)
         self.separated = (bound or 0.0) <= 0 and is_separable(problem, M, scores)
         if bound is not None:
-            # A descent that has nothing left to gain leaves the gap to the multipliers, unless
-            # there are none, as inside a set.
-            behind = point.value + problem.offset - bound
-            pulled = sum(map(norm, penalty.centres)) > tolerances.NEGLIGIBLE * norm(H)
-            lagging = pulled and unfinished < _FINISHED_SHARE * behind < np.inf
-            penalty_error, unfinished = (behind, unfinished) if lagging else (penalty_error, behind)
+            unfinished = point.value + problem.offset - bound
         if loss_error > max(unfinished, penalty_error) and self._loss.kinked:
             self._loss.width = max(_NARROWING * self._loss.width, _NARROWEST * self._unit)
         elif penalty_error > unfinished:
