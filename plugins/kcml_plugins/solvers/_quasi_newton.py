@@ -49,6 +49,9 @@ _STATIONARY_SHARE = 0.05
 _TIGHTENING = 0.1
 # The linear gain is for a move as long as M, so near the optimum only this share of it counts.
 _LINEAR_SHARE = 1e-3
+# Multipliers at the cap of a loss can cycle, and a round then gains little but what their last move
+# lost. So this share of the gain counts, where a round ends above the best objective.
+_CYCLING_SHARE = 0.3
 # After this many rounds that improve neither objective nor bound, rounding limits the accuracy.
 _IDLE_ROUNDS = 12
 # Multiples of the typical target at which a start may put the typical distance.
@@ -358,6 +361,8 @@ class _Rounds:
         self.separated = (bound or 0.0) <= 0 and is_separable(problem, M, scores)
         if bound is not None:
             unfinished = point.value + problem.offset - bound
+        if not problem.loss.convex and objective > monitor.objective:
+            unfinished *= _CYCLING_SHARE
         if loss_error > max(unfinished, penalty_error) and self._loss.kinked:
             self._loss.width = max(_NARROWING * self._loss.width, _NARROWEST * self._unit)
         elif penalty_error > unfinished:
