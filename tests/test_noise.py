@@ -81,7 +81,7 @@ def save(noise, y=None):
     (table if y is None else table.assign(y=y)).to_csv("noise.csv", index=False)
 
 
-@pytest.mark.parametrize("kind", first_quick(["classes", "target", "pairs", "triplets"]))
+@pytest.mark.parametrize("kind", first_quick(["pairs", "classes", "target", "triplets"]))
 def test_fit_claims_no_gain(kcml, kind, n_repeats):
     claims, scores = 0, []
     for seed in SEEDS:

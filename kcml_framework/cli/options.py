@@ -139,7 +139,7 @@ def _as_one(name: str, record: type, options: Sequence[Decorator]) -> Decorator:
         @functools.wraps(command)
         def gathered(**values: Any) -> None:
             own = values.keys() & {each.name for each in fields(record)}
-            if not (values.get("pairs") or values.get("triplets")):
+            if "pairs" in own and not (values["pairs"] or values.get("triplets")):
                 refuse(["rows_by", "constraints_header"], "without --pairs or --triplets")
             value = record(**{each: values.pop(each) for each in own})
             command(**values, **{name: value})
