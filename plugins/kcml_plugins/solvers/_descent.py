@@ -106,8 +106,8 @@ def descend(
 
     It stops early if, once its memory is full, a step gains less than ``least_gain``; or if any
     step predicts far less. The function should be scaled so that its Hessian is near the identity.
-    If it is ``float32``, a line search that fails has reached the rounding error, and ends the
-    descent.
+    If it is ``float32``, or has all but ceased to fall, a line search that fails has reached the
+    rounding error, and ends the descent.
     """
     memory = _Memory(start.position, min(_MEMORY, n_steps))
     current = start
@@ -121,13 +121,13 @@ def descend(
             return Descent(current, step)
         move = following.position - current.position
         change = following.gradient - current.gradient
-        exhausted = memory.count >= _MEMORY and current.value - following.value < least_gain
+        gain = current.value - following.value
+        exhausted = memory.count >= _MEMORY and gain < least_gain
+        rounded = float32 or gain <= tolerances.SUM_ROUNDING * current.value
         current = following
-        if current.value < floor or exhausted or (float32 and not settled):
+        if current.value < floor or exhausted or (rounded and not settled) or out_of_time():
             return Descent(current, step + 1, exhausted)
         memory.add(move, change)
-        if out_of_time():
-            return Descent(current, step + 1)
     return Descent(current, n_steps)
 
 

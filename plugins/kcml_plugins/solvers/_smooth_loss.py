@@ -18,6 +18,9 @@ from kcml_framework.support.array_api import is_tensor
 from kcml_framework.support.arrays import blocks, positive_or, typical_size
 from kcml_framework.support.threads import parallel_map
 
+# A kink's width grows with the root of its pairs' squared lengths, up to this multiple. With more,
+# its multiplier moves too slowly.
+_MOST_STRETCH = 10.0
 _BISECTIONS = 44
 _SCORES_PER_TASK = 2**17
 
@@ -38,10 +41,10 @@ class SmoothLoss:
         self._stretch: Any = 1.0
         if self._box:
             # Long pairs move their score far at each step, so a narrow kink there would shorten
-            # every step. A width in full proportion would leave their multipliers too slow.
+            # every step.
             operator = problem.operator
             sizes = squared_distances(operator.X, operator.pairs)[operator.terms].sum(axis=1)
-            self._stretch = (sizes / typical_size(sizes)).clip(1.0) ** 0.5
+            self._stretch = np.sqrt(sizes / typical_size(sizes)).clip(1.0, _MOST_STRETCH)
         self._centre: Vector = np.zeros(len(problem.costs))
         if start is not None and start.dual is not None:
             self._centre_on(start.dual, problem.costs)
