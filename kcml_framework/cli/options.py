@@ -139,7 +139,11 @@ def _as_one(name: str, record: type, options: Sequence[Decorator]) -> Decorator:
         @functools.wraps(command)
         def gathered(**values: Any) -> None:
             own = values.keys() & {each.name for each in fields(record)}
-            if "pairs" in own and not (values["pairs"] or values.get("triplets")):
+            if values.get("target"):
+                refuse(["label", "pairs", "triplets"], "with --target; give one or the other")
+            if values.get("pairs"):
+                refuse(["triplets"], "with --pairs; give one or the other")
+            elif "pairs" in own and not values.get("triplets"):
                 refuse(["rows_by", "constraints_header"], "without --pairs or --triplets")
             value = record(**{each: values.pop(each) for each in own})
             command(**values, **{name: value})

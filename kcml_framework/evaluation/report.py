@@ -88,9 +88,11 @@ def write_report(
     if fitted:
         best = table.loc[list(fitted), "error"].idxmin()
         caption = "The gap bounds how far the objective is above its optimum, during one fit."
-        parts.append(html_picture(lambda ax: plots.plot_convergence(solved, ax), caption))
-        parts.append(f"<h2>What {escape(str(best))} learned</h2>")
-        parts += _metric_pictures(fitted[best].metric_, check_rows(X), y, feature_names, "held-out")
+        parts += [
+            html_picture(lambda ax: plots.plot_convergence(solved, ax), caption),
+            f"<h2>What {escape(str(best))} learned</h2>",
+            *_metric_pictures(fitted[best].metric_, check_rows(X), y, feature_names, "held-out"),
+        ]
     write_page(path, title, summary, parts)
 
 

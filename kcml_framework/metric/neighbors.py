@@ -114,8 +114,10 @@ def find_neighbors(
     table += [(f"neighbor_{name}", y[second]) for name, y in searched.label_column()]
     groups = []
     if columns:
-        groups.append(asked.own_columns(first))
-        groups.append([(f"neighbor_{name}", cells) for name, cells in searched.own_columns(second)])
+        groups = [
+            asked.own_columns(first),
+            [(f"neighbor_{name}", cells) for name, cells in searched.own_columns(second)],
+        ]
     if shares and len(first):
         parts = tables.metric.distance_shares(asked.X[first], searched.X[second])
         parts /= np.where(distances > 0, distances**2, np.inf)[:, None]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from kcml_framework import TupleFile, fit_table, predict_table
 from kcml_plugins.methods import TripletSVM
 
 FIT = "fit wine.csv --label cultivar -o model.npz"
@@ -22,10 +23,10 @@ FIT = "fit wine.csv --label cultivar -o model.npz"
         (f"{FIT} --psd project", 2, "both --regularizer and --loss"),
         (f"{FIT} --scoring map_at_r", 2, "--scoring without --tune"),
         (f"{FIT} --method kernel_classifier -C 2", 2, "no such setting"),
-        (f"{FIT} --pairs wine.csv --triplets wine.csv", 1, "--pairs or --triplets, and not both"),
-        (f"{FIT} --target alcohol", 1, "--target alone"),
-        (f"{FIT} --target alcohol --auto --log-target", 1, "--target alone"),
-        ("fit wine.csv --target alcohol --pairs wine.csv -o model.npz", 1, "--target alone"),
+        (f"{FIT} --pairs wine.csv --triplets wine.csv", 2, "--triplets with --pairs"),
+        (f"{FIT} --target alcohol", 2, "--label with --target"),
+        (f"{FIT} --target alcohol --auto --log-target", 2, "--label with --target"),
+        ("fit wine.csv --target alcohol --pairs wine.csv -o model.npz", 2, "--pairs with --target"),
         (f"{FIT} --rows-by id", 2, "--rows-by without --pairs"),
         (f"{FIT} --method lmn", 1, "'lmnn'"),
         (f"{FIT} --tune --jobs 0", 2, "-1 for every core"),
@@ -49,6 +50,19 @@ def test_a_mistake_gets_one_message_and_changes_no_file(kcml, line, status, word
     result = kcml(line, status)
     assert words in result.stderr and result.stderr.count("Error:") == 1 and not result.stdout
     assert [path.read_bytes() for path in Path().iterdir()] == [before]
+
+
+def test_two_kinds_of_supervision_are_refused_in_python_too(kcml):
+    with pytest.raises(ValueError, match="`pairs` or `triplets`, and not both"):
+        TupleFile(pairs="wine.csv", triplets="wine.csv")
+    with pytest.raises(ValueError, match="`target` alone"):
+        fit_table("wine.csv", "cultivar", target="alcohol")
+    with pytest.raises(ValueError, match="`target` alone"):
+        fit_table("wine.csv", target="alcohol", tuples=TupleFile(pairs="wine.csv"))
+    kcml(FIT)
+    with pytest.raises(ValueError, match="`label` or `target`, and not both"):
+        predict_table("model.npz", "wine.csv", label="cultivar", target="alcohol")
+    kcml("predict model.npz wine.csv --label cultivar --target alcohol", 2)
 
 
 @pytest.mark.parametrize(

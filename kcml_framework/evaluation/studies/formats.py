@@ -19,11 +19,23 @@ _MATH |= {"±": "pm", "×": "times", "≤": "leq", "≥": "geq", "∞": "infty",
 _LATEX = {
     **{letter: f"$\\{name}$" for letter, name in _MATH.items()},
     **{letter: f"\\{letter}" for letter in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "ο": "o", "²": "$^2$"},
-    **{"ß": r"\ss{}", "ø": r"\o{}", "−": "$-$", "–": "--", "—": "---", "’": "'"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "ο": "o",
+    "²": "$^2$",
+    "ß": r"\ss{}",
+    "ø": r"\o{}",
+    "−": "$-$",
+    "–": "--",
+    "—": "---",
+    "’": "'",
     # At the start of a row these would be read as arguments of the line break before it.
-    **{"[": "{[}", "*": "{*}"},
+    "[": "{[}",
+    "*": "{*}",
 }
 # Combining accents, and the commands that put them on a letter.
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030c\u0327", "`'^~\"vc", strict=True))
