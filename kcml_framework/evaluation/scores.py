@@ -10,8 +10,9 @@ from kcml_framework.compute.neighbors.search import nearest_neighbors
 from kcml_framework.supervision.labels import check_labels
 from kcml_framework.supervision.scoring import Retrieval, crossing_rate
 from kcml_framework.supervision.search import check_search
+from kcml_framework.supervision.vote import NearestVote
 from kcml_framework.support.array_api import from_tensor
-from kcml_framework.support.arrays import contiguous_rows, majority
+from kcml_framework.support.arrays import contiguous_rows
 from kcml_framework.support.checks import check_count, check_number
 from kcml_framework.support.types import Indices, Mask, Matrix, Vector
 from kcml_framework.support.validation import check_pair_labels, check_rows, finite_blocks
@@ -44,8 +45,7 @@ def knn_error(
     """
     check_count("k", k)
     queries, truth, rows, labels = _numbered(X_test, y_test, X_train, y_train)
-    neighbors = nearest_neighbors(queries, rows, min(k, len(rows)))
-    return float(np.mean(majority(labels[neighbors]) != truth))
+    return float(np.mean(NearestVote.of(labels, queries, rows, k).result() != truth))
 
 
 def pair_roc_auc(distances: ArrayLike, similar: ArrayLike) -> float:

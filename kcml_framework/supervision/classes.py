@@ -28,7 +28,7 @@ from kcml_framework.supervision.labels import (
 from kcml_framework.supervision.scoring import Retrieval
 from kcml_framework.supervision.vote import NearestVote
 from kcml_framework.support.array_api import portable
-from kcml_framework.support.arrays import class_means, contiguous_rows
+from kcml_framework.support.arrays import class_means, contiguous_rows, sort_by_class
 from kcml_framework.support.checks import check_count
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import warn
@@ -289,9 +289,8 @@ def draw_pairs(y: Indices, n_pairs: int | None, random: np.random.RandomState) -
     total = n_pairs or max(_PAIRS_PER_ROW * len(y), _PAIRS_AT_LEAST)
     require_memory(100 * total, f"Drawing {total:,} pairs", "Lower n_pairs.")
     # Work on places in the rows sorted by class, where a class is a range to stay in or skip.
-    order = np.argsort(y, kind="stable")
-    sizes = np.bincount(y)[y[order]]
-    starts = np.searchsorted(y[order], y[order])
+    order, starts, ends = sort_by_class(y)
+    sizes = ends - starts
 
     def draw(count: int, choices: Indices, most: float = np.inf) -> tuple[Indices, Indices]:
         if not choices.any():

@@ -34,9 +34,10 @@ def check_labels(y: Any, n_rows: int) -> tuple[Labels, Indices]:
     if labels.dtype == object:
         labels = _plain_labels(labels)
     if labels.dtype.kind == "f":
-        if not np.isfinite(labels).all():
-            raise _missing_label(int(np.argmin(np.isfinite(labels))), "NaN or infinity")
-        refuse_fractions(labels)
+        _refuse_gaps(labels)
+        fractions = labels[labels % 1 != 0]
+        if len(fractions):
+            raise continuous_error(f"it holds {fractions[0]}")
     classes, numbers = np.unique(labels, return_inverse=True)
     return classes, numbers
 
@@ -48,7 +49,12 @@ def check_classes(classes: Labels, numbers: Indices) -> None:
             f"`y` has only one class ({classes.tolist()[0]!r}). A metric is learned by telling "
             "classes apart, so give rows of at least two."
         )
-    refuse_all_distinct(classes, len(numbers))
+    if len(classes) == len(numbers):
+        raise (MeasurementsError if classes.dtype.kind in "iuf" else ValueError)(
+            "Every row is in a class of its own, so no two rows are similar. `y` looks "
+            "continuous or like an ID: give class labels, or for a numeric target use "
+            f"{advised('target')}."
+        )
 
 
 def check_target(y: ArrayLike, n_rows: int) -> Vector:
@@ -61,8 +67,7 @@ def check_target(y: ArrayLike, n_rows: int) -> Vector:
             f"`y` must be a number for each row, and holds {values.tolist()[0]!r}. For class "
             f"labels use a method such as {advised('classes')}."
         ) from None
-    if not np.isfinite(numbers).all():
-        raise _missing_label(int(np.argmin(np.isfinite(numbers))), "NaN or infinity")
+    _refuse_gaps(numbers)
     return numbers
 
 
@@ -121,6 +126,12 @@ def _plain_labels(labels: Labels) -> Labels:
     return np.array(values)
 
 
+def _refuse_gaps(numbers: Vector) -> None:
+    finite = np.isfinite(numbers)
+    if not finite.all():
+        raise _missing_label(int(finite.argmin()), "NaN or infinity")
+
+
 def _missing_label(row: int, what: str) -> ValueError:
     return ValueError(f"`y` contains {what} at row {row}. Drop the rows that have no label.")
 
@@ -150,23 +161,6 @@ def are_measurements(values: Labels, X: Matrix, rows: Indices) -> bool:
     nearest = class_neighbors(rankdata(X[rows[sample]], axis=0), labels[sample], 0, 1)[1][:, 0]
     ranks = rankdata(labels[sample]) - (len(sample) + 1) / 2
     return ranks @ ranks[nearest] * np.sqrt(len(sample)) > _ORDER_EVIDENCE * (ranks @ ranks)
-
-
-def refuse_fractions(labels: Labels) -> None:
-    """Refuse numbers that are not all whole."""
-    fractional = labels != np.round(labels)
-    if fractional.any():
-        raise continuous_error(f"it holds {labels[fractional][0]}")
-
-
-def refuse_all_distinct(names: Labels, n_rows: int) -> None:
-    """Refuse labels that differ in every row."""
-    if len(names) == n_rows:
-        raise (MeasurementsError if names.dtype.kind in "iuf" else ValueError)(
-            "Every row is in a class of its own, so no two rows are similar. `y` looks "
-            "continuous or like an ID: give class labels, or for a numeric target use "
-            f"{advised('target')}."
-        )
 
 
 def continuous_error(evidence: str) -> ValueError:

@@ -239,6 +239,16 @@ def places_among(rows: Indices, n_rows: int) -> Indices:
     return places
 
 
+def sort_by_class(labels: Indices) -> tuple[Indices, Indices, Indices]:
+    """Return the order that sorts rows by class, and where each row's class then starts and ends.
+
+    The starts and the ends are given for the rows in that order.
+    """
+    order = np.argsort(labels, kind="stable")
+    labels = labels[order]
+    return order, labels.searchsorted(labels), labels.searchsorted(labels, "right")
+
+
 def members_of(labels: Indices, count: int = 0) -> list[Indices]:
     """Return the rising numbers of the rows that have each label, for at least ``count`` labels."""
     ends = np.cumsum(np.bincount(labels, minlength=count))

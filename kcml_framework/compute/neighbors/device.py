@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.compute.neighbors.radius import joined_up_to
-from kcml_framework.compute.neighbors.screen import CENTRE_SAMPLE, LEAST_REACH, sort_by_class
+from kcml_framework.compute.neighbors.screen import CENTRE_SAMPLE, LEAST_REACH
 from kcml_framework.compute.small import DROPPED_BITS
 from kcml_framework.compute.tensors import block_entries, to_device
 from kcml_framework.support.array_api import from_tensor, identity_like, like, namespace
-from kcml_framework.support.arrays import blocks, evenly_spaced
+from kcml_framework.support.arrays import blocks, evenly_spaced, sort_by_class
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.tolerances import FACTOR_ROUNDING
 from kcml_framework.support.types import Indices, Matrix, Vector
@@ -44,8 +44,7 @@ class DeviceSearches:
     def class_neighbors(
         self, X: Matrix, labels: Indices, n_similar: int, n_dissimilar: int
     ) -> tuple[Indices, Indices]:
-        order, ends = sort_by_class(labels)
-        starts = np.searchsorted(labels[order], labels[order])
+        order, starts, ends = sort_by_class(labels)
         rows = self.rows(X)[order]
         found = _Search(rows, rows, starts, ends, order).run(n_similar, n_dissimilar)
         similar, dissimilar = np.hsplit(found[np.argsort(order)], [n_similar])

@@ -6,8 +6,8 @@ import numpy as np
 
 from kcml_framework.compute.neighbors import kernels
 from kcml_framework.compute.neighbors.bound import bounded, principal_axes
-from kcml_framework.compute.neighbors.screen import WHOLE, Share, frame, make_screen, sort_by_class
-from kcml_framework.support.arrays import blocks, contiguous_rows
+from kcml_framework.compute.neighbors.screen import WHOLE, Share, frame, make_screen
+from kcml_framework.support.arrays import blocks, contiguous_rows, sort_by_class
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.threads import parallel_map, threads
 from kcml_framework.support.types import Indices, Matrix, Vector
@@ -51,7 +51,7 @@ def joined_up_to(limit: float, pieces: Iterable[Indices | None]) -> Indices | No
 def _close_pairs(
     X: Matrix, labels: Indices, radii: Vector, signs: Vector, share: Share
 ) -> Iterator[Indices]:
-    order, class_ends = sort_by_class(labels)
+    order, _, class_ends = sort_by_class(labels)
     screen = make_screen(X, order, *frame(X), signs)
     with np.errstate(over="ignore"):
         reaches = screen.unit * radii[order]

@@ -88,9 +88,3 @@ def _fill(
             value = out[feature] = (own[feature] - centre[feature]) * factor
             total += weights[feature] * value * value
         halves[place] = total / 2 - UNDERFLOW
-
-
-def sort_by_class(labels: Indices) -> tuple[Indices, Indices]:
-    """Return the order that sorts rows by class, and where each sorted row's class ends."""
-    order = np.argsort(labels, kind="stable")
-    return order, np.searchsorted(labels[order], labels[order], side="right")

@@ -12,9 +12,15 @@ from kcml_framework.compute.neighbors.bound import (
     bounded,
     principal_axes,
 )
-from kcml_framework.compute.neighbors.screen import WHOLE, Share, frame, make_screen, sort_by_class
+from kcml_framework.compute.neighbors.screen import WHOLE, Share, frame, make_screen
 from kcml_framework.compute.small import is_small, nearest_allowed
-from kcml_framework.support.arrays import blocks, contiguous_rows, evenly_spaced, first_copies
+from kcml_framework.support.arrays import (
+    blocks,
+    contiguous_rows,
+    evenly_spaced,
+    first_copies,
+    sort_by_class,
+)
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.progress import report_progress, warn_if_long
 from kcml_framework.support.threads import parallel_run, thread_count, threads
@@ -76,9 +82,7 @@ def class_neighbors(
 
 def _early_copies(X: Matrix, labels: Indices, count: int) -> tuple[Indices, Indices]:
     """Keep this many copies of a labelled row. Return them, and each row's copy among them."""
-    keys = first_copies(X) + len(X) * labels
-    order = np.argsort(keys, kind="stable")
-    starts = np.searchsorted(keys[order], keys[order])
+    order, starts, _ = sort_by_class(first_copies(X) + len(X) * labels)
     stand_ins = np.empty_like(order)
     stand_ins[order] = order[np.minimum(np.arange(len(X)), starts + count - 1)]
     kept, places = np.unique(stand_ins, return_inverse=True)
@@ -131,7 +135,7 @@ def search_classes(
 ) -> list[Found]:
     """Return each row's nearest of its own class and of others, among a share of all pairs."""
     X, n_rows = contiguous_rows(X), len(X)
-    order, class_ends = sort_by_class(labels)
+    order, _, class_ends = sort_by_class(labels)
     bars = np.full((3, n_rows), -np.inf, np.float32)
     bars[:2][np.equal(sizes, 0)] = np.inf
     neighbors = (np.full((n_rows, sizes[0]), -1), np.full((n_rows, sizes[1]), -1))

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from kcml_framework.extend import Indices, Lists, Matrix
-from kcml_framework.support.arrays import other_rows
+from kcml_framework.support.arrays import other_rows, sort_by_class
 from kcml_plugins.miners._candidates import PARTS, Candidates, ListMiner, near_and_sampled
 from kcml_plugins.miners.nearest import doublets_of
 
@@ -81,11 +81,11 @@ class ClassCandidates(Candidates):
         search = self.backend.class_neighbors
         similar, dissimilar = self.nearest or search(mapped[: len(y)], y, *self.n_nearest)
         # In the rows sorted by class, a pool is a range less one row, or all rows less a range.
-        order = np.argsort(y, kind="stable")
+        order, starts, ends = sort_by_class(y)
         places = np.argsort(order)
-        sizes = np.bincount(y)[y[anchors]]
-        start = np.searchsorted(y[order], y[anchors])[:, None]
+        sizes = (ends - starts)[places[anchors]]
         own = places[anchors, None]
+        start = starts[own]
         near = places[similar[anchors]]
         mates, mate_counts = near_and_sampled(
             near - start - (near > own), sizes - 1, n_mates, random

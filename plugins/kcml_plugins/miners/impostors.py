@@ -24,7 +24,7 @@ from kcml_framework.extend import (
 )
 from kcml_framework.model.constraints import Census, CountedTriplets
 from kcml_framework.model.space import FullSpace
-from kcml_framework.support.arrays import first_copies, mapped_rows, neighbor_pairs
+from kcml_framework.support.arrays import first_copies, mapped_rows, neighbor_pairs, sort_by_class
 from kcml_framework.support.checks import Count
 from kcml_framework.support.objects import copied
 from kcml_plugins.miners._census import Anchors, take_census
@@ -151,10 +151,9 @@ class ImpostorTriplets(LazyConstraints):
     def _evenly_drawn(self, size: int, random: np.random.RandomState) -> Triplets:
         """Draw one from each equal stretch of all triplets, so that no anchor is passed over."""
         rows = np.flatnonzero(self._copies)
-        rows = rows[np.argsort(self.labels[rows], kind="stable")]
-        labels = self.labels[rows]
-        sizes = np.bincount(labels)[labels]
-        starts = np.searchsorted(labels, labels)
+        order, starts, stops = sort_by_class(self.labels[rows])
+        rows = rows[order]
+        sizes = stops - starts
         places, slots = np.nonzero(self.targets[rows] >= 0)
         ends = np.cumsum(len(rows) - sizes[places])
         step = int(ends[-1]) // size if ends[-1] > _COMPLETE_BONUS * size else 1
