@@ -66,7 +66,8 @@ class Rating(NamedTuple):
         which is safe for claiming a gain. ``least_error`` gives the lower one, for choosing between
         the two.
         """
-        gain = self.value - other.value
+        # The same scores, summed in another order, must show no gain.
+        gain = round(self.value - other.value, 12)
         if isinstance(self.cases, np.ndarray):
             return gain, float((self.cases - other.cases).std() / np.sqrt(len(self.cases)))
         # The share on which the two differ lies between the gain and the sum of their errors.
