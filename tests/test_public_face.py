@@ -4,11 +4,13 @@ import ast
 import doctest
 import inspect
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator
+from sklearn.datasets import load_wine
 
 import kcml_framework
 from cases import EVERY_METHOD, blobs
@@ -178,3 +180,16 @@ def test_a_fit_builds_its_recipe_once():
     learner = Counted().fit(*blobs())
     learner.set_params(n_similar=1).fit(*blobs())
     assert built == [2, 1]
+
+
+def test_a_fit_on_wine_enters_few_files():
+    X, y = load_wine(return_X_y=True)
+    files = set()
+    TripletSVM().fit(X, y)  # The first fit also imports and compiles.
+    sys.setprofile(lambda frame, *_: files.add(frame.f_globals.get("__name__", "")))
+    try:
+        TripletSVM().fit(X, y)
+    finally:
+        sys.setprofile(None)
+    own = {name for name in files if name.startswith("kcml_")}
+    assert "kcml_plugins.solvers.dual_cd" in own and len(own) <= 55
