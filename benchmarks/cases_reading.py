@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from cases_scale import Cells, against
-from kcml_framework.tables import ReadOptions, read_training
+from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.training import read_training
 from measuring import in_process, peak_gb, timed
 
 SIDES = {"kcml": lambda path: read_training(path, "label", ReadOptions()), "pandas": pd.read_csv}

@@ -17,7 +17,8 @@ import numpy as np
 from kcml_framework import Method, registered
 from kcml_framework.extend import Indices, Matrix
 from kcml_framework.registry import resolve
-from kcml_framework.tables import ReadOptions, read_training
+from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.training import read_training
 from measuring import timed
 from reporting import arguments, print_machine, print_table, remembered
 

@@ -78,8 +78,6 @@ def adapt_command(*, output: Path, **given: Any) -> None:
     check_output(output, [".npz"], *given.values())
     if given["matches"] is None and not given["queries"].is_dir():
         refuse(["counts"], "without --matches")
-    if given["general"] is None:
-        refuse(["general_documents", "general_matches"], "without --general")
     if given["encoder"] is None:
         refuse(["cache"], "without --encoder")
     metric, ratings, summary = adapt_embeddings(

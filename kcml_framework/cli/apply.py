@@ -16,7 +16,6 @@ from kcml_framework.prediction.importance import explain_table
 from kcml_framework.prediction.tables import predict_table
 from kcml_framework.prediction.votes import VOTES
 from kcml_framework.support.messages import counted
-from kcml_framework.tables.constraints import TupleFile
 from kcml_framework.tables.writing import SUFFIXES
 
 
@@ -80,20 +79,19 @@ def neighbors_command(*, output: Path | None, **given: Any) -> None:
 
 
 @_command("score")
-@options.tuples(triplets=False)
+@option("--pairs", "Lines of two rows, and perhaps same or different.", INPUT, required=True)
+@options.rows_by
+@options.constraints_header
 @options.output
 @options.reading()
-def score_command(*, tuples: TupleFile, output: Path | None, **given: Any) -> None:
+def score_command(*, output: Path | None, **given: Any) -> None:
     """Give the distance of each of the --pairs of rows of DATA, and judge whether they are alike.
 
     The probability and the decision need a model that was fitted on pairs. If the lines say same or
     different, the model is scored against them.
     """
-    if tuples.pairs is None:
-        raise click.UsageError("Name the file of pairs with --pairs.")
-    check_result(output, *given.values(), tuples.pairs)
-    given |= {"rows_by": tuples.rows_by, "constraints_header": tuples.constraints_header}
-    give_result(output, score_pairs(pairs=tuples.pairs, **given))
+    check_result(output, *given.values())
+    give_result(output, score_pairs(**given))
 
 
 @_command("explain")

@@ -10,6 +10,7 @@ from functools import cache
 import click
 
 from kcml_framework.cli.terminal import in_flags, printable, tell
+from kcml_framework.support.checks import ConflictError
 from kcml_framework.support.memory import TooLargeError
 from kcml_framework.support.objects import set_within
 from kcml_framework.support.progress import LISTENER, progress_bars
@@ -37,7 +38,8 @@ def plainly(ctx: click.Context) -> Iterator[None]:
         ctx.exit(PIPE_CLOSED)
     except (ValueError, OSError, MemoryError, ImportError) as error:
         lines = map(printable, _explain(error).splitlines())
-        raise click.ClickException("\n".join(lines)) from error
+        failure = click.UsageError if isinstance(error, ConflictError) else click.ClickException
+        raise failure("\n".join(lines)) from error
 
 
 def _explain(error: Exception) -> str:

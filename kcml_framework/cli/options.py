@@ -62,18 +62,20 @@ output = option(
     f"One of {', '.join(COLUMN_SUFFIXES)}. Without it, the result is printed.",
     OUTPUT,
 )
+rows_by = option(
+    "--rows-by",
+    "Whether pairs or triplets name rows by number, counted from 0, or by the ID column.",
+    ["number", "id"],
+)
+constraints_header = switch(
+    "--constraints-header/--no-constraints-header",
+    "Whether the pairs or triplets start with a header.",
+)
 _FOR_TUPLES = (
     option("--triplets", "Use lines of anchor, near row and far row.", INPUT),
     option("--pairs", "Use lines of two rows and same or different.", INPUT),
-    option(
-        "--rows-by",
-        "Whether pairs or triplets name rows by number, counted from 0, or by the ID column.",
-        ["number", "id"],
-    ),
-    switch(
-        "--constraints-header/--no-constraints-header",
-        "Whether the pairs or triplets start with a header.",
-    ),
+    rows_by,
+    constraints_header,
 )
 group = option(
     "--group",
@@ -129,9 +131,9 @@ def reading(training: bool = False) -> Decorator:
     return _as_one("options", ReadOptions, _FOR_EVERY_TABLE + (_FOR_TRAINING if training else ()))
 
 
-def tuples(triplets: bool = True) -> Decorator:
+def tuples() -> Decorator:
     """Add the options for a file of pairs or triplets, and pass them as one, ``tuples``."""
-    return _as_one("tuples", TupleFile, _FOR_TUPLES if triplets else _FOR_TUPLES[1:])
+    return _as_one("tuples", TupleFile, _FOR_TUPLES)
 
 
 def _as_one(name: str, record: type, options: Sequence[Decorator]) -> Decorator:
@@ -139,12 +141,6 @@ def _as_one(name: str, record: type, options: Sequence[Decorator]) -> Decorator:
         @functools.wraps(command)
         def gathered(**values: Any) -> None:
             own = values.keys() & {each.name for each in fields(record)}
-            if values.get("target"):
-                refuse(["label", "pairs", "triplets"], "with --target; give one or the other")
-            if values.get("pairs"):
-                refuse(["triplets"], "with --pairs; give one or the other")
-            elif "pairs" in own and not values.get("triplets"):
-                refuse(["rows_by", "constraints_header"], "without --pairs or --triplets")
             value = record(**{each: values.pop(each) for each in own})
             command(**values, **{name: value})
 

@@ -18,6 +18,7 @@ from kcml_framework.supervision.base import Supervision, kinds_taken
 from kcml_framework.supervision.folds import Fold, later_fold
 from kcml_framework.supervision.held_out import draw_folds
 from kcml_framework.supervision.reading import is_regression, supervision_for, weighted
+from kcml_framework.support.checks import check_count
 from kcml_framework.support.files import files_among, refuse_inputs
 from kcml_framework.support.messages import COLUMN_NAMES, collected_warnings
 from kcml_framework.support.objects import set_within
@@ -26,7 +27,7 @@ from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.tables.constraints import TupleFile
 from kcml_framework.tables.dataset import Dataset
 from kcml_framework.tables.formats import TableLike, table_name
-from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.options import ReadOptions, as_words
 from kcml_framework.tables.training import read_training
 
 
@@ -112,8 +113,8 @@ def compare_table(
         The column of classes: a name, a number counted from 1, ``"first"`` or ``"last"``.
     tuples : TupleFile, default=None
         Pairs or triplets of the rows, to learn from in place of labels.
-    methods : list of str, default=()
-        Registered names, or ``["all"]``. By default, a few that suit the supervision.
+    methods : str or list of str, default=()
+        Registered names, or ``"all"``. By default, a few that suit the supervision.
     scoring : str, default="accuracy"
         As for :func:`compare`. ``"r2"`` takes the label as a number.
     k : int, default=1
@@ -133,12 +134,13 @@ def compare_table(
         Its ``table`` is that of :func:`compare`, with the table's groups held out whole. If it
         has a time, ``later_error`` is that of its latest fifth.
     """
+    check_count("pca", pca, optional=True)
     tuples = tuples or TupleFile()
     numeric = is_regression(scoring)
     kind = "constraints" if tuples.path else "target" if numeric else "classes"
     usual = "demo" if data is None else "compare" if kind == "classes" else f"compare_{kind}"
-    names = _method_names(methods or preset(usual), kind)
-    source, label = (_wine(), "cultivar") if data is None else (data, label)
+    names = _method_names(as_words(methods or preset(usual)), kind)
+    source, label = (_wine(), label or "cultivar") if data is None else (data, label)
     options = options or ReadOptions()
     dataset = read_training(source, label, options, need_label=not tuples.path, numeric=numeric)
     X = dataset.X_with_gaps
@@ -185,7 +187,7 @@ def compare_table(
 
 
 def _method_names(given: Sequence[str], kind: str) -> list[str]:
-    if list(given) == ["all"]:
+    if given == ("all",):
         takes = {name: kinds_taken(resolve("method", name)) for name in registered("method")}
         return [name for name in takes if kind in (takes[name] or {"classes"})]
     for name in given:

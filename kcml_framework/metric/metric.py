@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kcml_framework.compute.tensors import mapped_tensor, to_device
-from kcml_framework.metric.decision import Decision, DecisionRule, pair_statistics
+from kcml_framework.metric.decision import STATISTICS, Decision, DecisionRule, pair_statistics
 from kcml_framework.metric.export import dense_module, write_folder, write_onnx
 from kcml_framework.metric.file import read_fields, write_fields
 from kcml_framework.migrations import Upgraded
@@ -24,6 +24,7 @@ from kcml_framework.support.arrays import (
     row_blocks,
     unit_rows,
 )
+from kcml_framework.support.checks import check_choice, check_count
 from kcml_framework.support.linalg import eigh, is_symmetric, psd_factor
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.threads import parallel_map
@@ -110,6 +111,7 @@ class Metric(Upgraded):
         Metric
             The metric.
         """
+        check_count("n_components", n_components, optional=True)
         matrix = check_rows(M).astype(np.float64)
         if not is_symmetric(matrix):
             raise ValueError(f"M must be square and symmetric; this {matrix.shape} one is not.")
@@ -351,6 +353,7 @@ class Metric(Upgraded):
         """
         points = check_tuples(pairs, 2, self.n_features)
         rule = rule or (self.decision.rule if self.decision else "distance")
+        check_choice("rule", rule, STATISTICS)
         parts = parallel_map(
             lambda block: pair_statistics(rule, partial(self._lengths, points[block])),
             row_blocks(points),

@@ -10,6 +10,7 @@ from kcml_framework.compute.native_geometry import squared_distances
 from kcml_framework.compute.neighbors.search import nearest_neighbors
 from kcml_framework.metric.metric import Metric
 from kcml_framework.metric.tables import USUAL_K, ModelTables
+from kcml_framework.support.checks import check_count
 from kcml_framework.support.messages import counted
 from kcml_framework.support.tolerances import SUM_ROUNDING
 from kcml_framework.support.types import Indices, Matrix, PathLike
@@ -98,6 +99,9 @@ def find_neighbors(
     TableResult
         A line for each row and neighbour, with its ``rank``, ``neighbor`` and ``distance``.
     """
+    check_count("k", k, optional=True)
+    if within is not None and not within >= 0:
+        raise ValueError(f"`within` must be a distance of at least 0, got {within!r}.")
     tables = ModelTables(model, options, label)
     asked, searched = tables.read_both(data, reference)
     if asked is searched and tables.metric.side != "both":

@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 from kcml_framework.metric.metric import Metric, has_seen
 from kcml_framework.supervision.labels import TAKEN_AS_TARGET
 from kcml_framework.support.arrays import LARGE_BLOCK, blocks, on_sphere
+from kcml_framework.support.checks import ConflictError, check_choice
 from kcml_framework.support.files import files_among, is_path
 from kcml_framework.support.messages import counted
 from kcml_framework.support.progress import announce
@@ -29,6 +30,9 @@ USUAL_K = 5
 class ModelTables:
     """A metric, and the options with which one call reads its tables."""
 
+    # One of two tables may lack the column that ``label`` names. If both do, it is misspelled.
+    _may_lack_label = False
+
     def __init__(
         self,
         model: Metric | PathLike,
@@ -37,7 +41,7 @@ class ModelTables:
         target: str | None = None,
     ) -> None:
         if label and target:
-            raise ValueError("Give `label` or `target`, and not both.")
+            raise ConflictError("Give `label` or `target`, and not both.")
         self.metric = metric = model if isinstance(model, Metric) else Metric.load(model)
         self._options = options or ReadOptions()
         self._label = label or target
@@ -62,6 +66,7 @@ class ModelTables:
         files = all(is_path(each) for each in (data, reference))
         alone = reference is None or reference is data or (files and Path(data).samefile(reference))
         source = data if alone else reference
+        self._may_lack_label = not alone
         searched = self._read(source, not alone, labelled)
         # The column that a fit took as classes holds classes, whatever they look like.
         in_doubt = self._for_target or searched.label_name != self.encoding.name_of("label")
@@ -120,8 +125,9 @@ class ModelTables:
         try:
             dataset = read_for_model(data, encoding, self._options, self._label, self.numeric)
         except NoSuchColumnError:
-            if labelled:
+            if labelled or not self._may_lack_label:
                 raise
+            self._may_lack_label = False
             return read_for_model(data, encoding, self._options, None, self.numeric)
         if labelled and dataset.labelled.sum() < 2:
             raise no_labels(data, "predict from. Give a table that has them as `reference`")
@@ -172,6 +178,7 @@ def transform_table(
     ndarray of shape (n_samples, n_outputs)
         The mapped rows.
     """
+    check_choice("rows", rows, (None, "queries", "documents"))
     tables = ModelTables(model, options)
     if tables.metric.side == "query" and rows != "queries":
         raise ValueError(

@@ -22,6 +22,7 @@ from kcml_framework.supervision.given import Given
 from kcml_framework.supervision.labels import TAKEN_AS_TARGET
 from kcml_framework.supervision.reading import is_regression, supervision_of
 from kcml_framework.supervision.twins import with_twins_known
+from kcml_framework.support.checks import ConflictError
 from kcml_framework.support.files import files_among, refuse_inputs
 from kcml_framework.support.messages import (
     COLUMN_NAMES,
@@ -148,7 +149,7 @@ def fit_table(
 
     tuples = tuples or TupleFile()
     if target and (label or tuples.path):
-        raise ValueError("Give `target` alone, and not with `label`, `pairs` or `triplets`.")
+        raise ConflictError("Give `target` alone, and not with `label`, `pairs` or `triplets`.")
     estimator = made_for("target" if target else tuples.purpose)
     numeric = bool(target) or is_regression(getattr(estimator, "scoring", None), estimator)
     numeric = numeric or isinstance(estimator, MetricRegressor)

@@ -12,7 +12,7 @@ from kcml_framework.supervision.copies import copies_of
 from kcml_framework.supervision.folds import group_folds
 from kcml_framework.supervision.vote import NearestVote
 from kcml_framework.support.arrays import first_copies, places_among
-from kcml_framework.support.checks import check_choice
+from kcml_framework.support.checks import check_choice, check_count
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.messages import counted
 from kcml_framework.support.threads import threads
@@ -41,6 +41,7 @@ class TableVote:
         k: int | None,
         kind: str | None = None,
     ) -> None:
+        check_count("k", k, optional=True)
         check_choice("vote", kind, (None, *VOTES))
         if k and kind == "kernel":
             raise ValueError('`k` counts neighbours, so it cannot go with `vote="kernel"`.')

@@ -25,12 +25,12 @@ from kcml_framework.supervision.judgements import Judgements
 from kcml_framework.supervision.matches import DEPTH
 from kcml_framework.supervision.search import stack_search
 from kcml_framework.support.arrays import first_copies, row_blocks
-from kcml_framework.support.checks import check_choice
+from kcml_framework.support.checks import ConflictError, check_choice
 from kcml_framework.support.encoder import Encoder
 from kcml_framework.support.progress import announce
 from kcml_framework.support.types import PathLike
 from kcml_framework.tables.formats import TableLike, table_name
-from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.options import ReadOptions, as_words
 
 # A recall below this many times that of a random ranking suggests rows that do not match.
 _LIKE_CHANCE = 3
@@ -116,7 +116,7 @@ def adapt_embeddings(
         Like ``documents``, for that search.
     general_matches : str, path or array of shape (n_matches, 2), default=None
         Like ``matches``, for that search.
-    tune : list of str, default=None
+    tune : str or list of str, default=None
         Which of ``"C"`` and ``"temperature"`` to choose on held-out queries, if there are 400
         queries. None chooses both, unless a ``learner`` is given.
     keep_fit : bool, default=False
@@ -143,9 +143,11 @@ def adapt_embeddings(
         The ``metric``, and its ``ratings``. If held-out queries show no gain, the metric changes no
         ranking.
     """
-    tuned = (_TUNED if learner is None else ()) if tune is None else tune
+    tuned = (_TUNED if learner is None else ()) if tune is None else as_words(tune)
     for name in tuned:
         check_choice("parameter to tune", name, _TUNED)
+    if general is None and not (general_documents is None and general_matches is None):
+        raise ConflictError("`general_documents` and `general_matches` go with `general`.")
     prompts = (query_prompt, document_prompt)
     columns = (query_column, document_column)
     encoders = _encoders(encoder, document_encoder, prompts, _learner(learner, "query").device)

@@ -15,6 +15,10 @@ from typing import Annotated, Any, TypeAlias
 Check: TypeAlias = Callable[[str, Any], None]
 
 
+class ConflictError(ValueError):
+    """Arguments do not go together. A command then exits as it does for any wrong usage."""
+
+
 def check_number(name: str, value: Any, *, zero: bool = False, negative: bool = False) -> None:
     """Require a finite number that is positive, unless ``zero`` or ``negative`` allow more."""
     finite = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
@@ -40,6 +44,12 @@ def check_choice(name: str, value: object, choices: Collection[Any]) -> None:
     hint = did_you_mean(str(value).lower(), words)
     listed = ", ".join(map(repr, choices))
     raise ValueError(f"Unknown {name} {value!r}.{hint} Choose from: {listed}.")
+
+
+def check_switch(name: str, value: object) -> None:
+    """Require True, False or None. A number is refused, as ``header=0`` means True to pandas."""
+    if not isinstance(value, bool | None):
+        raise _must_be(name, "True, False or None", value)
 
 
 def did_you_mean(word: str, known: Sequence[str]) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.model.constraints import Constraints, Doublets, Triplets
+from kcml_framework.support.checks import ConflictError, check_choice, check_switch
 from kcml_framework.support.messages import counted
 from kcml_framework.support.types import PathLike
 from kcml_framework.tables.dataset import Dataset
@@ -93,7 +94,9 @@ class TupleFile:
 
     def __post_init__(self) -> None:
         if self.pairs and self.triplets:
-            raise ValueError("Give `pairs` or `triplets`, and not both.")
+            raise ConflictError("Give `pairs` or `triplets`, and not both.")
+        if not self.path and (self.rows_by or self.constraints_header is not None):
+            raise ConflictError("`rows_by` and `constraints_header` go with `pairs` or `triplets`.")
 
     @property
     def path(self) -> PathLike | None:
@@ -119,6 +122,7 @@ class _TupleLines:
     def __init__(
         self, path: PathLike, dataset: Dataset, rows_by: str | None, meaning: str, full: bool = True
     ) -> None:
+        check_choice("rows_by", rows_by, (None, "number", "id"))
         if rows_by == "id" and dataset.ids is None:
             raise TableError("`rows_by='id'` needs an ID column in the data. Name one 'id'.")
         self._path = Path(path)
@@ -144,6 +148,7 @@ class _TupleLines:
         return is_number(cell) or exact_key(cell) in self._places
 
     def has_header(self, said: bool | None, likely: bool) -> bool:
+        check_switch("constraints_header", said)
         cells = [cell.strip() for cell in self.rows[0].cells]
         counting = cells == list("012"[: len(cells)]) and self._path.suffix not in (".npy", ".npz")
         if said is None and counting and not likely:

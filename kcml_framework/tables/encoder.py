@@ -20,10 +20,9 @@ from kcml_framework.tables.encoding import Encoding
 from kcml_framework.tables.formats import TableLike
 from kcml_framework.tables.frames import as_frame
 from kcml_framework.tables.matching import read_for_model
-from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.options import LISTS, ReadOptions, as_words
 from kcml_framework.tables.training import read_training
 
-_LISTS = ("text", "categorical", "drop", "keep", "missing")
 _NAMES = ("date_order", "group", "time")
 
 
@@ -160,9 +159,7 @@ def options_of(encoder: TableEncoder, given: ReadOptions | None = None) -> ReadO
     """Return an encoder's settings as the reader's options, added to any that are ``given``."""
     given = given or ReadOptions()
     settings = {n: getattr(given, n) or getattr(encoder, n) for n in _NAMES}
-    for name in _LISTS:
-        own = getattr(encoder, name)
-        settings[name] = (*getattr(given, name), *map(str, [own] if np.isscalar(own) else own))
+    settings |= {n: getattr(given, n) + as_words(getattr(encoder, n)) for n in LISTS}
     return replace(given, **settings)
 
 

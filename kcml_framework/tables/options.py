@@ -1,12 +1,22 @@
 """The choices that settle what a file leaves open."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from kcml_framework.support.checks import check_choice, check_count
+import numpy as np
+
+from kcml_framework.support.checks import check_choice, check_count, check_switch
 from kcml_framework.tables.dates import ORDERS
 from kcml_framework.tables.errors import TableError
 
 _NAMED = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "pipe": "|"}
+#: The options that take several words.
+LISTS = ("text", "categorical", "drop", "keep", "missing")
+
+
+def as_words(given: Any) -> tuple[str, ...]:
+    """Return one word or number, or a list of them, as a tuple of words."""
+    return tuple(map(str, [given] if np.isscalar(given) else given))
 
 
 @dataclass(frozen=True)
@@ -25,15 +35,15 @@ class ReadOptions:
         Whether the first row holds names.
     skip_rows : int, default=0
         How many lines to ignore at the top.
-    sheet : str, default=None
-        A workbook's sheet, by name or number.
-    drop, categorical, keep : tuple of str, default=()
+    sheet : str or int, default=None
+        A workbook's sheet, by name or by number from 1.
+    drop, categorical, keep : str or list of str, default=()
         The columns to ignore, to take as categories, and to use although they look like IDs.
-    missing : tuple of str, default=()
+    missing : str or list of str, default=()
         The words that mark a gap, in place of the usual ones.
     date_order : {"dmy", "mdy"}, default=None
         Whether the day or the month comes first in a date such as 03/04/2020.
-    text : tuple of str, default=()
+    text : str or list of str, default=()
         The columns of free text, such as names or addresses, to compare by their spelling.
     weight : str, default=None
         The column that weighs each row, for a predictor.
@@ -74,6 +84,10 @@ class ReadOptions:
         check_choice("decimal", self.decimal, (None, ".", ","))
         check_choice("date_order", self.date_order, (None, *ORDERS))
         check_count("skip_rows", self.skip_rows, least=0)
+        check_switch("header", self.header)
+        vars(self).update({name: as_words(getattr(self, name)) for name in LISTS})
+        if self.sheet is not None:
+            vars(self)["sheet"] = str(self.sheet)
 
     @property
     def separator(self) -> str | None:

@@ -4,9 +4,22 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
-from kcml_framework import TupleFile, fit_table, predict_table
+from kcml_framework import (
+    Metric,
+    ReadOptions,
+    TupleFile,
+    adapt_embeddings,
+    compare_table,
+    explain_table,
+    find_neighbors,
+    fit_table,
+    predict_table,
+    score_pairs,
+    transform_table,
+)
 from kcml_plugins.methods import TripletSVM
 
 FIT = "fit wine.csv --label cultivar -o model.npz"
@@ -23,11 +36,12 @@ FIT = "fit wine.csv --label cultivar -o model.npz"
         (f"{FIT} --psd project", 2, "both --regularizer and --loss"),
         (f"{FIT} --scoring map_at_r", 2, "--scoring without --tune"),
         (f"{FIT} --method kernel_classifier -C 2", 2, "no such setting"),
-        (f"{FIT} --pairs wine.csv --triplets wine.csv", 2, "--triplets with --pairs"),
-        (f"{FIT} --target alcohol", 2, "--label with --target"),
-        (f"{FIT} --target alcohol --auto --log-target", 2, "--label with --target"),
-        ("fit wine.csv --target alcohol --pairs wine.csv -o model.npz", 2, "--pairs with --target"),
-        (f"{FIT} --rows-by id", 2, "--rows-by without --pairs"),
+        (f"{FIT} --pairs wine.csv --triplets wine.csv", 2, "--pairs or --triplets, and not both"),
+        (f"{FIT} --target alcohol", 2, "--target alone, and not with --label"),
+        (f"{FIT} --target alcohol --auto --log-target", 2, "--target alone"),
+        ("fit wine.csv --target alcohol --pairs wine.csv -o model.npz", 2, "--target alone"),
+        (f"{FIT} --rows-by id", 2, "go with --pairs or --triplets"),
+        ("score wine.csv wine.csv", 2, "Missing option '--pairs'"),
         (f"{FIT} --method lmn", 1, "'lmnn'"),
         (f"{FIT} --tune --jobs 0", 2, "-1 for every core"),
         (f"{FIT} -C 0", 1, "-C must"),
@@ -63,6 +77,51 @@ def test_two_kinds_of_supervision_are_refused_in_python_too(kcml):
     with pytest.raises(ValueError, match="`label` or `target`, and not both"):
         predict_table("model.npz", "wine.csv", label="cultivar", target="alcohol")
     kcml("predict model.npz wine.csv --label cultivar --target alcohol", 2)
+
+
+ON_WINE = ("model.npz", "wine.csv")
+
+
+@pytest.mark.parametrize(
+    ("call", "arguments", "name", "value"),
+    [
+        (predict_table, ON_WINE, "k", -1),
+        (explain_table, ON_WINE, "k", 0),
+        (find_neighbors, ON_WINE, "k", 0),
+        (find_neighbors, ON_WINE, "within", -1),
+        (find_neighbors, ON_WINE, "within", float("nan")),
+        (find_neighbors, ON_WINE, "label", "cultivr"),
+        (find_neighbors, (*ON_WINE, "copy.csv"), "label", "cultivr"),
+        (transform_table, (*ON_WINE, "out.csv"), "rows", "document"),
+        (score_pairs, (*ON_WINE, "pairs.csv"), "rows_by", "ID"),
+        (score_pairs, (*ON_WINE, "pairs.csv"), "constraints_header", 0),
+        (compare_table, (), "pca", -1),
+        (compare_table, (), "label", "cultivr"),
+        (adapt_embeddings, ("wine.csv", "wine.csv"), "general_documents", "wine.csv"),
+        (ReadOptions, (), "header", 0),
+        (Metric.from_matrix, ([[1, 0], [0, 1]],), "n_components", -1),
+        (Metric.from_matrix([[1]]).pair_statistic, ([[[0], [1]]],), "rule", "ratio"),
+    ],
+)
+def test_python_refuses_a_wrong_value_by_its_name(kcml, call, arguments, name, value):
+    kcml(f"{FIT} --no-hold-out")
+    Path("copy.csv").write_bytes(Path("wine.csv").read_bytes())
+    Path("pairs.csv").write_text("3,5,same\n4,90,different\n")
+    with pytest.raises(ValueError, match=rf"`{name}`|Unknown {name}"):
+        call(*arguments, **{name: value})
+
+
+def test_one_of_two_tables_may_lack_the_label(kcml):
+    kcml(f"{FIT} --no-hold-out")
+    table = pd.read_csv("wine.csv").rename(columns={"cultivar": "grape"})
+    bare = table.drop(columns="grape")
+    asked = find_neighbors("model.npz", table, bare, label="grape").to_frame()
+    searched = find_neighbors("model.npz", bare, table, label="grape").to_frame()
+    assert (asked.columns[-1], searched.columns[-1]) == ("grape", "neighbor_grape")
+
+
+def test_one_method_may_be_named_without_a_list():
+    assert compare_table(methods="rca", folds=2).methods == ["rca"]
 
 
 @pytest.mark.parametrize(

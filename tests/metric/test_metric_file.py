@@ -19,7 +19,9 @@ from kcml_framework import (
     registered,
     unregister,
 )
-from kcml_framework.tables import Encoding, ReadOptions, read_for_model
+from kcml_framework.tables.encoding import Encoding
+from kcml_framework.tables.matching import read_for_model
+from kcml_framework.tables.options import ReadOptions
 from kcml_plugins.losses import SquaredHinge
 from kcml_plugins.methods import ITML
 

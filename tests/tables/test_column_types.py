@@ -13,14 +13,12 @@ import scipy.io
 from kcml_framework import TableResult
 from kcml_framework.search import embeddings
 from kcml_framework.search.embeddings import aligned
-from kcml_framework.tables import (
-    Encoding,
-    ReadOptions,
-    TableError,
-    read_for_model,
-    read_training,
-)
 from kcml_framework.tables import table as table_module
+from kcml_framework.tables.encoding import Encoding
+from kcml_framework.tables.errors import TableError
+from kcml_framework.tables.matching import read_for_model
+from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.training import read_training
 
 LARGE = [2**60, 2**60 + 1, 2**60 + 2]
 ARFF = "@relation r\n@attribute zip {10,20,99999}\n@attribute kind {x,'y z'}\n@data\n"

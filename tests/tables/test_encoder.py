@@ -5,7 +5,8 @@ import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from kcml_framework import Metric, ReadOptions, TableEncoder, fit_table
-from kcml_framework.tables import Encoding, TableError
+from kcml_framework.tables.encoding import Encoding
+from kcml_framework.tables.errors import TableError
 
 
 def customers(count=120):

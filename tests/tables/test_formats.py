@@ -10,7 +10,11 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 
 from kcml_framework import TooLargeError
-from kcml_framework.tables import Encoding, ReadOptions, TableError, read_for_model, read_training
+from kcml_framework.tables.encoding import Encoding
+from kcml_framework.tables.errors import TableError
+from kcml_framework.tables.matching import read_for_model
+from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.training import read_training
 
 X = np.array([[1.76, 0, 0.1 + 0.2], [0, 0.41, 1e-7], [2.5, -3, 0], [4, 5.25, 0], [0, 0, 0]])
 Y = [1, 1, 2, 2, 2]

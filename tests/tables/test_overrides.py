@@ -2,7 +2,10 @@ import numpy as np
 import openpyxl
 import pytest
 
-from kcml_framework.tables import ReadOptions, TableError, read_pairs, read_training, read_triplets
+from kcml_framework.tables.constraints import read_pairs, read_triplets
+from kcml_framework.tables.errors import TableError
+from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.training import read_training
 
 NUMBERED = "id,size,kind\n1,5,x\n2,7,y\n3,4,x\n4,9,y\n"
 
@@ -35,6 +38,9 @@ def numbered(save):
         ("a,kind\n7,x\n3,y\n7,y\n", {"categorical": ("1",)}, [[1], [0], [1]]),
         ("id,a,kind\n1,2,x\n2,5,y\n", {"keep": ("id",)}, [[1, 2], [2, 5]]),
         ("a,kind\n1,x\n-999,y\n4,y\n", {"missing": ("-999",)}, [[1], [2.5], [4]]),
+        ("a,kind\n1,x\n-999,y\n9,y\n", {"missing": "-999"}, [[1], [5], [9]]),
+        ("a,kind\n1,x\n-999,y\n9,y\n", {"missing": [-999]}, [[1], [5], [9]]),
+        ("a,b,ab,kind\n1,2,7,x\n3,5,8,y\n", {"drop": "ab"}, [[1, 2], [3, 5]]),
     ],
 )
 def test_an_option_overrides_the_guess(save, text, options, X):
@@ -51,7 +57,7 @@ def test_the_encoding_can_be_named(save):
     assert read_training(path, "last", ReadOptions(encoding="koi8-r")).y.tolist() == ["да", "нет"]
 
 
-@pytest.mark.parametrize("sheet", ["later", "2"])
+@pytest.mark.parametrize("sheet", ["later", "2", 2])
 def test_the_sheet_can_be_named(tmp_path, sheet):
     workbook = openpyxl.Workbook()
     for page, size in ((workbook.active, 1), (workbook.create_sheet("later"), 8)):

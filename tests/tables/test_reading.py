@@ -8,15 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kcml_framework.tables import (
-    Encoding,
-    ReadOptions,
-    TableError,
-    read_for_model,
-    read_pairs,
-    read_training,
-    read_triplets,
-)
+from kcml_framework.tables.constraints import read_pairs, read_triplets
+from kcml_framework.tables.encoding import Encoding
+from kcml_framework.tables.errors import TableError
+from kcml_framework.tables.matching import read_for_model
+from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.training import read_training
 
 CLEAN = "width,mass,kind\n1.5,20,café\n-2.25,31,tea\n0.5,12,café\n4.75,8,tea\n"
 X = [[1.5, 20], [-2.25, 31], [0.5, 12], [4.75, 8]]

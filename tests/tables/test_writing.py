@@ -3,7 +3,10 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from kcml_framework.tables import Encoding, ReadOptions, read_for_model, write_table
+from kcml_framework.tables.encoding import Encoding
+from kcml_framework.tables.matching import read_for_model
+from kcml_framework.tables.options import ReadOptions
+from kcml_framework.tables.writing import write_table
 
 VALUES = np.array([[1 / 3, -2e-30], [0.1 + 0.2, 7.0]])
 

@@ -93,9 +93,7 @@ def _dataset(name: str, table: Any, home: Path) -> StudyData:
             elif key == "preprocess":
                 # An empty list must still replace the study's own steps.
                 table[key] = steps_of(value or "sklearn.preprocessing.FunctionTransformer")
-            elif key in _READING and ReadOptions.__dataclass_fields__[key].default == ():
-                table[key] = tuple(map(str, value if isinstance(value, list) else [value]))
-            elif key in ("label", "sheet"):
+            elif key == "label":
                 table[key] = str(value)
 
     def chosen(keys: tuple[str, ...]) -> dict[str, Any]:
