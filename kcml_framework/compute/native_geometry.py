@@ -43,7 +43,8 @@ def inner_products(X: Matrix, ends: Indices) -> Vector:
         return np.einsum("ij,ij->i", first, second)
     X = contiguous_rows(X)
     ends = np.ascontiguousarray(ends, np.int64)
-    return _add_products(np.zeros(len(ends)), ends, X, X, 0, np.float64(0))
+    left = None if ends.shape[1] == 2 else X
+    return _add_products(np.zeros(len(ends)), ends, X, left, 0, np.float64(0))
 
 
 def _add_products(totals: Vector, pairs: Indices, rows: Matrix, *others: Any) -> Vector:
@@ -95,7 +96,7 @@ class NativeGeometry(Geometry):
         distances = np.zeros(len(self._pairs))
         for strip in blocks(len(L), self._widest):
             mapped = self._times(L[strip].T)
-            _add_products(distances, self._pairs, mapped, mapped, 0, self._zero)
+            _add_products(distances, self._pairs, mapped, None, 0, self._zero)
             if mapped.shape[1] == len(L) < L.shape[1]:
                 self._last_mapped = (L.copy(), mapped)
             del mapped
@@ -115,10 +116,8 @@ class NativeGeometry(Geometry):
 
     def diagonal_distances(self, diagonal: Vector) -> Vector:
         distances = np.zeros(len(self._pairs))
-        for strip in self._strips:
-            weighted = self._X[:, strip] * diagonal[strip]
-            _add_products(distances, self._pairs, weighted, self._X, strip.start, np.float64(0))
-        return distances
+        weights = np.ascontiguousarray(diagonal, np.float64)
+        return _add_products(distances, self._pairs, self._X, weights, 0, np.float64(0))
 
     def diagonal_scatter(self, weights: Vector) -> Vector:
         amounts = np.ascontiguousarray(weights, np.float64)
@@ -167,21 +166,26 @@ class NativeGeometry(Geometry):
 
 @kernel
 def _products_kernel(
-    products: Vector, ends: Indices, right: Matrix, left: Matrix, start: int, zero: float
+    products: Vector, ends: Indices, right: Matrix, left: Any, start: int, zero: float
 ) -> None:
     """Add the inner products of differences in ``left``, from column ``start``, and in ``right``.
 
-    The first two ends are rows of ``left``, and the last two of ``right``. Sums have the type of
-    ``zero``.
+    The first two ends are rows of ``left``, and the last two of ``right``. If ``left`` is None, the
+    differences in ``right`` are squared; if it is a vector, it weighs those squares. Sums have the
+    type of ``zero``.
     """
     for pair in range(len(ends)):
-        one = left[ends[pair, 0], start:]
-        two = left[ends[pair, 1], start:]
-        three = right[ends[pair, -2]]
-        four = right[ends[pair, -1]]
         total = zero
-        for at in range(len(three)):
-            total += (type(zero)(one[at]) - two[at]) * (type(zero)(three[at]) - four[at])
+        # Unsigned columns need no check for a negative index, so the loop is vectorised.
+        for at in range(np.uint64(right.shape[1])):
+            step = type(zero)(right[ends[pair, -2], at]) - right[ends[pair, -1], at]
+            if left is None:
+                total += step * step
+            elif left.ndim == 1:
+                total += step * step * left[at]
+            else:
+                own = np.uint64(start) + at
+                total += step * (type(zero)(left[ends[pair, 0], own]) - left[ends[pair, 1], own])
         products[pair] += total
 
 

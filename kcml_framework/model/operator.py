@@ -154,9 +154,9 @@ class ConstraintOperator:
         """``‖A_k‖²``. It is 0 for a constraint that no M can affect."""
         norms = np.zeros(self.n_scores)
         for both in itertools.combinations_with_replacement(range(len(self.terms.T)), 2):
-            ends = self.pairs.take(self.terms[:, both], axis=0)
-            products = inner_products(self.X, ends.reshape(-1, 4))
-            norms += len(set(both)) * self.coefficients[:, both].prod(axis=1) * products**2
+            ends = self.pairs.take(self.terms[:, np.unique(both)], axis=0)
+            products = inner_products(self.X, ends.reshape(-1, 2 * ends.shape[1]))
+            norms += ends.shape[1] * self.coefficients[:, both].prod(axis=1) * products**2
         return norms.clip(min=0.0)
 
     def differences(self, pairs: Indices | slice = slice(None)) -> Matrix:

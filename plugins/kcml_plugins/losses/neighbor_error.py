@@ -32,10 +32,11 @@ class NeighborError(ChoiceLoss):
     @portable
     def evaluate(self, scores: Matrix, targets: Matrix) -> tuple[Vector, Matrix]:
         xp = namespace(scores)
-        relevant = targets > 0
         slopes = choices(scores, NEGLIGIBLE_EXPONENT)[0]
-        hits = xp.sum(slopes * relevant, axis=1)
-        slopes *= xp.where(relevant, hits[:, None] - 1, hits[:, None])
+        relevant = slopes * (targets > 0)
+        hits = xp.einsum("ij->i", relevant)
+        slopes *= hits[:, None]
+        slopes -= relevant
         if self.floor is None:
             return 1 - hits, slopes
         raised = self.floor + (1 - self.floor) * hits
