@@ -34,6 +34,8 @@ _AS_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ".
 _DURATION = re.compile(
     r"(?:(-?\d+) days?,? ?\+?)?(?:(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)?", re.ASCII
 )
+# The same as ISO 8601 writes it: P1DT2H0M0S, or PT4M13S.
+_ISO_DURATION = re.compile(r"P(?:(-?\d+)D)?T(?=.)(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?")
 _PER_DAY = (1, 24, 1440, 86_400)
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
@@ -98,7 +100,7 @@ def to_number(text: str, mark: str) -> float | None:
 
 def to_duration(text: str) -> float | None:
     """The days in a span or since midnight, or None if the cell is neither."""
-    found = _DURATION.fullmatch(text.strip())
+    found = _DURATION.fullmatch(text.strip()) or _ISO_DURATION.fullmatch(text.strip())
     if not found or not found[0]:
         return None
     return sum(float(part) / size for part, size in zip(found.groups(0), _PER_DAY, strict=True))

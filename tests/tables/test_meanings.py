@@ -96,6 +96,7 @@ def test_row_numbers_with_some_rows_gone_are_an_id_and_sparse_measurements_are_n
     [
         (pd.to_timedelta([12, 36, -6], "h"), [0.5, 1.5, -0.25]),
         (pd.to_timedelta([1, 2, 3], "D"), [1, 2, 3]),
+        (["P1DT0H720M0S", "PT5400.0S", "P-1DT18H0M0S"], [1.5, 0.0625, -0.25]),
         (
             pd.Series(
                 [datetime.timedelta(1), datetime.timedelta(0.5), datetime.timedelta(2)],
