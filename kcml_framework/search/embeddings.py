@@ -255,8 +255,7 @@ def _dimensions(
         )
     if vectors:
         return next(iter(vectors.values()))
-    unused = {id_column, *table.find_all(options.drop, "drop")}
-    others = [n for n in range(len(table.names)) if n not in unused]
+    others = table.left_by(options.drop, id_column)
     numbers = [n for n in others if kinds.kind_of(table, n, options.missing) == ("number", "")]
     if not numbers:
         raise TableError(

@@ -174,8 +174,7 @@ def _with_groups(asked: Embeddings, table: Any, options: ReadOptions) -> Embeddi
         if options.group not in (None, "none"):
             raise TableError(f"`group` names a column, and {asked.source} is an array.")
         return asked
-    free = set(range(len(table.names))) - table.find_all(options.drop, "drop")
-    column = find_group(table, options.group, sorted(free), options.missing)
+    column = find_group(table, options.group, table.left_by(options.drop), options.missing)
     if column is None:
         return asked
     asked.notes.append(f"Queries that share {table.title(column)} are held out together.")
@@ -211,11 +210,11 @@ def _graded_rows(
             f"{asked.source} gives only queries. Give the documents too, or name its two columns "
             "with `query_column` and `document_column`."
         )
-    unused = {None, *table.find_all(options.drop, "drop")}
+    left = table.left_by(options.drop)
 
     def column(names: Sequence[str], meaning: str) -> Vector | None:
         for place in (table.named(name) for name in names):
-            if place is not None and place not in unused:
+            if place in left:
                 asked.notes.append(f"Took {table.title(place)} as the {meaning}.")
                 text = table.text(place)
                 if all(category_key(cell) in VERDICTS for cell in set(text)):

@@ -41,7 +41,7 @@ def read_for_model(
         options = replace(options, **{key: encoding.reading[key] for key in unset})
     table = open_table(path, options)
     place = table.find_label(label)
-    free = sorted(set(range(len(table.names))) - table.find_all(options.drop, "drop") - {place})
+    free = table.left_by(options.drop, place)
     # A DataFrame's numbers are names too, once their order has changed.
     numbered = all(c.name.isdigit() and c.name in table.names for c in encoding.features)
     match = _by_name if numbered or (encoding.named and table.has_header) else _by_position

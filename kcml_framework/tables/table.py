@@ -173,8 +173,12 @@ class Table:
     def find_all(self, references: Sequence[str], option: str) -> set[int]:
         """The columns given by several references. A vector's name gives all its dimensions."""
         vectors = {name_key(name): places for name, places in self.vectors.items()}
-        found = (vectors.get(name_key(str(one))) or [self.find(one, option)] for one in references)
+        found = (vectors.get(name_key(one)) or [self.find(one, option)] for one in references)
         return {place for places in found for place in places}
+
+    def left_by(self, drop: Sequence[str], taken: int | None = None) -> list[int]:
+        """The columns that ``drop`` does not name, but for one that is ``taken``."""
+        return sorted(set(range(len(self.names))) - self.find_all(drop, "drop") - {taken})
 
     def _row(self, row: int) -> str:
         return f"{self.source}, {'row' if self.separator is None else 'line'} {self.lines[row]}"
