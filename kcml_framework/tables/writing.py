@@ -2,9 +2,10 @@
 
 import codecs
 import csv
+import io
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -18,6 +19,7 @@ from kcml_framework.support.memory import require_memory
 from kcml_framework.support.types import Matrix, PathLike
 from kcml_framework.tables.errors import TableError
 from kcml_framework.tables.table import distinct_names
+from kcml_framework.tables.values import each
 
 COLUMN_SUFFIXES = (".csv", ".tsv", ".xlsx")
 SUFFIXES = (*COLUMN_SUFFIXES, ".npy", ".npz")
@@ -29,6 +31,8 @@ _SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 # A spreadsheet keeps fifteen digits, so a longer whole number goes into it as text.
 _SHEET_DIGITS = 15
+_FLOATS = (np.float64, np.float32)
+_BATCH_ROWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,22 +107,35 @@ def write_table(
             _write_archive(stream, frame, values)
 
 
-def _inert(cell: object) -> Any:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+def _inert(cell: object) -> str:
+    """Spell a cell, with an apostrophe before text that a spreadsheet would run as a formula."""
     if not isinstance(cell, str):
-        return cell if cell == cell else ""
+        return "" if cell is None or cell != cell else str(cell)
     text = _CONTROL.sub(" ", cell)
     runs = text.lstrip().startswith(FORMULA_STARTS) and not _SIGNED_NUMBER.fullmatch(text)
     return f"'{text}" if runs else text
 
 
-def _rows(frame: Any) -> Iterator[Any]:
-    return chain([frame.columns], frame.itertuples(index=False, name=None))
-
-
 def _write_text(stream: Any, frame: Any, separator: str) -> None:
-    writer = csv.writer(stream, delimiter=separator, lineterminator="\n")
-    writer.writerows(map(_inert, row) for row in _rows(frame))
+    import pyarrow as pa
+    from pyarrow.csv import WriteOptions, write_csv
+
+    # Arrow spells fractions many times as fast as Python. But it writes 2.0 as 2, so a column
+    # without a fraction would be read back as integers.
+    texts = {
+        name: each(cells, _inert)
+        for name, cells in frame.items()
+        if not (cells.dtype in _FLOATS and (cells % 1).any())
+    }
+    # Arrow quotes every text or none. It always quotes a header, so it does not write that.
+    plain = set(f'{separator}"\n').isdisjoint("".join(map("".join, texts.values())))
+    options = WriteOptions(
+        include_header=False, delimiter=separator, quoting_style="none" if plain else "needed"
+    )
+    csv.writer(stream, delimiter=separator, lineterminator="\n").writerow(map(_inert, frame))
+    for batch in pa.table(dict(frame) | texts).to_batches(_BATCH_ROWS):
+        write_csv(batch, lines := io.BytesIO(), options)
+        stream.write(lines.getvalue().decode())
 
 
 def _write_workbook(stream: BinaryIO, frame: Any) -> None:
@@ -137,7 +154,7 @@ def _write_workbook(stream: BinaryIO, frame: Any) -> None:
         cell.data_type = "s"
         return cell
 
-    for row in _rows(frame):
+    for row in chain([frame.columns], frame.itertuples(index=False, name=None)):
         sheet.append([as_cell(value) for value in row])
     workbook.save(stream)
 

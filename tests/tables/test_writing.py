@@ -26,3 +26,22 @@ def test_formulas_stay_text(tmp_path):
     assert (tmp_path / "out.csv").read_text() == "kind,'@a\n'=1+1,1.0\n-1,2.0\n"
     cell = openpyxl.load_workbook(tmp_path / "out.xlsx").active["A2"]
     assert (cell.value, cell.data_type) == ("=1+1", "s")
+
+
+@pytest.mark.parametrize("text", ["plain", "a,b", "a\tb", 'say "a"', "two\nlines"])
+@pytest.mark.parametrize(("suffix", "separator"), [(".csv", ","), (".tsv", "\t")])
+def test_a_long_text_file_reads_back_with_its_types(tmp_path, text, suffix, separator):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "text": np.resize([text, "é"], 3000),
+            "count": np.arange(3000),
+            "whole": 0.0,
+            "flag": True,
+            "tiny": random.normal(size=3000) * 10.0 ** random.integers(-30, 30, 3000),
+            "gaps": np.resize([0.5, np.nan, 2.0], 3000),
+        }
+    )
+    write_table(tmp_path / f"out{suffix}", frame)
+    back = pd.read_csv(tmp_path / f"out{suffix}", sep=separator, float_precision="round_trip")
+    pd.testing.assert_frame_equal(back, frame, check_exact=True)
