@@ -7,7 +7,7 @@ import click
 import numpy as np
 
 from kcml_framework.cli import options
-from kcml_framework.cli.options import INPUT, OUTPUT, option, refuse, switch
+from kcml_framework.cli.options import INPUT, OUTPUT, only_given, option, refuse, switch
 from kcml_framework.cli.output import check_output
 from kcml_framework.cli.terminal import show, show_table
 from kcml_framework.registry import preset, resolve
@@ -72,8 +72,7 @@ def adapt_command(*, output: Path, **given: Any) -> None:
     from all the queries. If no gain was shown, it says so and writes a map that changes no ranking.
     """
     usual = resolve("method", preset("search")[0])
-    settings = {name: given.pop(name) for name in given.keys() & usual.get_params().keys()}
-    settings = {name: value for name, value in settings.items() if value is not None}
+    settings = only_given({name: given.pop(name) for name in given.keys() & usual.get_params()})
     usual.set_params(**settings).validate()
     check_output(output, [".npz"], *given.values())
     if given["matches"] is None and not given["queries"].is_dir():

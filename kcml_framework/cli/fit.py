@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from kcml_framework.cli import options
-from kcml_framework.cli.options import INPUT, OUTPUT, option, refuse, switch
+from kcml_framework.cli.options import INPUT, OUTPUT, only_given, option, refuse, switch
 from kcml_framework.cli.output import check_output, check_result, give_result
 from kcml_framework.cli.terminal import show
 from kcml_framework.evaluation.tuning import MetricLearnerCV
@@ -166,14 +166,12 @@ def _make_predictor(
         own["learner"] = _make_learner(method, tune, purpose, settings)
     else:
         refuse(settings.keys() - own.keys(), "with --auto, unless --method names the method")
-    return predictor.set_params(
-        **{n: each for n, each in (own | voting).items() if each is not None}
-    )
+    return predictor.set_params(**only_given(own | voting))
 
 
 def _make_learner(method: str | None, tune: bool, purpose: str, settings: dict[str, Any]) -> Any:
     """Return a checked learner. ``settings`` are its parameters, with None for those not given."""
-    given = {name: value for name, value in settings.items() if value is not None}
+    given = only_given(settings)
     if given.get("scale") == "none":
         given["scale"] = None
     # Some solvers take no prior, so a named one gets the paper's method for tuples.

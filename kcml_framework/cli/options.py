@@ -163,6 +163,11 @@ def jobs(meaning: str) -> Decorator:
     return option("--jobs n_jobs", meaning, int, callback=check)
 
 
+def only_given(values: dict[str, Any]) -> dict[str, Any]:
+    """Return the options that the user gave, so that the others keep Python's defaults."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
 def refuse(names: Iterable[str], reason: str) -> None:
     """Stop if the user gave any of these parameters; ``reason`` completes "Cannot use --flag"."""
     context = click.get_current_context()

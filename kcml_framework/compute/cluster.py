@@ -62,8 +62,7 @@ class ClusterBackend(NativeBackend):
     ) -> Indices:
         if len(queries) <= _FEW_ROWS:
             return super().nearest_neighbors(queries, X, k, excluded)
-        skipped = np.full(len(queries), -1) if excluded is None else excluded
-        return np.concatenate(self._in_shares(_nearest, X, queries, k, skipped))
+        return np.concatenate(self._in_shares(_nearest, X, queries, k, excluded))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Leave the connection behind: an unpickled learner uses the current client."""
@@ -129,5 +128,7 @@ def _on_worker(search: Callable[..., Any], arguments: Any, number: int, among: i
         return search(*arguments, Share(number, among))
 
 
-def _nearest(X: Matrix, queries: Matrix, k: int, skipped: Indices, share: Share) -> Indices:
-    return nearest_neighbors(share.of(queries), X, k, share.of(skipped))
+def _nearest(X: Matrix, queries: Matrix, k: int, excluded: Any, share: Share) -> Indices:
+    return nearest_neighbors(
+        share.of(queries), X, k, None if excluded is None else share.of(excluded)
+    )

@@ -494,8 +494,13 @@ class MetricLearnerCV(ClassifierMixin, MetricTransformer):
         self._rows = (
             X[:0] if self._known is None else metric.transform(contiguous_rows(check_rows(X)))
         )
-        tuning = {"chosen": self.best_params_, "scoring": scoring, "score": self.best_score_}
-        tuning |= {"start": self.baseline_score_, "n_tried": len(self.cv_results_["params"])}
+        tuning = {
+            "chosen": self.best_params_,
+            "scoring": scoring,
+            "score": self.best_score_,
+            "start": self.baseline_score_,
+            "n_tried": len(self.cv_results_["params"]),
+        }
         if self.cv_results_["n_folds"][self.best_index_] > 1:
             tuning["spread"] = self.cv_results_["std_test_score"][self.best_index_]
         given = {name: vars(self)[name] for name in _INPUT if name in vars(self)}

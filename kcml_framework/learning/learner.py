@@ -388,8 +388,8 @@ class Learner(MetricTransformer, ABC):
         self.scale_ = task.scaling.kind
         left_out = len(task.doubtful)
         kind = task.supervision.kind
-        facts = {"n_rows": len(task.X) + left_out, "supervision": kind}
-        facts |= {"scale": self.scale_} | ({"n_doubtful": left_out} if left_out else {})
+        facts = {"n_rows": len(task.X) + left_out, "supervision": kind, "scale": self.scale_}
+        facts |= {"n_doubtful": left_out} if left_out else {}
         proof = ("solver", "objective", "gap", "converged", "n_iter")
         self._set_metric(metric, **facts, **{name: getattr(solution, name) for name in proof})
         return self

@@ -197,8 +197,12 @@ class MetricTransformer(
     def _set_metric(self, metric: Metric, **facts: Any) -> None:
         """Keep the metric, with the feature names and a record of how it was made."""
         names = getattr(self, "feature_names_in_", None)
-        record = {"kcml": RELEASE, "method": self._method_name()}
-        record |= {"parameters": self.get_params(deep=False), **facts}
+        record = {
+            "kcml": RELEASE,
+            "method": self._method_name(),
+            "parameters": self.get_params(deep=False),
+            **facts,
+        }
         self.n_features_in_ = metric.n_features
         self.metric_ = replace(
             metric,

@@ -110,8 +110,12 @@ def check_calibration(
     """Refuse settings that :func:`best_threshold` could not use."""
     check_choice("strategy", strategy, STRATEGIES)
     check_number("beta", beta, zero=True)
-    needed = {"false_accept_rate": "max_rate", "max_tpr": "min_rate", "max_tnr": "min_rate"}
-    needed["precision"] = "min_rate"
+    needed = {
+        "false_accept_rate": "max_rate",
+        "max_tpr": "min_rate",
+        "max_tnr": "min_rate",
+        "precision": "min_rate",
+    }
     if strategy != "precision" and prevalence is not None:
         raise ValueError(f"prevalence goes with strategy='precision', not {strategy!r}.")
     for name, rate in (("min_rate", min_rate), ("max_rate", max_rate)):

@@ -18,7 +18,7 @@ from kcml_framework.model.operator import ConstraintOperator, ListOperator
 from kcml_framework.model.part import Part, UnsupportedError, checked
 from kcml_framework.model.quadratic import Quadratic
 from kcml_framework.model.reducer import ReducedLoss, Reducer
-from kcml_framework.model.regularizer import Binding, PSDMode, Regularizer
+from kcml_framework.model.regularizer import Binding, PSDMode, Regularizer, value_of
 from kcml_framework.model.restriction import bound_in
 from kcml_framework.model.space import FullSpace, Point, Space
 from kcml_framework.model.splitting import Splitting
@@ -261,7 +261,7 @@ class Problem:
 
     def penalty(self, M: Matrix) -> float:
         """Return ``r(M)``."""
-        return float(checked(self.regularizer, "value", self.regularizer.value(M), ()))
+        return value_of(self.regularizer, M)
 
     def total_loss(self, scores: Vector) -> float:
         """Return ``C R(losses)``."""

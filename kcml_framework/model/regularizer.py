@@ -311,6 +311,11 @@ class Scaled(Derived):
         return f"{self.factor:g} * {self.regularizer!r}"
 
 
+def value_of(part: Regularizer, M: Matrix) -> float:
+    """Return a regularizer's value, once it is known to be a number."""
+    return float(checked(part, "value", part.value(M), ()))
+
+
 def dual_bound(part: Regularizer, H: Matrix, psd: PSDMode) -> tuple[float, float] | None:
     """Return the part's ``dual_bound``, checked."""
     bound = part.dual_bound(H, psd)

@@ -7,7 +7,7 @@ import numpy as np
 
 from kcml_framework.support.arrays import (
     blocks,
-    first_copies,
+    distinct_copies,
     fix_signs,
     mapped_rows,
     scatter_of,
@@ -44,7 +44,7 @@ class Span:
     def coordinates(self, X: Matrix) -> Matrix:
         """Return the rows along the basis. Equal rows stay exactly equal."""
         # A matrix product alone does not promise that.
-        first, copies = np.unique(first_copies(X), return_inverse=True)
+        first, copies = distinct_copies(X)
         return mapped_rows(X[first], self.basis)[copies]
 
     def matrix(self, inside: Matrix) -> Matrix:

@@ -11,6 +11,7 @@ from kcml_framework.supervision.base import Supervision
 from kcml_framework.supervision.classes import Classes
 from kcml_framework.supervision.target import Target
 from kcml_framework.support.arrays import (
+    distinct_copies,
     fingerprint,
     first_copies,
     numbered,
@@ -63,7 +64,7 @@ class KnownRows(Upgraded):
         places = np.full(len(X), -1)
         X = X if weights.all() else X[present]
         own = weights[present]
-        firsts, copies = np.unique(first_copies(X), return_inverse=True)
+        firsts, copies = distinct_copies(X)
         ranks = np.argsort(np.lexsort(X[firsts].T[::-1]))[copies]
         keys = np.array([*([] if groups is None else [groups[present]]), y[present], ranks])
         order = np.lexsort(keys)

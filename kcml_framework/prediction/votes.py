@@ -13,8 +13,8 @@ from kcml_framework.supervision.copies import nearest_others
 from kcml_framework.supervision.folds import group_folds
 from kcml_framework.support.arrays import (
     blocks,
+    distinct_copies,
     evenly_spaced,
-    first_copies,
     positive_or,
 )
 from kcml_framework.support.laplace import distances_between, laplace_kernel, typical_distance
@@ -39,7 +39,7 @@ class Vote(ABC):
     def __init__(self, mapped: Matrix, known: KnownRows, layout: Layout) -> None:
         self.known = known
         self._layout = layout
-        firsts, self.case_of = np.unique(first_copies(mapped), return_inverse=True)
+        firsts, self.case_of = distinct_copies(mapped)
         mapped = mapped[firsts] if len(firsts) < len(mapped) else mapped
         self._centre = np.median(evenly_spaced(mapped, _CENTRE_ROWS), axis=0)
         self.unit = typical_distance(mapped)

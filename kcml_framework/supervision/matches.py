@@ -15,7 +15,7 @@ from kcml_framework.supervision.base import Rating, shuffled
 from kcml_framework.supervision.folds import Fold, make_folds
 from kcml_framework.supervision.given import Retrieved
 from kcml_framework.supervision.judgements import ITSELF, Judgements
-from kcml_framework.support.arrays import first_copies, places_among
+from kcml_framework.support.arrays import first_copies, first_unmarked, places_among
 from kcml_framework.support.types import Indices, Matrix, Vector
 
 Widths: TypeAlias = tuple[int | None, int | None]
@@ -85,7 +85,7 @@ class Matches(Retrieved):
         selves = self.judged[self.judged.grades == ITSELF].most
         found = backend_for(backend).nearest_by_cosine(queries[asked], documents, k + selves)
         own = self.judged.looked_up(self.judged.grades, asked, found, 0.0) == ITSELF
-        found = np.take_along_axis(found, np.argsort(own, axis=1, kind="stable")[:, :k], axis=1)
+        found = first_unmarked(found, own, k)
         # A weight multiplies the gain, so that a stray click counts for little here too.
         weighted = replace(self.relevant, grades=self.relevance * self.relevant.weights)
         gains = weighted.looked_up(weighted.grades, asked, found, 0.0)

@@ -147,6 +147,16 @@ def first_copies(X: NDArray[Any]) -> Indices:
     return firsts
 
 
+def distinct_copies(X: Matrix) -> tuple[Indices, Indices]:
+    """Return the first of each set of equal rows, and each row's place among those."""
+    return np.unique(first_copies(X), return_inverse=True)
+
+
+def first_unmarked(table: Indices, marked: Mask, count: int) -> Indices:
+    """Return ``count`` entries of each row, in their order, with the marked ones last."""
+    return np.take_along_axis(table, np.argsort(marked, axis=1, kind="stable")[:, :count], axis=1)
+
+
 def neighbor_pairs(neighbors: Indices) -> Indices:
     """Return (row, neighbour) for every entry of the rows' lists that is not -1."""
     present = neighbors >= 0

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from kcml_framework.support.array_api import from_tensor
-from kcml_framework.support.arrays import LARGE_BLOCK, blocks, first_copies
+from kcml_framework.support.arrays import LARGE_BLOCK, blocks, distinct_copies
 from kcml_framework.support.memory import require_memory
 from kcml_framework.support.types import Indices, Labels, Mask, Matrix, Vector
 
@@ -63,7 +63,7 @@ def check_tuples(tuples: ArrayLike, width: int, n_features: int | None = None) -
 def distinct_rows(points: Matrix) -> tuple[Matrix, Indices]:
     """List each point of some tuples once, and return the tuples as numbers of those rows."""
     rows = points.reshape(-1, points.shape[2])
-    first, places = np.unique(first_copies(rows), return_inverse=True)
+    first, places = distinct_copies(rows)
     rows, again = np.unique(rows[first], axis=0, return_inverse=True)
     return rows, again.ravel()[places].reshape(points.shape[:2])
 

@@ -181,11 +181,15 @@ class _Body:
         settings = {
             "sep": r"\s+" if lines.separator == " " else lines.separator,
             "index_col": False,
+            "names": range(self._width),
+            "dtype": dict.fromkeys(text, object) or None,
+            "na_values": dict.fromkeys(numeric, self._gaps) if text else self._gaps,
+            "keep_default_na": False,
+            "decimal": self._mark,
+            "compression": None,
+            "skipinitialspace": True,
+            "skip_blank_lines": False,
         }
-        settings |= {"names": range(self._width), "dtype": dict.fromkeys(text, object) or None}
-        settings |= {"na_values": dict.fromkeys(numeric, self._gaps) if text else self._gaps}
-        settings |= {"keep_default_na": False, "decimal": self._mark, "compression": None}
-        settings |= {"skipinitialspace": True, "skip_blank_lines": False}
         if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):
             settings["float_precision"] = "round_trip"
         with warnings.catch_warnings(), lines.open() as stream:

@@ -165,23 +165,28 @@ class Encoding:
 
     def _is_sound(self) -> bool:
         words = [*self.missing, *(word for c in self.columns for word in (c.name, *c.categories))]
-        checks = [type(self.named) is bool, self.features, *(type(word) is str for word in words)]
-        checks += [type(value) is REMEMBERED[name] for name, value in self.reading.items()]
-        checks += [len({column.name for column in self.columns}) == len(self.columns)]
-        checks += [self.time in ("", *(c.name for c in self.features if not c.categories))]
+        checks = [
+            type(self.named) is bool,
+            self.features,
+            *(type(word) is str for word in words),
+            *(type(value) is REMEMBERED[name] for name, value in self.reading.items()),
+            len({column.name for column in self.columns}) == len(self.columns),
+            self.time in ("", *(c.name for c in self.features if not c.categories)),
+        ]
         for each in self.columns:
             sizes = each.last_year, each.width - 1, each.n_texts, *each.runs, *each.run_counts
-            checks += [type(size) is int and size >= 0 for size in sizes]
-            checks += [max((each.width, *each.runs)) < N_HASHES, type(each.unit) is str]
-            checks += [len(each.runs) == len(each.run_counts)]
-            checks += [each.role in FEATURE_ROLES + _OTHER_ROLES]
-            checks += [each.date_order in ("", *ORDERS)]
-            checks += [bool(each.categories) == (each.role == "category")]
-            checks += [not each.pooled or each.role == "category"]
-            checks += [not each.derived_names or each.role in ("number", "date")]
-            checks += [-math.inf < low < high < math.inf for low, high in pairwise(each.knots)]
-            checks += [len(set(each.categories)) == len(each.categories)]
             checks += [
+                *(type(size) is int and size >= 0 for size in sizes),
+                max((each.width, *each.runs)) < N_HASHES,
+                type(each.unit) is str,
+                len(each.runs) == len(each.run_counts),
+                each.role in FEATURE_ROLES + _OTHER_ROLES,
+                each.date_order in ("", *ORDERS),
+                bool(each.categories) == (each.role == "category"),
+                not each.pooled or each.role == "category",
+                not each.derived_names or each.role in ("number", "date"),
+                *(-math.inf < low < high < math.inf for low, high in pairwise(each.knots)),
+                len(set(each.categories)) == len(each.categories),
                 len(each.fill) in (0, len(each.feature_names)),
                 math.isfinite(sum(each.fill)),
             ]

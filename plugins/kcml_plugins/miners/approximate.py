@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kcml_framework.extend import Indices, Matrix, parameters
-from kcml_framework.support.arrays import blocks, unit_rows
+from kcml_framework.support.arrays import blocks, first_unmarked, unit_rows
 from kcml_framework.support.checks import Count, import_extra
 from kcml_framework.support.progress import report_progress
 from kcml_framework.support.threads import thread_count
@@ -43,8 +43,7 @@ class _ApproximateMiner(NearestMiner):
             rows = order[start:stop]
             found = index.search(start, stop, n_similar + 1, inside=True)
             # Move the row itself, or else the farthest found, to the end, and drop it.
-            others = np.argsort(found == rows[:, None], axis=1, kind="stable")[:, :-1]
-            similar[rows] = np.take_along_axis(found, others, axis=1)
+            similar[rows] = first_unmarked(found, found == rows[:, None], n_similar)
             dissimilar[rows] = index.search(start, stop, n_dissimilar, inside=False)
         return similar, dissimilar
 

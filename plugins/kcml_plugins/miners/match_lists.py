@@ -18,6 +18,7 @@ from kcml_framework.extend import (
 )
 from kcml_framework.model.lists import BYTES_PER_CANDIDATE
 from kcml_framework.supervision.matches import Matches
+from kcml_framework.support.arrays import first_unmarked
 from kcml_framework.support.checks import AutoFlag, at_least, import_extra
 from kcml_framework.support.progress import log
 from kcml_plugins.miners._candidates import near_and_sampled
@@ -141,6 +142,4 @@ def _first_distinct(numbers: Indices, count: int) -> Indices:
     useless = np.empty(numbers.shape, bool)
     repeats = np.diff(np.take_along_axis(numbers, order, axis=1), axis=1, prepend=-1) == 0
     np.put_along_axis(useless, order, repeats, axis=1)
-    return np.take_along_axis(
-        numbers, np.argsort(useless, axis=1, kind="stable")[:, :count], axis=1
-    )
+    return first_unmarked(numbers, useless, count)

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kcml_framework.extend import Matrix, Problem, Regularizer, namespace
+from kcml_framework.extend import Matrix, Problem, namespace
 from kcml_framework.model.feasible import drawn_inwards, inner_point
 from kcml_framework.model.moving import Send, moved
 from kcml_framework.model.part import checked
+from kcml_framework.model.regularizer import value_of
 from kcml_framework.support.array_api import from_tensor, inner
 
 # A multiplier that is not unique tends to settle on the very edge of the region where the prox
@@ -34,7 +35,7 @@ class SmoothPenalty:
         """Return the value and the gradient; the latter means nothing if the former is infinite."""
         if self._quadratic:
             return self._quadratic.value(M), self._quadratic.gradient(M)
-        value = sum(_value(term, M) for term in self._smooth)
+        value = sum(value_of(term, M) for term in self._smooth)
         if not np.isfinite(value):
             return np.inf, M
         gradient = self._gradient(M)
@@ -71,10 +72,10 @@ class SmoothPenalty:
     def _at_prox(self, place: int, nearest: Matrix) -> float:
         """Return the value at a result of the prox, which can round to just outside the domain."""
         term = self._originals[place]
-        value = 0.0 if term.is_set() else _value(self.kinked[place], nearest)
+        value = 0.0 if term.is_set() else value_of(self.kinked[place], nearest)
         if np.isfinite(value):
             return value
-        return _value(term, drawn_inwards(from_tensor(nearest), inner_point([term], self._space)))
+        return value_of(term, drawn_inwards(from_tensor(nearest), inner_point([term], self._space)))
 
     def _gradient(self, M: Matrix) -> Matrix:
         gradients = (checked(term, "gradient", term.gradient(M), M.shape) for term in self._smooth)
@@ -85,7 +86,3 @@ class SmoothPenalty:
             checked(term, "prox", term.prox(M + share * self.step * centre, self.step), M.shape)
             for term, centre in zip(self.kinked, self.centres, strict=True)
         ]
-
-
-def _value(term: Regularizer, M: Matrix) -> float:
-    return float(checked(term, "value", term.value(M), ()))
