@@ -8,8 +8,9 @@ import numpy as np
 
 from kcml_framework.support.types import Labels, Vector
 
-_TIME = r"(?:,?[ T]+\d\d?:\d\d[\d:.,]* ?(?:[AP]M)? ?(?:Z|UTC|[-+]\d\d:?(?:\d\d)?)?)?"
+_TIME = r"(?:,?[ T]+\d\d?:\d\d[\d:.,]* ?(?:[AP]M)? ?(?:Z|UTC|GMT|[-+]\d\d:?(?:\d\d)?)?)?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 # The two numbers before the year may be in either order. A short year needs slashes: 1.2.10 is more
 # often a version.
 _EITHER_ORDER = r"(\d\d?)[-/.](\d\d?)(?:[-/.]\d{4}|/\d\d)"
@@ -18,7 +19,8 @@ _FORMS = (
     r"\d{8}T\d{4}[\d.Z+-]*",
     _EITHER_ORDER,
     rf"\d\d?[-. ]+{_MONTH}[-, ]+(?:\d\d){{1,2}}",
-    rf"{_MONTH} \d\d?,? \d{{4}}",
+    rf"(?:{_WEEKDAY})?{_MONTH} \d\d?,? \d{{4}}",
+    rf"{_WEEKDAY}\d\d? {_MONTH} \d{{4}}",
 )
 DATE = re.compile(rf"\s*(?:{'|'.join(_FORMS)}){_TIME}\s*", re.IGNORECASE | re.ASCII)
 #: A month or a quarter, as pandas writes them.

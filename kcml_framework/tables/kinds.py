@@ -12,6 +12,7 @@ from kcml_framework.support.types import Indices, Labels, Vector
 from kcml_framework.tables.dates import DATE, PERIOD
 from kcml_framework.tables.table import Table, default_name
 from kcml_framework.tables.values import (
+    CURRENCY,
     each,
     folded,
     is_gap,
@@ -19,6 +20,7 @@ from kcml_framework.tables.values import (
     is_numeric_gap,
     tidy,
     to_duration,
+    without_unit,
 )
 
 #: A column that is named like an ID and repeats is a category if it has at most so many values.
@@ -44,7 +46,14 @@ _ID_NAME = re.compile(
 _COUNTER_NAME = re.compile(r"row[\W_]?(no|number)?|no\.?|#|index", re.IGNORECASE)
 _TIME_NAME = re.compile(r"(.*[\W_])?(year|yr|month|week|day|date|hour|time|age)s?([\W_].*)?", re.I)
 _YEARS = (1800, 2100)
-_AMOUNT = re.compile(r"\s*(?:[-+]?([$€£¥])\s*[-+\d.,]+|[-+\d.,]+\s*([%$€£¥]|°?[^\W\d_]{1,6}))\s*")
+_UNIT = re.compile(
+    rf"""(?x)
+    (?<!\w) (?: [A-Z]{{0,2}}{CURRENCY} | USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD )  # Before a number.
+    | (?<!\.) (?: {CURRENCY} | [%‰] | °?[^\W\d_]{{1,10}} | ° )  # After one, but not as in 12.jpg.
+      (?: [/·\ ][^\W\d_]{{1,4}} ){{0,2}} (?: (?<=m)[23] )?      # The rest of km/h, sq ft or m2.
+      (?= \)?\s*$ )
+    """
+)
 
 
 def kind_of(table: Table, column: int, missing: Sequence[str]) -> tuple[str, str]:
@@ -83,13 +92,10 @@ def kind_of(table: Table, column: int, missing: Sequence[str]) -> tuple[str, str
 
 def _unit_of(cells: Iterable[str]) -> str:
     """Return the currency or the unit that every cell has beside its number, if there is one."""
-    units = set()
-    for cell in cells:
-        found = _AMOUNT.fullmatch(cell)
-        units.add(unit := found[1] or found[2] if found else "")
-        if len(units) > 1 or not (unit and is_number(cell.replace(unit, ""))):
-            return ""
-    return units.pop()
+    found = _UNIT.search(next(iter(cells)))
+    unit = found[0] if found else ""
+    shared = unit and all(unit in cell and is_number(without_unit(cell, unit)) for cell in cells)
+    return unit if shared else ""
 
 
 def is_named_id(table: Table, column: int, missing: Sequence[str] = ()) -> bool:

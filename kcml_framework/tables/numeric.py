@@ -109,9 +109,9 @@ def _decimal_mark(table: Table, column: int, unit: str) -> str:
                 f"{mark!r} is the decimal mark elsewhere; `decimal` changes that."
             )
         return mark
-    # Those who write dollars or pounds part their thousands by commas.
+    # Those who write these currencies part their thousands by commas.
     open_ = table.marks or "," in "".join(doubtful) or table.separator == ";"
-    if doubtful and open_ and unit not in ("$", "£"):
+    if doubtful and open_ and unit not in ("$", "£", "¥", "₹", "₩"):
         fault = "could have a decimal mark or a thousands separator. Name the mark with `decimal`"
         _refuse(table, column, text == doubtful[0], fault)
     return "."

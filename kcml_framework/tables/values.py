@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from operator import truediv
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,15 +29,28 @@ def _number_pattern(mark: str, grouping: str) -> re.Pattern[str]:
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _AS_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
-
-
-# A span or a time of day, as pandas and Python write them: 3 days, 1 day, 2:00:00, or 12:30.
-_DURATION = re.compile(
-    r"(?:(-?\d+) days?,? ?\+?)?(?:(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)?", re.ASCII
+# Accounts write a loss as (39.00) or 39.00-, and zero as a dash beside the currency.
+_LOSS = re.compile(
+    r"""(?x) ^\s* (?:
+        \(\ ? (?!\d+,(?!\d{3}\b)) (\d[\d.,' ]+) \)  # Not (3,45), a pair, nor (1), a footnote.
+        | (\d[\d' ]*[.,][\d.,]+) -                  # Not 2-, a grade, nor 1990-, a range.
+    ) \s*$"""
 )
-# The same as ISO 8601 writes it: P1DT2H0M0S, or PT4M13S.
-_ISO_DURATION = re.compile(r"P(?:(-?\d+)D)?T(?=.)(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?")
-_PER_DAY = (1, 24, 1440, 86_400)
+#: The pattern of any currency's sign.
+CURRENCY = r"[$¢-¥฿\u20a0-\u20cf]"
+_NO_MONEY = re.compile(rf"^\s*(?:[A-Z]{{0,2}}{CURRENCY}\s*-|-\s*{CURRENCY})\s*$")
+
+# A span or a time of day.
+_DURATION = re.compile(
+    r"""(?x) \s* (?=\S) (?:
+        (?:(-?\d+)\ days?,?\ ?\+?)?                               # 3 days, or 1 day, 2:00:00
+        (?:(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?)?             # 12:30
+        | P(?:(-?\d+)D)? T(?=\d)                                  # P1DT2H0M0S
+        (?:(\d+)H)? (?:(\d+)M)? (?:(\d+(?:\.\d+)?)S)?             # PT4M13S
+    ) \s*"""
+)
+# What each of its groups is divided by.
+_PER_DAY = (1, 24, 1440, 86_400) * 2
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
@@ -94,21 +108,24 @@ def to_number(text: str, mark: str) -> float | None:
     """The value of a cell under a decimal mark, or None if it is not a number."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_PLAIN)
-    text = text.strip()
+    text = _LOSS.sub(lambda loss: f"-{loss[1] or loss[2]}", text).strip()
     return float(text.translate(_AS_PYTHON[mark])) if _NUMBER[mark].fullmatch(text) else None
 
 
 def to_duration(text: str) -> float | None:
     """The days in a span or since midnight, or None if the cell is neither."""
-    found = _DURATION.fullmatch(text.strip()) or _ISO_DURATION.fullmatch(text.strip())
-    if not found or not found[0]:
-        return None
-    return sum(float(part) / size for part, size in zip(found.groups(0), _PER_DAY, strict=True))
+    found = _DURATION.fullmatch(text)
+    return sum(map(truediv, map(float, found.groups(0)), _PER_DAY)) if found else None
+
+
+def without_unit(text: str, unit: str) -> str:
+    """The number that stands beside a unit."""
+    return _NO_MONEY.sub("0", text).replace(unit, "", 1)
 
 
 def to_amount(text: str, mark: str, unit: str = "") -> float | None:
     """The value of a cell of a column of numbers, which may have its unit, or be True or False."""
-    number = to_number(text.replace(unit, ""), mark)
+    number = to_number(without_unit(text, unit), mark)
     if number is not None:
         return number
     return _TRUTHS.get(folded(text), to_duration(text))

@@ -61,6 +61,53 @@ def test_amounts_of_one_unit_are_numbers(cells):
     assert features(encoder, pd.DataFrame({"c": [7.0]}))["c"].tolist() == [7]
 
 
+@pytest.mark.parametrize(
+    "form",
+    ["₹{}", "R$ {}", "CHF {}", "{} US$", "{} km/h", "{} mg/dL", "{}°", "{}m2", "{} sq ft", "{}‰"],
+)
+def test_any_currency_or_unit_makes_amounts(form):
+    cells = [form.format(number) for number in ("1 200,5", "−39", "2e-1")]
+    assert encoded(c=cells)[1]["c"].tolist() == [1200.5, -39, 0.2]
+
+
+@pytest.mark.parametrize("other", ["3 mm", "3 km", "3 m/s"])
+def test_another_unit_is_not_taken_for_the_columns(other):
+    assert encoded(c=["1 m", "2 m", other] * 2)[1].shape[1] == 3
+    with pytest.raises(ValueError, match="is not a number"):
+        encoded(c=["1 m", "2 m", "4 m"])[0].transform(pd.DataFrame({"c": [other], "noise": 0}))
+
+
+@pytest.mark.parametrize("form", ["{}.jpg", "SKU {}", "{}$50", "{}@example.org", "A{}B"])
+def test_a_name_with_a_number_in_it_is_no_amount(form):
+    assert encoded(c=[form.format(row % 3 + 10) for row in ROWS])[1].shape[1] == 3
+
+
+@pytest.mark.parametrize("form", ["%A, %B %d, %Y", "%a, %d %b %Y %H:%M:%S GMT"])
+def test_a_date_may_name_its_weekday(form):
+    days = pd.to_datetime([1, 40, 19_200], unit="D").strftime(form)
+    assert encoded(c=days)[1]["c"].tolist() == [1, 40, 19_200]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("(1,200.50)", "39.00", "(12)", "0"),
+        ("1.200,50-", "39,00", "12,00-", "0,00"),
+        (" $(1,200.50)", " $39.00 ", "($12.00)", " $-   "),
+        ("(1.200,50 €)", "39,00 €", "12,00- €", " -   € "),
+        ("(1200.5%)", "39%", "(12)%", "0%"),
+    ],
+)
+def test_losses_and_zero_are_read_as_accounts_write_them(cells):
+    assert encoded(c=cells)[1]["c"].tolist() == [-1200.5, 39, -12, 0]
+
+
+@pytest.mark.parametrize("cell", ["(1)", "(3,45)", "2-", "1990-", "(-12.5)", "(12.5"])
+def test_a_footnote_a_pair_a_grade_or_a_range_is_no_loss(cell):
+    with pytest.raises(ValueError, match="is not a number"):
+        encoded(c=[cell, *map(str, ROWS[1:] * 1.5)])
+
+
 @pytest.mark.parametrize("n_values", [2, 4, 12])
 def test_an_id_of_a_few_values_is_a_category(n_values):
     assert encoded(store_id=ROWS % n_values)[1].shape[1] == (1 if n_values == 2 else n_values)

@@ -43,5 +43,5 @@ def test_a_long_text_file_reads_back_with_its_types(tmp_path, text, suffix, sepa
         }
     )
     write_table(tmp_path / f"out{suffix}", frame)
-    back = pd.read_csv(tmp_path / f"out{suffix}", sep=separator, float_precision="round_trip")
+    back = pd.read_csv(tmp_path / f"out{suffix}", sep=separator, converters={"tiny": float})
     pd.testing.assert_frame_equal(back, frame, check_exact=True)
