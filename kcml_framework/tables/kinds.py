@@ -72,7 +72,7 @@ def kind_of(table: Table, column: int, missing: Sequence[str]) -> tuple[str, str
     }
     counts = dict(islice(every.items(), 0, None, len(every) // _SAMPLE_VALUES + 1))
     if not counts or all(to_duration(cell) is not None for cell in every):
-        return "number", ""
+        return "number", "days" if counts else ""
     dated = 2 * len(list(filter(DATE.fullmatch, counts))) > len(counts)
     if dated or all(map(PERIOD.fullmatch, every)):
         return "date", ""

@@ -128,7 +128,8 @@ def to_amount(text: str, mark: str, unit: str = "") -> float | None:
     number = to_number(without_unit(text, unit), mark)
     if number is not None:
         return number
-    return _TRUTHS.get(folded(text), to_duration(text))
+    # Among other numbers, 1:30 could be in hours or in minutes.
+    return to_duration(text) if unit == "days" else _TRUTHS.get(folded(text))
 
 
 def either_number(text: str) -> float | None:

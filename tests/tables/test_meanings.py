@@ -70,11 +70,16 @@ def test_any_currency_or_unit_makes_amounts(form):
     assert encoded(c=cells)[1]["c"].tolist() == [1200.5, -39, 0.2]
 
 
-@pytest.mark.parametrize("other", ["3 mm", "3 km", "3 m/s"])
+@pytest.mark.parametrize("other", ["3 mm", "3 km", "3 m/s", "3 days"])
 def test_another_unit_is_not_taken_for_the_columns(other):
     assert encoded(c=["1 m", "2 m", other] * 2)[1].shape[1] == 3
     with pytest.raises(ValueError, match="is not a number"):
         encoded(c=["1 m", "2 m", "4 m"])[0].transform(pd.DataFrame({"c": [other], "noise": 0}))
+
+
+def test_a_duration_among_plain_numbers_is_not_taken_for_days():
+    with pytest.raises(ValueError, match="'1:30' is not a number"):
+        encoded(c=["1:30", *map(str, ROWS[1:] * 1.5)])
 
 
 @pytest.mark.parametrize("form", ["{}.jpg", "SKU {}", "{}$50", "{}@example.org", "A{}B"])
