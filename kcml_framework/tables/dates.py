@@ -22,7 +22,7 @@ _FORMS = (
     rf"(?:{_WEEKDAY})?{_MONTH} \d\d?,? \d{{4}}",
     rf"{_WEEKDAY}\d\d? {_MONTH} \d{{4}}",
 )
-DATE = re.compile(rf"\s*(?:{'|'.join(_FORMS)}){_TIME}\s*", re.IGNORECASE | re.ASCII)
+DATE = re.compile(rf"(?ai)\s*(?:{'|'.join(_FORMS)}){_TIME}\s*")
 #: A month or a quarter, as pandas writes them.
 PERIOD = re.compile(r"\s*(\d{4})(?:-(0[1-9]|1[0-2])|Q([1-4]))\s*")
 _SHORT_YEAR = re.compile(rf"(\s*\d\d?(?:[-/.]\d\d?/|[-. ]+{_MONTH}[-, ]+))(\d\d)(?!\d)", re.I)

@@ -71,8 +71,12 @@ def kind_of(table: Table, column: int, missing: Sequence[str]) -> tuple[str, str
         c: count for c, count in Counter(text.tolist()).items() if not is_numeric_gap(c, missing)
     }
     counts = dict(islice(every.items(), 0, None, len(every) // _SAMPLE_VALUES + 1))
-    if not counts or all(to_duration(cell) is not None for cell in every):
-        return "number", "days" if counts else ""
+    if not counts:
+        return "number", ""
+    spans = all(to_duration(cell) is not None for cell in every)
+    # Beside 1:02:03, 4:13 is more likely minutes and seconds than hours and minutes.
+    if spans and {1, 2} - {cell.count(":") for cell in every}:
+        return "number", "days"
     dated = 2 * len(list(filter(DATE.fullmatch, counts))) > len(counts)
     if dated or all(map(PERIOD.fullmatch, every)):
         return "date", ""

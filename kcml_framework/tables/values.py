@@ -16,24 +16,26 @@ GAP_WORDS = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL"
 # Among numbers these can mean nothing else, in any letter case.
 NUMERIC_GAP_WORDS = frozenset({"na", "n/a", "nan", "nat", "null", "none", "-", "--", ".", "–", "—"})
 
-_PLAIN = str.maketrans({"−": "-", "–": "-", "’": "'"})
-# Full-width ASCII only: all of NFKC would also merge categories such as 10² and 102.
+# Full-width ASCII only: all of NFKC would also turn 10² into 102.
 _NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+# In a number also minus signs, the apostrophe, and the spaces that part thousands.
+_PLAIN = _NARROW | str.maketrans("−–’\xa0\u2007\u2009\u202f", "--'    ")
 
 
 def _number_pattern(mark: str, grouping: str) -> re.Pattern[str]:
     grouped = rf"[1-9]\d{{0,2}}(?:[{grouping} ']\d{{3}})+"
     digits = rf"(?:(?:{grouped}|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)"
-    return re.compile(rf"[+-]?(?:{digits}(?:e[+-]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII)
+    # The tab is what `without_unit` leaves of the dollar in -$39.
+    return re.compile(rf"(?ai)[+-]?(?:\t ?)?(?:{digits}(?:e[+-]?\d+)?|inf|infinity)")
 
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
-_AS_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+_AS_PYTHON = {".": str.maketrans("", "", ", '\t"), ",": str.maketrans(",", ".", ". '\t")}
 # Accounts write a loss as (39.00) or 39.00-, and zero as a dash beside the currency.
 _LOSS = re.compile(
     r"""(?x) ^\s* (?:
-        \(\ ? (?!\d+,(?!\d{3}\b)) (\d[\d.,' ]+) \)  # Not (3,45), a pair, nor (1), a footnote.
-        | (\d[\d' ]*[.,][\d.,]+) -                  # Not 2-, a grade, nor 1990-, a range.
+        \(\s* (?!\d+,(?!\d{3}\b)) (\d[\d.,' ]+) \t?\)  # Not (3,45), a pair, nor (1), a footnote.
+        | (\d[\d' ]*[.,][\d.,]+) -                     # Not 2-, a grade, nor 1990-, a range.
     ) \s*$"""
 )
 #: The pattern of any currency's sign.
@@ -107,7 +109,7 @@ def folded(text: str) -> str:
 def to_number(text: str, mark: str) -> float | None:
     """The value of a cell under a decimal mark, or None if it is not a number."""
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).translate(_PLAIN)
+        text = text.translate(_PLAIN)
     text = _LOSS.sub(lambda loss: f"-{loss[1] or loss[2]}", text).strip()
     return float(text.translate(_AS_PYTHON[mark])) if _NUMBER[mark].fullmatch(text) else None
 
@@ -120,14 +122,16 @@ def to_duration(text: str) -> float | None:
 
 def without_unit(text: str, unit: str) -> str:
     """The number that stands beside a unit."""
-    return _NO_MONEY.sub("0", text).replace(unit, "", 1)
+    # A tab stays in its place, so that 1h30 does not become 130.
+    return _NO_MONEY.sub("0", text).replace(unit, "\t", 1)
 
 
 def to_amount(text: str, mark: str, unit: str = "") -> float | None:
     """The value of a cell of a column of numbers, which may have its unit, or be True or False."""
     number = to_number(without_unit(text, unit), mark)
     if number is not None:
-        return number
+        # A workbook holds 39% as 0.39, and its CSV must give the same.
+        return number / 100 if "%" in text else number
     # Among other numbers, 1:30 could be in hours or in minutes.
     return to_duration(text) if unit == "days" else _TRUTHS.get(folded(text))
 

@@ -53,7 +53,7 @@ def test_text_that_is_not_mostly_plain_numbers_is_a_category(levels):
 
 
 @pytest.mark.parametrize(
-    "cells", [("$39.00", "$1,200.50", None), ("39%", "1200.5 %", ""), ("39kg", "1200.5 kg", "?")]
+    "cells", [("$39.00", "$1,200.50", None), ("3900%", "120050 %", ""), ("39kg", "1200.5 kg", "?")]
 )
 def test_amounts_of_one_unit_are_numbers(cells):
     encoder, found = encoded(c=cells)
@@ -70,11 +70,21 @@ def test_any_currency_or_unit_makes_amounts(form):
     assert encoded(c=cells)[1]["c"].tolist() == [1200.5, -39, 0.2]
 
 
-@pytest.mark.parametrize("other", ["3 mm", "3 km", "3 m/s", "3 days"])
+@pytest.mark.parametrize("other", ["3 mm", "3 km", "3 m/s", "3 days", "1m80", "10² m"])
 def test_another_unit_is_not_taken_for_the_columns(other):
     assert encoded(c=["1 m", "2 m", other] * 2)[1].shape[1] == 3
     with pytest.raises(ValueError, match="is not a number"):
         encoded(c=["1 m", "2 m", "4 m"])[0].transform(pd.DataFrame({"c": [other], "noise": 0}))
+
+
+def test_percentages_are_the_same_in_a_workbook_as_in_its_csv():
+    encoder, found = encoded(c=["39%", "5%", "-12.5%"])
+    stored = pd.DataFrame({"c": [0.39, 0.05, -0.125]})
+    assert found["c"].tolist() == features(encoder, stored)["c"].tolist() == stored["c"].tolist()
+
+
+def test_minutes_beside_hours_are_not_taken_for_hours():
+    assert encoded(c=["4:13", "59:59", "1:00:01"] * 2)[1].shape[1] == 3
 
 
 def test_a_duration_among_plain_numbers_is_not_taken_for_days():
@@ -100,7 +110,8 @@ def test_a_date_may_name_its_weekday(form):
         ("1.200,50-", "39,00", "12,00-", "0,00"),
         (" $(1,200.50)", " $39.00 ", "($12.00)", " $-   "),
         ("(1.200,50 €)", "39,00 €", "12,00- €", " -   € "),
-        ("(1200.5%)", "39%", "(12)%", "0%"),
+        ("-R$ 1.200,50", "R$ 39,00", "R$ -12,00", " R$ -   "),
+        ("(120050%)", "3900%", "(1200)%", "0%"),
     ],
 )
 def test_losses_and_zero_are_read_as_accounts_write_them(cells):
