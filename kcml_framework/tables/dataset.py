@@ -70,8 +70,8 @@ class Dataset(Upgraded):
                 own[:] = values
             if count := len(column.derived_names):
                 rows[derived : derived + count] = derived_features(column, values)
-            plain = plain + width
-            derived = derived + count
+            plain += width
+            derived += count
         return rows.T
 
     @cached_property

@@ -12,6 +12,7 @@ from kcml_framework.tables.lines import Lines
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
 from kcml_framework.tables.values import (
+    CODE,
     GAP_WORDS,
     Row,
     as_text,
@@ -27,8 +28,6 @@ _FEWEST_ROWS = 12
 _MOST_ROWS = 200
 _MOST_CELLS = 20_000
 _TOTALS = ("total", "totals", "grand total", "sum")
-# A code, whose spelling would be lost in a number.
-_CODE = re.compile(r"\s*(0\d|\d{16})")
 # A cell that spans lines, or is a rule, a comment or the mark of a total.
 _ODD = re.compile(r"[\r\n]|\0\s*([-=_]{3}|#|//|%|;;|((grand )?totals?|sum):?\s*\0)", re.IGNORECASE)
 _SPLIT = "Correct it, name the separator with `delimiter`, or leave out titles with `skip_rows`."
@@ -59,7 +58,7 @@ def delimited_table(lines: Lines, size: int, options: ReadOptions, notes: list[s
     marks = marks_shown(cells) or set(options.usual_decimal or "")
     # Unless the file's decimal mark is sure, each column is judged by itself, as text.
     sure = options.decimal or len(marks) == 1 or not (marks or lines.separator == ";")
-    codes = {place for row in rows for place, cell in enumerate(row.cells) if _CODE.match(cell)}
+    codes = {place for row in rows for place, cell in enumerate(row.cells) if CODE.match(cell)}
     numeric = [column for column in layout.numeric if sure and column not in codes]
     gaps = ["", *(options.missing or GAP_WORDS)]
     mark = options.decimal or max(marks, default=".")

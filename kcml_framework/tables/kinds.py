@@ -80,7 +80,7 @@ def kind_of(table: Table, column: int, missing: Sequence[str]) -> tuple[str, str
     dated = 2 * len(list(filter(DATE.fullmatch, counts))) > len(counts)
     if dated or all(map(PERIOD.fullmatch, every)):
         return "date", ""
-    if unit := _unit_of(every):
+    if unit := unit_of(every):
         return "number", unit
     numbers = [counts[cell] for cell in counts if is_number(cell)]
     # Distinct values are counted too, so that one word in most rows does not make numbers a
@@ -94,12 +94,12 @@ def kind_of(table: Table, column: int, missing: Sequence[str]) -> tuple[str, str
     return "number" if most and not (codes or levels) else "category", ""
 
 
-def _unit_of(cells: Iterable[str]) -> str:
+def unit_of(cells: Iterable[str]) -> str:
     """Return the currency or the unit that every cell has beside its number, if there is one."""
-    found = _UNIT.search(next(iter(cells)))
-    unit = found[0] if found else ""
-    shared = unit and all(unit in cell and is_number(without_unit(cell, unit)) for cell in cells)
-    return unit if shared else ""
+    for unit in _UNIT.findall(next(iter(cells))):
+        if all(unit in cell and is_number(without_unit(cell, unit)) for cell in cells):
+            return unit
+    return ""
 
 
 def is_named_id(table: Table, column: int, missing: Sequence[str] = ()) -> bool:

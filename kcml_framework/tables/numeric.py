@@ -111,7 +111,7 @@ def _decimal_mark(table: Table, column: int, unit: str) -> str:
         return mark
     # Those who write these currencies part their thousands by commas.
     open_ = table.marks or "," in "".join(doubtful) or table.separator == ";"
-    if doubtful and open_ and unit not in ("$", "£", "¥", "₹", "₩"):
+    if doubtful and open_ and unit not in list("$£¥₹₩"):
         fault = "could have a decimal mark or a thousands separator. Name the mark with `decimal`"
         _refuse(table, column, text == doubtful[0], fault)
     return "."

@@ -20,7 +20,7 @@ from kcml_framework.tables.labels import read_labels, spellings
 from kcml_framework.tables.numeric import read_days, read_numbers
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
-from kcml_framework.tables.values import as_text, each, either_number
+from kcml_framework.tables.values import CODE, as_text, each, either_number, without_unit
 
 # A column with more categories than this has its rare ones pooled. M grows with the square of the
 # features, so only so many of the common ones are kept.
@@ -79,8 +79,7 @@ def read_training(
         n_train=int(roles.kept[: table.n_train].sum()),
     )
     as_classes = place in roles.categorical
-    whole_too = as_classes or (numeric is None and np.asarray(y).dtype != object)
-    if numeric or not holds_measurements(dataset, whole_too):
+    if numeric or not holds_measurements(dataset, as_classes or numeric is None):
         return dataset
     if as_classes:
         return replace(dataset, y=as_text(y))  # No fit takes text for a target.
@@ -124,10 +123,14 @@ def holds_measurements(dataset: Dataset, whole_too: bool = False) -> bool:
     rows = np.flatnonzero(dataset.labelled)
     if dataset.y is None or not len(rows):
         return False
-    values = each(as_text(dataset.y[rows]), either_number, float)
-    if not np.isfinite(values).all():
-        return False
-    return (whole_too or any(values % 1)) and are_measurements(values, dataset.X, rows)
+    text = as_text(dataset.y[rows])
+    unit = kinds.unit_of(text)
+    values = each(text, lambda cell: either_number(without_unit(cell, unit)), float)
+    return (
+        all(np.isfinite(values))
+        and (any(values % 1) or (whole_too and not any(map(CODE.match, text))))
+        and are_measurements(values, dataset.X, rows)
+    )
 
 
 def _time_column(

@@ -38,6 +38,8 @@ _LOSS = re.compile(
         | (\d[\d' ]*[.,][\d.,]+) -                     # Not 2-, a grade, nor 1990-, a range.
     ) \s*$"""
 )
+#: The start of a code, whose spelling would be lost in a number.
+CODE = re.compile(r"\s*(0\d|\d{16})")
 #: The pattern of any currency's sign.
 CURRENCY = r"[$¢-¥฿\u20a0-\u20cf]"
 _NO_MONEY = re.compile(rf"^\s*(?:[A-Z]{{0,2}}{CURRENCY}\s*-|-\s*{CURRENCY})\s*$")

@@ -28,6 +28,14 @@ def test_measurements_are_a_target_in_the_fit_and_in_its_predictions(y):
     assert "R²" in result.summary[0] and result.score > 0.95
 
 
+@pytest.mark.parametrize("form", ["${:,.2f}", "{:,.0f} kg", "{:,.0f}"])
+def test_amounts_are_measurements_too(form):
+    y = (8000 * X[:, 0]).round()
+    cells = table(list(map(form.format, y)))
+    fit = fit_table(cells, label="y", options=ReadOptions(decimal="."), hold_out=False)
+    np.testing.assert_array_equal(fit.dataset.y, y)
+
+
 def test_measurements_keep_their_gaps_and_their_decimal_comma(tmp_path):
     y = np.where(np.arange(len(X)) % 50, TENTHS, np.nan)
     table(y).to_csv(tmp_path / "t.csv", sep=";", decimal=",", index=False)
