@@ -26,13 +26,14 @@ SUFFIXES = (*COLUMN_SUFFIXES, ".npy", ".npz")
 SHEET_ROWS = 1_048_576
 SHEET_COLUMNS = 16_384
 FORMULA_STARTS = ("=", "+", "-", "@")
-_SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_SIGNED_NUMBER = re.compile(r"[+-](\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|-inf")
 # A workbook cannot hold these, and a terminal would obey them.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 # A spreadsheet keeps fifteen digits, so a longer whole number goes into it as text.
 _SHEET_DIGITS = 15
 _FLOATS = (np.float64, np.float32)
 _BATCH_ROWS = 1024
+_str_of_each = np.frompyfunc(str, 1, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,11 +108,9 @@ def write_table(
             _write_archive(stream, frame, values)
 
 
-def _inert(cell: object) -> str:
-    """Spell a cell, with an apostrophe before text that a spreadsheet would run as a formula."""
-    if not isinstance(cell, str):
-        return "" if cell is None or cell != cell else str(cell)
-    text = _CONTROL.sub(" ", cell)
+def _inert(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    text = _CONTROL.sub(" ", text)
     runs = text.lstrip().startswith(FORMULA_STARTS) and not _SIGNED_NUMBER.fullmatch(text)
     return f"'{text}" if runs else text
 
@@ -123,7 +122,7 @@ def _write_text(stream: Any, frame: Any, separator: str) -> None:
     # Arrow spells fractions many times as fast as Python. But it writes 2.0 as 2, so a column
     # without a fraction would be read back as integers.
     texts = {
-        name: each(cells, _inert)
+        name: each(_str_of_each(cells.to_numpy(object, na_value="")), _inert)
         for name, cells in frame.items()
         if not (cells.dtype in _FLOATS and (cells % 1).any())
     }

@@ -28,6 +28,13 @@ def test_formulas_stay_text(tmp_path):
     assert (cell.value, cell.data_type) == ("=1+1", "s")
 
 
+def test_objects_of_any_type_are_spelled_each_as_it_is(tmp_path):
+    cells = pd.Series([1, True, 1.0, {"C": 2}, None, "\udcff"], dtype=object)
+    write_table(tmp_path / "out.csv", pd.DataFrame({"cell": cells, "n": 0}))
+    lines = (tmp_path / "out.csv").read_text().splitlines()
+    assert lines == ["cell,n", "1,0", "True,0", "1.0,0", "{'C': 2},0", ",0", " ,0"]
+
+
 @pytest.mark.parametrize("text", ["plain", "a,b", "a\tb", 'say "a"', "two\nlines"])
 @pytest.mark.parametrize(("suffix", "separator"), [(".csv", ","), (".tsv", "\t")])
 def test_a_long_text_file_reads_back_with_its_types(tmp_path, text, suffix, separator):

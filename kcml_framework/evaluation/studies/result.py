@@ -354,7 +354,7 @@ class StudyResult:
 
 
 def _write_csv(frame: Any, path: Path) -> None:
-    TableResult([(name, np.asarray(column)) for name, column in frame.items()]).write(path)
+    TableResult(list(frame.items())).write(path)
 
 
 def _html_numbers(frame: Any, form: str, marked_below: float = 0.0) -> str:
