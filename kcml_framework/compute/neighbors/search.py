@@ -28,7 +28,7 @@ from kcml_framework.support.types import Indices, Matrix
 
 _QUICKER = (
     "The exact search for neighbours grows with the square of the rows. Use fewer, or "
-    '`miner="approximate_triplets"`.'
+    'compose a MetricLearner with `miner="approximate_triplets"`.'
 )
 
 # A pair of bands is some milliseconds of work: enough to hide the hand-over between threads, and
