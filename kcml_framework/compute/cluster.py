@@ -128,7 +128,7 @@ def _on_worker(search: Callable[..., Any], arguments: Any, number: int, among: i
         return search(*arguments, Share(number, among))
 
 
-def _nearest(X: Matrix, queries: Matrix, k: int, excluded: Any, share: Share) -> Indices:
+def _nearest(X: Matrix, queries: Matrix, k: int, excluded: Indices | None, share: Share) -> Indices:
     return nearest_neighbors(
         share.of(queries), X, k, None if excluded is None else share.of(excluded)
     )

@@ -12,7 +12,14 @@ from kcml_framework.tables.encoding import Column
 from kcml_framework.tables.errors import TableError, quoted
 from kcml_framework.tables.options import ReadOptions
 from kcml_framework.tables.table import Table
-from kcml_framework.tables.values import each, is_numeric_gap, marks_shown, to_amount, to_number
+from kcml_framework.tables.values import (
+    each,
+    is_numeric_gap,
+    marks_shown,
+    to_amount,
+    to_number,
+    without_unit,
+)
 
 
 def read_numbers(table: Table, column: int, options: ReadOptions, unit: str = "") -> Vector:
@@ -96,7 +103,7 @@ def _decimal_mark(table: Table, column: int, unit: str) -> str:
     """Return the mark that the column shows first, or else the one that the file shows."""
     text = table.text(column)
     marked = {
-        cell.replace(unit, ""): cell for cell in dict.fromkeys(text) if {".", ","} & set(cell)
+        without_unit(cell, unit): cell for cell in dict.fromkeys(text) if {".", ","} & set(cell)
     }
     if shown := next((mark for cell in marked for mark in marks_shown([cell])), None):
         return shown

@@ -124,11 +124,12 @@ def holds_measurements(dataset: Dataset, whole_too: bool = False) -> bool:
     if dataset.y is None or not len(rows):
         return False
     text = as_text(dataset.y[rows])
-    unit = kinds.unit_of(text)
+    names = dict.fromkeys(text)
+    unit = kinds.unit_of(names)
     values = each(text, lambda cell: either_number(without_unit(cell, unit)), float)
     return (
-        all(np.isfinite(values))
-        and (any(values % 1) or (whole_too and not any(map(CODE.match, text))))
+        bool(np.isfinite(values).all())
+        and (any(values % 1) or (whole_too and not any(map(CODE.match, names))))
         and are_measurements(values, dataset.X, rows)
     )
 

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from operator import truediv
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,7 +118,9 @@ def to_number(text: str, mark: str) -> float | None:
 def to_duration(text: str) -> float | None:
     """The days in a span or since midnight, or None if the cell is neither."""
     found = _DURATION.fullmatch(text)
-    return sum(map(truediv, map(float, found.groups(0)), _PER_DAY)) if found else None
+    if not found:
+        return None
+    return sum(float(part) / size for part, size in zip(found.groups(0), _PER_DAY, strict=True))
 
 
 def without_unit(text: str, unit: str) -> str:
